@@ -1,0 +1,1 @@
+"""People, agents, their roles and their tokens."""

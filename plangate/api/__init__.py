@@ -1,0 +1,1 @@
+"""The HTTP API. It only translates: the rules live in the services."""

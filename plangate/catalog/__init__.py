@@ -1,0 +1,1 @@
+"""The tools and models that the operator offers to plans."""

@@ -1,0 +1,1 @@
+"""What a plan may rely on about a tool or a model."""

@@ -1,0 +1,40 @@
+"""What every adapter gives the executor: something with facts that can be invoked."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from plangate.catalog.core.facts import ModelFacts, ToolFacts
+from plangate.common.jsontext import Json, JsonObject
+from plangate.toolkit import CallContext
+
+
+class CallFailed(Exception):
+    """An adapter's word that the call is over and did not succeed, whatever error lay behind it."""
+
+    def __init__(self, message: str, code: str = "tool_failed") -> None:
+        super().__init__(message)
+        self.code = code
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    facts: ToolFacts
+    description: str
+    invoke: Callable[[CallContext, dict[str, Any]], object]
+    """Blocks until the call ends. The arguments fit the schema, and are JSON with an `Artifact` for each handle."""
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    value: Json
+    """Valid against the schema that was asked for."""
+    exchange: JsonObject
+    """For the history: the model, the messages sent, the raw answers and the token counts."""
+
+
+@dataclass(frozen=True, slots=True)
+class Model:
+    facts: ModelFacts
+    ask: Callable[[CallContext, str, JsonObject, Json], Answer]
+    """Takes the prompt, the arguments and the output schema."""

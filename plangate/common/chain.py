@@ -1,0 +1,17 @@
+"""The hash chain that every log uses."""
+
+import hashlib
+
+import msgspec
+
+
+class Actor(msgspec.Struct, frozen=True):
+    """Who did something, as a history keeps it: the name outlives a rename, and the id tells namesakes apart."""
+
+    id: int
+    name: str
+
+
+def link(previous: str, text: bytes) -> str:
+    """The hash of a record, over the hex hash of the record before it and its own stored bytes."""
+    return hashlib.sha256(previous.encode() + text).hexdigest()

@@ -1,0 +1,54 @@
+"""`plangate.toml`. Each layer declares the shape of its own section and reads it through `section`."""
+
+import tomllib
+from functools import cache
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+
+from plangate.common.environment import home
+from plangate.common.errors import Refusal
+
+SECTIONS = ("artifacts", "http", "mcp", "models", "notices", "policy", "secrets", "sign_in")
+
+Shape = TypeVar("Shape")
+
+
+class Section(BaseModel):
+    """A misspelt key is an error, since ignoring it could loosen a policy."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
+
+
+@cache
+def tables() -> dict[str, Any]:
+    """The file as it was when this process first read it."""
+    path = home() / "plangate.toml"
+    try:
+        found = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path.exists() else {}
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise Refusal("invalid_setting", f"{path}: {error}.", "Correct the file, and save it as UTF-8.") from None
+    if unknown := sorted(found.keys() - SECTIONS):
+        raise Refusal("invalid_setting", f"{path}: unknown section [{unknown[0]}].", f"Use: {', '.join(SECTIONS)}.")
+    return found
+
+
+@cache
+def _validated(name: str, shape: Any) -> Any:
+    try:
+        return TypeAdapter(shape).validate_python(tables().get(name, {}))
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(map(str, (name, *first["loc"])))
+        raise Refusal("invalid_setting", f"plangate.toml, {key}: {first['msg']}.", f"Correct `{key}`.") from None
+
+
+def section(name: str, shape: type[Shape]) -> Shape:
+    found: Shape = _validated(name, shape)
+    return found
+
+
+def forget() -> None:
+    """Makes the next `section` read the file again."""
+    tables.cache_clear()
+    _validated.cache_clear()

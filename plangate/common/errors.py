@@ -1,0 +1,34 @@
+"""The one way in which Plangate says no. Every interface turns it into its own kind of answer."""
+
+from typing import Any
+
+# Any other code is a conflict with the state of things: 409.
+HTTP_STATUS = {
+    "unauthenticated": 401,
+    "forbidden": 403,
+    "self_approval": 403,
+    "not_found": 404,
+    "no_run": 404,
+    "method_not_allowed": 405,
+    "too_large": 413,
+    "blocking_issues": 422,
+    "invalid_document": 422,
+    "invalid_input": 422,
+    "invalid_request": 422,
+    "unavailable": 503,
+}
+
+
+class Refusal(Exception):
+    """A request that changed nothing. `message` says what is wrong and where; `fix` says what to send next."""
+
+    def __init__(self, code: str, message: str, fix: str, **details: Any) -> None:
+        super().__init__(message)
+        self.code, self.message, self.fix, self.details = code, message, fix, details
+
+    @property
+    def status(self) -> int:
+        return HTTP_STATUS.get(self.code, 409)
+
+    def body(self) -> dict[str, Any]:
+        return {"error": {"code": self.code, "message": self.message, "fix": self.fix, **self.details}}

@@ -1,0 +1,51 @@
+"""The install's secrets. They live in the home and never in the database, so that its owner can't forge a history."""
+
+import os
+import secrets
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from plangate.common.environment import home
+from plangate.common.errors import Refusal
+
+
+def _kept(name: str, generate: Callable[[], bytes]) -> bytes:
+    path = home() / "keys" / name
+    if not path.exists():
+        path.parent.mkdir(mode=0o700, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=path.parent) as draft:
+            draft.write(generate())
+            draft.flush()
+            os.fsync(draft.fileno())
+            # A link never replaces: of two processes that start together, both end up with the winner's key.
+            with suppress(FileExistsError):
+                os.link(draft.name, path)
+    return path.read_bytes()
+
+
+def django_secret() -> str:
+    return _kept("django-secret", lambda: secrets.token_urlsafe(50).encode()).decode()
+
+
+def _new_signing_key() -> bytes:
+    return Ed25519PrivateKey.generate().private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+
+
+@cache
+def signing_key() -> Ed25519PrivateKey:
+    key = serialization.load_pem_private_key(_kept("signing.pem", _new_signing_key), password=None)
+    if not isinstance(key, Ed25519PrivateKey):
+        raise Refusal("invalid_setting", "keys/signing.pem holds no Ed25519 key.", "Restore it from a backup.")
+    return key
+
+
+def public_key_pem() -> str:
+    public = signing_key().public_key()
+    return public.public_bytes(serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo).decode()

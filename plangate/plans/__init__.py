@@ -1,0 +1,1 @@
+"""Plans: their op logs, their checks, and their three states."""

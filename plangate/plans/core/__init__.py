@@ -1,0 +1,1 @@
+"""The plan document and everything that can be worked out from it."""

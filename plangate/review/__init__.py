@@ -1,0 +1,1 @@
+"""What people need to decide on a plan and to trust its history."""

@@ -1,0 +1,1 @@
+"""Runs: the one execution of an approved plan, and its log."""
