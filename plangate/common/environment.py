@@ -16,6 +16,7 @@ class Environment(BaseSettings):
     home: Path = Field(default_factory=lambda: platformdirs.user_data_path("plangate"), alias="PLANGATE_HOME")
     tools: str = Field("", alias="PLANGATE_TOOLS")
     lease_seconds: float = Field(15, ge=0.5, le=3600, alias="PLANGATE_LEASE_SECONDS")
+    grace_seconds: float = Field(25, ge=0, le=3600, alias="PLANGATE_GRACE_SECONDS")
     public_url: str = Field("", alias="PLANGATE_PUBLIC_URL")
     database_url: str = Field("", alias="DATABASE_URL")
     broker_url: str = Field("", alias="CELERY_BROKER_URL")
