@@ -1,0 +1,86 @@
+"""Tools that are Python functions, marked by `@tool` in the operator's modules."""
+
+import importlib
+import inspect
+import sys
+import traceback
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from types import CoroutineType, ModuleType
+from typing import Any
+
+from plangate.catalog.core.facts import EFFECTS, ToolFacts
+from plangate.catalog.entries import Tool
+from plangate.catalog.hints import Parameters
+from plangate.catalog.loop import BackgroundLoop
+from plangate.common.environment import home
+from plangate.common.errors import Refusal
+from plangate.common.schemas import Schema
+from plangate.toolkit import CallContext
+from plangate.toolkit.declaration import MARK, Declaration
+
+# One loop for all, so that a client which a module made once can be used by every call.
+_loop = BackgroundLoop("async-tools")
+
+
+def python_tools(module_names: Iterable[str]) -> list[Tool]:
+    marked = {
+        id(value): value
+        for name in module_names
+        for value in vars(_imported(name)).values()
+        if isinstance(inspect.getattr_static(value, MARK, None), Declaration)
+    }
+    return [_adapted(function) for function in marked.values()]
+
+
+def _imported(name: str) -> ModuleType:
+    # At the end of the path, so that a stray file in either folder can't stand in for a library.
+    sys.path += [folder for folder in (str(Path.cwd()), str(home())) if folder not in sys.path]
+    try:
+        return importlib.import_module(name)
+    except (Exception, SystemExit) as error:
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
+        place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
+        raise Refusal(
+            "invalid_setting",
+            f"PLANGATE_TOOLS: the module `{name}` does not import. {type(error).__name__}: {error}{place}.",
+            f"Correct the module. Name it as `import` would, and keep it in the working directory or in {home()}.",
+        ) from None
+
+
+def _adapted(function: Callable[..., Any]) -> Tool:
+    declared: Declaration = getattr(function, MARK)
+    target = f"{function.__module__}:{getattr(function, '__qualname__', declared.name)}"
+    _check_declaration(declared, target)
+    try:
+        parameters = Parameters(function)
+        Schema(parameters.schema)
+    except Exception as error:  # Evaluating a hint runs the operator's code.
+        cause = str(error).partition("\n")[0].partition(". Set `arbitrary")[0].rstrip(".")
+        raise Refusal(
+            "invalid_setting",
+            f"The hints of the tool `{declared.name}` ({target}) give no schema: {cause}.",
+            "Give each parameter a name, and a JSON type, a date, an enum, a pydantic model or `Artifact`.",
+        ) from None
+
+    def invoke(ctx: CallContext, args: dict[str, Any]) -> object:
+        arguments = parameters.convert(args)
+        if parameters.context:
+            arguments[parameters.context] = ctx
+        result = function(**arguments)
+        return _loop.submit(result).result() if isinstance(result, CoroutineType) else result
+
+    facts = ToolFacts(declared.name, parameters.schema, declared.effect, declared.replay_safe, declared.version, target)
+    return Tool(facts, inspect.getdoc(function) or "", invoke)
+
+
+def _check_declaration(declared: Declaration, target: str) -> None:
+    """Nothing has type-checked the operator's module, and `replay_safe="no"` would count as true."""
+    for holds, rule in (
+        (isinstance(declared.name, str) and declared.name, "`name` is a string"),
+        (declared.effect in EFFECTS, f"`effect` is one of {', '.join(EFFECTS)}"),
+        (isinstance(declared.replay_safe, bool), "`replay_safe` is True or False"),
+        (isinstance(declared.version, str), "`version` is a string"),
+    ):
+        if not holds:
+            raise Refusal("invalid_setting", f"The @tool of {target} is wrong: {rule}.", "Correct the decorator.")
