@@ -1,19 +1,122 @@
-"""JSON as Plangate holds it: UTF-8, integers of any size, and no NaN or lone surrogate."""
+"""JSON as Plangate holds it: UTF-8, integers that keep every digit, and no NaN or lone surrogate."""
 
+import json
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import msgspec
+
+from plangate.common.errors import Refusal
+from plangate.common.limits import NESTING
 
 Json: TypeAlias = Any
 """None, a bool, an int, a finite float, a str, or a list or str-keyed dict of these."""
 
 JsonObject: TypeAlias = dict[str, Json]
 
+Path: TypeAlias = Sequence[str | int]
+"""The keys and indexes that lead to a place in a value."""
+
 encode = msgspec.json.Encoder().encode
 decode = msgspec.json.Decoder().decode
 encode_sorted = msgspec.json.Encoder(order="sorted").encode
+
+_MOST_DIGITS = 4_000
+"""Python neither reads nor writes integers much longer than this."""
+_TOO_LONG = 10**_MOST_DIGITS
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_KEY_CHARACTERS = 80
 
 
 def same(left: Json, right: Json) -> bool:
     """Whether two values are written alike. Unlike `==`, this tells `true` from `1`."""
     return encode_sorted(left) == encode_sorted(right)
+
+
+@dataclass(frozen=True, slots=True)
+class _Unreadable:
+    """Stands where `read` met something wrong, until `ensure_json` can say where that is."""
+
+    problem: str
+
+
+def read(text: bytes | str) -> object:
+    """Parses what someone else wrote, or raises ValueError. The result is Json only once `ensure_json` accepts it."""
+    try:
+        return json.loads(text, object_pairs_hook=_object, parse_int=_integer)
+    except RecursionError:
+        raise NESTING.refusal("The JSON") from None
+
+
+def _object(pairs: list[tuple[str, object]]) -> object:
+    found = dict(pairs)
+    if len(found) == len(pairs):
+        return found
+    [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+    return _Unreadable(f"the key `{place([key])}` is written twice")
+
+
+def _integer(digits: str) -> int:
+    return int(digits) if len(digits) <= _MOST_DIGITS + 1 else _TOO_LONG
+
+
+def place(path: Path) -> str:
+    """A path as people write it: `nodes.refund.args.lines[0]`."""
+    steps = (f"[{step}]" if isinstance(step, int) else f".{_printable(step)}" for step in path)
+    return "".join(steps).removeprefix(".")
+
+
+def _printable(key: str) -> str:
+    short = key if len(key) <= _KEY_CHARACTERS else f"{key[:_KEY_CHARACTERS]}…"
+    return short if short.isprintable() else ascii(short)[1:-1]
+
+
+def malformed(code: str, path: Path, problem: str, fix: str) -> Refusal:
+    """A refusal that names a place, in words and under `path`."""
+    where = f"At `{place(path)}`" if path else "At the top level"
+    return Refusal(code, f"{where}: {problem}.", fix, path=list(path))
+
+
+def ensure_json(value: object, code: str, at: Path = (), depth: int = 0) -> None:
+    """Refuses with `code` what JSON can't hold, and with `too_large` what nests too deeply.
+
+    `at` is where the value is in its request, and `depth` counts the levels that will lie around it once stored.
+    """
+    if found := _flaw(value, NESTING.most - depth):
+        problem, *outward = found
+        path = [*at, *reversed(outward)]
+        if problem is None:
+            refusal = NESTING.refusal(f"The value at `{place(path[:6])}`")
+            refusal.details["path"] = path
+            raise refusal
+        raise malformed(code, path, problem, "Write plain JSON: each key once, finite numbers, and valid Unicode text.")
+
+
+def _flaw(value: object, levels: int) -> list[Any] | None:
+    """The first problem (None for nesting), followed by the steps from its place outward."""
+    if isinstance(value, str):
+        return ["the text holds a lone surrogate"] if not value.isascii() and _SURROGATE.search(value) else None
+    if isinstance(value, dict | list):
+        return _flaw_inside(value, levels - 1) if levels > 0 else [None]
+    if isinstance(value, int):
+        return None if abs(value) < _TOO_LONG else [f"the integer has more than {_MOST_DIGITS:,} digits"]
+    if isinstance(value, float):
+        return None if math.isfinite(value) else [f"{value} is not a finite number"]
+    if isinstance(value, _Unreadable):
+        return [value.problem]
+    return None if value is None else [f"JSON can't hold a value of the type {type(value).__name__}"]
+
+
+def _flaw_inside(container: dict[Any, Any] | list[Any], levels: int) -> list[Any] | None:
+    if isinstance(container, dict):
+        for key in container:
+            if not isinstance(key, str) or (not key.isascii() and _SURROGATE.search(key)):
+                return [f"the key {ascii(key)[:_KEY_CHARACTERS]} is not valid text"]
+    for step, item in container.items() if isinstance(container, dict) else enumerate(container):
+        if found := _flaw(item, levels):
+            return [*found, step]
+    return None

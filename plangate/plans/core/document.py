@@ -4,7 +4,9 @@ from typing import Annotated
 
 import msgspec
 
-from plangate.common.jsontext import Json
+from plangate.common.jsontext import Json, ensure_json
+from plangate.common.limits import EDGES, NODES
+from plangate.plans.core.shapes import shaped
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
 
@@ -27,3 +29,48 @@ class Document(msgspec.Struct, frozen=True):
     limits: Limits = Limits()
     nodes: dict[str, Json] = {}
     edges: list[Edge] = []
+
+
+class WrittenEdge(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename={"source": "from", "target": "to"}):
+    """An edge as authors write it, with its defaults left out."""
+
+    source: str
+    target: str
+    handle: str = "ok"
+    id: Annotated[str, msgspec.Meta(min_length=1)] | None = None
+
+    def complete(self) -> Edge:
+        edge_id = self.id or default_edge_id(self.source, self.target, self.handle)
+        return Edge(edge_id, self.source, self.target, self.handle)
+
+
+class _WrittenDocument(msgspec.Struct, forbid_unknown_fields=True):
+    title: str = ""
+    goal: str = ""
+    limits: Limits = Limits()
+    nodes: dict[str, Json] = {}
+    edges: list[WrittenEdge] = []
+
+
+_SHAPE = (
+    "Send an object with `title` and `goal` (text), `limits` (`max_steps`, `max_parallel`), `nodes` (an object of id → "
+    "node) and `edges` (a list of objects with `from`, `to` and optionally `handle` and `id`, all text)."
+)
+
+
+def default_edge_id(source: str, target: str, handle: str) -> str:
+    return f"{source}>{target}/{handle}"
+
+
+def parse_document(value: object) -> Document:
+    """Refuses a wrong outer shape, with a `path` from the document's root. What is inside a node is for the checks."""
+    ensure_json(value, "invalid_document")
+    written: _WrittenDocument = shaped(value, _WrittenDocument, (), _SHAPE)
+    enforce_size(len(written.nodes), len(written.edges))
+    edges = [edge.complete() for edge in written.edges]
+    return Document(written.title, written.goal, written.limits, written.nodes, edges)
+
+
+def enforce_size(nodes: int, edges: int) -> None:
+    NODES.enforce(nodes, f"A plan of {nodes:,} nodes")
+    EDGES.enforce(edges, f"A plan of {edges:,} edges")

@@ -1,12 +1,13 @@
 """The canonical text: everything that decides what a run can do. It is what is hashed, shown and run."""
 
 import hashlib
+from collections.abc import Iterator
 from typing import Literal
 
 import msgspec
 
 from plangate.catalog.core.facts import Facts, ModelFacts, ToolFacts
-from plangate.common.jsontext import encode_sorted
+from plangate.common.jsontext import JsonObject, encode_sorted
 from plangate.plans.core.document import Document
 
 
@@ -38,3 +39,24 @@ def read_frozen(text: str) -> Frozen:
 
 def digest_of(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
+
+
+def named_tools(document: Document) -> Iterator[tuple[str, JsonObject]]:
+    """Each call's tool, with the call. In a draft, a call that names none is passed over."""
+    for node in document.nodes.values():
+        if isinstance(node, dict) and node.get("kind") == "call" and isinstance(node.get("tool"), str):
+            yield node["tool"], node
+
+
+def _named_models(document: Document) -> Iterator[str | None]:
+    for node in document.nodes.values():
+        if isinstance(node, dict) and node.get("kind") == "reason" and isinstance(node.get("model"), str | None):
+            yield node.get("model")
+
+
+def facts_used(document: Document, catalog: Facts) -> tuple[Facts, bool]:
+    """The part of the catalog that the document names, and whether it has every name."""
+    tools = [catalog.tools.get(name) for name in {name for name, _ in named_tools(document)}]
+    models = [catalog.model_for(name) for name in set(_named_models(document))]
+    used = Facts({tool.name: tool for tool in tools if tool}, {model.name: model for model in models if model})
+    return used, all(tools) and all(models)

@@ -1,0 +1,105 @@
+"""How one request's ops join a plan's log: which of them are stored, and which come to nothing."""
+
+from collections.abc import Iterator, Sequence
+from typing import TypeAlias
+
+import msgspec
+
+from plangate.common.jsontext import place, same
+from plangate.plans.core import ops as op_log
+from plangate.plans.core.document import enforce_size
+from plangate.plans.core.fold import Folded, fold
+from plangate.plans.core.issues import Issue
+from plangate.plans.core.ops import AddEdge, Logged, Op, PutNode, RemoveEdge, RemoveNode, SetField, SetPlan
+
+_Part: TypeAlias = tuple[str, ...]
+
+
+class Merged(msgspec.Struct, frozen=True):
+    ops: list[Op]
+    """To be stored, with ids and clocks. Empty if the request brought nothing new."""
+    folded: Folded
+    ignored: list[Issue]
+    clock: int
+    """The highest that the plan has now seen."""
+
+
+def merge(log: list[Logged], actor: int, ops: Sequence[Op], id_prefix: str) -> Merged:
+    highest = max((entry.clock for entry in log), default=0)
+    op_log.ensure_clocks_in_reach(ops, highest)
+    fresh, ignored = _unseen(log, ops)
+    # An op with an id or a clock is always kept: a removal that arrives later may be ordered before it.
+    if all(isinstance(op, AddEdge) and op.id is None and op.clock is None for op in fresh.values()):
+        standing = fold(log)
+        if {op.edge.complete() for op in fresh.values() if isinstance(op, AddEdge)} <= set(standing.document.edges):
+            return Merged([], standing, ignored, highest)
+
+    stored = op_log.stamped(list(fresh.values()), highest, id_prefix)
+    added = op_log.logged(actor, stored)
+    folded = fold([*log, *added])
+    enforce_size(len(folded.document.nodes), len(folded.document.edges) + len(folded.rivals))
+    overridden = set(_overridden(log, added))
+    for index, entry in zip(fresh, added, strict=True):
+        if reason := folded.missed.get(entry.id):
+            fix = "Check the name against the plan as it stands. A node must be put before it is changed."
+            ignored.append(_ignored(index, entry.op, reason, fix))
+        elif entry.id in overridden:
+            fix = "To override that op, send this one again without `id` and `clock`."
+            ignored.append(_ignored(index, entry.op, "an op with a later clock wins", fix))
+    return Merged(stored, folded, ignored, max(highest, *(entry.clock for entry in added)))
+
+
+def _unseen(log: list[Logged], ops: Sequence[Op]) -> tuple[dict[int, Op], list[Issue]]:
+    """The ops whose ids are new, by their index in the request, and a word on each id used for something else."""
+    seen = {entry.id: entry.op for entry in log}
+    fresh, ignored = {}, []
+    for index, op in enumerate(ops):
+        if op.id is None or op.id not in seen:
+            fresh[index] = op
+            if op.id is not None:
+                seen[op.id] = op
+        elif not same(_content(op), _content(seen[op.id])):
+            reason = f"its id `{place([op.id])}` belongs to an earlier op with other content"
+            ignored.append(_ignored(index, op, reason, "Send it again with a new `id`, or with none."))
+    return fresh, ignored
+
+
+def _content(op: Op) -> Op:
+    return msgspec.structs.replace(op, id=None, clock=None)
+
+
+def _ignored(index: int, op: Op, reason: str, fix: str) -> Issue:
+    node = op.node if isinstance(op, PutNode | SetField | RemoveNode) else None
+    edge = op.edge_id if isinstance(op, RemoveEdge) else op.edge.complete().id if isinstance(op, AddEdge) else None
+    return Issue("op_ignored", "advisory", f"`ops[{index}]` had no effect: {reason}.", fix, node, edge)
+
+
+def _overridden(log: list[Logged], added: list[Logged]) -> Iterator[str]:
+    """The ids of the added ops that an op already in the log undoes."""
+    first, ids = min(added), {entry.id for entry in added}
+    written: set[_Part] = set()
+    for entry in sorted([*added, *(entry for entry in log if entry > first)], reverse=True):
+        writes, undone_by = _parts(entry.op)
+        if entry.id not in ids:
+            written.update(writes)
+        elif not written.isdisjoint(undone_by):
+            yield entry.id
+
+
+def _parts(op: Op) -> tuple[list[_Part], list[_Part]]:
+    """What the op writes, and which later writes undo it."""
+    match op:
+        case PutNode():
+            return [("node", op.node)], [("node", op.node)]
+        case RemoveNode():
+            return [("node", op.node), ("node removed", op.node)], [("node", op.node)]
+        case SetField():
+            return [("field", op.node, op.field)], [("field", op.node, op.field), ("node", op.node)]
+        case AddEdge():
+            edge = op.edge.complete()
+            removals = [("edge removed", edge.id), ("node removed", edge.source), ("node removed", edge.target)]
+            return [("edge added", edge.id)], [*removals]
+        case RemoveEdge():
+            return [("edge removed", op.edge_id)], [("edge added", op.edge_id)]
+        case SetPlan():
+            return [("plan", op.field)], [("plan", op.field)]

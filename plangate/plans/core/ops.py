@@ -1,0 +1,110 @@
+"""The six edits that a plan's content is made of."""
+
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Literal, NamedTuple, TypeAlias
+
+import msgspec
+from msgspec import UNSET
+
+from plangate.common.jsontext import Json, ensure_json, malformed
+from plangate.plans.core.document import Limits, WrittenEdge
+from plangate.plans.core.shapes import shaped
+
+FREE_CLOCKS = 2**52
+"""A client may pick any clock up to this one. Past it, clocks go up one at a time, so there is always a next one."""
+
+
+class _Op(msgspec.Struct, frozen=True, kw_only=True, tag_field="op", forbid_unknown_fields=True, omit_defaults=True):
+    id: Annotated[str, msgspec.Meta(min_length=1, max_length=128)] | None = None
+    clock: Annotated[int, msgspec.Meta(ge=0)] | None = None
+
+
+class PutNode(_Op, frozen=True, tag="put_node"):
+    """Adds a node, or replaces it."""
+
+    node: str
+    definition: Json
+
+
+class SetField(_Op, frozen=True, tag="set_field"):
+    """Sets one field of a node. Without `value`, it removes the field."""
+
+    node: str
+    field: str
+    value: Json = UNSET
+
+
+class RemoveNode(_Op, frozen=True, tag="remove_node"):
+    """Removes a node and its edges."""
+
+    node: str
+
+
+class AddEdge(_Op, frozen=True, tag="add_edge"):
+    edge: WrittenEdge
+
+
+class RemoveEdge(_Op, frozen=True, tag="remove_edge"):
+    edge_id: str
+
+
+class SetPlan(_Op, frozen=True, tag="set_plan"):
+    field: Literal["title", "goal", "limits"]
+    value: Json
+
+
+Op: TypeAlias = PutNode | SetField | RemoveNode | AddEdge | RemoveEdge | SetPlan
+
+
+class Logged(NamedTuple):
+    """An op with its place in the one order that every fold uses. No two have the same id."""
+
+    clock: int
+    actor: int
+    id: str
+    op: Op
+
+
+def logged(actor: int, ops: Iterable[Op]) -> list[Logged]:
+    return [Logged(op.clock or 0, actor, op.id or "", op) for op in ops]
+
+
+_SHAPE = (
+    "Send a list of objects, each with an `op` and its fields: put_node (node, definition), set_field (node, field, "
+    "value), remove_node (node), add_edge (edge), remove_edge (edge_id) or set_plan (field, value)."
+)
+_PLAN_FIELDS = "`title` and `goal` are text, and `limits` is an object with `max_steps` and `max_parallel`."
+
+
+def parse_ops(value: object) -> list[Op]:
+    if not isinstance(value, list):
+        raise malformed("invalid_document", ["ops"], "expected a list", _SHAPE)
+    return [_parse_op(item, ("ops", index)) for index, item in enumerate(value)]
+
+
+def _parse_op(value: Json, at: tuple[str, int]) -> Op:
+    # Nesting is counted as it will be in the document, so that whatever ops build can also be sent whole.
+    sets_field = isinstance(value, dict) and value.get("op") == "set_field"
+    ensure_json(value, "invalid_document", at, depth=2 if sets_field else 1)
+    op: Op = shaped(value, Op, at, _SHAPE)
+    if isinstance(op, SetPlan):
+        shaped(op.value, Limits if op.field == "limits" else str, (*at, "value"), _PLAN_FIELDS)
+    return op
+
+
+def ensure_clocks_in_reach(ops: Sequence[Op], highest: int) -> None:
+    """`highest` is the highest clock that the plan has seen."""
+    most = max(FREE_CLOCKS, highest + len(ops))
+    for index, op in enumerate(ops):
+        if (op.clock or 0) > most:
+            fix = f"Leave `clock` out, or count on from the plan's highest, which is {highest}."
+            raise malformed("invalid_document", ["ops", index, "clock"], f"the clock is above {most}", fix)
+
+
+def stamped(ops: Sequence[Op], highest: int, id_prefix: str) -> list[Op]:
+    """Fills in missing ids and clocks, so that ops without a clock apply last, in the order given."""
+    after = max([highest, *(op.clock or 0 for op in ops)])
+    return [
+        msgspec.structs.replace(op, id=op.id or f"{id_prefix}-{n}", clock=after + n if op.clock is None else op.clock)
+        for n, op in enumerate(ops, 1)
+    ]

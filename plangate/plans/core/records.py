@@ -1,0 +1,109 @@
+"""What a plan's log holds. Each record's hash is `link(the hash before it, its stored text)`, starting from ""."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import TypeAlias
+
+import msgspec
+
+from plangate.common.chain import Actor
+from plangate.plans.core.frozen import Provenance
+from plangate.plans.core.ops import Logged, Op, logged
+
+
+class _Record(msgspec.Struct, frozen=True, kw_only=True, tag_field="type"):
+    at: datetime
+    revision: int
+    digest: str
+    """With `revision`, the text that the record is about: the one that an edit led to, or that was decided on."""
+
+    @property
+    def type(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class _Act(_Record, frozen=True, kw_only=True):
+    by: Actor
+    owner: Actor | None = None
+    """The person behind an agent."""
+
+
+class Created(_Act, frozen=True, kw_only=True, tag="created"):
+    """Always the first record, at revision 0. An `Edited` with the first document follows."""
+
+    plan: str
+    nonce: str
+    provenance: Provenance | None = None
+    inherited_authors: list[Actor] = []
+    """Those who had written part of a clone's ancestors, and the owners of the agents among them."""
+
+
+class Edited(_Act, frozen=True, kw_only=True, tag="edited"):
+    """The ops of one request."""
+
+    ops: list[Op]
+
+
+class Froze(_Act, frozen=True, kw_only=True, tag="froze"):
+    """`editable` to `reviewable`."""
+
+
+class _Vote(_Act, frozen=True, kw_only=True):
+    comment: str
+    needed: int
+    self_approval: bool
+    """Whether the voter wrote part of the plan, which only `allow_self_approval` permits."""
+    repeats: list[str]
+    """The nodes that the voter acknowledged as repeating an effect."""
+    repeats_fingerprint: str
+
+
+class Voted(_Vote, frozen=True, kw_only=True, tag="voted"):
+    """An approver's yes, while more are needed."""
+
+
+class Approved(_Vote, frozen=True, kw_only=True, tag="approved"):
+    """The last vote needed: `reviewable` to `executable`."""
+
+    voters: list[Actor]
+    """Everyone whose vote counted, ending with `by`. Each of the others has a `Voted` on this digest."""
+
+
+class Rejected(_Act, frozen=True, kw_only=True, tag="rejected"):
+    """Back to `editable`, at the next revision."""
+
+    comment: str
+
+
+class Unfroze(_Act, frozen=True, kw_only=True, tag="unfroze"):
+    """Back to `editable`, at the next revision."""
+
+
+class Expired(_Record, frozen=True, kw_only=True, tag="expired"):
+    """The approval grew too old: back to `editable`, at the next revision. It is nobody's act."""
+
+    at_start: bool
+    """Whether a request to start found it so, before the sweep did."""
+
+
+Decision: TypeAlias = Froze | Voted | Approved | Rejected | Unfroze | Expired
+Record: TypeAlias = Created | Edited | Decision
+
+_DECODER: msgspec.json.Decoder[Record] = msgspec.json.Decoder(Record)
+read_record = _DECODER.decode
+
+
+def ops_of(records: Iterable[Record]) -> list[Logged]:
+    """What `fold` takes."""
+    return [entry for record in records if isinstance(record, Edited) for entry in logged(record.by.id, record.ops)]
+
+
+def authors_of(records: Iterable[Record]) -> set[Actor]:
+    """Those whose approval would be a self-approval."""
+    authors: set[Actor] = set()
+    for record in records:
+        if isinstance(record, Created | Edited):
+            authors.update(filter(None, (record.by, record.owner)))
+        if isinstance(record, Created):
+            authors.update(record.inherited_authors)
+    return authors
