@@ -1,0 +1,45 @@
+"""A refusal as a page, and Django's own errors as refusals."""
+
+from django.core.exceptions import RequestDataTooBig
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.template.loader import render_to_string
+
+from plangate.common.errors import Refusal
+from plangate.common.limits import REQUEST
+
+_HEADINGS = {403: "Not allowed", 404: "Not found", 413: "Too large", 500: "Something went wrong"}
+
+
+def refused(request: HttpRequest, refusal: Refusal, status: int | None = None) -> HttpResponse:
+    status = status or refusal.status
+    if request.path.startswith("/api/"):
+        return JsonResponse(refusal.body(), status=status)
+    context = {"refusal": refusal, "heading": _HEADINGS.get(status, "That did not work")}
+    # The usual frame reads the session, and the database may be what failed.
+    knows_reader = hasattr(request, "user") and status < 500
+    return HttpResponse(render_to_string("error.html", context, request if knows_reader else None), status=status)
+
+
+def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
+    if isinstance(exception, RequestDataTooBig):
+        return refused(request, REQUEST.refusal("The request"))
+    fix = "Check the request, and that its host name is the one in PLANGATE_PUBLIC_URL."
+    return refused(request, Refusal("invalid_request", "The server can't accept this request.", fix), 400)
+
+
+def forbidden(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return refused(request, Refusal("forbidden", "Your account may not do this.", "Ask an admin for the role."))
+
+
+def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return refused(request, Refusal("not_found", "There is nothing at this address.", "Check the address."))
+
+
+def server_error(request: HttpRequest) -> HttpResponse:
+    fix = "Check whether it took effect before you try again. The server's log has the cause."
+    return refused(request, Refusal("server_error", "The server could not finish this request.", fix), 500)
+
+
+def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
+    message = "This form is out of date, or came from another site. Nothing was changed."
+    return refused(request, Refusal("forbidden", message, "Go back, reload the page, and send it again."))

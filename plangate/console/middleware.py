@@ -1,0 +1,41 @@
+"""What holds for every page: the Content-Security-Policy, the reader's time zone, and refusals shown as pages."""
+
+from collections.abc import Callable
+from datetime import UTC, tzinfo
+from functools import cache
+from zoneinfo import ZoneInfo, available_timezones
+
+from django.http import HttpRequest, HttpResponse
+from django.http.response import HttpResponseBase
+from django.utils import timezone
+
+from plangate.common.errors import Refusal
+from plangate.console.errors import refused
+
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
+    "base-uri 'none'; frame-ancestors 'none'"
+)
+_zone_names = cache(available_timezones)
+
+
+class ConsoleMiddleware:
+    def __init__(self, get_response: Callable[[HttpRequest], HttpResponseBase]) -> None:
+        self.get_response = get_response
+
+    def __call__(self, request: HttpRequest) -> HttpResponseBase:
+        with timezone.override(_reader_zone(request)):
+            response = self.get_response(request)
+        # Browsers apply form-action to redirects too, and single sign-on redirects a form to its provider.
+        forms = "" if request.path.startswith("/accounts/") else "; form-action 'self'"
+        response.headers.setdefault("Content-Security-Policy", _POLICY + forms)
+        return response
+
+    def process_exception(self, request: HttpRequest, exception: Exception) -> HttpResponse | None:
+        return refused(request, exception) if isinstance(exception, Refusal) else None
+
+
+def _reader_zone(request: HttpRequest) -> tzinfo:
+    """console.js keeps the browser's zone in a cookie."""
+    name = request.COOKIES.get("timezone")
+    return ZoneInfo(name) if name and name in _zone_names() else UTC
