@@ -83,9 +83,6 @@ def fold(ops: Iterable[Logged]) -> Folded:
     return Folded(document, issues, [rival for claims in contested for rival in claims[1:]], missed)
 
 
-EMPTY = fold([])
-
-
 def _route(edge: Edge) -> str:
     return f"from `{place([edge.source])}` to `{place([edge.target])}` on `{place([edge.handle])}`"
 
@@ -108,7 +105,7 @@ def _dangling(document: Document) -> Iterator[Issue]:
 
 def fold_document(document: Document) -> Folded:
     """What a new plan holds once the document has been submitted."""
-    ops = logged(0, ops_between(EMPTY, document))
+    ops = logged(0, ops_between(fold([]), document))
     return fold(entry._replace(clock=clock) for clock, entry in enumerate(ops))
 
 
