@@ -4,6 +4,8 @@ from django.db import models
 from django.utils import timezone
 
 from plangate.accounts.models import Account
+from plangate.plans.core.frozen import Provenance
+from plangate.plans.core.records import Record, read_record
 
 
 class State(models.TextChoices):
@@ -22,7 +24,7 @@ class Plan(models.Model):
     id = models.CharField(primary_key=True, max_length=64)
     nonce = models.CharField(max_length=32, default=new_nonce)
     """Seeds idempotency keys, so that they differ even where an id is used again in another install."""
-    author = models.ForeignKey(Account, models.PROTECT, related_name="plans")
+    author = models.ForeignKey(Account, models.PROTECT, related_name="plans", db_index=False)
     created_at = models.DateTimeField(default=timezone.now)
 
     state = models.CharField(max_length=10, choices=State, default=State.EDITABLE)
@@ -32,6 +34,7 @@ class Plan(models.Model):
     """Of the frozen text. Blank while the plan is editable, because a draft's digest follows the catalog."""
     head = models.CharField(max_length=64, blank=True)
     """The hash of the newest record in the plan's log. While the plan is executable, that is its approval."""
+    log_length = models.PositiveIntegerField(default=0)
     has_run = models.BooleanField(default=False)
 
     parent = models.ForeignKey("self", models.PROTECT, null=True, related_name="clones")
@@ -40,6 +43,68 @@ class Plan(models.Model):
     """The id of the original that this plan descends from, or its own."""
 
     title = models.TextField(blank=True)
+    """For lists: shortened, with hidden characters escaped. The document has the real one."""
+    search_text = models.TextField(blank=True)
+    """The id and the title, case-folded here because SQLite folds only ASCII."""
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["state_since", "id"], name="plans_by_age"),
+            models.Index(fields=["state", "state_since", "id"], name="plans_by_state"),
+            models.Index(fields=["author", "state_since", "id"], name="plans_by_author"),
+            models.Index(
+                fields=["state_since"], condition=models.Q(state="executable", has_run=False), name="plans_unstarted"
+            ),
+        ]
+
+    @property
+    def console_path(self) -> str:
+        return f"/plans/{self.pk}/"
+
+    @property
+    def provenance(self) -> Provenance | None:
+        return Provenance(self.parent_id, self.parent_digest) if self.parent_id else None
+
+    @property
+    def changes(self) -> list["ToolUse"]:
+        """What it would change, gravest first. For many plans, prefetch `tool_uses`."""
+        uses = (use for use in self.tool_uses.all() if use.effect != "read")
+        return sorted(uses, key=lambda use: (use.effect != "destructive", use.tool))
+
+
+class ToolUse(models.Model):
+    """A cache, for lists and filters, of the tools that a plan's content names."""
+
+    plan = models.ForeignKey(Plan, models.CASCADE, related_name="tool_uses")
+    tool = models.TextField()
+    effect = models.CharField(max_length=11)
+    calls = models.PositiveBigIntegerField()
+    """The calls as written: one for each node, or its `max_items`."""
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["tool", "plan"], name="one_use_of_a_tool")]
+
+
+class PlanRecord(models.Model):
+    """One link of a plan's hash chain. Append-only. `type`, `revision`, `by` and `owner` repeat parts of `text`."""
+
+    plan = models.ForeignKey(Plan, models.PROTECT, related_name="records", db_index=False)
+    position = models.PositiveIntegerField()
+    """From 1, with no gaps."""
+    type = models.CharField(max_length=10)
+    revision = models.PositiveIntegerField()
+    by = models.ForeignKey(Account, models.PROTECT, null=True, related_name="+")
+    owner = models.ForeignKey(Account, models.PROTECT, null=True, related_name="+", db_index=False)
+    hash = models.CharField(max_length=64)
+    text = models.TextField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["plan", "position"], name="one_record_at_a_position")]
+        indexes = [models.Index(fields=["plan", "type", "position"], name="plan_records_by_type")]
+
+    @property
+    def record(self) -> Record:
+        return read_record(self.text)
 
 
 class FrozenText(models.Model):

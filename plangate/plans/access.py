@@ -1,0 +1,60 @@
+"""Who may do what with a plan. One that an account may not read does not exist for it."""
+
+import re
+
+from django.db.models import QuerySet
+
+from plangate.accounts.models import Account, Role
+from plangate.common.errors import Refusal
+from plangate.common.jsontext import place
+from plangate.plans.models import Plan
+
+PLAN_ID = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
+
+
+def visible(account: Account) -> QuerySet[Plan]:
+    if account.has_role(Role.APPROVER, Role.AUDITOR, Role.ADMIN):
+        return Plan.objects.all()
+    return Plan.objects.filter(author=account) if account.has_role(Role.AUTHOR) else Plan.objects.none()
+
+
+def readable(account: Account, plan_id: str) -> Plan:
+    if PLAN_ID.fullmatch(plan_id) and (found := list(visible(account).filter(pk=plan_id))):
+        return found[0]
+    message = f"There is no plan `{place([plan_id])}` that you may read."
+    raise Refusal("not_found", message, "Check the id against the list of plans.")
+
+
+def may_create(account: Account) -> bool:
+    return account.has_role(Role.AUTHOR, Role.ADMIN)
+
+
+def may_write(account: Account, plan: Plan) -> bool:
+    """Edit, freeze and clone."""
+    return account.has_role(Role.ADMIN) or (account.has_role(Role.AUTHOR) and plan.author_id == account.pk)
+
+
+def may_decide(account: Account) -> bool:
+    """Approve and reject. No agent may, whatever roles it was given."""
+    return account.has_role(Role.APPROVER) and not account.is_agent
+
+
+def may_control(account: Account, plan: Plan) -> bool:
+    """Unfreeze, start, abort and resume."""
+    return may_write(account, plan) or may_decide(account)
+
+
+def writable(account: Account, plan_id: str) -> Plan:
+    plan = readable(account, plan_id)
+    if not may_write(account, plan):
+        message = f"Only its author or an admin may edit, freeze or clone `{plan_id}`."
+        raise Refusal("forbidden", message, "Ask one of them.")
+    return plan
+
+
+def controllable(account: Account, plan_id: str) -> Plan:
+    plan = readable(account, plan_id)
+    if not may_control(account, plan):
+        message = f"Only its author, an approver or an admin may unfreeze, start, abort or resume `{plan_id}`."
+        raise Refusal("forbidden", message, "Ask one of them.")
+    return plan

@@ -1,0 +1,58 @@
+"""What a plan holds now: the fold of its ops while it is editable, and otherwise its frozen text."""
+
+from dataclasses import dataclass
+from threading import Lock
+
+from cachetools import LRUCache, cached
+
+from plangate.catalog.core.facts import Facts
+from plangate.catalog.registry import catalog
+from plangate.plans.core.checks import check
+from plangate.plans.core.document import Document
+from plangate.plans.core.fold import Folded, fold
+from plangate.plans.core.frozen import Frozen, digest_of, facts_used
+from plangate.plans.core.issues import Issue
+from plangate.plans.models import Plan, State
+from plangate.plans.selectors import frozen_at, logged_ops
+
+_CACHED_ISSUES = 100_000
+
+
+@dataclass(frozen=True, slots=True)
+class Content:
+    frozen: Frozen
+    """For a draft, what freezing it now would store."""
+    digest: str
+    checked_against: Facts
+    fold_issues: tuple[Issue, ...] = ()
+
+    @property
+    def document(self) -> Document:
+        return self.frozen.document
+
+
+def content_of(plan: Plan) -> Content:
+    if plan.state == State.EDITABLE:
+        return draft(plan, fold(logged_ops(plan)), plan.revision)
+    frozen = frozen_at(plan.digest)
+    return Content(frozen, plan.digest, frozen.facts)
+
+
+def draft(plan: Plan, folded: Folded, revision: int) -> Content:
+    offered = catalog().facts()
+    used, complete = facts_used(folded.document, offered)
+    frozen = Frozen(plan.pk, revision, folded.document, plan.provenance, dict(used.tools), dict(used.models))
+    # The rest of the catalog serves only to suggest names. Leaving it out lets a draft and its freeze share findings.
+    return Content(frozen, digest_of(frozen.text()), used if complete else offered, folded.issues)
+
+
+def _all_that_checks_see(content: Content) -> tuple[object, ...]:
+    facts = content.checked_against
+    names = frozenset(facts.tools), frozenset(facts.models), frozenset(facts.unavailable.items())
+    return content.digest, content.fold_issues, names
+
+
+@cached(LRUCache(_CACHED_ISSUES, getsizeof=lambda issues: len(issues) + 20), key=_all_that_checks_see, lock=Lock())
+def findings(content: Content) -> tuple[Issue, ...]:
+    """What the freeze checks find."""
+    return tuple(check(content.document, content.checked_against, content.fold_issues))

@@ -1,0 +1,144 @@
+"""Creating a plan and changing its content. Documents and ops come in as they were sent, and are parsed here."""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from django.db import IntegrityError, transaction
+
+from plangate.accounts.models import Account
+from plangate.common.errors import Refusal
+from plangate.common.jsontext import malformed, same
+from plangate.plans import access, refusals
+from plangate.plans.content import Content, draft
+from plangate.plans.core.document import Document, parse_document
+from plangate.plans.core.fold import fold, fold_document, ops_between
+from plangate.plans.core.frozen import Provenance
+from plangate.plans.core.issues import Issue
+from plangate.plans.core.merging import Merged, merge
+from plangate.plans.core.ops import Logged, Op, parse_ops
+from plangate.plans.core.records import Created, Edited, ops_of
+from plangate.plans.listing import refresh_columns
+from plangate.plans.log import act_of, append, locked
+from plangate.plans.models import Plan, State
+from plangate.plans.selectors import author_ids, logged_ops
+
+
+@dataclass(frozen=True, slots=True)
+class Edit:
+    plan: Plan
+    digest: str
+    clock: int
+    """The highest that the plan has seen."""
+    issues: list[Issue]
+    """The fold's only, with `op_ignored` for this request's ops."""
+
+
+def create(account: Account, document: object, plan_id: str | None = None) -> tuple[Plan, bool]:
+    """The plan, and whether it is new: the same author sending the same id and document again gets the first one."""
+    if not access.may_create(account):
+        raise Refusal("forbidden", "Only an author or an admin may create a plan.", "Ask an admin for the author role.")
+    return originate(account, parse_document(document), plan_id)
+
+
+def originate(
+    account: Account, document: Document, plan_id: str | None, provenance: Provenance | None = None
+) -> tuple[Plan, bool]:
+    """What creating and cloning share. The caller has checked the permission."""
+    if plan_id is None:
+        plan_id = new_plan_id()
+    elif not access.PLAN_ID.fullmatch(plan_id):
+        fix = "Use up to 64 lower-case letters, digits, `-` and `_`, beginning with a letter or digit; or send no id."
+        raise malformed("invalid_request", ["id"], "this can't be a plan's id", fix)
+    plan = Plan(pk=plan_id, author=account, family=plan_id)
+    inherited = []
+    if provenance:
+        parent = Plan.objects.get(pk=provenance.parent)
+        plan.parent, plan.parent_digest, plan.family = parent, provenance.parent_digest, parent.family
+        inherited = [author.actor for author in Account.objects.filter(pk__in=author_ids(parent)).order_by("pk")]
+
+    empty = fold([])
+    created = Created(
+        **act_of(account),
+        revision=0,
+        digest=draft(plan, empty, 0).digest,
+        plan=plan_id,
+        nonce=plan.nonce,
+        provenance=provenance,
+        inherited_authors=inherited,
+    )
+    merged = _merged(account, [], ops_between(empty, document))
+    content = draft(plan, merged.folded, 1)
+    try:
+        with transaction.atomic():
+            plan.save(force_insert=True)
+            append(plan, created)
+            _store(account, plan, merged, content)
+    except IntegrityError:
+        return _created_before(plan, document), False
+    return plan, True
+
+
+def new_plan_id() -> str:
+    return f"plan-{secrets.token_hex(6)}"
+
+
+def _created_before(wanted: Plan, document: Document) -> Plan:
+    taken = Plan.objects.get(pk=wanted.pk)
+    if (taken.author_id, taken.parent_id) == (wanted.author_id, wanted.parent_id):
+        first = fold(ops_of([taken.records.get(position=2).record]))
+        if same(first.document, fold_document(document).document):
+            return taken
+    fix = "Choose another id, or send none. To change a plan of your own, replace its document."
+    raise Refusal("plan_exists", f"The id `{wanted.pk}` is taken.", fix)
+
+
+def replace_document(account: Account, plan_id: str, document: object, revision: int | None = None) -> Plan:
+    """With `revision`, the save is refused if the plan has changed since then, unless it holds this very document."""
+    plan = access.writable(account, plan_id)
+    wanted = parse_document(document)
+    with locked(plan):
+        log = _editable_log(plan)
+        if ops := ops_between(fold(log), wanted):
+            if revision not in (None, plan.revision):
+                raise _revision_mismatch(plan)
+            _edit(account, plan, log, ops)
+    return plan
+
+
+def _revision_mismatch(plan: Plan) -> Refusal:
+    editor = plan.records.filter(type="edited").order_by("-position").values_list("by__username", flat=True)[0]
+    message = f"`{plan.pk}` has changed since you read it. It is at revision {plan.revision}, last edited by {editor}."
+    return Refusal("revision_mismatch", message, "Read it again, and redo your change there.", revision=plan.revision)
+
+
+def apply_ops(account: Account, plan_id: str, ops: object) -> Edit:
+    """Stores all of the ops or none."""
+    plan = access.writable(account, plan_id)
+    parsed = parse_ops(ops)
+    with locked(plan):
+        return _edit(account, plan, _editable_log(plan), parsed)
+
+
+def _editable_log(plan: Plan) -> list[Logged]:
+    if plan.state != State.EDITABLE:
+        raise refusals.not_editable(plan)
+    return logged_ops(plan)
+
+
+def _merged(account: Account, log: list[Logged], ops: Sequence[Op]) -> Merged:
+    # A random prefix, so that no client can take an id before the server gives it out.
+    return merge(log, account.pk, ops, id_prefix=secrets.token_hex(6))
+
+
+def _edit(account: Account, plan: Plan, log: list[Logged], ops: Sequence[Op]) -> Edit:
+    merged = _merged(account, log, ops)
+    content = draft(plan, merged.folded, plan.revision + bool(merged.ops))
+    if merged.ops:
+        _store(account, plan, merged, content)
+    return Edit(plan, content.digest, merged.clock, [*merged.folded.issues, *merged.ignored])
+
+
+def _store(account: Account, plan: Plan, merged: Merged, content: Content) -> None:
+    refresh_columns(plan, content.frozen)
+    append(plan, Edited(**act_of(account), revision=content.frozen.revision, digest=content.digest, ops=merged.ops))

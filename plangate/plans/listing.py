@@ -1,0 +1,57 @@
+"""Lists of plans, and the cached columns that make them quick."""
+
+from collections import Counter
+
+from django.db.models import QuerySet
+
+from plangate.accounts.models import Account
+from plangate.common.hidden import reveal
+from plangate.common.jsontext import JsonObject
+from plangate.plans.access import visible
+from plangate.plans.core.frozen import Frozen, named_tools
+from plangate.plans.models import Plan, ToolUse
+
+_TITLE_CHARACTERS = 200
+_MOST_CALLS = 2**53
+
+
+def find_plans(
+    account: Account, *, state: str = "", author: str = "", tool: str = "", search: str = "", oldest_first: bool = True
+) -> QuerySet[Plan]:
+    """In the order in which they entered their state. Each has its `author` and its `changes` loaded."""
+    # Revealing matches what the columns hold, and keeps NUL out of the query.
+    filters = {
+        "state": reveal(state),
+        "author__username": reveal(author),
+        "tool_uses__tool": reveal(tool),
+        "search_text__contains": reveal(search.strip()[:_TITLE_CHARACTERS]).casefold(),
+    }
+    plans = visible(account).filter(**{lookup: value for lookup, value in filters.items() if value})
+    order = ("state_since", "id") if oldest_first else ("-state_since", "-id")
+    return plans.order_by(*order).prefetch_related("author", "tool_uses")
+
+
+def refresh_columns(plan: Plan, content: Frozen) -> None:
+    """Called in the transaction that gives the plan this content."""
+    title = content.document.title
+    title = reveal(title if len(title) <= _TITLE_CHARACTERS else f"{title[:_TITLE_CHARACTERS]}…")
+    search_text = f"{plan.pk} {title}".casefold()
+    if (title, search_text) != (plan.title, plan.search_text):
+        plan.title, plan.search_text = title, search_text
+        plan.save(update_fields=["title", "search_text"])
+
+    calls: Counter[str] = Counter()
+    for name, node in named_tools(content.document):
+        calls[name] += _calls_written(node)
+    uses = {(reveal(name), tool.effect, min(calls[name], _MOST_CALLS)) for name, tool in content.tools.items()}
+    if uses != set(plan.tool_uses.values_list("tool", "effect", "calls")):
+        plan.tool_uses.all().delete()
+        ToolUse.objects.bulk_create(ToolUse(plan=plan, tool=tool, effect=effect, calls=n) for tool, effect, n in uses)
+
+
+def _calls_written(node: JsonObject) -> int:
+    match node.get("for_each"):
+        case {"max_items": int(most)} if most > 1:
+            return most
+        case _:
+            return 1

@@ -1,0 +1,74 @@
+"""Writing to a plan's log, which is the only way in which a plan changes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from typing import TypedDict
+
+from django.db import transaction
+from django.db.models import F
+from django.utils import timezone
+
+from plangate.accounts.models import Account
+from plangate.common.chain import Actor, link
+from plangate.common.jsontext import encode
+from plangate.plans.core.records import Approved, Edited, Expired, Froze, Record, Rejected, Unfroze
+from plangate.plans.models import Plan, PlanRecord, State
+from plangate.plans.signals import recorded
+
+
+class Act(TypedDict):
+    by: Actor
+    owner: Actor | None
+    at: datetime
+
+
+def act_of(account: Account) -> Act:
+    """The fields of a record that say who did it, and when."""
+    return Act(by=account.actor, owner=account.owner.actor if account.owner else None, at=timezone.now())
+
+
+@contextmanager
+def locked(plan: Plan) -> Iterator[None]:
+    """A transaction in which `plan` is up to date, and nobody else can change or start it.
+
+    The UPDATE takes the row's lock on both databases, where SQLite would ignore `select_for_update`.
+    """
+    with transaction.atomic():
+        Plan.objects.filter(pk=plan.pk).update(log_length=F("log_length"))
+        plan.refresh_from_db()
+        yield
+
+
+def append(plan: Plan, record: Record) -> None:
+    """Stores the record and what follows from it. The plan is `locked`, or was created in this transaction."""
+    text = encode(record)
+    plan.head, plan.log_length = link(plan.head, text), plan.log_length + 1
+    _advance(plan, record)
+    by, owner = (None, None) if isinstance(record, Expired) else (record.by, record.owner)
+    PlanRecord.objects.create(
+        plan=plan,
+        position=plan.log_length,
+        type=record.type,
+        revision=record.revision,
+        by_id=by.id if by else None,
+        owner_id=owner.id if owner else None,
+        hash=plan.head,
+        text=text.decode(),
+    )
+    plan.save(update_fields=["head", "log_length", "revision", "digest", "state", "state_since"])
+    recorded.send(Plan, plan=plan, record=record)
+
+
+def _advance(plan: Plan, record: Record) -> None:
+    match record:
+        case Edited():
+            plan.revision = record.revision
+        case Froze():
+            plan.state, plan.state_since, plan.digest = State.REVIEWABLE, record.at, record.digest
+        case Approved():
+            plan.state, plan.state_since = State.EXECUTABLE, record.at
+        case Rejected() | Unfroze() | Expired():
+            # A new revision means a new digest, so that no vote outlives the review that it was cast in.
+            plan.state, plan.state_since, plan.digest = State.EDITABLE, record.at, ""
+            plan.revision += 1

@@ -1,0 +1,38 @@
+"""`[policy]` in `plangate.toml`: how many must approve, and for how long an approval holds."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+from typing import Annotated
+
+from pydantic import Field
+
+from plangate.catalog.core.facts import Effect, ToolFacts
+from plangate.common.config import Section, section
+
+_DAY = 24 * 60 * 60
+
+Approvals = Annotated[int, Field(ge=1)]
+
+
+class Policy(Section):
+    approvals: Approvals = 1
+    approvals_by_effect: dict[Effect, Approvals] = {}
+    approvals_by_tool: dict[str, Approvals] = {}
+    approval_lifetime_seconds: float = Field(7 * _DAY, gt=0, le=36_500 * _DAY)
+    allow_self_approval: bool = False
+
+    @property
+    def approval_lifetime(self) -> timedelta:
+        return timedelta(seconds=self.approval_lifetime_seconds)
+
+    def approvals_for(self, tools: Iterable[ToolFacts]) -> int:
+        """The most specific setting counts for each tool, and a plan needs what its most demanding tool does."""
+        needs = (
+            self.approvals_by_tool.get(tool.name) or self.approvals_by_effect.get(tool.effect) or self.approvals
+            for tool in tools
+        )
+        return max(needs, default=self.approvals)
+
+
+def policy() -> Policy:
+    return section("policy", Policy)

@@ -1,0 +1,64 @@
+"""The refusals of the lifecycle. Each tells whoever lost a race which decision stands, and whose it is."""
+
+from plangate.common.errors import Refusal
+from plangate.plans.core.records import Approved, Expired, Froze, Rejected, Unfroze, Voted
+from plangate.plans.models import Plan, State
+from plangate.plans.selectors import decisions
+
+
+def _standing(plan: Plan) -> str:
+    """A sentence on the plan's state, and on what led to it."""
+    last = next((record for record in reversed(decisions(plan)) if not isinstance(record, Voted)), None)
+    match last:
+        case Froze():
+            cause = f"{last.by.name} froze it"
+        case Approved():
+            cause = f"{' and '.join(voter.name for voter in last.voters)} approved it"
+        case Rejected():
+            cause = f"{last.by.name} rejected it"
+        case Unfroze():
+            cause = f"{last.by.name} unfroze it"
+        case Expired():
+            cause = "its approval expired"
+        case None:
+            return f"`{plan.pk}` is {plan.state}, and has never been frozen."
+    return f"`{plan.pk}` is {plan.state}: {cause} at {last.at:%Y-%m-%d %H:%M:%S %Z}."
+
+
+def _wrong_state(code: str, plan: Plan, fix: str) -> Refusal:
+    return Refusal(code, _standing(plan), fix, state=plan.state)
+
+
+def not_editable(plan: Plan) -> Refusal:
+    fix = "It has a run, so clone it and edit the clone." if plan.has_run else "To change it, unfreeze it first."
+    return _wrong_state("not_editable", plan, fix)
+
+
+def not_reviewable(plan: Plan) -> Refusal:
+    fix = "Wait until it is frozen." if plan.state == State.EDITABLE else "To withdraw that approval, unfreeze it."
+    return _wrong_state("not_reviewable", plan, "It has a run, so that decision is final." if plan.has_run else fix)
+
+
+def not_frozen(plan: Plan) -> Refusal:
+    return _wrong_state("not_frozen", plan, "Edit it as it is.")
+
+
+def not_executable(plan: Plan) -> Refusal:
+    fix = "Freeze it, and wait for its approval." if plan.state == State.EDITABLE else "Wait for its approval."
+    return _wrong_state("not_executable", plan, fix)
+
+
+def run_exists(plan: Plan) -> Refusal:
+    fix = "Read, abort or resume that run. To do the work again, clone the plan."
+    return Refusal("run_exists", f"`{plan.pk}` has a run already, and a plan runs only once.", fix)
+
+
+def approval_expired(plan: Plan) -> Refusal:
+    message = f"The approval of `{plan.pk}` was older than the policy allows, so the plan is editable again."
+    return Refusal("approval_expired", message, "Freeze it, and have it approved again. Its one run is unspent.")
+
+
+def digest_mismatch(plan: Plan) -> Refusal:
+    """Leaves the current digest out: it should come with the content that it stands for."""
+    message = f"The digest named is not that of `{plan.pk}` as it now stands, at revision {plan.revision}."
+    return Refusal("digest_mismatch", message, "Read the plan again, and name the digest that comes with it.")

@@ -1,0 +1,67 @@
+"""Reading a plan's log and frozen texts. Each answer is as of the `Plan` given, whatever has been appended since."""
+
+from threading import Lock
+from typing import cast
+
+from cachetools import LRUCache, cached
+from django.db.models import QuerySet
+
+from plangate.common.errors import Refusal
+from plangate.common.limits import MIB
+from plangate.plans.core.frozen import Frozen, digest_of, read_frozen
+from plangate.plans.core.ops import Logged
+from plangate.plans.core.records import Decision, ops_of, read_record
+from plangate.plans.models import FrozenText, Plan, PlanRecord
+
+_CACHED_CHARACTERS = 24 * MIB
+_DECISIONS = ("froze", "voted", "approved", "rejected", "unfroze", "expired")
+
+
+def frozen_text(digest: str) -> str:
+    text = FrozenText.objects.filter(pk=digest).values_list("text", flat=True).first()
+    if text is None or digest_of(text) != digest:
+        message = f"The frozen text with the digest {digest} is missing from the database, or was changed there."
+        raise Refusal("damaged_plan", message, "Restore the database from a backup, and find out who changed it.")
+    return text
+
+
+@cached(LRUCache(_CACHED_CHARACTERS, getsizeof=lambda entry: entry[1]), lock=Lock())
+def _parsed(digest: str) -> tuple[Frozen, int]:
+    text = frozen_text(digest)
+    # Small texts count for more than their length, which bounds the number of entries too.
+    return read_frozen(text), min(max(len(text), 64 * 1024), _CACHED_CHARACTERS)
+
+
+def frozen_at(digest: str) -> Frozen:
+    """Shared between callers, who must not change it."""
+    return _parsed(digest)[0]
+
+
+def log_of(plan: Plan) -> QuerySet[PlanRecord]:
+    return plan.records.filter(position__lte=plan.log_length).order_by("position")
+
+
+def logged_ops(plan: Plan) -> list[Logged]:
+    return ops_of(map(read_record, log_of(plan).filter(type="edited").values_list("text", flat=True)))
+
+
+def decisions(plan: Plan) -> list[Decision]:
+    """Every transition and vote, oldest first."""
+    texts = log_of(plan).filter(type__in=_DECISIONS).values_list("text", flat=True)
+    return [cast(Decision, read_record(text)) for text in texts]
+
+
+def lineage(plan: Plan) -> list[str]:
+    """The plan's id, and then those of its ancestors, back to the original."""
+    line = [plan.pk]
+    if plan.parent_id:
+        parents = dict(Plan.objects.filter(family=plan.family).values_list("pk", "parent_id"))
+        while parent := parents[line[-1]]:
+            line.append(parent)
+    return line
+
+
+def author_ids(plan: Plan) -> set[int]:
+    """Whoever wrote an op of the plan or of its ancestors, cloned it, or owns an agent that did."""
+    written = PlanRecord.objects.filter(plan__in=lineage(plan), type__in=("created", "edited"))
+    return {pk for accounts in written.values_list("by", "owner", "by__owner").distinct() for pk in accounts if pk}
