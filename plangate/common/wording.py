@@ -1,0 +1,33 @@
+"""Putting an author's own words into a message, which stays short, on one line and safe to print."""
+
+from collections.abc import Collection, Iterable
+from difflib import get_close_matches
+from itertools import islice
+
+from plangate.common.hidden import reveal
+
+_MOST_CHARACTERS = 80
+
+
+def one_line(text: str) -> str:
+    return reveal(text).replace("\n", "\\n").replace("\t", "\\t")
+
+
+def quoted(text: str) -> str:
+    return f"`{one_line(text[:_MOST_CHARACTERS])}{'…' * (len(text) > _MOST_CHARACTERS)}`"
+
+
+def listed(names: Collection[str], most: int = 12) -> str:
+    shown = ", ".join(map(quoted, islice(names, most)))
+    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown or "none"
+
+
+def dotted(path: Iterable[str | int]) -> str:
+    return quoted(".".join(map(str, path)))
+
+
+def nearest(name: str, names: Iterable[str]) -> str:
+    """A question to put before a fix, or nothing if no name is close."""
+    by_lower_case = {known.lower(): known for known in islice(names, 1_000)}
+    close = get_close_matches(name[:_MOST_CHARACTERS].lower(), by_lower_case, n=1)
+    return f"Did you mean {quoted(by_lower_case[close[0]])}? " if close else ""

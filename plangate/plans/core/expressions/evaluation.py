@@ -1,0 +1,121 @@
+"""The state of one evaluation, and the bounds on its work and its result.
+
+Work and size share a unit, which is about a byte. Operations pay before they allocate, and the count never depends on
+the machine, so an expression that fails once fails everywhere.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Protocol, TypeAlias
+
+from plangate.common.jsontext import Json
+from plangate.common.limits import MIB, NESTING
+
+MOST_WORK = 256 * MIB
+MOST_SIZE = 64 * MIB
+STEP = 16
+"""The cost of one operation, and the size of one element."""
+MOST_DIGITS = 4_000
+INTEGER_BOUND = 10**MOST_DIGITS
+TOO_LARGE = f"a number is too large: integers have at most {MOST_DIGITS:,} digits, and others end near 1e308"
+
+
+class ExpressionFailed(Exception):
+    pass
+
+
+class Missing(ExpressionFailed):
+    """The failures that `default` stands in for."""
+
+
+class Scope(Protocol):
+    def value(self, name: str) -> Json:
+        """Raises KeyError where that node did not run on this route."""
+
+    def read_artifact(self, handle: Json, most_bytes: int) -> bytes:
+        """Raises ExpressionFailed for a handle that this frame may not open, or for more than `most_bytes`."""
+
+
+class Evaluation:
+    __slots__ = ("scope", "variables", "work_left")
+
+    def __init__(self, scope: Scope, work: int = MOST_WORK) -> None:
+        self.scope = scope
+        self.work_left = work
+        self.variables: dict[int, Json] = {}
+
+    def spend(self, work: int) -> None:
+        self.work_left -= work
+        if self.work_left < 0:
+            raise ExpressionFailed("it takes too much work; let a tool do it, or work on less data")
+
+    def spend_on_text(self, text: str, times: int = 1) -> None:
+        """One wide character makes Python store the whole string at up to four bytes a character."""
+        self.spend(len(text) * times * (1 if text.isascii() else 4))
+
+    def bounded(self, value: Json) -> Json:
+        """The value, if it is small and shallow enough to be written out."""
+        size = _measure(value, 0, {})[0]
+        if size > MOST_SIZE:
+            raise ExpressionFailed(f"its result is larger than {MOST_SIZE // MIB} MiB")
+        self.spend(size)
+        return value
+
+
+Step: TypeAlias = Callable[[Evaluation], Json]
+"""A compiled piece of an expression."""
+
+
+def representable(number: Json) -> Json:
+    if not (abs(number) < INTEGER_BOUND if type(number) is int else math.isfinite(number)):
+        raise ExpressionFailed(TOO_LARGE)
+    return number
+
+
+def _measure(value: Json, depth: int, seen: dict[int, tuple[int, int]]) -> tuple[int, int]:
+    """Size and height. What is shared is walked once and counted each time, as it would be written."""
+    kind = type(value)
+    if kind is str:
+        return len(value), 0
+    if kind is int:
+        return representable(value).bit_length() // 3, 0
+    if kind is not list and kind is not dict:
+        return 0, 0
+    size, height = seen.get(id(value), (0, 1))
+    if depth + height > NESTING.most:
+        raise ExpressionFailed(f"its result is nested more than {NESTING.most} levels deep")
+    if not size:
+        size = STEP * (len(value) + 1) + (sum(map(len, value)) if kind is dict else 0)
+        for element in value.values() if kind is dict else value:
+            if type(element) is str:
+                size += len(element)
+            else:
+                element_size, element_height = _measure(element, depth + 1, seen)
+                size += element_size
+                if element_height >= height:
+                    height = element_height + 1
+        seen[id(value)] = size, height
+    return size, height
+
+
+_KINDS = {
+    type(None): "null",
+    bool: "a boolean",
+    int: "an integer",
+    float: "a number",
+    str: "a string",
+    list: "a list",
+    dict: "an object",
+}
+
+
+def kind_of(value: Json) -> str:
+    return _KINDS[type(value)]
+
+
+def expect(value: Json, user: str, *kinds: type) -> Json:
+    """The value, if it is of exactly one of these types: a boolean is no integer."""
+    if type(value) not in kinds:
+        wanted = " or ".join(_KINDS[kind] for kind in kinds if not (kind is int and float in kinds))
+        raise ExpressionFailed(f"{user} needs {wanted}, not {kind_of(value)}")
+    return value

@@ -1,0 +1,69 @@
+"""Parsing, and what to tell an author who steps outside the subset."""
+
+import ast
+import keyword
+import re
+import warnings
+
+from plangate.common.limits import EXPRESSION
+
+_FILENAME = "<plan expression>"
+# Python warns about `'\d'` on the process's own stderr, where no author would see it.
+warnings.filterwarnings("ignore", module=_FILENAME)
+
+_KEYWORD_AS_KEY = re.compile(rf"\.({'|'.join(keyword.kwlist)})\b")
+_INSTEAD: dict[type[ast.AST], tuple[str, str]] = {
+    ast.Tuple: ("tuples", "Write a list: `[a, b]`."),
+    ast.Set: ("sets", "Write a list: `[a, b]`. An expression needs no braces around it."),
+    ast.SetComp: ("sets", "Write a list comprehension."),
+    ast.DictComp: ("dict comprehensions", "Build a list of objects with a list comprehension."),
+    ast.Is: ("`is`", "Use `==`, as in `x == null`."),
+    ast.IsNot: ("`is not`", "Use `!=`, as in `x != null`."),
+    ast.Lambda: ("lambdas", "Use a list comprehension, or `sorted(list, 'key')`."),
+    ast.Starred: ("unpacking", "Join lists with `+`, and write out an object's keys."),
+    ast.NamedExpr: ("assignment", "Compute the value in a `transform` node, and read it by that node's id."),
+    ast.BitAnd: ("`&`", "Use `and`."),
+    ast.BitOr: ("`|`", "Use `or`."),
+    ast.BitXor: ("`^`", "Use `**` for a power, or `!=` between booleans."),
+}
+_SUBSET = (
+    "Use Python's expression syntax, with node ids as names: `order.total * 2`, `a.ok and not b.ok`, "
+    "`x if c else y`, `[i.id for i in order.items]`, `f'{order.id}'`. Text needs quotes."
+)
+
+
+class InvalidExpression(ValueError):
+    def __init__(self, message: str, fix: str = _SUBSET) -> None:
+        super().__init__(message)
+        self.message, self.fix = message, fix
+
+
+def too_deep() -> InvalidExpression:
+    return InvalidExpression("it is nested too deeply", EXPRESSION.fix)
+
+
+def unsupported(construct: type[ast.AST]) -> InvalidExpression:
+    name, fix = _INSTEAD.get(construct, (f"`{construct.__name__}` syntax", _SUBSET))
+    return InvalidExpression(f"expressions have no {name}", fix)
+
+
+def parse(text: str) -> ast.expr:
+    if len(text) > EXPRESSION.most:
+        raise InvalidExpression(f"it is longer than {EXPRESSION.most:,} characters", EXPRESSION.fix)
+    try:
+        return ast.parse(text.strip(), _FILENAME, "eval").body
+    except (RecursionError, MemoryError):
+        raise too_deep() from None
+    except SyntaxError as error:
+        place = f" at character {error.offset}" if error.offset and error.lineno == 1 else ""
+        raise InvalidExpression(f"{error.msg}{place}", _syntax_fix(text)) from None
+    except ValueError as error:
+        raise InvalidExpression(str(error)) from None
+
+
+def _syntax_fix(text: str) -> str:
+    if key := _KEYWORD_AS_KEY.search(text):
+        return f'`{key[1]}` is a keyword: read that key as `["{key[1]}"]`.'
+    if "\n" in text.strip():
+        return f"Put parentheses around an expression of several lines. {_SUBSET}"
+    return _SUBSET

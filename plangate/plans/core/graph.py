@@ -1,0 +1,78 @@
+"""The shape of a plan. It takes any draft: an edge to or from a missing node is left out."""
+
+from functools import cached_property
+
+from plangate.plans.core.document import Document, Edge
+
+
+class Graph:
+    def __init__(self, document: Document) -> None:
+        nodes = document.nodes
+        self.entries = [name for name, node in nodes.items() if type(node) is dict and node.get("kind") == "entry"]
+        self.outgoing: dict[str, list[Edge]] = {name: [] for name in nodes}
+        self.incoming: dict[str, list[Edge]] = {name: [] for name in nodes}
+        for edge in document.edges:
+            if edge.source in nodes and edge.target in nodes:
+                self.outgoing[edge.source].append(edge)
+                self.incoming[edge.target].append(edge)
+
+    @property
+    def entry(self) -> str:
+        """Only a plan that passed its checks is sure to have one."""
+        return self.entries[0]
+
+    @cached_property
+    def order(self) -> list[str]:
+        """Each node after all that lead to it. Nodes on a cycle, or behind one, are left out."""
+        waiting = {name: len(edges) for name, edges in self.incoming.items()}
+        order = [name for name, count in waiting.items() if not count]
+        for name in order:
+            for edge in self.outgoing[name]:
+                waiting[edge.target] -= 1
+                if not waiting[edge.target]:
+                    order.append(edge.target)
+        return order
+
+    def predecessors(self, node: str) -> list[str]:
+        """Each once, sorted by id."""
+        return sorted({edge.source for edge in self.incoming[node]})
+
+    def fork_of(self, join: str) -> str:
+        """The last node that every route to this one passes: its immediate dominator."""
+        return self._dominators.parent[join]
+
+    @cached_property
+    def _dominators(self) -> "_Tree":
+        """Without cycles, a node's immediate dominator is the common ancestor of its predecessors in this tree."""
+        tree = _Tree(self.entry)
+        for name in self.order:
+            sources = [edge.source for edge in self.incoming[name] if edge.source in tree.parent]
+            if sources and name != self.entry:
+                ancestor = sources[0]
+                for source in sources[1:]:
+                    ancestor = tree.common_ancestor(ancestor, source)
+                tree.add(name, ancestor)
+        return tree
+
+
+class _Tree:
+    """A tree that grows at its leaves. One skew-binary jump for each node reaches any ancestor in O(log n) moves."""
+
+    def __init__(self, root: str) -> None:
+        self.parent, self._jump, self._depth = {root: root}, {root: root}, {root: 0}
+
+    def add(self, node: str, parent: str) -> None:
+        jump, depth = self._jump, self._depth
+        near, far = jump[parent], jump[jump[parent]]
+        jump[node] = far if depth[parent] - depth[near] == depth[near] - depth[far] else parent
+        self.parent[node], depth[node] = parent, depth[parent] + 1
+
+    def common_ancestor(self, one: str, other: str) -> str:
+        parent, jump, depth = self.parent, self._jump, self._depth
+        if depth[one] < depth[other]:
+            one, other = other, one
+        while depth[one] > depth[other]:
+            one = jump[one] if depth[jump[one]] >= depth[other] else parent[one]
+        while one != other:
+            one, other = (jump[one], jump[other]) if jump[one] != jump[other] else (parent[one], parent[other])
+        return one

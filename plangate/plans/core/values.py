@@ -1,0 +1,115 @@
+"""Values: JSON in which `{$expr: …}` stands for an expression's result and `{$literal: …}` for its content."""
+
+from typing import TypeAlias
+
+from plangate.common.jsontext import Json
+from plangate.plans.core.expressions import Evaluation, Expression, InvalidExpression, Scope
+from plangate.plans.core.expressions.evaluation import Step
+from plangate.plans.core.nodes import Branch, Call, Node, Reason, Select, Transform
+
+Path: TypeAlias = tuple[str | int, ...]
+ITEM = "item"
+"""The name under which the `args` of a `for_each` call see each element."""
+
+
+class InvalidValue(InvalidExpression):
+    """Reads as the first fault in a value, and lists them all."""
+
+    def __init__(self, faults: list[tuple[Path, InvalidExpression]]) -> None:
+        super().__init__(faults[0][1].message, faults[0][1].fix)
+        self.faults = faults
+
+
+class Value:
+    """Results share structure with the template and the scope, so whoever hands one to other code copies it."""
+
+    __slots__ = ("_faults", "_prepared", "expressions", "references")
+
+    def __init__(self, template: Json) -> None:
+        self.expressions: list[tuple[Path, Expression]] = []
+        self._faults: list[tuple[Path, InvalidExpression]] = []
+        self._prepared = self._prepare(template, ())
+        if self._faults:
+            raise InvalidValue(self._faults)
+        self.references = frozenset(name for _, expression in self.expressions for name in expression.references)
+
+    @property
+    def is_constant(self) -> bool:
+        return not self.expressions
+
+    def evaluate(self, scope: Scope) -> Json:
+        return self.within(Evaluation(scope)) if self.expressions else self._prepared
+
+    def within(self, run: Evaluation) -> Json:
+        """All of a value's expressions share one allowance of work, and its size is bounded as a whole."""
+        return run.bounded(self._prepared(run)) if self.expressions else self._prepared
+
+    def _prepare(self, template: Json, path: Path) -> Json | Step:
+        """The JSON itself where it holds no expression, and otherwise a function that gives it."""
+        before = len(self.expressions)
+        if type(template) is list:
+            parts = [self._prepare(part, (*path, position)) for position, part in enumerate(template)]
+            if len(self.expressions) == before:
+                return parts
+            return lambda run: [part(run) if callable(part) else part for part in parts]
+        if type(template) is not dict:
+            return template
+        if is_marked(template):
+            try:
+                return self._marked(template, path)
+            except InvalidExpression as fault:
+                self._faults.append((path, fault))
+                return None
+        fields = {key: self._prepare(part, (*path, key)) for key, part in template.items()}
+        if len(self.expressions) == before:
+            return fields
+        return lambda run: {key: part(run) if callable(part) else part for key, part in fields.items()}
+
+    def _marked(self, template: dict[str, Json], path: Path) -> Json | Step:
+        if len(template) > 1:
+            raise InvalidExpression(
+                "`$expr` or `$literal` must be the only key of its object",
+                "Remove the other keys, or wrap the object in `{$literal: …}` to pass it on as it is.",
+            )
+        if "$literal" in template:
+            return template["$literal"]
+        if type(template["$expr"]) is not str:
+            raise InvalidExpression("`$expr` takes a string", 'Put the expression in quotes: `{$expr: "[a, b]"}`.')
+        expression = Expression(template["$expr"])
+        self.expressions.append((path, expression))
+        return expression.within
+
+
+def is_marked(template: dict[str, Json]) -> bool:
+    """Whether the object stands for something else, so that its keys are not the keys of the result."""
+    return "$expr" in template or "$literal" in template
+
+
+def templates(node: Node) -> dict[Path, Json]:
+    """Each value that a node evaluates, by its place in the node."""
+    match node:
+        case Call(for_each=for_each) if for_each:
+            return {("for_each", "items"): for_each.items, ("args",): node.args}
+        case Call() | Reason():
+            return {("args",): node.args}
+        case Transform():
+            return {("value",): node.value}
+        case Branch():
+            return {("when",): {"$expr": node.when}}
+        case Select():
+            return {("by",): {"$expr": node.by}}
+    return {}
+
+
+def sees_item(node: Node, place: Path) -> bool:
+    return isinstance(node, Call) and node.for_each is not None and place[0] == "args"
+
+
+def reads(node: Node) -> frozenset[str]:
+    """The nodes whose values this node reads."""
+    return frozenset(
+        name
+        for place, template in templates(node).items()
+        for name in Value(template).references
+        if name != ITEM or not sees_item(node, place)
+    )
