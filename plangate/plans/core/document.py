@@ -44,7 +44,7 @@ class WrittenEdge(msgspec.Struct, frozen=True, forbid_unknown_fields=True, renam
         return Edge(edge_id, self.source, self.target, self.handle)
 
 
-class _WrittenDocument(msgspec.Struct, forbid_unknown_fields=True):
+class WrittenDocument(msgspec.Struct, forbid_unknown_fields=True):
     title: str = ""
     goal: str = ""
     limits: Limits = Limits()
@@ -65,7 +65,7 @@ def default_edge_id(source: str, target: str, handle: str) -> str:
 def parse_document(value: object) -> Document:
     """Refuses a wrong outer shape, with a `path` from the document's root. What is inside a node is for the checks."""
     ensure_json(value, "invalid_document")
-    written: _WrittenDocument = shaped(value, _WrittenDocument, (), _SHAPE)
+    written: WrittenDocument = shaped(value, WrittenDocument, (), _SHAPE)
     enforce_size(len(written.nodes), len(written.edges))
     edges = [edge.complete() for edge in written.edges]
     return Document(written.title, written.goal, written.limits, written.nodes, edges)

@@ -1,0 +1,96 @@
+"""A plan, as the API shows it."""
+
+from datetime import datetime
+from typing import Literal, cast
+
+import msgspec
+
+from plangate.api.wire import Request
+from plangate.catalog.core.facts import Effect
+from plangate.common.chain import Actor
+from plangate.common.environment import environment
+from plangate.plans.content import content_of
+from plangate.plans.core.document import Document
+from plangate.plans.core.frozen import Provenance
+from plangate.plans.core.issues import Issue
+from plangate.plans.core.records import Decision
+from plangate.plans.models import Plan
+from plangate.plans.selectors import decisions
+from plangate.review.findings import issues_of
+from plangate.review.gate import tally
+
+StateName = Literal["editable", "reviewable", "executable"]
+
+
+class Standing(msgspec.Struct):
+    id: str
+    state: StateName
+    state_since: datetime
+    revision: int
+    has_run: bool
+    url: str
+    """The plan's page in the console."""
+
+
+class Change(msgspec.Struct):
+    tool: str
+    effect: Effect
+    calls: int
+
+
+class Listed(Standing):
+    """A plan in a list. Its `title` is shortened and escaped, and `changes` has the tools that do not only read."""
+
+    title: str
+    author: str
+    changes: list[Change]
+
+
+class Votes(msgspec.Struct):
+    needed: int
+    given: list[Actor]
+
+
+class Status(Standing):
+    """`decisions` has every transition and vote, oldest first. `votes` is null while the plan is editable."""
+
+    votes: Votes | None
+    decisions: list[Decision]
+
+
+class Whole(Status):
+    """A plan with its content, and what all the checks find in it."""
+
+    author: str
+    digest: str
+    document: Document
+    provenance: Provenance | None
+    issues: list[Issue]
+
+
+def _standing(request: Request, plan: Plan) -> tuple[str, StateName, datetime, int, bool, str]:
+    site = environment().public_url.rstrip("/") or request.build_absolute_uri("/").rstrip("/")
+    state = cast(StateName, str(plan.state))
+    return plan.pk, state, plan.state_since, plan.revision, plan.has_run, site + plan.console_path
+
+
+def listed(request: Request, plan: Plan) -> Listed:
+    changes = [Change(use.tool, cast(Effect, use.effect), use.calls) for use in plan.changes]
+    return Listed(*_standing(request, plan), plan.title, plan.author.username, changes)
+
+
+def status(request: Request, plan: Plan) -> Status:
+    count = tally(plan)
+    return Status(*_standing(request, plan), Votes(count.needed, count.voters) if count else None, decisions(plan))
+
+
+def whole(request: Request, plan: Plan) -> Whole:
+    content = content_of(plan)
+    return Whole(
+        **msgspec.structs.asdict(status(request, plan)),
+        author=plan.author.username,
+        digest=content.digest,
+        document=content.document,
+        provenance=plan.provenance,
+        issues=issues_of(plan, content),
+    )

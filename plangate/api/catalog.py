@@ -1,0 +1,39 @@
+"""What an author needs before writing a plan: the tools, the models and the document's schema."""
+
+import msgspec
+from ninja import Query, Router
+
+from plangate.api.paging import Page, Paging
+from plangate.api.wire import Request, answer
+from plangate.catalog.core.facts import ModelFacts, ToolFacts
+from plangate.catalog.entries import Tool
+from plangate.catalog.registry import catalog
+from plangate.common.jsontext import JsonObject
+from plangate.plans.core.schema import document_schema
+
+router = Router(tags=["catalog"])
+
+
+class DescribedTool(ToolFacts, frozen=True):
+    description: str
+
+
+def _described(tool: Tool) -> DescribedTool:
+    return DescribedTool(**msgspec.structs.asdict(tool.facts), description=tool.description)
+
+
+@router.get("/tools", response=answer(Page[DescribedTool]))
+def list_tools(request: Request, paging: Query[Paging]) -> Page[DescribedTool]:
+    return paging.page(catalog().tools(), _described)
+
+
+@router.get("/models", response=answer(Page[ModelFacts]))
+def list_models(request: Request, paging: Query[Paging]) -> Page[ModelFacts]:
+    """The models that `reason` nodes may ask."""
+    return paging.page(list(catalog().facts().models.values()), lambda model: model)
+
+
+@router.get("/schema", response=answer(JsonObject))
+def get_document_schema(request: Request) -> JsonObject:
+    """The JSON Schema of a plan document, with every kind of node."""
+    return document_schema()

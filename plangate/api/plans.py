@@ -1,0 +1,116 @@
+"""Writing and reading plans."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+from ninja import Query, Router, Status
+from pydantic import Field
+
+from plangate.api import answers
+from plangate.api.paging import Page, Paging
+from plangate.api.wire import Body, Request, answer, schema_of
+from plangate.plans import access, editing, lifecycle
+from plangate.plans.core.document import WrittenDocument
+from plangate.plans.core.issues import Issue
+from plangate.plans.core.ops import Op
+from plangate.plans.core.records import Edited
+from plangate.plans.listing import find_plans
+from plangate.plans.selectors import log_of
+
+router = Router(tags=["plans"])
+
+PLAN = answer(answers.Whole)
+PlanId = Annotated[str, Field(json_schema_extra={"pattern": f"^{access.PLAN_ID.pattern}$"})]
+SentDocument = Annotated[Any, schema_of(WrittenDocument)]
+
+
+class NewPlan(Body):
+    id: PlanId | None = None
+    document: SentDocument
+
+
+@router.post("/plans", response={201: PLAN, 200: PLAN})
+def create_plan(request: Request, body: NewPlan) -> Status[answers.Whole]:
+    """The same author sending the same `id` and `document` again gets 200."""
+    plan, is_new = editing.create(request.auth, body.document, body.id)
+    return Status(201 if is_new else 200, answers.whole(request, plan))
+
+
+class PlanQuery(Paging):
+    state: Literal["", "editable", "reviewable", "executable"] = ""
+    author: str = ""
+    tool: str = ""
+    search: str = Field("", description="Part of an id or of a title.")
+    order: Literal["newest", "oldest"] = Field("newest", description="By when each plan entered its state.")
+
+
+@router.get("/plans", response=answer(Page[answers.Listed]))
+def list_plans(request: Request, query: Query[PlanQuery]) -> Page[answers.Listed]:
+    filters = query.model_dump(include={"state", "author", "tool", "search"})
+    plans = find_plans(request.auth, **filters, oldest_first=query.order == "oldest")
+    return query.page(plans, lambda plan: answers.listed(request, plan))
+
+
+@router.get("/plans/{plan_id}", response=PLAN)
+def get_plan(request: Request, plan_id: str) -> answers.Whole:
+    return answers.whole(request, access.readable(request.auth, plan_id))
+
+
+@router.get("/plans/{plan_id}/status", response=answer(answers.Status))
+def get_plan_status(request: Request, plan_id: str) -> answers.Status:
+    """The plan without its content, for clients that wait for a decision."""
+    return answers.status(request, access.readable(request.auth, plan_id))
+
+
+class NewDocument(Body):
+    document: SentDocument
+    revision: int | None = Field(None, description="Refuse the save if the plan is no longer at this revision.")
+
+
+@router.put("/plans/{plan_id}/document", response=PLAN)
+def replace_document(request: Request, plan_id: str, body: NewDocument) -> answers.Whole:
+    """Stores the ops that lead to this document."""
+    return answers.whole(request, editing.replace_document(request.auth, plan_id, body.document, body.revision))
+
+
+class NewOps(Body):
+    ops: Annotated[Any, schema_of(list[Op])]
+
+
+class Applied(msgspec.Struct):
+    """`clock` is the highest that the plan has seen, and `issues` are the fold's only."""
+
+    revision: int
+    digest: str
+    clock: int
+    issues: list[Issue]
+
+
+@router.post("/plans/{plan_id}/ops", response=answer(Applied))
+def apply_ops(request: Request, plan_id: str, body: NewOps) -> Applied:
+    """Stores all of the ops or none."""
+    edit = editing.apply_ops(request.auth, plan_id, body.ops)
+    return Applied(edit.plan.revision, edit.digest, edit.clock, edit.issues)
+
+
+@router.get("/plans/{plan_id}/ops", response=answer(Page[Edited]))
+def list_edits(request: Request, plan_id: str, paging: Query[Paging]) -> Page[msgspec.Raw]:
+    """The op log, oldest first, with one item for each request that stored ops."""
+    edits = log_of(access.readable(request.auth, plan_id)).filter(type="edited")
+    return paging.page(edits.values_list("text", flat=True), msgspec.Raw)
+
+
+class Freezing(Body):
+    digest: str | None = Field(None, description="Refuse unless the plan's digest is still this one.")
+
+
+@router.post("/plans/{plan_id}/freeze", response=PLAN)
+def freeze_plan(request: Request, plan_id: str, body: Freezing | None = None) -> answers.Whole:
+    """Runs every check, and puts the plan up for review."""
+    return answers.whole(request, lifecycle.freeze(request.auth, plan_id, body.digest if body else None))
+
+
+@router.post("/plans/{plan_id}/unfreeze", response=PLAN)
+def unfreeze_plan(request: Request, plan_id: str) -> answers.Whole:
+    """Makes the plan editable again, and withdraws any approval."""
+    return answers.whole(request, lifecycle.unfreeze(request.auth, plan_id))

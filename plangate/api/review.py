@@ -1,0 +1,48 @@
+"""Deciding on a plan, reading it as prose, and cloning it."""
+
+from ninja import Router, Status
+from pydantic import Field
+
+from plangate.api import answers
+from plangate.api.plans import PLAN, PlanId
+from plangate.api.wire import Body, Request
+from plangate.review import clones, gate
+
+router = Router(tags=["review"])
+
+
+class Approval(Body):
+    digest: str
+    comment: str | None = None
+    acknowledge_repeats: bool | str = Field(
+        False, description="`true`, or the `fingerprint` of a `repeats_unacknowledged` error to cover just those."
+    )
+
+
+@router.post("/plans/{plan_id}/approve", response=PLAN)
+def approve_plan(request: Request, plan_id: str, body: Approval) -> answers.Whole:
+    """For a signed-in approver, and never for a token. The last vote needed makes the plan executable."""
+    plan = gate.approve(request.auth, plan_id, body.digest, body.comment or "", body.acknowledge_repeats)
+    return answers.whole(request, plan)
+
+
+class Rejection(Body):
+    digest: str
+    comment: str
+
+
+@router.post("/plans/{plan_id}/reject", response=PLAN)
+def reject_plan(request: Request, plan_id: str, body: Rejection) -> answers.Whole:
+    """For a signed-in approver, and never for a token. The plan becomes editable again."""
+    return answers.whole(request, gate.reject(request.auth, plan_id, body.digest, body.comment))
+
+
+class Cloning(Body):
+    id: PlanId | None = None
+
+
+@router.post("/plans/{plan_id}/clone", response={201: PLAN, 200: PLAN})
+def clone_plan(request: Request, plan_id: str, body: Cloning | None = None) -> Status[answers.Whole]:
+    """The same caller sending the same `id` again gets 200."""
+    plan, is_new = clones.clone(request.auth, plan_id, body.id if body else None)
+    return Status(201 if is_new else 200, answers.whole(request, plan))

@@ -1,0 +1,128 @@
+"""The gate: the only way from `reviewable` to `executable`. The last vote needed is that transition."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from django.utils import timezone
+from msgspec.structs import asdict
+
+from plangate.accounts.models import Account
+from plangate.common.chain import Actor
+from plangate.common.errors import Refusal
+from plangate.common.jsontext import ensure_json, malformed
+from plangate.common.limits import Limit
+from plangate.plans import access, refusals
+from plangate.plans.core.records import Approved, Rejected, Voted
+from plangate.plans.lifecycle import ensure_tools_unchanged
+from plangate.plans.log import act_of, append, locked
+from plangate.plans.models import Plan, State
+from plangate.plans.policy import policy
+from plangate.plans.selectors import author_ids, decisions, frozen_at
+
+COMMENT = Limit("comment", 10_000, "characters", "Shorten the comment.")
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    needed: int
+    voters: list[Actor]
+    """Whose votes count, in the order in which they were cast."""
+
+
+def tally(plan: Plan) -> Tally | None:
+    """None while the plan is editable."""
+    if plan.state == State.EDITABLE:
+        return None
+    if plan.state == State.EXECUTABLE and isinstance(approval := decisions(plan)[-1], Approved):
+        return Tally(approval.needed, approval.voters)
+    return _count(plan, "", timezone.now())
+
+
+def _count(plan: Plan, fingerprint: str, now: datetime) -> Tally:
+    """A vote counts while its voter could cast it again, it is no older than an approval may be, and it
+    acknowledged the repeats as they are now."""
+    rules = policy()
+    votes = [
+        vote
+        for vote in decisions(plan)
+        if isinstance(vote, Voted)
+        and (vote.digest, vote.repeats_fingerprint) == (plan.digest, fingerprint)
+        and now - vote.at <= rules.approval_lifetime
+        and (rules.allow_self_approval or not vote.self_approval)
+    ]
+    accounts = Account.objects.in_bulk([vote.by.id for vote in votes])
+    voters = {vote.by.id: vote.by for vote in votes if access.may_decide(accounts[vote.by.id])}
+    return Tally(rules.approvals_for(frozen_at(plan.digest).tools.values()), list(voters.values()))
+
+
+def why_not_approve(account: Account, plan: Plan) -> Refusal | None:
+    """What stands between this account and approving, whatever it sends. None if nothing does."""
+    if refusal := why_not_reject(account, plan):
+        return refusal
+    if not policy().allow_self_approval and account.pk in author_ids(plan):
+        message = f"You, or an agent of yours, wrote part of `{plan.pk}` or of a plan that it was cloned from."
+        fix = "Ask another approver. Someone who works alone can set `allow_self_approval` under [policy]."
+        return Refusal("self_approval", message, fix)
+    return None
+
+
+def why_not_reject(account: Account, plan: Plan) -> Refusal | None:
+    if not access.may_decide(account):
+        message = "Only a person with the approver role may approve or reject a plan."
+        return Refusal("forbidden", message, "Ask an approver to open it in the console.")
+    return None if plan.state == State.REVIEWABLE else refusals.not_reviewable(plan)
+
+
+def approve(
+    account: Account, plan_id: str, digest: str, comment: str = "", acknowledge_repeats: bool | str = False
+) -> Plan:
+    """Casts a vote, once for each approver. `acknowledge_repeats` is the fingerprint of the repeats that the approver
+    was shown, or True for whichever there are."""
+    plan = access.readable(account, plan_id)
+    _ensure(why_not_approve(account, plan), plan, digest)
+    _ensure_comment(comment)
+    ensure_tools_unchanged(plan)
+    with locked(plan):
+        _ensure(why_not_approve(account, plan), plan, digest)
+        act = act_of(account)
+        count = _count(plan, "", act["at"])
+        others = [voter for voter in count.voters if voter.id != account.pk]
+        vote = Voted(
+            **act,
+            revision=plan.revision,
+            digest=digest,
+            comment=comment,
+            needed=count.needed,
+            self_approval=account.pk in author_ids(plan),
+            repeats=[],
+            repeats_fingerprint="",
+        )
+        if len(others) + 1 >= count.needed:
+            append(plan, Approved(**asdict(vote), voters=[*others, account.actor]))
+        elif others == count.voters:
+            append(plan, vote)
+    return plan
+
+
+def reject(account: Account, plan_id: str, digest: str, comment: str) -> Plan:
+    """One rejection outweighs any votes."""
+    plan = access.readable(account, plan_id)
+    with locked(plan):
+        _ensure(why_not_reject(account, plan), plan, digest)
+        _ensure_comment(comment)
+        if not comment.strip():
+            raise malformed("invalid_request", ["comment"], "a rejection needs a comment", "Say what should change.")
+        append(plan, Rejected(**act_of(account), revision=plan.revision, digest=digest, comment=comment))
+    return plan
+
+
+def _ensure(obstacle: Refusal | None, plan: Plan, digest: str) -> None:
+    if obstacle:
+        raise obstacle
+    if digest != plan.digest:
+        raise refusals.digest_mismatch(plan)
+
+
+def _ensure_comment(comment: str) -> None:
+    COMMENT.enforce(len(comment), "The comment")
+    ensure_json(comment, "invalid_request", ["comment"])
