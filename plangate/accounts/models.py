@@ -2,6 +2,8 @@ from enum import StrEnum
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.db import models
+from django.db.models.functions import Lower
+from django.utils import timezone
 
 from plangate.common.chain import Actor
 
@@ -11,6 +13,9 @@ class Role(StrEnum):
     APPROVER = "approver"
     AUDITOR = "auditor"
     ADMIN = "admin"
+
+
+AGENT_ROLES = (Role.AUTHOR, Role.AUDITOR)
 
 
 class Account(AbstractBaseUser):
@@ -27,6 +32,9 @@ class Account(AbstractBaseUser):
 
     USERNAME_FIELD = "username"
 
+    class Meta:
+        constraints = [models.UniqueConstraint(Lower("username"), name="one_account_for_a_name_in_any_case")]
+
     @property
     def is_agent(self) -> bool:
         return self.owner_id is not None
@@ -37,3 +45,27 @@ class Account(AbstractBaseUser):
 
     def has_role(self, *roles: Role) -> bool:
         return self.is_active and any(role in self.roles for role in roles)
+
+
+class Token(models.Model):
+    """An agent's credential. Only its hash is kept."""
+
+    agent = models.ForeignKey(Account, models.PROTECT, related_name="tokens")
+    sha256 = models.CharField(max_length=64, unique=True)
+    hint = models.CharField(max_length=4)
+    """Its last characters, by which a person tells an agent's tokens apart."""
+    created_at = models.DateTimeField(default=timezone.now)
+    revoked_at = models.DateTimeField(null=True)
+
+
+class Change(models.Model):
+    """One thing that was done to an account, with the names as they were then. Append-only."""
+
+    at = models.DateTimeField(default=timezone.now)
+    by = models.ForeignKey(Account, models.PROTECT, null=True, related_name="+")
+    """Null where the change came from outside the console; `by_name` then says from where."""
+    by_name = models.CharField(max_length=64)
+    account = models.ForeignKey(Account, models.PROTECT, related_name="changes")
+    account_name = models.CharField(max_length=64)
+    action = models.CharField(max_length=32)
+    detail = models.TextField(blank=True)

@@ -1,9 +1,12 @@
 """Connection settings under which a commit is durable and no stalled process blocks the others for long."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import dj_database_url
+
+from plangate.common.errors import Refusal
 
 _OPTIONS: dict[str, dict[str, Any]] = {
     "django.db.backends.sqlite3": {
@@ -21,6 +24,16 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 def database_settings(url: str, home: Path) -> dict[str, Any]:
     found: dict[str, Any] = {"ENGINE": "django.db.backends.sqlite3", "NAME": home / "plangate.sqlite3"}
     if url:
-        found = dict(dj_database_url.parse(url))
+        found = _parsed(url)
     options = _OPTIONS[found["ENGINE"]] | found.get("OPTIONS", {})
     return found | {"OPTIONS": options, "CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True}
+
+
+def _parsed(url: str) -> dict[str, Any]:
+    with suppress(ValueError):
+        found = dict(dj_database_url.parse(url))
+        if found["ENGINE"] in _OPTIONS and found["NAME"] not in ("", ":memory:"):
+            return found
+    # The URL is not quoted back, since it may hold a password.
+    fix = "Write postgresql://USER:PASSWORD@HOST/NAME with odd characters percent-encoded, or unset it to use SQLite."
+    raise Refusal("invalid_setting", "DATABASE_URL names no PostgreSQL database and no SQLite file.", fix)

@@ -1,6 +1,9 @@
 """Django's settings. Operators set environment variables and `plangate.toml`, never this file."""
 
 from pathlib import Path
+from urllib.parse import urlsplit
+
+from django.http.request import split_domain_port
 
 from plangate.common.environment import environment, home
 from plangate.common.keys import django_secret
@@ -11,9 +14,28 @@ PACKAGE = Path(__file__).parent.parent
 
 SECRET_KEY = django_secret()
 DEBUG = False
-ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]"]
 ROOT_URLCONF = "plangate.site.urls"
+CSRF_FAILURE_VIEW = "plangate.console.errors.csrf_failure"
 DATA_UPLOAD_MAX_MEMORY_SIZE = REQUEST.most
+LOGGING_CONFIG = None  # see logs.py
+
+# Where people reach Plangate decides everything about hosts, cookies and proxies.
+_public = urlsplit(environment().public_url)
+ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]"]
+# Plangate can't speak for other hosts under its domain, so HSTS covers no subdomain and asks for no preloading.
+SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
+if _public.netloc:
+    ALLOWED_HOSTS += [split_domain_port(_public.netloc)[0]]
+    CSRF_TRUSTED_ORIGINS = [_public.geturl()]
+else:
+    # Without a public URL only this machine is served, and the checks that ask for HTTPS don't apply.
+    SILENCED_SYSTEM_CHECKS += ["security.W004", "security.W008", "security.W012", "security.W016"]
+if _public.scheme == "https":
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    SECURE_SSL_HOST = _public.netloc
+    SECURE_HSTS_SECONDS = 365 * 24 * 60 * 60
+    ALLAUTH_TRUSTED_PROXY_COUNT = environment().proxies
 
 INSTALLED_APPS = [
     "plangate.accounts",
@@ -29,13 +51,16 @@ INSTALLED_APPS = [
     "django.contrib.staticfiles",
     "allauth",
     "allauth.account",
+    "allauth.mfa",
+    "allauth.socialaccount",
+    "allauth.socialaccount.providers.openid_connect",
     "django_htmx",
     "ninja",
 ]
 
 MIDDLEWARE = [
+    "plangate.site.health.answer_probes",
     "django.middleware.security.SecurityMiddleware",
-    "servestatic.middleware.ServeStaticMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -44,6 +69,7 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "allauth.account.middleware.AccountMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
+    "plangate.console.middleware.ConsoleMiddleware",
 ]
 
 TEMPLATES = [
@@ -68,17 +94,37 @@ USE_I18N = False
 
 STATIC_URL = "/static/"
 STATICFILES_DIRS = [PACKAGE / "static"]
-SERVESTATIC_USE_FINDERS = True
 
 STORAGES = {
     "default": {
         "BACKEND": "django.core.files.storage.FileSystemStorage",
-        "OPTIONS": {"location": home() / "artifacts", "file_permissions_mode": 0o600},
+        "OPTIONS": {
+            "location": home() / "artifacts",
+            "file_permissions_mode": 0o600,
+            "directory_permissions_mode": 0o700,
+        },
     },
     "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
 }
 
 AUTH_USER_MODEL = "accounts.Account"
-AUTHENTICATION_BACKENDS = ["allauth.account.auth_backends.AuthenticationBackend"]
-ACCOUNT_EMAIL_VERIFICATION = "none"
+AUTHENTICATION_BACKENDS = ["plangate.accounts.sign_in.PeopleBackend"]
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 12}},
+    {"NAME": "django.contrib.auth.password_validation.UserAttributeSimilarityValidator"},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+    {"NAME": "django.contrib.auth.password_validation.NumericPasswordValidator"},
+]
 LOGIN_REDIRECT_URL = "/"
+ACCOUNT_ADAPTER = "plangate.accounts.sign_in.AccountAdapter"
+ACCOUNT_EMAIL_VERIFICATION = "none"
+SOCIALACCOUNT_ADAPTER = "plangate.accounts.single_sign_on.SocialAdapter"
+MFA_TOTP_ISSUER = "Plangate"
+# allauth counts sign-in attempts in the default cache, so every web process must share it.
+CACHES = {
+    "default": {
+        "BACKEND": "django.core.cache.backends.db.DatabaseCache",
+        "LOCATION": "plangate_cache",
+        "OPTIONS": {"MAX_ENTRIES": 100_000},
+    }
+}

@@ -1,5 +1,13 @@
 from django.urls import include, path
 
+from plangate.console import errors
+
 urlpatterns = [
-    path("accounts/", include("allauth.urls")),
+    path("accounts/", include("plangate.accounts.urls")),
+    path("", include("plangate.console.urls")),
 ]
+
+handler400 = errors.bad_request
+handler403 = errors.forbidden
+handler404 = errors.not_found
+handler500 = errors.server_error

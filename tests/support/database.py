@@ -65,7 +65,7 @@ def logs_unprotected():
 
 def empty_tables():
     with logs_unprotected(), connection.constraint_checks_disabled(), connection.cursor() as cursor:
-        for table in connection.introspection.django_table_names(only_existing=True):
+        for table in [*connection.introspection.django_table_names(only_existing=True), "plangate_cache"]:
             cursor.execute(f"DELETE FROM {table}")
 
 

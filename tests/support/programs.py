@@ -71,11 +71,11 @@ class Postgres:
     def url(self, database="postgres"):
         return f"postgresql://postgres@127.0.0.1:{self.port}/{database}"
 
-    def new_database(self):
-        """The URL of a new, empty database."""
+    def new_database(self, template=None):
+        """The URL of a new database: empty, or a copy of the one at the URL `template`."""
         name = f"plangate_{uuid.uuid4().hex[:12]}"
         with psycopg.connect(self.url(), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {(template or 'template1').rpartition('/')[2]}")
         return self.url(name)
 
 

@@ -1,0 +1,10 @@
+from django.apps import AppConfig
+
+
+class AccountsConfig(AppConfig):
+    name = "plangate.accounts"
+
+    def ready(self) -> None:
+        from plangate.accounts.sign_in import record_own_changes
+
+        record_own_changes()

@@ -1,0 +1,54 @@
+"""Who may change accounts, and the log of what they changed."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from typing import TypeAlias
+
+from django.db import transaction
+from django.db.models import QuerySet
+
+from plangate.accounts.models import Account, Change, Role
+from plangate.common.errors import Refusal
+
+
+class Outside(StrEnum):
+    """What acts without an account. No account can have one of these names, because they hold spaces."""
+
+    COMMAND_LINE = "the command line"
+    IDENTITY_PROVIDER = "the identity provider"
+
+
+Manager: TypeAlias = Account | Outside
+
+
+def require_admin(by: Account) -> None:
+    if not by.has_role(Role.ADMIN):
+        raise Refusal("forbidden", "Only an admin may manage people and agents.", "Ask an admin.")
+
+
+@contextmanager
+def managing(by: Manager, *subjects: Account) -> Iterator[None]:
+    """Checks permission and lets one change through at a time, so that two admins can't remove each other."""
+    with transaction.atomic():
+        list(Account.objects.select_for_update(no_key=True).order_by("pk").values_list("pk")[:1])
+        if not isinstance(by, Outside):
+            by.refresh_from_db()
+            require_admin(by)
+        for subject in subjects:
+            subject.refresh_from_db()
+        yield
+
+
+def record(by: Manager, account: Account, action: str, detail: str = "") -> None:
+    who, name = (None, by.value) if isinstance(by, Outside) else (by, by.username)
+    Change.objects.create(
+        by=who, by_name=name, account=account, account_name=account.username, action=action, detail=detail
+    )
+
+
+def history(reader: Account) -> QuerySet[Change]:
+    """Newest first."""
+    if not reader.has_role(Role.ADMIN, Role.AUDITOR):
+        raise Refusal("forbidden", "Only an admin or an auditor may read the changes to accounts.", "Ask one of them.")
+    return Change.objects.order_by("-pk")

@@ -1,0 +1,129 @@
+"""What admins and the command line do to accounts. None is ever deleted, because histories point at them."""
+
+from collections.abc import Iterable
+
+from allauth.mfa.models import Authenticator
+from allauth.socialaccount.models import SocialAccount
+from django.contrib.auth.hashers import make_password
+from django.db.models import QuerySet
+
+from plangate.accounts import tokens, validation
+from plangate.accounts.changes import Manager, managing, record, require_admin
+from plangate.accounts.models import Account, Role
+from plangate.common.errors import Refusal
+
+
+def everyone(by: Account) -> QuerySet[Account]:
+    require_admin(by)
+    return Account.objects.select_related("owner").order_by("username")
+
+
+def named(name: str) -> Account:
+    if validation.NAME.fullmatch(name) and (found := Account.objects.filter(username__iexact=name).first()):
+        return found
+    raise Refusal("not_found", f"Nobody is named {name[:80]!a}.", "`plangate user list` shows every account.")
+
+
+def admins() -> list[Account]:
+    return [person for person in Account.objects.filter(owner=None) if person.has_role(Role.ADMIN)]
+
+
+def add_person(by: Manager, name: str, roles: Iterable[str], password: str | None = None, email: str = "") -> Account:
+    """Without a password, the person can sign in only through single sign-on."""
+    person = Account(username=name)
+    person.set_password(None if password is None else validation.strong_password(person, password))
+    with managing(by):
+        person.email = validation.free_email(person, email)
+        _add(by, person, roles)
+    return person
+
+
+def add_agent(by: Manager, name: str, owner: Account, roles: Iterable[str] = (Role.AUTHOR,)) -> tuple[Account, str]:
+    """The agent, and its first token."""
+    with managing(by, owner):
+        if owner.is_agent or not owner.is_active:
+            message = f"{owner.username} is {'an agent' if owner.is_agent else 'deactivated'}, and can't own an agent."
+            raise Refusal("invalid_request", message, "Name an active person as the owner.")
+        agent = Account(username=name, owner=owner)
+        agent.set_unusable_password()
+        _add(by, agent, roles)
+        return agent, tokens.issue(by, agent)
+
+
+def _add(by: Manager, account: Account, roles: Iterable[str]) -> None:
+    validation.free_name(account, account.username)
+    account.roles = validation.allowed_roles(account, roles)
+    account.save()
+    owned = f"; an agent of {account.owner.username}" if account.owner else ""
+    record(by, account, "added", f"as {', '.join(account.roles)}{owned}")
+
+
+def set_roles(by: Manager, account: Account, roles: Iterable[str]) -> None:
+    with managing(by, account):
+        before, after = account.roles, validation.allowed_roles(account, roles)
+        if Role.ADMIN not in after:
+            _keep_an_admin_besides(account)
+        _change(by, account, "roles set", f"from {', '.join(before)} to {', '.join(after)}", roles=after)
+
+
+def rename(by: Manager, account: Account, name: str) -> None:
+    with managing(by, account):
+        _change(by, account, "renamed", f"from {account.username}", username=validation.free_name(account, name))
+
+
+def set_email(by: Manager, person: Account, email: str) -> None:
+    """Also unlinks the person's single sign-on, so that the address decides who is linked next."""
+    with managing(by, person):
+        _require_person(person)
+        email = validation.free_email(person, email)
+        SocialAccount.objects.filter(user=person).delete()
+        _change(by, person, "email set", f"to {email or 'none'}", email=email)
+
+
+def deactivate(by: Manager, account: Account) -> None:
+    """Takes effect at the account's next request, and at that of every agent it owns."""
+    with managing(by, account):
+        if not account.is_active:
+            raise Refusal("already_done", f"{account.username} is already deactivated.", "Nothing more is needed.")
+        _keep_an_admin_besides(account)
+        _change(by, account, "deactivated", is_active=False)
+
+
+def reactivate(by: Manager, account: Account) -> None:
+    with managing(by, account):
+        if account.is_active:
+            raise Refusal("already_done", f"{account.username} is already active.", "Nothing more is needed.")
+        _change(by, account, "reactivated", is_active=True)
+
+
+def set_password(by: Manager, person: Account, password: str) -> None:
+    """Also signs the person out everywhere."""
+    hashed = make_password(validation.strong_password(person, password))  # slow, so not while others wait
+    with managing(by, person):
+        _require_person(person)
+        _change(by, person, "password set", password=hashed)
+
+
+def remove_second_factors(by: Manager, person: Account) -> None:
+    """For someone who has lost their authenticator and their recovery codes."""
+    with managing(by, person):
+        removed, _ = Authenticator.objects.filter(user=person).delete()
+        if not removed:
+            raise Refusal("already_done", f"{person.username} has no second factor.", "Nothing more is needed.")
+        record(by, person, "second factors removed")
+
+
+def _change(by: Manager, account: Account, action: str, detail: str = "", **fields: object) -> None:
+    Account.objects.filter(pk=account.pk).update(**fields)
+    account.refresh_from_db()
+    record(by, account, action, detail)
+
+
+def _require_person(account: Account) -> None:
+    if account.is_agent:
+        raise Refusal("invalid_request", f"{account.username} is an agent, and never signs in.", "Issue it a token.")
+
+
+def _keep_an_admin_besides(account: Account) -> None:
+    if admins() == [account]:
+        raise Refusal("last_admin", f"{account.username} is the only admin.", "Make someone else an admin first.")

@@ -1,0 +1,41 @@
+"""Bearer tokens. One is long and random, so a quick hash protects it as well as a slow one would."""
+
+import hashlib
+import secrets
+
+from django.utils import timezone
+
+from plangate.accounts.changes import Manager, managing, record
+from plangate.accounts.models import Account, Token
+from plangate.common.errors import Refusal
+
+PREFIX = "plangate_"
+
+
+def _sha256(token: str) -> str:
+    return hashlib.sha256(token.encode()).hexdigest()
+
+
+def account_for(token: str) -> Account | None:
+    """The agent that a token speaks for, while the token, the agent and its owner all stand."""
+    agents = Account.objects.filter(is_active=True, owner__is_active=True)
+    return agents.filter(tokens__sha256=_sha256(token), tokens__revoked_at=None).first()
+
+
+def issue(by: Manager, agent: Account) -> str:
+    """A new token. This is the only time that it can be read."""
+    with managing(by, agent):
+        if not agent.is_agent:
+            message = f"{agent.username} is a person, and only agents have tokens."
+            raise Refusal("invalid_request", message, "Add an agent that this person owns.")
+        token = PREFIX + secrets.token_hex(24)
+        stored = Token.objects.create(agent=agent, sha256=_sha256(token), hint=token[-4:])
+        record(by, agent, "token issued", f"ending in {stored.hint}")
+    return token
+
+
+def revoke(by: Manager, token: Token) -> None:
+    with managing(by):
+        if not Token.objects.filter(pk=token.pk, revoked_at=None).update(revoked_at=timezone.now()):
+            raise Refusal("already_done", "That token is already revoked.", "Nothing more is needed.")
+        record(by, token.agent, "token revoked", f"ending in {token.hint}")

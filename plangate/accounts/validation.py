@@ -1,0 +1,59 @@
+"""What a name, a set of roles, an email address and a password must be."""
+
+import re
+from collections.abc import Iterable
+
+from django.contrib.auth.password_validation import validate_password
+from django.core.exceptions import ValidationError
+from django.core.validators import validate_email
+
+from plangate.accounts.models import AGENT_ROLES, Account, Role
+from plangate.common.errors import Refusal
+
+# ASCII only, so that no name in a history can pass for another.
+NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._@-]{0,63}")
+
+
+def is_free_name(name: str) -> bool:
+    return bool(NAME.fullmatch(name)) and not Account.objects.filter(username__iexact=name).exists()
+
+
+def free_name(account: Account, name: str) -> str:
+    if not NAME.fullmatch(name):
+        fix = "Use up to 64 letters, digits and . _ @ -, and begin with a letter or a digit."
+        raise Refusal("invalid_request", f"{name[:80]!a} can't be a name.", fix)
+    if Account.objects.filter(username__iexact=name).exclude(pk=account.pk).exists():
+        raise Refusal("name_taken", f"The name {name} is taken.", "Choose another.")
+    return name
+
+
+def allowed_roles(account: Account, roles: Iterable[str]) -> list[str]:
+    kind, allowed = ("An agent", AGENT_ROLES) if account.is_agent else ("A person", tuple(Role))
+    wanted, fix = set(roles), f"Choose from: {', '.join(allowed)}."
+    if not wanted:
+        raise Refusal("invalid_request", f"{kind} needs at least one role.", fix)
+    if others := wanted.difference(allowed):
+        raise Refusal("invalid_request", f"{kind} can't have the role {min(others)[:80]!a}.", fix)
+    return [role.value for role in allowed if role in wanted]
+
+
+def free_email(account: Account, email: str) -> str:
+    """Single sign-on finds a person by this address, so no two may share one."""
+    if not email:
+        return ""
+    try:
+        validate_email(email)
+        Account._meta.get_field("email").run_validators(email)
+    except ValidationError:
+        raise Refusal("invalid_request", f"{email[:80]!a} is no email address.", "Correct it.") from None
+    if Account.objects.filter(email=email.lower()).exclude(pk=account.pk).exists():
+        raise Refusal("email_taken", f"Another person has the address {email}.", "Use another, or leave it out.")
+    return email.lower()
+
+
+def strong_password(account: Account, password: str) -> str:
+    try:
+        validate_password(password, account)
+    except ValidationError as error:
+        raise Refusal("invalid_request", " ".join(error.messages), "Choose another password.") from None
+    return password

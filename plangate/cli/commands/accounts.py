@@ -1,0 +1,155 @@
+"""People and agents, for whoever holds the install's data. It is how the first admin is made, and the way back in."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from plangate.common.errors import Refusal
+
+if TYPE_CHECKING:
+    from plangate.accounts.changes import Outside
+
+user = typer.Typer(help="Add and manage people.", no_args_is_help=True)
+agent = typer.Typer(help="Add agents, and manage their tokens.", no_args_is_help=True)
+
+Name = Annotated[str, typer.Argument(metavar="NAME", show_default=False)]
+Roles = Annotated[list[str], typer.Option("--role", help="author, approver, auditor or admin. Repeat it for several.")]
+FromStdin = Annotated[bool, typer.Option("--password-stdin", help="Read the password from standard input.")]
+
+
+def register(app: typer.Typer) -> None:
+    app.add_typer(user, name="user", rich_help_panel="Accounts")
+    app.add_typer(agent, name="agent", rich_help_panel="Accounts")
+
+
+def _operator() -> "Outside":
+    """Opens the install. Models can be imported only after this."""
+    from plangate.site.startup import set_up
+
+    set_up()
+    from plangate.accounts.changes import Outside
+
+    return Outside.COMMAND_LINE
+
+
+def _password(from_stdin: bool) -> str:
+    if from_stdin:
+        return sys.stdin.readline().rstrip("\r\n")
+    if not sys.stdin.isatty():
+        raise Refusal("invalid_request", "There is no terminal to ask for a password.", "Use --password-stdin.")
+    return str(typer.prompt("Password", hide_input=True, confirmation_prompt=True))
+
+
+@user.command("add")
+def add_person(
+    name: Name,
+    roles: Roles,
+    password_stdin: FromStdin = False,
+    email: Annotated[str, typer.Option(help="The address by which single sign-on finds this person.")] = "",
+    no_password: Annotated[bool, typer.Option("--no-password", help="Allow single sign-on only.")] = False,
+) -> None:
+    """Add a person."""
+    by = _operator()
+    from plangate.accounts import services
+
+    person = services.add_person(by, name, roles, None if no_password else _password(password_stdin), email)
+    print(f"Added {person.username} as {', '.join(person.roles)}.")
+
+
+@user.command("list")
+def list_accounts() -> None:
+    """Show every person and agent."""
+    _operator()
+    from plangate.accounts.models import Account
+
+    for account in Account.objects.select_related("owner").order_by("username"):
+        owned = f"  (an agent of {account.owner.username})" if account.owner else ""
+        print(f"{account.username:24} {', '.join(account.roles)}{owned}{'' if account.is_active else '  deactivated'}")
+
+
+@user.command("password")
+def set_password(name: Name, password_stdin: FromStdin = False) -> None:
+    """Set a person's password, and sign them out everywhere."""
+    by = _operator()
+    from plangate.accounts import services
+
+    services.set_password(by, services.named(name), _password(password_stdin))
+    print(f"Set the password of {name}.")
+
+
+@user.command("remove-2fa")
+def remove_second_factors(name: Name) -> None:
+    """Let a person who lost their second factor sign in with a password alone."""
+    by = _operator()
+    from plangate.accounts import services
+
+    services.remove_second_factors(by, services.named(name))
+    print(f"Removed the second factors of {name}.")
+
+
+@user.command("roles")
+def set_roles(name: Name, roles: Roles) -> None:
+    """Replace the roles of a person or an agent."""
+    by = _operator()
+    from plangate.accounts import services
+
+    account = services.named(name)
+    services.set_roles(by, account, roles)
+    print(f"{name} is now {', '.join(account.roles)}.")
+
+
+@user.command()
+def deactivate(name: Name) -> None:
+    """Shut out an agent, or a person and their agents."""
+    by = _operator()
+    from plangate.accounts import services
+
+    services.deactivate(by, services.named(name))
+    print(f"Deactivated {name}.")
+
+
+@user.command()
+def reactivate(name: Name) -> None:
+    """Let a deactivated person or agent back in."""
+    by = _operator()
+    from plangate.accounts import services
+
+    services.reactivate(by, services.named(name))
+    print(f"Reactivated {name}.")
+
+
+@agent.command("add")
+def add_agent(
+    name: Name,
+    owner: Annotated[str, typer.Option(metavar="PERSON", help="Who answers for it, and so can't approve its plans.")],
+    roles: Annotated[list[str] | None, typer.Option("--role", help="author (the default) or auditor.")] = None,
+) -> None:
+    """Add an agent. Its token is the last line printed."""
+    by = _operator()
+    from plangate.accounts import services
+
+    added, token = services.add_agent(by, name, services.named(owner), roles or ["author"])
+    print(f"Added {name} as {', '.join(added.roles)}, owned by {owner}. Its token is shown only now:\n{token}")
+
+
+@agent.command("token")
+def issue_token(name: Name) -> None:
+    """Give an agent one more token, which is the last line printed."""
+    by = _operator()
+    from plangate.accounts import services, tokens
+
+    token = tokens.issue(by, services.named(name))
+    print(f"This token of {name} is shown only now:\n{token}")
+
+
+@agent.command("revoke")
+def revoke_tokens(name: Name) -> None:
+    """Revoke every token of an agent."""
+    by = _operator()
+    from plangate.accounts import services, tokens
+
+    live = list(services.named(name).tokens.filter(revoked_at=None))
+    for token in live:
+        tokens.revoke(by, token)
+    print(f"Tokens of {name} revoked: {len(live)}.")

@@ -1,0 +1,79 @@
+"""The commands that keep running."""
+
+from typing import Annotated
+
+import typer
+
+Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")]
+DEFAULT_PORT = 8000
+
+_FIRST_STEPS = """
+There is no admin yet. In another terminal, with the same settings, add yourself and your agent:
+
+    plangate user add NAME --role admin --role approver
+    plangate agent add AGENT --owner NAME
+
+Nobody may approve the plans of their own agent. If you work alone, put this in {config} and restart:
+
+    [policy]
+    allow_self_approval = true
+"""
+
+
+def register(app: typer.Typer) -> None:
+    for command in (serve, web, worker):
+        app.command(rich_help_panel="Servers")(command)
+
+
+def _prepare() -> None:
+    from plangate.site.startup import set_up
+
+    set_up()
+    from plangate.site.processes import prepare
+
+    prepare()
+
+
+def _greet(url: str) -> None:
+    from plangate.accounts.services import admins
+    from plangate.common.environment import home
+
+    print(f"Plangate is at {url}, with its data in {home()}", flush=True)
+    if not admins():
+        print(_FIRST_STEPS.format(config=home() / "plangate.toml"), flush=True)
+
+
+def serve(port: Port = DEFAULT_PORT) -> None:
+    """Run the web server and a worker in one process, on 127.0.0.1."""
+    _prepare()
+    from plangate.site.celery import EmbeddedWorker
+    from plangate.site.processes import running
+    from plangate.site.web import Web
+
+    server = Web(port)
+    with running(EmbeddedWorker(), server):
+        _greet(server.url)
+
+
+def web(
+    port: Port = DEFAULT_PORT,
+    host: Annotated[str, typer.Option(help="The IP address to listen on.")] = "127.0.0.1",
+) -> None:
+    """Run the console and the API, and leave runs to `plangate worker`."""
+    _prepare()
+    from plangate.site.processes import running
+    from plangate.site.web import Web
+
+    server = Web(port, host)
+    with running(server):
+        _greet(server.url)
+
+
+def worker() -> None:
+    """Drive runs, and take over those of workers that died."""
+    _prepare()
+    from plangate.site.celery import EmbeddedWorker
+    from plangate.site.processes import running
+
+    with running(EmbeddedWorker()):
+        print("The worker is ready.", flush=True)

@@ -1,0 +1,48 @@
+"""What uvicorn serves. Django runs as WSGI in a pool of threads, each of which keeps its database connection."""
+
+import asyncio
+from functools import cache
+from typing import Any, cast
+
+from a2wsgi import WSGIMiddleware
+from django.conf import settings
+from django.contrib.staticfiles import finders
+from django.core.handlers.wsgi import WSGIHandler
+from servestatic import ServeStaticASGI
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from plangate.site.bodies import with_whole_bodies
+
+THREADS = 12
+
+
+def application() -> ASGIApp:
+    django = WSGIHandler()
+    pages = cast(ASGIApp, WSGIMiddleware(cast(Any, django), workers=THREADS))
+
+    @cache
+    def mcp() -> ASGIApp:
+        """Slow to import and large, so only an install that is asked for it pays."""
+        from plangate.agents.http import mcp_app
+
+        return mcp_app(django)
+
+    loading = asyncio.Lock()
+
+    async def route(scope: Scope, receive: Receive, send: Send) -> None:
+        chosen = pages
+        if scope["path"].rstrip("/") == "/mcp":
+            async with loading:
+                chosen = await asyncio.to_thread(mcp)
+        await chosen(scope, receive, send)
+
+    return _with_static_files(with_whole_bodies(route))
+
+
+def _with_static_files(inner: ASGIApp) -> ASGIApp:
+    """Serves them from the packages that hold them, so that there is no `collectstatic` step."""
+    static = ServeStaticASGI(inner, allow_all_origins=False)
+    for finder in finders.get_finders():
+        for storage in cast(Any, finder).storages.values():
+            static.add_files(storage.location, settings.STATIC_URL)
+    return cast(ASGIApp, static)

@@ -1,0 +1,108 @@
+import re
+
+import pytest
+import time_machine
+from allauth.mfa.totp.internal import auth as totp
+from django.test import Client
+
+from plangate.accounts import services
+from plangate.accounts.models import Account
+from tests.support.seed import PASSWORD
+
+
+@pytest.fixture
+def person(cast):
+    services.set_password(cast.admin, cast.approver, PASSWORD)
+    return cast.approver
+
+
+def sign_in(name, password=PASSWORD):
+    browser = Client()
+    browser.answer = browser.post("/accounts/login/", {"login": name, "password": password})
+    return browser
+
+
+def signed_in(browser):
+    return "_auth_user_id" in browser.session and browser.get("/accounts/password/change/").status_code == 200
+
+
+def test_a_person_signs_in_with_their_name_in_any_case(person):
+    assert Client().get("/accounts/login/").status_code == 200
+    assert signed_in(sign_in("Approver"))
+    assert not signed_in(sign_in("approver", "not the password"))
+
+
+def test_an_agent_cannot_sign_in_even_with_a_password_or_a_session(cast):
+    cast.agent.set_password(PASSWORD)
+    cast.agent.save()
+    assert not signed_in(sign_in("agent"))
+    browser = Client()
+    browser.force_login(cast.agent)
+    assert not signed_in(browser)
+
+
+def test_deactivation_ends_a_session_and_allows_no_new_one(cast, person):
+    browser = sign_in("approver")
+    services.deactivate(cast.admin, person)
+    assert not signed_in(browser)
+    assert not signed_in(sign_in("approver"))
+
+
+def test_a_new_password_ends_every_session(cast, person):
+    browser = sign_in("approver")
+    services.set_password(cast.admin, person, "quite another password")
+    assert not signed_in(browser)
+
+
+def test_five_wrong_passwords_shut_a_name_out_for_five_minutes(person):
+    with time_machine.travel("2030-01-01", tick=False) as clock:
+        for _ in range(5):
+            sign_in("approver", "not the password")
+        assert not signed_in(sign_in("approver"))
+        clock.shift(301)
+        assert signed_in(sign_in("approver"))
+
+
+@pytest.mark.parametrize("page", ["signup/", "email/", "password/reset/", "3rdparty/", "oidc/sso/login/"])
+def test_nobody_signs_up_or_picks_their_own_address(person, page):
+    before = list(Account.objects.values("username", "email"))
+    form = {"username": "newcomer", "email": "new@example.com", "password1": PASSWORD, "password2": PASSWORD}
+    assert sign_in("approver").post(f"/accounts/{page}", form).status_code == 404
+    assert list(Account.objects.values("username", "email")) == before
+
+
+def test_a_person_changes_their_own_password_but_not_to_a_weak_one(person):
+    browser = sign_in("approver")
+    for new, status in [("short", 200), ("quite another password", 302)]:
+        form = {"oldpassword": PASSWORD, "password1": new, "password2": new}
+        assert browser.post("/accounts/password/change/", form).status_code == status
+    assert signed_in(sign_in("approver", "quite another password"))
+    assert person.changes.latest("pk").action == "password changed"
+
+
+def test_someone_without_a_password_cannot_give_themselves_one(cast):
+    browser = Client()
+    browser.force_login(services.add_person(cast.admin, "visitor", ["auditor"]))
+    assert browser.get("/accounts/password/change/", follow=True).status_code == 403
+
+
+def test_a_second_factor_is_asked_for_until_an_admin_removes_it(cast, person):
+    with time_machine.travel("2030-01-01", tick=False) as clock:
+        browser = sign_in("approver")
+        secret = re.search(r"\b[A-Z2-7]{32}\b", browser.get("/accounts/2fa/totp/activate/").text)[0]
+
+        def code():
+            return {"code": totp.format_hotp_value(totp.hotp_value(secret, next(totp.yield_hotp_counters_from_time())))}
+
+        assert browser.post("/accounts/2fa/totp/activate/", code()).status_code == 302
+        assert person.changes.filter(action="second factor added").exists()
+        clock.shift(60)
+        browser = sign_in("approver")
+        assert browser.answer.url == "/accounts/2fa/authenticate/"
+        browser.post(browser.answer.url, {"code": "000000"})
+        assert not signed_in(browser)
+        browser.post(browser.answer.url, code())
+        assert signed_in(browser)
+
+        services.remove_second_factors(cast.admin, person)
+        assert signed_in(sign_in("approver"))
