@@ -1,0 +1,124 @@
+"""A plan's run: starting it, following it, and stopping and resuming it."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+from ninja import Query, Router, Status
+
+from plangate.api.wire import MOST_INTEGER, Body, Request, answer
+from plangate.common.jsontext import JsonObject
+from plangate.runs import control, selectors
+from plangate.runs.core.events import Error, Verdict
+from plangate.runs.core.state import RunState
+from plangate.runs.core.stops import Kind, Outcome, class_of
+
+router = Router(tags=["runs"])
+
+
+class Interruption(msgspec.Struct, rename={"stop_class": "class"}):
+    kind: Kind
+    stop_class: Literal["resumable", "halting"]
+    message: str
+
+
+class Place(msgspec.Struct):
+    frame: int
+    node: str
+
+
+class Indeterminate(Place):
+    attempt: int
+    cause: Error | None
+
+
+class Run(msgspec.Struct):
+    id: int
+    plan: str
+    digest: str
+    outcome: Outcome
+    interruption: Interruption | None
+    frontier: list[Place]
+    indeterminate: list[Indeterminate]
+    steps: int
+    handled_failures: int
+    skipped: int
+
+
+class Events(msgspec.Struct):
+    events: list[JsonObject]
+
+
+RUN = answer(Run)
+
+
+def _described(run_id: int, state: RunState) -> Run:
+    return Run(
+        id=run_id,
+        plan=state.program.frozen.plan,
+        digest=state.started.digest,
+        outcome=state.outcome,
+        interruption=state.stop and Interruption(state.stop.kind, class_of(state.stop.kind), state.stop.message),
+        frontier=[Place(frame.id, frame.step.id) for frame in state.open_frames()],
+        indeterminate=[
+            Indeterminate(f.id, f.step.id, f.attempt, f.ended and f.ended.error) for f in state.indeterminate()
+        ],
+        steps=state.steps,
+        handled_failures=state.handled_failures,
+        skipped=state.skipped,
+    )
+
+
+class Start(Body):
+    input: dict[str, Any] | None = None
+
+
+@router.post("/plans/{plan_id}/run", response={201: RUN})
+def start_run(request: Request, plan_id: str, body: Start | None = None) -> Status[Run]:
+    """A plan runs once, ever. A start that is refused leaves it runnable."""
+    return Status(201, _described(*control.start(request.auth, plan_id, (body and body.input) or {})))
+
+
+@router.get("/plans/{plan_id}/run", response=RUN)
+def get_run(request: Request, plan_id: str) -> Run:
+    run = selectors.readable_run(request.auth, plan_id)
+    with selectors.history_of(run) as history:
+        return _described(run.pk, history)
+
+
+@router.get("/plans/{plan_id}/run/events", response=answer(Events))
+def list_events(request: Request, plan_id: str, after: Annotated[int, Query(ge=0, lt=MOST_INTEGER)] = 0) -> Events:
+    """One page. Pass the last `seq` as `after` for the next; the page is empty at the end."""
+    return Events(selectors.events_after(selectors.readable_run(request.auth, plan_id), after))
+
+
+class Abort(Body):
+    final: bool = False
+
+
+@router.post("/plans/{plan_id}/run/abort", response=RUN)
+def abort_run(request: Request, plan_id: str, body: Abort | None = None) -> Run:
+    """Nothing more is entered, and the run stops once its calls in flight are recorded. With `final`, for good."""
+    return _described(*control.abort(request.auth, plan_id, final=bool(body and body.final)))
+
+
+@router.post("/plans/{plan_id}/run/resume", response=RUN)
+def resume_run(request: Request, plan_id: str) -> Run:
+    """Where the run can't go on, the answer is the run as it stands."""
+    return _described(*control.resume(request.auth, plan_id))
+
+
+class Resolution(Body):
+    frame: int
+    attempt: int | None = None
+    verdict: Verdict
+    value: Any = None
+    reason: str
+
+
+@router.post("/plans/{plan_id}/run/resolve", response=RUN)
+def resolve_call(request: Request, plan_id: str, body: Resolution) -> Run:
+    """For a signed-in admin, and never for a token. The answer takes effect at the resume."""
+    answered = control.resolve(
+        request.auth, plan_id, body.frame, body.verdict, body.reason, value=body.value, attempt=body.attempt
+    )
+    return _described(*answered)

@@ -1,0 +1,1 @@
+"""Content that lives outside the log."""

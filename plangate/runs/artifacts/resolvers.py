@@ -1,0 +1,120 @@
+"""A resolver turns a handle's locator back into a reader. Three come registered; operators add their own."""
+
+import io
+import os
+import pkgutil
+import urllib.request
+import uuid
+from functools import cache
+from pathlib import Path
+from typing import IO, Protocol
+
+from django.core.files import File
+from django.core.files.storage import FileSystemStorage, storages
+
+from plangate.catalog.registry import catalog
+from plangate.common.config import Section, section
+from plangate.common.errors import Refusal
+
+_FETCH_SECONDS = 30
+
+
+class Resolver(Protocol):
+    def open(self, locator: str) -> IO[bytes]: ...
+
+    def save(self, content: IO[bytes]) -> str:
+        """Reads the content to its end, keeps it, and gives its locator."""
+
+
+class ArtifactSettings(Section):
+    fetch_hosts: list[str] = []
+    resolvers: dict[str, str] = {}
+    """Tag → `module:name` of a class or function that gives its resolver."""
+
+
+class FileResolver:
+    """Django's default storage: the home's `artifacts` folder."""
+
+    def open(self, locator: str) -> IO[bytes]:
+        return storages["default"].open(locator)
+
+    def save(self, content: IO[bytes]) -> str:
+        storage, name = storages["default"], uuid.uuid4().hex
+        locator = storage.save(f"{name[:2]}/{name}", File(content))
+        if isinstance(storage, FileSystemStorage):
+            # The handle commits next, and must not outlive its content in a power cut.
+            path = Path(storage.path(locator))
+            for part in (path, *path.parents[:3]):
+                _sync(part)
+        return locator
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+class MemoryResolver:
+    """Lost with the process, and unknown to every other one."""
+
+    def __init__(self) -> None:
+        self._kept: dict[str, bytes] = {}
+
+    def open(self, locator: str) -> IO[bytes]:
+        if locator not in self._kept:
+            raise FileNotFoundError("it was in the memory of another process")
+        return io.BytesIO(self._kept[locator])
+
+    def save(self, content: IO[bytes]) -> str:
+        locator = uuid.uuid4().hex
+        self._kept[locator] = content.read()
+        return locator
+
+
+class FetchResolver:
+    """Reads a URL on a listed host. It follows no redirect, since that could lead to any other."""
+
+    def __init__(self) -> None:
+        self._opener = urllib.request.OpenerDirector()
+        for handler in (
+            urllib.request.HTTPHandler,
+            urllib.request.HTTPSHandler,
+            urllib.request.HTTPErrorProcessor,
+            urllib.request.HTTPDefaultErrorHandler,
+        ):
+            self._opener.add_handler(handler())
+
+    def open(self, locator: str) -> IO[bytes]:
+        request = urllib.request.Request(locator)
+        if request.type not in ("http", "https") or request.host not in _settings().fetch_hosts:
+            raise PermissionError(f"{request.type}://{request.host} is not in `fetch_hosts` under [artifacts]")
+        response: IO[bytes] = self._opener.open(request, timeout=_FETCH_SECONDS)
+        return response
+
+    def save(self, content: IO[bytes]) -> str:
+        raise PermissionError("`fetch` only reads: return Artifact.at('fetch', url)")
+
+
+_BUILT_IN: dict[str, Resolver] = {"file": FileResolver(), "memory": MemoryResolver(), "fetch": FetchResolver()}
+
+
+def _settings() -> ArtifactSettings:
+    return section("artifacts", ArtifactSettings)
+
+
+@cache
+def _load(tag: str, reference: str) -> Resolver:
+    catalog()  # makes the operator's modules importable
+    try:
+        resolver: Resolver = pkgutil.resolve_name(reference)()
+    except Exception as error:
+        message = f"plangate.toml, artifacts.resolvers.{tag}: {type(error).__name__}: {error}."
+        raise Refusal("invalid_setting", message, "Name a class or function as `module:name`.") from error
+    return resolver
+
+
+def resolvers() -> dict[str, Resolver]:
+    return _BUILT_IN | {tag: _load(tag, reference) for tag, reference in _settings().resolvers.items()}

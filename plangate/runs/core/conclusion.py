@@ -1,0 +1,79 @@
+"""Whether a run that has nothing in flight is finished, and if so, how."""
+
+from plangate.common.jsontext import decode
+from plangate.common.wording import listed
+from plangate.runs.core.events import AbortRequested, RunCompleted, RunInterrupted
+from plangate.runs.core.frames import Frame
+from plangate.runs.core.state import RunState
+from plangate.runs.core.stops import MOST_FRUITLESS_TAKEOVERS, Obstacle
+
+_MOST_JOINS_NAMED = 10
+
+
+def may_enter(state: RunState) -> bool:
+    return not (
+        state.failure
+        or state.aborts
+        or state.fruitless_takeovers >= MOST_FRUITLESS_TAKEOVERS
+        or (state.stalled and any(frame.needs_answer for frame in state.stalled.values()))
+    )
+
+
+def is_past_budget(state: RunState, frame: Frame) -> bool:
+    """Whether entering this frame would go past `max_steps`, counting the open frames as good as settled."""
+    spare = state.program.limits.max_steps - state.steps - len(state.loops)
+    if spare > len(state.flying) + len(state.stalled) or frame.loop or state.would_park(frame):
+        return False
+    return spare <= sum(not other.loop for other in (*state.flying.values(), *state.stalled.values()))
+
+
+def conclusion(state: RunState, obstacle: Obstacle | None = None) -> RunCompleted | RunInterrupted | None:
+    """None while the run can go on. Where stops coincide, the first one here wins."""
+    head = state.next_frame()
+    is_spent = not (head or state.stalled or state.loops)
+    if is_spent and not (state.failure or state.barriers):
+        return RunCompleted()
+    if final := next((abort for abort in state.aborts if abort.final), None):
+        return RunInterrupted("cancelled", _described(final))
+    if state.failure:
+        return RunInterrupted("node_failed", _failure(state))
+    if is_spent:
+        return RunInterrupted("join_unsatisfiable", _starved_joins(state))
+    # Calls that wait to be tried again were within the budget, so they get their turn first.
+    is_retrying = state.stalled and may_enter(state) and not obstacle
+    if head and not is_retrying and is_past_budget(state, head):
+        most = state.program.limits.max_steps
+        return RunInterrupted("budget_exhausted", f"`{head.step.id}` would go past `max_steps`, which is {most:,}.")
+    if state.fruitless_takeovers >= MOST_FRUITLESS_TAKEOVERS:
+        return RunInterrupted("crash_loop", f"{state.fruitless_takeovers} workers in a row died with nothing settled.")
+    if unanswered := [frame for frame in state.stalled.values() if frame.needs_answer]:
+        return RunInterrupted("indeterminate_call", _unknown_calls(unanswered))
+    if obstacle:
+        return RunInterrupted(obstacle.kind, obstacle.message)
+    if state.aborts:
+        return RunInterrupted("turn_abort", _described(state.aborts[-1]))
+    return None
+
+
+def _described(abort: AbortRequested) -> str:
+    who = abort.by.name if abort.by else "Plangate"
+    return abort.reason or (f"{who} cancelled the run." if abort.final else f"{who} asked the run to stop.")
+
+
+def _failure(state: RunState) -> str:
+    assert state.failure
+    cause = "" if state.failure.spilled else f": {decode(state.failure.value)['error']['message']}"
+    return f"`{state.failure.node}` failed, and has no `error` edge{cause}"
+
+
+def _starved_joins(state: RunState) -> str:
+    predecessors = state.program.predecessors
+    return " ".join(
+        f"The join `{join}` waited for {listed(sorted(predecessors[join] - barrier.arrived))}, which never came."
+        for (join, _), barrier in list(state.barriers.items())[:_MOST_JOINS_NAMED]
+    )
+
+
+def _unknown_calls(frames: list[Frame]) -> str:
+    cause = frames[0].ended.error.message if frames[0].ended else ""
+    return f"Nobody knows whether {listed(sorted({frame.step.id for frame in frames}))} happened. {cause}"

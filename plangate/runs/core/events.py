@@ -1,0 +1,141 @@
+"""What a run's log holds. These shapes are a stored format: see docs/evidence.md before changing one."""
+
+from typing import Literal, TypeAlias
+
+import msgspec
+from msgspec import Raw
+
+from plangate.common.chain import Actor
+from plangate.runs.core.handles import Handle
+from plangate.runs.core.stops import Kind
+
+# Values stay encoded until something reads them. That is quick, and no tool can alter a recorded value.
+ABSENT = Raw(b"")
+NULL = Raw(b"null")
+
+Status: TypeAlias = Literal["ok", "failed", "skipped"]
+Verdict: TypeAlias = Literal["happened", "did_not_happen", "failed"]
+
+
+class Error(msgspec.Struct, frozen=True):
+    code: str
+    message: str
+
+
+class Unsettled(msgspec.Struct, frozen=True):
+    """An attempt that ended and left its frame open: it will be tried again, skipped, or put to a person."""
+
+    frame: int
+    attempt: int
+    status: Literal["failed", "unknown"]
+    error: Error
+
+
+class _Event(msgspec.Struct, frozen=True, tag_field="type", omit_defaults=True):
+    pass
+
+
+class RunStarted(_Event, frozen=True, tag="run_started"):
+    digest: str
+    approval: str
+    """The hash of the approval's record in the plan's log."""
+    seed: str
+    """The root of the run's idempotency keys."""
+    by: Actor
+    input: Raw
+
+
+class NodeEntered(_Event, frozen=True, tag="node_entered"):
+    frame: int
+    node: str
+    attempt: int
+    args: Raw = ABSENT
+    """Present exactly when a tool or a model is invoked."""
+    spilled: bool = False
+    """`args` is the handle of an artifact that holds them."""
+    items: int | None = None
+    """On a `for_each` node's own frame: how many item frames follow, numbered in a row."""
+    item: int | None = None
+    """On an item's frame: its index."""
+
+
+class NodeSettled(_Event, frozen=True, tag="node_settled"):
+    frame: int
+    node: str
+    status: Status
+    value: Raw
+    spilled: bool = False
+    """`value` is the handle of an artifact that holds it."""
+    artifacts: tuple[Handle, ...] = ()
+    """The handles that this frame adds to its artifact table."""
+    exchange: Raw = ABSENT
+    """What a model was asked, and what it answered."""
+
+
+class EdgeTaken(_Event, frozen=True, tag="edge_taken"):
+    edge: str
+    from_frame: int
+    to_frame: int
+
+
+class FrontierSnapshot(_Event, frozen=True, tag="frontier_snapshot"):
+    frames: list[tuple[int, int]]
+    """The frames that are queued or open, as inclusive ranges."""
+    unsettled: Unsettled | None = None
+
+
+class AbortRequested(_Event, frozen=True, tag="abort_requested"):
+    by: Actor | None
+    """None where a restore holds the run, which only an admin may undo."""
+    final: bool
+    reason: str = ""
+
+
+class RunInterrupted(_Event, frozen=True, tag="run_interrupted"):
+    kind: Kind
+    message: str
+
+
+class RunResumed(_Event, frozen=True, tag="run_resumed"):
+    by: Actor
+
+
+class CallResolved(_Event, frozen=True, tag="call_resolved"):
+    frame: int
+    node: str
+    attempt: int
+    verdict: Verdict
+    value: Raw
+    reason: str
+    by: Actor
+
+
+class LateResult(_Event, frozen=True, tag="late_result"):
+    """Evidence from an attempt that the run had stopped waiting for. It settles nothing."""
+
+    frame: int
+    node: str
+    attempt: int
+    status: Literal["ok", "failed", "unknown"]
+    value: Raw
+    spilled: bool = False
+    artifacts: tuple[Handle, ...] = ()
+
+
+class RunCompleted(_Event, frozen=True, tag="run_completed"):
+    pass
+
+
+Event: TypeAlias = (
+    RunStarted
+    | NodeEntered
+    | NodeSettled
+    | EdgeTaken
+    | FrontierSnapshot
+    | AbortRequested
+    | RunInterrupted
+    | RunResumed
+    | CallResolved
+    | LateResult
+    | RunCompleted
+)

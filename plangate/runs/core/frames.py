@@ -1,0 +1,120 @@
+"""Frames, and the places where they wait."""
+
+import hashlib
+from bisect import bisect_right
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from plangate.runs.core.events import CallResolved, NodeSettled, Unsettled
+from plangate.runs.core.program import Step
+from plangate.runs.core.stops import MOST_UNKNOWN_ATTEMPTS
+from plangate.runs.core.tables import EMPTY, Table
+
+
+def route_key(before: str, turn: str) -> str:
+    return hashlib.sha256(f"{before}/{turn}".encode()).hexdigest()[:32]
+
+
+@dataclass(slots=True, eq=False)
+class Frame:
+    """A node, together with the route that reached it."""
+
+    id: int
+    step: Step
+    table: Table
+    key: str
+    """The idempotency key. It follows from the route, where ids follow from the order in which calls finished."""
+    came_from: str = ""
+    loop: "Loop | None" = None
+    item: int | None = None
+    position: int = 0
+    """In the order of entry."""
+
+    attempt: int = 0
+    failures: int = 0
+    unknowns: int = 0
+    ended: Unsettled | None = None
+    """How the latest attempt ended, where that did not settle the frame."""
+    answer: CallResolved | None = None
+    returned_late: bool = False
+
+    @property
+    def is_indeterminate(self) -> bool:
+        return bool(self.step.tool and self.ended and self.ended.status == "unknown" and not self.answer)
+
+    @property
+    def needs_answer(self) -> bool:
+        policy = self.step.on_indeterminate
+        gave_up = policy == "halt" or (policy == "retry" and self.unknowns >= MOST_UNKNOWN_ATTEMPTS)
+        return self.is_indeterminate and gave_up
+
+
+@dataclass(slots=True, eq=False)
+class Loop:
+    """A `for_each` frame that waits for its items."""
+
+    frame: Frame
+    pending: int
+    settled: dict[int, NodeSettled] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Barrier:
+    arrived: set[str] = field(default_factory=set)
+    table: Table = EMPTY
+
+
+class Waves:
+    """The frames that are not yet entered: the rest of this depth, and the next depth as it gathers."""
+
+    def __init__(self) -> None:
+        self.current: deque[Frame] = deque()
+        self._next: list[tuple[int, str, Frame]] = []
+
+    def add(self, frame: Frame, parent_position: int) -> None:
+        self._next.append((parent_position, frame.step.id, frame))
+
+    def go_deeper(self) -> None:
+        # By the parents' order of entry, and not of finishing, so that timing decides nothing.
+        self._next.sort()
+        self.current.extend([frame for _, _, frame in self._next])
+        self._next.clear()
+
+    def __iter__(self) -> Iterator[Frame]:
+        yield from self.current
+        yield from (frame for _, _, frame in sorted(self._next))
+
+
+class Frontier:
+    """The ids of the frames that are queued or open. Ids are given in a row, so a few ranges hold any number."""
+
+    def __init__(self) -> None:
+        self.last_id = 0
+        self._firsts: list[int] = []
+        self._lasts: list[int] = []
+
+    def new_id(self) -> int:
+        self.last_id += 1
+        if self._lasts and self._lasts[-1] == self.last_id - 1:
+            self._lasts[-1] = self.last_id
+        else:
+            self._firsts.append(self.last_id)
+            self._lasts.append(self.last_id)
+        return self.last_id
+
+    def remove(self, frame_id: int) -> None:
+        at = bisect_right(self._firsts, frame_id) - 1
+        first, last = self._firsts[at], self._lasts[at]
+        if first == last:
+            del self._firsts[at], self._lasts[at]
+        elif frame_id == first:
+            self._firsts[at] += 1
+        else:
+            self._lasts[at] = frame_id - 1
+            if frame_id < last:
+                self._firsts.insert(at + 1, frame_id + 1)
+                self._lasts.insert(at + 1, last)
+
+    def ranges(self) -> list[tuple[int, int]]:
+        return list(zip(self._firsts, self._lasts, strict=True))

@@ -1,0 +1,126 @@
+"""The fold with a memory: it also keeps what became of every frame, and who did what."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from plangate.runs.core import events as ev
+from plangate.runs.core.batches import Batch
+from plangate.runs.core.payloads import Payload
+from plangate.runs.core.program import Program, Step
+from plangate.runs.core.state import RunState
+
+
+@dataclass(slots=True)
+class Attempt:
+    entered: ev.NodeEntered
+    entered_at: datetime
+    ended_at: datetime | None = None
+    unsettled: ev.Unsettled | None = None
+    answer: ev.CallResolved | None = None
+    late: ev.LateResult | None = None
+    late_at: datetime | None = None
+
+    @property
+    def args(self) -> Payload | None:
+        """None where nothing was invoked."""
+        return Payload(self.entered.args, self.entered.spilled) if self.entered.args else None
+
+
+@dataclass(slots=True)
+class FrameRecord:
+    """A frame that was entered."""
+
+    id: int
+    step: Step
+    key: str
+    parent: int | None
+    """The frame whose edge led here; for an item, its loop's frame."""
+    item: int | None
+    attempts: list[Attempt] = field(default_factory=list)
+    settled: ev.NodeSettled | None = None
+
+    @property
+    def was_invoked(self) -> bool:
+        return any(attempt.entered.args for attempt in self.attempts)
+
+    @property
+    def result(self) -> Payload | None:
+        return self.settled and Payload(self.settled.value, self.settled.spilled, self.settled.artifacts)
+
+    @property
+    def status(self) -> Literal["ok", "failed", "skipped", "parked", "running", "unknown", "retrying"]:
+        if self.settled:
+            return self.settled.status
+        if unsettled := self.attempts[-1].unsettled:
+            return "unknown" if unsettled.status == "unknown" else "retrying"
+        return "parked" if self.step.is_join else "running"
+
+
+class Moment(NamedTuple):
+    """An event about the run as a whole: a start, an abort, a stop, an answer, a resume."""
+
+    seq: int
+    batch: int
+    at: datetime
+    event: ev.Event
+
+
+class History(RunState):
+    def __init__(self, program: Program) -> None:
+        super().__init__(program)
+        self.frames: dict[int, FrameRecord] = {}
+        """In the order of entry."""
+        self.moments: list[Moment] = []
+        self._parents: dict[int, int] = {}
+        self._batch: Batch
+        self._seq = 0
+
+    def apply_batch(self, batch: Batch) -> None:
+        self._batch = batch
+        super().apply_batch(batch)
+
+    def apply(self, event: ev.Event) -> None:
+        self._seq += 1
+        at = self._batch.at
+        if type(event) is ev.NodeEntered:
+            self._remember_entry(event, at)
+            return
+        dying = list(self.flying) if type(event) is ev.RunInterrupted else ()
+        super().apply(event)
+        if type(event) is ev.EdgeTaken:
+            self._parents[event.to_frame] = event.from_frame
+        elif type(event) is ev.NodeSettled:
+            record = self.frames[event.frame]
+            record.settled = event
+            record.attempts[-1].ended_at = record.attempts[-1].ended_at or at
+        elif type(event) is ev.FrontierSnapshot:
+            if event.unsettled:
+                self._remember_stall(event.unsettled.frame, at)
+        elif type(event) is ev.LateResult:
+            attempt = self.frames[event.frame].attempts[event.attempt - 1]
+            attempt.late, attempt.late_at = event, at
+        else:
+            self.moments.append(Moment(self._seq, self._batch.batch, at, event))
+            if type(event) is ev.CallResolved:
+                self.frames[event.frame].attempts[-1].answer = event
+            for frame_id in dying:
+                self._remember_stall(frame_id, at)
+
+    def _remember_entry(self, event: ev.NodeEntered, at: datetime) -> None:
+        if event.frame not in self.frames and (frame := self.next_frame()):
+            parent = frame.loop.frame.id if frame.loop else self._parents.pop(frame.id, None)
+            self.frames[frame.id] = FrameRecord(frame.id, frame.step, frame.key, parent, frame.item)
+        super().apply(event)
+        self.frames[event.frame].attempts.append(Attempt(event, at))
+
+    def _remember_stall(self, frame_id: int, at: datetime) -> None:
+        attempt = self.frames[frame_id].attempts[-1]
+        attempt.unsettled, attempt.ended_at = self.stalled[frame_id].ended, at
+
+    def route(self, frame_id: int) -> list[FrameRecord]:
+        """From the entry to this frame. Through a join it follows the arrival that came last."""
+        records = [self.frames[frame_id]]
+        while records[-1].parent is not None:
+            records.append(self.frames[records[-1].parent])
+        return records[::-1]

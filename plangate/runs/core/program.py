@@ -1,0 +1,89 @@
+"""An approved plan, compiled once for all of its frames."""
+
+from collections.abc import Iterable
+from functools import cached_property, lru_cache
+
+from plangate.catalog.core.facts import Facts, ModelFacts, ToolFacts
+from plangate.common.jsontext import Json, decode, encode
+from plangate.common.schemas import Schema
+from plangate.plans.core.document import Edge
+from plangate.plans.core.expressions import Expression
+from plangate.plans.core.frozen import Frozen
+from plangate.plans.core.graph import Graph
+from plangate.plans.core.nodes import NODE, Branch, Call, Join, Node, Reason, Select, Transform, on_indeterminate
+from plangate.plans.core.values import Value, reads
+
+
+@lru_cache(maxsize=1024)
+def _compiled(schema: bytes) -> Schema:
+    return Schema(decode(schema))
+
+
+def schema_for(definition: Json) -> Schema:
+    return _compiled(encode(definition))
+
+
+class Step:
+    """One node, with what running it needs."""
+
+    def __init__(self, node_id: str, node: Node, edges: list[Edge], facts: Facts) -> None:
+        self.id, self.node = node_id, node
+        self.tool: ToolFacts | None = facts.tools[node.tool] if isinstance(node, Call) else None
+        self.model: ModelFacts | None = facts.model_for(node.model) if isinstance(node, Reason) else None
+        self.is_join = isinstance(node, Join)
+        self.retries, self.timeout = (node.retries, node.timeout) if isinstance(node, Call | Reason) else (0, 0)
+        self.edges: dict[str, list[Edge]] = {}
+        """By handle, each list sorted by target."""
+        for edge in sorted(edges, key=lambda edge: edge.target):
+            self.edges.setdefault(edge.handle, []).append(edge)
+
+    @cached_property
+    def formula(self) -> Value | Expression:
+        """What the node computes: its value, its condition or its arguments."""
+        match self.node:
+            case Call(args=template) | Reason(args=template) | Transform(value=template):
+                return Value(template)
+            case Branch(when=text) | Select(by=text):
+                return Expression(text)
+        return Value(None)
+
+    @cached_property
+    def on_indeterminate(self) -> str:
+        if isinstance(self.node, Call) and self.tool:
+            return on_indeterminate(self.node, self.tool.replay_safe)
+        return "retry"
+
+    @cached_property
+    def guards(self) -> dict[str, Schema]:
+        declared = self.node.guards if isinstance(self.node, Call) else {}
+        return {name: schema_for(guard) for name, guard in declared.items()}
+
+
+class Program:
+    def __init__(self, frozen: Frozen) -> None:
+        self.frozen = frozen
+        self.limits = frozen.document.limits
+        self.graph = Graph(frozen.document)
+        self.edges = {edge.id: edge for edge in frozen.document.edges}
+        facts = frozen.facts
+        self.steps = {
+            node_id: Step(node_id, NODE.validate_python(definition), self.graph.outgoing[node_id], facts)
+            for node_id, definition in frozen.document.nodes.items()
+        }
+        self.entry = next(step for step in self.steps.values() if step.node.kind == "entry")
+        self.args_schemas = {name: schema_for(tool.args_schema) for name, tool in frozen.tools.items()}
+        self.predecessors = {s.id: frozenset(self.graph.predecessors(s.id)) for s in self.steps.values() if s.is_join}
+        self.forks = {join: self.graph.fork_of(join) for join in self.predecessors}
+        self.remembered = set(self.forks.values()).union(*(reads(step.node) for step in self.steps.values()))
+        """The nodes that a later frame looks up. The values of all others stay in the log alone."""
+
+    def facts_from(self, nodes: Iterable[str]) -> Facts:
+        """The tools and models that a run may still use, once it stands at these nodes."""
+        pending = list(set(nodes))
+        ahead = set(pending)
+        while pending:
+            targets = {edge.target for edge in self.graph.outgoing[pending.pop()]} - ahead
+            ahead |= targets
+            pending += targets
+        steps = [self.steps[node] for node in ahead]
+        return Facts({s.tool.name: s.tool for s in steps if s.tool}, {s.model.name: s.model for s in steps if s.model})

@@ -1,0 +1,215 @@
+"""Drives one run, for as long as this worker holds its lease.
+
+A run has no thread of its own. The thread whose call has just ended takes a turn: it commits that result, with any
+others that are waiting and the entries that follow from them, and then makes one of the new calls itself. So a chain
+costs one commit a step and no switch of threads, and calls that end together share a commit.
+"""
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from plangate.runs import faults
+from plangate.runs.artifacts.shelf import SHELF
+from plangate.runs.core.scheduler import Decision, Ending, Invocation, Scheduler
+from plangate.runs.core.state import RunState
+from plangate.runs.executor.invoking import attempt, check_facts, timed_out
+from plangate.runs.executor.late import record_late
+from plangate.runs.executor.threads import Threads
+from plangate.runs.journal import Journal, needs_person
+from plangate.runs.obstacles import obstacle_ahead
+from plangate.runs.signals import run_stopped
+from plangate.runs.store.contract import Conflict
+from plangate.runs.store.pool import StorePool
+from plangate.toolkit import CallContext
+
+logger = logging.getLogger(__name__)
+
+_SLOW_COMMIT_SECONDS = 0.25
+
+
+def backoff_seconds(attempts_so_far: int) -> float:
+    return min(0.25 * 2.0 ** min(attempts_so_far - 1, 10), 60)
+
+
+class _Flight(NamedTuple):
+    invocation: Invocation
+    ctx: CallContext
+    deadline: float
+
+
+class Driver:
+    def __init__(
+        self, journal: Journal[RunState], holder: str, stores: StorePool, threads: Threads, on_end: Callable[[], None]
+    ) -> None:
+        self.holder, self.run_id, self.plan_id = holder, journal.run_id, journal.state.program.frozen.plan
+        self._journal, self._epoch = journal, journal.head.epoch
+        self._stores, self._threads, self._on_end = stores, threads, on_end
+        self._scheduler = Scheduler(journal.state, SHELF, check_facts)
+        self._log = logging.LoggerAdapter(logger, {"plan": self.plan_id, "run": self.run_id})
+
+        self._flights: dict[tuple[int, int], _Flight] = {}
+        """By frame and attempt. Of a call's thread and its timeout, whichever pops the flight says how it ended."""
+        self._endings: deque[Ending] = deque()
+        self._retry_at: dict[int, float] = {}
+        self._turn_lock = threading.Lock()
+        self._wants_turn = self._is_behind = self._is_handing_over = self._has_ended = False
+        self._is_new = True
+
+    def nudge(self) -> None:
+        """Asks for a turn, and does not wait for it."""
+        self._threads.submit(self._work)
+
+    def read_log(self, newest_seq: int | None = None) -> None:
+        """Someone else may have appended: an abort, a late result, or a takeover."""
+        if newest_seq is None or newest_seq > self._journal.head.seq:
+            self._is_behind = True
+            self.nudge()
+
+    def hand_over(self) -> None:
+        """Enters nothing more, and gives up the lease once the calls in flight are recorded."""
+        self._is_handing_over = True
+        self.nudge()
+
+    def tick(self, now: float) -> None:
+        """Ends the waits that are over: for calls, and between attempts."""
+        is_due = False
+        for key, flight in self._flights.copy().items():
+            if flight.deadline <= now and self._flights.pop(key, None):
+                flight.ctx.cancelled.set()
+                self._endings.append(timed_out(flight.invocation))
+                is_due = True
+        for frame_id, retry_at in self._retry_at.copy().items():
+            if retry_at <= now:
+                del self._retry_at[frame_id]
+                is_due = True
+        if is_due:
+            self.nudge()
+
+    def _work(self, flight: _Flight | None = None) -> None:
+        flight = flight or self._take_turns()
+        while flight:
+            call = flight.invocation
+            ending = attempt(call, flight.ctx)
+            if not self._flights.pop((call.frame, call.attempt), None):
+                self._record_late(ending)
+                return
+            self._endings.append(ending)
+            flight = self._take_turns()
+
+    def _take_turns(self) -> _Flight | None:
+        """Gives a call for this thread to make. If another thread is taking a turn, that one takes the next too."""
+        self._wants_turn = True
+        flights: list[_Flight] = []
+        while self._wants_turn and self._turn_lock.acquire(blocking=False):
+            self._wants_turn = False
+            endings = [self._endings.popleft() for _ in range(len(self._endings))]
+            try:
+                self._dispatch(flights)
+                flights = self._turn(endings)
+            except Exception:
+                flights = []
+                self._give_up(endings)
+            finally:
+                self._turn_lock.release()
+        self._dispatch(flights[:-1])
+        return flights[-1] if flights else None
+
+    def _dispatch(self, flights: list[_Flight]) -> None:
+        for flight in flights:
+            self._threads.submit(partial(self._work, flight))
+
+    def _turn(self, endings: list[Ending]) -> list[_Flight]:
+        if self._is_new:
+            self._is_new, self._scheduler.obstacle = False, obstacle_ahead(self._journal.state)
+        if self._is_behind:
+            self._catch_up()
+        began = time.monotonic()
+        decision = self._commit_next(endings)
+        if decision is None:
+            for ending in endings:
+                self._record_late(ending)
+            return []
+        now, state = time.monotonic(), self._journal.state
+        if state.outcome != "running":
+            self._announce_stop()
+        elif now - began > _SLOW_COMMIT_SECONDS:
+            # The lease may have gone meanwhile. Its new holder counts these calls as unknown; they need not happen.
+            self._catch_up()
+        if self._is_handing_over and not (self._has_ended or state.flying):
+            self._stores.patiently(lambda store: store.release(self.run_id, self.holder))
+            self._end()
+        if self._has_ended:
+            return []
+        self._wants_turn |= decision.is_cut_short
+        flights = [self._flight(invocation, now) for invocation in decision.invocations]
+        if state.aborts:
+            for flight in self._flights.copy().values():
+                flight.ctx.cancelled.set()
+        return flights
+
+    def _commit_next(self, endings: list[Ending]) -> Decision | None:
+        """None if the run is no longer this driver's."""
+        for ending in endings:
+            if ending.error:
+                self._retry_at[ending.invocation.frame] = time.monotonic() + backoff_seconds(ending.invocation.attempt)
+        while not self._has_ended:
+            decision = self._scheduler.decide(endings, paused=self._retry_at, enter=not self._is_handing_over)
+            if not decision.events:
+                return decision
+            faults.reach("before_commit", decision.events)
+            try:
+                self._stores.patiently(partial(self._journal.commit, entry=self._journal.entry(decision.events)))
+            except Conflict:
+                self._start_over()
+            else:
+                faults.reach("after_commit", decision.events)
+                return decision
+        return None
+
+    def _start_over(self) -> None:
+        """The state has applied events that did not commit, so it is folded again from the log."""
+        obstacle, self._journal = self._scheduler.obstacle, Journal(self.run_id, RunState)
+        self._catch_up()
+        self._scheduler = Scheduler(self._journal.state, SHELF, check_facts)
+        self._scheduler.obstacle = obstacle
+
+    def _catch_up(self) -> None:
+        self._is_behind = False
+        if not self._has_ended and self._stores.patiently(self._journal.catch_up).head.epoch != self._epoch:
+            self._log.info("The run was stopped or taken over from outside")
+            self._end()
+
+    def _flight(self, call: Invocation, now: float) -> _Flight:
+        ctx = CallContext(self.plan_id, call.step.id, call.attempt, call.key, call.step.timeout)
+        flight = self._flights[call.frame, call.attempt] = _Flight(call, ctx, now + call.step.timeout)
+        return flight
+
+    def _record_late(self, ending: Ending) -> None:
+        self._stores.patiently(lambda store: record_late(store, self.run_id, ending))
+
+    def _announce_stop(self) -> None:
+        state = self._journal.state
+        kind = state.stop.kind if state.stop else None
+        self._end()
+        self._log.info("The run %s", f"is {state.outcome}: {kind}" if kind else "completed")
+        run_stopped.send_robust(
+            Driver, plan_id=self.plan_id, outcome=state.outcome, kind=kind, needs_person=needs_person(state)
+        )
+
+    def _give_up(self, endings: list[Ending]) -> None:
+        """The lease runs out as after a death, and one more turn keeps these endings as late results."""
+        self._log.exception("The run is left for a takeover")
+        if not self._has_ended:
+            self._end()
+            self._endings.extend(endings)
+            self._wants_turn = True
+
+    def _end(self) -> None:
+        if not self._has_ended:
+            self._has_ended = True
+            self._on_end()

@@ -1,0 +1,96 @@
+"""Turns whatever a tool returned into JSON, with secrets masked. It never fails: the call has already happened."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Iterator, Mapping
+from decimal import Decimal
+from typing import Any
+
+from msgspec.structs import astuple
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from plangate.common.jsontext import Json, encode
+from plangate.runs.artifacts.shelf import SHELF, keep
+from plangate.runs.core.handles import Handle
+from plangate.runs.core.payloads import Payload
+from plangate.toolkit import Artifact
+
+_DEEPEST = 128
+_WIDEST_INTEGER_BITS = 13_000
+"""About 3,900 digits. Python's JSON readers stop at 4,300."""
+
+
+class _TooDeep(Exception):
+    pass
+
+
+class ResultWriter:
+    def __init__(self, mask: Callable[[str], str]) -> None:
+        self._mask = mask
+        self._artifacts: list[Handle] = []
+
+    def payload(self, result: object) -> Payload:
+        return Payload.of(encode(self.json(result)), SHELF, tuple(self._artifacts))
+
+    def json(self, value: object) -> Json:
+        try:
+            return self._convert(value, 0)
+        except _TooDeep:
+            return {"$unstored": f"The result contains itself, or is nested more than {_DEEPEST} deep."}
+
+    def text(self, text: str) -> str:
+        text = self._mask(text)
+        return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+    def error(self, error: BaseException) -> str:
+        try:
+            return self.text(str(error))
+        except Exception:
+            return ""
+
+    def _convert(self, value: Any, depth: int) -> Json:
+        kind = type(value)
+        if kind is str:
+            return self.text(value)
+        if kind is int:
+            return value if value.bit_length() <= _WIDEST_INTEGER_BITS else format(Decimal(value), "f")
+        if value is None or kind is bool:
+            return value
+        if kind is float:
+            return value if math.isfinite(value) else str(Decimal(value))
+        if depth == _DEEPEST:
+            raise _TooDeep
+        try:
+            if kind is dict:
+                return {self._key(key): self._convert(part, depth + 1) for key, part in value.items()}
+            if kind is list:
+                return [self._convert(part, depth + 1) for part in value]
+            return self._convert(self._plainer(value), depth + 1)
+        except _TooDeep:
+            raise
+        except Exception as error:
+            return {"$unstored": f"{kind.__name__}: {self.error(error)}"}
+
+    def _key(self, key: object) -> str:
+        converted = self.json(key)
+        return converted if isinstance(converted, str) else encode(converted).decode()
+
+    def _plainer(self, value: Any) -> object:
+        if isinstance(value, bytes | bytearray | memoryview):
+            value = Artifact.from_bytes(bytes(value))
+        if isinstance(value, Artifact):
+            handle = Handle(*map(self.json, astuple(keep(value))))
+            self._artifacts.append(handle)
+            return handle.as_value()
+        if isinstance(value, BaseModel):
+            return value.model_dump()
+        if dataclasses.is_dataclass(value):
+            return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        if isinstance(value, Mapping):
+            return dict(value)
+        if isinstance(value, set | frozenset):
+            return sorted(value, key=repr)
+        if isinstance(value, list | tuple | Iterator):
+            return list(value)
+        return to_jsonable_python(value, fallback=repr)

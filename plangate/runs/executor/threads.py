@@ -1,0 +1,46 @@
+"""Threads for calls. Python can't stop one, so a call that hangs keeps its thread and the pool grows another."""
+
+import logging
+import threading
+from collections.abc import Callable
+from queue import Empty, SimpleQueue
+
+from django.db import connections
+
+logger = logging.getLogger(__name__)
+
+_IDLE_SECONDS = 60
+
+
+class Threads:
+    """Unlike ThreadPoolExecutor, it never makes work wait, shrinks when idle, and lets the process exit."""
+
+    def __init__(self) -> None:
+        self._work: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._idle = threading.Semaphore(0)
+
+    def submit(self, work: Callable[[], None]) -> None:
+        if self._idle.acquire(blocking=False):
+            self._work.put(work)
+        else:
+            threading.Thread(target=self._serve, args=[work], name="plangate-call", daemon=True).start()
+
+    def _serve(self, work: Callable[[], None] | None) -> None:
+        while work:
+            try:
+                work()
+            except Exception:
+                logger.exception("A run's thread failed")
+            del work
+            work = self._next()
+        connections.close_all()
+
+    def _next(self) -> Callable[[], None] | None:
+        self._idle.release()
+        while True:
+            try:
+                return self._work.get(timeout=_IDLE_SECONDS)
+            except Empty:
+                # If every idle place is spoken for, work is on its way to this thread.
+                if self._idle.acquire(blocking=False):
+                    return None

@@ -1,0 +1,142 @@
+"""A run's log together with its fold. Every read and every append goes through here."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import Generic, NamedTuple, TypeVar
+
+from cachetools import LRUCache, cached
+from cryptography.exceptions import InvalidSignature
+
+from plangate.common.errors import Refusal
+from plangate.common.keys import signing_key
+from plangate.plans.selectors import frozen_at
+from plangate.runs.core.batches import BrokenLog, Head, Row, sealed_message
+from plangate.runs.core.events import Event, RunStarted
+from plangate.runs.core.program import Program
+from plangate.runs.core.state import RunState
+from plangate.runs.store.contract import Conflict, RunStore, Summary
+
+State = TypeVar("State", bound=RunState)
+
+_NODES_KEPT_COMPILED = 20_000
+
+
+@cached(LRUCache(_NODES_KEPT_COMPILED, getsizeof=lambda program: len(program.steps) + 20), lock=threading.Lock())
+def program_at(digest: str) -> Program:
+    return Program(frozen_at(digest))
+
+
+class Entry(NamedTuple):
+    """A batch that is ready to commit."""
+
+    row: Row
+    head: Head
+    summary: Summary | None
+
+
+class Journal(Generic[State]):
+    state: State
+
+    def __init__(self, run_id: int, state_type: type[State]) -> None:
+        self.run_id, self._state_type = run_id, state_type
+        self.head = Head()
+        self.size = 0
+        """The characters read so far."""
+        self._running_with_tools: int | None = None
+        """How many tools the stored summary lists, or None if it does not say `running`."""
+
+    def catch_up(self, store: RunStore, until_batch: int | None = None) -> "Journal[State]":
+        """Folds whatever has been appended since this journal last read or wrote."""
+        try:
+            for row in store.read(self.run_id, self.head.seq):
+                if self.head.batch == until_batch:
+                    break
+                batch, head = self.head.read(row)
+                if head.batch == 1 and isinstance(started := batch.events[0], RunStarted):
+                    self.state = self._state_type(program_at(started.digest))
+                self.state.apply_batch(batch)
+                self.head, self.size = head, self.size + len(row.text)
+            if not self.head.batch:
+                raise BrokenLog("it is empty")
+        except BrokenLog as error:
+            raise _broken(self.run_id, str(error)) from error
+        self._note_summary()
+        return self
+
+    def entry(self, events: list[Event], *, new_epoch: bool = False) -> Entry:
+        """For events that the state has already applied."""
+        state, now = self.state, datetime.now(UTC)
+        row, head = self.head.write(events, now, new_epoch=new_epoch)
+        if state.outcome == "running" and len(state.tools_called) == self._running_with_tools:
+            return Entry(row, head, None)
+        tools = f" {' '.join(sorted(state.tools_called))} "
+        if state.outcome == "running":
+            return Entry(row, head, Summary(tools=tools))
+        kind, seal = state.stop.kind if state.stop else "", signing_key().sign(sealed_message(head.hash)).hex()
+        counts = state.handled_failures, state.skipped
+        return Entry(row, head, Summary(state.outcome, kind, now, needs_person(state), *counts, tools, seal))
+
+    def commit(self, store: RunStore, entry: Entry) -> None:
+        """Safe to repeat after a lost connection: finding this very batch in its place means that it committed."""
+        try:
+            store.append(self.run_id, entry.row, entry.summary)
+        except Conflict:
+            if next(store.read(self.run_id, self.head.seq), None) != entry.row:
+                raise
+        self.head = entry.head
+        self._note_summary()
+
+    def _note_summary(self) -> None:
+        self._running_with_tools = len(self.state.tools_called) if self.state.outcome == "running" else None
+
+
+def needs_person(state: RunState) -> bool:
+    """Whether the run waits for an answer or a resume, other than after a pause that someone asked for."""
+    if not state.stop or state.is_over:
+        return bool(state.indeterminate())
+    return state.stop.kind != "turn_abort" or any(abort.by is None for abort in state.aborts)
+
+
+class Amendment(Generic[State]):
+    def __init__(self, state: State) -> None:
+        self.state = state
+        self.events: list[Event] = []
+
+    def add(self, event: Event) -> None:
+        # The plain fold: a History's memory is of stored batches only.
+        RunState.apply(self.state, event)
+        self.events.append(event)
+
+
+@contextmanager
+def amending(store: RunStore, run_id: int, state_type: type[State]) -> Iterator[Amendment[State]]:
+    """Appends to a log from outside its executor. What the block adds commits as one batch, on the state that it saw."""
+    journal = Journal(run_id, state_type).catch_up(store)
+    with store.turn(run_id):
+        amendment, head = Amendment(journal.catch_up(store).state), journal.head
+        was_running = journal.state.outcome == "running"
+        yield amendment
+        if amendment.events:
+            if not was_running:
+                _check_seal(store, run_id, head)
+            # Stopping a run fences its executor, just as a takeover does.
+            stops_it = was_running and journal.state.outcome != "running"
+            journal.commit(store, journal.entry(amendment.events, new_epoch=stops_it))
+
+
+def _check_seal(store: RunStore, run_id: int, head: Head) -> None:
+    """Otherwise the next append would put the install's signature on a history that was cut short or rewritten."""
+    try:
+        signing_key().public_key().verify(bytes.fromhex(store.seal(run_id)), sealed_message(head.hash))
+    except (InvalidSignature, ValueError):
+        raise _broken(run_id, "its end is not the one that this install signed") from None
+
+
+def _broken(run_id: int, cause: str) -> Refusal:
+    return Refusal(
+        "history_broken",
+        f"The history of run {run_id} can't be trusted: {cause}.",
+        "Check that every process has the same PLANGATE_HOME keys. If so, the database was altered: restore a backup.",
+    )

@@ -1,0 +1,52 @@
+from django.db import models
+
+from plangate.accounts.models import Account
+from plangate.plans.models import Plan
+
+
+class Run(models.Model):
+    """The unique `plan` column is the claim: it is what makes a plan run once, ever."""
+
+    plan = models.OneToOneField(Plan, models.PROTECT, related_name="run")
+    started_by = models.ForeignKey(Account, models.PROTECT, related_name="+")
+    started_at = models.DateTimeField(db_index=True)
+
+    # A cache of the fold, written with the batch that changes it.
+    outcome = models.CharField(max_length=10, db_default="running")
+    stop_kind = models.CharField(max_length=24, db_default="")
+    stopped_at = models.DateTimeField(null=True)
+    needs_person = models.BooleanField(db_default=False)
+    handled_failures = models.PositiveIntegerField(db_default=0)
+    skipped = models.PositiveIntegerField(db_default=0)
+    tools = models.TextField(db_default="")
+    """The tools that it has invoked, each with a space on both sides."""
+    seal = models.CharField(max_length=128, db_default="")
+    """The install's signature over the head of a stopped run, in hex."""
+
+    # The lease. It says who should be working, and is no part of the history.
+    holder = models.CharField(max_length=32, db_default="")
+    due_at = models.FloatField(null=True)
+    """From when any worker may take the run, in Unix seconds of the database's clock. Null once it has stopped."""
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["due_at"], name="run_due", condition=models.Q(due_at__isnull=False)),
+            models.Index(fields=["stopped_at"], name="run_needs_person", condition=models.Q(needs_person=True)),
+        ]
+
+
+class Batch(models.Model):
+    """Events that committed together. Append-only. The key is the fence: two writers can't both extend a log."""
+
+    pk = models.CompositePrimaryKey("run", "seq")
+    # A constraint would lock the run's row at every step.
+    run = models.ForeignKey(Run, models.PROTECT, related_name="batches", db_constraint=False, db_index=False)
+    seq = models.PositiveIntegerField()
+    """Of its first event."""
+    text = models.TextField()
+    hash = models.CharField(max_length=64)
+
+
+class WorkerSeen(models.Model):
+    name = models.CharField(primary_key=True, max_length=32)
+    at = models.DateTimeField()

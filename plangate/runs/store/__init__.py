@@ -1,0 +1,1 @@
+"""Where run logs and leases are kept."""

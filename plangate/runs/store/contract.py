@@ -1,0 +1,67 @@
+"""What the executor needs of a store. tests/runs/conformance.py holds any store to it."""
+
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import AbstractContextManager
+from datetime import datetime
+from typing import NamedTuple, Protocol
+
+from plangate.runs.core.batches import Row
+
+
+class Conflict(Exception):
+    """Someone else got there first. Nothing was written."""
+
+
+class Summary(NamedTuple):
+    """The columns of `Run` that cache its fold."""
+
+    outcome: str = "running"
+    stop_kind: str = ""
+    stopped_at: datetime | None = None
+    needs_person: bool = False
+    handled_failures: int = 0
+    skipped: int = 0
+    tools: str = ""
+    seal: str = ""
+
+
+class Lease(NamedTuple):
+    holder: str
+    """A new random name for each taking, so a worker that wakes from a pause can't renew its successor's lease."""
+    is_due: bool
+
+
+class RunStore(Protocol):
+    def claim(self, plan_id: str, started_by: int, at: datetime, first: Row) -> int:
+        """Creates the plan's one run, due at once, together with its first batch. Conflict if it ever had one."""
+
+    def append(self, run_id: int, row: Row, summary: Summary | None = None) -> None:
+        """Both or neither. Conflict if that place in the log is taken.
+
+        A summary that is not `running` ends the lease, and one that is makes a stopped run due.
+        """
+
+    def read(self, run_id: int, after: int = 0) -> Iterator[Row]:
+        """In order, the batches that begin after that event."""
+
+    def turn(self, run_id: int) -> AbstractContextManager[object]:
+        """A transaction during which nobody else appends, so that an abort gets in between a busy run's commits."""
+
+    def seal(self, run_id: int) -> str: ...
+
+    def lease(self, run_id: int) -> Lease: ...
+
+    def take(self, run_id: int, opening: Row, holder: str, seconds: float) -> None:
+        """Takes a due run's lease and appends the batch that fences its last holder: both, or Conflict."""
+
+    def renew(self, holders: Mapping[int, str], seconds: float) -> None:
+        """Extends those of these leases that are still theirs."""
+
+    def release(self, run_id: int, holder: str) -> None:
+        """Makes the run due at once, if the lease is still that holder's."""
+
+    def due(self, most: int) -> list[int]:
+        """Runs that wait for a worker or have lost theirs, the longest overdue first."""
+
+    def newest(self, run_ids: Collection[int]) -> dict[int, int]:
+        """For each run, the `seq` at which its last batch begins."""

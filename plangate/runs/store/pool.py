@@ -1,0 +1,75 @@
+"""A worker's connections. Any number of runs and calls share a few, each borrowed for one commit."""
+
+import logging
+import threading
+from collections.abc import Callable
+from queue import LifoQueue
+from typing import TypeVar
+
+from django import db
+from django.db import DEFAULT_DB_ALIAS, connections
+
+from plangate.runs.store.contract import RunStore
+from plangate.runs.store.sql import SqlStore
+
+logger = logging.getLogger(__name__)
+Result = TypeVar("Result")
+
+_POSTGRES_CONNECTIONS = 4
+_RETRY_SECONDS = 0.2
+
+
+class StorePool:
+    def __init__(self, lease_seconds: float) -> None:
+        default = connections[DEFAULT_DB_ALIAS]
+        settings, self._size = default.settings_dict | {"CONN_HEALTH_CHECKS": False}, 1  # SQLite has one writer
+        if default.vendor == "postgresql":
+            self._size = _POSTGRES_CONNECTIONS
+            settings["OPTIONS"] = _postgres_options(settings["OPTIONS"], lease_seconds)
+        self._closed = threading.Event()
+        self._idle: LifoQueue[SqlStore] = LifoQueue()
+        for number in range(self._size):
+            connection = type(default)(settings, alias=f"runs-{id(self)}-{number}")
+            connection.inc_thread_sharing()
+            self._idle.put(SqlStore(connection))
+
+    def once(self, work: Callable[[RunStore], Result]) -> Result:
+        store = self._idle.get()
+        try:
+            return work(store)
+        except db.Error:
+            store.db.close()
+            connections.close_all()
+            raise
+        finally:
+            self._idle.put(store)
+
+    def patiently(self, work: Callable[[RunStore], Result]) -> Result:
+        """Waits out a lost database or a full disk, so `work` must be safe to repeat. Only `close` ends the wait."""
+        is_first_failure = True
+        while True:
+            try:
+                return self.once(work)
+            except db.Error as error:
+                if is_first_failure:
+                    logger.warning("Waiting for the database: %s", error)
+                is_first_failure = False
+                if self._closed.wait(_RETRY_SECONDS):
+                    raise
+
+    def close(self) -> None:
+        self._closed.set()
+        for store in [self._idle.get() for _ in range(self._size)]:
+            store.db.close()
+            self._idle.put(store)
+
+
+def _postgres_options(options: dict[str, object], lease_seconds: float) -> dict[str, object]:
+    # A worker that stalls inside a transaction must lose its locks by the time that it loses its lease.
+    patience = int(lease_seconds * 1000)
+    return options | {
+        "server_side_binding": True,
+        "prepare_threshold": 1,
+        "tcp_user_timeout": max(patience, 5000),
+        "options": f"{options.get('options', '')} -c idle_in_transaction_session_timeout={patience}",
+    }

@@ -1,0 +1,146 @@
+"""The run store on SQLite and PostgreSQL. It is SQL by hand, because the ORM would cost more than the commit."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from django.db import DEFAULT_DB_ALIAS, IntegrityError, connections, transaction
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.backends.utils import CursorWrapper
+
+from plangate.runs.core.batches import Row
+from plangate.runs.store.contract import Conflict, Lease, Summary
+
+_ROWS_A_READ = 250
+
+
+class _Dialect(NamedTuple):
+    now: str
+    insert: str
+    wait_for_turn: str | None
+
+
+_DIALECTS = {
+    # A transaction here begins IMMEDIATE, which already shuts out every other writer.
+    "sqlite": _Dialect(
+        now="((julianday('now') - 2440587.5) * 86400)",
+        insert="INSERT INTO runs_batch (seq, text, hash, run_id) VALUES (%s, %s, %s, %s)",
+        wait_for_turn=None,
+    ),
+    # The advisory lock only gives turns. What keeps a log from forking is the primary key.
+    "postgresql": _Dialect(
+        now="date_part('epoch', clock_timestamp())",
+        insert="INSERT INTO runs_batch (seq, text, hash, run_id) "
+        "SELECT %s, %s, %s, id FROM (SELECT %s::bigint AS id) run, pg_advisory_xact_lock_shared(-id)",
+        wait_for_turn="SELECT pg_advisory_xact_lock(-(%s::bigint))",
+    ),
+}
+
+
+class SqlStore:
+    """Keeps the `RunStore` contract. By default it works on this thread's connection, inside its transaction."""
+
+    def __init__(self, db: BaseDatabaseWrapper | None = None) -> None:
+        self.db = db or connections[DEFAULT_DB_ALIAS]
+        self._sql = _DIALECTS[self.db.vendor]
+        self._cursor: CursorWrapper
+        self._cursor_of: object = self
+
+    def claim(self, plan_id: str, started_by: int, at: datetime, first: Row) -> int:
+        with self._atomic():
+            ((run_id,),) = self._run(
+                "INSERT INTO runs_run (plan_id, started_by_id, started_at, due_at) "
+                f"VALUES (%s, %s, %s, {self._sql.now}) RETURNING id",
+                (plan_id, started_by, self.db.ops.adapt_datetimefield_value(at)),
+            ).fetchall()
+            self._insert(run_id, first)
+        return int(run_id)
+
+    def append(self, run_id: int, row: Row, summary: Summary | None = None) -> None:
+        if summary is None:
+            self._insert(run_id, row)
+            return
+        columns = summary._asdict() | {"stopped_at": self.db.ops.adapt_datetimefield_value(summary.stopped_at)}
+        is_running = summary.outcome == "running"
+        lease = f"due_at = COALESCE(due_at, {self._sql.now})" if is_running else "due_at = NULL, holder = ''"
+        with self._atomic():
+            self._insert(run_id, row)
+            assignments = ", ".join(f"{column} = %s" for column in columns)
+            self._run(f"UPDATE runs_run SET {assignments}, {lease} WHERE id = %s", (*columns.values(), run_id))
+
+    def read(self, run_id: int, after: int = 0) -> Iterator[Row]:
+        while True:
+            rows = self._run(
+                "SELECT seq, text, hash FROM runs_batch WHERE run_id = %s AND seq > %s ORDER BY seq LIMIT %s",
+                (run_id, after, _ROWS_A_READ),
+            ).fetchall()
+            yield from map(Row._make, rows)
+            if len(rows) < _ROWS_A_READ:
+                return
+            after = rows[-1][0]
+
+    @contextmanager
+    def turn(self, run_id: int) -> Iterator[None]:
+        with self._atomic():
+            if self._sql.wait_for_turn:
+                self._run(self._sql.wait_for_turn, (run_id,))
+            yield
+
+    def seal(self, run_id: int) -> str:
+        ((seal,),) = self._run("SELECT seal FROM runs_run WHERE id = %s", (run_id,)).fetchall()
+        return str(seal)
+
+    def lease(self, run_id: int) -> Lease:
+        rows = self._run(f"SELECT holder, due_at <= {self._sql.now} FROM runs_run WHERE id = %s", (run_id,)).fetchall()
+        return Lease(rows[0][0], bool(rows[0][1])) if rows else Lease("", False)
+
+    def take(self, run_id: int, opening: Row, holder: str, seconds: float) -> None:
+        now = self._sql.now
+        with self._atomic():
+            self._insert(run_id, opening)
+            take = f"UPDATE runs_run SET holder = %s, due_at = {now} + %s WHERE id = %s AND due_at <= {now}"
+            if not self._run(take, (holder, seconds, run_id)).rowcount:
+                raise Conflict
+
+    def renew(self, holders: Mapping[int, str], seconds: float) -> None:
+        marks = _marks(holders)
+        self._run(
+            f"UPDATE runs_run SET due_at = {self._sql.now} + %s WHERE id IN ({marks}) AND holder IN ({marks})",
+            (seconds, *holders, *holders.values()),
+        )
+
+    def release(self, run_id: int, holder: str) -> None:
+        release = f"UPDATE runs_run SET holder = '', due_at = {self._sql.now} WHERE id = %s AND holder = %s"
+        self._run(release, (run_id, holder))
+
+    def due(self, most: int) -> list[int]:
+        due = f"SELECT id FROM runs_run WHERE due_at <= (SELECT {self._sql.now}) ORDER BY due_at LIMIT %s"
+        return [run_id for (run_id,) in self._run(due, (most,)).fetchall()]
+
+    def newest(self, run_ids: Collection[int]) -> dict[int, int]:
+        newest = "SELECT id, (SELECT max(seq) FROM runs_batch WHERE run_id = runs_run.id) FROM runs_run WHERE id IN"
+        return dict(self._run(f"{newest} ({_marks(run_ids)})", tuple(run_ids)).fetchall())
+
+    def _insert(self, run_id: int, row: Row) -> None:
+        """Comes first in every transaction, so that all of them take their locks in the same order."""
+        self._run(self._sql.insert, (*row, run_id))
+
+    def _atomic(self) -> transaction.Atomic:
+        # A pooled connection moves between threads, and `atomic` finds its connection by alias in this one.
+        connections[self.db.alias] = self.db
+        return transaction.atomic(self.db.alias, savepoint=False)
+
+    def _run(self, sql: str, parameters: Sequence[Any]) -> CursorWrapper:
+        if self._cursor_of is not self.db.connection:
+            self._cursor = self.db.cursor()
+            self._cursor_of = self.db.connection
+        try:
+            self._cursor.execute(sql, parameters)
+        except IntegrityError as error:
+            raise Conflict from error
+        return self._cursor
+
+
+def _marks(values: Collection[object]) -> str:
+    return ", ".join(["%s"] * len(values))

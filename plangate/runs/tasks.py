@@ -1,0 +1,50 @@
+"""Celery's part. A message is only a wake-up that carries a run's id: the sweep makes up for any that is lost."""
+
+import logging
+
+from celery import Celery
+from django.db import transaction
+
+from plangate.common.environment import environment
+from plangate.runs.executor.worker import Worker
+
+logger = logging.getLogger(__name__)
+
+_IN_PROCESS = "memory://"
+
+# Without Celery's Django fix-up, which would close and reopen connections around every task.
+app = Celery("plangate", broker=environment().broker_url or _IN_PROCESS, fixups=[], set_as_current=False)
+app.conf.update(
+    task_default_queue="plangate",
+    task_ignore_result=True,
+    task_publish_retry=False,
+    task_protocol=1,
+    broker_connection_max_retries=None,
+    broker_connection_timeout=1,
+    broker_transport_options={"max_retries": 0, "socket_connect_timeout": 1, "socket_timeout": 5}
+    | ({} if environment().broker_url else {"polling_interval": 0.005}),
+    worker_enable_remote_control=False,
+    worker_hijack_root_logger=False,
+    worker_prefetch_multiplier=0,
+)
+
+local_workers: list[Worker] = []
+
+
+@app.task(name="plangate.drive")
+def drive(run_id: int) -> None:
+    """Returns once the run is under way, so that no call, however long, keeps a message unacknowledged."""
+    for worker in local_workers:
+        worker.wake(run_id)
+
+
+def wake_after_commit(run_id: int) -> None:
+    def publish() -> None:
+        try:
+            drive.delay(run_id)
+        except Exception as error:
+            logger.warning("The broker took no wake-up, so a sweep will find the run: %s", error, extra={"run": run_id})
+
+    # An in-process broker with no worker in this process would only pile messages up.
+    if environment().broker_url or local_workers:
+        transaction.on_commit(publish)
