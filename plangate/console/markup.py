@@ -1,0 +1,79 @@
+"""Users' text as HTML. Hidden characters show as marked escapes, and right-to-left text can't move its neighbours."""
+
+import re
+from html import escape
+
+from django.utils.safestring import SafeString
+
+from plangate.common.hidden import first_hidden, reveal, runs
+from plangate.common.jsontext import Json
+from plangate.review.core.phrases import Code, Phrase, written
+
+_RIGHT_TO_LEFT = r"[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff]"
+_RIGHT_TO_LEFT_WORDS = re.compile(f"{_RIGHT_TO_LEFT}+(?: +{_RIGHT_TO_LEFT}+)*")
+_ONE_LINE = 72
+_UNFOLDED_CHARACTERS = 600
+_UNFOLDED_LINES = 12
+_MARKED_UP_TO = 100_000
+"""Past this many characters, escapes go unmarked: their tags could make a page thirty times the size of its text."""
+
+
+def _revealed(text: str) -> str:
+    if len(text) > _MARKED_UP_TO or not first_hidden(text):
+        return escape(reveal(text))
+    return "".join(f'<mark class="escape">{run.text}</mark>' if run.hidden else escape(run.text) for run in runs(text))
+
+
+def _in_order(code: str) -> str:
+    """In `["א", 1, "ב"]` only the words run from right to left, and the items stay in their places."""
+    html = _revealed(code)
+    return html if html.isascii() or len(code) > _MARKED_UP_TO else _RIGHT_TO_LEFT_WORDS.sub(r"<bdi>\g<0></bdi>", html)
+
+
+def _is_long(text: str) -> bool:
+    return len(text) > _UNFOLDED_CHARACTERS or text.count("\n") >= _UNFOLDED_LINES
+
+
+def _folded(text: str, whole: str) -> SafeString:
+    start = _in_order(" ".join(text[:_ONE_LINE].split("\n")))
+    hidden = ", some of them hidden" if first_hidden(text) else ""
+    summary = f'<code class="value">{start}…</code> Show all {len(text):,} characters{hidden}'
+    return SafeString(f'<details class="fold"><summary>{summary}</summary>{whole}</details>')
+
+
+def text(words: object) -> SafeString:
+    """Words for a heading, a cell or a sentence."""
+    return SafeString(f"<bdi>{_revealed(str(words))}</bdi>")
+
+
+def passage(words: str) -> SafeString:
+    """Words that may have lines, and be of any length."""
+    whole = f'<div class="text" dir="auto">{_revealed(words)}</div>'
+    return _folded(words, whole) if _is_long(words) else SafeString(whole)
+
+
+def code(source: str) -> SafeString:
+    if not _is_long(source) and "\n" not in source:
+        return SafeString(f'<code class="value">{_in_order(source)}</code>')
+    # A browser drops a line feed that comes right after <pre>, so the text's own first one needs this one before it.
+    whole = f'<pre class="value">\n{_in_order(source)}</pre>'
+    return _folded(source, whole) if _is_long(source) else SafeString(whole)
+
+
+def value(json: Json) -> SafeString:
+    """Any JSON, with every digit. Text of several lines, such as a letter, reads as those lines."""
+    if isinstance(json, str) and "\n" in json.strip():
+        return code(json)
+    line = written(json)
+    return code(line if len(line) <= _ONE_LINE else written(json, indent=2))
+
+
+def phrase(parts: Phrase) -> SafeString:
+    return SafeString("".join(code(part) if isinstance(part, Code) else escape(part) for part in parts))
+
+
+def sentence(message: str) -> SafeString:
+    """A refusal's or an issue's message, in which backticks stand around names."""
+    parts = re.split(r"`([^`]+)`", message)
+    shown = (f"<code>{_in_order(part)}</code>" if n % 2 else _revealed(part) for n, part in enumerate(parts))
+    return SafeString("".join(shown))

@@ -1,0 +1,50 @@
+"""A plain layered layout in about linear time, for graphs that Graphviz would take too long over."""
+
+from collections import defaultdict
+
+from plangate.review.core.geometry import ARROW_LENGTH, NODE_HEIGHT, Curve, Layout, Point, Shape
+
+_GAP = 24
+_LAYER_HEIGHT = NODE_HEIGHT + 56
+_DETOUR = 220
+
+
+def layered(shape: Shape) -> Layout:
+    parents: list[list[int]] = [[] for _ in shape.widths]
+    for link in shape.links:
+        parents[link.target].append(link.source)
+    layers = _layers(parents)
+    spans = [sum(shape.widths[node] + _GAP for node in layer) - _GAP for layer in layers]
+    widest = max(spans, default=0)
+    centres: list[Point] = [(0, 0)] * len(parents)
+    for depth, (layer, span) in enumerate(zip(layers, spans, strict=True)):
+        layer.sort(key=lambda node: sum(centres[parent][0] for parent in parents[node]) / (len(parents[node]) or 1))
+        left = (widest - span) // 2
+        for node in layer:
+            centres[node] = (left + shape.widths[node] // 2, depth * _LAYER_HEIGHT + NODE_HEIGHT // 2)
+            left += shape.widths[node] + _GAP
+    curves = [_curve(centres[link.source], centres[link.target]) for link in shape.links]
+    width = max([widest, *(x for curve in curves for x, _ in curve.points)])
+    return Layout(width, (len(layers) - 1) * _LAYER_HEIGHT + NODE_HEIGHT, centres, curves)
+
+
+def _layers(parents: list[list[int]]) -> list[list[int]]:
+    """Each node goes below its parents. Nodes come in reading order, so only a draft's cycle has a later parent."""
+    depths: list[int] = []
+    layers = defaultdict(list)
+    for node, above in enumerate(parents):
+        depths.append(1 + max((depths[parent] for parent in above if parent < node), default=-1))
+        layers[depths[node]].append(node)
+    return list(layers.values())
+
+
+def _curve(source: Point, target: Point) -> Curve:
+    start, end = (source[0], source[1] + NODE_HEIGHT // 2), (target[0], target[1] - NODE_HEIGHT // 2 - ARROW_LENGTH)
+    middle = ((start[0] + end[0]) // 2, (start[1] + end[1]) // 2)
+    if target[1] - source[1] == _LAYER_HEIGHT:
+        return Curve([start, (start[0], middle[1]), (end[0], middle[1]), end], middle)
+    # An edge that skips layers swings out, or it would seem to lead to each node that it passes under.
+    side, turn_down, turn_in = max(start[0], end[0]) + _DETOUR, start[1] + 40, end[1] - 40
+    out = [(start[0], turn_down), (side, start[1]), (side, middle[1])]
+    back = [(side, end[1]), (end[0], turn_in), end]
+    return Curve([start, *out, *back], (side, middle[1]))

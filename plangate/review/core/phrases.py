@@ -1,0 +1,53 @@
+"""Sentences in which Plangate's words and the plan's own stay apart, so that a plan can't speak in Plangate's voice."""
+
+from collections.abc import Iterable, Sequence
+from typing import TypeAlias
+
+import msgspec
+
+from plangate.common.hidden import reveal
+from plangate.common.jsontext import Json, encode
+
+
+class Code(str):
+    """Text from a plan or a catalog: a name, an expression, or a value as JSON."""
+
+    __slots__ = ()
+
+
+Phrase: TypeAlias = list[str]
+"""Plangate's words, and `Code` between them."""
+
+
+def written(value: Json, indent: int = 0) -> Code:
+    return Code(msgspec.json.format(encode(value), indent=indent).decode())
+
+
+def plain(phrase: Phrase) -> str:
+    """On one line, with the plan's own text in backticks."""
+    return "".join(f"`{_escaped(part)}`" if isinstance(part, Code) else part for part in phrase)
+
+
+def _escaped(code: str) -> str:
+    return reveal(code).replace("\n", "\\n").replace("`", "\\u0060")
+
+
+def joined(phrases: Iterable[Phrase], between: str) -> Phrase:
+    return [part for phrase in phrases for part in (between, *phrase)][1:]
+
+
+def listed(phrases: Sequence[Phrase], last: str = "and") -> Phrase:
+    """a, b and c."""
+    if len(phrases) < 2:
+        return joined(phrases, "")
+    return [*joined(phrases[:-1], ", "), f" {last} ", *phrases[-1]]
+
+
+def names(all_names: Sequence[str], most: int = 6) -> Phrase:
+    shown: list[Phrase] = [[Code(name)] for name in all_names[:most]]
+    rest = len(all_names) - len(shown)
+    return listed([*shown, [counted(rest, "other")]] if rest else shown)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,92 @@
+"""Where a graph's nodes go. Graphviz holds the GIL for seconds, so it runs in a child process, kept while it is busy."""
+
+import logging
+import subprocess
+import sys
+import threading
+from concurrent.futures import Future
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+
+import msgspec
+from cachetools import LRUCache
+
+from plangate.review.core.geometry import Layout, Shape
+from plangate.review.core.layers import layered
+
+PAGE_WAITS_SECONDS = 2.5
+GRAPHVIZ_SECONDS = 10.0
+IDLE_SECONDS = 120.0
+GRAPHVIZ_UP_TO = 8_000
+"""Nodes and edges. Past this it would not finish in its time, so it is not asked."""
+
+log = logging.getLogger(__name__)
+
+
+class Engine:
+    """Keeps layouts by shape, so a draft, its freeze and its clones share one, and many readers wait for one."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._layouts: LRUCache[Shape, Future[Layout]] = LRUCache(64)
+        self._queue: SimpleQueue[tuple[Shape, Future[Layout]]] = SimpleQueue()
+        self._feeding = False
+        self._child: subprocess.Popen[bytes] | None = None
+
+    def begin(self, shape: Shape) -> Future[Layout]:
+        with self._lock:
+            if shape not in self._layouts:
+                self._layouts[shape] = Future()
+                self._queue.put((shape, self._layouts[shape]))
+                if not self._feeding:
+                    self._feeding = True
+                    threading.Thread(target=self._feed, name="layout", daemon=True).start()
+            return self._layouts[shape]
+
+    def layout(self, shape: Shape) -> Layout:
+        """Graphviz's if it comes soon, and otherwise a plain one for this time."""
+        if not 0 < len(shape.widths) + len(shape.links) <= GRAPHVIZ_UP_TO:
+            return layered(shape)
+        try:
+            return self.begin(shape).result(PAGE_WAITS_SECONDS)
+        except TimeoutError:
+            return layered(shape)
+
+    def _feed(self) -> None:
+        while True:
+            try:
+                shape, wanted = self._queue.get(timeout=IDLE_SECONDS)
+            except Empty:
+                with self._lock:
+                    if self._queue.empty():
+                        self._end_child()
+                        self._feeding = False
+                        return
+            else:
+                wanted.set_result(self._ask_child(shape))
+
+    def _ask_child(self, shape: Shape) -> Layout:
+        try:
+            if self._child is None:
+                # -P: the server's working directory is not searched for modules.
+                command = [sys.executable, "-P", "-m", f"{__name__}.graphviz", str(GRAPHVIZ_SECONDS)]
+                pipe = subprocess.PIPE
+                self._child = subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True)
+            assert self._child.stdin
+            assert self._child.stdout
+            self._child.stdin.write(msgspec.json.encode(shape) + b"\n")
+            self._child.stdin.flush()
+            return msgspec.json.decode(self._child.stdout.readline(), type=Layout)
+        except (OSError, msgspec.DecodeError):
+            log.warning("Graphviz gave no layout for %d nodes in time; using a plain one", len(shape.widths))
+            self._end_child()
+            return layered(shape)
+
+    def _end_child(self) -> None:
+        if child := self._child:
+            self._child = None
+            with suppress(BrokenPipeError), child:
+                child.kill()
+
+
+engine = Engine()
