@@ -55,7 +55,7 @@ def _invalid(error: dict[str, Any]) -> Refusal:
     source, *path = error["loc"]
     fix = "Correct it. /api/docs describes each request."
     if source != "body":
-        return Refusal("invalid_request", f"In the {source}, `{place(path[-1:])}`: {error['msg']}.", fix)
+        return Refusal("invalid_request", f"In the {source}, {place(path[-1:])}: {error['msg']}.", fix)
     if len(path) == 1 and error["type"] == "missing":
         return Refusal("invalid_request", "The request has no body.", "Send a JSON object; see /api/docs.")
     # The first step is the name of the route's parameter.

@@ -12,6 +12,7 @@ import msgspec
 
 from plangate.common.errors import Refusal
 from plangate.common.limits import NESTING
+from plangate.common.wording import quoted
 
 Json: TypeAlias = Any
 """None, a bool, an int, a finite float, a str, or a list or str-keyed dict of these."""
@@ -29,7 +30,6 @@ _MOST_DIGITS = 4_000
 """Python neither reads nor writes integers much longer than this."""
 _TOO_LONG = 10**_MOST_DIGITS
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_KEY_CHARACTERS = 80
 
 
 def same(left: Json, right: Json) -> bool:
@@ -57,7 +57,7 @@ def _object(pairs: list[tuple[str, object]]) -> object:
     if len(found) == len(pairs):
         return found
     [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-    return _Unreadable(f"the key `{place([key])}` is written twice")
+    return _Unreadable(f"the key {quoted(key)} is written twice")
 
 
 def _integer(digits: str) -> int:
@@ -66,18 +66,13 @@ def _integer(digits: str) -> int:
 
 def place(path: Path) -> str:
     """A path as people write it: `nodes.refund.args.lines[0]`."""
-    steps = (f"[{step}]" if isinstance(step, int) else f".{_printable(step)}" for step in path)
-    return "".join(steps).removeprefix(".")
-
-
-def _printable(key: str) -> str:
-    short = key if len(key) <= _KEY_CHARACTERS else f"{key[:_KEY_CHARACTERS]}…"
-    return short if short.isprintable() else ascii(short)[1:-1]
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
+    return quoted("".join(steps).removeprefix("."))
 
 
 def malformed(code: str, path: Path, problem: str, fix: str) -> Refusal:
     """A refusal that names a place, in words and under `path`."""
-    where = f"At `{place(path)}`" if path else "At the top level"
+    where = f"At {place(path)}" if path else "At the top level"
     return Refusal(code, f"{where}: {problem}.", fix, path=list(path))
 
 
@@ -90,7 +85,7 @@ def ensure_json(value: object, code: str, at: Path = (), depth: int = 0) -> None
         problem, *outward = found
         path = [*at, *reversed(outward)]
         if problem is None:
-            refusal = NESTING.refusal(f"The value at `{place(path[:6])}`")
+            refusal = NESTING.refusal(f"The value at {place(path)}")
             refusal.details["path"] = path
             raise refusal
         raise malformed(code, path, problem, "Write plain JSON: each key once, finite numbers, and valid Unicode text.")
@@ -115,7 +110,7 @@ def _flaw_inside(container: dict[Any, Any] | list[Any], levels: int) -> list[Any
     if isinstance(container, dict):
         for key in container:
             if not isinstance(key, str) or (not key.isascii() and _SURROGATE.search(key)):
-                return [f"the key {ascii(key)[:_KEY_CHARACTERS]} is not valid text"]
+                return [f"the key {quoted(str(key))} is not valid text"]
     for step, item in container.items() if isinstance(container, dict) else enumerate(container):
         if found := _flaw(item, levels):
             return [*found, step]

@@ -6,7 +6,7 @@ from django.db.models import QuerySet
 
 from plangate.accounts.models import Account, Role
 from plangate.common.errors import Refusal
-from plangate.common.jsontext import place
+from plangate.common.wording import quoted
 from plangate.plans.models import Plan
 
 PLAN_ID = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
@@ -21,7 +21,7 @@ def visible(account: Account) -> QuerySet[Plan]:
 def readable(account: Account, plan_id: str) -> Plan:
     if PLAN_ID.fullmatch(plan_id) and (found := list(visible(account).filter(pk=plan_id))):
         return found[0]
-    message = f"There is no plan `{place([plan_id])}` that you may read."
+    message = f"There is no plan {quoted(plan_id)} that you may read."
     raise Refusal("not_found", message, "Check the id against the list of plans.")
 
 

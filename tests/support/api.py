@@ -5,6 +5,7 @@ import json
 from django.test import Client
 
 from plangate.accounts import tokens
+from plangate.accounts.changes import Outside
 
 CSRF_TOKEN = "c" * 32
 
@@ -13,7 +14,7 @@ class Api:
     def __init__(self, account=None):
         self.client, self.headers = Client(enforce_csrf_checks=True), {}
         if account and account.is_agent:
-            self.headers["Authorization"] = f"Bearer {tokens.issue(None, account)}"
+            self.headers["Authorization"] = f"Bearer {tokens.issue(Outside.COMMAND_LINE, account)}"
         elif account:
             self.client.force_login(account)
             self.client.cookies["csrftoken"] = self.headers["X-CSRFToken"] = CSRF_TOKEN

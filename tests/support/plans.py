@@ -1,9 +1,13 @@
 """Plans in each state, made through the services. `cast.agent` writes them, and `cast.approver` approves them."""
 
 from contextlib import contextmanager
+from dataclasses import replace
+from unittest import mock
 
+import msgspec
 import pytest
 
+from plangate.catalog.registry import catalog
 from plangate.common.errors import Refusal
 from plangate.plans import editing, lifecycle
 from plangate.review import gate
@@ -31,3 +35,10 @@ def refused(code):
     assert raised.value.code == code, raised.value.message
     assert raised.value.message
     assert raised.value.fix
+
+
+def tool_upgraded(name):
+    """A context in which the catalog has another version of this tool."""
+    tool = catalog().tool(name)
+    upgraded = replace(tool, facts=msgspec.structs.replace(tool.facts, version="next"))
+    return mock.patch.dict(catalog()._tools, {name: upgraded})

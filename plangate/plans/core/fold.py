@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 import msgspec
 from msgspec import UNSET
 
-from plangate.common.jsontext import Json, place, same
+from plangate.common.jsontext import Json, same
+from plangate.common.wording import quoted
 from plangate.plans.core.document import Document, Edge, Limits, WrittenEdge
 from plangate.plans.core.issues import Issue
 from plangate.plans.core.ops import AddEdge, Logged, Op, PutNode, RemoveEdge, RemoveNode, SetField, SetPlan, logged
@@ -47,7 +48,7 @@ class _Draft:
                 return self._remove_node(op.node)
             case RemoveEdge():
                 if not self.edges.pop(op.edge_id, None):
-                    return f"there is no edge `{place([op.edge_id])}`"
+                    return f"there is no edge {quoted(op.edge_id)}"
             case SetPlan():
                 self.plan[op.field] = Limits(**op.value) if op.field == "limits" else op.value
         return None
@@ -55,7 +56,7 @@ class _Draft:
     def _set_field(self, op: SetField) -> str | None:
         node = self.nodes.get(op.node, UNSET)
         if not isinstance(node, dict):
-            return f"the node `{place([op.node])}` is {'missing' if node is UNSET else 'not an object'}"
+            return f"the node {quoted(op.node)} is {'missing' if node is UNSET else 'not an object'}"
         if op.value is UNSET:
             node.pop(op.field, None)
         else:
@@ -70,7 +71,7 @@ class _Draft:
                 del claims[edge]
                 if not claims:
                     del self.edges[edge.id]
-        return None if found else f"the node `{place([node])}` is missing"
+        return None if found else f"the node {quoted(node)} is missing"
 
 
 def fold(ops: Iterable[Logged]) -> Folded:
@@ -84,11 +85,11 @@ def fold(ops: Iterable[Logged]) -> Folded:
 
 
 def _route(edge: Edge) -> str:
-    return f"from `{place([edge.source])}` to `{place([edge.target])}` on `{place([edge.handle])}`"
+    return f"from {quoted(edge.source)} to {quoted(edge.target)} on {quoted(edge.handle)}"
 
 
 def _duplicate_id(standing: Edge, rival: Edge) -> Issue:
-    message = f"The edge id `{place([standing.id])}` names an edge {_route(standing)} and another {_route(rival)}."
+    message = f"The edge id {quoted(standing.id)} names an edge {_route(standing)} and another {_route(rival)}."
     fix = "Give each edge an id of its own. With ops, send `remove_edge` for this id, then add the edges that you want."
     return Issue("duplicate_edge_id", "advisory", message, fix, edge=standing.id)
 
@@ -97,9 +98,9 @@ def _dangling(document: Document) -> Iterator[Issue]:
     nodes = document.nodes
     for edge in document.edges:
         if edge.source not in nodes or edge.target not in nodes:
-            missing = place([edge.target if edge.source in nodes else edge.source])
-            message = f"The edge {_route(edge)} names `{missing}`, which is not a node."
-            fix = f"Add the node `{missing}`, correct the name, or remove the edge."
+            missing = quoted(edge.target if edge.source in nodes else edge.source)
+            message = f"The edge {_route(edge)} names {missing}, which is not a node."
+            fix = f"Add the node {missing}, correct the name, or remove the edge."
             yield Issue("dangling_edge", "advisory", message, fix, edge=edge.id)
 
 

@@ -5,7 +5,8 @@ from typing import TypeAlias
 
 import msgspec
 
-from plangate.common.jsontext import place, same
+from plangate.common.jsontext import same
+from plangate.common.wording import quoted
 from plangate.plans.core import ops as op_log
 from plangate.plans.core.document import enforce_size
 from plangate.plans.core.fold import Folded, fold
@@ -59,7 +60,7 @@ def _unseen(log: list[Logged], ops: Sequence[Op]) -> tuple[dict[int, Op], list[I
             if op.id is not None:
                 seen[op.id] = op
         elif not same(_content(op), _content(seen[op.id])):
-            reason = f"its id `{place([op.id])}` belongs to an earlier op with other content"
+            reason = f"its id {quoted(op.id)} belongs to an earlier op with other content"
             ignored.append(_ignored(index, op, reason, "Send it again with a new `id`, or with none."))
     return fresh, ignored
 

@@ -1,0 +1,69 @@
+import pytest
+
+from plangate.common.errors import Refusal
+from plangate.plans import access, editing
+from plangate.plans.listing import find_plans
+from tests.support.documents import erase, plan, send
+from tests.support.plans import drafted, frozen, refused
+
+
+def answer(check, account, plan_id):
+    try:
+        check(account, plan_id)
+    except Refusal as refusal:
+        return refusal.code
+    return "yes"
+
+
+@pytest.mark.parametrize(
+    ("who", "read", "control", "write"),
+    [
+        ("owned_agent", "yes", "yes", "yes"),
+        ("admin", "yes", "yes", "yes"),
+        ("approver", "yes", "yes", "forbidden"),
+        ("author_approver", "yes", "yes", "forbidden"),
+        ("auditor", "yes", "forbidden", "forbidden"),
+        ("author", "not_found", "not_found", "not_found"),
+        ("agent", "not_found", "not_found", "not_found"),
+    ],
+)
+def test_each_role_on_an_agents_plan(cast, who, read, control, write):
+    plan_id = drafted(cast, plan("start>a"), by=cast.owned_agent).pk
+    checks = (access.readable, access.controllable, access.writable)
+    assert [answer(check, getattr(cast, who), plan_id) for check in checks] == [read, control, write]
+
+
+def test_a_deactivated_account_sees_nothing(cast):
+    drafted(cast, plan("start>a"), by=cast.admin)
+    cast.admin.is_active = False
+    assert not access.visible(cast.admin).exists()
+
+
+@pytest.mark.parametrize("who", ["approver", "auditor"])
+def test_only_authors_and_admins_create(cast, who):
+    with refused("forbidden"):
+        editing.create(getattr(cast, who), plan("start>a"))
+
+
+def test_finding_plans(cast):
+    frozen(cast, plan("start>a", title="Überweisung 100%", a=send()), plan_id="one")
+    drafted(cast, plan("start>a", title="nul\x00"), by=cast.author, plan_id="two")
+
+    def found(account=cast.approver, **filters):
+        return [stored.pk for stored in find_plans(account, **filters)]
+
+    assert found() == found(oldest_first=False)[::-1] == ["one", "two"]
+    assert found(state="reviewable") == found(tool="test.send") == found(author="agent") == ["one"]
+    assert found(search="üBERW") == found(search="%") == found(search="ONE") == ["one"]
+    assert found(search="\x00") == found(cast.author) == ["two"]
+    assert found(tool="\x00") == found(author="\x00") == found(state="\x00") == []
+
+
+def test_a_list_says_what_each_plan_would_change_in_three_queries(cast, django_assert_num_queries):
+    many = send(for_each={"items": [], "max_items": 20})
+    drafted(cast, plan("start>a>b>c>d", a=send(), b=many, c=erase()))
+    edited = drafted(cast, plan("start>a", a=send()))
+    editing.replace_document(cast.agent, edited.pk, plan("start>a"))
+    with django_assert_num_queries(3):
+        rows = [(p.author.username, [(use.tool, use.calls) for use in p.changes]) for p in find_plans(cast.approver)]
+    assert rows == [("agent", [("test.erase", 1), ("test.send", 21)]), ("agent", [])]
