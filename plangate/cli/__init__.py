@@ -24,3 +24,11 @@ def main() -> None:
     except Refusal as refusal:
         print(f"Error: {refusal.message}\n{refusal.fix}", file=sys.stderr)
         sys.exit(2)
+    except OSError as error:
+        if error.filename is None:
+            raise
+        print(
+            f"Error: {error.filename}: {error.strerror}.\nCheck the path, and that this user may use it.",
+            file=sys.stderr,
+        )
+        sys.exit(2)

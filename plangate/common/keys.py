@@ -1,8 +1,6 @@
 """The install's secrets. They live in the home and never in the database, so that its owner can't forge a history."""
 
-import os
 import secrets
-import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -12,19 +10,15 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from plangate.common.environment import home
 from plangate.common.errors import Refusal
+from plangate.common.files import new_private_file
 
 
 def _kept(name: str, generate: Callable[[], bytes]) -> bytes:
     path = home() / "keys" / name
     if not path.exists():
-        path.parent.mkdir(mode=0o700, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=path.parent) as draft:
-            draft.write(generate())
-            draft.flush()
-            os.fsync(draft.fileno())
-            # A link never replaces: of two processes that start together, both end up with the winner's key.
-            with suppress(FileExistsError):
-                os.link(draft.name, path)
+        # Of two processes that start together, both end up with the winner's key.
+        with suppress(FileExistsError), new_private_file(path) as file:
+            file.write(generate())
     return path.read_bytes()
 
 

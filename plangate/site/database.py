@@ -26,7 +26,8 @@ def database_settings(url: str, home: Path) -> dict[str, Any]:
     if url:
         found = _parsed(url)
     options = _OPTIONS[found["ENGINE"]] | found.get("OPTIONS", {})
-    return found | {"OPTIONS": options, "CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True}
+    engine = found["ENGINE"].replace("django.db.backends.sqlite3", "plangate.site.sqlite")
+    return found | {"ENGINE": engine, "OPTIONS": options, "CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True}
 
 
 def _parsed(url: str) -> dict[str, Any]:

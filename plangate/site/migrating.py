@@ -1,13 +1,13 @@
 """Bringing the tables up to date, safely even when several processes start at once."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 from django.core.files import locks
-from django.core.management import call_command
 from django.db import Error, connection
 from django.db.migrations.executor import MigrationExecutor
+from django.db.migrations.loader import MigrationLoader
 
 from plangate.common.errors import Refusal
 
@@ -15,12 +15,30 @@ _ADVISORY_LOCK = int.from_bytes(b"plangate")
 
 
 def migrate() -> None:
+    with explaining_database_errors(), one_process_at_a_time():
+        apply_migrations()
+
+
+def apply_migrations(only: Collection[tuple[str, str]] | None = None) -> None:
+    executor = MigrationExecutor(connection)
+    refuse_unknown(executor.loader.applied_migrations, "this database")
+    newest = executor.loader.graph.leaf_nodes()
+    steps = executor.migration_plan(newest)
+    if wanted := [(step, back) for step, back in steps if only is None or (step.app_label, step.name) in only]:
+        executor.migrate(newest, wanted)
+
+
+def refuse_unknown(migrations: Collection[tuple[str, str]], what: str) -> None:
+    known = MigrationLoader(None).disk_migrations
+    if unknown := [step for step in migrations if step not in known]:
+        message = f"A newer Plangate, or another program, made {what}: it has the migration {'.'.join(unknown[0])}."
+        raise Refusal("unavailable", message, "Upgrade Plangate, and give it a database of its own.")
+
+
+@contextmanager
+def explaining_database_errors() -> Iterator[None]:
     try:
-        with _one_process_at_a_time():
-            executor = MigrationExecutor(connection)
-            _refuse_newer_data(executor)
-            if executor.migration_plan(executor.loader.graph.leaf_nodes()):
-                call_command("migrate", verbosity=0, skip_checks=True)
+        yield
     except Error as error:
         cause = str(error).strip().splitlines()[0]
         message = f"The database {connection.settings_dict['NAME']} can't be used: {cause}"
@@ -28,7 +46,7 @@ def migrate() -> None:
 
 
 @contextmanager
-def _one_process_at_a_time() -> Iterator[None]:
+def one_process_at_a_time() -> Iterator[None]:
     with closing(connection):
         if connection.vendor == "postgresql":
             with connection.cursor() as cursor:
@@ -36,18 +54,6 @@ def _one_process_at_a_time() -> Iterator[None]:
                 cursor.execute("SELECT pg_advisory_lock(%s)", [_ADVISORY_LOCK])
             yield
         else:
-            database = Path(connection.settings_dict["NAME"])
-            with Path(f"{database}.lock").open("w") as lock:
+            with Path(f"{connection.settings_dict['NAME']}.lock").open("w") as lock:
                 locks.lock(lock, locks.LOCK_EX)
-                # SQLite gives its other files the mode of this one.
-                if not database.exists():
-                    database.touch(0o600)
                 yield
-
-
-def _refuse_newer_data(executor: MigrationExecutor) -> None:
-    known = executor.loader.disk_migrations
-    apps = {app for app, _ in known}
-    if unknown := [step for step in executor.loader.applied_migrations if step[0] in apps and step not in known]:
-        message = f"A newer Plangate has migrated this database ({'.'.join(unknown[0])})."
-        raise Refusal("unavailable", message, "Upgrade Plangate, or restore a backup that this version made.")

@@ -7,8 +7,13 @@ import django
 from plangate.site.migrating import migrate
 
 
-def set_up() -> None:
-    """Loads Django, and creates or migrates the tables."""
+def load_django() -> None:
+    """Models can be imported only after this."""
     os.environ["DJANGO_SETTINGS_MODULE"] = "plangate.site.settings"
     django.setup()
+
+
+def set_up() -> None:
+    """Loads Django, and creates or migrates the tables."""
+    load_django()
     migrate()

@@ -24,7 +24,7 @@ def register(app: typer.Typer) -> None:
 
 
 def _operator() -> "Outside":
-    """Opens the install. Models can be imported only after this."""
+    """Opens the install, and gives the name under which these commands act."""
     from plangate.site.startup import set_up
 
     set_up()

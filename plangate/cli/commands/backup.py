@@ -1,0 +1,38 @@
+"""Backing an install up, and restoring one."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def register(app: typer.Typer) -> None:
+    for command in (backup, restore):
+        app.command(rich_help_panel="Backups")(command)
+
+
+def backup(file: Annotated[Path, typer.Argument(help="A new ZIP file to write.")]) -> None:
+    """Save the database, artifacts, keys and plangate.toml in one file, even while Plangate runs."""
+    from plangate.site.startup import load_django
+
+    load_django()
+    from plangate.site.backups.backup import back_up
+
+    manifest = back_up(file)
+    print(f"Saved {sum(manifest.rows.values()):,} rows in {file}. It holds the signing key, so keep it private.")
+
+
+def restore(file: Annotated[Path, typer.Argument(help="What `plangate backup` wrote.")]) -> None:
+    """Fill an empty install from a backup of either database."""
+    from plangate.site.startup import load_django
+
+    load_django()
+    from plangate.site.backups import restore
+
+    done = restore.restore(file)
+    print(f"Restored the install as it was at {done.manifest.taken_at:%Y-%m-%d %H:%M:%S %Z}.")
+    print("It can't know what ran after that, so:")
+    print(f"  unfinished runs held for an admin: {done.runs_held}")
+    print(f"  approved plans sent back for review: {done.approvals_withdrawn}")
+    if done.kept_own_config:
+        print("The plangate.toml that was here differs from the backup's, and was kept.")

@@ -1,0 +1,103 @@
+"""Restoring a backup into an empty install: all of it, or nothing."""
+
+import shutil
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from zipfile import BadZipFile, ZipFile
+
+import msgspec
+from django.db import connection, transaction
+from django.db.migrations.loader import MigrationLoader
+
+from plangate.common import config
+from plangate.common.environment import home
+from plangate.common.errors import Refusal
+from plangate.common.files import new_private_file
+from plangate.plans.restored import withdraw_approvals
+from plangate.runs.control import hold_after_restore
+from plangate.site.backups import tables
+from plangate.site.backups.manifest import MANIFEST, Manifest
+from plangate.site.migrating import apply_migrations, explaining_database_errors, one_process_at_a_time, refuse_unknown
+
+_SIGNING_KEY = "keys/signing.pem"
+
+
+@dataclass(frozen=True, slots=True)
+class Restored:
+    manifest: Manifest
+    runs_held: int
+    approvals_withdrawn: int
+    kept_own_config: bool
+
+
+def restore(path: Path) -> Restored:
+    with _opened(path) as archive, explaining_database_errors(), one_process_at_a_time(), ExitStack() as undo:
+        manifest = msgspec.json.decode(archive.read(MANIFEST), type=Manifest)
+        refuse_unknown(manifest.migrations, "this backup")
+        _require_empty(archive, manifest)
+        kept_own_config = _differs(archive, "plangate.toml")
+        _extract_files(archive, undo)
+        config.forget()
+        # One transaction, so that no process ever sees a restored run that is not yet held.
+        with connection.constraint_checks_disabled(), transaction.atomic():
+            _load_tables(archive, manifest)
+            restored = Restored(manifest, hold_after_restore(), withdraw_approvals(), kept_own_config)
+        undo.pop_all()
+    return restored
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[ZipFile]:
+    try:
+        with ZipFile(path) as archive:
+            yield archive
+    except (BadZipFile, zlib.error, EOFError, KeyError, msgspec.DecodeError) as error:
+        message = f"{path} is damaged, or is no Plangate backup ({error.args[0]}). Nothing was restored."
+        raise Refusal("invalid_request", message, "Use a file that `plangate backup` wrote.") from None
+    except OSError as error:
+        message = f"{error.filename or path}: {error.strerror}. Nothing was restored."
+        raise Refusal("unavailable", message, "Check the path, and that PLANGATE_HOME has room.") from None
+
+
+def _require_empty(archive: ZipFile, manifest: Manifest) -> None:
+    fix = "Restore into a new PLANGATE_HOME and, on PostgreSQL, a new database."
+    applied = set(MigrationLoader(connection).applied_migrations)
+    if not applied.issubset(manifest.migrations):
+        raise Refusal("not_empty", "This database has newer tables than the backup.", fix)
+    if applied and any(model._base_manager.exists() for model in tables.models_at(applied)):
+        raise Refusal("not_empty", "This install already holds data, and a restore replaces none.", fix)
+    if _differs(archive, _SIGNING_KEY):
+        raise Refusal("not_empty", f"{home()} holds the signing key of another install.", fix)
+
+
+def _differs(archive: ZipFile, name: str) -> bool:
+    here, entry = home() / name, f"home/{name}"
+    return here.exists() and entry in archive.namelist() and here.read_bytes() != archive.read(entry)
+
+
+def _extract_files(archive: ZipFile, undo: ExitStack) -> None:
+    """Replaces nothing, so an install can move to PostgreSQL and keep its home."""
+    for name in archive.namelist():
+        if not name.startswith("home/"):
+            continue
+        relative = Path(name.removeprefix("home/"))
+        if relative.is_absolute() or ".." in relative.parts:
+            raise BadZipFile(f"{name!a} lies outside the home")
+        if not (target := home() / relative).exists():
+            with archive.open(name) as source, new_private_file(target) as output:
+                shutil.copyfileobj(source, output)
+            undo.callback(target.unlink)
+
+
+def _load_tables(archive: ZipFile, manifest: Manifest) -> None:
+    """Builds the tables as they were when the backup was taken, fills them, and then brings them up to date."""
+    apply_migrations(manifest.migrations)
+    for model in tables.models_at(manifest.migrations):
+        with archive.open(tables.entry_name(model)) as lines:
+            if tables.load_rows(model, lines) != manifest.rows[model._meta.db_table]:
+                raise BadZipFile(f"rows of {model._meta.db_table} are missing")
+    connection.check_constraints()
+    apply_migrations()
