@@ -6,6 +6,7 @@ from pydantic import Field
 from plangate.api import answers
 from plangate.api.plans import PLAN, PlanId
 from plangate.api.wire import Body, Request
+from plangate.plans.access import readable
 from plangate.review import clones, gate
 
 router = Router(tags=["review"])
@@ -46,3 +47,14 @@ def clone_plan(request: Request, plan_id: str, body: Cloning | None = None) -> S
     """The same caller sending the same `id` again gets 200."""
     plan, is_new = clones.clone(request.auth, plan_id, body.id if body else None)
     return Status(201 if is_new else 200, answers.whole(request, plan))
+
+
+class Keeping(Body):
+    nodes: list[str] | None = Field(None, description="Left out, it means every call whose result can be kept.")
+
+
+@router.post("/plans/{plan_id}/keep", response=PLAN)
+def keep_results(request: Request, plan_id: str, body: Keeping | None = None) -> answers.Whole:
+    """In a clone, replaces calls that its family completed with transforms that hold their results."""
+    clones.keep_results(request.auth, plan_id, body.nodes if body else None)
+    return answers.whole(request, readable(request.auth, plan_id))

@@ -100,24 +100,27 @@ def replace_document(account: Account, plan_id: str, document: object, revision:
     with locked(plan):
         log = _editable_log(plan)
         if ops := ops_between(fold(log), wanted):
-            if revision not in (None, plan.revision):
-                raise _revision_mismatch(plan)
+            _ensure_revision(plan, revision)
             _edit(account, plan, log, ops)
     return plan
 
 
-def _revision_mismatch(plan: Plan) -> Refusal:
+def _ensure_revision(plan: Plan, revision: int | None) -> None:
+    if revision in (None, plan.revision):
+        return
     editor = plan.records.filter(type="edited").order_by("-position").values_list("by__username", flat=True)[0]
     message = f"`{plan.pk}` has changed since you read it. It is at revision {plan.revision}, last edited by {editor}."
-    return Refusal("revision_mismatch", message, "Read it again, and redo your change there.", revision=plan.revision)
+    raise Refusal("revision_mismatch", message, "Read it again, and redo your change there.", revision=plan.revision)
 
 
-def apply_ops(account: Account, plan_id: str, ops: object) -> Edit:
-    """Stores all of the ops or none."""
+def apply_ops(account: Account, plan_id: str, ops: object, revision: int | None = None) -> Edit:
+    """Stores all of the ops or none. With `revision`, none if the plan has changed since then."""
     plan = access.writable(account, plan_id)
     parsed = parse_ops(ops)
     with locked(plan):
-        return _edit(account, plan, _editable_log(plan), parsed)
+        log = _editable_log(plan)
+        _ensure_revision(plan, revision)
+        return _edit(account, plan, log, parsed)
 
 
 def _editable_log(plan: Plan) -> list[Logged]:

@@ -41,7 +41,7 @@ def refresh_columns(plan: Plan, content: Frozen) -> None:
         plan.save(update_fields=["title", "search_text"])
 
     calls: Counter[str] = Counter()
-    for name, node in named_tools(content.document):
+    for _, name, node in named_tools(content.document):
         calls[name] += _calls_written(node)
     uses = {(reveal(name), tool.effect, min(calls[name], _MOST_CALLS)) for name, tool in content.tools.items()}
     if uses != set(plan.tool_uses.values_list("tool", "effect", "calls")):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from django.utils import timezone
+from msgspec import to_builtins
 from msgspec.structs import asdict
 
 from plangate.accounts.models import Account
@@ -11,6 +12,7 @@ from plangate.common.chain import Actor
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import ensure_json, malformed
 from plangate.common.limits import Limit
+from plangate.common.wording import listed
 from plangate.plans import access, refusals
 from plangate.plans.core.records import Approved, Rejected, Voted
 from plangate.plans.lifecycle import ensure_tools_unchanged
@@ -18,6 +20,8 @@ from plangate.plans.log import act_of, append, locked
 from plangate.plans.models import Plan, State
 from plangate.plans.policy import policy
 from plangate.plans.selectors import author_ids, decisions, frozen_at
+from plangate.review.core.repeats import Repeats
+from plangate.review.repeats import repeats_of
 
 COMMENT = Limit("comment", 10_000, "characters", "Shorten the comment.")
 
@@ -35,7 +39,7 @@ def tally(plan: Plan) -> Tally | None:
         return None
     if plan.state == State.EXECUTABLE and isinstance(approval := decisions(plan)[-1], Approved):
         return Tally(approval.needed, approval.voters)
-    return _count(plan, "", timezone.now())
+    return _count(plan, repeats_of(plan, frozen_at(plan.digest)).fingerprint, timezone.now())
 
 
 def _count(plan: Plan, fingerprint: str, now: datetime) -> Tally:
@@ -84,8 +88,11 @@ def approve(
     ensure_tools_unchanged(plan)
     with locked(plan):
         _ensure(why_not_approve(account, plan), plan, digest)
+        # The time is taken before the family is read: the start refuses after any call from that time on.
         act = act_of(account)
-        count = _count(plan, "", act["at"])
+        repeats = repeats_of(plan, frozen_at(digest))
+        _ensure_acknowledged(repeats, acknowledge_repeats)
+        count = _count(plan, repeats.fingerprint, act["at"])
         others = [voter for voter in count.voters if voter.id != account.pk]
         vote = Voted(
             **act,
@@ -94,14 +101,33 @@ def approve(
             comment=comment,
             needed=count.needed,
             self_approval=account.pk in author_ids(plan),
-            repeats=[],
-            repeats_fingerprint="",
+            repeats=[call.node for call in repeats.effects],
+            repeats_fingerprint=repeats.fingerprint,
         )
         if len(others) + 1 >= count.needed:
             append(plan, Approved(**asdict(vote), voters=[*others, account.actor]))
+            _date_from_what_was_seen(plan, repeats)
         elif others == count.voters:
             append(plan, vote)
     return plan
+
+
+def _ensure_acknowledged(repeats: Repeats, acknowledged: bool | str) -> None:
+    if not repeats.effects or acknowledged in (True, repeats.fingerprint):
+        return
+    message = f"Running this plan repeats calls that its family has made: {listed([c.node for c in repeats.effects])}."
+    if acknowledged:
+        message = f"The family has done more since you looked. {message}"
+    fix = "Read how each of them ended, and approve again with the repeats acknowledged (`acknowledge_repeats`)."
+    issues = to_builtins(repeats.issues)
+    raise Refusal("repeats_unacknowledged", message, fix, issues=issues, fingerprint=repeats.fingerprint)
+
+
+def _date_from_what_was_seen(plan: Plan, repeats: Repeats) -> None:
+    """A running relative may have dated a call before this approval, and commit it only afterwards."""
+    if repeats.complete_until and repeats.complete_until < plan.state_since:
+        plan.state_since = repeats.complete_until
+        plan.save(update_fields=["state_since"])
 
 
 def reject(account: Account, plan_id: str, digest: str, comment: str) -> Plan:

@@ -41,11 +41,11 @@ def digest_of(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def named_tools(document: Document) -> Iterator[tuple[str, JsonObject]]:
-    """Each call's tool, with the call. In a draft, a call that names none is passed over."""
-    for node in document.nodes.values():
+def named_tools(document: Document) -> Iterator[tuple[str, str, JsonObject]]:
+    """Each call's id, tool and definition. In a draft, a call that names no tool is passed over."""
+    for node_id, node in document.nodes.items():
         if isinstance(node, dict) and node.get("kind") == "call" and isinstance(node.get("tool"), str):
-            yield node["tool"], node
+            yield node_id, node["tool"], node
 
 
 def _named_models(document: Document) -> Iterator[str | None]:
@@ -56,7 +56,7 @@ def _named_models(document: Document) -> Iterator[str | None]:
 
 def facts_used(document: Document, catalog: Facts) -> tuple[Facts, bool]:
     """The part of the catalog that the document names, and whether it has every name."""
-    tools = [catalog.tools.get(name) for name in {name for name, _ in named_tools(document)}]
+    tools = [catalog.tools.get(name) for name in {name for _, name, _ in named_tools(document)}]
     models = [catalog.model_for(name) for name in set(_named_models(document))]
     used = Facts({tool.name: tool for tool in tools if tool}, {model.name: model for model in models if model})
     return used, all(tools) and all(models)

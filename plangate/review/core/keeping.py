@@ -1,0 +1,76 @@
+"""Which recorded results can stand in for a call, so that a clone goes on without making it again."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from msgspec import Raw
+
+from plangate.common.errors import Refusal
+from plangate.common.jsontext import Json, JsonObject, decode, ensure_json
+from plangate.common.limits import INLINE_VALUE_BYTES
+from plangate.plans.core.document import Document
+from plangate.plans.core.frozen import named_tools
+from plangate.review.core.past import written_signature
+from plangate.runs.core.handles import replace_handles
+from plangate.runs.core.history import FrameRecord, History
+from plangate.runs.core.payloads import Payload
+
+_LEVELS_AROUND_A_LITERAL = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """What a call gave when it completed in `plan`."""
+
+    plan: str
+    tool: str
+    value: Json
+    obstacle: str | None
+    """Why it can't be kept."""
+
+    @property
+    def stand_in(self) -> JsonObject:
+        """A transform has an `error` handle too, so the call's edges all stay, and what they lead to stays valid."""
+        label = f"Result of {self.tool}, kept from {self.plan}"
+        return {"kind": "transform", "label": label, "value": {"$literal": self.value}}
+
+
+def results_in(history: History, document: Document, many_routes: set[str | None]) -> dict[str, Result]:
+    """For each call of the document that completed in this run. `many_routes` has the nodes that can run twice."""
+    frames = defaultdict(list)
+    for frame in history.frames.values():
+        if frame.step.tool and frame.item is None:
+            frames[frame.step.id].append(frame)
+
+    ran, found = history.program.frozen, {}
+    for node, tool, call in named_tools(document):
+        if (payload := next(filter(None, map(_result, frames[node])), None)) is None:
+            continue
+        value = decode(payload.raw)
+        if written_signature(call) != written_signature(ran.document.nodes[node]):
+            obstacle = "its tool or arguments have been changed since it ran"
+        elif len(frames[node]) > 1 or node in many_routes:
+            obstacle = "it runs once for each of several routes, and one value can't stand for them all"
+        else:
+            obstacle = _why_no_literal(payload, value)
+        found[node] = Result(ran.plan, tool, value, obstacle)
+    return found
+
+
+def _result(frame: FrameRecord) -> Payload | None:
+    if frame.settled:
+        return frame.result if frame.status == "ok" else None
+    answer = frame.attempts[-1].answer
+    return Payload(Raw(answer.value)) if answer and answer.verdict == "happened" else None
+
+
+def _why_no_literal(payload: Payload, value: Json) -> str | None:
+    if payload.spilled or len(payload.raw) > INLINE_VALUE_BYTES:
+        return "its result is too large to write into a plan"
+    if replace_handles(value, lambda *_: None) != value:
+        return "its result holds an artifact, which only the run that made it can open"
+    try:
+        ensure_json(value, "invalid_document", depth=_LEVELS_AROUND_A_LITERAL)
+    except Refusal:
+        return "its result nests too deeply, or has too long a number, to write into a plan"
+    return None

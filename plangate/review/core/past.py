@@ -1,0 +1,106 @@
+"""What one run has done, as far as the other plans of its family need to know."""
+
+import hashlib
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal, TypeAlias
+
+from plangate.catalog.core.facts import Effect, ToolFacts
+from plangate.common.jsontext import Json, JsonObject, decode, encode_sorted
+from plangate.plans.core.values import InvalidValue, Value
+from plangate.runs.core.history import FrameRecord, History
+
+Ending: TypeAlias = Literal["completed", "failed", "unknown", "running", "did_not_happen"]
+
+_ANSWERS: dict[str, Ending] = {"happened": "completed", "failed": "failed", "did_not_happen": "did_not_happen"}
+_WORDS: dict[Ending, str] = {
+    "completed": "completed",
+    "failed": "failed, but may still have had its effect",
+    "unknown": "may have happened",
+    "running": "is still in flight",
+    "did_not_happen": "did not happen, by an admin's answer",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class PastCall:
+    """The invocations of one node, in one plan, that ended in one way."""
+
+    plan: str
+    node: str
+    tool: str
+    effect: Effect
+    ending: Ending
+    times: int
+    """Above 1 for the items of a `for_each`, and for a node that several routes reached."""
+    attempts: int
+    signatures: frozenset[bytes]
+    """Of the call as it was written, and of the arguments that it really got."""
+
+    @property
+    def how_it_ended(self) -> str:
+        return _WORDS[self.ending] + (f" ({self.times:,} calls)" if self.times > 1 else "")
+
+
+@dataclass(frozen=True, slots=True)
+class CompletedNode:
+    plan: str
+    node: str
+    tool: str | None
+
+
+def _signature(tool: str, args: Json, items: Json = None) -> bytes:
+    return hashlib.sha256(encode_sorted([tool, args, items])).digest()
+
+
+def written_signature(call: JsonObject) -> bytes:
+    """Equal for two calls with the same tool and arguments. Constant arguments count by their value."""
+    args, loop = call.get("args", {}), call.get("for_each")
+    with suppress(InvalidValue):
+        if (value := Value(args)).is_constant:
+            args = value.evaluate({})
+    return _signature(call["tool"], args, loop.get("items") if isinstance(loop, dict) else None)
+
+
+def past_calls(history: History, before: datetime | None) -> list[PastCall]:
+    frozen = history.program.frozen
+    groups: defaultdict[tuple[str, str, Ending], list[FrameRecord]] = defaultdict(list)
+    for frame in _frames(history, before):
+        if frame.step.tool and frame.was_invoked:
+            groups[frame.step.id, frame.step.tool.name, _ending(frame, history)].append(frame)
+    return [
+        _past_call(frozen.plan, frozen.tools[tool], frozen.document.nodes[node], ending, frames)
+        for (node, tool, ending), frames in groups.items()
+    ]
+
+
+def _past_call(plan: str, tool: ToolFacts, call: JsonObject, ending: Ending, frames: list[FrameRecord]) -> PastCall:
+    sent = [args for frame in frames for attempt in frame.attempts if (args := attempt.args)]
+    signatures = {written_signature(call), *(_signature(tool.name, decode(a.raw)) for a in sent if not a.spilled)}
+    node = frames[0].step.id
+    return PastCall(plan, node, tool.name, tool.effect, ending, len(frames), len(sent), frozenset(signatures))
+
+
+def _ending(frame: FrameRecord, history: History) -> Ending:
+    last = frame.attempts[-1]
+    if frame.status == "ok" or any(attempt.late and attempt.late.status == "ok" for attempt in frame.attempts):
+        return "completed"
+    if last.answer:
+        return _ANSWERS[last.answer.verdict]
+    if frame.status in ("failed", "retrying"):
+        return "failed"
+    return "running" if frame.status == history.outcome == "running" else "unknown"
+
+
+def completed_nodes(history: History, before: datetime | None) -> list[CompletedNode]:
+    """In the order of entry."""
+    frames = (frame for frame in _frames(history, before) if frame.item is None)
+    steps = {frame.step.id: frame.step for frame in frames if _ending(frame, history) == "completed"}
+    plan = history.program.frozen.plan
+    return [CompletedNode(plan, node, step.tool.name if step.tool else None) for node, step in steps.items()]
+
+
+def _frames(history: History, before: datetime | None) -> list[FrameRecord]:
+    return [frame for frame in history.frames.values() if not before or frame.attempts[0].entered_at < before]

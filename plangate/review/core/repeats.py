@@ -1,0 +1,90 @@
+"""What running a plan would do again, given what the other plans of its family have done."""
+
+import hashlib
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from plangate.common.jsontext import encode
+from plangate.common.wording import quoted
+from plangate.plans.core.frozen import Frozen, named_tools
+from plangate.plans.core.issues import Issue
+from plangate.review.core.past import CompletedNode, PastCall, written_signature
+
+_MOST_NAMED = 3
+
+
+@dataclass(frozen=True, slots=True)
+class MarkedCall:
+    node: str
+    tool: str
+    mark: Literal["repeat", "changed", "new"]
+    """`repeat`: the family invoked this tool with these arguments. `changed`: it invoked this id with others."""
+    earlier: list[PastCall]
+    repeats_effect: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Repeats:
+    calls: list[MarkedCall]
+    """Each call of the plan. Empty for an original whose family has run nothing."""
+    completed: list[CompletedNode]
+    past: list[PastCall]
+    complete_until: datetime | None = None
+    """Set while a relative runs: its calls from this moment on may be missing here."""
+
+    @property
+    def uncertain(self) -> list[PastCall]:
+        """The family's calls that did not complete, but may have happened."""
+        return [call for call in self.past if call.ending in ("failed", "unknown", "running")]
+
+    @property
+    def effects(self) -> list[MarkedCall]:
+        """What an approver must acknowledge."""
+        return [call for call in self.calls if call.repeats_effect]
+
+    @property
+    def fingerprint(self) -> str:
+        """Stands for `effects`, and changes with each further effect in the family. Empty if nothing is repeated."""
+        nodes = sorted(call.node for call in self.effects)
+        attempts = sum(call.attempts for call in self.past if call.effect != "read")
+        return hashlib.sha256(encode([nodes, attempts])).hexdigest() if nodes else ""
+
+    @property
+    def issues(self) -> list[Issue]:
+        return [_issue(call) for call in self.effects]
+
+
+def mark_calls(plan: Frozen, past: list[PastCall]) -> list[MarkedCall]:
+    by_node, by_signature = defaultdict(list), defaultdict(list)
+    for call in past:
+        by_node[call.node].append(call)
+        for signature in call.signatures:
+            by_signature[signature].append(call)
+
+    marked = []
+    for node, tool, written in named_tools(plan.document):
+        signature = written_signature(written)
+        own, alike = by_node[node], by_signature[signature]
+        earlier = own if not alike or any(signature in call.signatures for call in own) else alike
+        only_reads = tool in plan.tools and plan.tools[tool].effect == "read"
+        mark: Literal["repeat", "changed", "new"] = "repeat" if alike else "changed" if own else "new"
+        marked.append(MarkedCall(node, tool, mark, earlier, bool(earlier) and not only_reads))
+    return marked
+
+
+def _issue(call: MarkedCall) -> Issue:
+    endings = [
+        f"in `{past.plan}`{'' if past.node == call.node else f', as `{past.node}`,'} it {past.how_it_ended}"
+        for past in call.earlier[-_MOST_NAMED:]
+    ]
+    if (more := len(call.earlier) - _MOST_NAMED) > 0:
+        endings.append(f"and there are {more:,} more")
+    before = "the same tool and arguments" if call.mark == "repeat" else "this node, written differently"
+    message = f"{quoted(call.node)} calls {quoted(call.tool)}, and the family has already invoked {before}"
+    fix = (
+        "If it must not happen again, keep its recorded result in place of the call, or remove the node. "
+        "Otherwise the approver acknowledges the repeat."
+    )
+    return Issue("repeats_effect", "advisory", f"{message}: {'; '.join(endings)}.", fix, node=call.node)
