@@ -1,7 +1,9 @@
 """The catalog of this process: every tool and model that the operator has declared."""
 
+import atexit
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -9,33 +11,64 @@ from plangate.catalog.core.facts import Facts, ModelFacts, ToolFacts
 from plangate.catalog.entries import Model, Tool
 from plangate.catalog.python_tools import python_tools
 from plangate.catalog.secrets import Masker
+from plangate.catalog.settings import CatalogSettings
 from plangate.common import jsontext
 from plangate.common.environment import environment
 from plangate.common.errors import Refusal
 
+if TYPE_CHECKING:
+    from plangate.catalog.mcp.server import Server
+
 
 class Catalog:
-    def __init__(self, module_names: Iterable[str]) -> None:
-        self.mask = Masker([])
-        self._tools = _by_name(python_tools(module_names))
-        self._models: dict[str, Model] = {}
-        self._facts = Facts({name: tool.facts for name, tool in self._tools.items()})
+    def __init__(self, module_names: Iterable[str], settings: CatalogSettings) -> None:
+        functions = python_tools(module_names)
+        # After the tools modules, since one of them may load a .env file.
+        self.mask = Masker(settings.secret_names())
+        self._tools = _by_name(functions + _http_tools(settings, self.mask), settings)
+        self._models = _models(settings, self.mask)
+        self._servers = _servers(settings, self.mask)
+        self._fixed_facts = Facts(
+            {name: tool.facts for name, tool in self._tools.items()},
+            {name: model.facts for name, model in self._models.items()},
+        )
 
     def facts(self) -> Facts:
-        return self._facts
+        if not self._servers:
+            return self._fixed_facts
+        tools = {tool.facts.name: tool.facts for tool in self.tools()}
+        reasons = {name: why for server in self._servers.values() for name, why in server.listing.unavailable.items()}
+        return Facts(tools, self._fixed_facts.models, reasons)
 
     def tools(self) -> list[Tool]:
-        return list(self._tools.values())
+        """In order of name, without those of a server that is down."""
+        for server in self._servers.values():
+            server.ask_if_stale()
+        found = dict(self._tools)
+        for server in self._servers.values():
+            server.wait_briefly()
+            found |= server.listing.tools
+        return [found[name] for name in sorted(found)]
 
     def tool(self, name: str) -> Tool | None:
-        return self._tools.get(name)
+        """Asks no server, so an MCP tool is found only after `facts`, `tools` or `changed`."""
+        if tool := self._tools.get(name):
+            return tool
+        server = self._servers.get(_prefix(name))
+        return server.last_known.get(name) if server else None
 
     def model(self, name: str) -> Model | None:
         return self._models.get(name)
 
     def changed(self, facts: Facts) -> str | None:
         """A sentence on the first of these tools and models that is gone, unavailable or different."""
+        concerned = [self._servers[prefix] for prefix in self._servers.keys() & map(_prefix, facts.tools)]
+        for answer in [server.ask() for server in concerned]:
+            answer.result()
+        reasons = {name: why for server in concerned for name, why in server.listing.unavailable.items()}
         for name, frozen in facts.tools.items():
+            if reason := reasons.get(name) or reasons.get(_prefix(name)):
+                return f"The tool `{name}` can't be used now. {reason}"
             if change := _change(f"The tool `{name}`", frozen, self.tool(name)):
                 return change
         for name, frozen_model in facts.models.items():
@@ -44,15 +77,52 @@ class Catalog:
         return None
 
     def close(self) -> None:
-        pass
+        for server in self._servers.values():
+            server.close()
 
 
-def _by_name(tools: list[Tool]) -> dict[str, Tool]:
+# The three adapters below are imported only where they are configured: mcp and httpx are slow to load.
+
+
+def _http_tools(settings: CatalogSettings, mask: Callable[[str], str]) -> list[Tool]:
+    if not settings.http:
+        return []
+    from plangate.catalog.http_tools import http_tool
+
+    return [http_tool(name, endpoint, mask) for name, endpoint in settings.http.items()]
+
+
+def _models(settings: CatalogSettings, mask: Callable[[str], str]) -> dict[str, Model]:
+    if not settings.models:
+        return {}
+    from plangate.catalog.chat_models import chat_model
+
+    alone = len(settings.models) == 1
+    return {name: chat_model(name, model, model.default or alone, mask) for name, model in settings.models.items()}
+
+
+def _servers(settings: CatalogSettings, mask: Callable[[str], str]) -> dict[str, "Server"]:
+    if not settings.mcp:
+        return {}
+    from plangate.catalog.mcp.server import Server
+
+    return {name: Server(name, server, mask) for name, server in settings.mcp.items()}
+
+
+def _prefix(name: str) -> str:
+    return name.partition(".")[0]
+
+
+def _by_name(tools: list[Tool], settings: CatalogSettings) -> dict[str, Tool]:
     found: dict[str, Tool] = {}
-    for tool in sorted(tools, key=lambda tool: tool.facts.name):
-        if (first := found.setdefault(tool.facts.name, tool)) is not tool:
-            message = f"The tool `{tool.facts.name}` is declared twice: {first.facts.target} and {tool.facts.target}."
+    for tool in tools:
+        name, target = tool.facts.name, tool.facts.target
+        if (first := found.setdefault(name, tool)) is not tool:
+            message = f"The tool `{name}` is declared twice: by {first.facts.target} and by {target}."
             raise Refusal("invalid_setting", message, "Rename one of them.")
+        if _prefix(name) in settings.mcp:
+            message = f"The tool `{name}` ({target}) has a name that belongs to the MCP server `{_prefix(name)}`."
+            raise Refusal("invalid_setting", message, "Rename the tool or the server.")
     return found
 
 
@@ -78,10 +148,11 @@ def catalog() -> Catalog:
     global _catalog
     if _catalog is None:
         with _loading:
-            _catalog = _catalog or Catalog(environment().tool_modules)
+            _catalog = _catalog or Catalog(environment().tool_modules, CatalogSettings.from_file())
     return _catalog
 
 
+@atexit.register
 def forget() -> None:
     """Closes this process's catalog, so that the next `catalog()` loads it again."""
     global _catalog

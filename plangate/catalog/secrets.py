@@ -18,10 +18,14 @@ def missing(names: Iterable[str]) -> list[str]:
     return sorted(name for name in names if not _value(name))
 
 
+def require(names: Iterable[str]) -> None:
+    if absent := missing(names):
+        raise CallFailed(f"The environment variable {absent[0]} is not set where the worker runs. Nothing was sent.")
+
+
 def filled(template: str) -> str:
     """The text with each `${NAME}` replaced by that variable's value."""
-    if absent := missing(REFERENCE.findall(template)):
-        raise CallFailed(f"The environment variable {absent[0]} is not set where the worker runs. Nothing was sent.")
+    require(REFERENCE.findall(template))
     return REFERENCE.sub(lambda reference: _value(reference[1]), template)
 
 
@@ -31,7 +35,7 @@ def _value(name: str) -> str:
 
 class Masker:
     def __init__(self, names: Iterable[str]) -> None:
-        masks = {}
+        masks: dict[str, str] = {}
         for name in sorted(names):
             if not (secret := _value(name)):
                 continue

@@ -1,0 +1,53 @@
+"""The HTTP requests of tools and models: each is sent once, with no redirect followed and no cookie kept."""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+
+import httpx
+
+from plangate.catalog.entries import CallFailed
+from plangate.catalog.remote import NoAnswer
+from plangate.catalog.secrets import filled
+from plangate.common import jsontext
+from plangate.common.jsontext import JsonObject
+
+_CONNECT_SECONDS = 10
+_EXCERPT_CHARACTERS = 500
+_NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError)
+
+
+@cache
+def _client() -> httpx.AsyncClient:
+    return httpx.AsyncClient(limits=httpx.Limits(max_connections=None, max_keepalive_connections=32))
+
+
+async def send(
+    method: str, url: str, headers: Mapping[str, str], body: JsonObject | None, timeout: float
+) -> httpx.Response:
+    """Fills in the secrets. Raises `CallFailed` if nothing was sent, and `NoAnswer` if something may have been."""
+    sent = httpx.Headers({"User-Agent": "plangate"} | ({} if body is None else {"Content-Type": "application/json"}))
+    # Connecting gives up well before the call does, so that a host that is down is not left in doubt.
+    connecting = httpx.Timeout(None, connect=min(_CONNECT_SECONDS, timeout / 2))
+    try:
+        sent.update({name: filled(value) for name, value in headers.items()})
+        content = None if body is None else jsontext.encode(body)
+        # Made by hand, since a request that the client builds would carry the cookies of earlier answers.
+        request = httpx.Request(
+            method, filled(url), headers=sent, content=content, extensions={"timeout": connecting.as_dict()}
+        )
+        return await _client().send(request)
+    except (httpx.InvalidURL, httpx.LocalProtocolError, UnicodeEncodeError) as error:
+        raise CallFailed(f"The request is not valid HTTP, so nothing was sent: {error}") from None
+    except _NEVER_SENT as error:
+        raise CallFailed(f"Could not connect to {request.url.host}, so nothing was sent: {error!r}") from None
+    except httpx.RequestError as error:
+        raise NoAnswer(f"The connection to {request.url.host} broke before the whole answer came: {error!r}") from None
+
+
+def complaint(response: httpx.Response, mask: Callable[[str], str]) -> str:
+    status = f"{response.url.host} answered {response.status_code} {response.reason_phrase}"
+    if response.has_redirect_location:
+        return f"{status}, and redirects are not followed."
+    # Masked before it is cut, since half a secret would no longer be recognised.
+    excerpt = mask(response.text).strip()[:_EXCERPT_CHARACTERS]
+    return f"{status}: {excerpt}" if excerpt else f"{status}."

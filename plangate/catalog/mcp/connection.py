@@ -1,0 +1,93 @@
+"""One session with an MCP server, over stdio or HTTP. Everything here runs on `remote.loop`."""
+
+import asyncio
+import logging
+import os
+import threading
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+import httpx2
+from mcp import Client, ClientSession, StdioServerParameters, stdio_client
+from mcp.client.streamable_http import streamable_http_client
+
+from plangate.catalog.secrets import filled
+from plangate.catalog.settings import McpSettings
+from plangate.common.environment import home
+
+logger = logging.getLogger(__name__)
+
+
+class Connection:
+    def __init__(self, name: str, settings: McpSettings, mask: Callable[[str], str]) -> None:
+        self._name, self._settings, self._mask = name, settings, mask
+        self.last_words = ""
+        """Its latest line on stderr, or its latest HTTP error: usually the reason why it is down."""
+        self.calls_in_flight = 0
+        self._session: asyncio.Future[ClientSession] = asyncio.Future()
+        self._closing = asyncio.Event()
+        # The SDK's client must be entered and left by one task.
+        self._owner = asyncio.create_task(self._own())
+
+    async def session(self) -> ClientSession:
+        return await asyncio.shield(self._session)
+
+    async def close(self) -> None:
+        if not self._session.done():
+            self._owner.cancel()
+        self._closing.set()
+        await asyncio.wait([self._owner])
+
+    async def _own(self) -> None:
+        transport = self._over_http() if self._settings.url else self._over_stdio()
+        try:
+            # A call that returned has had its effect, whether or not its result fits the output schema.
+            async with Client(transport, cache=None, validate_tool_results=False) as client:
+                self._session.set_result(client.session)
+                await self._closing.wait()
+        except Exception as error:
+            if not self._session.done():
+                self._session.set_exception(error)
+
+    @asynccontextmanager
+    async def _over_http(self) -> AsyncIterator[Any]:
+        async def note_status(response: httpx2.Response) -> None:
+            if response.request.method == "POST":
+                self.last_words = f"HTTP {response.status_code} {response.reason_phrase}" if response.is_error else ""
+
+        headers = {name: filled(value) for name, value in self._settings.headers.items()}
+        timeout = httpx2.Timeout(self._settings.start_seconds, read=None)
+        async with (
+            httpx2.AsyncClient(headers=headers, timeout=timeout, event_hooks={"response": [note_status]}) as http,
+            streamable_http_client(
+                filled(self._settings.url), http_client=http, max_sse_event_size=None, keep_open_on_network_error=True
+            ) as streams,
+        ):
+            yield streams
+
+    @asynccontextmanager
+    async def _over_stdio(self) -> AsyncIterator[Any]:
+        program, *arguments = map(filled, self._settings.command)
+        # The SDK adds PATH, HOME and a few like them, and nothing else of this process's environment.
+        env = {name: filled(value) for name, value in self._settings.env.items()}
+        # From the home, so that a relative path means the same to the web process and to every worker.
+        cwd = home() / Path(self._settings.cwd or "").expanduser()
+        reading, writing = os.pipe()
+        relay = threading.Thread(target=self._relay_stderr, args=[reading], name=f"mcp-{self._name}", daemon=True)
+        relay.start()
+        try:
+            with os.fdopen(writing, "w") as stderr:
+                server = StdioServerParameters(command=program, args=arguments, env=env, cwd=cwd)
+                async with stdio_client(server, errlog=stderr) as streams:
+                    yield streams
+        finally:
+            relay.join(0.1)
+
+    def _relay_stderr(self, descriptor: int) -> None:
+        with os.fdopen(descriptor, errors="replace") as lines:
+            for line in lines:
+                if words := self._mask(line).strip():
+                    self.last_words = words[:300]
+                    logger.debug("MCP server %s: %s", self._name, words)

@@ -1,0 +1,147 @@
+"""The sections of `plangate.toml` that declare tools, models and secrets."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, JsonValue, model_validator
+from pydantic_core import PydanticCustomError
+
+from plangate.catalog.core.facts import Effect
+from plangate.catalog.secrets import REFERENCE
+from plangate.common.config import Section, section
+from plangate.common.schemas import InvalidSchema, Schema
+
+PLACEHOLDER = re.compile(r"(?<!\$)\{([^{}]*)\}")
+
+
+def _require(holds: object, rule: str) -> None:
+    if not holds:
+        raise PydanticCustomError("invalid_setting", "{rule}", {"rule": rule})
+
+
+def _fixed_host(url: str) -> str:
+    parts = urlsplit(url)
+    _require(parts.scheme in ("http", "https") and parts.hostname, "a URL starts with http:// or https:// and a host")
+    _require("{" not in parts.netloc, "the approver must see the host, so no argument or secret can be part of it")
+    _require("@" not in parts.netloc, "the approver sees the URL, so put the password in `headers`, as ${NAME}")
+    _require(parts.port != 0, "the port is from 1 to 65535")
+    return url
+
+
+def _by_name_only(key: str) -> str:
+    _require(REFERENCE.fullmatch(key), 'keep the key in an environment variable, and write its name as "${NAME}"')
+    return key
+
+
+def _valid_schema(definition: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    try:
+        Schema(definition)
+    except InvalidSchema as error:
+        _require(False, f"not a JSON Schema: {error}")
+    return definition
+
+
+Url = Annotated[str, AfterValidator(_fixed_host)]
+ServerName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
+
+
+class Secrets(Section):
+    names: list[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]] = []
+
+
+class UsesSecrets(Section):
+    def secret_names(self) -> set[str]:
+        return set(REFERENCE.findall(self.model_dump_json(include={"api_key", "command", "env", "headers", "url"})))
+
+
+class McpToolSettings(Section):
+    effect: Effect | None = None
+    replay_safe: bool | None = None
+    version: str | None = None
+    parse_json: bool = False
+
+
+class McpSettings(UsesSecrets):
+    command: list[str] = []
+    env: dict[str, str] = {}
+    cwd: str | None = None
+    url: Url = ""
+    headers: dict[str, str] = {}
+    version: str = "1"
+    trust_hints: bool = False
+    start_seconds: float = Field(30, gt=0, le=600)
+    only: list[str] | None = None
+    tools: dict[str, McpToolSettings] = {}
+
+    @model_validator(mode="after")
+    def _has_one_transport(self) -> Self:
+        _require(bool(self.command) != bool(self.url), "give either `command` or `url`")
+        _require(self.command or not (self.env or self.cwd), "`env` and `cwd` go with `command`")
+        _require(self.url or not self.headers, "`headers` go with `url`")
+        return self
+
+
+class HttpSettings(UsesSecrets):
+    method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
+    url: Url
+    description: str = ""
+    headers: dict[str, str] = {}
+    args: dict[str, Annotated[dict[str, JsonValue], AfterValidator(_valid_schema)]] = {}
+    optional: list[str] = []
+    effect: Effect = "destructive"
+    replay_safe: bool | None = None
+    version: str = "1"
+
+    @model_validator(mode="after")
+    def _declares_its_arguments(self) -> Self:
+        in_url = PLACEHOLDER.findall(self.url)
+        for name in in_url + self.optional:
+            _require(name in self.args, f"`{name}` needs a schema under `args`")
+        for name in self.optional:
+            _require(name not in in_url, f"`{name}` is part of the URL, so it can't be optional")
+        return self
+
+
+class ModelSettings(UsesSecrets):
+    url: Url
+    model: str
+    api_key: Annotated[str, AfterValidator(_by_name_only)] = ""
+    headers: dict[str, str] = {}
+    default: bool = False
+    attempts: int = Field(3, ge=1, le=10)
+    response_format: Literal["json_schema", "json_object", "none"] = "json_schema"
+    parameters: dict[str, JsonValue] = {}
+
+    @model_validator(mode="after")
+    def _only_answers(self) -> Self:
+        for name in ("model", "messages", "response_format", "stream", "tools", "functions"):
+            _require(name not in self.parameters, f"`{name}` can't be set under `parameters`")
+        return self
+
+
+def _one_default(models: dict[str, ModelSettings]) -> dict[str, ModelSettings]:
+    _require(sum(model.default for model in models.values()) <= 1, "only one model can be the default")
+    return models
+
+
+@dataclass(frozen=True)
+class CatalogSettings:
+    mcp: dict[str, McpSettings] = field(default_factory=dict)
+    http: dict[str, HttpSettings] = field(default_factory=dict)
+    models: dict[str, ModelSettings] = field(default_factory=dict)
+    secrets: Secrets = field(default_factory=Secrets)
+
+    @classmethod
+    def from_file(cls) -> Self:
+        return cls(
+            section("mcp", dict[ServerName, McpSettings]),
+            section("http", dict[str, HttpSettings]),
+            section("models", Annotated[dict[str, ModelSettings], AfterValidator(_one_default)]),  # type: ignore[arg-type]
+            section("secrets", Secrets),
+        )
+
+    def secret_names(self) -> set[str]:
+        users = (*self.mcp.values(), *self.http.values(), *self.models.values())
+        return set(self.secrets.names).union(*(user.secret_names() for user in users))

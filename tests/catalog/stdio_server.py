@@ -1,0 +1,44 @@
+"""An MCP server that misbehaves on request. It lists `tools.json`, two to a page, and notes all that it hears."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+folder = Path(sys.argv[1])
+
+
+def note(line):
+    with (folder / "heard").open("a") as heard:
+        heard.write(json.dumps(line) + "\n")
+
+
+def answer(method, params):
+    if method == "initialize":
+        info = {"name": "stand-in", "version": "1"}
+        return {"result": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": info}}
+    if method == "tools/list" and not (folder / "silent").exists():
+        tools, start = json.loads((folder / "tools.json").read_text()), int(params.get("cursor", 0))
+        more = {"nextCursor": str(start + 2)} if tools[start + 2 :] else {}
+        return {"result": {"tools": tools[start : start + 2], **more}}
+    if method == "tools/call":
+        return call(**params.get("arguments", {}))
+    return None if method == "tools/list" else {"error": {"code": -32601, "message": "No such method"}}
+
+
+def call(then="echo", **arguments):
+    if then == "exit":
+        sys.exit()
+    if then == "echo":
+        return {"result": {"content": [], "structuredContent": arguments}}
+    if then == "environment":
+        return {"result": {"content": [], "structuredContent": dict(os.environ)}}
+    return None if then == "hang" else then
+
+
+note({"method": "started", "pid": os.getpid()})
+for line in sys.stdin:
+    request = json.loads(line)
+    note(request)
+    if "id" in request and (body := answer(request["method"], request.get("params") or {})):
+        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **body}), flush=True)

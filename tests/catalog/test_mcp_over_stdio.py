@@ -1,0 +1,192 @@
+import json
+import os
+import signal
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from plangate import OutcomeUnknown
+from plangate.catalog.entries import CallFailed
+from plangate.catalog.mcp import server
+from tests.support.programs import wait_for
+
+ANYTHING = {"type": "object"}
+TOOLS = [
+    {"name": "look", "inputSchema": ANYTHING, "annotations": {"readOnlyHint": True}},
+    {"name": "put", "inputSchema": ANYTHING, "annotations": {"destructiveHint": False, "idempotentHint": True}},
+    {"name": "act", "inputSchema": ANYTHING, "description": "Acts."},
+]
+WITH_TOKEN = 'env.TOKEN = "${BOX_TOKEN}"'
+
+
+class Box:
+    def __init__(self, folder, load):
+        self.folder, self._load = folder, load
+        self.offer(TOOLS)
+
+    def offer(self, tools):
+        (self.folder / "tools.json").write_text(json.dumps(tools))
+
+    def catalog(self, settings=""):
+        command = [sys.executable, "-S", str(Path(__file__).with_name("stdio_server.py")), str(self.folder)]
+        return self._load(f"[mcp.box]\ncommand = {json.dumps(command)}\n{settings}")
+
+    def tool(self, name, settings=""):
+        return next(tool for tool in self.catalog(settings).tools() if tool.facts.name == f"box.{name}")
+
+    def heard(self, method):
+        path = self.folder / "heard"
+        lines = map(json.loads, path.read_text().splitlines() if path.exists() else [])
+        return [line for line in lines if line["method"] == method]
+
+
+@pytest.fixture
+def box(tmp_path, load):
+    return Box(tmp_path, load)
+
+
+def effects(catalog):
+    return {name: (facts.effect, facts.replay_safe) for name, facts in catalog.facts().tools.items()}
+
+
+def gives(*content, **result):
+    return {"then": {"result": {"content": list(content), **result}}}
+
+
+def text(words):
+    return {"type": "text", "text": words}
+
+
+def test_hints_count_only_when_the_operator_trusts_them(box):
+    unsafe = ("destructive", False)
+    assert effects(box.catalog()) == {"box.act": unsafe, "box.look": unsafe, "box.put": unsafe}
+    trusting = box.catalog("trust_hints = true")
+    assert effects(trusting) == {"box.act": unsafe, "box.look": ("read", True), "box.put": ("write", True)}
+
+
+def test_the_operator_picks_tools_and_declares_their_effects(box):
+    catalog = box.catalog('only = ["act", "putt"]\ntools.act.effect = "read"')
+    assert effects(catalog) == {"box.act": ("read", True)}
+    assert "does not offer" in catalog.facts().unavailable["box.putt"]
+
+
+def test_a_server_starts_when_first_needed_is_asked_once_and_ends_with_the_catalog(box):
+    catalog = box.catalog()
+    assert (catalog.tool("box.act"), box.heard("started")) == (None, [])
+    assert catalog.facts() == catalog.facts()
+    assert len(box.heard("tools/list")) == 2  # Its two pages.
+    catalog.close()
+    with pytest.raises(ProcessLookupError):
+        os.kill(box.heard("started")[0]["pid"], 0)
+
+
+def test_a_call_carries_its_arguments_unchanged_and_its_key(box, ctx):
+    args = {"big": 2**70, "none": None, "text": "\x00\u202e"}
+    assert box.tool("act").invoke(ctx, args) == args
+    assert box.heard("tools/call")[0]["params"]["_meta"]["plangate/idempotency-key"] == "key-1"
+
+
+def test_content_becomes_text_json_or_files(box, ctx):
+    act = box.tool("act", "tools.put.parse_json = true")
+    assert act.invoke(ctx, gives()) is None
+    assert act.invoke(ctx, gives(text("[1]"))) == "[1]"
+    assert box.tool("put", "tools.put.parse_json = true").invoke(ctx, gives(text("[1]"))) == [1]
+    words, image = act.invoke(ctx, gives(text("a"), {"type": "image", "data": "AP8=", "mimeType": "image/png"}))
+    assert (words, image.read_bytes(), image.media_type) == ("a", b"\x00\xff", "image/png")
+
+
+@pytest.mark.parametrize(
+    ("args", "ending"),
+    [
+        (gives(text("No such branch"), isError=True), CallFailed),
+        ({"then": {"error": {"code": -32602, "message": "Bad arguments"}}}, CallFailed),
+        ({"then": {"error": {"code": -32603, "message": "Crashed half-way"}}}, OutcomeUnknown),
+        ({"then": "exit"}, OutcomeUnknown),
+    ],
+)
+def test_a_fault_leaves_only_a_write_in_doubt_and_the_next_call_works(box, ctx, args, ending):
+    act = box.tool("act")
+    with pytest.raises(ending):
+        act.invoke(ctx, args)
+    assert act.invoke(ctx, {"n": 1}) == {"n": 1}
+    with pytest.raises(CallFailed):
+        box.tool("look", "trust_hints = true").invoke(ctx, args)
+    assert len(box.heard("tools/call")) == 3
+
+
+def test_a_call_that_times_out_is_cancelled_at_the_server(box, ctx):
+    with pytest.raises(OutcomeUnknown, match="no answer within 1 s"):
+        box.tool("act").invoke(replace(ctx, timeout=1), {"then": "hang"})
+    wait_for(lambda: box.heard("notifications/cancelled"), "the cancellation")
+
+
+def test_a_server_that_died_while_idle_is_started_again_before_a_write(box, ctx, monkeypatch):
+    monkeypatch.setattr(server, "FRESH_FOR_A_CALL_SECONDS", 0)
+    act = box.tool("act")
+    os.kill(box.heard("started")[0]["pid"], signal.SIGKILL)
+    assert act.invoke(ctx, {"n": 1}) == {"n": 1}
+    assert (len(box.heard("started")), len(box.heard("tools/call"))) == (2, 1)
+
+
+def test_a_changed_schema_is_noticed_and_the_tool_is_not_called(box, ctx):
+    catalog = box.catalog()
+    frozen, act = catalog.facts(), catalog.tool("box.act")
+    assert catalog.changed(frozen) is None
+    box.offer([*TOOLS[:2], {"name": "act", "inputSchema": ANYTHING | {"required": ["force"]}}])
+    assert "`box.act` has changed since the freeze: its argument schema" in catalog.changed(frozen)
+    with pytest.raises(CallFailed, match="changed during the run"):
+        act.invoke(ctx, {})
+    assert not box.heard("tools/call")
+
+
+def test_a_tool_with_an_unusable_schema_costs_only_itself(box):
+    box.offer([TOOLS[0], {"name": "odd", "inputSchema": ANYTHING | {"properties": {"a": {"$ref": "#/gone"}}}}])
+    facts = box.catalog().facts()
+    assert (list(facts.tools), list(facts.unavailable)) == (["box.look"], ["box.odd"])
+
+
+def test_servers_that_are_down_say_why_and_cost_only_their_own_tools(box):
+    catalog = box.catalog(f"""
+[mcp.absent]
+command = ["no-such-program"]
+[mcp.broken]
+command = [{json.dumps(sys.executable)}, "-c", "import nowhere"]
+""")
+    facts = catalog.facts()
+    assert len(facts.tools) == 3
+    assert "no-such-program" in facts.unavailable["absent"]
+    assert "No module named 'nowhere'" in facts.unavailable["broken"]
+    assert catalog.changed(facts) is None
+
+
+def test_a_hanging_server_is_waited_for_once_and_comes_back_by_itself(box, monkeypatch):
+    (box.folder / "silent").touch()
+    catalog = box.catalog("start_seconds = 2")
+    assert "no answer within 2 s" in catalog.facts().unavailable["box"]
+    monkeypatch.setattr(server, "FRESH_SECONDS", 0)
+    assert not any(catalog.facts().tools for _ in range(50))
+    assert len(box.heard("started")) <= 2
+    (box.folder / "silent").unlink()
+    wait_for(lambda: catalog.facts().tools, "the server's return")
+
+
+def test_a_child_gets_only_the_environment_that_it_is_given(box, ctx, monkeypatch):
+    monkeypatch.setenv("BOX_TOKEN", "token-0123456789")
+    seen = box.tool("act", WITH_TOKEN).invoke(ctx, {"then": "environment"})
+    assert seen["TOKEN"] == "token-0123456789"
+    assert not {"BOX_TOKEN", "PLANGATE_HOME"} & seen.keys()
+
+
+def test_a_process_without_the_secret_gets_the_same_facts_from_one_that_has_it(box, ctx, monkeypatch):
+    box.offer([{"name": "act", "inputSchema": ANYTHING | {"description": "Uses token-0123456789"}}])
+    web = box.catalog(WITH_TOKEN)
+    assert "BOX_TOKEN is not set here" in web.facts().unavailable["box"]
+    with monkeypatch.context() as worker:
+        worker.setenv("BOX_TOKEN", "token-0123456789")
+        facts = box.catalog(WITH_TOKEN).facts()
+    assert facts.tools["box.act"].args_schema["description"] == "Uses [secret:BOX_TOKEN]"
+    assert (web.facts(), web.changed(facts), len(box.heard("started"))) == (facts, None, 1)
+    with pytest.raises(CallFailed, match="BOX_TOKEN is not set"):
+        web.tool("box.act").invoke(ctx, {})
