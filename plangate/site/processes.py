@@ -1,6 +1,5 @@
 """A long-lived process: it checks its configuration, starts its parts, and stops them when it is told to."""
 
-import os
 import signal
 import socket
 from collections.abc import Iterator
@@ -13,7 +12,10 @@ from django.db import connection
 from plangate.accounts.single_sign_on import identity_provider
 from plangate.catalog.registry import catalog
 from plangate.plans.policy import policy
+from plangate.runs.artifacts.resolvers import resolvers
 from plangate.site.logs import start_logging
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class Part(Protocol):
@@ -25,6 +27,7 @@ def prepare() -> None:
     """Reads everything that the operator configures, so that a mistake stops the start and not a later run."""
     identity_provider()
     policy()
+    resolvers()
     start_logging(catalog().mask)
 
 
@@ -53,8 +56,3 @@ def running(*parts: Part) -> Iterator[None]:
         with ThreadPoolExecutor() as stopping:
             list(stopping.map(lambda part: part.stop(), started))
         catalog().close()
-    # A call that outlived the grace period has been handed over, and its thread must not keep the process alive.
-    os._exit(0)
-
-
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)

@@ -1,0 +1,55 @@
+"""`plangate demo`."""
+
+import os
+import tempfile
+
+import typer
+
+from plangate.cli.commands.serve import DEFAULT_PORT, Port
+
+_WELCOME = """\
+The Plangate demo is at {url}
+
+  Sign in as  approver  (or admin, auditor, author)
+  Password    {password}
+
+  refund-1042    waits for review. Approve it and run it, then look in the outbox.
+  return-1038    failed after its refund. As admin: clone it, keep the refund, and correct the SKU.
+  teapot-delay   has completed.
+  cancel-unpaid  is a draft with blocking issues.
+
+  The shop    {shop}
+  An agent    PLANGATE_URL={url} PLANGATE_TOKEN={token}
+
+Ctrl-C stops the demo and deletes its data."""
+
+
+def register(app: typer.Typer) -> None:
+    app.command(rich_help_panel="Servers")(demo)
+
+
+def demo(port: Port = DEFAULT_PORT) -> None:
+    """Try Plangate on a sample shop, apart from any real data."""
+    for name in [name for name in os.environ if name.upper().startswith(("PLANGATE_", "DATABASE_URL", "CELERY_"))]:
+        del os.environ[name]
+    with tempfile.TemporaryDirectory(prefix="plangate-demo-") as home:
+        os.environ.update(PLANGATE_HOME=home, PLANGATE_TOOLS="plangate.demo.shop", PLANGATE_LOG_LEVEL="warning")
+        _serve(port)
+
+
+def _serve(port: int) -> None:
+    from plangate.site.startup import set_up
+
+    set_up()
+    from plangate.demo import samples, shop
+    from plangate.site.celery import EmbeddedWorker
+    from plangate.site.processes import prepare, running
+    from plangate.site.web import Web
+
+    prepare()
+    server = Web(port)
+    shop.open_shop()
+    cast = samples.add_accounts()
+    with running(EmbeddedWorker(), server):
+        samples.add_plans(cast)
+        print(_WELCOME.format(url=server.url, password=cast.password, token=cast.token, shop=shop.folder()), flush=True)

@@ -1,0 +1,56 @@
+"""`GET /metrics`, for Prometheus. Plans, runs and workers are counted in the database, so any web process can answer."""
+
+import secrets
+from collections.abc import Iterator
+
+from django.db.models import Count, Min, QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.utils import timezone
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Histogram, ProcessCollector, generate_latest
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from plangate.common.environment import environment
+from plangate.common.errors import Refusal
+from plangate.plans.models import Plan, State
+from plangate.runs.models import Run
+from plangate.runs.presence import workers_alive
+
+
+class _Install(Collector):
+    def collect(self) -> Iterator[Metric]:
+        yield _counts(
+            "plangate_plans", "Plans that have no run.", Plan.objects.filter(has_run=False), "state", State.values
+        )
+        outcomes = ["running", "completed", "halted", "aborted"]
+        yield _counts("plangate_runs", "Runs.", Run.objects.all(), "outcome", outcomes)
+        waiting = Run.objects.filter(needs_person=True).count()
+        yield GaugeMetricFamily("plangate_runs_needing_a_person", "Stopped runs that wait for a person.", waiting)
+        since = Plan.objects.filter(state=State.REVIEWABLE).aggregate(oldest=Min("state_since"))["oldest"]
+        age = (timezone.now() - since).total_seconds() if since else 0
+        yield GaugeMetricFamily("plangate_oldest_review_seconds", "How long the oldest plan has awaited review.", age)
+        yield GaugeMetricFamily("plangate_workers_alive", "Workers that have reported lately.", workers_alive())
+
+
+def _counts(name: str, text: str, rows: QuerySet[Plan] | QuerySet[Run], column: str, values: list[str]) -> Metric:
+    family = GaugeMetricFamily(name, text, labels=[column])
+    counted = dict(rows.values_list(column).annotate(Count("pk")))
+    for value in values:
+        family.add_metric([value], counted.get(value, 0))
+    return family
+
+
+_REGISTRY = CollectorRegistry()
+_REGISTRY.register(_Install())
+ProcessCollector(registry=_REGISTRY)
+REQUEST_SECONDS = Histogram(
+    "plangate_request_seconds", "This process's answers.", ["route", "status"], registry=_REGISTRY
+)
+
+
+def metrics(request: HttpRequest) -> HttpResponse:
+    if not (token := environment().metrics_token):
+        raise Refusal("not_found", "Metrics are off.", "Set PLANGATE_METRICS_TOKEN.")
+    if not secrets.compare_digest(request.headers.get("Authorization", "").encode(), f"Bearer {token}".encode()):
+        raise Refusal("unauthenticated", "Metrics need a token.", "Send PLANGATE_METRICS_TOKEN as a bearer token.")
+    return HttpResponse(generate_latest(_REGISTRY), CONTENT_TYPE_LATEST)
