@@ -28,7 +28,7 @@ class Place(msgspec.Struct):
 
 class Indeterminate(Place):
     attempt: int
-    cause: Error | None
+    cause: Error
 
 
 class Run(msgspec.Struct):
@@ -52,15 +52,16 @@ RUN = answer(Run)
 
 
 def _described(run_id: int, state: RunState) -> Run:
+    stop = state.stop
     return Run(
         id=run_id,
         plan=state.program.frozen.plan,
         digest=state.started.digest,
         outcome=state.outcome,
-        interruption=state.stop and Interruption(state.stop.kind, class_of(state.stop.kind), state.stop.message),
+        interruption=Interruption(stop.kind, class_of(stop.kind), stop.message) if stop else None,
         frontier=[Place(frame.id, frame.step.id) for frame in state.open_frames()],
         indeterminate=[
-            Indeterminate(f.id, f.step.id, f.attempt, f.ended and f.ended.error) for f in state.indeterminate()
+            Indeterminate(f.id, f.step.id, f.attempt, f.ended.error) for f in state.indeterminate() if f.ended
         ],
         steps=state.steps,
         handled_failures=state.handled_failures,

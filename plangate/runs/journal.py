@@ -112,7 +112,7 @@ class Amendment(Generic[State]):
 
 @contextmanager
 def amending(store: RunStore, run_id: int, state_type: type[State]) -> Iterator[Amendment[State]]:
-    """Appends to a log from outside its executor. What the block adds commits as one batch, on the state that it saw."""
+    """Appends to a log from outside its executor. What the block adds is one batch, on the state that it saw."""
     journal = Journal(run_id, state_type).catch_up(store)
     with store.turn(run_id):
         amendment, head = Amendment(journal.catch_up(store).state), journal.head

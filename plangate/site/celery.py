@@ -35,6 +35,6 @@ class EmbeddedWorker:
 
     def stop(self) -> None:
         """Lets calls finish within the grace period, and hands every run over."""
-        state.should_stop = 0
+        state.should_stop = 0  # type: ignore[assignment]  # an exit status
         local_workers.remove(self._worker)
         self._worker.stop(environment().grace_seconds)

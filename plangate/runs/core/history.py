@@ -46,7 +46,7 @@ class FrameRecord:
 
     @property
     def result(self) -> Payload | None:
-        return self.settled and Payload(self.settled.value, self.settled.spilled, self.settled.artifacts)
+        return Payload(self.settled.value, self.settled.spilled, self.settled.artifacts) if self.settled else None
 
     @property
     def status(self) -> Literal["ok", "failed", "skipped", "parked", "running", "unknown", "retrying"]:

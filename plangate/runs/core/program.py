@@ -31,7 +31,8 @@ class Step:
         self.tool: ToolFacts | None = facts.tools[node.tool] if isinstance(node, Call) else None
         self.model: ModelFacts | None = facts.model_for(node.model) if isinstance(node, Reason) else None
         self.is_join = isinstance(node, Join)
-        self.retries, self.timeout = (node.retries, node.timeout) if isinstance(node, Call | Reason) else (0, 0)
+        self.retries = node.retries if isinstance(node, Call | Reason) else 0
+        self.timeout = node.timeout if isinstance(node, Call | Reason) else 0.0
         self.edges: dict[str, list[Edge]] = {}
         """By handle, each list sorted by target."""
         for edge in sorted(edges, key=lambda edge: edge.target):

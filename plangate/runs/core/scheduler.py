@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Raw
 
-from plangate.common.jsontext import encode
+from plangate.common.jsontext import Json, encode
 from plangate.plans.core.nodes import Branch, Call, Entry, Reason, Select
 from plangate.runs.core import events as ev
 from plangate.runs.core.conclusion import conclusion, is_past_budget, may_enter
@@ -154,7 +154,7 @@ class Scheduler:
 
     def _compute(self, frame: Frame) -> None:
         step, handle = frame.step, "ok"
-        value = self.state.started.input if isinstance(step.node, Entry) else self._evaluator.value(frame)
+        value: Json = self.state.started.input if isinstance(step.node, Entry) else self._evaluator.value(frame)
         if isinstance(step.node, Branch):
             handle = "match" if value else "no_match"
         elif isinstance(step.node, Select):

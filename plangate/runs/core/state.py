@@ -78,8 +78,10 @@ class RunState:
     def handles_in_reach(self) -> Iterator[Handle]:
         """The artifacts that going on from here might read."""
         reach = EMPTY
-        for holder in (*self.open_frames(), *self.barriers.values()):
-            reach |= holder.table
+        for frame in self.open_frames():
+            reach |= frame.table
+        for barrier in self.barriers.values():
+            reach |= barrier.table
         return self.results.handles(reach)
 
     def would_park(self, frame: Frame) -> bool:

@@ -79,7 +79,7 @@ class Driver:
         """Ends the waits that are over: for calls, and between attempts."""
         is_due = False
         for key, flight in self._flights.copy().items():
-            if flight.deadline <= now and self._flights.pop(key, None):
+            if flight.deadline <= now and self._flights.pop(key, None) is not None:
                 flight.ctx.cancelled.set()
                 self._endings.append(timed_out(flight.invocation))
                 is_due = True
@@ -95,7 +95,7 @@ class Driver:
         while flight:
             call = flight.invocation
             ending = attempt(call, flight.ctx)
-            if not self._flights.pop((call.frame, call.attempt), None):
+            if self._flights.pop((call.frame, call.attempt), None) is None:
                 self._record_late(ending)
                 return
             self._endings.append(ending)

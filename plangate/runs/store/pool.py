@@ -4,7 +4,7 @@ import logging
 import threading
 from collections.abc import Callable
 from queue import LifoQueue
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from django import db
 from django.db import DEFAULT_DB_ALIAS, connections
@@ -22,7 +22,8 @@ _RETRY_SECONDS = 0.2
 class StorePool:
     def __init__(self, lease_seconds: float) -> None:
         default = connections[DEFAULT_DB_ALIAS]
-        settings, self._size = default.settings_dict | {"CONN_HEALTH_CHECKS": False}, 1  # SQLite has one writer
+        settings: dict[str, Any] = default.settings_dict | {"CONN_HEALTH_CHECKS": False}
+        self._size = 1  # SQLite has one writer
         if default.vendor == "postgresql":
             self._size = _POSTGRES_CONNECTIONS
             settings["OPTIONS"] = _postgres_options(settings["OPTIONS"], lease_seconds)
