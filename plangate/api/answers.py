@@ -69,7 +69,7 @@ class Whole(Status):
 
 
 def _standing(request: Request, plan: Plan) -> tuple[str, StateName, datetime, int, bool, str]:
-    site = environment().public_url.rstrip("/") or request.build_absolute_uri("/").rstrip("/")
+    site = environment().public_url or request.build_absolute_uri("/").rstrip("/")
     state = cast(StateName, str(plan.state))
     return plan.pk, state, plan.state_since, plan.revision, plan.has_run, site + plan.console_path
 
