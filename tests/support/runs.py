@@ -1,0 +1,124 @@
+"""Runs in this process, on a real worker and the suite's database, without a server or a broker."""
+
+import uuid
+
+import pytest
+
+from plangate.runs import control, faults, selectors, tasks
+from plangate.runs.executor.worker import Worker
+from plangate.runs.models import Run
+from tests.support import tools
+from tests.support.plans import approved
+from tests.support.programs import wait_for
+
+
+class Runner:
+    def __init__(self, cast, worker):
+        self.cast, self.worker = cast, worker
+
+    def start(self, document, **run_input):
+        plan = approved(self.cast, document, plan_id=f"plan-{uuid.uuid4().hex[:12]}")
+        control.start(self.cast.agent, plan.pk, run_input)
+        return Started(self, plan.pk)
+
+    def run(self, document, stop=None, **run_input):
+        """Runs it to its end, which must be completion or else this kind of stop."""
+        return self.start(document, **run_input).ends(stop)
+
+
+class Started:
+    def __init__(self, runner, plan_id):
+        self.cast, self.id = runner.cast, plan_id
+
+    @property
+    def row(self):
+        return Run.objects.get(plan=self.id)
+
+    @property
+    def history(self):
+        """A fold of its own, which later events do not change."""
+        return selectors.history_after(self.row, None)
+
+    def ends(self, stop=None):
+        wait_for(lambda: self.row.outcome != "running", "the run's end", 120)
+        history = self.history
+        assert (history.stop.kind if history.stop else None) == stop, history.stop
+        return self
+
+    def reaches(self, node):
+        wait_for(lambda: node in self.called, f"the call of {node}")
+        return self
+
+    def until(self, condition):
+        wait_for(lambda: condition(self.history), "that point in the run")
+        return self
+
+    def settles(self, node):
+        wait_for(lambda: self.events("node_settled", node=node), f"the settling of {node}")
+        return self
+
+    @property
+    def invocations(self):
+        return tools.invocations(self.id)
+
+    @property
+    def called(self):
+        return [line["node"] for line in self.invocations]
+
+    def got(self, node):
+        return [line["value"] for line in self.invocations if line["node"] == node]
+
+    def events(self, of_type=None, **fields):
+        found, row = [], self.row
+        while page := selectors.events_after(row, len(found)):
+            found += page
+        return [e for e in found if of_type in (None, e["type"]) and fields.items() <= e.items()]
+
+    def value(self, node):
+        return self.events("node_settled", node=node)[-1]["value"]
+
+    def abort(self, by=None, **options):
+        control.abort(by or self.cast.agent, self.id, **options)
+        return self
+
+    def resume(self, by=None):
+        control.resume(by or self.cast.agent, self.id)
+        return self
+
+    def answer(self, verdict, **options):
+        frame = self.history.indeterminate()[0]
+        control.resolve(self.cast.admin, self.id, frame.id, verdict, "Checked the ledger.", **options)
+        return self
+
+
+@pytest.fixture
+def worker(db, monkeypatch):
+    """It is woken directly, in place of a message, and waits only a moment between attempts."""
+    working = Worker(lease_seconds=30)
+    monkeypatch.setattr(tasks, "local_workers", [working])
+    monkeypatch.setattr(tasks.drive, "delay", working.wake)
+    monkeypatch.setattr("plangate.runs.executor.driver.backoff_seconds", lambda attempts: 0.001)
+    working.start()
+    yield working
+    working.stop(grace_seconds=0.2)
+
+
+@pytest.fixture
+def runner(cast, worker):
+    return Runner(cast, worker)
+
+
+@pytest.fixture
+def at_fault_point(monkeypatch):
+    """`at_fault_point(point, action, when=…)` calls `action` once, on the executor's own thread."""
+    monkeypatch.setattr(faults, "listeners", [])
+
+    def once(point, action, when=lambda subject: True):
+        def listener(reached, subject):
+            if reached == point and when(subject):
+                faults.listeners.remove(listener)
+                action()
+
+        faults.listeners.append(listener)
+
+    return once
