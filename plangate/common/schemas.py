@@ -2,9 +2,10 @@
 
 import jsonschema_rs
 
-from plangate.common.jsontext import Json
+from plangate.common.jsontext import Json, place
+from plangate.common.wording import shortened
 
-_MESSAGE_CHARACTERS = 300
+_PATTERN_RULE = " (patterns have no look-around, no back-references and no huge repeats)"
 
 
 class InvalidSchema(ValueError):
@@ -19,19 +20,19 @@ class Schema:
             self._validator = jsonschema_rs.validator_for(
                 definition, offline=True, validate_formats=True, pattern_options=jsonschema_rs.RegexOptions()
             )
+        except jsonschema_rs.ValidationError as error:
+            raise InvalidSchema(_described(error) + _PATTERN_RULE * error.message.endswith('"regex"')) from error
         except (ValueError, jsonschema_rs.ReferencingError) as error:
-            raise InvalidSchema(_shortened(getattr(error, "message", str(error)))) from error
+            raise InvalidSchema(shortened(str(error))) from error
 
     def problem(self, value: Json) -> str | None:
-        """What is wrong with the value, and where in it. None if it fits."""
-        if self._validator.is_valid(value):
-            return None
-        error = next(self._validator.iter_errors(value))
-        place = ".".join(map(str, error.instance_path))
-        return _shortened(f"{place}: {error.message}" if place else error.message)
+        """The first thing wrong with the value, and where in it. None if it fits."""
+        try:
+            self._validator.validate(value)
+        except jsonschema_rs.ValidationError as error:
+            return _described(error)
+        return None
 
 
-def _shortened(message: str) -> str:
-    """A message quotes the value, which can be huge; the cause is at its end."""
-    half = _MESSAGE_CHARACTERS // 2
-    return message if len(message) <= _MESSAGE_CHARACTERS else f"{message[:half]} … {message[-half:]}"
+def _described(error: jsonschema_rs.ValidationError) -> str:
+    return shortened(f"{place(error.instance_path)}: {error.message}" if error.instance_path else error.message)

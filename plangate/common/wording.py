@@ -22,8 +22,10 @@ def listed(names: Collection[str], most: int = 12) -> str:
     return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown or "none"
 
 
-def dotted(path: Iterable[str | int]) -> str:
-    return quoted(".".join(map(str, path)))
+def shortened(message: str, most: int = 300) -> str:
+    """For a library's message, which quotes a value that can be huge and ends with the cause."""
+    half = most // 2
+    return one_line(message if len(message) <= most else f"{message[:half]} … {message[-half:]}")
 
 
 def nearest(name: str, names: Iterable[str]) -> str:

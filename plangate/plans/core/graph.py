@@ -1,5 +1,6 @@
 """The shape of a plan. It takes any draft: an edge to or from a missing node is left out."""
 
+from collections.abc import Container, Iterable
 from functools import cached_property
 
 from plangate.plans.core.document import Document, Edge
@@ -40,6 +41,21 @@ class Graph:
     def fork_of(self, join: str) -> str:
         """The last node that every route to this one passes: its immediate dominator."""
         return self._dominators.parent[join]
+
+    def common_fork(self, one: str, other: str) -> str:
+        """The last node that every route to either of these passes."""
+        return self._dominators.common_ancestor(one, other)
+
+    def reached_from(self, starts: Iterable[str], known: Container[str] = ()) -> set[str]:
+        """These nodes and all that lie behind them, without passing a `known` one."""
+        reached = set(starts)
+        pending = list(reached)
+        while pending:
+            for edge in self.outgoing[pending.pop()]:
+                if edge.target not in reached and edge.target not in known:
+                    reached.add(edge.target)
+                    pending.append(edge.target)
+        return reached
 
     @cached_property
     def _dominators(self) -> "_Tree":

@@ -1,14 +1,34 @@
 """A finding about a plan, written for the model or person who must act on it."""
 
-from typing import Literal
+from typing import Literal, Self
 
 import msgspec
 
+from plangate.common.jsontext import Path
 
-class Issue(msgspec.Struct, frozen=True):
+
+class Issue(msgspec.Struct, frozen=True, dict=True):
     code: str
     severity: Literal["blocking", "advisory"]
     message: str
     fix: str
     node: str | None = None
     edge: str | None = None
+
+    @property
+    def within(self) -> Path:
+        """Its place inside its node or edge, or else inside the document. This is no part of its JSON."""
+        path: Path = vars(self).get("within", ())
+        return path
+
+    def at(self, *path: str | int) -> Self:
+        vars(self)["within"] = path
+        return self
+
+
+def blocking(code: str, message: str, fix: str, node: str | None = None, edge: str | None = None) -> Issue:
+    return Issue(code, "blocking", message, fix, node, edge)
+
+
+def advisory(code: str, message: str, fix: str, node: str | None = None, edge: str | None = None) -> Issue:
+    return Issue(code, "advisory", message, fix, node, edge)

@@ -1,12 +1,13 @@
 """The seven kinds of node."""
 
-from typing import Annotated, Literal, TypeAlias
+import keyword
+from typing import Annotated, Literal, TypeAlias, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from plangate.common.jsontext import Json, JsonObject
 
-Seconds = Annotated[float, Field(gt=0, description="Seconds that one attempt may take.")]
+Seconds = Annotated[float, Field(gt=0, le=30 * 24 * 3600, description="Seconds that one attempt may take.")]
 Retries = Annotated[int, Field(ge=0, le=100, description="How often a failed attempt is repeated, with backoff.")]
 Args = Annotated[JsonObject, Field(description='JSON, in which {"$expr": "…"} stands for an expression\'s result.')]
 
@@ -88,6 +89,25 @@ class Join(_Node):
 
 Node: TypeAlias = Entry | Call | Reason | Transform | Branch | Select | Join
 NODE: TypeAdapter[Node] = TypeAdapter(Annotated[Node, Field(discriminator="kind")])
+
+KINDS: dict[str, type[Node]] = {model.__name__.lower(): model for model in get_args(Node)}
+HANDLES = {
+    "entry": ("ok",),
+    "call": ("ok", "error"),
+    "reason": ("ok", "error"),
+    "transform": ("ok", "error"),
+    "branch": ("match", "no_match", "error"),
+    "select": ("default", "error"),
+    "join": ("ok",),
+}
+CASE = "case:"
+"""A `select` also has every handle that begins with this."""
+NODE_ID = "[a-z][a-z0-9_]{0,63}"
+RESERVED_IDS = frozenset({*keyword.kwlist, "true", "false", "null"})
+
+
+def has_handle(kind: str, handle: str) -> bool:
+    return handle in HANDLES[kind] or (kind == "select" and handle.startswith(CASE))
 
 
 def on_indeterminate(call: Call, tool_is_replay_safe: bool) -> Literal["retry", "halt", "skip"]:

@@ -7,7 +7,7 @@ from plangate.plans.core.expressions import Evaluation, Expression, InvalidExpre
 from plangate.plans.core.expressions.evaluation import Step
 from plangate.plans.core.nodes import Branch, Call, Node, Reason, Select, Transform
 
-Path: TypeAlias = tuple[str | int, ...]
+Place: TypeAlias = tuple[str | int, ...]
 ITEM = "item"
 """The name under which the `args` of a `for_each` call see each element."""
 
@@ -15,7 +15,7 @@ ITEM = "item"
 class InvalidValue(InvalidExpression):
     """Reads as the first fault in a value, and lists them all."""
 
-    def __init__(self, faults: list[tuple[Path, InvalidExpression]]) -> None:
+    def __init__(self, faults: list[tuple[Place, InvalidExpression]]) -> None:
         super().__init__(faults[0][1].message, faults[0][1].fix)
         self.faults = faults
 
@@ -26,8 +26,8 @@ class Value:
     __slots__ = ("_faults", "_prepared", "expressions", "references")
 
     def __init__(self, template: Json) -> None:
-        self.expressions: list[tuple[Path, Expression]] = []
-        self._faults: list[tuple[Path, InvalidExpression]] = []
+        self.expressions: list[tuple[Place, Expression]] = []
+        self._faults: list[tuple[Place, InvalidExpression]] = []
         self._prepared = self._prepare(template, ())
         if self._faults:
             raise InvalidValue(self._faults)
@@ -44,7 +44,7 @@ class Value:
         """All of a value's expressions share one allowance of work, and its size is bounded as a whole."""
         return run.bounded(self._prepared(run)) if self.expressions else self._prepared
 
-    def _prepare(self, template: Json, path: Path) -> Json | Step:
+    def _prepare(self, template: Json, path: Place) -> Json | Step:
         """The JSON itself where it holds no expression, and otherwise a function that gives it."""
         before = len(self.expressions)
         if type(template) is list:
@@ -65,7 +65,7 @@ class Value:
             return fields
         return lambda run: {key: part(run) if callable(part) else part for key, part in fields.items()}
 
-    def _marked(self, template: dict[str, Json], path: Path) -> Json | Step:
+    def _marked(self, template: dict[str, Json], path: Place) -> Json | Step:
         if len(template) > 1:
             raise InvalidExpression(
                 "`$expr` or `$literal` must be the only key of its object",
@@ -85,7 +85,7 @@ def is_marked(template: dict[str, Json]) -> bool:
     return "$expr" in template or "$literal" in template
 
 
-def templates(node: Node) -> dict[Path, Json]:
+def templates(node: Node) -> dict[Place, Json]:
     """Each value that a node evaluates, by its place in the node."""
     match node:
         case Call(for_each=for_each) if for_each:
@@ -101,7 +101,7 @@ def templates(node: Node) -> dict[Path, Json]:
     return {}
 
 
-def sees_item(node: Node, place: Path) -> bool:
+def sees_item(node: Node, place: Place) -> bool:
     return isinstance(node, Call) and node.for_each is not None and place[0] == "args"
 
 

@@ -1,0 +1,71 @@
+"""What can be known about a plan before it runs. The checks and the review page both read it from here."""
+
+from functools import cached_property, lru_cache
+
+from plangate.catalog.core.facts import Facts
+from plangate.common.jsontext import Json, decode, encode
+from plangate.common.schemas import Schema
+from plangate.plans.core.analysis.origins import ALL_ARGUMENTS, Origin, Origins, Source
+from plangate.plans.core.analysis.parsing import Parsed
+from plangate.plans.core.analysis.routes import Routes
+from plangate.plans.core.analysis.traffic import Traffic
+from plangate.plans.core.authored_schemas import authored_schema
+from plangate.plans.core.document import Document, Edge
+from plangate.plans.core.graph import Graph
+from plangate.plans.core.nodes import has_handle
+
+__all__ = ["ALL_ARGUMENTS", "Analysis", "Origin", "Source"]
+
+
+class Analysis:
+    """Takes any draft. Where a node is too broken to tell, it says less; it never raises."""
+
+    def __init__(self, document: Document, facts: Facts) -> None:
+        self.document, self.facts = document, facts
+        self.graph = Graph(document)
+        self.parsed = Parsed(document)
+        self.nodes = self.parsed.nodes
+        """The typed nodes, without those that can't be read."""
+        self._compiled = lru_cache(64)(lambda text: authored_schema(decode(text)))
+
+    @cached_property
+    def routes(self) -> Routes:
+        return Routes(self.document, self.graph, self.parsed.kinds)
+
+    @cached_property
+    def traffic(self) -> Traffic:
+        return Traffic(self.routes)
+
+    @cached_property
+    def origins(self) -> Origins:
+        return Origins(self.parsed, self.routes)
+
+    @cached_property
+    def wrong_handles(self) -> list[Edge]:
+        kinds, edges = self.parsed.kinds, self.document.edges
+        return [edge for edge in edges if edge.source in kinds and not has_handle(kinds[edge.source], edge.handle)]
+
+    @cached_property
+    def misrouted(self) -> set[str]:
+        """What lies behind a wrong handle or an unknown kind, where any finding about routes would be a guess."""
+        targets = {edge.target for edge in self.wrong_handles} & self.document.nodes.keys()
+        return self.graph.reached_from(targets | (self.document.nodes.keys() - self.parsed.kinds.keys()))
+
+    def schema(self, definition: Json) -> Schema:
+        """One of the plan's own schemas, or InvalidSchema. Generated plans repeat the same few."""
+        return self._compiled(encode(definition))
+
+    def most_runs(self, node: str) -> int:
+        """An upper bound on the node's frames, not counting `for_each` items. 0 if no route reaches it."""
+        return self.traffic.most_runs.get(node, 0)
+
+    def arguments(self, node: str) -> dict[str, Origin]:
+        """Of a `call` or `reason` node, by name. Where one expression gives them all, the name is ALL_ARGUMENTS."""
+        return self.origins.arguments.get(node, {})
+
+    def items(self, node: str) -> Origin:
+        """The list of a `for_each` call."""
+        return self.origins.items.get(node, Origin())
+
+    def value(self, node: str) -> Origin:
+        return self.origins.values.get(node, Origin())

@@ -1,0 +1,171 @@
+"""Where each value comes from: worked out now if it is constant, and otherwise traced to its open sources."""
+
+from collections.abc import Iterable
+from itertools import groupby, islice
+from typing import Literal, NamedTuple
+
+from plangate.common.jsontext import Json
+from plangate.common.wording import quoted
+from plangate.plans.core.analysis.parsing import Parsed
+from plangate.plans.core.analysis.routes import Routes
+from plangate.plans.core.expressions import Evaluation, ExpressionFailed
+from plangate.plans.core.expressions.evaluation import MOST_WORK, STEP, kind_of
+from plangate.plans.core.nodes import Call, Entry, Join, Node, Reason
+from plangate.plans.core.values import ITEM, Value
+
+ALL_ARGUMENTS = "$expr"
+MOST_SOURCES = 20
+"""Of each kind, so that many inputs can't hide one model."""
+_LEAST_WORK = 256 * STEP
+_GIVES = {"branch": bool, "select": str}
+
+
+class Source(NamedTuple):
+    kind: Literal["input", "reason", "call", "route", "error", "uncomputed"]
+    """`route`: whether `node` ran. `error`: how `node` fails. `uncomputed`: `node` is too costly to work out now."""
+    node: str
+    field: str = ""
+    """Of an input; empty where all of the input is read."""
+
+    def __str__(self) -> str:
+        node = quoted(self.node)
+        return {
+            "input": f"the input {quoted(self.field)}" if self.field else "the run's input",
+            "reason": f"the model's answer in {node}",
+            "call": f"the result of {node}",
+            "route": f"whether {node} ran",
+            "error": f"the failure of {node}",
+            "uncomputed": f"a computation in {node} that only the run can finish",
+        }[self.kind]
+
+
+class Origin(NamedTuple):
+    """With no values, sources or failure, it is unknown because of a blocking issue, or its `for_each` is empty."""
+
+    values: tuple[Json, ...] = ()
+    """The constant; or, if `per_item`, one for each element of a constant `for_each` list."""
+    per_item: bool = False
+    sources: tuple[Source, ...] = ()
+    """It is open if it has any."""
+    failure: str = ""
+    """Why it fails in every run."""
+
+    @property
+    def is_constant(self) -> bool:
+        return bool(self.values) and not self.per_item
+
+
+class _Constants(dict[str, Json]):
+    """A scope of what is known before the run."""
+
+    def value(self, name: str) -> Json:
+        return self[name]
+
+    def read_artifact(self, handle: Json, most_bytes: int) -> bytes:
+        raise _OnlyInARun
+
+
+class _OnlyInARun(Exception):
+    pass
+
+
+class Origins:
+    def __init__(self, parsed: Parsed, routes: Routes) -> None:
+        self.values: dict[str, Origin] = {}
+        self.items: dict[str, Origin] = {}
+        self.arguments: dict[str, dict[str, Origin]] = {}
+        self._parsed, self._routes = parsed, routes
+        self._work_left = MOST_WORK
+        for name in [*routes.order, *sorted(parsed.nodes.keys() - routes.position.keys())]:
+            if name in parsed.nodes:
+                self.values[name] = self._of_node(name, parsed.nodes[name])
+
+    def _of_node(self, name: str, node: Node) -> Origin:
+        if isinstance(node, Entry):
+            return Origin(sources=(Source("input", name),))
+        if isinstance(node, Join):
+            return Origin((None,))
+        if isinstance(node, Call | Reason):
+            self._trace_arguments(name, node)
+            return Origin(sources=(Source(node.kind, name),))
+        (value,) = self._parsed.values[name].values()
+        origin = self._trace(name, value)
+        if origin.values and (needed := _GIVES.get(node.kind)) and type(origin.values[0]) is not needed:
+            origin = Origin(failure=f"a {node.kind} can't decide by {kind_of(origin.values[0])}")
+        return origin._replace(sources=(Source("error", name),)) if origin.failure else origin
+
+    def _trace_arguments(self, name: str, node: Call | Reason) -> None:
+        values, items = self._parsed.values[name], None
+        if isinstance(node, Call) and node.for_each:
+            items = self.items[name] = self._trace(name, values["for_each", "items"])
+            if items.values and not (type(items.values[0]) is list and len(items.values[0]) <= node.for_each.max_items):
+                items = Origin(failure=f"`for_each.items` is no list of at most {node.for_each.max_items} items")
+        arguments = self.arguments[name] = {}
+        for place, value in values.items():
+            if place[0] == "args":
+                origin = self._trace(name, value, items)
+                if len(place) > 1:
+                    arguments[str(place[1])] = origin
+                elif origin.is_constant and type(given := origin.values[0]) is dict and ALL_ARGUMENTS not in given:
+                    arguments |= {key: Origin((part,)) for key, part in given.items()}
+                else:
+                    arguments[ALL_ARGUMENTS] = origin
+
+    def _trace(self, node: str, value: Value | None, items: Origin | None = None) -> Origin:
+        if value is None:
+            return Origin()
+        if value.is_constant:
+            return Origin((value.evaluate(_Constants()),))
+        sources: set[Source] = set()
+        known = _Constants()
+        for name, key in {path for _, expression in value.expressions for path in expression.paths}:
+            origin = items if items is not None and name == ITEM else self._read(node, name, key)
+            sources.update(origin.sources)
+            if origin.values:
+                known[name] = origin.values[0]
+        if sources:
+            return Origin(sources=_capped(sources))
+        per_item = items is not None and ITEM in value.references
+        if len(known) < len(value.references):
+            return Origin(failure=items.failure if items is not None and per_item else "")
+        return self._work_out(node, value, known, per_item)
+
+    def _read(self, node: str, name: str, key: str | None) -> Origin:
+        routes = self._routes
+        if not (name in self.values and name in routes.position and node in routes.position):
+            return Origin()
+        if not routes.is_upstream(name, node):
+            return Origin()
+        if name == routes.graph.entry:
+            return Origin(sources=(Source("input", name, key or ""),))
+        origin = self.values[name]
+        if routes.surely_ran(name, node) or not origin.values:
+            return origin
+        deciders = [self.values.get(decider, Origin()) for decider in islice(routes.deciders(name, node), MOST_SOURCES)]
+        return Origin(sources=(Source("route", name), *(source for decider in deciders for source in decider.sources)))
+
+    def _work_out(self, node: str, value: Value, known: _Constants, per_item: bool) -> Origin:
+        """The whole plan shares one allowance. What does not fit in it counts as open, which is the safe side."""
+        allowed = max(self._work_left // 4, _LEAST_WORK)
+        run = Evaluation(known, allowed)
+        try:
+            if not per_item:
+                return Origin((value.within(run),))
+            items, results = known[ITEM], []
+            run.spend(len(items) * STEP * sum(16 + len(expression.text) for _, expression in value.expressions))
+            for item in items:
+                known[ITEM] = item
+                results.append(value.within(run))
+            return Origin(tuple(results), per_item=True)
+        except (ExpressionFailed, _OnlyInARun) as failure:
+            # Earlier items are still called when a later one fails, so their values must not go unseen.
+            if run.work_left < 0 or per_item or isinstance(failure, _OnlyInARun):
+                return Origin(sources=(Source("uncomputed", node),))
+            return Origin(failure=str(failure))
+        finally:
+            self._work_left -= allowed - max(run.work_left, 0)
+
+
+def _capped(sources: Iterable[Source]) -> tuple[Source, ...]:
+    by_kind = groupby(sorted(sources), key=lambda source: source.kind)
+    return tuple(source for _, group in by_kind for source in islice(group, MOST_SOURCES))

@@ -1,0 +1,55 @@
+"""Reads each node of a draft as far as it can be read, and keeps what is wrong with it."""
+
+from contextlib import suppress
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from plangate.common.jsontext import Json, JsonObject
+from plangate.plans.core.document import Document
+from plangate.plans.core.expressions import InvalidExpression
+from plangate.plans.core.nodes import KINDS, Node
+from plangate.plans.core.values import InvalidValue, Place, Value, is_marked, templates
+
+
+class Parsed:
+    def __init__(self, document: Document) -> None:
+        self.kinds: dict[str, str] = {}
+        self.nodes: dict[str, Node] = {}
+        self.mistakes: dict[str, list[ErrorDetails]] = {}
+        """Wrong fields. Such a node is among `nodes` too, without them, unless it needs them."""
+        self.values: dict[str, dict[Place, Value | None]] = {}
+        """What each node evaluates, with each argument by itself. None stands for one of the `faults`."""
+        self.faults: list[tuple[str, Place, InvalidExpression]] = []
+        for name, definition in document.nodes.items():
+            kind = definition.get("kind") if isinstance(definition, dict) else None
+            if isinstance(kind, str) and kind in KINDS:
+                self.kinds[name] = kind
+                self._read_node(name, KINDS[kind], definition)
+        for name, node in self.nodes.items():
+            self.values[name] = {place: self._read_value(name, place, part) for place, part in _parts(node).items()}
+
+    def _read_node(self, name: str, model: type[Node], definition: JsonObject) -> None:
+        try:
+            self.nodes[name] = model.model_validate(definition)
+        except ValidationError as error:
+            self.mistakes[name] = error.errors(include_url=False, include_context=False, include_input=False)
+            wrong = {mistake["loc"][0] for mistake in self.mistakes[name]}
+            with suppress(ValidationError):
+                self.nodes[name] = model.model_validate(
+                    {key: definition[key] for key in definition if key not in wrong}
+                )
+
+    def _read_value(self, name: str, place: Place, template: Json) -> Value | None:
+        try:
+            return Value(template)
+        except InvalidValue as invalid:
+            self.faults += [(name, (*place, *inner), fault) for inner, fault in invalid.faults]
+            return None
+
+
+def _parts(node: Node) -> dict[Place, Json]:
+    parts = templates(node)
+    if ("args",) in parts and not is_marked(parts["args",]):
+        parts |= {("args", name): template for name, template in parts.pop(("args",)).items()}
+    return parts

@@ -1,0 +1,84 @@
+"""The part of a draft that a run could walk, and which nodes lie on the way to which."""
+
+from collections.abc import Iterator
+from functools import cached_property, reduce
+from operator import and_, attrgetter, or_
+
+from plangate.plans.core.document import Document, Edge
+from plangate.plans.core.graph import Graph
+from plangate.plans.core.nodes import HANDLES
+
+
+class Routes:
+    """Sets of nodes are integers here, with one bit for each position in `order`."""
+
+    def __init__(self, document: Document, whole: Graph, kinds: dict[str, str]) -> None:
+        self.graph = _walkable(document, whole)
+        self.order = self.graph.order
+        self.position = {name: position for position, name in enumerate(self.order)}
+        self._kinds = kinds
+        self.targets: dict[str, dict[str, list[str]]] = {name: {} for name in self.order}
+        """For each node, where each of its handles leads."""
+        self.arrivals: dict[str, dict[str, list[str]]] = {name: {} for name in self.order}
+        """For each node, the handles by which each predecessor leads to it."""
+        for name in self.order:
+            for edge in self.graph.incoming[name]:
+                self.targets[edge.source].setdefault(edge.handle, []).append(name)
+                self.arrivals[name].setdefault(edge.source, []).append(edge.handle)
+
+    def is_join(self, node: str) -> bool:
+        return self._kinds.get(node) == "join"
+
+    def endings(self, node: str) -> set[str]:
+        """The handles that the node can take while the run goes on. A failure with no `error` edge stops it."""
+        return {*HANDLES.get(self._kinds.get(node, ""), ())} - {"error"} | self.targets[node].keys()
+
+    def is_upstream(self, earlier: str, node: str) -> bool:
+        return bool(self._upstream[node] >> self.position[earlier] & 1)
+
+    def surely_ran(self, earlier: str, node: str) -> bool:
+        """Whether every frame of `node` has a value for `earlier`."""
+        return bool(self._certain[node] >> self.position[earlier] & 1)
+
+    def deciders(self, earlier: str, node: str) -> Iterator[str]:
+        """The nodes whose handles may decide whether a route to `node` passes `earlier`, latest first."""
+        found = self._upstream[node] & ~self._upstream[self.graph.common_fork(earlier, node)] & self._choosing
+        while found:
+            position = found.bit_length() - 1
+            yield self.order[position]
+            found ^= 1 << position
+
+    @cached_property
+    def _choosing(self) -> int:
+        return sum(1 << self.position[name] for name in self.order if len(self.targets[name]) > 1)
+
+    @cached_property
+    def _upstream(self) -> dict[str, int]:
+        return self._gathered(on_every_route=False)
+
+    @cached_property
+    def _certain(self) -> dict[str, int]:
+        return self._gathered(on_every_route=True)
+
+    def _gathered(self, *, on_every_route: bool) -> dict[str, int]:
+        before: dict[str, int] = {}
+        through: dict[str, int] = {}
+        for position, name in enumerate(self.order):
+            combine = and_ if on_every_route and not self.is_join(name) else or_
+            before[name] = reduce(combine, [through[source] for source in self.arrivals[name]] or [0])
+            through[name] = before[name] | 1 << position
+        return before
+
+
+def _walkable(document: Document, whole: Graph) -> Graph:
+    """Sorted, so that a draft and its frozen text give the same answers."""
+    if len(whole.entries) != 1:
+        return Graph(Document())
+    reached = whole.reached_from(whole.entries)
+    distinct: dict[tuple[str, str, str], Edge] = {}
+    route = attrgetter("source", "target", "handle")
+    for name in sorted(reached):
+        distinct |= {
+            route(edge): edge for edge in sorted(whole.outgoing[name], key=route) if edge.target != whole.entry
+        }
+    return Graph(Document(nodes={name: document.nodes[name] for name in sorted(reached)}, edges=[*distinct.values()]))

@@ -1,0 +1,119 @@
+"""How many frames can reach each node, and which joins can't work.
+
+An outcome is a node taking one of its handles. One pass works out which pairs of outcomes can happen in the same run:
+an ordinary node can happen with whatever one of its arrivals can, a join with whatever all of them can, and one node's
+handles exclude each other. Behind a join, pairs can overstate what is possible; they never understate it.
+"""
+
+from collections import Counter
+from functools import reduce
+from operator import and_, or_
+
+from plangate.plans.core.analysis.relation import Relation
+from plangate.plans.core.analysis.routes import Routes
+
+COUNTLESS = 10**18
+"""Counts stop here: sixty diamonds in a row would pass it."""
+_GROUPS_TRIED = 8
+
+
+class Traffic:
+    def __init__(self, routes: Routes) -> None:
+        self.most_runs: dict[str, int] = {}
+        self.doubled_by: dict[str, str] = {}
+        """For a node that can run more than once, the last place on the way where two live routes meet."""
+        self.impossible: dict[str, list[str]] = {}
+        """For a join, predecessors that can't all arrive."""
+        self.ambiguous: dict[str, tuple[str, str]] = {}
+        """For a join, a predecessor that can arrive twice, and the node that doubles it."""
+        self._routes = routes
+        self._together = Relation()
+        self._outcome: dict[tuple[str, str], int] = {}
+        self._readers: Counter[int] = Counter()
+        for node in routes.order:
+            self._visit(node)
+
+    def _visit(self, node: str) -> None:
+        arrivals, targets = self._routes.arrivals[node], self._routes.targets[node]
+        incoming = {source: [self._outcome[source, handle] for handle in arrivals[source]] for source in arrivals}
+        outcomes = [outcome for group in incoming.values() for outcome in group]
+        if not incoming:
+            self.most_runs[node], row = 1, 0
+        elif self._routes.is_join(node):
+            row = self._join(node, incoming)
+        else:
+            row = self._merge(node, incoming)
+        for handle in targets:
+            # With one way in and one way out, it happens together with just what its predecessor does.
+            outcome = outcomes[0] if len(outcomes) == len(targets) == 1 else self._together.add(row)
+            self._outcome[node, handle] = outcome
+            self._readers[outcome] += len(targets[handle])
+        for outcome in outcomes:
+            self._readers[outcome] -= 1
+            if not self._readers[outcome]:
+                self._together.release(outcome)
+
+    def _merge(self, node: str, incoming: dict[str, list[int]]) -> int:
+        """Packs the arrivals into groups that exclude each other within: only a group's largest count can come."""
+        groups: list[int] = []
+        row = runs = 0
+        for source in sorted(incoming, key=self.most_runs.__getitem__, reverse=True):
+            rows, members = self._rows_of(incoming[source]), _bits(incoming[source])
+            row |= rows
+            for group in range(max(len(groups) - _GROUPS_TRIED, 0), len(groups)):
+                if not groups[group] & rows:
+                    groups[group] |= members
+                    break
+            else:
+                groups.append(members)
+                runs += self.most_runs[source]
+        self.most_runs[node] = min(runs, COUNTLESS)
+        if len(groups) > 1:
+            self.doubled_by[node] = node
+        elif doubled := self._last_doubled(incoming):
+            self.doubled_by[node] = self.doubled_by[doubled]
+        return row
+
+    def _join(self, join: str, incoming: dict[str, list[int]]) -> int:
+        fork, position = self._routes.graph.fork_of(join), self._routes.position
+        self.most_runs[join] = self.most_runs[fork]
+        if fork in self.doubled_by:
+            self.doubled_by[join] = self.doubled_by[fork]
+        if (doubled := self._last_doubled(incoming)) and position[self.doubled_by[doubled]] > position[fork]:
+            self.ambiguous[join] = doubled, self.doubled_by[doubled]
+        rows = {source: self._rows_of(outcomes) for source, outcomes in incoming.items()}
+        row = reduce(and_, rows.values())
+        for source, outcomes in incoming.items():
+            if not row & (members := _bits(outcomes)):
+                rival = next((other for other in rows if not rows[other] & members), None)
+                self.impossible[join] = [source, rival] if rival else list(incoming)
+                # Goes on as if it had been mended, so that what lies behind it is not blamed too.
+                return reduce(or_, rows.values())
+        return row
+
+    def _rows_of(self, outcomes: list[int]) -> int:
+        return reduce(or_, map(self._together.row, outcomes))
+
+    def _last_doubled(self, incoming: dict[str, list[int]]) -> str | None:
+        doubled = (source for source in incoming if source in self.doubled_by)
+        return max(doubled, key=lambda source: self._routes.position[self.doubled_by[source]], default=None)
+
+
+def _bits(members: list[int]) -> int:
+    return reduce(or_, [1 << member for member in members])
+
+
+def most_steps(routes: Routes) -> int:
+    """An upper bound on the frames that a run settles. A join is counted with the last of its predecessors."""
+    last = {
+        node: max(routes.arrivals[node], key=routes.position.__getitem__)
+        for node in filter(routes.is_join, routes.order)
+    }
+    steps: dict[str, int] = {}
+    for node in reversed(routes.order):
+        behind = (
+            sum(steps[target] for target in targets if last.get(target, node) == node)
+            for targets in routes.targets[node].values()
+        )
+        steps[node] = min(1 + max(behind, default=0), COUNTLESS)
+    return steps[routes.order[0]] if steps else 0

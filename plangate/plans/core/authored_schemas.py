@@ -1,0 +1,79 @@
+"""The rules for a schema that a plan's author wrote. It must mean what an approver reads, and be quick to check."""
+
+from collections.abc import Iterator
+
+from plangate.common.jsontext import Json, JsonObject
+from plangate.common.schemas import InvalidSchema, Schema
+from plangate.common.wording import nearest, quoted
+
+DIALECT = "https://json-schema.org/draft/2020-12/schema"
+_MOST_PARTS = 2_000
+_MOST_DEPTH = 64
+
+_HOLDS_ONE = {"items", "contains", "additionalProperties", "propertyNames", "not", "if", "then", "else"}
+_HOLDS_ONE |= {"unevaluatedItems", "unevaluatedProperties"}
+_HOLDS_LIST = {"allOf", "anyOf", "oneOf", "prefixItems"}
+_HOLDS_NAMED = {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
+_ASSERTS = {"$ref", "type", "enum", "const", "required", "dependentRequired", "pattern", "format", "uniqueItems"}
+_ASSERTS |= {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
+_ASSERTS |= {end + what for end in ("min", "max") for what in ("Length", "Items", "Properties", "Contains")}
+_DESCRIBES = {"$schema", "$comment", "title", "description", "default", "examples", "deprecated"}
+_DESCRIBES |= {"readOnly", "writeOnly", "contentEncoding", "contentMediaType"}
+_KEYWORDS = _HOLDS_ONE | _HOLDS_LIST | _HOLDS_NAMED | _ASSERTS | _DESCRIBES
+_FORMATS = {"date", "time", "date-time", "duration", "email", "idn-email", "hostname", "idn-hostname", "ipv4", "ipv6"}
+_FORMATS |= {"uri", "uri-reference", "iri", "iri-reference", "uri-template", "uuid", "regex", "json-pointer"}
+
+
+def authored_schema(definition: Json) -> Schema:
+    """Raises InvalidSchema. JSON Schema itself ignores `maximun: 5`, which as a guard would allow anything."""
+    for count, _ in enumerate(_parts(definition, definition, ())):
+        if count == _MOST_PARTS:
+            raise InvalidSchema(f"it has more than {_MOST_PARTS:,} parts, counting each `$ref` in full")
+    return Schema(definition)
+
+
+def _parts(schema: Json, root: Json, around: tuple[int, ...]) -> Iterator[Json]:
+    """Every subschema as often as it applies. What has a wrong type is left for the validator to name."""
+    yield schema
+    if not isinstance(schema, dict):
+        return
+    if id(schema) in around:
+        raise InvalidSchema("a `$ref` leads back to a schema that holds it; write out the levels that you need")
+    if len(around) == _MOST_DEPTH:
+        raise InvalidSchema(f"it is more than {_MOST_DEPTH} schemas deep")
+    _refuse_what_is_ignored(schema)
+    for inner in _subschemas(schema, root):
+        yield from _parts(inner, root, (*around, id(schema)))
+
+
+def _subschemas(schema: JsonObject, root: JsonObject) -> Iterator[Json]:
+    for keyword, value in schema.items():
+        if keyword in _HOLDS_ONE:
+            yield value
+        elif keyword in _HOLDS_LIST and isinstance(value, list):
+            yield from value
+        elif keyword in _HOLDS_NAMED and isinstance(value, dict):
+            yield from value.values()
+        elif keyword == "$ref":
+            yield _referenced(value, root)
+
+
+def _referenced(reference: Json, root: JsonObject) -> Json:
+    match str(reference).split("/"):
+        case ["#"]:
+            return root
+        case ["#", "$defs" | "definitions" as section, name] if not {"~", "%"} & set(name):
+            if isinstance(root.get(section), dict) and name in root[section]:
+                return root[section][name]
+    raise InvalidSchema(f"`$ref` can only name one of the schema's own `#/$defs/NAME`, not {quoted(str(reference))}")
+
+
+def _refuse_what_is_ignored(schema: JsonObject) -> None:
+    for keyword in schema:
+        if keyword not in _KEYWORDS and not keyword.startswith("x-"):
+            hint = nearest(keyword, sorted(_KEYWORDS)) or "An object's own keys go under `properties`"
+            raise InvalidSchema(f"{quoted(keyword)} is no keyword that plans can use. {hint.strip()}")
+    if str(schema.get("$schema", DIALECT)).rstrip("#") != DIALECT:
+        raise InvalidSchema("plans use JSON Schema 2020-12; leave `$schema` out")
+    if str(name := schema.get("format", "date")) not in _FORMATS:
+        raise InvalidSchema(f"the format {quoted(str(name))} would check nothing; use {', '.join(sorted(_FORMATS))}")

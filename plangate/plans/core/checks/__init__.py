@@ -1,0 +1,61 @@
+"""The checks at freeze. Each one yields its findings lazily, so a huge bad plan costs no more than a huge good one."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+
+from msgspec.structs import replace
+
+from plangate.catalog.core.facts import Facts
+from plangate.plans.core.analysis import Analysis
+from plangate.plans.core.checks import arguments, definitions, flow, references, shape, text, tools
+from plangate.plans.core.document import Document
+from plangate.plans.core.issues import Issue
+
+MOST_OF_A_KIND = 50
+
+_CHECKS: tuple[Callable[[Analysis], Iterator[Issue]], ...] = (
+    shape.entries,
+    shape.edges_into_the_entry,
+    shape.cycles,
+    shape.unreachable_nodes,
+    shape.duplicate_edges,
+    definitions.ids,
+    definitions.kinds,
+    definitions.fields,
+    definitions.schemas,
+    shape.handles,
+    shape.selects_without_default,
+    references.invalid_expressions,
+    references.unknown_references,
+    references.uncertain_references,
+    tools.unknown_tools,
+    tools.unknown_models,
+    tools.unsafe_retries,
+    arguments.invalid_arguments,
+    arguments.idle_guards,
+    arguments.unguarded_arguments,
+    flow.impossible_joins,
+    flow.ambiguous_joins,
+    flow.repeated_calls,
+    flow.joins_that_may_starve,
+    flow.budget,
+    text.hidden_characters,
+)
+
+
+def check(document: Document, facts: Facts, fold_issues: Iterable[Issue] = ()) -> list[Issue]:
+    """Blocking issues first. Only `repeats_effect` is missing, since it needs the history of the plan's family."""
+    analysis = Analysis(document, facts)
+    from_the_fold: dict[str, list[Issue]] = {}
+    for issue in fold_issues:
+        from_the_fold.setdefault(issue.code, []).append(replace(issue, severity="blocking"))
+    kinds = [*from_the_fold.values(), *(find(analysis) for find in _CHECKS)]
+    return list(dict.fromkeys(issue for found in kinds for issue in _capped(found)))
+
+
+def _capped(issues: Iterable[Issue]) -> list[Issue]:
+    kept = list(islice(issues, MOST_OF_A_KIND + 1))
+    if len(kept) > MOST_OF_A_KIND:
+        message = f"There are more `{kept[-1].code}` issues than the {MOST_OF_A_KIND} listed."
+        kept[-1] = Issue(kept[-1].code, kept[-1].severity, message, "Mend those, then check again to see the rest.")
+    return kept

@@ -1,0 +1,125 @@
+"""A call's arguments: constants must fit now, and open ones need bounds that an approver can read."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+
+from plangate.catalog.core.facts import ToolFacts
+from plangate.common.jsontext import Json, JsonObject
+from plangate.common.schemas import InvalidSchema, Schema
+from plangate.common.wording import listed, nearest, quoted
+from plangate.plans.core.analysis import ALL_ARGUMENTS, Analysis, Origin
+from plangate.plans.core.checks.tools import known_calls
+from plangate.plans.core.issues import Issue, blocking
+from plangate.plans.core.nodes import Call
+
+_ABOUT_ONE_ARGUMENT = ("properties", "patternProperties", "additionalProperties", "$defs", "definitions", "$schema")
+
+
+class _Signature:
+    def __init__(self, tool: ToolFacts) -> None:
+        schema = tool.args_schema
+        self.tool = quoted(tool.name)
+        self.whole = self.single = Schema(True)
+        """`single` judges one argument while the others are still unknown."""
+        self.unusable = ""
+        try:
+            self.whole = Schema(schema)
+        except InvalidSchema as error:
+            self.unusable = str(error)
+            return
+        with suppress(InvalidSchema):
+            self.single = Schema({keyword: schema[keyword] for keyword in _ABOUT_ONE_ARGUMENT if keyword in schema})
+        self.names: JsonObject = schema.get("properties", {})
+        self.required: list[str] = schema.get("required", [])
+        self.is_closed = schema.get("additionalProperties") is False and "patternProperties" not in schema
+
+
+def invalid_arguments(plan: Analysis) -> Iterator[Issue]:
+    signature_of = cache(lambda tool: _Signature(plan.facts.tools[tool]))
+    for name, call, _ in known_calls(plan):
+        for argument, problem, fix in _misfits(plan, call, plan.arguments(name), signature_of(call.tool)):
+            yield blocking("invalid_args", f"In {quoted(name)}, {problem}.", fix, name).at("args", argument)
+
+
+def _misfits(
+    plan: Analysis, call: Call, arguments: dict[str, Origin], signature: _Signature
+) -> Iterator[tuple[str, str, str]]:
+    tool = signature.tool
+    if signature.unusable:
+        yield "", f"the schema of {tool} can't be used: {signature.unusable}", "Ask the operator to mend that tool."
+        return
+    if ALL_ARGUMENTS in arguments:
+        complete = list(arguments[ALL_ARGUMENTS].values)
+    else:
+        found = [*_wrong_names(arguments, signature), *_wrong_values(plan, call, arguments, signature)]
+        yield from found
+        is_known = not found and all(origin.is_constant for origin in arguments.values())
+        complete = [{name: origin.values[0] for name, origin in arguments.items()}] if is_known else []
+    if problem := _first_problem(signature.whole, complete):
+        yield "", f"the arguments miss the schema of {tool}: {problem}", f"Correct `args` to fit the schema of {tool}."
+
+
+def _wrong_names(arguments: dict[str, Origin], signature: _Signature) -> Iterator[tuple[str, str, str]]:
+    unknown = [name for name in arguments if name not in signature.names] if signature.is_closed else []
+    missing = [name for name in signature.required if name not in arguments]
+    if unknown:
+        unused = [name for name in signature.names if name not in arguments]
+        lacks = f", and needs {listed(missing)}" if missing else ""
+        fix = f"{nearest(unknown[0], unused)}Its arguments are: {listed(signature.names, 30)}."
+        yield unknown[0], f"{signature.tool} has no argument {listed(unknown)}{lacks}", fix
+    elif missing:
+        yield "", f"{signature.tool} needs {listed(missing)}", f"Add {listed(missing)} to `args`."
+
+
+def _wrong_values(
+    plan: Analysis, call: Call, arguments: dict[str, Origin], signature: _Signature
+) -> Iterator[tuple[str, str, str]]:
+    for name, origin in arguments.items():
+        if not origin.values or (signature.is_closed and name not in signature.names):
+            continue
+        if problem := _first_problem(signature.single, [{name: value} for value in origin.values]):
+            fix = f'Change {quoted(name)} to fit. Nothing is coerced: `5` and `"5"` are different values.'
+            yield name, f"an argument misses the schema of {signature.tool}: {problem}", fix
+        elif name in call.guards:
+            # A guard that is no schema has an issue of its own.
+            with suppress(InvalidSchema):
+                if problem := _first_problem(plan.schema(call.guards[name]), list(origin.values)):
+                    yield name, f"{quoted(name)} misses its own guard: {problem}", "Change the value, or the guard."
+
+
+def _first_problem(schema: Schema, values: list[Json]) -> str | None:
+    return next(filter(None, map(schema.problem, values)), None)
+
+
+def idle_guards(plan: Analysis) -> Iterator[Issue]:
+    for name, call, _ in known_calls(plan):
+        arguments = plan.arguments(name)
+        for guard in call.guards:
+            if guard not in arguments and ALL_ARGUMENTS not in arguments:
+                message = f"{quoted(name)} has a guard for {quoted(guard)}, which is not among its `args`."
+                fix = f"{nearest(guard, arguments)}Name one of {listed(arguments)}, or remove the guard."
+                yield blocking("invalid_node", message, fix, name).at("guards", guard)
+
+
+def unguarded_arguments(plan: Analysis) -> Iterator[Issue]:
+    for name, call, tool in known_calls(plan):
+        if tool.effect == "read":
+            continue
+        for argument, origin in plan.arguments(name).items():
+            if not origin.sources or (argument in call.guards and argument != ALL_ARGUMENTS):
+                continue
+            if argument == ALL_ARGUMENTS:
+                what = "all its arguments from one expression"
+                fix = "Write each argument under `args` by its name, and give each open one a schema under `guards`."
+            else:
+                what = f"the argument {quoted(argument)}"
+                fix = (
+                    f"Add {quoted(argument)} to `guards`, with a JSON Schema as tight as you can make it, such as "
+                    "`{type: integer, minimum: 1, maximum: 100}` or `{enum: [a, b]}`. `true` allows anything."
+                )
+            message = (
+                f"{quoted(name)} gives the {tool.effect} tool {quoted(tool.name)} {what}, which the approver can't "
+                f"see: it depends on {', '.join(map(str, origin.sources[:3]))}{', …' * (len(origin.sources) > 3)}."
+            )
+            yield blocking("unguarded_argument", message, fix, name).at("args", argument)

@@ -1,0 +1,93 @@
+"""Each node by itself: its id, its kind, its fields and its schemas."""
+
+import re
+from collections.abc import Iterator
+
+from pydantic_core import ErrorDetails
+
+from plangate.common.jsontext import Json, place
+from plangate.common.schemas import InvalidSchema
+from plangate.common.wording import listed, nearest, quoted
+from plangate.plans.core.analysis import Analysis
+from plangate.plans.core.issues import Issue, blocking
+from plangate.plans.core.nodes import KINDS, NODE_ID, RESERVED_IDS, Call, Entry, ForEach, Node, Reason
+from plangate.plans.core.values import Place
+
+_ID = re.compile(NODE_ID)
+_ID_RULE = "a lower-case letter followed by at most 63 lower-case letters, digits and underscores"
+
+
+def ids(plan: Analysis) -> Iterator[Issue]:
+    for node in plan.document.nodes:
+        if node in RESERVED_IDS or not _ID.fullmatch(node):
+            why = "expressions reserve that word" if node in RESERVED_IDS else f"an id is {_ID_RULE}"
+            better = re.sub("[^a-z0-9]+", "_", node[:56].lower()).strip("_")
+            if better in RESERVED_IDS or better in plan.document.nodes or not _ID.fullmatch(better):
+                better = f"step_{better}"
+            fix = f"Rename it, say to `{better}`, in `nodes`, in its edges and in expressions. `label` takes any text."
+            yield blocking("invalid_id", f"{quoted(node)} can't be a node's id: {why}.", fix, node)
+
+
+def kinds(plan: Analysis) -> Iterator[Issue]:
+    for node, definition in plan.document.nodes.items():
+        if node in plan.parsed.kinds:
+            continue
+        kind = definition.get("kind") if isinstance(definition, dict) else None
+        if isinstance(kind, str):
+            message = f"{quoted(node)} has the unknown kind {quoted(kind)}."
+            fix = f"{nearest(kind, KINDS)}Set `kind` to one of: {listed(KINDS)}."
+        else:
+            message = f"{quoted(node)} is not an object with a `kind`."
+            fix = f"Write it as `{{kind: …}}`, with one of: {listed(KINDS)}."
+        yield blocking("invalid_node", message, fix, node).at("kind")
+
+
+def fields(plan: Analysis) -> Iterator[Issue]:
+    for node, mistakes in plan.parsed.mistakes.items():
+        for mistake in mistakes:
+            message, fix = _explained(node, plan.parsed.kinds[node], mistake)
+            yield blocking("invalid_node", message, fix, node).at(*mistake["loc"])
+
+
+def _explained(node: str, kind: str, mistake: ErrorDetails) -> tuple[str, str]:
+    *outer, name = mistake["loc"]
+    known = (ForEach if outer else KINDS[kind]).model_fields
+    field, subject = place(mistake["loc"]), f"The {kind} {quoted(node)}"
+    if mistake["type"] == "extra_forbidden":
+        return (
+            f"{subject} has the unknown field {field}.",
+            f"{nearest(str(name), known)}The fields are: {listed(known)}.",
+        )
+    meaning = f" {known[str(name)].description or ''}".rstrip()
+    if mistake["type"] == "missing":
+        return f"{subject} lacks the field {field}.", f"Add {field}.{meaning}"
+    wanted = "be an object" if mistake["type"] in ("dict_type", "model_type") else mistake["msg"].split("should ")[-1]
+    return f"{subject} has a wrong {field}: it should {wanted}.", f"Correct {field}.{meaning}"
+
+
+def schemas(plan: Analysis) -> Iterator[Issue]:
+    for name, node in plan.nodes.items():
+        for path, definition in _schemas_of(node).items():
+            try:
+                schema = plan.schema(definition)
+            except InvalidSchema as error:
+                message = f"In {quoted(name)}, {place(path)} is not a usable JSON Schema: {error}"
+                fix = "Write a JSON Schema such as `{type: integer, maximum: 100}`, or `true` to allow anything."
+                yield blocking("invalid_node", message + "." * (message[-1] != "?"), fix, name).at(*path)
+                continue
+            has_default = isinstance(node, Entry) and isinstance(definition, dict) and "default" in definition
+            if has_default and (problem := schema.problem(definition["default"])):
+                message = f"In {quoted(name)}, the default of {place(path)} misses its own schema: {problem}."
+                fix = "Change the default, or widen the schema. Without a default the field is required."
+                yield blocking("invalid_node", message, fix, name).at(*path, "default")
+
+
+def _schemas_of(node: Node) -> dict[Place, Json]:
+    match node:
+        case Entry():
+            return {("fields", name): schema for name, schema in node.fields.items()}
+        case Call():
+            return {("guards", name): schema for name, schema in node.guards.items()}
+        case Reason():
+            return {("output",): node.output}
+    return {}

@@ -1,0 +1,89 @@
+"""Expressions: that they parse, and that what they read is there when they run."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from plangate.common.jsontext import place
+from plangate.common.wording import listed, nearest, quoted
+from plangate.plans.core.analysis import Analysis
+from plangate.plans.core.expressions import Expression
+from plangate.plans.core.issues import Issue, blocking
+from plangate.plans.core.nodes import Entry
+from plangate.plans.core.values import ITEM, Place, sees_item
+
+
+class _Reading(NamedTuple):
+    node: str
+    path: Place
+    expression: Expression
+    name: str
+
+    def issue(self, code: str, what: str, fix: str) -> Issue:
+        message = f"In {quoted(self.node)}, {place(self.path)} reads {what}."
+        return blocking(code, message, fix, self.node).at(*self.path)
+
+
+def invalid_expressions(plan: Analysis) -> Iterator[Issue]:
+    for node, path, fault in plan.parsed.faults:
+        message = f"In {quoted(node)}, {place(path)} is not a valid expression: {fault.message}."
+        yield blocking("invalid_expression", message, fault.fix, node).at(*path)
+
+
+def _readings(plan: Analysis) -> Iterator[_Reading]:
+    for node, values in plan.parsed.values.items():
+        for outer, value in values.items():
+            for inner, expression in value.expressions if value else ():
+                for name in sorted(expression.references):
+                    if name != ITEM or not sees_item(plan.nodes[node], outer):
+                        yield _Reading(node, (*outer, *inner), expression, name)
+
+
+def _both_on_routes(plan: Analysis, reading: _Reading) -> bool:
+    """Where they are not, the graph's shape has an issue that says why."""
+    return reading.node in plan.routes.position and reading.name in plan.routes.position
+
+
+def unknown_references(plan: Analysis) -> Iterator[Issue]:
+    for reading in _readings(plan):
+        node, _, _, name = reading
+        if name not in plan.document.nodes:
+            yield reading.issue("unknown_reference", f"{quoted(name)}, which is no node", _other_name(plan, reading))
+        elif name == node:
+            yield reading.issue("unknown_reference", "its own node", "Read a node that runs before it.")
+        elif _both_on_routes(plan, reading) and not plan.routes.is_upstream(name, node):
+            fix = (
+                f"Put {quoted(name)} on the route to {quoted(node)}. If it runs on a parallel route, lead both "
+                f"routes into a `join`, and put {quoted(node)} after that."
+            )
+            yield reading.issue("unknown_reference", f"{quoted(name)}, which does not run before it", fix)
+        elif isinstance(entry := plan.nodes.get(name), Entry) and name not in plan.parsed.mistakes:
+            for key in sorted(key for owner, key in reading.expression.paths if owner == name and key is not None):
+                if key not in entry.fields:
+                    fix = f"{nearest(key, entry.fields)}Declare it under `fields` of {quoted(name)}, which has: "
+                    what = f"the undeclared input field {quoted(key)}"
+                    yield reading.issue("unknown_reference", what, f"{fix}{listed(entry.fields)}.")
+
+
+def _other_name(plan: Analysis, reading: _Reading) -> str:
+    name = reading.name
+    if name == ITEM:
+        return "Only the `args` of a call with `for_each` see `item`. Add `for_each`, or read a node."
+    for entry in islice(plan.graph.entries, 1):
+        if isinstance(node := plan.nodes.get(entry), Entry) and name in node.fields:
+            return f"Read the input field through the entry: {quoted(f'{entry}.{name}')}."
+    return f"{nearest(name, plan.document.nodes)}A name is the id of an earlier node; text needs quotes."
+
+
+def uncertain_references(plan: Analysis) -> Iterator[Issue]:
+    routes = plan.routes
+    for reading in _readings(plan):
+        node, _, expression, name = reading
+        if name not in expression.required or not _both_on_routes(plan, reading):
+            continue
+        if routes.is_upstream(name, node) and not routes.surely_ran(name, node) and node not in plan.misrouted:
+            fix = (
+                f"Wrap what reads it in `default(…, fallback)`, as in `default({name}, null)`. If the routes run side "
+                f"by side and {quoted(node)} should wait for all of them, lead them into a `join` first."
+            )
+            yield reading.issue("uncertain_reference", f"{quoted(name)}, but some route arrives without it", fix)

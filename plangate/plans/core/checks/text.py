@@ -1,0 +1,42 @@
+"""Text that would read differently from what a tool gets."""
+
+import unicodedata
+from collections.abc import Iterator
+
+from plangate.common.hidden import first_hidden
+from plangate.common.jsontext import Json, place
+from plangate.common.wording import quoted
+from plangate.plans.core.analysis import Analysis
+from plangate.plans.core.issues import Issue, advisory
+from plangate.plans.core.values import Place
+
+_FIX = "Remove it, unless it is meant. The approver sees it as an escape, and tools get it unchanged."
+
+
+def hidden_characters(plan: Analysis) -> Iterator[Issue]:
+    """One finding for each node or edge, at the first such character."""
+    document = plan.document
+    for field, text in (("title", document.title), ("goal", document.goal)):
+        if found := _search({field: text}):
+            yield _issue("the plan", *found)
+    for name, definition in document.nodes.items():
+        if found := _search(definition):
+            yield _issue(quoted(name), *found, node=name)
+    for edge in document.edges:
+        if first_hidden(edge.handle + edge.id) and (found := _search({"handle": edge.handle, "id": edge.id})):
+            yield _issue(f"the edge {quoted(edge.id)}", *found, edge=edge.id)
+
+
+def _search(value: Json) -> tuple[Place, str] | None:
+    if type(value) is str:
+        return ((), character) if (character := first_hidden(value)) else None
+    for key, part in value.items() if type(value) is dict else enumerate(value) if type(value) is list else ():
+        if found := _search(key) or _search(part):
+            return (key, *found[0]), found[1]
+    return None
+
+
+def _issue(owner: str, path: Place, character: str, node: str | None = None, edge: str | None = None) -> Issue:
+    name = f"U+{ord(character):04X} {unicodedata.name(character, 'control character').lower()}"
+    message = f"In {owner}, {place(path)} holds a character that can't be seen: {name}."
+    return advisory("hidden_characters", message, _FIX, node, edge).at(*path)

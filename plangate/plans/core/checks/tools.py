@@ -1,0 +1,68 @@
+"""Calls and `reason` nodes against the catalog."""
+
+from collections.abc import Iterator
+
+from plangate.catalog.core.facts import ToolFacts
+from plangate.common.wording import listed, nearest, quoted, shortened
+from plangate.plans.core.analysis import Analysis
+from plangate.plans.core.issues import Issue, blocking
+from plangate.plans.core.nodes import Call, Reason
+
+
+def known_calls(plan: Analysis) -> Iterator[tuple[str, Call, ToolFacts]]:
+    """Without those that have a wrong field, which may be the very one that a check would miss."""
+    for name, node in plan.nodes.items():
+        if isinstance(node, Call) and node.tool in plan.facts.tools and name not in plan.parsed.mistakes:
+            yield name, node, plan.facts.tools[node.tool]
+
+
+def unknown_tools(plan: Analysis) -> Iterator[Issue]:
+    tools, unavailable = plan.facts.tools, plan.facts.unavailable
+    for name, node in plan.nodes.items():
+        if not isinstance(node, Call) or node.tool in tools:
+            continue
+        message = f"{quoted(name)} calls {quoted(node.tool)}, which is not in the catalog."
+        if server := next((prefix for prefix in unavailable if node.tool.startswith(f"{prefix}.")), None):
+            message += f" The server {quoted(server)} is unavailable: {shortened(unavailable[server]).rstrip('.')}."
+            fix = "The plan may be right. Ask the operator to bring that server back, then try again."
+        elif tools:
+            fix = f"{nearest(node.tool, tools)}The tools are: {listed(tools)}."
+        else:
+            fix = "The catalog is empty. The operator names modules in PLANGATE_TOOLS, or servers in plangate.toml."
+        yield blocking("unknown_tool", message, fix, name).at("tool")
+
+
+def unknown_models(plan: Analysis) -> Iterator[Issue]:
+    models = plan.facts.models
+    for name, node in plan.nodes.items():
+        if not isinstance(node, Reason) or plan.facts.model_for(node.model):
+            continue
+        if not models:
+            message = f"{quoted(name)} asks a model, and none is configured."
+            fix = "The operator adds one to plangate.toml: a `[models.NAME]` section with `url` and `model`."
+        elif node.model is None:
+            message = f"{quoted(name)} names no model, and none is the default."
+            fix = f"Set `model` to one of: {listed(models)}."
+        else:
+            message = f"{quoted(name)} asks the model {quoted(node.model)}, which is not configured."
+            fix = f"{nearest(node.model, models)}The models are: {listed(models)}."
+        yield blocking("unknown_model", message, fix, name).at("model")
+
+
+def unsafe_retries(plan: Analysis) -> Iterator[Issue]:
+    for name, call, tool in known_calls(plan):
+        if tool.replay_safe and call.replay_safe is not False:
+            continue
+        asked = {
+            "on_indeterminate": call.on_indeterminate == "retry",
+            "retries": call.retries > 0,
+            "replay_safe": call.replay_safe is True,
+        }
+        if fields := [field for field, is_set in asked.items() if is_set]:
+            why = "it sets `replay_safe: false`" if tool.replay_safe else f"{quoted(tool.name)} is not replay-safe"
+            message = f"{quoted(name)} allows its call to be repeated ({listed(fields)}), but {why}."
+            fix = (
+                f"Remove {listed(fields)}. An `error` edge handles a failure, and a call whose outcome is unknown "
+                "then waits for a person."
+            )
+            yield blocking("unsafe_retry", message, fix, name).at(fields[0])
