@@ -16,7 +16,7 @@ class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     max_parallel: Count = 16
 
 
-class Edge(msgspec.Struct, frozen=True, rename={"source": "from", "target": "to"}):
+class Edge(msgspec.Struct, frozen=True, gc=False, rename={"source": "from", "target": "to"}):
     id: str
     source: str
     target: str
@@ -31,7 +31,9 @@ class Document(msgspec.Struct, frozen=True):
     edges: list[Edge] = []
 
 
-class WrittenEdge(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename={"source": "from", "target": "to"}):
+class WrittenEdge(
+    msgspec.Struct, frozen=True, gc=False, forbid_unknown_fields=True, rename={"source": "from", "target": "to"}
+):
     """An edge as authors write it, with its defaults left out."""
 
     source: str

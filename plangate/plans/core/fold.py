@@ -10,7 +10,7 @@ from plangate.common.jsontext import Json, same
 from plangate.common.wording import quoted
 from plangate.plans.core.document import Document, Edge, Limits, WrittenEdge
 from plangate.plans.core.issues import Issue
-from plangate.plans.core.ops import AddEdge, Logged, Op, PutNode, RemoveEdge, RemoveNode, SetField, SetPlan, logged
+from plangate.plans.core.ops import AddEdge, Logged, Op, PutNode, RemoveEdge, RemoveNode, SetField, SetPlan
 
 
 class Folded(msgspec.Struct, frozen=True):
@@ -29,7 +29,7 @@ class _Draft:
         self.nodes: dict[str, Json] = {}
         self.edges: dict[str, dict[Edge, None]] = {}
         """For each id, the different edges that claim it, oldest first."""
-        self.touching: defaultdict[str, list[Edge]] = defaultdict(list)
+        self.touching: defaultdict[str, dict[Edge, None]] = defaultdict(dict)
 
     def apply(self, op: Op) -> str | None:
         """Says why, if the op finds nothing to act on."""
@@ -40,8 +40,7 @@ class _Draft:
             case AddEdge():
                 edge = op.edge.complete()
                 self.edges.setdefault(edge.id, {})[edge] = None
-                self.touching[edge.source].append(edge)
-                self.touching[edge.target].append(edge)
+                self.touching[edge.source][edge] = self.touching[edge.target][edge] = None
             case SetField():
                 return self._set_field(op)
             case RemoveNode():
@@ -106,8 +105,7 @@ def _dangling(document: Document) -> Iterator[Issue]:
 
 def fold_document(document: Document) -> Folded:
     """What a new plan holds once the document has been submitted."""
-    ops = logged(0, ops_between(fold([]), document))
-    return fold(entry._replace(clock=clock) for clock, entry in enumerate(ops))
+    return fold(Logged(clock, 0, "", op) for clock, op in enumerate(ops_between(fold([]), document)))
 
 
 def ops_between(before: Folded, after: Document) -> list[Op]:

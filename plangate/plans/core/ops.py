@@ -1,7 +1,7 @@
 """The six edits that a plan's content is made of."""
 
 from collections.abc import Iterable, Sequence
-from typing import Annotated, Literal, NamedTuple, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
 import msgspec
 from msgspec import UNSET
@@ -14,7 +14,10 @@ FREE_CLOCKS = 2**52
 """A client may pick any clock up to this one. Past it, clocks go up one at a time, so there is always a next one."""
 
 
-class _Op(msgspec.Struct, frozen=True, kw_only=True, tag_field="op", forbid_unknown_fields=True, omit_defaults=True):
+# JSON holds no cycles, and tracking a long log's ops would set off full garbage collections at every edit.
+class _Op(
+    msgspec.Struct, frozen=True, gc=False, kw_only=True, tag_field="op", forbid_unknown_fields=True, omit_defaults=True
+):
     id: Annotated[str, msgspec.Meta(min_length=1, max_length=128)] | None = None
     clock: Annotated[int, msgspec.Meta(ge=0)] | None = None
 
@@ -56,7 +59,7 @@ class SetPlan(_Op, frozen=True, tag="set_plan"):
 Op: TypeAlias = PutNode | SetField | RemoveNode | AddEdge | RemoveEdge | SetPlan
 
 
-class Logged(NamedTuple):
+class Logged(msgspec.Struct, frozen=True, order=True, gc=False):
     """An op with its place in the one order that every fold uses. No two have the same id."""
 
     clock: int

@@ -11,7 +11,7 @@ from plangate.plans.core.frozen import Provenance
 from plangate.plans.core.ops import Logged, Op, logged
 
 
-class _Record(msgspec.Struct, frozen=True, kw_only=True, tag_field="type"):
+class _Record(msgspec.Struct, frozen=True, gc=False, kw_only=True, tag_field="type"):
     at: datetime
     revision: int
     digest: str

@@ -47,6 +47,7 @@ def results_in(history: History, document: Document, many_routes: set[str | None
         if (payload := next(filter(None, map(_result, frames[node])), None)) is None:
             continue
         value = decode(payload.raw)
+        obstacle: str | None
         if written_signature(call) != written_signature(ran.document.nodes[node]):
             obstacle = "its tool or arguments have been changed since it ran"
         elif len(frames[node]) > 1 or node in many_routes:

@@ -5,10 +5,11 @@ from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, cast
 
 from plangate.catalog.core.facts import Effect, ToolFacts
 from plangate.common.jsontext import Json, JsonObject, decode, encode_sorted
+from plangate.plans.core.expressions import Scope
 from plangate.plans.core.values import InvalidValue, Value
 from plangate.runs.core.history import FrameRecord, History
 
@@ -60,7 +61,7 @@ def written_signature(call: JsonObject) -> bytes:
     args, loop = call.get("args", {}), call.get("for_each")
     with suppress(InvalidValue):
         if (value := Value(args)).is_constant:
-            args = value.evaluate({})
+            args = value.evaluate(cast(Scope, None))  # a constant reads no scope
     return _signature(call["tool"], args, loop.get("items") if isinstance(loop, dict) else None)
 
 
