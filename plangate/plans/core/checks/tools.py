@@ -22,9 +22,9 @@ def unknown_tools(plan: Analysis) -> Iterator[Issue]:
         if not isinstance(node, Call) or node.tool in tools:
             continue
         message = f"{quoted(name)} calls {quoted(node.tool)}, which is not in the catalog."
-        if server := next((prefix for prefix in unavailable if node.tool.startswith(f"{prefix}.")), None):
-            message += f" The server {quoted(server)} is unavailable: {shortened(unavailable[server]).rstrip('.')}."
-            fix = "The plan may be right. Ask the operator to bring that server back, then try again."
+        if why := unavailable.get(node.tool) or unavailable.get(node.tool.partition(".")[0]):
+            message = f"{quoted(name)} calls {quoted(node.tool)}, which is unavailable. {shortened(why, 600)}"
+            fix = "The plan may be right. Ask the operator to mend that server, then try again."
         elif tools:
             fix = f"{nearest(node.tool, tools)}The tools are: {listed(tools)}."
         else:

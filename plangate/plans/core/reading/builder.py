@@ -1,0 +1,149 @@
+"""Builds JSON from libyaml's events, and notes where each part was written."""
+
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import yaml
+
+from plangate.common.errors import Refusal
+from plangate.common.jsontext import Json
+from plangate.common.limits import NESTING, REQUEST
+from plangate.common.wording import quoted
+from plangate.plans.core.reading.scalars import plain_value
+
+Position: TypeAlias = tuple[int, int]
+"""A line and a column, both from 1."""
+
+_MERGE = object()
+_TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
+_BYTES_A_PART = 16
+
+
+def refusal_at(position: Position, refusal: Refusal) -> Refusal:
+    line, column = position
+    message = f"Line {line}, column {column}: {refusal.message}"
+    return Refusal(refusal.code, message, refusal.fix, **refusal.details, line=line, column=column)
+
+
+def unreadable(position: Position, problem: str, fix: str) -> Refusal:
+    return refusal_at(position, Refusal("invalid_document", f"{problem}.", fix))
+
+
+def position_of(mark: Any) -> Position:
+    return mark.line + 1, mark.column + 1
+
+
+@dataclass(slots=True)
+class _Open:
+    """A list or mapping whose end is still to come."""
+
+    start: Any
+    value: Any
+    size_before: int
+    positions: dict[Any, Position] = field(default_factory=dict)
+    key: Any = None
+    key_end: int = 0
+
+
+class Builder:
+    def __init__(self, text: str) -> None:
+        self.value: Json = None
+        self.positions: dict[int, dict[Any, Position]] = {}
+        """By the `id` of a list or dict, the position of each index or key."""
+        self._text = text
+        self._open: list[_Open] = []
+        self._anchors: dict[str, tuple[Json, int]] = {}
+        self._size = self._copied = self._documents = 0
+        for event in yaml.parse(text, yaml.CBaseLoader):
+            self._take(event)
+
+    def _take(self, event: Any) -> None:
+        kind = type(event)
+        if kind is yaml.ScalarEvent:
+            self._add(event, self._scalar(event), self._size, len(event.value))
+        elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
+            if event.tag:
+                raise _tagged(event)
+            if len(self._open) == NESTING.most:
+                raise refusal_at(position_of(event.start_mark), NESTING.refusal("The document"))
+            self._open.append(_Open(event, {} if kind is yaml.MappingStartEvent else [], self._size))
+        elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
+            closed = self._open.pop()
+            if _MERGE in closed.positions:
+                self._merge(closed)
+            self.positions[id(closed.value)] = closed.positions
+            self._add(closed.start, closed.value, closed.size_before)
+        elif kind is yaml.AliasEvent:
+            self._alias(event)
+        elif kind is yaml.DocumentStartEvent:
+            self._documents += 1
+            if self._documents > 1:
+                raise _at(event, "a second document begins here", "Keep one plan in a file, and remove this `---`.")
+
+    def _scalar(self, event: Any) -> Json:
+        if event.tag and event.tag not in _TEXT_TAGS:
+            raise _tagged(event)
+        if event.style or event.tag:
+            return event.value
+        try:
+            return plain_value(event.value)
+        except ValueError as error:
+            raise _at(event, str(error), "Put it in quotes if it is text, or write it as a plain number.") from None
+
+    def _alias(self, event: Any) -> None:
+        if event.anchor not in self._anchors:
+            problem = f"{quoted('*' + event.anchor)} names no anchor that ends before it"
+            raise _at(event, problem, "Define it earlier with `&name`, or put the text in quotes.")
+        value, size = self._anchors[event.anchor]
+        self._copied += size
+        if self._copied > REQUEST.most:
+            raise refusal_at(position_of(event.start_mark), REQUEST.refusal("What the aliases repeat"))
+        self._add(event, value, self._size, size)
+
+    def _add(self, event: Any, value: Json, size_before: int, size: int = 0) -> None:
+        self._size += size + _BYTES_A_PART
+        if event.anchor:
+            self._anchors[event.anchor] = value, self._size - size_before
+        if not self._open:
+            self.value = value
+            return
+        parent = self._open[-1]
+        if type(parent.value) is list:
+            parent.positions[len(parent.value)] = position_of(event.start_mark)
+            parent.value.append(value)
+        elif parent.key is None:
+            _begin_entry(parent, event, value)
+        else:
+            if value is None and ":" not in self._text[parent.key_end : event.start_mark.index]:
+                fix = "Inside `{…}` a comma ends a value: put text or an expression that holds one in quotes."
+                raise unreadable(parent.positions[parent.key], f"{quoted(str(parent.key))} is a key with no value", fix)
+            parent.value[parent.key] = value
+            parent.key = None
+
+    def _merge(self, mapping: _Open) -> None:
+        merged = mapping.value.pop(_MERGE)
+        for other in merged if type(merged) is list else [merged]:
+            if type(other) is not dict:
+                raise unreadable(mapping.positions[_MERGE], "`<<` merges only mappings", "Write `<<: *name`.")
+            for key, value in other.items():
+                mapping.value.setdefault(key, value)
+                mapping.positions.setdefault(key, self.positions[id(other)][key])
+
+
+def _begin_entry(mapping: _Open, event: Any, key: Any) -> None:
+    if type(key) is not str:
+        raise _at(event, "this key is not text", 'Put it in quotes. An expression is written `{$expr: "…"}`.')
+    name = _MERGE if key == "<<" and type(event) is yaml.ScalarEvent and not (event.style or event.tag) else key
+    if name in mapping.positions:
+        problem = f"the key {quoted(key)} is written twice, first on line {mapping.positions[name][0]}"
+        raise _at(event, problem, "Keep one of the two, or rename the other.")
+    mapping.positions[name] = position_of(event.start_mark)
+    mapping.key, mapping.key_end = name, event.end_mark.index
+
+
+def _tagged(event: Any) -> Refusal:
+    return _at(event, f"plans have no use for the tag {quoted(event.tag)}", "Remove it, or put the text in quotes.")
+
+
+def _at(event: Any, problem: str, fix: str) -> Refusal:
+    return unreadable(position_of(event.start_mark), problem, fix)

@@ -1,0 +1,112 @@
+"""A plan file's content, and the way back from a place in it to a line and a column."""
+
+import json
+import re
+from contextlib import suppress
+from functools import cached_property
+
+import yaml
+
+from plangate.common import jsontext
+from plangate.common.errors import Refusal
+from plangate.common.jsontext import Json, Path, ensure_json
+from plangate.common.limits import REQUEST
+from plangate.common.wording import one_line
+from plangate.plans.core.document import Document, parse_document
+from plangate.plans.core.issues import Issue
+from plangate.plans.core.reading.builder import Builder, Position, position_of, refusal_at, unreadable
+
+# libyaml refuses most of these without a line, and takes U+0085, U+2028 and U+2029 for line breaks, as YAML 1.1 did.
+_NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
+_ONLY_IN_JSON = re.compile(rf"{_NEEDS_ESCAPE.pattern}|(?<=\\u)[dD](?=[89a-fA-F])")
+_LINE_BREAK = re.compile(r"\r\n?|\n")
+
+
+def read_document(data: bytes | str) -> "Source":
+    """Refuses with `invalid_document` or `too_large`, and then with `line` and `column` among the details."""
+    REQUEST.enforce(len(data), "The document")
+    try:
+        text = data if isinstance(data, str) else data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        before = error.object[: error.start].decode(error.encoding, "replace")
+        raise unreadable(_end_of(before), "this is not UTF-8 or UTF-16 text", "Save the file as UTF-8.") from None
+    return Source(text.removeprefix("\ufeff"))
+
+
+class Source:
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self.value: Json
+        try:
+            self.value = jsontext.read(text)
+        except ValueError:
+            self._built = _build(text)
+            self.value = self._built.value
+        if self.value is None:
+            raise unreadable((1, 1), "the document is empty", "Write a plan with `title`, `nodes` and `edges`.")
+        try:
+            ensure_json(self.value, "invalid_document")
+        except Refusal as refusal:
+            raise self.located(refusal) from None
+
+    def document(self) -> Document:
+        """As `parse_document`, with the line in a refusal."""
+        try:
+            return parse_document(self.value)
+        except Refusal as refusal:
+            raise self.located(refusal) from None
+
+    def located(self, refusal: Refusal) -> Refusal:
+        """The refusal with a line and a column, if it names a `path` in this document."""
+        return refusal_at(self.position(refusal.details["path"]), refusal) if "path" in refusal.details else refusal
+
+    def position(self, path: Path) -> Position:
+        """Where that key or element is written, or else the nearest one around it."""
+        position, value = (1, 1), self._built.value
+        for step in path:
+            inside = self._built.positions.get(id(value), {}) if isinstance(value, dict | list) else {}
+            if step not in inside:
+                break
+            position, value = inside[step], value[step]
+        return position
+
+    def position_of(self, issue: Issue) -> Position:
+        if issue.edge in self._edge_numbers:
+            return self.position(["edges", self._edge_numbers[issue.edge], *issue.within])
+        return self.position(issue.within if issue.node is None else ["nodes", issue.node, *issue.within])
+
+    @cached_property
+    def _edge_numbers(self) -> dict[str | None, int]:
+        return {edge.id: number for number, edge in enumerate(self.document().edges)}
+
+    @cached_property
+    def _built(self) -> Builder:
+        """JSON gets its positions only when asked, by being read as the YAML that it nearly is."""
+        with suppress(Refusal):
+            return _build(_ONLY_IN_JSON.sub("0", self._text))
+        return Builder("")
+
+
+def _build(text: str) -> Builder:
+    if found := _NEEDS_ESCAPE.search(text):
+        fix = f'Remove it, or write it inside double quotes as "{one_line(found[0])}".'
+        raise unreadable(_end_of(text[: found.start()]), f"YAML can't hold U+{ord(found[0]):04X} as it is", fix)
+    try:
+        return Builder(text)
+    except yaml.MarkedYAMLError as error:
+        raise _syntax_error(text, error) from None
+
+
+def _syntax_error(text: str, error: yaml.MarkedYAMLError) -> Refusal:
+    assert error.problem_mark
+    position = position_of(error.problem_mark)
+    if text.startswith("\t", error.problem_mark.index):
+        return unreadable(position, "YAML can't be indented with a tab", "Indent with spaces.")
+    context = f", {error.context} that begins on line {error.context_mark.line + 1}" if error.context_mark else ""
+    fix = "Check the indentation and the brackets. Put quotes around text that holds `: `, ` #`, `,`, `[` or `{`."
+    return unreadable(position, f"{error.problem}{context}", fix)
+
+
+def _end_of(text: str) -> Position:
+    lines = _LINE_BREAK.split(text)
+    return len(lines), len(lines[-1]) + 1
