@@ -1,4 +1,4 @@
-"""`GET /metrics`, for Prometheus. Plans, runs and workers are counted in the database, so any web process can answer."""
+"""`GET /metrics`, for Prometheus. Plans, runs and workers are counted in the database, by any web process."""
 
 import secrets
 from collections.abc import Iterator

@@ -1,5 +1,6 @@
 """A long-lived process: it checks its configuration, starts its parts, and stops them when it is told to."""
 
+import logging
 import signal
 import socket
 from collections.abc import Iterator
@@ -11,9 +12,12 @@ from django.db import connection
 
 from plangate.accounts.single_sign_on import identity_provider
 from plangate.catalog.registry import catalog
+from plangate.common.environment import environment
 from plangate.plans.policy import policy
 from plangate.runs.artifacts.resolvers import resolvers
 from plangate.site.logs import start_logging
+
+logger = logging.getLogger(__name__)
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
@@ -51,6 +55,7 @@ def running(*parts: Part) -> Iterator[None]:
         yield
         connection.close()
         signalled.recv(1)
+        logger.info("Stopping. Calls in flight get %g s to finish.", environment().grace_seconds)
     finally:
         # Side by side: the worker must enter nothing more while the web server finishes its answers.
         with ThreadPoolExecutor() as stopping:

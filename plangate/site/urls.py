@@ -1,9 +1,11 @@
 from django.urls import include, path
 
+from plangate.api.root import api
 from plangate.console import errors
 
 urlpatterns = [
     path("accounts/", include("plangate.accounts.urls")),
+    path("api/", api.urls),
     path("", include("plangate.console.urls")),
 ]
 

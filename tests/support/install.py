@@ -29,7 +29,7 @@ from tests.support.programs import free_port, wait_for
 from tests.support.seed import AGENTS
 
 ROOT = Path(__file__).parents[2]
-PLANGATE = Path(sys.executable).with_name("plangate")
+PLANGATE = os.environ.get("TEST_PLANGATE") or Path(sys.executable).with_name("plangate")
 _CSRF = "a" * 32
 
 
@@ -159,6 +159,18 @@ def new_client(url, **options):
     """It keeps no connection, because servers are killed under it."""
     limits = httpx.Limits(max_keepalive_connections=0)
     return httpx.Client(base_url=url, timeout=60, limits=limits, **{"trust_env": False, "verify": _tls()} | options)
+
+
+def sign_in(client, name, password):
+    """Fills in the sign-in form, and gives the answer: a redirect if it worked."""
+    form = {
+        "login": name,
+        "password": password,
+        "csrfmiddlewaretoken": client.get("/accounts/login/").cookies["csrftoken"],
+    }
+    answer = client.post("/accounts/login/", data=form)
+    client.headers["X-CSRFToken"] = client.cookies["csrftoken"]
+    return answer
 
 
 @cache

@@ -21,6 +21,11 @@ def free_port():
         return listener.getsockname()[1]
 
 
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def wait_for(condition, what, seconds=30):
     """Polls for something that another process or thread does, and gives the first true result."""
     give_up = time.monotonic() + seconds
@@ -97,11 +102,7 @@ class Redis:
         """Always comes back empty."""
         command = ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
         self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-        wait_for(self._listens, "Redis starting")
-
-    def _listens(self):
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+        wait_for(lambda: listens(self.port), "Redis starting")
 
     def crash(self):
         self.process.kill()
