@@ -37,9 +37,11 @@ def tally(plan: Plan) -> Tally | None:
     """None while the plan is editable."""
     if plan.state == State.EDITABLE:
         return None
-    if plan.state == State.EXECUTABLE and isinstance(approval := decisions(plan)[-1], Approved):
-        return Tally(approval.needed, approval.voters)
-    return _count(plan, repeats_of(plan, frozen_at(plan.digest)).fingerprint, timezone.now())
+    if isinstance(last := decisions(plan)[-1], Approved):
+        return Tally(last.needed, last.voters)
+    # Clients poll this, so the family is read only where there is a vote to weigh.
+    fingerprint = repeats_of(plan, frozen_at(plan.digest)).fingerprint if isinstance(last, Voted) else ""
+    return _count(plan, fingerprint, timezone.now())
 
 
 def _count(plan: Plan, fingerprint: str, now: datetime) -> Tally:

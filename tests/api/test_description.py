@@ -25,8 +25,8 @@ ROUTES = [(method.upper(), path) for path, item in api.get_openapi_schema()["pat
 CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]
 
 
-@pytest.fixture(scope="module")
-def description():
+@pytest.fixture
+def description(db):
     return schemathesis.openapi.from_wsgi("/api/openapi.json", get_wsgi_application())
 
 
