@@ -1,3 +1,32 @@
-from django.urls import URLPattern, URLResolver
+from django.urls import URLPattern, URLResolver, include, path
 
-urlpatterns: list[URLPattern | URLResolver] = []
+from plangate.console import operations, people
+from plangate.console.plans import actions, editor, family, history, inbox, parts, review
+
+_plan = [
+    path("", review.review, name="plan"),
+    path("pulse/", review.pulse, name="plan_pulse"),
+    path("step/", parts.step, name="plan_step"),
+    path("prose/", parts.all_prose, name="plan_prose"),
+    path("changes/<slug:since>/", parts.all_changes, name="plan_changes"),
+    path("text/", parts.canonical_text, name="plan_text"),
+    path("history/", history.history, name="plan_history"),
+    path("history/<int:position>/", history.edit_ops, name="plan_ops"),
+    path("family/", family.family, name="family"),
+    path("edit/", editor.edit, name="edit_plan"),
+    *(path(f"{verb}/", actions.act, {"verb": verb}, name=f"plan_{verb}") for verb in actions.VERBS),
+]
+
+urlpatterns: list[URLPattern | URLResolver] = [
+    path("", inbox.inbox, name="inbox"),
+    path("new/", editor.new, name="new_plan"),
+    path("check/", editor.check_typed, name="check_plan"),
+    path("plans/<slug:plan_id>/", include(_plan)),
+    path("tools/", operations.tools, name="catalog"),
+    path("workers/", operations.workers, name="workers"),
+    path("people/", people.people, name="people"),
+    path("people/changes/", people.history, name="account_changes"),
+    path("people/add-person/", people.add, {"agent": False}, name="add_person"),
+    path("people/add-agent/", people.add, {"agent": True}, name="add_agent"),
+    path("people/<int:account_id>/", people.account, name="account"),
+]

@@ -1,22 +1,24 @@
 """What the console's views share. A view is a `page`, which changes nothing, or an `action`, which takes a POST."""
 
 import hashlib
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import wraps
-from typing import Any, TypeAlias
+from typing import Any, Generic, TypeAlias, TypeVar
 
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.urls import reverse
 from django.utils.cache import add_never_cache_headers
-from django_htmx.http import HttpResponseClientRefresh
 from django_htmx.middleware import HtmxDetails
 
 from plangate.accounts.models import Account
 from plangate.common.errors import Refusal
 
 View: TypeAlias = Callable[..., HttpResponseBase]
+Row = TypeVar("Row")
 
 
 class Request(HttpRequest):
@@ -31,9 +33,9 @@ def _signed_in(*methods: str) -> Callable[[View], View]:
         @wraps(view)
         def checked(request: Request, **arguments: Any) -> HttpResponseBase:
             if not request.user.is_authenticated:
-                # A live part must not fill itself with the sign-in page.
+                # A live part must not fill itself with the sign-in page. console.js tells the reader.
                 if request.htmx:
-                    return HttpResponseClientRefresh()
+                    return HttpResponse(status=401)
                 return redirect_to_login(request.get_full_path(), reverse("account_login"))
             if request.method not in methods:
                 message = f"This address takes no {request.method} request. Nothing was changed."
@@ -60,3 +62,20 @@ def version_of(*facts: object) -> str:
 def unchanged() -> HttpResponse:
     """Tells htmx to leave the part, and the focus in it, as they are."""
     return HttpResponse(status=204)
+
+
+@dataclass(frozen=True, slots=True)
+class Slice(Generic[Row]):
+    """One page of a list, for parts/pages.html. It never counts the whole list, which is slow on a long one."""
+
+    rows: Sequence[Row]
+    number: int
+    has_next: bool
+
+
+def slice_of(request: HttpRequest, rows: Any, size: int = 50) -> Slice[Any]:
+    """`rows` is a list or a query set."""
+    asked = request.GET.get("page", "")
+    number = int(asked) if re.fullmatch(r"[1-9][0-9]{0,6}", asked) else 1
+    found = list(rows[(number - 1) * size : number * size + 1])
+    return Slice(found[:size], number, len(found) > size)

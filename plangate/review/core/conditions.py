@@ -1,13 +1,12 @@
 """The choices that lead to each node: which way a branch went, which case was taken, whether a step failed."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
 from operator import and_
 from typing import NamedTuple
 
-from plangate.plans.core.graph import Graph
-from plangate.plans.core.nodes import Branch, Join, Node, Select
+from plangate.plans.core.analysis.routes import Routes
 
 _MOST_WAYS = 4
 
@@ -26,25 +25,23 @@ class Ways:
     """False where there were too many ways to keep, so that only what they share is left."""
 
 
-class Routes:
-    """For a plan that passed its checks."""
-
-    def __init__(self, graph: Graph, nodes: Mapping[str, Node]) -> None:
+class Conditions:
+    def __init__(self, routes: Routes) -> None:
         self._outcomes: list[Outcome] = []
         self._positions: dict[Outcome, int] = {}
-        self._choices: dict[str, list[str]] = {}
+        self._routes = routes
         self.ways: dict[str, Ways] = {}
-        for name in graph.order:
-            arrivals: dict[str, list[Ways]] = {}
-            for edge in graph.incoming[name]:
-                arrivals.setdefault(edge.source, []).append(self._after(Outcome(edge.source, edge.handle)))
-            by_source = [self._any(ways) for ways in arrivals.values()] or [Ways(frozenset([0]))]
-            is_join = isinstance(nodes[name], Join)
-            self.ways[name] = reduce(self._both, by_source) if is_join else self._any(by_source)
-            self._choices[name] = _choices(nodes[name], {edge.handle for edge in graph.outgoing[name]})
-            for handle in self._choices[name]:
-                self._positions[Outcome(name, handle)] = len(self._outcomes)
-                self._outcomes.append(Outcome(name, handle))
+        for node in routes.order:
+            by_source = [
+                self._any([self._after(Outcome(source, handle)) for handle in handles])
+                for source, handles in routes.arrivals[node].items()
+            ] or [Ways(frozenset([0]))]
+            self.ways[node] = reduce(self._both, by_source) if routes.is_join(node) else self._any(by_source)
+            # With one ending there is no choice: a failure that is not handled ends the run.
+            if len(endings := routes.endings(node)) > 1:
+                for handle in sorted(endings):
+                    self._positions[Outcome(node, handle)] = len(self._outcomes)
+                    self._outcomes.append(Outcome(node, handle))
 
     def outcomes(self, way: int) -> Iterator[Outcome]:
         """The latest first."""
@@ -85,12 +82,8 @@ class Routes:
         for way in ways - {0}:
             last = next(self.outcomes(way))
             before = way ^ self._bit(last)
-            if all(before | self._bit(Outcome(last.node, handle)) in ways for handle in self._choices[last.node]):
+            if all(
+                before | self._bit(Outcome(last.node, handle)) in ways for handle in self._routes.endings(last.node)
+            ):
                 shorter.add(before)
         return shorter
-
-
-def _choices(node: Node, handles: set[str]) -> list[str]:
-    """The outcomes after which a run goes on, if there are several. A failure that is not handled ends the run."""
-    usual = {"match", "no_match"} if isinstance(node, Branch) else set() if isinstance(node, Select) else {"ok"}
-    return sorted(usual | handles) if len(usual | handles) > 1 else []

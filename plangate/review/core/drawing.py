@@ -12,11 +12,11 @@ from plangate.plans.core.document import Edge
 from plangate.plans.core.frozen import Frozen
 from plangate.plans.core.graph import Graph
 from plangate.review.core.geometry import LABEL_HEIGHT, NODE_HEIGHT, Curve, Layout, Link, Point, Shape
+from plangate.review.core.phrases import VERBS
 
 _MARGIN = 20
 _TEXT_LEFT = 36
 _HANDLES = {"ok": "", "match": "yes", "no_match": "no", "error": "if it fails", "default": "otherwise"}
-_VERBS = {"read": "reads", "write": "changes", "destructive": "destroys"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,9 +40,14 @@ class Figure:
     shape: Shape
 
 
+def reading_order(graph: Graph) -> list[str]:
+    """Every node, with those on or behind a draft's cycle last."""
+    return list(dict.fromkeys([*graph.order, *graph.outgoing]))
+
+
 def figure(frozen: Frozen) -> Figure:
     graph = Graph(frozen.document)
-    order = list(dict.fromkeys([*graph.order, *frozen.document.nodes]))
+    order = reading_order(graph)
     position = {name: number for number, name in enumerate(order)}
     boxes = [_box(name, frozen) for name in order]
     edges = [edge for name in order for edge in graph.outgoing[name]]
@@ -59,7 +64,7 @@ def _look(node: Json, frozen: Frozen) -> tuple[str, str]:
     match node:
         case {"kind": "call", "tool": str(name)} if name in frozen.tools:
             effect = frozen.tools[name].effect
-            return effect, f"{_VERBS[effect]}{', for each' if node.get('for_each') else ''}: {name}"
+            return effect, f"{VERBS[effect]}{', for each' if node.get('for_each') else ''}: {name}"
         case {"kind": "call", "tool": str(name)}:
             return "invalid", f"unknown tool: {name}"
         case {"kind": "branch", "when": str(condition)}:

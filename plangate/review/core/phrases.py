@@ -5,8 +5,11 @@ from typing import TypeAlias
 
 import msgspec
 
-from plangate.common.hidden import reveal
 from plangate.common.jsontext import Json, encode
+from plangate.common.wording import one_line
+
+VERBS = {"read": "reads", "write": "changes", "destructive": "destroys"}
+"""What a tool does, by its effect."""
 
 
 class Code(str):
@@ -29,7 +32,7 @@ def plain(phrase: Phrase) -> str:
 
 
 def _escaped(code: str) -> str:
-    return reveal(code).replace("\n", "\\n").replace("`", "\\u0060")
+    return one_line(code).replace("`", "\\u0060")
 
 
 def joined(phrases: Iterable[Phrase], between: str) -> Phrase:
@@ -51,3 +54,8 @@ def names(all_names: Sequence[str], most: int = 6) -> Phrase:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def sentence(phrase: Phrase) -> Phrase:
+    """With a capital and a full stop. The phrase begins with Plangate's own words."""
+    return [phrase[0][:1].upper() + phrase[0][1:], *phrase[1:], "."]

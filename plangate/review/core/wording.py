@@ -1,9 +1,13 @@
-"""Expressions in words, for readers who don't program. Whatever has no plain wording stays as its author wrote it."""
+"""Conditions in words, for readers who don't program. Whatever has no plain wording stays as its author wrote it."""
 
 import ast
+from itertools import islice
 
+from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.expressions.syntax import parse
-from plangate.review.core.phrases import Code, Phrase, joined
+from plangate.plans.core.nodes import Branch, Call, Select
+from plangate.review.core.conditions import Conditions, Outcome
+from plangate.review.core.phrases import Code, Phrase, counted, joined, listed, written
 
 _COMPARISONS: dict[type[ast.cmpop], tuple[str, str]] = {
     ast.Eq: ("is", "is not"),
@@ -16,6 +20,59 @@ _COMPARISONS: dict[type[ast.cmpop], tuple[str, str]] = {
     ast.NotIn: ("is not in", "is in"),
 }
 _DEEPEST = 3
+_NEAREST = 4
+_REPEATED_UP_TO = 200
+"""Characters. A longer expression is told once, at its own step, and the steps behind it name that step."""
+
+
+class Wording:
+    """For a plan with no blocking issue."""
+
+    def __init__(self, analysis: Analysis) -> None:
+        self._analysis, self._conditions = analysis, Conditions(analysis.routes)
+        self._said: dict[Outcome, Phrase] = {}
+
+    def when(self, node: str) -> list[Phrase]:
+        """A line for each way to the node. Each is a necessary condition, and says so where it leaves some out."""
+        ways = self._conditions.ways[node]
+        if ways.each == {0}:
+            return [["Always, unless the run stops earlier" if ways.complete else "Depending on earlier choices"]]
+        first, *others = (self._way(way) for way in sorted(ways.each))
+        more = [] if ways.complete else [", and depending on other earlier choices"]
+        return [["Only if ", *first, *more], *(["or if ", *way, *more] for way in others)]
+
+    def _way(self, way: int) -> Phrase:
+        nearest = list(islice(self._conditions.outcomes(way), _NEAREST))
+        for outcome in nearest:
+            if outcome not in self._said:
+                self._said[outcome] = self._outcome(*outcome)
+        earlier = way.bit_count() - len(nearest)
+        rest = [f", and depending on {counted(earlier, 'earlier choice')}"] if earlier else []
+        return [*joined((self._said[outcome] for outcome in reversed(nearest)), ", and "), *rest]
+
+    def _outcome(self, name: str, handle: str) -> Phrase:
+        match self._analysis.nodes[name]:
+            case _ if handle == "error":
+                return [Code(name), " fails"]
+            case Branch(when=condition) if len(condition) <= _REPEATED_UP_TO:
+                return claim(condition, handle == "match")
+            case Branch():
+                return [Code(name), " says yes" if handle == "match" else " says no"]
+            case Select(by=choice):
+                subject = [Code(choice)] if len(choice) <= _REPEATED_UP_TO else ["the choice of ", Code(name)]
+                if handle != "default":
+                    return [*subject, " is ", _case(handle)]
+                cases = [case for case in self._analysis.routes.targets[name] if case.startswith("case:")]
+                if 0 < len(cases) <= _NEAREST:
+                    return [*subject, " is not ", *listed([[_case(case)] for case in sorted(cases)], "nor")]
+                return [*subject, " is none of the cases of ", Code(name)]
+            case Call(on_indeterminate="skip"):
+                return [Code(name), " succeeds or is skipped"]
+        return [Code(name), " succeeds"]
+
+
+def _case(handle: str) -> Code:
+    return written(handle.removeprefix("case:"))
 
 
 def claim(condition: str, holds: bool = True) -> Phrase:

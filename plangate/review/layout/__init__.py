@@ -1,4 +1,4 @@
-"""Where a graph's nodes go. Graphviz holds the GIL for seconds, so it runs in a child process, kept while it is busy."""
+"""Where a graph's nodes go. Graphviz holds the GIL for seconds, so it runs in a child process that ends when idle."""
 
 import logging
 import subprocess
@@ -23,6 +23,10 @@ GRAPHVIZ_UP_TO = 8_000
 log = logging.getLogger(__name__)
 
 
+def _suits_graphviz(shape: Shape) -> bool:
+    return 0 < len(shape.widths) + len(shape.links) <= GRAPHVIZ_UP_TO
+
+
 class Engine:
     """Keeps layouts by shape, so a draft, its freeze and its clones share one, and many readers wait for one."""
 
@@ -45,7 +49,7 @@ class Engine:
 
     def layout(self, shape: Shape) -> Layout:
         """Graphviz's if it comes soon, and otherwise a plain one for this time."""
-        if not 0 < len(shape.widths) + len(shape.links) <= GRAPHVIZ_UP_TO:
+        if not _suits_graphviz(shape):
             return layered(shape)
         try:
             return self.begin(shape).result(PAGE_WAITS_SECONDS)
@@ -63,7 +67,7 @@ class Engine:
                         self._feeding = False
                         return
             else:
-                wanted.set_result(self._ask_child(shape))
+                wanted.set_result(self._ask_child(shape) if _suits_graphviz(shape) else layered(shape))
 
     def _ask_child(self, shape: Shape) -> Layout:
         try:

@@ -27,7 +27,8 @@ def _dot(shape: Shape) -> str:
         *(f"{node} [width={width / _POINTS_PER_INCH}]" for node, width in enumerate(shape.widths)),
     ]
     for number, link in enumerate(shape.links):
-        room = f'<table fixedsize="true" width="{link.label_width}" height="{LABEL_HEIGHT}"><tr><td/></tr></table>'
+        size = f'width="{link.label_width}" height="{LABEL_HEIGHT}"'
+        room = f'<table fixedsize="true" cellpadding="0" cellspacing="0" {size}><tr><td></td></tr></table>'
         lines.append(f"{link.source}->{link.target} [id={number}{f' label=<{room}>' if link.label_width else ''}]")
     return "digraph {\n" + "\n".join(lines) + "\n}"
 

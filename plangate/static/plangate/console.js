@@ -10,7 +10,9 @@ document.addEventListener("htmx:beforeRequest", (event) => {
 // A live part that can't reach the server says so, since what it shows may be old.
 document.addEventListener("htmx:afterRequest", (event) => {
   const status = event.detail.xhr.status;
-  if (status >= 200) document.getElementById("offline").hidden = status < 500;
+  if (!status) return;
+  document.getElementById("offline").hidden = status < 500;
+  document.getElementById("signed-out").hidden = status !== 401;
 });
 document.addEventListener("htmx:sendError", () => (document.getElementById("offline").hidden = false));
 

@@ -1,0 +1,70 @@
+"""What the review page links to: one step, all the prose, all the changes, and the text itself."""
+
+from django.http import HttpResponse
+from django.shortcuts import render
+
+from plangate.common.errors import Refusal
+from plangate.common.wording import quoted
+from plangate.console.plans.review import changes_context
+from plangate.console.views import Request, page, slice_of
+from plangate.plans import access, refusals
+from plangate.plans.content import Content, content_of
+from plangate.plans.models import Plan
+from plangate.plans.selectors import frozen_at
+from plangate.review.core.diff import diff
+from plangate.review.findings import issues_of
+from plangate.review.prose import meaning_of, prose
+
+
+def _as_seen(request: Request, plan_id: str) -> tuple[Plan, Content]:
+    """A part of a newer text must not turn up on the page of an older one."""
+    plan = access.readable(request.user, plan_id)
+    content = content_of(plan)
+    if request.GET.get("digest", content.digest) != content.digest:
+        raise Refusal("digest_mismatch", "The plan has changed since you opened it.", "Reload its page.")
+    return plan, content
+
+
+@page
+def step(request: Request, plan_id: str) -> HttpResponse:
+    try:
+        plan, content = _as_seen(request, plan_id)
+    except Refusal as refusal:
+        if not request.htmx:
+            raise
+        return render(request, "parts/refusal.html", {"refusal": refusal})
+    node = request.GET.get("id", "")
+    if node not in content.document.nodes:
+        raise Refusal("not_found", f"The plan has no step {quoted(node)}.", "Choose one in its graph.")
+    context = {
+        "plan": plan,
+        "node": node,
+        "definition": content.document.nodes[node],
+        "step": meaning_of(content).steps.get(node),
+        "issues": [(issue, None) for issue in issues_of(plan, content) if issue.node == node],
+    }
+    return render(request, "plans/step.html" if request.htmx else "plans/step_page.html", context)
+
+
+@page
+def all_prose(request: Request, plan_id: str) -> HttpResponse:
+    _as_seen(request, plan_id)
+    return HttpResponse(prose(request.user, plan_id), content_type="text/plain; charset=utf-8")
+
+
+@page
+def all_changes(request: Request, plan_id: str, since: str) -> HttpResponse:
+    plan, content = _as_seen(request, plan_id)
+    if since != plan.parent_digest and not plan.frozen_texts.filter(pk=since).exists():
+        raise refusals.digest_mismatch(plan)
+    changed = diff(frozen_at(since), content.frozen)
+    found = slice_of(request, changes_context(changed, len(changed))["rows"], 200)
+    return render(request, "plans/all_changes.html", {"plan": plan, "found": found, "earlier": frozen_at(since)})
+
+
+@page
+def canonical_text(request: Request, plan_id: str) -> HttpResponse:
+    """The very bytes that the digest is the SHA-256 of. A download, since a browser would act on hidden characters."""
+    plan, content = _as_seen(request, plan_id)
+    headers = {"Content-Disposition": f'attachment; filename="{plan.pk}-{content.frozen.revision}.json"'}
+    return HttpResponse(content.frozen.text(), content_type="application/json", headers=headers)

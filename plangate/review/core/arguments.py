@@ -1,0 +1,85 @@
+"""What a call is given: the value itself where it is known now, and otherwise where it comes from and its bounds."""
+
+from dataclasses import dataclass
+
+from plangate.common.jsontext import Json, JsonObject
+from plangate.plans.core.analysis import ALL_ARGUMENTS, Origin, Source
+from plangate.plans.core.values import is_marked
+from plangate.review.core.bounds import Bound, bound
+from plangate.review.core.phrases import Code, Phrase, listed, written
+
+_MOST_SOURCES = 6
+
+
+@dataclass(frozen=True, slots=True)
+class Argument:
+    name: str
+    origin: Origin
+    template: Json
+    """As the author wrote it."""
+    guard: Json = True
+    is_default: bool = False
+    """Whether the plan leaves it out, so that the tool's own default applies."""
+
+    @property
+    def bound(self) -> Bound | None:
+        """Only an open argument has one."""
+        return bound(self.guard) if self.origin.sources else None
+
+    @property
+    def value(self) -> Json:
+        return list(self.origin.values) if self.origin.per_item else self.origin.values[0]
+
+    @property
+    def is_known(self) -> bool:
+        return bool(self.origin.values) or self.origin.per_item
+
+    @property
+    def remark(self) -> Phrase:
+        """What a reader needs beside the value or the bound."""
+        if self.origin.sources:
+            sources = [_source(source) for source in self.origin.sources]
+            shown = [*sources[:_MOST_SOURCES], ["more"]] if len(sources) > _MOST_SOURCES else sources
+            return ["decided during the run from ", *listed(shown), ", as ", formula(self.template)]
+        if self.origin.per_item:
+            return ["one for each call, in this order"]
+        if not self.is_known:
+            return ["it can't be worked out, so this step fails: ", Code(self.origin.failure)]
+        return ["the tool's default"] if self.is_default else []
+
+    @property
+    def line(self) -> Phrase:
+        what = self.bound.words if self.bound else [written(self.value)] if self.is_known else ["nothing"]
+        remark = ["; ", *self.remark] if self.remark else []
+        return [Code(self.name), ": ", *what, *remark]
+
+
+def _source(source: Source) -> Phrase:
+    """Its own words name one thing, in backticks."""
+    before, named, rest = str(source).partition("`")
+    return [before, Code(source.field or source.node), rest.rpartition("`")[2]] if named else [before]
+
+
+def formula(template: Json) -> Code:
+    """An expression without its wrapping, or a value that holds expressions."""
+    is_expression = isinstance(template, dict) and "$expr" in template
+    return Code(template["$expr"]) if is_expression else written(template)
+
+
+def arguments_of(args: JsonObject, origins: dict[str, Origin], guards: JsonObject) -> list[Argument]:
+    if is_marked(args):
+        return [
+            Argument("all arguments" if name == ALL_ARGUMENTS else name, origin, args)
+            for name, origin in origins.items()
+        ]
+    return [Argument(name, origin, args[name], guards.get(name, True)) for name, origin in origins.items()]
+
+
+def defaults_of(args_schema: JsonObject, origins: dict[str, Origin]) -> list[Argument]:
+    """An argument that is left out, such as `force`, still decides what the call does."""
+    return [
+        Argument(name, Origin((field["default"],)), None, is_default=True)
+        for name, field in args_schema.get("properties", {}).items()
+        if isinstance(field, dict) and field.get("default") not in (None, "", [], {})
+        if name not in origins and ALL_ARGUMENTS not in origins
+    ]

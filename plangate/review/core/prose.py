@@ -1,0 +1,74 @@
+"""A plan as numbered prose. The review page and the API show the same lines."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from plangate.plans.core.frozen import Frozen
+from plangate.review.core.effects import Effects
+from plangate.review.core.phrases import Code, Phrase, counted, joined, names, plain, sentence, written
+from plangate.review.core.repeats import Repeats
+from plangate.review.core.steps import Step, times
+
+_MOST_NAMED = 10_000
+
+
+def warning(frozen: Frozen, repeats: Repeats) -> list[Phrase]:
+    """What the plan's family has already done. It names every node, since each one is a reason to look twice."""
+    lines: list[Phrase] = []
+    if frozen.provenance:
+        parent = Code(frozen.provenance.parent)
+        lines.append(["This is a clone of ", parent, ". Running it repeats whatever has already happened there."])
+    completed = defaultdict(list)
+    for done in repeats.completed:
+        completed[done.plan].append(done.node)
+    for plan, nodes in completed.items():
+        lines.append(["Already completed in ", Code(plan), ": ", *names(nodes, _MOST_NAMED), "."])
+    for call in repeats.uncertain:
+        lines.append(["In ", Code(call.plan), ", ", Code(call.node), f" {call.how_it_ended}."])
+    if repeats.effects:
+        again = names([call.node for call in repeats.effects], _MOST_NAMED)
+        lines.append(["This plan would repeat the effect of ", *again, "."])
+    elif repeats.past:
+        lines.append(["As it stands, no call that has an effect is a repeat."])
+    elif frozen.provenance:
+        lines.append(["No plan of its family has made a call so far."])
+    return lines
+
+
+def opening(frozen: Frozen, effects: Effects | None) -> list[Phrase]:
+    """`effects` is None for a draft with blocking issues."""
+    document = frozen.document
+    claims = {"title": document.title, "goal": document.goal}
+    lines = [[f"The author's {what}: ", written(words)] for what, words in claims.items() if words]
+    if effects is None:
+        return [*lines, ["This draft has blocking issues. What it would do can be worked out once they are fixed."]]
+    limits = document.limits
+    size = f"A run takes at most {counted(limits.max_steps, 'step')}, {limits.max_parallel:,} at a time."
+    stop = "A step that fails stops the run, unless it says where to go if it fails."
+    return [*lines, effects.headline, [size, " ", stop]]
+
+
+def lines_of(step: Step) -> list[Phrase]:
+    """The first line says what the step does, and the others belong under it."""
+    often = f", {times(step.most)}" if step.has_effect or step.most != 1 else ""
+    lines = [[Code(step.node), ": ", *step.does, often, "."]]
+    if step.label:
+        lines.append(["The author's label: ", written(step.label)])
+    if step.tool and step.has_effect:
+        lines += [sentence(joined(step.when, "; ")), ["It goes to ", Code(step.tool.target), "."]]
+    lines += [["With ", *argument.line, "."] for argument in step.arguments]
+    lines += map(sentence, step.notes)
+    if step.doubt:
+        lines.append(["If nobody knows whether it happened, ", *step.doubt, "."])
+    if step.onward:
+        lines.append(sentence(step.onward))
+    return lines
+
+
+def as_text(paragraphs: Iterable[list[Phrase]], steps: Iterable[Step]) -> str:
+    def numbered() -> Iterator[str]:
+        for step in steps:
+            yield f"{step.number}. " + "\n   ".join(map(plain, lines_of(step)))
+
+    blocks = ["\n".join(map(plain, lines)) for lines in paragraphs] + ["\n".join(numbered())]
+    return "\n\n".join(filter(None, blocks)) + "\n"

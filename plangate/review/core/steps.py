@@ -1,0 +1,127 @@
+"""Each node of a plan as a numbered step in words. The prose, the effects and a node's details all show these."""
+
+from dataclasses import dataclass, field
+
+from plangate.catalog.core.facts import ToolFacts
+from plangate.plans.core.analysis import Analysis
+from plangate.plans.core.analysis.traffic import COUNTLESS
+from plangate.plans.core.nodes import Branch, Call, Entry, Join, Reason, Select, Transform, on_indeterminate
+from plangate.review.core.arguments import Argument, arguments_of, defaults_of, formula
+from plangate.review.core.bounds import bound
+from plangate.review.core.phrases import Code, Phrase, counted, joined, listed, names, written
+from plangate.review.core.wording import Wording, claim
+
+_EFFECTS = {"read": "only reads", "write": "changes something", "destructive": "destroys something"}
+_IF_UNKNOWN = {
+    "retry": "it is sent again, which the tool allows",
+    "halt": "the run stops and a person checks",
+    "skip": "the run goes on without knowing",
+}
+_HANDLES = {"ok": "then", "match": "if yes,", "no_match": "if no,", "default": "otherwise", "error": "if it fails,"}
+
+
+@dataclass(slots=True)
+class Step:
+    number: int
+    node: str
+    label: str
+    when: list[Phrase]
+    most: int
+    """The most times that it can run. For a call, the most calls, not counting retries."""
+    onward: Phrase
+    does: Phrase = field(default_factory=list)
+    tool: ToolFacts | None = None
+    arguments: list[Argument] = field(default_factory=list)
+    notes: list[Phrase] = field(default_factory=list)
+    doubt: Phrase = field(default_factory=list)
+    """What happens when nobody knows whether a call happened."""
+
+    @property
+    def has_effect(self) -> bool:
+        return self.tool is not None and self.tool.effect != "read"
+
+    @property
+    def unbounded(self) -> int:
+        return sum(argument.bound is not None and argument.bound.grip == "none" for argument in self.arguments)
+
+
+def times(most: int) -> str:
+    return "at most once" if most == 1 else "countless times" if most >= COUNTLESS else f"up to {most:,} times"
+
+
+def steps_of(analysis: Analysis) -> dict[str, Step]:
+    """For a plan with no blocking issue. No step comes before one that leads to it."""
+    wording = Wording(analysis)
+    numbers = {node: number for number, node in enumerate(analysis.routes.order, 1)}
+    steps = {}
+    for node, number in numbers.items():
+        label, onward = analysis.nodes[node].label, _onward(analysis.routes.targets[node], numbers)
+        steps[node] = Step(number, node, label, wording.when(node), analysis.most_runs(node), onward)
+        _describe(steps[node], analysis)
+    return steps
+
+
+def _onward(targets: dict[str, list[str]], numbers: dict[str, int]) -> Phrase:
+    if "match" in targets or "no_match" in targets:
+        targets = {"match": [], "no_match": []} | targets
+    ways = []
+    for handle in sorted(targets, key=lambda handle: (handle == "error", handle)):
+        lead = [_HANDLES[handle]] if handle in _HANDLES else ["for ", written(handle.removeprefix("case:")), ","]
+        places = listed([[str(number)] for number in sorted(numbers[target] for target in targets[handle])])
+        ways.append([*lead, " step" + "s" * (len(places) > 1), " ", *places] if places else [*lead, " nothing more"])
+    return joined(ways, "; ")
+
+
+def _describe(step: Step, analysis: Analysis) -> None:
+    match node := analysis.nodes[step.node]:
+        case Entry():
+            step.does = ["the run begins", ", with input from whoever starts it" if node.fields else ""]
+            step.notes = [["input ", Code(name), ": ", *_field(schema)] for name, schema in node.fields.items()]
+        case Call():
+            _describe_call(step, node, analysis)
+        case Reason():
+            model = analysis.facts.model_for(node.model)
+            assert model
+            step.does = ["ask the model ", Code(model.model), " at ", Code(model.target), ", which has no tools"]
+            step.arguments = arguments_of(node.args, analysis.arguments(step.node), {})
+            step.notes = [["the prompt is ", written(node.prompt)], ["it must answer ", *bound(node.output).words]]
+            step.notes += _retries(node.retries)
+        case Transform():
+            known = analysis.value(step.node)
+            step.does = ["take the value ", written(known.values[0])] if known.is_constant else []
+            step.does = step.does or ["compute ", formula(node.value)]
+        case Branch():
+            step.does = ["check whether ", *claim(node.when)]
+        case Select():
+            step.does = ["choose by ", Code(node.by)]
+        case Join():
+            step.does = ["wait for ", *names(list(analysis.routes.arrivals[step.node]))]
+
+
+def _field(schema: object) -> Phrase:
+    has_default = isinstance(schema, dict) and "default" in schema
+    return [*bound(schema).words, *(["; by default ", written(schema["default"])] if has_default else [])]
+
+
+def _describe_call(step: Step, call: Call, analysis: Analysis) -> None:
+    tool = step.tool = analysis.facts.tools[call.tool]
+    origins = analysis.arguments(step.node)
+    step.does = ["call ", Code(tool.name), f", which {_EFFECTS[tool.effect]}"]
+    step.arguments = arguments_of(call.args, origins, call.guards) + defaults_of(tool.args_schema, origins)
+    if loop := call.for_each:
+        items = analysis.items(step.node)
+        fixed = items.values[0] if items.is_constant else None
+        if isinstance(fixed, list) and len(fixed) <= loop.max_items:
+            step.most *= len(fixed)
+            step.notes.append(["one call for each ", Code("item"), " of ", written(fixed)])
+        else:
+            step.most *= loop.max_items
+            limit = f"; a list of more than {loop.max_items:,} fails before any call"
+            step.notes.append(["one call for each ", Code("item"), " of ", formula(loop.items), limit])
+    step.notes += _retries(call.retries)
+    if step.has_effect:
+        step.doubt = [_IF_UNKNOWN[on_indeterminate(call, tool.replay_safe)]]
+
+
+def _retries(retries: int) -> list[Phrase]:
+    return [[f"after a failure it is tried again, up to {counted(retries, 'more time')}"]] if retries else []
