@@ -2,7 +2,8 @@
 
 import atexit
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -21,12 +22,13 @@ if TYPE_CHECKING:
 
 
 class Catalog:
-    def __init__(self, module_names: Iterable[str], settings: CatalogSettings) -> None:
+    def __init__(self, module_names: Iterable[str], settings: CatalogSettings, stand_ins: Iterable[Model] = ()) -> None:
+        """`stand_ins` take the place of the configured models, in the tests of a tool's author."""
         functions = python_tools(module_names)
         # After the tools modules, since one of them may load a .env file.
         self.mask = Masker(settings.secret_names())
         self._tools = _by_name(functions + _http_tools(settings, self.mask), settings)
-        self._models = _models(settings, self.mask)
+        self._models = {model.facts.name: model for model in stand_ins} or _models(settings, self.mask)
         self._servers = _servers(settings, self.mask)
         self._fixed_facts = Facts(
             {name: tool.facts for name, tool in self._tools.items()},
@@ -148,15 +150,19 @@ def catalog() -> Catalog:
     global _catalog
     if _catalog is None:
         with _loading:
-            _catalog = _catalog or Catalog(environment().tool_modules, CatalogSettings.from_file())
+            if _catalog is None:
+                _catalog = Catalog(environment().tool_modules, CatalogSettings.from_file())
+                atexit.register(_catalog.close)
     return _catalog
 
 
-@atexit.register
-def forget() -> None:
-    """Closes this process's catalog, so that the next `catalog()` loads it again."""
+@contextmanager
+def using(temporary: Catalog) -> Iterator[None]:
+    """Makes it this process's catalog for the block, and closes it afterwards."""
     global _catalog
-    with _loading:
-        if _catalog:
-            _catalog.close()
-        _catalog = None
+    usual, _catalog = _catalog, temporary
+    try:
+        with closing(temporary):
+            yield
+    finally:
+        _catalog = usual

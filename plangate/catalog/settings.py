@@ -60,7 +60,6 @@ class McpToolSettings(Section):
     effect: Effect | None = None
     replay_safe: bool | None = None
     version: str | None = None
-    parse_json: bool = False
 
 
 class McpSettings(UsesSecrets):

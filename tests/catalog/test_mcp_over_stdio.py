@@ -88,11 +88,10 @@ def test_a_call_carries_its_arguments_unchanged_and_its_key(box, ctx):
     assert box.heard("tools/call")[0]["params"]["_meta"]["plangate/idempotency-key"] == "key-1"
 
 
-def test_content_becomes_text_json_or_files(box, ctx):
-    act = box.tool("act", "tools.put.parse_json = true")
+def test_content_becomes_text_or_files(box, ctx):
+    act = box.tool("act")
     assert act.invoke(ctx, gives()) is None
     assert act.invoke(ctx, gives(text("[1]"))) == "[1]"
-    assert box.tool("put", "tools.put.parse_json = true").invoke(ctx, gives(text("[1]"))) == [1]
     words, image = act.invoke(ctx, gives(text("a"), {"type": "image", "data": "AP8=", "mimeType": "image/png"}))
     assert (words, image.read_bytes(), image.media_type) == ("a", b"\x00\xff", "image/png")
 

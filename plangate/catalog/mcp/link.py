@@ -52,7 +52,7 @@ class Link:
             cause = f"it gave no answer within {self._settings.start_seconds:g} s" if silent else _cause(error)
             raise Down(f"{cause} ({connection.last_words})" if connection.last_words else cause) from None
 
-    async def call(self, tool: str, args: JsonObject, idempotency_key: str, parse_json: bool) -> object:
+    async def call(self, tool: str, args: JsonObject, idempotency_key: str) -> object:
         if (connection := self._connection) is None:
             raise CallFailed(f"The connection to the MCP server `{self._name}` is closed. Nothing was sent.")
         meta = cast(types.RequestParamsMeta, {"plangate/idempotency-key": idempotency_key})
@@ -67,7 +67,7 @@ class Link:
             connection.calls_in_flight -= 1
         if not isinstance(result, types.CallToolResult):
             raise CallFailed("The tool asked for more input, and a run can give only the approved arguments.")
-        return result_value(result, parse_json)
+        return result_value(result)
 
     async def close(self) -> None:
         connection, self._connection = self._connection, None

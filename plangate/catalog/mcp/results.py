@@ -6,20 +6,17 @@ from contextlib import suppress
 from mcp import types
 
 from plangate.catalog.entries import CallFailed
-from plangate.common import jsontext
 from plangate.toolkit import Artifact
 from plangate.toolkit.artifact import BINARY
 
 
-def result_value(result: types.CallToolResult, parse_json: bool) -> object:
+def result_value(result: types.CallToolResult) -> object:
     parts = [_part(block) for block in result.content]
     if result.is_error:
         raise CallFailed("\n".join(part for part in parts if isinstance(part, str)) or "The tool reported an error.")
     # Where there are files, structured content only repeats them in base64.
     if result.structured_content is not None and not any(isinstance(part, Artifact) for part in parts):
         return result.structured_content
-    if parse_json:
-        parts = [_parsed(part) for part in parts]
     return parts[0] if len(parts) == 1 else parts or None
 
 
@@ -39,9 +36,3 @@ def _file(data: str, name: str, media_type: str) -> object:
     with suppress(ValueError):
         return Artifact.from_bytes(base64.b64decode(data), name=name, media_type=media_type)
     return data
-
-
-def _parsed(part: object) -> object:
-    with suppress(ValueError, RecursionError):
-        return jsontext.decode(part) if isinstance(part, str) else part
-    return part

@@ -15,7 +15,7 @@ from plangate.catalog.core.facts import ToolFacts
 from plangate.catalog.entries import CallFailed, Tool
 from plangate.catalog.mcp.link import Down, Link
 from plangate.catalog.mcp.offers import Offer, SavedOffers, facts_of
-from plangate.catalog.settings import McpSettings, McpToolSettings
+from plangate.catalog.settings import McpSettings
 from plangate.common import jsontext
 from plangate.common.jsontext import JsonObject
 from plangate.common.schemas import InvalidSchema, Schema
@@ -120,12 +120,10 @@ class Server:
         return listing
 
     def _tool(self, offer: Offer, facts: ToolFacts) -> Tool:
-        parse_json = self._settings.tools.get(offer.name, McpToolSettings()).parse_json
-
         async def request(ctx: CallContext, args: JsonObject) -> object:
             await self._confirm(facts)
             try:
-                return await self._link.call(offer.name, args, ctx.idempotency_key, parse_json)
+                return await self._link.call(offer.name, args, ctx.idempotency_key)
             except (remote.NoAnswer, CallFailed, asyncio.CancelledError):
                 self._listed_at = float("-inf")  # The next call checks the connection first.
                 raise

@@ -1,0 +1,58 @@
+"""How the author of tools tests them in whole plans. Run `pytest` in this folder."""
+
+from pathlib import Path
+
+import pytest
+from company import database
+
+from plangate.testing import run_plan
+
+HERE = Path(__file__).parent
+DRAFT = {"draft": {"body": "We are sorry about the kettle. Your refund is on its way."}}
+
+
+@pytest.fixture(autouse=True)
+def new_company(tmp_path, monkeypatch):
+    monkeypatch.setenv("EXAMPLE_DATABASE", str(tmp_path / "company.sqlite3"))
+
+
+def run(name, **options):
+    return run_plan(HERE / f"{name}.yaml", tools=[f"{name}_tools", "mail_tools"], **options)
+
+
+def sql(statement):
+    with database() as company:
+        return [tuple(row) for row in company.execute(statement)]
+
+
+def test_half_of_an_order_is_refunded_and_the_customer_is_told():
+    assert run("refund", input={"percent": 50}, answers=DRAFT).outcome == "completed"
+    assert sql("SELECT order_id, cents FROM refunds") == [(1042, 2450)]
+    assert sql("SELECT recipient, body FROM outbox") == [("buyer@example.com", DRAFT["draft"]["body"])]
+
+
+def test_a_refund_above_the_approved_bound_is_not_made():
+    sql("UPDATE orders SET cents = 90000")
+    result = run("refund", answers=DRAFT)
+    assert result.values["refund"]["error"]["code"] == "guard_failed"
+    assert [call.node for call in result.calls] == ["order", "alert"]
+
+
+def test_addresses_are_normalised():
+    assert run("migration").values["sound"] is True
+    assert sql("SELECT email FROM customers WHERE id = 1") == [("buyer@example.com",)]
+
+
+def test_a_migration_that_makes_two_customers_alike_is_rolled_back():
+    sql("INSERT INTO customers VALUES (3, 'OTHER@example.com')")
+    before = sql("SELECT * FROM customers")
+    assert run("migration").outcome == "completed"
+    assert sql("SELECT * FROM customers") == before
+    assert sql("SELECT recipient FROM outbox") == [("oncall@example.com",)]
+
+
+def test_someone_who_leaves_loses_access_everywhere():
+    assert run("offboarding").values["revoke"] == ["billing", "website"]
+    assert sql("SELECT can_sign_in FROM staff") == [(0,)]
+    assert sql("SELECT * FROM repository_access") == []
+    assert sql("SELECT body FROM outbox") == [("Repositories closed: 2. Documents that are now yours: 1.",)]

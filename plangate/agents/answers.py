@@ -1,0 +1,80 @@
+"""The parts of the API's answers that clients rely on. They stay plain JSON, so that nothing else in them is lost."""
+
+from typing import Literal, NotRequired, TypedDict
+
+from plangate.common.jsontext import Json, JsonObject
+
+
+class Person(TypedDict):
+    name: str
+
+
+class Decision(TypedDict):
+    type: Literal["froze", "voted", "approved", "rejected", "unfroze", "expired"]
+    by: NotRequired[Person]
+    comment: NotRequired[str]
+
+
+class Issue(TypedDict):
+    code: str
+    severity: Literal["blocking", "advisory"]
+    node: str | None
+    edge: str | None
+    message: str
+    fix: str
+
+
+class Standing(TypedDict):
+    id: str
+    state: Literal["editable", "reviewable", "executable"]
+    revision: int
+    has_run: bool
+    url: str
+
+
+class ListedPlan(Standing):
+    title: str
+
+
+class Status(Standing):
+    decisions: list[Decision]
+
+
+class Plan(Status):
+    digest: str
+    document: JsonObject
+    provenance: JsonObject | None
+    issues: list[Issue]
+
+
+class Tool(TypedDict):
+    name: str
+    description: str
+    effect: str
+    replay_safe: bool
+    args_schema: JsonObject
+
+
+Interruption = TypedDict("Interruption", {"kind": str, "class": Literal["resumable", "halting"], "message": str})
+
+
+class Place(TypedDict):
+    frame: int
+    node: str
+
+
+class Run(TypedDict):
+    outcome: Literal["running", "completed", "halted", "aborted"]
+    interruption: Interruption | None
+    frontier: list[Place]
+    indeterminate: list[Place]
+    steps: int
+    handled_failures: int
+
+
+class Event(TypedDict):
+    seq: int
+    type: str
+    node: NotRequired[str]
+    status: NotRequired[str]
+    value: NotRequired[Json]

@@ -1,0 +1,193 @@
+"""A client of the HTTP API. The server's refusals are raised as they came, and one that can't be reached as
+`unavailable`. It has no way to approve, reject or answer for a call, since no token may."""
+
+import asyncio
+import os
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
+from typing import Any, Self, TypeVar, cast
+from urllib.parse import quote
+
+import httpx
+
+from plangate.agents.answers import Event, Issue, ListedPlan, Plan, Run, Status, Tool
+from plangate.common import jsontext
+from plangate.common.errors import Refusal
+from plangate.common.jsontext import Json, JsonObject
+from plangate.common.wording import quoted
+
+Answer = TypeVar("Answer")
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+RESTART_SECONDS = 60
+"""How long a wait puts up with a server that is away."""
+_LONGEST_PAUSE_SECONDS = 1
+
+
+class Client:
+    def __init__(self, http: httpx.AsyncClient) -> None:
+        """`http` has the server's address as its base URL, and sends the token."""
+        self._http = http
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        url, token = os.environ.get("PLANGATE_URL") or DEFAULT_URL, os.environ.get("PLANGATE_TOKEN", "").strip()
+        if not (token and token.isascii() and token.isprintable()):
+            fix = "Set it to the last line that `plangate agent add NAME --owner PERSON` prints."
+            raise Refusal("invalid_setting", "PLANGATE_TOKEN holds no token.", fix)
+        with suppress(httpx.InvalidURL):
+            if (base := httpx.URL(url)).scheme in ("http", "https") and base.host:
+                headers, timeout = {"Authorization": f"Bearer {token}"}, httpx.Timeout(120, connect=10)
+                return cls(httpx.AsyncClient(base_url=base, headers=headers, timeout=timeout))
+        raise Refusal("invalid_setting", f"PLANGATE_URL is not a URL: {quoted(url)}.", f"Write it like {DEFAULT_URL}.")
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._http.aclose()
+
+    async def tools(self) -> list[Tool]:
+        return await self._all_pages("/tools")
+
+    async def models(self) -> list[JsonObject]:
+        return await self._all_pages("/models")
+
+    async def plans(self, search: str = "", offset: int = 0, limit: int = 50) -> tuple[list[ListedPlan], int | None]:
+        """One page, newest first, and the offset of the next."""
+        page = await self.get("/plans", search=search, offset=offset, limit=limit)
+        return page["items"], page["next_offset"]
+
+    async def create(self, document: Json, plan_id: str | None = None) -> Plan:
+        return cast(Plan, await self._send("POST", "/plans", {"id": plan_id, "document": document}))
+
+    async def replace(self, plan_id: str, document: Json) -> Plan:
+        return cast(Plan, await self._send("PUT", plan_path(plan_id, "/document"), {"document": document}))
+
+    async def apply_ops(self, plan_id: str, ops: Json) -> list[Issue]:
+        """Gives the fold's issues only."""
+        return cast(list[Issue], (await self._post(plan_id, "/ops", ops=ops))["issues"])
+
+    async def plan(self, plan_id: str) -> Plan:
+        return cast(Plan, await self.get(plan_path(plan_id)))
+
+    async def status(self, plan_id: str) -> Status:
+        return cast(Status, await self.get(plan_path(plan_id, "/status")))
+
+    async def prose(self, plan_id: str) -> str:
+        return cast(str, (await self.get(plan_path(plan_id, "/prose")))["text"])
+
+    async def freeze(self, plan_id: str, digest: str | None = None) -> Plan:
+        return cast(Plan, await self._post(plan_id, "/freeze", digest=digest))
+
+    async def unfreeze(self, plan_id: str) -> Plan:
+        return cast(Plan, await self._post(plan_id, "/unfreeze"))
+
+    async def clone(self, plan_id: str, clone_id: str | None = None) -> Plan:
+        return cast(Plan, await self._post(plan_id, "/clone", id=clone_id))
+
+    async def start(self, plan_id: str, run_input: Json = None) -> Run:
+        return cast(Run, await self._post(plan_id, "/run", input=run_input))
+
+    async def run(self, plan_id: str) -> Run:
+        return cast(Run, await self.get(plan_path(plan_id, "/run")))
+
+    async def events(self, plan_id: str, after: int = 0) -> list[Event]:
+        """One page, which is empty at the end."""
+        return cast(list[Event], (await self.get(plan_path(plan_id, "/run/events"), after=after))["events"])
+
+    async def abort(self, plan_id: str, *, final: bool = False) -> Run:
+        return cast(Run, await self._post(plan_id, "/run/abort", final=final))
+
+    async def resume(self, plan_id: str) -> Run:
+        return cast(Run, await self._post(plan_id, "/run/resume"))
+
+    async def decided(self, plan_id: str, seconds: float = float("inf")) -> Status:
+        """The plan once it has left review, or as it stands when the time is up."""
+        async for status in _polling(lambda: self.status(plan_id), seconds):
+            if status["state"] != "reviewable":
+                break
+        return status
+
+    async def stopped(self, plan_id: str, seconds: float) -> Run:
+        """The run once it has stopped, or as it stands when the time is up."""
+        async for run in _polling(lambda: self.run(plan_id), seconds):
+            if run["outcome"] != "running":
+                break
+        return run
+
+    async def follow(self, plan_id: str) -> AsyncIterator[tuple[Run, list[Event]]]:
+        """The run and its new events, again and again until it has stopped."""
+        seen = 0
+
+        async def look() -> tuple[Run, list[Event]]:
+            # The run first: if it has stopped, the events read after it reach its end.
+            run = await self.run(plan_id)
+            events: list[Event] = []
+            while page := await self.events(plan_id, events[-1]["seq"] if events else seen):
+                events += page
+                if run["outcome"] == "running":
+                    break
+            return run, events
+
+        async for run, events in _polling(look, float("inf")):
+            yield run, events
+            if run["outcome"] != "running":
+                return
+            seen = events[-1]["seq"] if events else seen
+
+    async def get(self, path: str, **query: str | int) -> Json:
+        return await self._send("GET", path, query=query)
+
+    async def _post(self, plan_id: str, action: str, /, **body: Json) -> Json:
+        return await self._send("POST", plan_path(plan_id, action), body or None)
+
+    async def _all_pages(self, path: str) -> list[Any]:
+        items, offset = [], 0
+        while offset is not None:
+            page = await self.get(path, offset=offset, limit=1000)
+            items += page["items"]
+            offset = page["next_offset"]
+        return items
+
+    async def _send(self, method: str, path: str, body: Json = None, query: JsonObject | None = None) -> Json:
+        content, headers = (jsontext.encode(body), {"Content-Type": "application/json"}) if body else (None, {})
+        server = f"{self._http.base_url.scheme}://{self._http.base_url.netloc.decode()}"
+        try:
+            response = await self._http.request(method, f"/api{path}", params=query, content=content, headers=headers)
+        except httpx.RequestError as error:
+            message = f"{server} gave no answer: {str(error) or type(error).__name__}."
+            raise Refusal("unavailable", message, "Check PLANGATE_URL, and that `plangate serve` is running.") from None
+        with suppress(ValueError, TypeError, KeyError):
+            answer = jsontext.decode(response.content)
+            if response.is_success:
+                return answer
+            raise Refusal(**answer["error"])
+        message = f"{server} answered {response.status_code} {response.reason_phrase}, and not as Plangate's API does."
+        raise Refusal("unavailable", message, "Check that PLANGATE_URL is the console's address, with its https://.")
+
+
+def plan_path(plan_id: str, tail: str = "") -> str:
+    # An id that is a path of its own would send the request to another route.
+    if plan_id in ("", ".", "..") or "/" in plan_id or not plan_id.isprintable():
+        raise Refusal("not_found", f"There is no plan {quoted(plan_id)}.", "Check the id.")
+    return f"/plans/{quote(plan_id, safe='')}{tail}"
+
+
+async def _polling(look: Callable[[], Awaitable[Answer]], seconds: float) -> AsyncIterator[Answer]:
+    """Looks at once, and then less and less often. It gives at least one answer, or raises."""
+    answered_at = time.monotonic()
+    give_up, pause = answered_at + seconds, 0.05
+    yield await look()
+    while (left := give_up - time.monotonic()) > 0:
+        await asyncio.sleep(min(pause, left))
+        pause = min(pause * 1.5, _LONGEST_PAUSE_SECONDS)
+        try:
+            answer = await look()
+        except Refusal as refusal:
+            if refusal.code != "unavailable" or time.monotonic() - answered_at > RESTART_SECONDS:
+                raise
+        else:
+            answered_at = time.monotonic()
+            yield answer

@@ -1,0 +1,114 @@
+"""Answers cut to fit a model's context. Whatever is left out is counted, and can be asked for."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeVar
+
+from plangate.agents.answers import Plan, Run, Status, Tool
+from plangate.common import jsontext
+from plangate.common.jsontext import Json, JsonObject
+
+Item = TypeVar("Item")
+
+PAGE_BYTES = 16_000
+_VALUE_BYTES = 2_000
+_MOST_PLACES = 20
+
+
+def fits(value: Json, size: int = PAGE_BYTES) -> bool:
+    return len(jsontext.encode(value)) <= size
+
+
+def first_page(items: Iterable[Item], size: int = PAGE_BYTES) -> list[Item]:
+    """As many as fit, and at least one."""
+    page: list[Item] = []
+    for item in items:
+        size -= len(jsontext.encode(item))
+        if size < 0 and page:
+            break
+        page.append(item)
+    return page
+
+
+def paged(name: str, items: Sequence[Json], offset: int) -> JsonObject:
+    page = first_page(items[offset:])
+    end = offset + len(page)
+    return {name: page} | ({"next_offset": end, "total": len(items)} if end < len(items) else {})
+
+
+def abridged(value: Json) -> Json:
+    text = jsontext.encode(value).decode()
+    return value if len(text) <= _VALUE_BYTES else {"$abridged": text[: _VALUE_BYTES // 4], "characters": len(text)}
+
+
+def picked(source: Any, *keys: str) -> JsonObject:
+    return {key: source[key] for key in keys if source.get(key) is not None}
+
+
+def tool_line(tool: Tool) -> JsonObject:
+    return picked(tool, "name", "effect") | {"description": tool["description"].strip().partition("\n")[0][:120]}
+
+
+def with_issues(answer: JsonObject) -> JsonObject:
+    """Blocking issues come first. The rest of a long list shows once those are mended."""
+    issues = sorted(answer["issues"], key=lambda issue: issue["severity"] != "blocking")
+    shown = first_page(picked(issue, *issue) for issue in issues)
+    return answer | {"issues": shown} | ({"more_issues": len(issues) - len(shown)} if issues[len(shown) :] else {})
+
+
+def standing(plan: Status) -> JsonObject:
+    answer = picked(plan, "id", "state", "revision", "url")
+    if plan["decisions"] and (last := plan["decisions"][-1])["type"] != "froze":
+        answer["decision"] = picked(last, "type", "comment") | ({"by": last["by"]["name"]} if "by" in last else {})
+    return answer | {"next": _next_for_plan(plan)}
+
+
+def _next_for_plan(plan: Status) -> str:
+    if plan["has_run"]:
+        return "It has had its one run: see get_run. To do more, clone_plan."
+    return {
+        "editable": "Use edit_plan for any blocking issue or approver's comment, and then freeze_plan.",
+        "reviewable": "A person must decide. Give your user the url, and wait_for_decision.",
+        "executable": "It is approved: start_run.",
+    }[plan["state"]]
+
+
+def checked(plan: Plan) -> JsonObject:
+    """For the answer to an edit, whose author has the document already."""
+    return with_issues(standing(plan) | {"issues": plan["issues"]})
+
+
+def content(plan: Plan, offset: int) -> JsonObject:
+    document = plan["document"]
+    if fits(document):
+        return {"document": document}
+    targets: dict[str, list[str]] = {}
+    for edge in document["edges"]:
+        targets.setdefault(edge["from"], []).append(f"{edge['to']}/{edge['handle']}")
+    lines = [
+        {"id": node_id}
+        | (picked(node, "kind", "tool") if isinstance(node, dict) else {})
+        | {"to": targets.get(node_id, [])}
+        for node_id, node in document["nodes"].items()
+    ]
+    heading = {key: abridged(document[key]) for key in ("title", "goal", "limits")}
+    return heading | paged("outline", [{key: abridged(part) for key, part in line.items()} for line in lines], offset)
+
+
+def progress(run: Run) -> JsonObject:
+    answer = picked(run, "outcome", "interruption", "steps", "handled_failures")
+    for name, places in (("frontier", run["frontier"]), ("indeterminate", run["indeterminate"])):
+        if places:
+            answer[name] = {"count": len(places), "nodes": [place["node"] for place in places[:_MOST_PLACES]]}
+    return answer | {"next": _next_for_run(run)}
+
+
+def _next_for_run(run: Run) -> str:
+    if run["outcome"] == "running":
+        return "Follow it with get_run."
+    if not run["interruption"]:
+        return "It is done. Check the steps for failures that the plan handled."
+    if run["interruption"]["class"] == "halting":
+        return "It can't go on. Use clone_plan, take out what has already happened, and have the clone approved."
+    if run["indeterminate"]:
+        return "A call may or may not have happened. An admin must answer for it in the console; do not repeat it."
+    return "Once the cause is gone, resume_run."

@@ -1,0 +1,60 @@
+"""The examples and the helper for tool authors, each under a pytest of its own, as in a user's project."""
+
+import os
+import subprocess
+import sys
+
+from tests.support.install import ROOT
+
+AUTHORS_TESTS = """
+import os, sys
+import pytest
+from plangate import OutcomeUnknown, tool
+from plangate.testing import run_plan
+
+def send_to_bank(cents):
+    raise AssertionError("not mocked")
+
+@tool(name="pay", effect="write")
+def pay(cents: int):
+    return send_to_bank(cents)
+
+def paying(cents):
+    nodes = {"start": {"kind": "entry"}, "pay": {"kind": "call", "tool": "pay", "args": {"cents": cents}}}
+    return {"nodes": nodes, "edges": [{"from": "start", "to": "pay"}]}
+
+def test_a_mock_and_the_environment_reach_the_tool(monkeypatch):
+    monkeypatch.setitem(globals(), "send_to_bank", lambda cents: os.environ["DATABASE_URL"])
+    result = run_plan(paying(5), tools=[sys.modules[__name__]], toml="[policy]\\napprovals = 2")
+    assert result.values["pay"].endswith("real.sqlite3")
+    assert result.calls == [("pay", "pay", {"cents": 5})]
+
+def test_a_call_in_doubt_halts(monkeypatch):
+    def drop(cents):
+        raise OutcomeUnknown
+    monkeypatch.setitem(globals(), "send_to_bank", drop)
+    assert run_plan(paying(5), tools=[__name__]).stop == "indeterminate_call"
+
+def test_blocking_issues_fail_the_test():
+    with pytest.raises(AssertionError, match="invalid_args"):
+        run_plan(paying("five"), tools=[__name__])
+"""
+
+
+def pytest_says(folder, **env):
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("DJANGO_", "PYTEST_"))}
+    command = [sys.executable, "-m", "pytest", "--quiet", "-p", "no:cacheprovider"]
+    return subprocess.run(command, cwd=folder, env=inherited | env, text=True, stdout=subprocess.PIPE).stdout
+
+
+def test_the_example_plans_do_what_they_say():
+    assert "\n5 passed" in (output := pytest_says(ROOT / "examples")), output
+
+
+def test_the_helper_runs_in_the_authors_process_and_leaves_their_install_alone(tmp_path):
+    (tmp_path / "test_pay.py").write_text(AUTHORS_TESTS)
+    real = tmp_path / "real"
+    real.mkdir()
+    output = pytest_says(tmp_path, PLANGATE_HOME=str(real), DATABASE_URL=f"sqlite:///{real}/real.sqlite3")
+    assert "\n3 passed" in output, output
+    assert not list(real.iterdir())
