@@ -5,10 +5,10 @@ from typing import Literal, TypeAlias
 
 Point: TypeAlias = Literal["before_take", "after_take", "before_commit", "after_commit", "before_call", "after_call"]
 
-listeners: list[Callable[[Point, object], None]] = []
+listeners: list[Callable[[Point, str, object], None]] = []
 
 
-def reach(point: Point, subject: object) -> None:
+def reach(point: Point, plan_id: str, subject: object) -> None:
     """The subject is the batch's list of events, or the call's Invocation."""
     for listener in listeners:
-        listener(point, subject)
+        listener(point, plan_id, subject)

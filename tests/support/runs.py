@@ -114,7 +114,7 @@ def at_fault_point(monkeypatch):
     monkeypatch.setattr(faults, "listeners", [])
 
     def once(point, action, when=lambda subject: True):
-        def listener(reached, subject):
+        def listener(reached, plan_id, subject):
             if reached == point and when(subject):
                 faults.listeners.remove(listener)
                 action()

@@ -161,13 +161,13 @@ class Driver:
             decision = self._scheduler.decide(endings, paused=self._retry_at, enter=not self._is_handing_over)
             if not decision.events:
                 return decision
-            faults.reach("before_commit", decision.events)
+            faults.reach("before_commit", self.plan_id, decision.events)
             try:
                 self._stores.patiently(partial(self._journal.commit, entry=self._journal.entry(decision.events)))
             except Conflict:
                 self._start_over()
             else:
-                faults.reach("after_commit", decision.events)
+                faults.reach("after_commit", self.plan_id, decision.events)
                 return decision
         return None
 

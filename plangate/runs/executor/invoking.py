@@ -49,7 +49,7 @@ def check_facts(step: Step) -> None:
 
 def attempt(invocation: Invocation, ctx: CallContext) -> Ending:
     writer = ResultWriter(catalog().mask)
-    faults.reach("before_call", invocation)
+    faults.reach("before_call", ctx.plan_id, invocation)
     try:
         return _invoke(invocation, ctx, writer)
     except BaseException as error:  # a tool that calls sys.exit() has failed too
@@ -60,7 +60,7 @@ def attempt(invocation: Invocation, ctx: CallContext) -> Ending:
             message = f"{message[:_MESSAGE_CHARACTERS]}… ({len(message):,} characters in all)"
         return Ending(invocation, status, error=Error(code, message))
     finally:
-        faults.reach("after_call", invocation)
+        faults.reach("after_call", ctx.plan_id, invocation)
 
 
 def timed_out(invocation: Invocation) -> Ending:

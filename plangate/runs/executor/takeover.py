@@ -25,11 +25,11 @@ def take_lease(store: RunStore, run_id: int, holder: str, seconds: float) -> Jou
         opening = RunInterrupted("process_death", "Its worker stopped answering, and another took the run over.")
     state.apply(opening)
     entry = journal.entry([opening], new_epoch=True)
-    faults.reach("before_take", [opening])
+    faults.reach("before_take", state.program.frozen.plan, [opening])
     try:
         store.take(run_id, entry.row, holder, seconds)
     except Conflict:
         return None
-    faults.reach("after_take", [opening])
+    faults.reach("after_take", state.program.frozen.plan, [opening])
     journal.head = entry.head
     return journal

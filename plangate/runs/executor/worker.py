@@ -58,6 +58,8 @@ class Worker:
             self._is_stopping = True
             for driver in self._drivers.values():
                 driver.hand_over()
+            if self._drivers:
+                logger.info("Handing over %d runs; their calls have %g s to finish", len(self._drivers), grace_seconds)
             self._changed.wait_for(lambda: not (self._drivers or self._taking), grace_seconds)
         self._stopped.set()
         for duty in self._duties:

@@ -1,0 +1,1 @@
+from tests.support.runs import at_fault_point, runner, worker  # noqa: F401

@@ -1,0 +1,24 @@
+import pytest
+
+from tests.crashes.chaos import run_chaos
+from tests.crashes.chaos_workload import TOTAL, broken_promises
+
+
+@pytest.mark.usefixtures("postgres", "redis")  # for their skips: the chaos crashes servers of its own
+def test_a_short_chaos_breaks_no_promise(tmp_path, on_postgres):
+    wrong, counts = run_chaos(tmp_path, faults=20, seed=3 if on_postgres else 4)
+    assert wrong == []
+    assert counts["run_completed"] >= 9
+
+
+def test_the_audit_notices_a_repeated_payment_and_a_fork():
+    def entered(frame, node, value, attempt):
+        return {"type": "node_entered", "frame": frame, "node": node, "args": {"value": value}, "attempt": attempt}
+
+    events = [entered(1, "pay_a", 1, 1), entered(1, "pay_a", 1, 2), entered(2, "sync_total", TOTAL, 1)]
+    ledger = [{"node": e["node"], "value": e["args"]["value"], "attempt": e["attempt"]} for e in events]
+    assert [fault.split(":")[0] for fault in broken_promises(events, [*ledger, ledger[-1]], seen=events[1:])] == [
+        "the history forked, or lost a commit",
+        "invoked with no entry of its own",
+        "paid again unasked",
+    ]

@@ -1,0 +1,100 @@
+"""SIGKILL before and after every commit and every call, in a plan with every kind of node."""
+
+from collections import Counter
+
+import pytest
+
+from tests.catalog.endpoint import completion, serving
+from tests.support.documents import JOIN, branch, call, expr, look, plan, select, send, store, transform
+from tests.support.install import ok
+from tests.support.programs import wait_for
+
+TRIPWIRE = {"TEST_TRIPWIRE": "on"}
+NOT_REPLAY_SAFE = {"pay", "each", "flop"}
+
+EVERY_KIND = plan(
+    "start>order>due:match>pay>meet>note>each>pick:case:on>flop:error>file>text>end order>save>meet pick:default>never",
+    limits={"max_parallel": 1},
+    order=look(7),
+    due=branch("order.value > 0"),
+    pay=send(expr("order.value")),
+    save=store("saved"),
+    meet=JOIN,
+    note={"kind": "reason", "prompt": "Say on.", "output": {"type": "object"}},
+    each=send(expr("item"), for_each={"items": expr("[pay.value, save.value]"), "max_items": 2}),
+    pick=select("note.say"),
+    flop=send(script=["fail", "fail"]),
+    file=call("test.draft_file", {"text": "receipt"}),
+    text=transform(expr("read_text(file)")),
+    end=look(expr("[each, len(flop.error.code), text]")),
+)
+
+
+def points(run):
+    path = run.install.folder / f"{run.id}.points"
+    return [line.split() for line in path.read_text().splitlines()] if path.exists() else []
+
+
+def answer_truthfully(run, frame):
+    """As a person would, from the ledger of effects."""
+    entered = [event for event in run.events("node_entered") if event["node"] == frame["node"] and "args" in event]
+    lines = [line for line in run.invocations() if line["node"] == frame["node"]]
+    answer = {"verdict": "did_not_happen"}
+    if len(lines) == len(entered):
+        answer = {"verdict": "happened", "value": {"value": lines[-1]["value"]}}
+        answer = {"verdict": "failed"} if frame["node"] == "flop" else answer
+    ok(run.post("run/resolve", "admin", frame=frame["frame"], reason="From the ledger.", **answer))
+    ok(run.post("run/resume"))
+
+
+def effects(run):
+    return Counter((line["node"], str(line["value"])) for line in run.invocations() if line["node"] in NOT_REPLAY_SAFE)
+
+
+@pytest.fixture
+def team(install):
+    with serving() as model:
+        model.script = [completion('{"say": "on"}')] * 1000
+        made = install(PLANGATE_TOOLS="tests.support.tools,tests.crashes.tripwire")
+        made.configure(f'[models.small]\nurl = "{model.url}"\nmodel = "small"')
+        made.web()
+        yield made
+
+
+def test_the_run_ends_as_it_would_have_or_halts_on_exactly_the_call_in_flight(team):
+    doomed = team.worker(**TRIPWIRE)
+    undisturbed = team.start(EVERY_KIND)
+    assert undisturbed.ends()["outcome"] == "completed"
+    trace = wait_for(lambda: points(undisturbed)[-1] == ["after_commit", "-"] and points(undisturbed), "its last point")
+    assert len(trace) == 2 + 4 * 9  # nine invocations, each with a commit after it, and one commit before them all
+
+    runs = [team.approve(EVERY_KIND) for _ in trace]
+    for number, run in enumerate(runs, 1):
+        (team.folder / f"{run.id}.stop").write_text(str(number))
+        run.start()
+    wait_for(lambda: all(len(points(run)) == n for n, run in enumerate(runs, 1)), "every run reaching its point")
+    doomed.kill()
+    team.worker()
+
+    for run, (point, node) in zip(runs, trace, strict=True):
+        where, stopped = f"killed at {point} of {node}", run.ends()
+        assert [frame["node"] for frame in stopped["indeterminate"]] == [node] * (node in NOT_REPLAY_SAFE), where
+        if stopped["indeterminate"]:
+            answer_truthfully(run, stopped["indeterminate"][0])
+
+    for run, (point, node) in zip(runs, trace, strict=True):
+        where = f"killed at {point} of {node}"
+        assert run.ends()["outcome"] == "completed", where
+        assert effects(run) == effects(undisturbed), where
+        repeated = Counter(line["key"] for line in run.invocations())
+        assert {line["node"] for line in run.invocations() if repeated[line["key"]] > 1} <= {node}, where
+        assert run.invocations()[-1]["value"] == undisturbed.invocations()[-1]["value"], where
+
+
+@pytest.mark.parametrize(("point", "deaths"), [("before_take", 0), ("after_take", 1)])
+def test_a_death_around_the_taking_of_the_lease_loses_nothing(team, point, deaths):
+    run = team.start(plan("start>pay", pay=send()))
+    team.spawn("worker", TEST_DIE_AT=point, **TRIPWIRE).wait()
+    team.worker()
+    assert run.ends()["outcome"] == "completed"
+    assert (len(run.invocations()), len(run.events("run_interrupted"))) == (1, deaths)

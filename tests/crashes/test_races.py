@@ -1,0 +1,130 @@
+"""Races between workers, starts and commits, each forced at a fault point."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from django import db
+from django.db import transaction
+
+from plangate.runs import control, faults
+from plangate.runs.executor.takeover import take_lease
+from plangate.runs.executor.worker import Worker
+from plangate.runs.models import Run
+from plangate.runs.store.sql import SqlStore
+from tests.support.database import logs_unprotected
+from tests.support.documents import expr, look, plan, send, store
+from tests.support.plans import approved
+from tests.support.programs import wait_for
+from tests.support.runs import Runner, Started
+
+PAY_THEN_TELL = plan("start>pay>tell", pay=send(5), tell=look(expr("pay.value")))
+
+
+def settles(node):
+    return lambda events: any(type(event).__name__ == "NodeSettled" and event.node == node for event in events)
+
+
+def die_holding(run):
+    """Takes the lease as a worker would that dies at once."""
+    assert take_lease(SqlStore(), run.row.pk, "dead", seconds=-1)
+
+
+@pytest.fixture
+def unattended(cast):
+    """Starts plans while no worker runs."""
+    return Runner(cast, worker=None)
+
+
+def test_of_two_sweeps_that_read_the_same_abandoned_run_one_wins(unattended, monkeypatch):
+    run = unattended.start(PAY_THEN_TELL)
+    die_holding(run)
+    both_have_read = threading.Barrier(2)
+    monkeypatch.setattr(faults, "listeners", [lambda point, *_: point == "before_take" and both_have_read.wait(30)])
+    workers = [Worker(30), Worker(30)]
+
+    def sweep(worker):
+        worker.sweep()
+        db.connections.close_all()
+
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(sweep, workers))
+    assert (run.ends().called, len(run.events("run_interrupted"))) == (["pay", "tell"], 1)
+    for worker in workers:
+        worker.stop(5)
+
+
+def test_a_start_runs_only_once_its_transaction_commits(runner, cast):
+    kept, dropped = (Started(runner, approved(cast, PAY_THEN_TELL).pk) for _ in range(2))
+    with transaction.atomic():
+        control.start(cast.agent, dropped.id, {})
+        transaction.set_rollback(True)
+    with transaction.atomic(), ThreadPoolExecutor() as elsewhere:
+        control.start(cast.agent, kept.id, {})
+        elsewhere.submit(lambda: (runner.worker.sweep(), db.connections.close_all())).result()
+        assert len(kept.events()) == 1
+    assert (kept.ends().called, dropped.called, Run.objects.count()) == (["pay", "tell"], [], 1)
+
+
+@pytest.mark.parametrize("did_commit", [False, True])
+def test_a_connection_lost_during_a_commit_loses_and_repeats_nothing(runner, monkeypatch, did_commit):
+    append, tried = SqlStore.append, set()
+
+    def flaky(self, run_id, row, summary=None):
+        if row.hash in tried or did_commit:
+            append(self, run_id, row, summary)
+        if row.hash not in tried:
+            tried.add(row.hash)
+            raise db.OperationalError("server closed the connection unexpectedly")
+
+    monkeypatch.setattr(SqlStore, "append", flaky)
+    run = runner.run(PAY_THEN_TELL)
+    assert (run.called, run.got("tell"), len(tried)) == (["pay", "tell"], [5], 3)
+
+
+def test_while_nothing_can_be_stored_no_call_is_made(runner, monkeypatch, at_fault_point):
+    refusals = []
+
+    def full_disk(*_):
+        refusals.append(True)
+        raise db.OperationalError("database or disk is full")
+
+    with monkeypatch.context() as outage:
+        at_fault_point("after_call", lambda: outage.setattr(SqlStore, "append", full_disk))
+        run = runner.start(PAY_THEN_TELL)
+        wait_for(lambda: len(refusals) > 1, "a second try at the commit")
+        assert run.called == ["pay"]
+    assert run.ends().got("tell") == [5]
+
+
+def test_a_result_that_loses_the_race_with_a_takeover_is_kept_as_late(runner, at_fault_point):
+    def taken_over():
+        Run.objects.update(due_at=0)
+        die_holding(Started(runner, Run.objects.get().plan_id))
+        db.connections.close_all()
+
+    at_fault_point("before_commit", taken_over, settles("pay"))
+    run = runner.run(PAY_THEN_TELL, "indeterminate_call")
+    assert (run.called, run.events("late_result")[0]["value"]) == (["pay"], {"value": 5})
+
+
+def test_five_takeovers_with_nothing_settled_halt_the_run_until_it_is_resumed(unattended, request):
+    run = unattended.start(plan("start>a", a=store()))
+    for _ in range(5):
+        die_holding(run)
+    request.getfixturevalue("worker")
+    assert run.ends("crash_loop").called == []
+    assert len(run.events("run_interrupted", kind="process_death")) == 5
+    assert run.resume().ends().called == ["a"]
+
+
+def test_a_run_that_no_worker_has_taken_is_aborted_at_once(unattended):
+    assert unattended.start(PAY_THEN_TELL).abort().ends("turn_abort").called == []
+
+
+def test_a_damaged_history_is_not_run_and_holds_up_no_other(unattended, request):
+    damaged, sound = unattended.start(PAY_THEN_TELL), unattended.start(PAY_THEN_TELL)
+    with logs_unprotected():
+        damaged.row.batches.update(hash="0" * 64)
+    request.getfixturevalue("worker")
+    assert (sound.ends().called, damaged.called) == (["pay", "tell"], [])

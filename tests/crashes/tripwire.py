@@ -1,0 +1,49 @@
+"""A tools module that, under `TEST_TRIPWIRE`, stops its worker at fault points. They are noted in `PLAN.points`.
+
+A file `PLAN.stop` that holds a number makes that plan's thread stand still for ever at its point of that number, so
+that one SIGKILL finds many runs, each at a point of its own. `TEST_DIE_AT` kills the worker at a point by name.
+"""
+
+import os
+import signal
+import threading
+from collections import Counter
+
+from plangate import Artifact, tool
+from plangate.runs import faults
+from plangate.runs.core.events import NodeEntered, NodeSettled
+from tests.support.tools import ledger_folder
+
+reached = Counter()
+
+
+def in_flight(point, subject):
+    """The node whose call a death here leaves unknown, if any."""
+    if point.endswith("_call"):
+        return subject.step.id
+    if point == "before_commit":
+        return subject[0].node if isinstance(subject[0], NodeSettled) else None
+    return next((event.node for event in subject if isinstance(event, NodeEntered) and event.args), None)
+
+
+def listener(point, plan_id, subject):
+    if point == os.environ.get("TEST_DIE_AT"):
+        os.kill(os.getpid(), signal.SIGKILL)
+    if point.endswith("_take"):
+        return
+    reached[plan_id] += 1
+    with (ledger_folder() / f"{plan_id}.points").open("a") as points:
+        points.write(f"{point} {in_flight(point, subject) or '-'}\n")
+    stop = ledger_folder() / f"{plan_id}.stop"
+    if stop.exists() and int(stop.read_text()) == reached[plan_id]:
+        threading.Event().wait()
+
+
+if os.environ.get("TEST_TRIPWIRE"):
+    faults.listeners.append(listener)
+
+
+@tool(name="test.draft_file", effect="write", replay_safe=True)
+def draft_file(text: str) -> Artifact:
+    """Gives text as an artifact."""
+    return Artifact.from_text(text)
