@@ -5,12 +5,11 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from ruamel.yaml import YAML
-
 from plangate.accounts import services
 from plangate.accounts.changes import Outside
 from plangate.accounts.models import Account, Role
 from plangate.plans import editing, lifecycle
+from plangate.plans.core.reading import read_document
 from plangate.review import gate
 from plangate.runs import control
 from plangate.runs.models import Run
@@ -45,7 +44,7 @@ def add_plans(cast: Cast) -> None:
 
 def _submit(cast: Cast, plan_id: str) -> None:
     file = Path(__file__).parent / "plans" / f"{plan_id}.yaml"
-    editing.create(cast.agent, YAML(typ="safe").load(file), plan_id)
+    editing.create(cast.agent, read_document(file.read_bytes()).value, plan_id)
 
 
 def _run(cast: Cast, plan_id: str, comment: str) -> None:

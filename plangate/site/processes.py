@@ -14,6 +14,7 @@ from plangate.accounts.single_sign_on import identity_provider
 from plangate.catalog.registry import catalog
 from plangate.common.environment import environment
 from plangate.plans.policy import policy
+from plangate.review import notices
 from plangate.runs.artifacts.resolvers import resolvers
 from plangate.site.logs import start_logging
 
@@ -31,6 +32,7 @@ def prepare() -> None:
     """Reads everything that the operator configures, so that a mistake stops the start and not a later run."""
     identity_provider()
     policy()
+    notices.check_settings()
     resolvers()
     start_logging(catalog().mask)
 

@@ -96,10 +96,15 @@ class Install:
             **env,
         }
 
+    def seeded(self):
+        """Makes the tables and the cast."""
+        printed = subprocess.check_output([sys.executable, "-m", "tests.support.seed"], env=self.env)
+        self.credentials = json.loads(printed)
+        return self
+
     def close(self):
         for process in self.processes:
             process.kill()
-            print(f"--- {process.log}\n{process.output[-5000:]}")
         for client in self._clients.values():
             client.close()
 
@@ -133,13 +138,17 @@ class Install:
     def client(self, name=None):
         """An httpx client for one of the cast, signed in or with its token; with no name, for a stranger."""
         if name not in self._clients:
-            headers, cookies = {}, {}
-            if name in AGENTS:
-                headers = {"Authorization": f"Bearer {self.token(name)}"}
-            elif name:
-                headers, cookies = {"X-CSRFToken": _CSRF}, {"csrftoken": _CSRF, "sessionid": self.credentials[name]}
-            self._clients[name] = new_client(self.url, headers=headers, cookies=cookies)
+            self._clients[name] = self.connect(name)
         return self._clients[name]
+
+    def connect(self, name=None):
+        """Like `client`, but a new one each time."""
+        headers, cookies = {}, {}
+        if name in AGENTS:
+            headers = {"Authorization": f"Bearer {self.token(name)}"}
+        elif name:
+            headers, cookies = {"X-CSRFToken": _CSRF}, {"csrftoken": _CSRF, "sessionid": self.credentials[name]}
+        return new_client(self.url, headers=headers, cookies=cookies)
 
     def submit(self, document, by="agent"):
         body = {"id": f"plan-{uuid.uuid4().hex[:12]}", "document": document}
@@ -230,9 +239,7 @@ def _new_install(request, tmp_path_factory, on_postgres):
 
     @cache
     def original():
-        seeded = Install(tmp_path_factory.mktemp("original"), **database())
-        printed = subprocess.check_output([sys.executable, "-m", "tests.support.seed"], env=seeded.env)
-        return seeded, json.loads(printed)
+        return Install(tmp_path_factory.mktemp("original"), **database()).seeded()
 
     @contextmanager
     def new(empty=False, **env):
@@ -240,13 +247,15 @@ def _new_install(request, tmp_path_factory, on_postgres):
         if empty:
             made = Install(folder, **database() | env)
         else:
-            seeded, credentials = original()
-            made = Install(folder, credentials, **database(seeded.env.get("DATABASE_URL")) | env)
+            seeded = original()
+            made = Install(folder, seeded.credentials, **database(seeded.env.get("DATABASE_URL")) | env)
             shutil.copytree(seeded.home, made.home)
         try:
             yield made
         finally:
             made.close()
+            for process in made.processes:
+                print(f"--- {process.log}\n{process.output[-5000:]}")
 
     return new
 
