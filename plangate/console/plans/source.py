@@ -6,7 +6,7 @@ from plangate.common.jsontext import Json, JsonObject
 from plangate.plans.core.document import Document, Edge, Limits, default_edge_id
 from plangate.plans.core.graph import Graph
 from plangate.plans.core.reading import to_yaml
-from plangate.review.core.drawing import reading_order
+from plangate.review.core.order import reading_order
 
 STARTER = """\
 title: What this plan is for

@@ -14,7 +14,7 @@ from plangate.accounts.models import Role
 from plangate.common.hidden import reveal
 from plangate.console import markup
 from plangate.plans.models import Plan
-from plangate.review.core.phrases import VERBS, counted
+from plangate.review.core.phrases import EFFECTS, counted
 from plangate.review.core.steps import times
 from plangate.runs.presence import workers_alive
 
@@ -35,8 +35,8 @@ def _named(moment: datetime, pattern: str) -> str:
 
 
 @register.filter
-def verb(effect: str) -> str:
-    return VERBS[effect]
+def in_words(effect: str) -> str:
+    return EFFECTS[effect]
 
 
 @register.filter

@@ -12,7 +12,8 @@ from plangate.plans.core.document import Edge
 from plangate.plans.core.frozen import Frozen
 from plangate.plans.core.graph import Graph
 from plangate.review.core.geometry import LABEL_HEIGHT, NODE_HEIGHT, Curve, Layout, Link, Point, Shape
-from plangate.review.core.phrases import VERBS
+from plangate.review.core.order import reading_order
+from plangate.review.core.phrases import EFFECTS
 
 _MARGIN = 20
 _TEXT_LEFT = 36
@@ -40,17 +41,12 @@ class Figure:
     shape: Shape
 
 
-def reading_order(graph: Graph) -> list[str]:
-    """Every node, with those on or behind a draft's cycle last."""
-    return list(dict.fromkeys([*graph.order, *graph.outgoing]))
-
-
 def figure(frozen: Frozen) -> Figure:
     graph = Graph(frozen.document)
     order = reading_order(graph)
     position = {name: number for number, name in enumerate(order)}
     boxes = [_box(name, frozen) for name in order]
-    edges = [edge for name in order for edge in graph.outgoing[name]]
+    edges = [edge for name in order for edge in sorted(graph.outgoing[name], key=lambda edge: position[edge.target])]
     links = (Link(position[edge.source], position[edge.target], _label_width(_label(edge))) for edge in edges)
     return Figure(boxes, edges, Shape(tuple(box.width for box in boxes), tuple(links)))
 
@@ -64,7 +60,7 @@ def _look(node: Json, frozen: Frozen) -> tuple[str, str]:
     match node:
         case {"kind": "call", "tool": str(name)} if name in frozen.tools:
             effect = frozen.tools[name].effect
-            return effect, f"{VERBS[effect]}{', for each' if node.get('for_each') else ''}: {name}"
+            return effect, f"{name}, for each item" if node.get("for_each") else name
         case {"kind": "call", "tool": str(name)}:
             return "invalid", f"unknown tool: {name}"
         case {"kind": "branch", "when": str(condition)}:
@@ -140,7 +136,7 @@ def _node(box: Box, centre: Point, link: str, state: str) -> str:
         f'<use class="icon" href="#icon-{box.look}" x="12" y="16" width="16" height="16"/>'
         f'<text class="title" x="{_TEXT_LEFT}" y="21">{escape(box.title)} </text>'
         f'<text class="detail" x="{_TEXT_LEFT}" y="37">{escape(box.detail)} </text>'
-        f'<text class="state" x="{width - 12}" y="3">{state}</text></a>'
+        f'<desc>{EFFECTS.get(box.look, "")}</desc><text class="state" x="{width - 12}" y="3">{state}</text></a>'
     )
 
 

@@ -8,7 +8,7 @@ import msgspec
 from plangate.common.jsontext import Json, encode
 from plangate.common.wording import one_line
 
-VERBS = {"read": "reads", "write": "changes", "destructive": "destroys"}
+EFFECTS = {"read": "only reads", "write": "makes a change", "destructive": "destroys something"}
 """What a tool does, by its effect."""
 
 

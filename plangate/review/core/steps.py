@@ -8,10 +8,10 @@ from plangate.plans.core.analysis.traffic import COUNTLESS
 from plangate.plans.core.nodes import Branch, Call, Entry, Join, Reason, Select, Transform, on_indeterminate
 from plangate.review.core.arguments import Argument, arguments_of, defaults_of, formula
 from plangate.review.core.bounds import bound
-from plangate.review.core.phrases import Code, Phrase, counted, joined, listed, names, written
+from plangate.review.core.order import reading_order
+from plangate.review.core.phrases import EFFECTS, Code, Phrase, counted, joined, listed, names, written
 from plangate.review.core.wording import Wording, claim
 
-_EFFECTS = {"read": "only reads", "write": "changes something", "destructive": "destroys something"}
 _IF_UNKNOWN = {
     "retry": "it is sent again, which the tool allows",
     "halt": "the run stops and a person checks",
@@ -46,13 +46,15 @@ class Step:
 
 
 def times(most: int) -> str:
-    return "at most once" if most == 1 else "countless times" if most >= COUNTLESS else f"up to {most:,} times"
+    if most >= COUNTLESS:
+        return "countless times"
+    return {0: "never", 1: "at most once", 2: "at most twice"}.get(most, f"up to {most:,} times")
 
 
 def steps_of(analysis: Analysis) -> dict[str, Step]:
     """For a plan with no blocking issue. No step comes before one that leads to it."""
     wording = Wording(analysis)
-    numbers = {node: number for number, node in enumerate(analysis.routes.order, 1)}
+    numbers = {node: number for number, node in enumerate(reading_order(analysis.graph), 1)}
     steps = {}
     for node, number in numbers.items():
         label, onward = analysis.nodes[node].label, _onward(analysis.routes.targets[node], numbers)
@@ -106,8 +108,12 @@ def _field(schema: object) -> Phrase:
 def _describe_call(step: Step, call: Call, analysis: Analysis) -> None:
     tool = step.tool = analysis.facts.tools[call.tool]
     origins = analysis.arguments(step.node)
-    step.does = ["call ", Code(tool.name), f", which {_EFFECTS[tool.effect]}"]
-    step.arguments = arguments_of(call.args, origins, call.guards) + defaults_of(tool.args_schema, origins)
+    step.does = ["call ", Code(tool.name), f", which {EFFECTS[tool.effect]}"]
+    # The frozen text sorts keys, so only `required` still has the tool's own order.
+    places = {name: place for place, name in enumerate(tool.args_schema.get("required", []))}
+    given = arguments_of(call.args, origins, call.guards)
+    step.arguments = sorted(given, key=lambda argument: places.get(argument.name, len(places)))
+    step.arguments += defaults_of(tool.args_schema, origins)
     if loop := call.for_each:
         items = analysis.items(step.node)
         fixed = items.values[0] if items.is_constant else None

@@ -19,6 +19,7 @@ _COMPARISONS: dict[type[ast.cmpop], tuple[str, str]] = {
     ast.In: ("is in", "is not in"),
     ast.NotIn: ("is not in", "is in"),
 }
+_OR = " or "
 _DEEPEST = 3
 _NEAREST = 4
 _REPEATED_UP_TO = 200
@@ -48,7 +49,10 @@ class Wording:
                 self._said[outcome] = self._outcome(*outcome)
         earlier = way.bit_count() - len(nearest)
         rest = [f", and depending on {counted(earlier, 'earlier choice')}"] if earlier else []
-        return [*joined((self._said[outcome] for outcome in reversed(nearest)), ", and "), *rest]
+        said = [self._said[outcome] for outcome in reversed(nearest)]
+        if way.bit_count() > 1:
+            said = [["(", *part, ")"] if _OR in part else part for part in said]
+        return [*joined(said, ", and "), *rest]
 
     def _outcome(self, name: str, handle: str) -> Phrase:
         match self._analysis.nodes[name]:
@@ -76,7 +80,7 @@ def _case(handle: str) -> Code:
 
 
 def claim(condition: str, holds: bool = True) -> Phrase:
-    """What must be so for the condition to give `holds`. With "or" in it, it comes in parentheses."""
+    """What must be so for the condition to give `holds`."""
     return _claim(condition.strip(), parse(condition), holds, 0)
 
 
@@ -92,6 +96,6 @@ def _claim(source: str, tree: ast.expr, holds: bool, depth: int) -> Phrase:
         case ast.BoolOp(op=operator, values=values) if depth < _DEEPEST and len(values) <= 8:
             parts = [_claim(source, value, holds, depth + 1) for value in values]
             every = isinstance(operator, ast.And) == holds
-            said = joined(parts, " and " if every else " or ")
-            return said if every and not depth else ["(", *said, ")"]
+            said = joined(parts, " and " if every else _OR)
+            return ["(", *said, ")"] if depth else said
     return [code(tree), " is true" if holds else " is false"]
