@@ -26,7 +26,7 @@ def document_schema() -> JsonObject:
     return {
         "$schema": DIALECT,
         "title": "Plangate plan",
-        "description": "A graph of tool calls, without cycles and with one entry, that a person approves before it runs.",
+        "description": "A graph of tool calls, with one entry and no cycle, that a person approves before it runs.",
         "type": "object",
         "properties": {
             "title": {"type": "string"},

@@ -1,44 +1,68 @@
 """A symmetric relation that grows one member at a time, with rows as bit sets."""
 
-_DIGIT_OF_BIT = [bytes(b"01"[byte >> bit & 1] for byte in range(256)) for bit in range(8)]
-_BLOCK = 512
+from functools import lru_cache
+
+_BLOCK = 1024
+"""Members whose rows are stored at the same width."""
 
 
 class Relation:
     """A new member says how it relates to the earlier ones. Telling each of them would take a Python step for every
-    pair, so a row catches up only when it is read, by slicing its column out of the later rows' bytes."""
+    pair. So each eight rows are stored transposed, which gives every earlier member one byte about those eight, and a
+    row catches up when it is read, by slicing its bytes out."""
 
     def __init__(self) -> None:
-        self._size = 0
+        self._stored = 0
         self._blocks: list[bytearray] = []
+        self._newest: list[int] = []
         self._rows: dict[int, tuple[int, int]] = {}
-        """A member's row, and how many members it covers."""
+        """A member's row, and the first eight that it has yet to catch up with."""
 
     def add(self, related: int) -> int:
         """Numbers a new member, which is related to itself and to these earlier ones."""
-        member = self._size
-        self._size += 1
-        if member % _BLOCK == 0:
-            self._blocks.append(bytearray())
-        self._blocks[-1] += related.to_bytes(_row_bytes(member // _BLOCK), "little")
-        self._rows[member] = related, member
+        member = self._stored + len(self._newest)
+        self._rows[member] = related | 1 << member, self._stored
+        self._newest.append(related)
+        if len(self._newest) == 8:
+            if self._stored % _BLOCK == 0:
+                self._blocks.append(bytearray())
+            self._blocks[-1] += _transposed(self._newest, _width(self._stored // _BLOCK))
+            self._stored += 8
+            self._newest = []
         return member
 
     def row(self, member: int) -> int:
         row, covered = self._rows[member]
-        if covered < self._size:
+        if covered < self._stored:
             column = bytearray()
             for block in range(covered // _BLOCK, len(self._blocks)):
-                width = _row_bytes(block)
-                column += self._blocks[block][max(covered - block * _BLOCK, 0) * width + member // 8 :: width]
-            row |= int(column.translate(_DIGIT_OF_BIT[member % 8])[::-1], 2) << covered | 1 << member
-            self._rows[member] = row, self._size
-        return row
+                width, skipped = _width(block), max(covered - block * _BLOCK, 0)
+                column += self._blocks[block][(skipped + member % 8) * width + member // 8 :: 8 * width]
+            row |= int.from_bytes(column, "little") << covered
+            self._rows[member] = row, self._stored
+        bit = 1 << member
+        return row | sum(1 << offset for offset, newer in enumerate(self._newest) if newer & bit) << self._stored
 
     def release(self, member: int) -> None:
         """Frees a row that won't be read again."""
         del self._rows[member]
 
 
-def _row_bytes(block: int) -> int:
+def _width(block: int) -> int:
     return (block + 1) * _BLOCK // 8
+
+
+@lru_cache(3)
+def _repeated(byte: int, width: int) -> int:
+    return int.from_bytes(bytes([byte]) * width, "little")
+
+
+def _transposed(rows: list[int], width: int) -> bytes:
+    """Flips every 8-by-8 tile of bits at once, by swapping its quarters, then theirs, then theirs."""
+    for distance, byte in ((4, 0x0F), (2, 0x33), (1, 0x55)):
+        for upper in range(8):
+            if not upper & distance:
+                change = (rows[upper] >> distance ^ rows[upper + distance]) & _repeated(byte, width)
+                rows[upper] ^= change << distance
+                rows[upper + distance] ^= change
+    return b"".join(row.to_bytes(width, "little") for row in rows)

@@ -78,7 +78,7 @@ def logic(operands: list[Step], *, stop_at: bool) -> Step:
 
     def decide(run: Evaluation) -> bool:
         for operand in operands:
-            if expect(operand(run), word, bool) is stop_at:
+            if expect(operand(run), word, bool) == stop_at:
                 return stop_at
         return not stop_at
 

@@ -115,7 +115,7 @@ class Builder:
             _begin_entry(parent, event, value)
         else:
             if value is None and ":" not in self._text[parent.key_end : event.start_mark.index]:
-                fix = "Inside `{…}` a comma ends a value: put text or an expression that holds one in quotes."
+                fix = "Put quotes around text or an expression that holds a comma or begins with `{`."
                 raise unreadable(parent.positions[parent.key], f"{quoted(str(parent.key))} is a key with no value", fix)
             parent.value[parent.key] = value
             parent.key = None

@@ -10,7 +10,7 @@ import yaml
 from plangate.common import jsontext
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import Json, Path, ensure_json
-from plangate.common.limits import REQUEST
+from plangate.common.limits import NESTING, REQUEST
 from plangate.common.wording import one_line
 from plangate.plans.core.document import Document, parse_document
 from plangate.plans.core.issues import Issue
@@ -47,6 +47,9 @@ class Source:
         try:
             ensure_json(self.value, "invalid_document")
         except Refusal as refusal:
+            # Of a key written twice, the builder names both lines, and `ensure_json` only the object.
+            with suppress(yaml.YAMLError):
+                Builder(_ONLY_IN_JSON.sub("0", text))
             raise self.located(refusal) from None
 
     def document(self) -> Document:
@@ -100,6 +103,8 @@ def _build(text: str) -> Builder:
 def _syntax_error(text: str, error: yaml.MarkedYAMLError) -> Refusal:
     assert error.problem_mark
     position = position_of(error.problem_mark)
+    if "nesting depth" in str(error.problem):  # libyaml reads ahead, and can reach its own limit first
+        return refusal_at(position, NESTING.refusal("The document"))
     if text.startswith("\t", error.problem_mark.index):
         return unreadable(position, "YAML can't be indented with a tab", "Indent with spaces.")
     context = f", {error.context} that begins on line {error.context_mark.line + 1}" if error.context_mark else ""
