@@ -10,10 +10,10 @@ from plangate.common.jsontext import Json
 from plangate.review.core.phrases import Code, Phrase, written
 
 _RIGHT_TO_LEFT = r"[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff]"
-_RIGHT_TO_LEFT_WORDS = re.compile(f"{_RIGHT_TO_LEFT}+(?: +{_RIGHT_TO_LEFT}+)*")
+_RIGHT_TO_LEFT_WORDS = re.compile(f"{_RIGHT_TO_LEFT}+(?:[ 0-9.,:!?-]+{_RIGHT_TO_LEFT}+)*")
 _ONE_LINE = 72
-_UNFOLDED_CHARACTERS = 600
-_UNFOLDED_LINES = 12
+_UNFOLDED_CHARACTERS = 1_500
+_UNFOLDED_LINES = 20
 _MARKED_UP_TO = 100_000
 """Past this many characters, escapes go unmarked: their tags could make a page thirty times the size of its text."""
 

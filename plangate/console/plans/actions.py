@@ -121,8 +121,16 @@ def _clone(request: Request, plan: Plan) -> HttpResponse:
 
 
 def _keep(request: Request, plan: Plan) -> None:
-    kept = clones.keep_results(request.user, plan.pk, request.POST.getlist("node") or None)
-    messages.success(request, f"Kept {counted(len(kept), 'result')}. What was kept will not be called again.")
+    try:
+        kept = clones.keep_results(request.user, plan.pk, request.POST.getlist("node") or None)
+    except Refusal:
+        # After the first click of a double click, the newest record is the sender's edit of the revision they saw.
+        newest = plan.records.latest("position")
+        first_click = ("edited", request.user.pk, request.POST.get("revision"))
+        if (newest.type, newest.by_id, str(newest.revision - 1)) != first_click:
+            raise
+    else:
+        messages.success(request, f"Kept {counted(len(kept), 'result')}. What was kept will not be called again.")
 
 
 VERBS: dict[str, Callable[[Request, Plan], HttpResponse | None]] = {

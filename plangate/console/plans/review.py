@@ -124,6 +124,7 @@ def _repeats_context(reader: Account, plan: Plan, content: Content, repeats: Rep
     calls = sorted(repeats.calls, key=lambda call: not call.repeats_effect)
     return {
         "repeats": repeats,
+        "repeated": {call.node for call in repeats.effects},
         "warning": prose.warning(content.frozen, repeats),
         "marked": [(call, results.get(call.node)) for call in calls[:_MOST_MARKED]],
         "more_marked": len(calls[_MOST_MARKED:]),

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from html import escape
+from operator import mul
 from unicodedata import east_asian_width
 from urllib.parse import quote
 
@@ -84,7 +85,7 @@ def _label(edge: Edge) -> str:
 
 
 def _label_width(label: str) -> int:
-    return round(12 + 6 * _columns(label)) if label else 0
+    return round(10 + 5.8 * _columns(label)) if label else 0
 
 
 def _shown(text: str, most: int) -> str:
@@ -106,7 +107,7 @@ def svg(drawn: Figure, layout: Layout, link: str, states: Mapping[str, str], tak
         '<marker id="arrow" viewBox="0 0 8 8" refX="1" refY="4" markerWidth="8" markerHeight="8" '
         'markerUnits="userSpaceOnUse" orient="auto"><path d="M0 .5 8 4 0 7.5z"/></marker><g aria-hidden="true">',
         *(_edge(edge, curve, edge.id in taken) for edge, curve in edges),
-        *(_edge_label(_label(edge), curve.label_at) for edge, curve in edges if edge.handle != "ok"),
+        *(_edge_label(_label(edge), _label_place(curve)) for edge, curve in edges if edge.handle != "ok"),
         "</g>",
         *(_node(box, centre, link, states.get(box.node, "")) for box, centre in boxes),
         "</svg>",
@@ -117,6 +118,22 @@ def _edge(edge: Edge, curve: Curve, taken: bool) -> str:
     start, *rest = (f"{x} {y}" for x, y in curve.points)
     classes = "edge" + " error" * (edge.handle == "error") + " taken" * taken
     return f'<path class="{classes}" data-edge="{escape(reveal(edge.id))}" d="M{start}C{" ".join(rest)}"/>'
+
+
+def _label_place(curve: Curve) -> Point:
+    """On the edge itself. Graphviz makes room beside it, where the label could be taken for a neighbour's."""
+    on_the_edge = (
+        _along(curve.points[start : start + 4], eighths / 8)
+        for start in range(0, len(curve.points) - 3, 3)
+        for eighths in range(9)
+    )
+    return min(on_the_edge, key=lambda point: abs(point[1] - curve.label_at[1]))
+
+
+def _along(segment: list[Point], t: float) -> Point:
+    weights = ((1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t**2 * (1 - t), t**3)
+    x, y = (round(sum(map(mul, weights, axis))) for axis in zip(*segment, strict=True))
+    return x, y
 
 
 def _edge_label(label: str, at: Point) -> str:

@@ -17,7 +17,8 @@ def warning(frozen: Frozen, repeats: Repeats) -> list[Phrase]:
     lines: list[Phrase] = []
     if frozen.provenance:
         parent = Code(frozen.provenance.parent)
-        lines.append(["This is a clone of ", parent, ". Running it repeats whatever has already happened there."])
+        unless = "unless the step was removed or its result was kept"
+        lines.append(["This is a clone of ", parent, f". Running it repeats what has already happened, {unless}."])
     completed = defaultdict(list)
     for done in repeats.completed:
         completed[done.plan].append(done.node)
