@@ -22,6 +22,7 @@ urlpatterns: list[URLPattern | URLResolver] = [
     path("new/", editor.new, name="new_plan"),
     path("check/", editor.check_typed, name="check_plan"),
     path("plans/<slug:plan_id>/", include(_plan)),
+    path("", include("plangate.console.runs.urls")),
     path("tools/", operations.tools, name="catalog"),
     path("workers/", operations.workers, name="workers"),
     path("people/", people.people, name="people"),

@@ -102,7 +102,7 @@ def _run(request: Request, plan: Plan) -> HttpResponse:
         mine = Plan.objects.filter(pk=plan.pk, run__started_by=request.user)
         if refusal.code != "run_exists" or not mine.exists():
             raise
-    return redirect(f"{plan.console_path}run/")
+    return redirect("run", plan.pk)
 
 
 def _input(request: Request, plan: Plan) -> JsonObject:

@@ -38,8 +38,8 @@ def bound(schema: Json) -> Bound:
         return Bound(listed([[written(choice)] for choice in schema["enum"]], "or") or ["nothing at all"], "firm")
     if "type" not in schema:
         # `maximum` alone says nothing about a string, nor `maxLength` about a number.
-        either = schema.get("anyOf")
-        return _either([bound(option) for option in either]) if either and len(schema) == 1 else _unsaid(schema)
+        is_choice = schema.keys() - _REMARKS == {"anyOf"}
+        return _either([bound(option) for option in schema["anyOf"]]) if is_choice else _unsaid(schema)
     kinds = schema["type"] if isinstance(schema["type"], list) else [schema["type"]]
     found = _either([_of_type(kind, schema) for kind in kinds])
     further = {key: rule for key, rule in schema.items() if not _is_said(key, rule)}

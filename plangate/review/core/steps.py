@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from plangate.catalog.core.facts import ToolFacts
+from plangate.common.jsontext import Json
 from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.analysis.traffic import COUNTLESS
 from plangate.plans.core.nodes import Branch, Call, Entry, Join, Reason, Select, Transform, on_indeterminate
@@ -100,7 +101,7 @@ def _describe(step: Step, analysis: Analysis) -> None:
             step.does = ["wait for ", *names(list(analysis.routes.arrivals[step.node]))]
 
 
-def _field(schema: object) -> Phrase:
+def _field(schema: Json) -> Phrase:
     has_default = isinstance(schema, dict) and "default" in schema
     return [*bound(schema).words, *(["; by default ", written(schema["default"])] if has_default else [])]
 
