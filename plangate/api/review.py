@@ -1,13 +1,15 @@
 """Deciding on a plan, reading it as prose, and cloning it."""
 
+import msgspec
 from ninja import Router, Status
 from pydantic import Field
 
 from plangate.api import answers
 from plangate.api.plans import PLAN, PlanId
-from plangate.api.wire import Body, Request
+from plangate.api.wire import Body, Request, answer
 from plangate.plans.access import readable
 from plangate.review import clones, gate
+from plangate.review.prose import prose
 
 router = Router(tags=["review"])
 
@@ -58,3 +60,13 @@ def keep_results(request: Request, plan_id: str, body: Keeping | None = None) ->
     """In a clone, replaces calls that its family completed with transforms that hold their results."""
     clones.keep_results(request.auth, plan_id, body.nodes if body else None)
     return answers.whole(request, readable(request.auth, plan_id))
+
+
+class Prose(msgspec.Struct):
+    text: str
+
+
+@router.get("/plans/{plan_id}/prose", response=answer(Prose))
+def get_prose(request: Request, plan_id: str) -> Prose:
+    """The plan as numbered sentences, worked out from its content."""
+    return Prose(prose(request.auth, plan_id))

@@ -7,7 +7,10 @@ from typing import Annotated
 from pydantic import Field
 
 from plangate.catalog.core.facts import Effect, ToolFacts
+from plangate.catalog.registry import catalog
 from plangate.common.config import Section, section
+from plangate.common.errors import Refusal
+from plangate.common.wording import nearest, quoted
 
 _DAY = 24 * 60 * 60
 
@@ -36,3 +39,12 @@ class Policy(Section):
 
 def policy() -> Policy:
     return section("policy", Policy)
+
+
+def check_settings() -> None:
+    """For start-up. A misspelt tool would quietly need fewer approvals than was meant."""
+    for name in policy().approvals_by_tool:
+        facts = catalog().facts()
+        if name not in facts.tools and name.partition(".")[0] not in facts.unavailable:
+            message = f"plangate.toml, policy.approvals_by_tool: there is no tool {quoted(name)}."
+            raise Refusal("invalid_setting", message, f"{nearest(name, facts.tools)}Correct the name, or remove it.")

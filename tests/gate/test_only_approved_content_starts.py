@@ -15,7 +15,7 @@ from plangate.review import clones, gate
 from tests.support.documents import plan, send
 from tests.support.plans import frozen
 
-newest_mostly = st.sampled_from([-1, -1, -1, 0])
+tabs_back = st.sampled_from([0, 0, 0, 1, 2, 3])
 
 
 def test_no_sequence_of_requests_starts_content_that_was_not_approved(cast):
@@ -23,24 +23,29 @@ def test_no_sequence_of_requests_starts_content_that_was_not_approved(cast):
     author, starts = cast.owned_agent, []
 
     class Requests(RuleBasedStateMachine):
-        @initialize()
-        def submit(self):
+        @initialize(approved=st.booleans())
+        def submit(self, approved):
             self.id = frozen(cast, plan("start>a", a=send(0)), by=author).pk
             self.tabs, self.approval, self.started = [], None, False
             self.look()
+            if approved:
+                self.decide(cast.approver, 0, yes=True)
 
         def look(self):
             """A tab stays open, and a slow request goes on with the row that it loaded."""
             row = Plan.objects.get(pk=self.id)
             self.tabs.append((row, content_of(row)))
 
-        @rule(value=st.integers(1, 3), unfreezing=st.booleans())
-        def edit(self, value, unfreezing):
+        @rule(unfreezing=st.booleans(), freezing=st.booleans())
+        def edit(self, unfreezing, freezing):
             with suppress(Refusal):
                 if unfreezing:
                     lifecycle.unfreeze(author, self.id)
                     self.approval = None
-                editing.replace_document(author, self.id, plan("start>a", a=send(value)))
+                    self.look()
+                editing.replace_document(author, self.id, plan("start>a", a=send(len(self.tabs))))
+                if freezing:
+                    lifecycle.freeze(author, self.id)
                 self.look()
 
         @rule()
@@ -49,18 +54,19 @@ def test_no_sequence_of_requests_starts_content_that_was_not_approved(cast):
                 lifecycle.freeze(author, self.id)
                 self.look()
 
-        @rule(who=deciders, tab=newest_mostly, yes=st.sampled_from([True, True, False]))
-        def decide(self, who, tab, yes):
-            _, seen = self.tabs[tab]
+        @rule(who=deciders, back=tabs_back, yes=st.sampled_from([True, True, False]))
+        def decide(self, who, back, yes):
+            _, seen = self.tabs[-1 - back % len(self.tabs)]
             with suppress(Refusal):
                 (gate.approve if yes else gate.reject)(who, self.id, seen.digest, "A comment.")
                 assert who == cast.approver or (who == cast.author_approver and not yes)
+                assert seen.digest == self.tabs[-1][1].digest
                 self.approval = seen.document if yes else None
                 self.look()
 
-        @rule(tab=newest_mostly)
-        def start(self, tab):
-            row, _ = self.tabs[tab]
+        @rule(back=tabs_back)
+        def start(self, back):
+            row, _ = self.tabs[-1 - back % len(self.tabs)]
             row.has_run = False
             with suppress(Refusal):
                 lifecycle.ensure_startable(row)
@@ -77,5 +83,5 @@ def test_no_sequence_of_requests_starts_content_that_was_not_approved(cast):
                 self.tabs, self.approval, self.started = [], None, False
                 self.look()
 
-    run_state_machine_as_test(Requests, settings=settings(max_examples=30, stateful_step_count=30))
+    run_state_machine_as_test(Requests, settings=settings(max_examples=60, stateful_step_count=30))
     assert starts, "no sequence got as far as a start, so nothing was tested"

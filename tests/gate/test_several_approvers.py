@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from plangate.plans import lifecycle
 from plangate.plans.models import Plan
-from plangate.plans.policy import policy
+from plangate.plans.policy import check_settings
 from plangate.plans.selectors import decisions
 from plangate.review import gate
 from tests.support.documents import erase, look, plan, send, store, transform
@@ -88,9 +88,16 @@ def test_a_plan_needs_what_its_most_demanding_tool_does(cast, configure, a, b, n
 
 
 @pytest.mark.parametrize(
-    "line", ["approvals = 0", "aprovals = 2", "approvals_by_effect = {delete = 2}", "approval_lifetime_seconds = inf"]
+    "line",
+    [
+        "approvals = 0",
+        'approvals_by_tool = {"test.sned" = 2}',
+        "aprovals = 2",
+        "approvals_by_effect = {delete = 2}",
+        "approval_lifetime_seconds = inf",
+    ],
 )
 def test_a_wrong_policy_is_an_error_and_not_a_looser_policy(configure, line):
     configure(f"[policy]\n{line}")
     with refused("invalid_setting"):
-        policy()
+        check_settings()

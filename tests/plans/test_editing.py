@@ -109,9 +109,12 @@ def test_no_clock_can_wedge_a_plan(draft, edit):
     assert document_of(draft).title == "A client's"
 
 
-def test_ops_cannot_grow_a_plan_past_its_limit(draft, edit):
-    with refused("too_large"):
-        edit(*({"op": "put_node", "node": f"n{n}", "definition": {}} for n in range(9_999)))
+@pytest.mark.parametrize(("limit", "nodes", "characters"), [("nodes", 9_999, 0), ("document", 7, 10**7)])
+def test_ops_cannot_grow_a_plan_past_a_limit(draft, edit, limit, nodes, characters):
+    text = "x" * characters
+    with refused("too_large") as refusal:
+        edit(*({"op": "put_node", "node": f"n{n}", "definition": text} for n in range(nodes)))
+    assert refusal.value.details["limit"] == limit
     assert len(document_of(draft).nodes) == 2
 
 

@@ -1,3 +1,5 @@
+from copy import deepcopy
+
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -68,13 +70,9 @@ def test_the_ops_between_two_documents_lead_from_one_to_the_other(history, writt
 
 @given(st.lists(ops, max_size=12))
 def test_folding_leaves_the_ops_as_they_were(history):
-    log = []
+    log, sent = [], deepcopy([op["definition"] for op in history if "definition" in op])
     send(log, 1, parse_ops(history))
-    assert same([entry.op.definition for entry in log if hasattr(entry.op, "definition")], _definitions(history))
-
-
-def _definitions(history):
-    return [op["definition"] for op in history if "definition" in op]
+    assert same([entry.op.definition for entry in log if hasattr(entry.op, "definition")], sent)
 
 
 def test_a_node_takes_its_edges_with_it_but_not_a_later_edge_of_the_same_id():

@@ -5,13 +5,17 @@ from typing import TypeAlias
 
 import msgspec
 
-from plangate.common.jsontext import same
+from plangate.common.jsontext import encode, same
+from plangate.common.limits import MIB, Limit
 from plangate.common.wording import quoted
 from plangate.plans.core import ops as op_log
 from plangate.plans.core.document import enforce_size
 from plangate.plans.core.fold import Folded, fold
 from plangate.plans.core.issues import Issue
 from plangate.plans.core.ops import AddEdge, Logged, Op, PutNode, RemoveEdge, RemoveNode, SetField, SetPlan
+
+DOCUMENT = Limit("document", 64 * MIB, "bytes", "Let a tool fetch large data while the plan runs.")
+"""Above what one request can bring. It stops a plan from growing without end, op by op."""
 
 _Part: TypeAlias = tuple[str, ...]
 
@@ -39,6 +43,7 @@ def merge(log: list[Logged], actor: int, ops: Sequence[Op], id_prefix: str) -> M
     added = op_log.logged(actor, stored)
     folded = fold([*log, *added])
     enforce_size(len(folded.document.nodes), len(folded.document.edges) + len(folded.rivals))
+    DOCUMENT.enforce(len(encode(folded.document)), "The plan")
     overridden = set(_overridden(log, added))
     for index, entry in zip(fresh, added, strict=True):
         if reason := folded.missed.get(entry.id):
