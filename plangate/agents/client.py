@@ -20,7 +20,7 @@ from plangate.common.wording import quoted
 Answer = TypeVar("Answer")
 
 DEFAULT_URL = "http://127.0.0.1:8000"
-RESTART_SECONDS = 60
+_RESTART_SECONDS = 60
 """How long a wait puts up with a server that is away."""
 _LONGEST_PAUSE_SECONDS = 1
 
@@ -29,6 +29,7 @@ class Client:
     def __init__(self, http: httpx.AsyncClient) -> None:
         """`http` has the server's address as its base URL, and sends the token."""
         self._http = http
+        self._answered_at = float("-inf")
 
     @classmethod
     def from_environment(cls) -> Self:
@@ -105,14 +106,14 @@ class Client:
 
     async def decided(self, plan_id: str, seconds: float = float("inf")) -> Status:
         """The plan once it has left review, or as it stands when the time is up."""
-        async for status in _polling(lambda: self.status(plan_id), seconds):
+        async for status in self._polling(lambda: self.status(plan_id), seconds):
             if status["state"] != "reviewable":
                 break
         return status
 
     async def stopped(self, plan_id: str, seconds: float) -> Run:
         """The run once it has stopped, or as it stands when the time is up."""
-        async for run in _polling(lambda: self.run(plan_id), seconds):
+        async for run in self._polling(lambda: self.run(plan_id), seconds):
             if run["outcome"] != "running":
                 break
         return run
@@ -131,7 +132,7 @@ class Client:
                     break
             return run, events
 
-        async for run, events in _polling(look, float("inf")):
+        async for run, events in self._polling(look, float("inf")):
             yield run, events
             if run["outcome"] != "running":
                 return
@@ -139,6 +140,21 @@ class Client:
 
     async def get(self, path: str, **query: str | int) -> Json:
         return await self._send("GET", path, query=query)
+
+    async def _polling(self, look: Callable[[], Awaitable[Answer]], seconds: float) -> AsyncIterator[Answer]:
+        """Looks at once, and then less and less often. The last look is when the time is up."""
+        give_up, pause = time.monotonic() + seconds, 0.05
+        while True:
+            is_last = time.monotonic() >= give_up
+            try:
+                yield await look()
+            except Refusal as refusal:
+                if is_last or refusal.code != "unavailable" or time.monotonic() - self._answered_at > _RESTART_SECONDS:
+                    raise
+            if is_last:
+                return
+            await asyncio.sleep(min(pause, give_up - time.monotonic()))
+            pause = min(pause * 1.5, _LONGEST_PAUSE_SECONDS)
 
     async def _post(self, plan_id: str, action: str, /, **body: Json) -> Json:
         return await self._send("POST", plan_path(plan_id, action), body or None)
@@ -162,6 +178,7 @@ class Client:
         with suppress(ValueError, TypeError, KeyError):
             answer = jsontext.decode(response.content)
             if response.is_success:
+                self._answered_at = time.monotonic()
                 return answer
             raise Refusal(**answer["error"])
         message = f"{server} answered {response.status_code} {response.reason_phrase}, and not as Plangate's API does."
@@ -173,21 +190,3 @@ def plan_path(plan_id: str, tail: str = "") -> str:
     if plan_id in ("", ".", "..") or "/" in plan_id or not plan_id.isprintable():
         raise Refusal("not_found", f"There is no plan {quoted(plan_id)}.", "Check the id.")
     return f"/plans/{quote(plan_id, safe='')}{tail}"
-
-
-async def _polling(look: Callable[[], Awaitable[Answer]], seconds: float) -> AsyncIterator[Answer]:
-    """Looks at once, and then less and less often. It gives at least one answer, or raises."""
-    answered_at = time.monotonic()
-    give_up, pause = answered_at + seconds, 0.05
-    yield await look()
-    while (left := give_up - time.monotonic()) > 0:
-        await asyncio.sleep(min(pause, left))
-        pause = min(pause * 1.5, _LONGEST_PAUSE_SECONDS)
-        try:
-            answer = await look()
-        except Refusal as refusal:
-            if refusal.code != "unavailable" or time.monotonic() - answered_at > RESTART_SECONDS:
-                raise
-        else:
-            answered_at = time.monotonic()
-            yield answer

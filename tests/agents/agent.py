@@ -33,8 +33,8 @@ def _connected(transport, **options):
         yield Agent(portal, client)
 
 
-def over_stdio(install):
-    env = {"PLANGATE_URL": install.url, "PLANGATE_TOKEN": install.token()}
+def over_stdio(install, name="agent"):
+    env = {"PLANGATE_URL": install.url, "PLANGATE_TOKEN": install.token(name)}
     return _connected(StdioServerParameters(command=str(PLANGATE), args=["mcp"], env=env))
 
 

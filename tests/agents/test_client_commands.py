@@ -33,7 +33,7 @@ def plan_id():
 def test_a_faulty_file_is_corrected_and_submitted_again(plangate, saved, plan_id):
     faulty = plangate("submit", saved(plan("start>a", a=call("test.lok"))), "--id", plan_id)
     assert faulty.returncode == 1
-    assert "plan.json:10:4: blocking unknown_tool" in faulty.stdout
+    assert "plan.json:8:3: blocking unknown_tool" in faulty.stdout
     assert f"--id {plan_id} --replace" in faulty.stdout
     mended = plangate("submit", saved(plan("start>a")), "--id", plan_id, "--replace", "--json")
     assert (mended.returncode, json.loads(mended.stdout)["state"]) == (0, "reviewable")

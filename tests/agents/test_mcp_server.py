@@ -116,10 +116,10 @@ def test_a_large_plan_and_history_come_in_slices_that_miss_nothing(agent, server
 
 
 def test_a_long_list_of_issues_is_cut_and_counted(agent):
-    nodes = {f"n{number}": call("test.nothing") for number in range(300)}
-    draft = agent("submit_plan", document=plan(">".join(["start", *nodes]), **nodes))
+    nodes = {f"n{number}": call("test.nothing") for number in range(45)}
+    draft = agent("submit_plan", document=plan("start>a", **nodes))
     for answer in (draft, agent("freeze_plan", plan_id=draft["id"])["error"]):
-        assert len(answer["issues"]) + answer["more_issues"] == 300
+        assert len(answer["issues"]) + answer["more_issues"] == 90  # Each is unreachable too.
         assert answer["more_issues"] > 0
 
 

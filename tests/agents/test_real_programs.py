@@ -1,30 +1,15 @@
 """The whole job with real parts: the official MCP client, Chromium, and published MCP servers."""
 
-import json
-import os
 import re
-import shutil
 import subprocess
 
-import pytest
 from playwright.sync_api import expect
 
 from tests.agents.agent import over_stdio
+from tests.agents.published import FILE_SERVER, GIT_SERVER, declared
 from tests.support.browser import sign_in
 from tests.support.documents import call, expr, plan
 from tests.support.seed import PASSWORD
-
-GIT_SERVER = ["uvx", "mcp-server-git==2026.10.19"]
-FILE_SERVER = ["npx", "--yes", "@modelcontextprotocol/server-filesystem@2026.8.31"]
-
-
-def declared(name, command, install_it):
-    if not shutil.which(command[0]):
-        pytest.skip(f"{command[0]} is missing: {install_it}")
-    # What the package managers need to reach their registries from this machine.
-    wanted = re.compile(r"UV_(?!RUN)|NPM_CONFIG_|SSL_CERT_|NODE_EXTRA_CA|PYENV_|(HTTPS?|NO)_PROXY", re.IGNORECASE)
-    env = "".join(f"env.{key} = {json.dumps(value)}\n" for key, value in os.environ.items() if wanted.match(key))
-    return f"[mcp.{name}]\ncommand = {json.dumps(command)}\nstart_seconds = 100\n{env}"
 
 
 def test_an_agent_mends_its_plan_until_it_is_approved_and_the_commit_is_there(install, new_page, tmp_path):
@@ -34,7 +19,7 @@ def test_an_agent_mends_its_plan_until_it_is_approved_and_the_commit_is_there(in
     git("init", "--quiet")
     (tmp_path / "notes.txt").write_text("Remember the milk.\n")
     own, repo = install(), {"repo_path": str(tmp_path)}
-    server = declared("git", [*GIT_SERVER, "--repository", str(tmp_path)], "pip install uv")
+    server = declared("git", [*GIT_SERVER, "--repository", str(tmp_path)])
     own.configure(f'{server}tools.git_status.effect = "read"')
     own.serve()
     page = sign_in(new_page(), "approver", PASSWORD, own.url)
@@ -84,7 +69,7 @@ def test_a_plan_copies_text_and_reads_an_image_through_the_file_server(install, 
     (tmp_path / "from.txt").write_text("Grüße")
     (tmp_path / "dot.png").write_bytes(b"\x89PNG\x00")
     own = install()
-    own.configure(declared("files", [*FILE_SERVER, str(tmp_path)], "apt install npm") + "trust_hints = true")
+    own.configure(declared("files", [*FILE_SERVER, str(tmp_path)]) + "trust_hints = true")
     own.serve()
     copy = {"path": str(tmp_path / "to.txt"), "content": expr("upper(read.content)")}
     document = plan(

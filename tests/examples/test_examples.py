@@ -1,9 +1,6 @@
 """The examples and the helper for tool authors, each under a pytest of its own, as in a user's project."""
 
-import os
-import subprocess
-import sys
-
+from tests.examples.authors import pytest_says
 from tests.support.install import ROOT
 
 AUTHORS_TESTS = """
@@ -39,12 +36,6 @@ def test_blocking_issues_fail_the_test():
     with pytest.raises(AssertionError, match="invalid_args"):
         run_plan(paying("five"), tools=[__name__])
 """
-
-
-def pytest_says(folder, **env):
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("DJANGO_", "PYTEST_"))}
-    command = [sys.executable, "-m", "pytest", "--quiet", "-p", "no:cacheprovider"]
-    return subprocess.run(command, cwd=folder, env=inherited | env, text=True, stdout=subprocess.PIPE).stdout
 
 
 def test_the_example_plans_do_what_they_say():
