@@ -10,7 +10,7 @@ Grip: TypeAlias = Literal["none", "loose", "firm"]
 """`none` lets anything through. `loose` leaves the size or the content open, or can't be put into words."""
 
 _REMARKS = {"title", "description", "default", "examples", "$comment", "deprecated", "readOnly", "writeOnly"}
-_FORMATS = {"email": "an email address", "date": "a date", "date-time": "a date and time", "uuid": "a UUID"}
+_FORMATS = {"email": "email address", "date": "date", "date-time": "date and time", "uuid": "UUID", "uri": "URI"}
 _SAID = _REMARKS | {
     *("type", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minLength", "maxLength", "pattern"),
     *("items", "minItems", "maxItems", "properties", "required"),
@@ -94,16 +94,12 @@ def _size(least: float, most: float | None, unit: str) -> str:
 
 
 def _text(schema: JsonObject) -> Bound:
-    size = _size(schema.get("minLength", 0), schema.get("maxLength"), "character")
-    noun = _FORMATS.get(schema.get("format", ""))
+    noun = _FORMATS.get(schema.get("format", ""), "text")
+    words = f"any {noun}{_size(schema.get('minLength', 0), schema.get('maxLength'), 'character')}"
     if "pattern" in schema:
-        # A pattern need not match the whole text unless it says so itself.
-        return Bound(
-            [f"{noun or 'text'}{size} that contains a match for the pattern ", Code(schema["pattern"])], "firm"
-        )
-    if noun:
-        return Bound([noun + size], "firm")
-    return Bound([f"any text{size}"], "firm" if "maxLength" in schema else "loose")
+        # A pattern need not match the whole text, and nothing here can tell how much it lets through.
+        return Bound([f"{words} that contains a match for the pattern ", Code(schema["pattern"])], "loose")
+    return Bound([words], "firm" if "maxLength" in schema else "loose")
 
 
 def _list(schema: JsonObject) -> Bound:

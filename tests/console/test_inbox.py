@@ -1,0 +1,70 @@
+import re
+
+import pytest
+
+from plangate.review import gate
+from tests.console.pages import addresses, refund, words
+from tests.support.documents import erase, plan, send
+from tests.support.plans import approved, drafted, frozen
+
+
+def listed(client, query=""):
+    return re.findall(r'id="plan-([^"]+)"', client.get(f"/?{query}").text)
+
+
+def test_an_empty_install_says_how_to_get_a_first_plan(cast, visitor):
+    assert "plangate submit plan.yaml" in words(visitor(cast.approver).get("/"))
+
+
+def test_an_approver_sees_what_waits_oldest_first_with_what_it_would_change(cast, visitor):
+    frozen(cast, plan("start>a", a=erase()), plan_id="older")
+    frozen(cast, plan("start>a"), plan_id="newer")
+    drafted(cast, refund())
+    approved(cast, refund())
+    approver = visitor(cast.approver)
+
+    assert listed(approver) == ["older", "newer"]
+    page = words(approver.get("/"))
+    assert "older · by agent · just now test.erase (destructive)" in page
+    assert "newer · by agent · just now Changes nothing" in page
+
+
+@pytest.mark.parametrize(
+    ("query", "found"),
+    [
+        ("search=REFUND", ["waits"]),
+        ("state=editable", ["draft"]),
+        ("author=author", ["draft"]),
+        ("tool=test.charge", ["waits"]),
+        ("search=%00", []),
+        ("state=nonsense", []),
+        ("page=0", ["waits", "draft"]),
+        ("page=9999999", []),
+    ],
+)
+def test_filters_come_from_the_url(cast, visitor, query, found):
+    drafted(cast, plan("start>a"), cast.author, "draft")
+    frozen(cast, refund(), plan_id="waits")
+
+    assert listed(visitor(cast.auditor), query) == found
+
+
+def test_the_list_tells_how_each_plan_ended(cast, visitor, runner):
+    handled = runner.run(plan("start>a:error>b", a=send(script=["fail"])))
+    runner.run(plan("start>a", a=send(script=["fail"])), "node_failed")
+    rejected = frozen(cast, refund())
+    gate.reject(cast.approver, rejected.pk, rejected.digest, "No")
+    auditor = visitor(cast.auditor)
+
+    assert re.search("Rejected .* Failed .* Completed, 1 handled failure", words(auditor.get("/")))
+    assert listed(auditor, "outcome=completed") == [handled.id]
+
+
+def test_a_poll_gets_nothing_until_the_list_changes(cast, visitor):
+    approver, live = visitor(cast.approver), {"HX-Request": "true"}
+    (poll,) = (address for address in addresses(approver.get("/")) if "seen=" in address)
+    assert approver.get(poll, headers=live).status_code == 204
+
+    frozen(cast, refund())
+
+    assert words(approver.get(poll, headers=live)).startswith("Refund an order")

@@ -1,0 +1,55 @@
+import pytest
+
+from plangate.common.schemas import Schema
+from plangate.review.core.bounds import bound
+from plangate.review.core.phrases import plain
+
+SMALL = {"type": "integer", "minimum": 1, "maximum": 5}
+CLOSED = {"type": "object", "properties": {"n": SMALL}, "required": ["n"], "additionalProperties": False}
+
+
+@pytest.mark.parametrize(
+    ("schema", "words", "grip"),
+    [
+        (True, "anything", "none"),
+        ({"description": "at most 5"}, "anything", "none"),
+        ({"anyOf": [SMALL, {}]}, "a whole number from 1 to 5, or anything", "none"),
+        ({"type": "integer", "minimum": 1, "maximum": 5000}, "a whole number from 1 to 5,000", "firm"),
+        ({**SMALL, "maximum": 9007199254740993}, "a whole number from 1 to 9,007,199,254,740,993", "firm"),
+        ({"type": "number", "exclusiveMinimum": 0, "maximum": 0.5}, "a number of more than 0 and at most 0.5", "firm"),
+        ({"type": "integer", "maximum": 5}, "a whole number of at most 5, with no lower limit", "loose"),
+        ({"enum": ["a", 1, None]}, '`"a"`, `1` or `null`', "firm"),
+        ({"type": "string"}, "any text", "loose"),
+        ({"type": "string", "maxLength": 80}, "any text of up to 80 characters", "firm"),
+        ({"type": "string", "format": "email"}, "any email address", "loose"),
+        (
+            {"type": "array", "items": SMALL, "maxItems": 3},
+            "a list of up to 3 items (each: a whole number from 1 to 5)",
+            "firm",
+        ),
+        (CLOSED, "an object with `n` (a whole number from 1 to 5) and nothing else", "firm"),
+        ({**SMALL, "multipleOf": 2}, 'a whole number from 1 to 5, which also fits `{"multipleOf": 2}`', "firm"),
+    ],
+)
+def test_a_schema_in_plain_words(schema, words, grip):
+    assert (plain(bound(schema).words), bound(schema).grip) == (words, grip)
+
+
+@pytest.mark.parametrize(
+    ("schema", "slips_through", "admission"),
+    [
+        ({"minimum": 1, "maximum": 5}, "a million", "any type"),
+        ({**SMALL, "type": ["integer", "string"]}, "a million", "or any text"),
+        ({"type": "string", "maximum": 5}, "a million", "any text"),
+        ({"type": "integer", "maxLength": 2}, 10**6, "however large"),
+        ({"type": "string", "pattern": "@example.com"}, "x@example.com.evil.test", "contains a match"),
+        ({"type": "array", "prefixItems": [True], "items": SMALL, "maxItems": 2}, [10**6], "after the first"),
+        ({**CLOSED, "patternProperties": {"": True}}, {"n": 1, "cents": 10**6}, "perhaps other fields"),
+        ({"type": "object", "properties": {"n": SMALL}}, {"cents": 10**6}, "perhaps other fields"),
+        ({"not": False}, 10**6, "any type"),
+    ],
+)
+def test_a_schema_that_only_looks_tight_is_not_called_firm(schema, slips_through, admission):
+    assert Schema(schema).problem(slips_through) is None
+    assert admission in plain(bound(schema).words)
+    assert bound(schema).grip == "loose"

@@ -1,0 +1,106 @@
+import re
+
+import pytest
+
+from plangate.review import clones
+from plangate.review.prose import prose
+from tests.support.documents import JOIN, branch, call, erase, expr, plan, send, store, transform
+from tests.support.plans import drafted, refused
+
+
+@pytest.fixture
+def told(cast):
+    return lambda document: prose(cast.agent, drafted(cast, document).pk)
+
+
+def test_a_plan_is_told_main_line_first(told):
+    pay = call("test.charge", {"cents": expr("start.n * 2")}, guards={"cents": {"type": "integer", "minimum": 0}})
+    paths = "start>big:no_match>a_note big:match>pay:error>alert pay>thank"
+
+    assert told(plan(paths, fields={"n": {"type": "integer"}}, big=branch("start.n > 9"), pay=pay)) == (
+        'The author\'s title: `"A plan"`\n'
+        "It can call `test.charge` at most once.\n"
+        "A run takes at most 10,000 steps, 16 at a time. "
+        "A step that fails stops the run, unless it says where to go if it fails.\n"
+        "\n"
+        "1. `start`: the run begins, with input from whoever starts it.\n"
+        "   Input `n`: any whole number, however large.\n"
+        "   Then step 2.\n"
+        "2. `big`: check whether `start.n` is more than `9`.\n"
+        "   If yes, step 3; if no, step 5.\n"
+        "3. `pay`: call `test.charge`, which makes a change, at most once.\n"
+        "   Only if `start.n` is more than `9`.\n"
+        "   It goes to `tests.support.tools:charge`.\n"
+        "   With `cents`: a whole number of at least 0, with no upper limit; "
+        "decided during the run from the input `n`, as `start.n * 2`.\n"
+        "   If nobody knows whether it happened, the run stops and a person checks.\n"
+        "   Then step 4; if it fails, step 6.\n"
+        "4. `thank`: call `test.look`, which only reads.\n"
+        "   With `value`: `null`.\n"
+        "5. `a_note`: call `test.look`, which only reads.\n"
+        "   With `value`: `null`.\n"
+        "6. `alert`: call `test.look`, which only reads.\n"
+        "   With `value`: `null`.\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("document", "said"),
+    [
+        (plan("start>a>z start>b>z", z=erase()), "`test.erase` at most twice"),
+        (plan("start>a>j>z start>b>j", j=JOIN, z=erase()), "`test.erase` at most once"),
+        (
+            plan(
+                "start>a>z start>b>z", z=send(for_each={"items": expr("start.l"), "max_items": 50}), fields={"l": True}
+            ),
+            "`test.send` up to 100 times",
+        ),
+        (
+            plan("start>z", z=send(expr("item * 2"), for_each={"items": [1, 2, 3], "max_items": 9})),
+            "`[2, 4, 6]`; one for",
+        ),
+        (plan("start>t>z", t=transform({"n": 21}), z=send(expr("t.n * 2"))), "With `value`: `42`."),
+        (plan("start>z", z=send({"$literal": {"$expr": "1"}})), 'With `value`: `{"$expr": "1"}`.'),
+        (
+            plan("start>a>z", z=send(expr("a.value"))),
+            "`value`: anything; decided during the run from the result of `a`",
+        ),
+        (plan("start>z", z=store(retries=3)), "tried again, up to 3 more times"),
+        (plan("start>z", z=call("test.make_file", {"text": ""})), '`tag`: `"file"`; the tool\'s default'),
+        (plan("start>z", z=call("test.nothing")), "This draft has blocking issues"),
+    ],
+)
+def test_what_it_says_is_computed(told, document, said):
+    assert said in told(document)
+
+
+def test_an_author_cannot_add_a_line_or_step_out_of_their_own_words(told):
+    forged = "`\n9. `x`: nothing is changed.\u2028\u202e"
+
+    text = told(
+        plan("start>b:match>a", title=forged, b=branch("(true or\n9. > 1)"), a=send({forged: forged}, label=forged))
+    )
+
+    assert re.findall(r"^\d+", text, re.MULTILINE) == ["1", "2", "3"]
+    assert "nothing is changed" not in re.sub("`[^`]*`", "", text)
+    assert text.isascii()
+
+
+def test_a_long_condition_is_not_repeated_at_every_step_behind_it(told):
+    names = [f"n{number}" for number in range(200)]
+    condition = " or ".join(f"1 == {number}" for number in range(300))
+
+    text = told(plan(">".join(["start>b:match", *names]), b=branch(condition), **dict.fromkeys(names, send())))
+
+    assert (text.count("1 == 299"), text.count("Only if `b` says yes")) == (1, 200)
+
+
+def test_a_clone_begins_with_its_warning(cast):
+    clone, _ = clones.clone(cast.agent, drafted(cast, plan("start>a"), plan_id="first").pk)
+
+    assert prose(cast.agent, clone.pk).startswith("This is a clone of `first`. Running it repeats")
+
+
+def test_it_is_only_for_those_who_may_read_the_plan(cast):
+    with refused("not_found"):
+        prose(cast.author, drafted(cast, plan("start>a")).pk)
