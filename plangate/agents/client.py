@@ -1,5 +1,7 @@
-"""A client of the HTTP API. The server's refusals are raised as they came, and one that can't be reached as
-`unavailable`. It has no way to approve, reject or answer for a call, since no token may."""
+"""A client of the HTTP API. It has no way to approve, reject or answer for a call, since no token may.
+
+The server's refusals are raised as they came. A server that can't be reached is the refusal `unavailable`.
+"""
 
 import asyncio
 import os
@@ -172,6 +174,8 @@ class Client:
         server = f"{self._http.base_url.scheme}://{self._http.base_url.netloc.decode()}"
         try:
             response = await self._http.request(method, f"/api{path}", params=query, content=content, headers=headers)
+        except httpx.InvalidURL as error:
+            raise Refusal("invalid_request", f"It can't be sent: {error}.", "Shorten the id or the search.") from None
         except httpx.RequestError as error:
             message = f"{server} gave no answer: {str(error) or type(error).__name__}."
             raise Refusal("unavailable", message, "Check PLANGATE_URL, and that `plangate serve` is running.") from None

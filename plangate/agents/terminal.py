@@ -52,8 +52,8 @@ class Terminal:
             self.say(f"{what}{who}{': ' + one_line(last['comment']) if last.get('comment') else '.'}")
 
     def outcome(self, run: Run) -> None:
-        handled = f", of which {run['handled_failures']} failed and were handled" if run["handled_failures"] else ""
-        self.say(f"Run: {run['outcome']}. Steps: {run['steps']}{handled}.")
+        handled = f" Handled failures: {run['handled_failures']}." if run["handled_failures"] else ""
+        self.say(f"Run: {run['outcome']}. Steps: {run['steps']}.{handled}")
         if stop := run["interruption"]:
             self.say(f"{stop['kind']} ({stop['class']}): {one_line(stop['message'])}")
         if run["indeterminate"]:
@@ -68,7 +68,8 @@ class Terminal:
             async for run, events in client.follow(plan_id):
                 if lines := [_step(event) for event in events if event["type"] == "node_settled"]:
                     self._console.print(Text("\n").join(lines))
-                spinner.update(Text(f"Running {listed([place['node'] for place in run['frontier']], 5)}"))
+                if nodes := [place["node"] for place in run["frontier"]]:
+                    spinner.update(Text(f"Running {listed(nodes, 5)}"))
         return run
 
 

@@ -1,5 +1,7 @@
+import asyncio
 import json
 import re
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -44,6 +46,14 @@ def test_an_agent_finds_tools_by_name_or_by_word(agent):
     found = agent("list_tools", search="test.look amount")["tools"]
     assert [tool["name"] for tool in found] == ["test.charge", "test.look"]
     assert found[0]["args_schema"]["required"] == ["cents"]
+
+
+def test_a_large_catalog_comes_without_schemas_until_a_tool_is_named():
+    tools = [{"name": f"crm.t{n}", "description": "Long. " * 99, "args_schema": {}} for n in range(50)]
+    client = AsyncMock(**{"tools.return_value": tools, "models.return_value": []})
+    outline = asyncio.run(actions.list_tools(client))["tools"]
+    assert [set(line) for line in outline] == [{"name", "description"}] * 50
+    assert asyncio.run(actions.list_tools(client, "crm.t1"))["tools"] == [tools[1]]
 
 
 def test_a_plan_in_yaml_runs_with_its_input_and_keeps_every_digit(agent, server):
@@ -130,6 +140,7 @@ def test_a_long_list_of_issues_is_cut_and_counted(agent):
         ("get_plan", {"plan_id": "a", "id": "a"}, "invalid_request"),
         ("get_plan", {"plan_id": "../tools"}, "not_found"),
         ("freeze_plan", {"plan_id": "a/approve?"}, "not_found"),
+        ("list_plans", {"search": "x" * 100_000}, "invalid_request"),
         ("edit_plan", {"plan_id": "a"}, "invalid_request"),
         ("submit_plan", {"document": "nodes: ["}, "invalid_document"),
         ("submit_plan", {"document": {"steps": []}}, "invalid_document"),

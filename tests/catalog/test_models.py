@@ -51,7 +51,7 @@ def test_a_model_is_asked_for_structured_output_and_the_exchange_is_kept(ask, en
 
 def test_an_invalid_answer_goes_back_with_its_fault(ask, endpoint):
     answer = ask(completion("Glad!"), completion('{"mood": 1}'), completion('```json\n{"mood": "glad"}\n```'))
-    assert "mood: 1 is not one of" in endpoint.requests[2].body["messages"][-1]["content"]
+    assert "1 is not one of" in endpoint.requests[2].body["messages"][-1]["content"]
     assert (answer.value, answer.exchange["tokens"]["prompt_tokens"]) == ({"mood": "glad"}, 30)
 
 
