@@ -6,6 +6,11 @@ import sys
 
 from django.core.management import execute_from_command_line
 
+from plangate.common.errors import Refusal
+
 if __name__ == "__main__":
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "plangate.site.settings")
-    execute_from_command_line(sys.argv)
+    try:
+        execute_from_command_line(sys.argv)
+    except Refusal as refusal:
+        sys.exit(f"Error: {refusal.message}\n{refusal.fix}")

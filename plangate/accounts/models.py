@@ -28,7 +28,7 @@ class Account(AbstractBaseUser):
     is_active = models.BooleanField(default=True)
     created_at = models.DateTimeField(auto_now_add=True)
 
-    objects: "BaseUserManager[Account]" = BaseUserManager()
+    objects = BaseUserManager()
 
     USERNAME_FIELD = "username"
 

@@ -2,7 +2,7 @@
 
 import tomllib
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
@@ -44,8 +44,7 @@ def _validated(name: str, shape: Any) -> Any:
 
 
 def section(name: str, shape: type[Shape]) -> Shape:
-    found: Shape = _validated(name, shape)
-    return found
+    return cast(Shape, _validated(name, cast(Any, shape)))
 
 
 def forget() -> None:

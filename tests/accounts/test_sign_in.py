@@ -83,12 +83,14 @@ def test_a_person_changes_their_own_password_but_not_to_a_weak_one(person):
 def test_someone_without_a_password_cannot_give_themselves_one(cast):
     browser = Client()
     browser.force_login(services.add_person(cast.admin, "visitor", ["auditor"]))
-    assert browser.get("/accounts/password/change/", follow=True).status_code == 403
+    for page in ("password/change/", "2fa/totp/activate/"):
+        assert browser.get(f"/accounts/{page}", follow=True).status_code == 403
 
 
 def test_a_second_factor_is_asked_for_until_an_admin_removes_it(cast, person):
     with time_machine.travel("2030-01-01", tick=False) as clock:
         browser = sign_in("approver")
+        browser.post("/accounts/reauthenticate/", {"password": PASSWORD})
         secret = re.search(r"\b[A-Z2-7]{32}\b", browser.get("/accounts/2fa/totp/activate/").text)[0]
 
         def code():

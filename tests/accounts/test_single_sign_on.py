@@ -8,6 +8,8 @@ from oidc_provider_mock import run_server_in_thread
 from plangate.accounts import services
 from plangate.accounts.models import Account
 
+pytestmark = pytest.mark.filterwarnings("ignore:get_jwt_config:DeprecationWarning")  # the provider's own
+
 LOGIN = "/accounts/oidc/sso/login/"
 VERIFIED = {"email": "Approver@example.com", "email_verified": True}
 

@@ -126,7 +126,7 @@ def test_a_chunked_body_is_read_up_to_the_limit(server):
 
 
 def test_static_files_need_no_collecting(server):
-    for path in ("plangate/console.js", "django_htmx/htmx.min.js", "ninja/swagger-ui.css"):
+    for path in ("plangate/console.js", "django_htmx/django-htmx.js", "ninja/swagger-ui.css"):
         assert server.client().get(f"/static/{path}").status_code == 200
 
 

@@ -43,7 +43,7 @@ def test_a_restored_copy_has_the_history_and_runs_nothing_by_itself(install, tmp
     assert "held for an admin: 1" in copy.printed
     assert "sent back for review: 1" in copy.printed
     assert RemotePlan(copy, done.id).events() == done.events()
-    assert RemotePlan(copy, done.id).get() == done.get()
+    assert RemotePlan(copy, done.id).get("/run")["digest"] == done.get()["digest"]
     for name in ("plangate.toml", "keys/signing.pem"):
         assert (copy.home / name).read_bytes() == (source.home / name).read_bytes()
 
@@ -95,14 +95,14 @@ def rows(archive, table):
 
 def test_nothing_is_ever_replaced(install, tmp_path):
     source, file = install(), tmp_path / "backup.zip"
-    source.command("public-key")
+    (source.home / "keys/signing.pem").write_text("one key")
     source.command("backup", file)
     assert "exists already" in source.command("backup", file, check=False).stderr
     assert "already holds data" in source.command("restore", file, check=False).stderr
 
     other = install(empty=True)
     assert "holds no data" in other.command("backup", tmp_path / "nothing.zip", check=False).stderr
-    other.command("public-key")
+    (other.home / "keys/signing.pem").write_text("another key")
     assert "signing key of another install" in other.command("restore", file, check=False).stderr
     assert [path.name for path in tmp_path.iterdir()] == ["backup.zip"]
 

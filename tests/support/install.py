@@ -91,6 +91,7 @@ class Install:
             "PLANGATE_HOME": str(self.home),
             "PLANGATE_URL": self.url,
             "PLANGATE_LEASE_SECONDS": "2",
+            "PYTHONDONTWRITEBYTECODE": "",  # or every process would compile the package again
             "PYTHONPATH": str(ROOT),
             "TEST_LEDGER": str(folder),
             **env,

@@ -8,6 +8,10 @@ from django.db import migrations, models
 from plangate.common.append_only import append_only
 
 
+def create_table_for_sign_in_attempts(apps: object, schema_editor: object) -> None:
+    call_command("createcachetable", verbosity=0)
+
+
 class Migration(migrations.Migration):
     initial = True
 
@@ -86,6 +90,5 @@ class Migration(migrations.Migration):
             ),
         ),
         append_only("accounts_change"),
-        # Where sign-in attempts are counted.
-        migrations.RunPython(lambda *_: call_command("createcachetable", verbosity=0)),
+        migrations.RunPython(create_table_for_sign_in_attempts),
     ]
