@@ -3,6 +3,7 @@
 import importlib
 import pkgutil
 import sys
+from typing import NoReturn
 
 import typer
 
@@ -15,6 +16,8 @@ def main() -> None:
         help="A human approves an agent's exact plan. It runs once, and leaves a history that can be proved.",
         no_args_is_help=True,
         add_completion=False,
+        rich_markup_mode=None,  # loading Rich would double the time that --help takes
+        context_settings={"max_content_width": 120},
         pretty_exceptions_enable=False,
     )
     for module in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}."):
@@ -22,13 +25,13 @@ def main() -> None:
     try:
         app()
     except Refusal as refusal:
-        print(f"Error: {refusal.message}\n{refusal.fix}", file=sys.stderr)
-        sys.exit(2)
+        _fail(refusal.message, refusal.fix)
     except OSError as error:
         if error.filename is None:
             raise
-        print(
-            f"Error: {error.filename}: {error.strerror}.\nCheck the path, and that this user may use it.",
-            file=sys.stderr,
-        )
-        sys.exit(2)
+        _fail(f"{error.filename}: {error.strerror}.", "Check the path, and that this user may use it.")
+
+
+def _fail(message: str, fix: str) -> NoReturn:
+    print(f"Error: {message}\n{fix}", file=sys.stderr)
+    sys.exit(2)

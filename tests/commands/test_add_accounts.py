@@ -42,4 +42,4 @@ def test_help_loads_nothing_slow():
     script = "import sys, atexit, plangate.cli; atexit.register(lambda: print(*sys.modules)); plangate.cli.main()"
     loaded = subprocess.check_output([sys.executable, "-c", script, "--help"], text=True).splitlines()[-1].split()
     assert "typer" in loaded
-    assert not {"django", "pydantic", "httpx", "celery", "cryptography", "mcp"}.intersection(loaded)
+    assert not {"django", "pydantic", "httpx", "celery", "cryptography", "mcp", "rich"}.intersection(loaded)

@@ -19,8 +19,8 @@ FromStdin = Annotated[bool, typer.Option("--password-stdin", help="Read the pass
 
 
 def register(app: typer.Typer) -> None:
-    app.add_typer(user, name="user", rich_help_panel="Accounts")
-    app.add_typer(agent, name="agent", rich_help_panel="Accounts")
+    app.add_typer(user, name="user")
+    app.add_typer(agent, name="agent")
 
 
 def _operator() -> "Outside":

@@ -8,11 +8,11 @@ import typer
 
 def register(app: typer.Typer) -> None:
     for command in (backup, restore):
-        app.command(rich_help_panel="Backups")(command)
+        app.command()(command)
 
 
 def backup(file: Annotated[Path, typer.Argument(help="A new ZIP file to write.")]) -> None:
-    """Save the database, artifacts, keys and plangate.toml in one file, even while Plangate runs."""
+    """Save the whole install in one file, even while it runs."""
     from plangate.site.startup import load_django
 
     load_django()

@@ -25,7 +25,7 @@ Ctrl-C stops the demo and deletes its data."""
 
 
 def register(app: typer.Typer) -> None:
-    app.command(rich_help_panel="Servers")(demo)
+    app.command()(demo)
 
 
 def demo(port: Port = DEFAULT_PORT) -> None:

@@ -22,7 +22,7 @@ Nobody may approve the plans of their own agent. If you work alone, put this in 
 
 def register(app: typer.Typer) -> None:
     for command in (serve, web, worker):
-        app.command(rich_help_panel="Servers")(command)
+        app.command()(command)
 
 
 def _prepare() -> None:
