@@ -1,8 +1,9 @@
 import pytest
 
+from plangate.common.errors import Refusal
 from plangate.plans.core.expressions import ExpressionFailed
 from plangate.plans.core.nodes import NODE
-from plangate.plans.core.values import InvalidValue, Value, reads
+from plangate.plans.core.values import InvalidValue, Value, ensure_expressions_fit, reads
 from tests.language.helpers import Scope
 from tests.support.documents import branch, expr, look
 
@@ -44,3 +45,11 @@ def test_a_value_cannot_grow_without_end_from_node_to_node(template):
 )
 def test_what_a_node_reads(node, names):
     assert reads(NODE.validate_python(node)) == names
+
+
+@pytest.mark.parametrize("node", [branch, lambda text: look([expr(text)])])
+def test_an_overlong_expression_is_too_large(node):
+    ensure_expressions_fit([node("1" * 4000), {"$literal": node("1" * 4001)}])
+    with pytest.raises(Refusal) as raised:
+        ensure_expressions_fit(node("1" * 4001))
+    assert (raised.value.code, raised.value.details["limit"]) == ("too_large", "expression")

@@ -2,7 +2,8 @@
 
 from typing import TypeAlias
 
-from plangate.common.jsontext import Json
+from plangate.common.jsontext import Json, place
+from plangate.common.limits import EXPRESSION
 from plangate.plans.core.expressions import Evaluation, Expression, InvalidExpression, Scope
 from plangate.plans.core.expressions.evaluation import Step
 from plangate.plans.core.nodes import Branch, Call, Node, Reason, Select, Transform
@@ -85,6 +86,22 @@ def is_marked(template: dict[str, Json]) -> bool:
     return "$expr" in template or "$literal" in template
 
 
+def ensure_expressions_fit(value: Json, at: Place = ()) -> None:
+    """Refuses an overlong expression in a node's definition, or in a part of one, before the draft is stored."""
+    if type(value) is list:
+        for position, part in enumerate(value):
+            ensure_expressions_fit(part, (*at, position))
+    elif type(value) is dict and "$literal" not in value:
+        field = {"branch": "when", "select": "by"}.get(kind) if type(kind := value.get("kind")) is str else None
+        for key, part in value.items():
+            if type(part) is not str:
+                ensure_expressions_fit(part, (*at, key))
+            elif key in ("$expr", field) and len(part) > EXPRESSION.most:
+                refusal = EXPRESSION.refusal(f"The expression at {place((*at, key))}")
+                refusal.details["path"] = [*at, key]
+                raise refusal
+
+
 def templates(node: Node) -> dict[Place, Json]:
     """Each value that a node evaluates, by its place in the node."""
     match node:
@@ -101,15 +118,15 @@ def templates(node: Node) -> dict[Place, Json]:
     return {}
 
 
-def sees_item(node: Node, place: Place) -> bool:
-    return isinstance(node, Call) and node.for_each is not None and place[0] == "args"
+def sees_item(node: Node, path: Place) -> bool:
+    return isinstance(node, Call) and node.for_each is not None and path[0] == "args"
 
 
 def reads(node: Node) -> frozenset[str]:
     """The nodes whose values this node reads."""
     return frozenset(
         name
-        for place, template in templates(node).items()
+        for path, template in templates(node).items()
         for name in Value(template).references
-        if name != ITEM or not sees_item(node, place)
+        if name != ITEM or not sees_item(node, path)
     )

@@ -20,6 +20,11 @@ from plangate.plans.core.reading.builder import Builder, Position, position_of, 
 _NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 _ONLY_IN_JSON = re.compile(rf"{_NEEDS_ESCAPE.pattern}|(?<=\\u)[dD](?=[89a-fA-F])")
 _LINE_BREAK = re.compile(r"\r\n?|\n")
+_COMMON_CAUSES = (
+    (r"^(```)", "this is a Markdown fence", "Remove the lines of backticks around the plan."),
+    (r"^[ \t]*+(//)", "`//` begins no comment", "Remove it, or use `#`."),
+    (r"(?:^|[:-])(\xa0)", "this is a no-break space (U+00A0)", "Type an ordinary space."),
+)
 
 
 def read_document(data: bytes | str) -> "Source":
@@ -97,7 +102,20 @@ def _build(text: str) -> Builder:
     try:
         return Builder(text)
     except yaml.MarkedYAMLError as error:
-        raise _syntax_error(text, error) from None
+        refusal = _syntax_error(text, error)
+    except Refusal as of_the_builder:
+        refusal = of_the_builder
+    raise _common_cause(text, refusal.details["line"]) or refusal
+
+
+def _common_cause(text: str, noticed_on: int) -> Refusal | None:
+    """libyaml notices these up to a line later, and under another name."""
+    first = max(noticed_on - 1, 1)
+    for number, line in enumerate(_LINE_BREAK.split(text, noticed_on)[first - 1 : noticed_on], first):
+        for sign, problem, fix in _COMMON_CAUSES:
+            if found := re.search(sign, line):
+                return unreadable((number, found.start(1) + 1), problem, fix)
+    return None
 
 
 def _syntax_error(text: str, error: yaml.MarkedYAMLError) -> Refusal:
