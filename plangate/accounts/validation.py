@@ -5,7 +5,6 @@ from collections.abc import Iterable
 
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
-from django.core.validators import validate_email
 
 from plangate.accounts.models import AGENT_ROLES, Account, Role
 from plangate.common.errors import Refusal
@@ -42,9 +41,8 @@ def free_email(account: Account, email: str) -> str:
     if not email:
         return ""
     try:
-        validate_email(email)
-        Account._meta.get_field("email").run_validators(email)
-    except ValidationError:
+        Account._meta.get_field("email").run_validators(email.encode("ascii").decode())
+    except (ValidationError, UnicodeError):
         raise Refusal("invalid_request", f"{email[:80]!a} is no email address.", "Correct it.") from None
     if Account.objects.filter(email=email.lower()).exclude(pk=account.pk).exists():
         raise Refusal("email_taken", f"Another person has the address {email}.", "Use another, or leave it out.")
@@ -52,6 +50,8 @@ def free_email(account: Account, email: str) -> str:
 
 
 def strong_password(account: Account, password: str) -> str:
+    if not password.isprintable():
+        raise Refusal("invalid_request", "The password holds characters that can't be typed.", "Choose another.")
     try:
         validate_password(password, account)
     except ValidationError as error:

@@ -11,7 +11,7 @@ from plangate.cli import commands
 from plangate.common.errors import Refusal
 
 
-def main() -> None:
+def build_app() -> typer.Typer:
     app = typer.Typer(
         help="A human approves an agent's exact plan. It runs once, and leaves a history that can be proved.",
         no_args_is_help=True,
@@ -22,8 +22,12 @@ def main() -> None:
     )
     for module in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}."):
         importlib.import_module(module.name).register(app)
+    return app
+
+
+def main() -> None:
     try:
-        app()
+        build_app()()
     except Refusal as refusal:
         _fail(refusal.message, refusal.fix)
     except OSError as error:

@@ -1,5 +1,6 @@
 """The settings that come from environment variables."""
 
+import os
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Literal
@@ -55,6 +56,14 @@ def environment() -> Environment:
         first = error.errors()[0]
         name, cause = first["loc"][0], first["msg"].removeprefix("Value error, ")
         raise Refusal("invalid_setting", f"{name}: {cause}.", f"Correct {name}, or unset it.") from None
+
+
+def use_only(**variables: str) -> None:
+    """Replaces every setting in this process's environment, so that it can't reach a real install."""
+    for name in [name for name in os.environ if name.upper().startswith(("PLANGATE_", "DATABASE_URL", "CELERY_"))]:
+        del os.environ[name]
+    os.environ.update(variables)
+    environment.cache_clear()
 
 
 def home() -> Path:

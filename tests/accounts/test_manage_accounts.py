@@ -66,6 +66,8 @@ def test_the_log_keeps_names_as_they_were_and_cannot_be_rewritten(cast):
         ({"roles": ["root"]}, "the role 'root'"),
         ({"password": "short"}, "at least 12 characters"),
         ({"password": "qwertyuiop123"}, "too common"),
+        ({"password": "not UTF-8: \udcff, and long"}, "can't be typed"),
+        ({"email": "a@\udcff.example"}, "no email address"),
         ({"email": "nowhere"}, "no email address"),
         ({"email": "Author@example.com"}, "Another person"),
     ],

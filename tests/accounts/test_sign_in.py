@@ -32,6 +32,11 @@ def test_a_person_signs_in_with_their_name_in_any_case(person):
     assert not signed_in(sign_in("approver", "not the password"))
 
 
+def test_spaces_around_a_password_are_part_of_it(cast):
+    services.set_password(cast.admin, cast.author, f" {PASSWORD} ")
+    assert signed_in(sign_in("author", f" {PASSWORD} "))
+
+
 def test_an_agent_cannot_sign_in_even_with_a_password_or_a_session(cast):
     cast.agent.set_password(PASSWORD)
     cast.agent.save()

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
@@ -6,7 +8,7 @@ from threading import Event
 import pytest
 
 from tests.support.documents import call, expr, look, plan, send
-from tests.support.install import RemotePlan, ok, sign_in
+from tests.support.install import ROOT, RemotePlan, ok, sign_in
 from tests.support.seed import PASSWORD
 
 AWKWARD = {"z": 2**70, "a": "nul \0 and \u202e"}
@@ -91,6 +93,18 @@ def test_a_backup_taken_under_load_is_of_one_instant(install, tmp_path):
 def rows(archive, table):
     columns, *values = map(json.loads, archive.read(f"tables/{table}.jsonl").splitlines())
     return [dict(zip(columns, row, strict=True)) for row in values]
+
+
+def test_a_backup_of_older_tables_is_restored_and_brought_up_to_date(install, tmp_path):
+    source, copy, file = install(), install(empty=True), tmp_path / "backup.zip"
+
+    def manage(where, *arguments):
+        return subprocess.run([sys.executable, ROOT / "manage.py", "migrate", *arguments], env=where.env).returncode
+
+    assert manage(source, "socialaccount", "0003") == 0
+    source.command("backup", file)
+    copy.command("restore", file)
+    assert (manage(source, "--check"), manage(copy, "--check")) == (1, 0)
 
 
 def test_nothing_is_ever_replaced(install, tmp_path):

@@ -1,5 +1,6 @@
 """People and agents, for whoever holds the install's data. It is how the first admin is made, and the way back in."""
 
+import os
 import sys
 from typing import TYPE_CHECKING, Annotated
 
@@ -35,7 +36,7 @@ def _operator() -> "Outside":
 
 def _password(from_stdin: bool) -> str:
     if from_stdin:
-        return sys.stdin.readline().rstrip("\r\n")
+        return os.fsdecode(sys.stdin.buffer.readline()).rstrip("\r\n")
     if not sys.stdin.isatty():
         raise Refusal("invalid_request", "There is no terminal to ask for a password.", "Use --password-stdin.")
     return str(typer.prompt("Password", hide_input=True, confirmation_prompt=True))

@@ -1,6 +1,5 @@
 """`plangate demo`."""
 
-import os
 import tempfile
 
 import typer
@@ -30,10 +29,10 @@ def register(app: typer.Typer) -> None:
 
 def demo(port: Port = DEFAULT_PORT) -> None:
     """Try Plangate on a sample shop, apart from any real data."""
-    for name in [name for name in os.environ if name.upper().startswith(("PLANGATE_", "DATABASE_URL", "CELERY_"))]:
-        del os.environ[name]
+    from plangate.common.environment import use_only
+
     with tempfile.TemporaryDirectory(prefix="plangate-demo-") as home:
-        os.environ.update(PLANGATE_HOME=home, PLANGATE_TOOLS="plangate.demo.shop", PLANGATE_LOG_LEVEL="warning")
+        use_only(PLANGATE_HOME=home, PLANGATE_TOOLS="plangate.demo.shop", PLANGATE_LOG_LEVEL="warning")
         _serve(port)
 
 
