@@ -1,0 +1,1 @@
+"""Plangate beside DBOS, LangGraph and bare SQL. Every step of each is committed, with fsync on."""

@@ -1,0 +1,43 @@
+"""A real `plangate serve` with the benchmarks' tools, and clients for it."""
+
+import http.client
+import json
+import socket
+import subprocess
+import sys
+
+from tests.support.install import Install
+
+
+class Server(Install):
+    def __init__(self, folder, database_url="", **env):
+        self.reports = socket.socket(type=socket.SOCK_DGRAM)
+        self.reports.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2**20)
+        self.reports.bind(("127.0.0.1", 0))
+        self.reports.settimeout(120)
+        env = {"PLANGATE_TOOLS": "benchmarks.tools", "PLANGATE_LEASE_SECONDS": "", "DATABASE_URL": database_url} | env
+        super().__init__(folder, BENCHMARK_PORT=str(self.reports.getsockname()[1]), **env)
+        self.credentials = json.loads(
+            subprocess.check_output([sys.executable, "-m", "tests.support.seed"], env=self.env)
+        )
+        self._line = http.client.HTTPConnection("127.0.0.1", self.port)
+
+    def hears(self, expected):
+        assert (report := self.reports.recv(100).decode()) == expected, report
+
+    def reconnect(self):
+        self._line.close()
+        self._line.connect()
+
+    def post(self, path):
+        """As the agent, on a kept connection, with the lightest client: the two cores are shared with the server."""
+        self._line.request("POST", path, b"{}", {"Authorization": f"Bearer {self.token()}"})
+        answer = self._line.getresponse()
+        body = answer.read()
+        assert answer.status < 300, body
+
+    def close(self):
+        for process in self.processes:
+            process.kill()
+        self.processes.clear()
+        super().close()
