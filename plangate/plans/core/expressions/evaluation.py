@@ -73,7 +73,7 @@ def representable(number: Json) -> Json:
 
 
 def _measure(value: Json, depth: int, seen: dict[int, tuple[int, int]]) -> tuple[int, int]:
-    """Size and height. What is shared is walked once and counted each time, as it would be written."""
+    """Size and height. What is shared counts each time, as it would be written, but if large is walked once."""
     kind = type(value)
     if kind is str:
         return len(value), 0
@@ -94,7 +94,10 @@ def _measure(value: Json, depth: int, seen: dict[int, tuple[int, int]]) -> tuple
                 size += element_size
                 if element_height >= height:
                     height = element_height + 1
-        seen[id(value)] = size, height
+                if size > MOST_SIZE:
+                    break
+        if size > 16 * STEP:
+            seen[id(value)] = size, height
     return size, height
 
 

@@ -42,9 +42,9 @@ def text_of(run: Evaluation, value: Json) -> str:
     """A string as it is, and anything else as JSON. Keys are sorted, since storage need not keep their order."""
     if type(value) is str:
         return value
-    text = jsontext.encode_sorted(run.bounded(value)).decode()
-    run.spend_on_text(text, 2)
-    return text
+    data = jsontext.encode_sorted(run.bounded(value))
+    run.spend(len(data) * (2 if data.isascii() else 5))
+    return data.decode()
 
 
 def _parsed(run: Evaluation, text: str, form: re.Pattern[str], what: str) -> str:

@@ -7,7 +7,7 @@ import yaml
 
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import Json
-from plangate.common.limits import NESTING, REQUEST
+from plangate.common.limits import NESTING, REQUEST, Limit
 from plangate.common.wording import quoted
 from plangate.plans.core.reading.scalars import plain_value
 
@@ -17,6 +17,7 @@ Position: TypeAlias = tuple[int, int]
 _MERGE = object()
 _TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
 _BYTES_A_PART = 16
+_PARTS = Limit("yaml_parts", 1_500_000, "keys and values", "Write it as JSON, which is much quicker to read.")
 
 
 def refusal_at(position: Position, refusal: Refusal) -> Refusal:
@@ -53,7 +54,7 @@ class Builder:
         self._text = text
         self._open: list[_Open] = []
         self._anchors: dict[str, tuple[Json, int]] = {}
-        self._size = self._copied = self._documents = 0
+        self._size = self._copied = self._parts = self._documents = 0
         for event in yaml.parse(text, yaml.CBaseLoader):
             self._take(event)
 
@@ -102,6 +103,9 @@ class Builder:
 
     def _add(self, event: Any, value: Json, size_before: int, size: int = 0) -> None:
         self._size += size + _BYTES_A_PART
+        self._parts += 1
+        if self._parts > _PARTS.most:
+            raise refusal_at(position_of(event.start_mark), _PARTS.refusal("The YAML"))
         if event.anchor:
             self._anchors[event.anchor] = value, self._size - size_before
         if not self._open:
