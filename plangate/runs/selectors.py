@@ -2,11 +2,12 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from datetime import datetime
-from typing import NamedTuple
+from typing import TypeAlias
 
-from cachetools import LRUCache
+from cachetools import LRUCache, TTLCache
 
 from plangate.accounts.models import Account
 from plangate.common.errors import Refusal
@@ -22,6 +23,7 @@ from plangate.runs.store.sql import SqlStore
 
 _PAGE_EVENTS = 1000
 _PAGE_CHARACTERS = 4 * MIB
+_LARGE_CHARACTERS = 6 * MIB
 
 
 def run_of(plan: Plan) -> Run:
@@ -34,13 +36,35 @@ def readable_run(account: Account, plan_id: str) -> Run:
     return run_of(readable(account, plan_id))
 
 
-class _Fold(NamedTuple):
+@dataclass(slots=True)
+class _Fold:
     journal: Journal[History]
-    lock: threading.RLock
+    lock: threading.RLock = field(default_factory=threading.RLock)
+    is_ready: bool = False
 
 
-_folds: LRUCache[tuple[int, datetime], _Fold] = LRUCache(24 * MIB, lambda fold: fold.journal.size + 20_000)
+_Key: TypeAlias = tuple[int, datetime]
+
+_small_folds: LRUCache[_Key, _Fold] = LRUCache(24 * MIB, lambda fold: fold.journal.size + 20_000)
+# Counted apart, so that they neither push out all the others nor are too large to keep while someone follows them.
+_large_folds: TTLCache[_Key, _Fold] = TTLCache(2, ttl=300)
 _folds_lock = threading.Lock()
+
+
+def _kept(run: Run) -> _Fold | None:
+    _large_folds.expire()
+    return _small_folds.get(_key(run)) or _large_folds.get(_key(run))
+
+
+def _keep(run: Run, fold: _Fold | None) -> None:
+    _small_folds.pop(_key(run), None)
+    _large_folds.pop(_key(run), None)
+    if fold:
+        (_large_folds if fold.journal.size > _LARGE_CHARACTERS else _small_folds)[_key(run)] = fold
+
+
+def _key(run: Run) -> _Key:
+    return run.pk, run.started_at
 
 
 @contextmanager
@@ -49,25 +73,36 @@ def history_of(run: Run) -> Iterator[History]:
 
     The history is shared with other threads: read it inside the block, and never change it.
     """
-    key = run.pk, run.started_at
     with _folds_lock:
-        fold = _folds.setdefault(key, _Fold(Journal(run.pk, History), threading.RLock()))
+        if not (fold := _kept(run)):
+            _keep(run, fold := _Fold(Journal(run.pk, History)))
     with fold.lock:
         try:
             fold.journal.catch_up(SqlStore())
         except BaseException:
-            with _folds_lock:
-                _folds.pop(key, None)
+            # It may be half applied, and other threads may be waiting for it.
+            fold.journal, fold.is_ready = Journal(run.pk, History), False
             raise
+        fold.is_ready = True
         with _folds_lock:
-            _folds.pop(key, None)
-            with suppress(ValueError):  # too large to keep
-                _folds[key] = fold
+            _keep(run, fold)
         yield fold.journal.state
 
 
-def history_after(run: Run, batch: int) -> History:
-    """The run as it stood after that batch."""
+def events_folded(run: Run) -> int:
+    """How many of the run's events `history_of` would not have to fold again."""
+    with _folds_lock:
+        fold = _kept(run)
+    return fold.journal.head.seq if fold and fold.is_ready else 0
+
+
+def newest_seq(run: Run) -> int:
+    """Where the last batch begins. It changes whenever anything about the run does."""
+    return SqlStore().newest([run.pk])[run.pk] or 0
+
+
+def history_after(run: Run, batch: int | None) -> History:
+    """The run as it stood after that batch, or after its last. The fold is the caller's own, and is not kept."""
     return Journal(run.pk, History).catch_up(SqlStore(), until_batch=batch).state
 
 

@@ -15,6 +15,7 @@ from plangate.runs.core.state import RunState
 class Attempt:
     entered: ev.NodeEntered
     entered_at: datetime
+    batch: int
     ended_at: datetime | None = None
     unsettled: ev.Unsettled | None = None
     answer: ev.CallResolved | None = None
@@ -25,6 +26,10 @@ class Attempt:
     def args(self) -> Payload | None:
         """None where nothing was invoked."""
         return Payload(self.entered.args, self.entered.spilled) if self.entered.args else None
+
+    @property
+    def late_result(self) -> Payload | None:
+        return Payload(self.late.value, self.late.spilled, self.late.artifacts) if self.late else None
 
 
 @dataclass(slots=True)
@@ -57,6 +62,41 @@ class FrameRecord:
         return "parked" if self.step.is_join else "running"
 
 
+class Invoked(NamedTuple):
+    """An attempt in which a tool or a model was really invoked."""
+
+    frame: FrameRecord
+    attempt: Attempt
+
+    @property
+    def settled(self) -> ev.NodeSettled | None:
+        return self.frame.settled if self.attempt is self.frame.attempts[-1] else None
+
+    @property
+    def status(self) -> str:
+        """`ok`, `failed`, `skipped`, `unknown` or `running`; or a person's verdict, where there is one."""
+        if self.attempt.answer:
+            return self.attempt.answer.verdict
+        ending = self.settled or self.attempt.unsettled
+        return ending.status if ending else "running"
+
+    @property
+    def result(self) -> Payload | None:
+        """The value or the error that it ended with. None while it is in flight."""
+        answer, unsettled = self.attempt.answer, self.attempt.unsettled
+        if self.settled and self.settled.status != "skipped":
+            return self.frame.result
+        if answer and answer.verdict == "happened":
+            return Payload(answer.value)
+        return Payload.of_error(unsettled.error) if unsettled else None
+
+    @property
+    def seconds(self) -> float | None:
+        # Two workers' clocks may disagree.
+        ended_at = self.attempt.ended_at
+        return max((ended_at - self.attempt.entered_at).total_seconds(), 0) if ended_at else None
+
+
 class Moment(NamedTuple):
     """An event about the run as a whole: a start, an abort, a stop, an answer, a resume."""
 
@@ -71,10 +111,16 @@ class History(RunState):
         super().__init__(program)
         self.frames: dict[int, FrameRecord] = {}
         """In the order of entry."""
+        self.invoked: list[Invoked] = []
         self.moments: list[Moment] = []
+        self.edges_taken: set[str] = set()
         self._parents: dict[int, int] = {}
         self._batch: Batch
         self._seq = 0
+
+    @property
+    def last_batch(self) -> Batch:
+        return self._batch
 
     def apply_batch(self, batch: Batch) -> None:
         self._batch = batch
@@ -90,6 +136,7 @@ class History(RunState):
         super().apply(event)
         if type(event) is ev.EdgeTaken:
             self._parents[event.to_frame] = event.from_frame
+            self.edges_taken.add(event.edge)
         elif type(event) is ev.NodeSettled:
             record = self.frames[event.frame]
             record.settled = event
@@ -112,7 +159,10 @@ class History(RunState):
             parent = frame.loop.frame.id if frame.loop else self._parents.pop(frame.id, None)
             self.frames[frame.id] = FrameRecord(frame.id, frame.step, frame.key, parent, frame.item)
         super().apply(event)
-        self.frames[event.frame].attempts.append(Attempt(event, at))
+        record, attempt = self.frames[event.frame], Attempt(event, at, self._batch.batch)
+        record.attempts.append(attempt)
+        if event.args:
+            self.invoked.append(Invoked(record, attempt))
 
     def _remember_stall(self, frame_id: int, at: datetime) -> None:
         attempt = self.frames[frame_id].attempts[-1]

@@ -1,0 +1,89 @@
+"""Runs across plans: the search, its exports, and the runs that need a person."""
+
+from collections.abc import Sequence
+from datetime import date, datetime, time, timedelta
+from typing import Any
+
+from django import forms
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.http import HttpResponse, StreamingHttpResponse
+from django.shortcuts import render
+from django.utils import timezone
+from django.utils.http import content_disposition_header
+
+from plangate.common.errors import Refusal
+from plangate.console.plans.status import status_of
+from plangate.console.views import Request, page, slice_of, unchanged, version_of
+from plangate.review.audit.calls import as_csv, as_json_lines, find_calls
+from plangate.review.audit.log import standing_at_a_glance
+from plangate.review.audit.people import approvers_of
+from plangate.review.audit.search import PARTS, Search, find_runs, needing_a_person
+from plangate.runs.core.stops import OUTCOME
+from plangate.runs.models import Run
+
+_FORMATS = {"csv": (as_csv, "text/csv; charset=utf-8"), "jsonl": (as_json_lines, "application/jsonl")}
+
+
+def _choices(*words: str) -> dict[str, str]:
+    return {"": "Any"} | {word: word.capitalize() for word in words}
+
+
+def _day(label: str) -> forms.DateField:
+    bounds = [MinValueValidator(date(1970, 1, 1)), MaxValueValidator(date(9000, 1, 1))]
+    return forms.DateField(label=label, required=False, validators=bounds, widget=forms.DateInput({"type": "date"}))
+
+
+class SearchForm(forms.Form):
+    tool = forms.CharField(required=False, max_length=200, widget=forms.SearchInput({"placeholder": "Its whole name"}))
+    person = forms.CharField(required=False, max_length=64, label="Person or agent")
+    part = forms.ChoiceField(required=False, choices=_choices(*PARTS), label="Their part")
+    outcome = forms.ChoiceField(required=False, choices=_choices("completed", *OUTCOME.values()))
+    since = _day("From")
+    until = _day("To")
+
+    def search(self) -> Search:
+        """The days are the reader's, and both are included."""
+        given = dict(self.cleaned_data)
+        since, until = given.pop("since"), given.pop("until")
+        return Search(**given, since=since and _midnight(since), before=until and _midnight(until + timedelta(1)))
+
+
+def _midnight(day: date) -> datetime:
+    return datetime.combine(day, time(), timezone.get_current_timezone())
+
+
+@page
+def runs(request: Request) -> HttpResponse:
+    form = SearchForm(request.GET)
+    found = slice_of(request, find_runs(request.user, form.search()) if form.is_valid() else [])
+    context = {"form": form, "found": found, "rows": _rows(found.rows)}
+    return render(request, "runs/search.html", context, status=200 if form.is_valid() else 422)
+
+
+def _rows(found: Sequence[Run]) -> list[dict[str, Any]]:
+    approvers = approvers_of([run.plan for run in found])
+    return [
+        {"run": run, "status": status_of(run.plan), "approvers": approvers[run.plan_id], "tools": run.tools.split()}
+        for run in found
+    ]
+
+
+@page
+def calls(request: Request, suffix: str) -> StreamingHttpResponse:
+    form = SearchForm(request.GET)
+    if not form.is_valid():
+        name, (problem, *_) = next(iter(form.errors.items()))
+        raise Refusal("invalid_request", f"`{name}`: {problem}", "Correct it in the search form, and export again.")
+    written, media_type = _FORMATS[suffix]
+    headers = {"Content-Type": media_type, "Content-Disposition": content_disposition_header(True, f"calls.{suffix}")}
+    return StreamingHttpResponse(written(find_calls(request.user, form.search())), headers=headers)
+
+
+@page
+def attention(request: Request) -> HttpResponse:
+    found = slice_of(request, needing_a_person(request.user), 25)
+    version = version_of(found.has_next, [(run.pk, run.stopped_at) for run in found.rows])
+    if request.htmx and request.GET.get("seen") == version:
+        return unchanged()
+    context = {"found": found, "version": version, "rows": [(run, standing_at_a_glance(run)) for run in found.rows]}
+    return render(request, "runs/waiting.html" if request.htmx else "runs/attention.html", context)

@@ -1,0 +1,129 @@
+"""A run's page. It polls its own address, and opens at once however long the run is."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.urls import reverse
+
+from plangate.accounts.models import Role
+from plangate.common.errors import Refusal
+from plangate.console.runs.picture import node_states, story, timeline
+from plangate.console.runs.questions import questions
+from plangate.console.views import Request, page, slice_of, unchanged
+from plangate.plans import access
+from plangate.plans.selectors import frozen_at
+from plangate.review.audit.log import standing_at_a_glance
+from plangate.review.audit.outcome import mishaps, standing_of
+from plangate.review.audit.people import credits_of
+from plangate.runs import selectors
+from plangate.runs.core.history import History
+from plangate.runs.models import Run
+
+QUICK_EVENTS = 3000
+QUICK_NODES = 40
+"""What is folded and drawn before a page is sent. More is loaded after it."""
+_MOST_MISHAPS = 8
+
+_refreshing = threading.Lock()
+
+
+@page
+def run_page(request: Request, plan_id: str) -> HttpResponse:
+    run = selectors.readable_run(request.user, plan_id)
+    if not (request.htmx and "seen" in request.GET):
+        return shown(request, run)
+    # Open pages are refreshed one at a time, so however many there are, they leave room for other requests.
+    if request.GET["seen"] == str(selectors.newest_seq(run)) or not _refreshing.acquire(blocking=False):
+        return unchanged()
+    try:
+        return shown(request, run)
+    finally:
+        _refreshing.release()
+
+
+def shown(request: Request, run: Run, refusal: Refusal | None = None) -> HttpResponse:
+    newest, plan = selectors.newest_seq(run), run.plan
+    # The outcome must be no older than `newest`, or a page could miss the run's end and poll for ever.
+    run.refresh_from_db(fields=["outcome", "stop_kind", "handled_failures", "skipped"])
+    is_poll = bool(request.htmx) and "seen" in request.GET
+    context = about(request, run) | {
+        "refusal": refusal,
+        "seen": newest,
+        "is_poll": is_poll,
+        "pause": 2 if newest < QUICK_EVENTS else 5,
+        "may_control": access.may_control(request.user, plan),
+        "may_clone": access.may_write(request.user, plan),
+        "may_answer": request.user.has_role(Role.ADMIN),
+    }
+    if not request.htmx:
+        frozen = frozen_at(plan.digest)
+        context |= {"credits": credits_of(plan), "frozen": frozen, "draws": len(frozen.document.nodes) <= QUICK_NODES}
+    template, status = "runs/live.html" if request.htmx else "runs/run.html", refusal.status if refusal else 200
+    is_asked_for = refusal or context["batch"] or (("whole" in request.GET or request.htmx) and not is_poll)
+    if not is_asked_for and newest - selectors.events_folded(run) > QUICK_EVENTS:
+        return render(request, template, context | {"standing": standing_at_a_glance(run)}, status=status)
+    with viewed(request, run) as history:
+        return render(request, template, context | _details(request, history), status=status)
+
+
+def _details(request: Request, history: History) -> dict[str, Any]:
+    found, troubled = slice_of(request, history.invoked), mishaps(history)
+    return {
+        "history": history,
+        "standing": standing_of(history),
+        "mishaps": troubled[:_MOST_MISHAPS],
+        "more_mishaps": max(len(troubled) - _MOST_MISHAPS, 0),
+        "questions": questions(history, request.POST),
+        "states": node_states(history),
+        "found": found,
+        "last_page": -(-len(history.invoked) // 50),
+        "timeline": timeline(found.rows, history.last_batch.at),
+        "story": story(history),
+    }
+
+
+@page
+def graph(request: Request, plan_id: str) -> HttpResponse:
+    run = selectors.readable_run(request.user, plan_id)
+    with viewed(request, run) as history:
+        states, taken = node_states(history), set(history.edges_taken)
+    context = {"frozen": history.program.frozen, "states": states, "taken": taken}
+    return render(request, "runs/graph.html" if request.htmx else "runs/graph_page.html", about(request, run) | context)
+
+
+def about(request: Request, run: Run) -> dict[str, Any]:
+    """What every page of a run needs."""
+    batch = _batch(request)
+    then = f"batch={batch}" if batch else ""
+    return {
+        "run": run,
+        "plan": run.plan,
+        "batch": batch,
+        "then": then and f"?{then}",
+        "step_link": f"{reverse('run_step', args=[run.plan_id])}?{then and then + '&'}node=",
+        "may_export": request.user.has_role(Role.AUDITOR),
+    }
+
+
+@contextmanager
+def viewed(request: Request, run: Run) -> Iterator[History]:
+    """The run as it stands, or as it stood after the batch that the address names."""
+    if not (batch := _batch(request)):
+        with selectors.history_of(run) as history:
+            yield history
+        return
+    history = selectors.history_after(run, batch)
+    if (last := history.last_batch.batch) != batch:
+        raise Refusal("not_found", f"This run has no batch {batch:,}.", f"Choose one from 1 to {last:,}.")
+    yield history
+
+
+def _batch(request: Request) -> int | None:
+    asked = request.GET.get("batch", "")
+    if asked and not (asked.isascii() and asked.isdecimal() and len(asked) < 10 and int(asked)):
+        raise Refusal("invalid_request", "`batch` is not the number of a batch.", "Batches are counted from 1.")
+    return int(asked) if asked else None

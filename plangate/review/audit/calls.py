@@ -1,0 +1,135 @@
+"""Every call that a search finds, one to a row, as CSV or JSON Lines. Only one run is in memory at a time."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+
+import msgspec
+from msgspec import Raw
+
+from plangate.accounts.models import Account
+from plangate.common.errors import Refusal
+from plangate.common.hidden import reveal
+from plangate.common.jsontext import encode
+from plangate.review.audit.people import credits_of
+from plangate.review.audit.search import Search, find_runs
+from plangate.runs.core.events import NULL
+from plangate.runs.models import Run
+from plangate.runs.selectors import history_after
+
+_RUNS_A_READ = 200
+_CELL_CHARACTERS = 30_000
+"""Excel holds 32,767 in a cell, and reads the rest as new rows."""
+_MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_STAYS_TEXT = re.compile(rf"(?!(true|false)\s*$|({_MONTHS})[a-z]*\W*\d)[a-z{{\[]", re.IGNORECASE)
+
+
+class Row(msgspec.Struct, kw_only=True):
+    plan: str
+    title: str
+    at: datetime | None = None
+    tool: str = ""
+    model: str = ""
+    status: str
+    arguments: Raw = NULL
+    result: Raw = NULL
+    late_result: Raw = NULL
+    approved_by: list[str] = []
+    written_by: list[str] = []
+    started_by: str = ""
+    answered_by: str = ""
+    node: str = ""
+    frame: int | None = None
+    item: int | None = None
+    attempt: int | None = None
+    seconds: float | None = None
+    idempotency_key: str = ""
+    run_outcome: str
+    digest: str
+
+
+def find_calls(reader: Account, search: Search) -> Iterator[list[Row]]:
+    """Run by run, the newest first. No cursor stays open, since the reader may take long over a download."""
+    runs = remaining = find_runs(reader, search)
+    while some := list(remaining[:_RUNS_A_READ]):
+        yield from (_calls(run, search) for run in some)
+        remaining = runs.filter(pk__lt=some[-1].pk)
+
+
+def _calls(run: Run, search: Search) -> list[Row]:
+    plan = run.plan
+    blank = Row(plan=plan.pk, title=plan.title, status="", run_outcome=run.outcome, digest=plan.digest)
+    try:
+        history = history_after(run, None)
+    except Refusal as refusal:
+        # The download has begun, and a run that is silently left out would pass for one with no calls.
+        return [msgspec.structs.replace(blank, status=refusal.code, result=Raw(encode(refusal.body())))]
+    people = credits_of(plan)
+    approved_by, written_by = [vote.by.name for vote in people.votes], [writer.by.name for writer in people.writers]
+    rows = []
+    for call in history.invoked:
+        step, attempt, result = call.frame.step, call.attempt, call.result
+        tool = step.tool.name if step.tool else ""
+        if search.tool.casefold() in ("", tool.casefold()) and search.covers(attempt.entered_at):
+            row = msgspec.structs.replace(
+                blank,
+                at=attempt.entered_at,
+                tool=tool,
+                model=step.model.name if step.model else "",
+                status=call.status,
+                arguments=attempt.entered.args,
+                result=result.raw if result else NULL,
+                late_result=attempt.late.value if attempt.late else NULL,
+                approved_by=approved_by,
+                written_by=written_by,
+                started_by=history.started.by.name,
+                answered_by=attempt.answer.by.name if attempt.answer else "",
+                node=step.id,
+                frame=call.frame.id,
+                item=call.frame.item,
+                attempt=attempt.entered.attempt,
+                seconds=call.seconds,
+                idempotency_key=call.frame.key,
+            )
+            rows.append(row)
+    return rows
+
+
+def as_json_lines(found: Iterable[list[Row]]) -> Iterator[bytes]:
+    return map(msgspec.json.Encoder().encode_lines, found)
+
+
+def as_csv(found: Iterable[list[Row]]) -> Iterator[bytes]:
+    # Without the BOM, Excel does not read it as UTF-8.
+    yield _csv_lines([Row.__struct_fields__]).encode("utf-8-sig")
+    for rows in found:
+        yield _csv_lines(map(_cell, msgspec.structs.astuple(row)) for row in rows).encode()
+
+
+def _csv_lines(rows: Iterable[Iterable[object]]) -> str:
+    lines = io.StringIO()
+    csv.writer(lines, quoting=csv.QUOTE_ALL).writerows(rows)
+    return lines.getvalue()
+
+
+def _cell(value: object) -> object:
+    match value:
+        case Raw():
+            return "" if value is NULL else as_text(bytes(value).decode())
+        case list():
+            return as_text(", ".join(value))
+        case str():
+            return as_text(value)
+        case datetime():
+            return value.isoformat()
+    return value
+
+
+def as_text(text: str) -> str:
+    """An apostrophe goes before whatever a spreadsheet could take for a formula, a number, a date or a boolean."""
+    shown = reveal(text[: _CELL_CHARACTERS + 1])
+    if len(shown) > _CELL_CHARACTERS:
+        shown = f"{shown[:_CELL_CHARACTERS]}… (cut: JSON Lines has all {len(text):,} characters)"
+    return shown if not shown or _STAYS_TEXT.match(shown) else f"'{shown}"

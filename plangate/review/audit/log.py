@@ -1,0 +1,85 @@
+"""Slices of a run's log, read without folding it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import msgspec
+from django.db.models import QuerySet
+
+from plangate.common.jsontext import JsonObject, encode
+from plangate.common.limits import MIB
+from plangate.review.audit import outcome
+from plangate.runs.core.batches import public_events
+from plangate.runs.core.events import RunInterrupted
+from plangate.runs.models import Batch, Run
+
+END = 2**31 - 1
+"""Past every `seq`."""
+PAGE_EVENTS = 100
+_PAGE_BYTES = 2 * MIB
+_ROWS_A_READ = 50
+
+
+class EventPage(NamedTuple):
+    events: list[JsonObject]
+    has_earlier: bool
+    has_later: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Events:
+    """A run's events that have these fields."""
+
+    run: Run
+    fields: JsonObject
+
+    def after(self, seq: int) -> EventPage:
+        events, has_more = _one_page(self.later_than(seq))
+        return EventPage(events, any(self.earlier_than(seq + 1)), has_more)
+
+    def before(self, seq: int) -> EventPage:
+        events, has_more = _one_page(self.earlier_than(seq))
+        return EventPage(events[::-1], has_more, any(self.later_than(seq - 1)))
+
+    def later_than(self, seq: int) -> Iterator[JsonObject]:
+        begins = self.run.batches.filter(seq__lte=seq).order_by("-seq").values_list("seq", flat=True).first() or 0
+        for text in self._texts("seq", "seq__gt", begins - 1):
+            yield from (event for event in self._within(text) if event["seq"] > seq)
+
+    def earlier_than(self, seq: int) -> Iterator[JsonObject]:
+        """The newest first."""
+        for text in self._texts("-seq", "seq__lt", seq):
+            yield from (event for event in reversed(self._within(text)) if event["seq"] < seq)
+
+    def _texts(self, order: str, beyond: str, seq: int) -> Iterator[str]:
+        batches: QuerySet[Batch] = self.run.batches.order_by(order)
+        for name, value in self.fields.items():
+            # This only spares reading batches: a tool's result may hold the same text.
+            batches = batches.filter(text__contains=encode({name: value}).decode()[1:-1])
+        while rows := list(batches.filter(**{beyond: seq}).values_list("seq", "text")[:_ROWS_A_READ]):
+            yield from (text for _, text in rows)
+            seq = rows[-1][0]
+
+    def _within(self, text: str) -> list[JsonObject]:
+        return [event for event in public_events(text) if self.fields.items() <= event.items()]
+
+
+def _one_page(events: Iterator[JsonObject]) -> tuple[list[JsonObject], bool]:
+    page: list[JsonObject] = []
+    size = 0
+    for event in events:
+        if len(page) == PAGE_EVENTS or size > _PAGE_BYTES:
+            return page, True
+        page.append(event)
+        size += len(encode(event))
+    return page, False
+
+
+def standing_at_a_glance(run: Run) -> outcome.Standing:
+    """From the run's cached columns and the end of its log."""
+    if run.outcome == "completed":
+        return outcome.completed(run.handled_failures, run.skipped)
+    stops = Events(run, {"type": "run_interrupted", "kind": run.stop_kind}).earlier_than(END)
+    stop = next(stops, None) if run.stop_kind else None
+    return outcome.stopped(msgspec.convert(stop, RunInterrupted)) if stop else outcome.running()

@@ -1,0 +1,103 @@
+"""How a run stands, in plain words: why it stopped, whether it can go on, and what to do next."""
+
+from typing import NamedTuple
+
+from plangate.review.core.phrases import counted
+from plangate.runs.core.events import RunInterrupted
+from plangate.runs.core.history import FrameRecord, History
+from plangate.runs.core.stops import HALTING, Kind
+
+
+class Standing(NamedTuple):
+    tone: str
+    icon: str
+    headline: str
+    cause: str
+    advice: str
+    can_resume: bool = False
+    is_running: bool = False
+
+
+_CLONE = "The clone needs its own approval, and can keep the results of what is already done."
+_STOPS: dict[Kind, tuple[str, str]] = {
+    "turn_abort": ("Stopped on request", "It can go on from where it stopped, and repeats nothing that is done."),
+    "indeterminate_call": (
+        "Halted: a call may or may not have happened",
+        "It can go on once an admin has looked in the other system, and answered here.",
+    ),
+    "tool_changed": (
+        "Halted: a tool is no longer the approved one",
+        "It can go on once an operator has restored the tool. To use the tool as it is now, clone the plan.",
+    ),
+    "artifact_unavailable": (
+        "Halted: a stored file can't be read",
+        "It can go on once an operator has restored the file, or its resolver.",
+    ),
+    "crash_loop": (
+        "Halted: its workers keep dying",
+        "It can go on once an operator has found the cause in the workers' logs, and removed it.",
+    ),
+    "node_failed": ("Failed", f"It can't go on. To finish the work, clone the plan and fix that step. {_CLONE}"),
+    "budget_exhausted": (
+        "Halted: it used all of its approved steps",
+        f"It can't go on. To finish the work, clone the plan and raise `max_steps`. {_CLONE}",
+    ),
+    "join_unsatisfiable": (
+        "Halted: a join waited for a route that never came",
+        f"It can't go on. To finish the work, clone the plan and change the routes into that join. {_CLONE}",
+    ),
+    "cancelled": ("Cancelled", "It can't go on. What it had done stays done. To do the rest, clone the plan."),
+}
+
+
+def running(is_stopping: bool = False) -> Standing:
+    if is_stopping:
+        advice = "It starts nothing further, and stops once the calls in flight are recorded."
+        return Standing("warn", "clock", "Stopping", "", advice, is_running=True)
+    return Standing("info", "entry", "Running", "", "Nothing is needed from anyone.", is_running=True)
+
+
+def completed(handled_failures: int, skipped: int) -> Standing:
+    flaws = {"handled failure": handled_failures, "skipped call": skipped}
+    if not (notes := [counted(number, flaw) for flaw, number in flaws.items() if number]):
+        return Standing("good", "check", "Completed", "", "Every step on its route succeeded.")
+    advice = "The plan allowed for this, and went on."
+    if skipped:
+        advice += " Nobody knows whether a skipped call happened."
+    return Standing("warn", "check", f"Completed, with {' and '.join(notes)}", "", advice)
+
+
+def stopped(stop: RunInterrupted) -> Standing:
+    """Whether it may be resumed takes the whole history to say."""
+    headline, advice = _STOPS[stop.kind]
+    if stop.kind in HALTING:
+        return Standing("plain" if stop.kind == "cancelled" else "bad", "cross", headline, stop.message, advice)
+    return Standing("warn", "alert", headline, stop.message, advice)
+
+
+def standing_of(history: History) -> Standing:
+    if history.outcome == "completed":
+        return completed(history.handled_failures, history.skipped)
+    if not history.stop:
+        return running(bool(history.aborts or history.failure))
+    standing = stopped(history.stop)
+    if history.is_over:
+        return standing
+    if history.indeterminate():
+        return standing._replace(advice=_STOPS["indeterminate_call"][1])
+    if history.stop.kind == "indeterminate_call":
+        advice = "The answers take effect when the run is resumed."
+        return Standing("info", "check", "Answered, and ready to go on", "", advice, can_resume=True)
+    if any(abort.by is None for abort in history.aborts):
+        standing = standing._replace(headline="Held after a restore")
+    return standing._replace(can_resume=True)
+
+
+def mishaps(history: History) -> list[FrameRecord]:
+    """The frames that failed or were skipped. A failed item shows as the failure of its whole list."""
+    return [
+        frame
+        for frame in history.frames.values()
+        if (settled := frame.settled)
+        and (settled.status == "skipped" or (settled.status == "failed" and frame.item is None))
+    ]

@@ -1,0 +1,50 @@
+"""Who wrote and approved a plan that has run, under the names that they had at the time."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from datetime import datetime
+from typing import NamedTuple
+
+import msgspec
+from django.db.models import Min
+
+from plangate.common.chain import Actor
+from plangate.plans.core.records import Approved, Voted
+from plangate.plans.models import Plan, PlanRecord
+from plangate.plans.selectors import decisions
+
+
+class Writer(msgspec.Struct):
+    """The part of an `edited` record that says who, so that its ops need not be read."""
+
+    by: Actor
+    owner: Actor | None
+    at: datetime
+
+
+class Credits(NamedTuple):
+    writers: list[Writer]
+    """Each with their first edit."""
+    votes: list[Voted | Approved]
+
+
+def credits_of(plan: Plan) -> Credits:
+    firsts = plan.records.filter(type="edited").values("by").annotate(first=Min("position")).values("first")
+    texts = plan.records.filter(position__in=firsts).order_by("position").values_list("text", flat=True)
+    # A revision is up for review once, so these are the votes on what ran.
+    votes = {d.by.id: d for d in decisions(plan) if isinstance(d, Voted | Approved) and d.revision == plan.revision}
+    counted = next((vote.voters for vote in votes.values() if isinstance(vote, Approved)), [])
+    return Credits(
+        [msgspec.json.decode(text, type=Writer) for text in texts],
+        [votes[voter.id] for voter in counted if voter.id in votes],
+    )
+
+
+def approvers_of(plans: Collection[Plan]) -> dict[str, list[str]]:
+    """For a list, in one query."""
+    heads = {plan.head for plan in plans}
+    names = defaultdict(list)
+    for row in PlanRecord.objects.filter(plan__in=plans, type="approved"):
+        if row.hash in heads and isinstance(approval := row.record, Approved):
+            names[row.plan_id] = [voter.name for voter in approval.voters]
+    return names

@@ -1,0 +1,78 @@
+"""Finding runs across plans. It reads only columns that the run's own commits keep, and never a run's log."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from django.db.models import Exists, OuterRef, Q, QuerySet
+
+from plangate.accounts.models import Account, Change
+from plangate.common.hidden import reveal
+from plangate.plans.access import visible
+from plangate.plans.models import PlanRecord
+from plangate.runs.models import Run
+
+PARTS = ("wrote", "approved", "started")
+
+_FEW_RECORDS = 3000
+
+
+@dataclass(frozen=True, slots=True)
+class Search:
+    tool: str = ""
+    person: str = ""
+    part: str = ""
+    """What the person did: one of `PARTS`, or blank for any of them."""
+    outcome: str = ""
+    since: datetime | None = None
+    before: datetime | None = None
+
+    def covers(self, moment: datetime) -> bool:
+        return (not self.since or moment >= self.since) and (not self.before or moment < self.before)
+
+
+def readable_runs(reader: Account) -> QuerySet[Run]:
+    plans = visible(reader)
+    # For those who read everything, a test of each run against every plan would be most of the query's time.
+    return Run.objects.filter(plan__in=plans) if plans.query.has_filters() else Run.objects.all()
+
+
+def find_runs(reader: Account, search: Search) -> QuerySet[Run]:
+    """The newest first. A run is within the dates if it was under way at any time between them."""
+    runs = readable_runs(reader)
+    if search.tool:
+        runs = runs.filter(tools__contains=f" {reveal(search.tool)} ")
+    if search.outcome:
+        runs = runs.filter(outcome=search.outcome)
+    if search.since:
+        runs = runs.filter(Q(stopped_at__gte=search.since) | Q(stopped_at=None))
+    if search.before:
+        runs = runs.filter(started_at__lt=search.before)
+    if search.person:
+        runs = runs.filter(_took_part(reveal(search.person), [search.part] if search.part else list(PARTS)))
+    return runs.order_by("-pk").prefetch_related("plan")
+
+
+def needing_a_person(reader: Account) -> QuerySet[Run]:
+    """Those that have waited longest come first."""
+    return readable_runs(reader).filter(needs_person=True).order_by("stopped_at").prefetch_related("plan")
+
+
+def _took_part(name: str, parts: list[str]) -> Q:
+    """A name finds its account even after a rename, and a person answers for what their agents wrote."""
+    once_named = Change.objects.filter(account_name__iexact=name).values("account")
+    ids = list(Account.objects.filter(Q(username__iexact=name) | Q(pk__in=once_named)).values_list("pk", flat=True))
+    found = Q(started_by__in=ids if "started" in parts else [])
+    if "wrote" in parts:
+        agents = Account.objects.filter(owner__in=ids).values_list("pk", flat=True)
+        found |= _has_record(PlanRecord.objects.filter(type="edited", by__in=[*ids, *agents]))
+    if "approved" in parts:
+        votes = PlanRecord.objects.filter(type__in=("voted", "approved"), by__in=ids)
+        found |= _has_record(votes, revision=OuterRef("plan__revision"))
+    return found
+
+
+def _has_record(records: QuerySet[PlanRecord], **also: OuterRef) -> Q:
+    """SQLite takes a query as it is written. Few records are quickest listed first, and many are quickest tested
+    run by run, since a page is then soon full."""
+    exists = Q(Exists(records.filter(plan=OuterRef("plan"), **also)))
+    return exists if records[_FEW_RECORDS:].exists() else Q(plan__in=records.values("plan")) & exists

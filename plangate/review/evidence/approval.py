@@ -1,0 +1,92 @@
+"""Follows a plan's log: its chain, its ops to each frozen text, and the votes on that text."""
+
+from typing import Literal
+
+import msgspec
+
+from plangate.common.chain import link
+from plangate.plans.core import records as rec
+from plangate.plans.core.fold import fold
+from plangate.plans.core.frozen import Frozen, digest_of, read_frozen
+from plangate.plans.core.ops import Logged
+from plangate.review.evidence.pack import RecordLine, require
+
+
+class PlanLog:
+    created: rec.Created
+    frozen: Frozen
+
+    def __init__(self, plan: str) -> None:
+        self.plan, self.head, self.length = plan, "", 0
+        self.state: Literal["editable", "reviewable", "executable"] = "editable"
+        self.approval: rec.Approved | None = None
+        self.self_approvers: list[str] = []
+        self.awaits_text = False
+        self.digest = ""
+        self._revision = 0
+        self._ops: list[Logged] = []
+        self._authors: set[int] = set()
+        self._votes: dict[int, rec.Voted | rec.Approved] = {}
+
+    def add(self, line: RecordLine) -> None:
+        self.head, self.length = link(self.head, line.text.encode()), self.length + 1
+        require(self.head == line.hash, "it does not match its hash, so it was changed, or one before it is missing")
+        record = rec.read_record(line.text)
+        require(isinstance(record, rec.Created) == (self.length == 1), "a log has one `created`, which comes first")
+        self._ops += rec.ops_of([record])
+        self._authors |= {author.id for author in rec.authors_of([record])}
+        self._revision += isinstance(record, rec.Edited)
+        require(record.revision == self._revision, f"its revision should be {self._revision}")
+        match record:
+            case rec.Created():
+                require(record.plan == self.plan, "it belongs to another plan than the one that the pack names")
+                self.created = record
+            case rec.Edited():
+                self._require_state(record, "editable")
+            case rec.Froze():
+                self._require_state(record, "editable")
+                self.state, self.digest, self.awaits_text = "reviewable", record.digest, True
+            case rec.Voted() | rec.Approved():
+                self._vote(record)
+            case rec.Rejected():
+                self._return_to_draft(record, "reviewable")
+            case rec.Unfroze():
+                self._return_to_draft(record, "reviewable", "executable")
+            case rec.Expired():
+                self._return_to_draft(record, "executable")
+
+    def add_text(self, text: str) -> None:
+        require(self.awaits_text, "no `froze` record comes before it")
+        require(digest_of(text) == self.digest, "it is not the text with the digest that was frozen")
+        self.frozen, self.awaits_text = read_frozen(text), False
+        from_ops = msgspec.structs.replace(
+            self.frozen,
+            plan=self.plan,
+            revision=self._revision,
+            document=fold(self._ops).document,
+            provenance=self.created.provenance,
+        )
+        require(from_ops.text() == text, "the plan's edits do not lead to this text")
+
+    def _require_state(self, record: rec.Record, *states: str) -> None:
+        require(self.state in states, f"`{record.type}` is not possible while the plan is {self.state}")
+        require(
+            self.state == "editable" or record.digest == self.digest, "it is about another text than the frozen one"
+        )
+
+    def _vote(self, vote: rec.Voted | rec.Approved) -> None:
+        self._require_state(vote, "reviewable")
+        wrote = vote.by.id in self._authors
+        require(vote.self_approval or not wrote, "its voter wrote part of the plan, and it does not say so")
+        self._votes[vote.by.id] = vote
+        if isinstance(vote, rec.Approved):
+            voters = {voter.id for voter in vote.voters}
+            require(vote.by.id in voters and voters <= self._votes.keys(), "it counts someone who did not vote")
+            require(len(voters) >= vote.needed, f"it has fewer than the {vote.needed} votes that were needed")
+            self.state, self.approval = "executable", vote
+            self.self_approvers = [voter.name for voter in vote.voters if self._votes[voter.id].self_approval]
+
+    def _return_to_draft(self, record: rec.Record, *states: str) -> None:
+        self._require_state(record, *states)
+        self.state, self.approval, self.self_approvers, self._votes = "editable", None, [], {}
+        self._revision += 1

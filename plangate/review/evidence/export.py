@@ -1,0 +1,102 @@
+"""Copies a plan's history into a pack, exactly as it is stored. Judging it is left to the verifier."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import takewhile
+
+import msgspec
+from django.db.models import OuterRef, Subquery
+from django.http import StreamingHttpResponse
+from django.utils import timezone
+from django.utils.http import content_disposition_header
+
+from plangate.accounts.models import Account, Role
+from plangate.common.errors import Refusal
+from plangate.common.jsontext import decode
+from plangate.common.keys import signing_key
+from plangate.common.limits import MIB
+from plangate.plans.access import readable
+from plangate.plans.models import Plan
+from plangate.plans.selectors import log_of
+from plangate.review.evidence import pack
+from plangate.runs.artifacts.shelf import SHELF
+from plangate.runs.core.handles import Handle, as_handle
+from plangate.runs.core.stops import Obstacle
+from plangate.runs.models import Batch, Run
+from plangate.runs.store.sql import SqlStore
+
+_LARGEST_VALUE = 32 * MIB
+_CHUNK = 256 * 1024
+_RECORDS_A_READ = 100
+
+
+def export(account: Account, plan_id: str) -> Iterator[bytes]:
+    readable(account, plan_id)
+    if not account.has_role(Role.AUDITOR):
+        raise Refusal("forbidden", "Only an auditor may export evidence.", "Ask an admin for the auditor role.")
+    # One statement reads where both logs end, with the seal. They only grow, so what is before those ends is a
+    # snapshot, and no transaction has to stay open.
+    newest = Batch.objects.filter(run=OuterRef("run")).order_by("-seq").values("seq")[:1]
+    plan = Plan.objects.select_related("run").annotate(newest=Subquery(newest)).get(pk=plan_id)
+    return _in_chunks(pack.written(_lines(account, plan, plan.newest or 0), signing_key()))
+
+
+def download(account: Account, plan_id: str) -> StreamingHttpResponse:
+    """The same answer for the console and the API."""
+    content = export(account, plan_id)
+    disposition = content_disposition_header(True, f"{plan_id}.evidence.jsonl")
+    return StreamingHttpResponse(content, headers={"Content-Type": pack.MEDIA_TYPE, "Content-Disposition": disposition})
+
+
+def _lines(account: Account, plan: Plan, newest: int) -> Iterator[pack.Line]:
+    run: Run | None = getattr(plan, "run", None)
+    key, outcome = pack.key_name(signing_key().public_key()), run.outcome if run else None
+    yield pack.Header(pack.FORMAT, plan.pk, key, timezone.now(), account.actor, plan.head, plan.has_run, outcome)
+    yield from _plan_log(plan)
+    if run:
+        included: set[str] = set()
+        for row in takewhile(lambda row: row.seq <= newest, SqlStore().read(run.pk)):
+            yield from _values(_spills(row.text), included)
+            yield pack.BatchLine(row.seq, row.hash, row.text)
+        if run.seal:
+            yield pack.Seal(run.seal)
+
+
+def _plan_log(plan: Plan) -> Iterator[pack.Line]:
+    records = remaining = log_of(plan)
+    while some := list(remaining[:_RECORDS_A_READ]):
+        for record in some:
+            yield pack.RecordLine(record.hash, record.text)
+            if record.type == "froze":
+                texts = plan.frozen_texts.filter(revision=record.revision).values_list("text", flat=True)
+                yield from map(pack.FrozenLine, texts)
+        remaining = records.filter(position__gt=some[-1].position)
+
+
+def _spills(batch: str) -> list[Handle]:
+    if '"spilled":true' in batch:
+        # A batch that was damaged in the database goes out all the same, for the verifier to name.
+        with suppress(msgspec.DecodeError, LookupError, TypeError, AttributeError):
+            spilled = (event.get("args") or event["value"] for event in decode(batch)["events"] if event.get("spilled"))
+            return list(filter(None, map(as_handle, spilled)))
+    return []
+
+
+def _values(handles: list[Handle], included: set[str]) -> Iterator[pack.Line]:
+    """One that is lost or huge is left out, and the verifier says so."""
+    for handle in handles:
+        if handle.sha256 not in included and handle.size <= _LARGEST_VALUE:
+            included.add(handle.sha256)
+            with suppress(Obstacle, UnicodeDecodeError):
+                yield pack.ValueLine(handle.sha256, SHELF.read(handle).decode())
+
+
+def _in_chunks(lines: Iterable[bytes]) -> Iterator[bytes]:
+    """Each piece of an answer costs the server a switch of threads."""
+    chunk = bytearray()
+    for line in lines:
+        chunk += line
+        if len(chunk) >= _CHUNK:
+            yield bytes(chunk)
+            chunk.clear()
+    yield bytes(chunk)

@@ -1,0 +1,99 @@
+"""The lines of an evidence pack. They are a published format: see docs/evidence.md before changing one."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from typing import TypeAlias
+
+import msgspec
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+
+from plangate.common.chain import Actor
+from plangate.common.jsontext import encode
+
+FORMAT = 1
+MEDIA_TYPE = "application/jsonl"
+
+
+class Unproven(Exception):
+    """The pack does not show what it claims to."""
+
+
+def require(holds: object, otherwise: str) -> None:
+    if not holds:
+        raise Unproven(otherwise)
+
+
+class _Line(msgspec.Struct, frozen=True, tag_field="type", forbid_unknown_fields=True):
+    pass
+
+
+class Header(_Line, frozen=True, tag="plangate_evidence"):
+    """`head`, `has_run` and `outcome` are what the database's columns said. The logs must bear them out."""
+
+    format: int
+    plan: str
+    key: str
+    exported_at: datetime
+    exported_by: Actor
+    head: str
+    has_run: bool
+    outcome: str | None
+
+
+class RecordLine(_Line, frozen=True, tag="record"):
+    hash: str
+    text: str
+
+
+class FrozenLine(_Line, frozen=True, tag="frozen"):
+    """Follows the `froze` record that names its digest."""
+
+    text: str
+
+
+class ValueLine(_Line, frozen=True, tag="value"):
+    """JSON that was too large for the log. It comes before the first batch that names it."""
+
+    sha256: str
+    text: str
+
+
+class BatchLine(_Line, frozen=True, tag="batch"):
+    seq: int
+    hash: str
+    text: str
+
+
+class Seal(_Line, frozen=True, tag="seal"):
+    """Made when the run stopped, and only copied here."""
+
+    signature: str
+
+
+class End(_Line, frozen=True, tag="end"):
+    signature: str
+
+
+Line: TypeAlias = Header | RecordLine | FrozenLine | ValueLine | BatchLine | Seal | End
+
+_DECODER: msgspec.json.Decoder[Line] = msgspec.json.Decoder(Line)
+read_line = _DECODER.decode
+
+
+def key_name(key: Ed25519PublicKey) -> str:
+    return key.public_bytes_raw().hex()
+
+
+def signed_message(sha256: str) -> bytes:
+    """Of all the lines before the last. It can't pass for a run's seal, whose message begins otherwise."""
+    return f"plangate evidence {FORMAT} {sha256}".encode()
+
+
+def written(lines: Iterable[Line], key: Ed25519PrivateKey) -> Iterator[bytes]:
+    whole = hashlib.sha256()
+    for line in lines:
+        text = encode(line) + b"\n"
+        whole.update(text)
+        yield text
+    yield encode(End(key.sign(signed_message(whole.hexdigest())).hex())) + b"\n"

@@ -1,0 +1,29 @@
+"""What a verified pack proves, in words."""
+
+from collections.abc import Iterator
+
+from plangate.common.wording import listed, quoted
+from plangate.review.core.phrases import counted
+from plangate.review.evidence.verify import Verifier
+
+
+def report(proved: Verifier) -> Iterator[str]:
+    header, log, replay = proved.header, proved.log, proved.replay
+    yield f"{'Verified' if proved.is_sealed else 'Verified, but UNSEALED'}: plan {quoted(header.plan)}."
+    yield f"  Exported   {header.exported_at:%Y-%m-%d %H:%M:%S %Z} by {header.exported_by.name}"
+    yield f"  Plan       {log.state}, after {counted(log.length, 'record')}"
+    if approval := log.approval:
+        yield f"  Digest     {log.digest}"
+        yield f"  Approved   {approval.at:%Y-%m-%d %H:%M:%S %Z} by {', '.join(v.name for v in approval.voters)}"
+    if replay:
+        state = replay.state
+        outcome = f"{state.outcome} ({state.stop.kind})" if state.stop else state.outcome
+        yield f"  Run        {outcome}, started by {state.started.by.name}"
+        yield f"  Checked    {counted(replay.calls, 'call')} in {counted(proved.head.seq, 'event')}, against the plan"
+        if unchecked := replay.reworker.unchecked:
+            yield f"Not fully checked: {listed(unchecked)}, for which a file or a large value is not in the pack."
+    if log.self_approvers:
+        yield f"Self-approved: {listed(log.self_approvers)} wrote part of the plan, and the policy allowed that."
+    if not proved.is_sealed:
+        why = "The run has not stopped" if replay else "The plan has no run"
+        yield f"{why}, so nothing has sealed this history. The pack shows only what the database held at the export."

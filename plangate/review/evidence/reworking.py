@@ -1,0 +1,70 @@
+"""Works a run's values out again, from what a pack holds."""
+
+import hashlib
+from collections.abc import Callable
+
+from plangate.common.jsontext import Json, decode, same
+from plangate.plans.core.nodes import Call, Reason
+from plangate.plans.core.values import Value, is_marked
+from plangate.runs.core.evaluation import Evaluator
+from plangate.runs.core.frames import Frame
+from plangate.runs.core.handles import Handle
+from plangate.runs.core.payloads import Payload
+from plangate.runs.core.state import RunState
+from plangate.runs.core.stops import Obstacle
+
+
+class PackShelf:
+    """The pack's large values. They stay in the file until one is needed."""
+
+    def __init__(self) -> None:
+        self.readers: dict[str, Callable[[], bytes]] = {}
+        """By SHA-256."""
+
+    def put(self, json: bytes) -> None:
+        return None
+
+    def read(self, handle: Handle) -> bytes:
+        if handle.sha256 not in self.readers:
+            raise Obstacle("artifact_unavailable", "It is not in the pack.")
+        return self.readers[handle.sha256]()
+
+    def check(self, handle: Handle) -> None:
+        """Handing an artifact to a tool takes only its handle."""
+
+
+def holds(recorded: Payload, json: bytes) -> bool:
+    if spill := recorded.spill:
+        return spill.sha256 == hashlib.sha256(json).hexdigest()
+    return bytes(recorded.raw) == json or same(decode(recorded.raw), decode(json))
+
+
+class Reworker(Evaluator):
+    """An argument that depends on something outside the pack is taken as it was recorded, and then still has to pass
+    its guard and the tool's schema. The other arguments of that call are worked out as usual."""
+
+    def __init__(self, state: RunState, shelf: PackShelf) -> None:
+        super().__init__(state, shelf)
+        self.recorded: Payload | None = None
+        """The arguments of the attempt that is being checked."""
+        self.unchecked: dict[str, None] = {}
+        """The nodes of which something was taken on trust."""
+
+    def _evaluate(self, frame: Frame, formula: Value | None = None) -> Json:
+        node = frame.step.node
+        try:
+            return super()._evaluate(frame, formula)
+        except Obstacle:
+            if formula or not self.recorded or not isinstance(node, Call | Reason):
+                raise
+        self.unchecked[frame.step.id] = None
+        recorded = self.recorded.load(self.shelf)
+        if is_marked(node.args):
+            return recorded
+        return {name: self._argument(frame, template, recorded.get(name)) for name, template in node.args.items()}
+
+    def _argument(self, frame: Frame, template: Json, recorded: Json) -> Json:
+        try:
+            return super()._evaluate(frame, Value(template))
+        except Obstacle:
+            return recorded
