@@ -2,6 +2,7 @@
 
 import asyncio
 from functools import cache
+from importlib import import_module
 from typing import Any, cast
 
 from a2wsgi import WSGIMiddleware
@@ -18,6 +19,7 @@ THREADS = 12
 
 def application() -> ASGIApp:
     django = WSGIHandler()
+    import_module(settings.ROOT_URLCONF)  # now, so that the first request does not wait for it
     pages = cast(ASGIApp, WSGIMiddleware(cast(Any, django), workers=THREADS))
 
     @cache
