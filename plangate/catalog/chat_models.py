@@ -10,7 +10,7 @@ import msgspec
 
 from plangate.catalog import http_client, remote
 from plangate.catalog.core.facts import ModelFacts
-from plangate.catalog.entries import Answer, CallFailed, Model
+from plangate.catalog.entries import Answer, CallFailed, Model, NothingSent
 from plangate.catalog.settings import ModelSettings
 from plangate.common import jsontext
 from plangate.common.jsontext import Json, JsonObject
@@ -54,10 +54,13 @@ def chat_model(name: str, settings: ModelSettings, default: bool, mask: Callable
         conversation = _Conversation(settings, mask, output, ctx.timeout)
         try:
             return remote.wait(conversation.answer(prompt, args), ctx, harmless=True)
+        except NothingSent:
+            raise
         except TimeoutError:
-            raise CallFailed(f"The model `{name}` gave no valid answer within {ctx.timeout:g} s.", "timeout") from None
+            message, code = f"The model `{name}` gave no valid answer within {ctx.timeout:g} s.", "timeout"
         except CallFailed as failure:
-            raise CallFailed(f"The model `{name}` failed. {failure}", "model_failed") from None
+            message, code = f"The model `{name}` failed. {failure}", "model_failed"
+        raise CallFailed(message, code, conversation.exchange(settings.model))
 
     return Model(ModelFacts(name, settings.model, settings.url, default), ask)
 
@@ -92,8 +95,10 @@ class _Conversation:
                 )
                 attempt += 1
             else:
-                model = completion.model or self.settings.model
-                return Answer(value, {"model": model, "messages": self.messages, "tokens": self.tokens})
+                return Answer(value, self.exchange(completion.model or self.settings.model))
+
+    def exchange(self, model: str) -> JsonObject:
+        return {"model": model, "messages": self.messages, "tokens": self.tokens}
 
     def _say(self, role: str, content: str) -> None:
         self.messages.append({"role": role, "content": content})

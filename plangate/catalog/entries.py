@@ -12,9 +12,16 @@ from plangate.toolkit import CallContext
 class CallFailed(Exception):
     """An adapter's word that the call is over and did not succeed, whatever error lay behind it."""
 
-    def __init__(self, message: str, code: str = "tool_failed") -> None:
+    def __init__(self, message: str, code: str = "tool_failed", exchange: JsonObject | None = None) -> None:
         super().__init__(message)
-        self.code = code
+        self.code, self.exchange = code, exchange
+
+
+class NothingSent(CallFailed):
+    """The tool is not as it was approved, or can't be used from here. The run halts until that is put right."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"{cause} Nothing was sent.", "tool_changed")
 
 
 @dataclass(frozen=True, slots=True)

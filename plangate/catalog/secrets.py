@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from urllib.parse import quote, quote_plus
 
-from plangate.catalog.entries import CallFailed
+from plangate.catalog.entries import NothingSent
 from plangate.common.errors import Refusal
 
 REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
@@ -20,7 +20,7 @@ def missing(names: Iterable[str]) -> list[str]:
 
 def require(names: Iterable[str]) -> None:
     if absent := missing(names):
-        raise CallFailed(f"The environment variable {absent[0]} is not set where the worker runs. Nothing was sent.")
+        raise NothingSent(f"The environment variable {absent[0]} is not set where the worker runs.")
 
 
 def filled(template: str) -> str:

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import msgspec
 
 from plangate.common.errors import Refusal
-from plangate.common.limits import NESTING
+from plangate.common.limits import MOST_DIGITS, NESTING
 from plangate.common.wording import quoted
 
 Json: TypeAlias = Any
@@ -26,9 +26,7 @@ encode = msgspec.json.Encoder().encode
 decode = msgspec.json.Decoder().decode
 encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
-_MOST_DIGITS = 4_000
-"""Python neither reads nor writes integers much longer than this."""
-_TOO_LONG = 10**_MOST_DIGITS
+_TOO_LONG = 10**MOST_DIGITS
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -61,7 +59,7 @@ def _object(pairs: list[tuple[str, object]]) -> object:
 
 
 def _integer(digits: str) -> int:
-    return int(digits) if len(digits) <= _MOST_DIGITS + 1 else _TOO_LONG
+    return int(digits) if len(digits) <= MOST_DIGITS + 1 else _TOO_LONG
 
 
 def place(path: Path) -> str:
@@ -98,7 +96,7 @@ def _flaw(value: object, levels: int) -> list[Any] | None:
     if isinstance(value, dict | list):
         return _flaw_inside(value, levels - 1) if levels > 0 else [None]
     if isinstance(value, int):
-        return None if abs(value) < _TOO_LONG else [f"the integer has more than {_MOST_DIGITS:,} digits"]
+        return None if abs(value) < _TOO_LONG else [f"the integer has more than {MOST_DIGITS:,} digits"]
     if isinstance(value, float):
         return None if math.isfinite(value) else [f"{value} is not a finite number"]
     if isinstance(value, _Unreadable):

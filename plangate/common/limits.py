@@ -29,5 +29,8 @@ EDGES = Limit("edges", 50_000, "edges", "Split the plan, or lead many edges thro
 NESTING = Limit("nesting", 64, "levels", "Flatten the value.")
 EXPRESSION = Limit("expression", 4_000, "characters", "Compute parts of it in `transform` nodes.")
 
+MOST_DIGITS = 4_000
+"""Of an integer. Python neither reads nor writes ones much longer."""
+
 INLINE_VALUE_BYTES = MIB
 """A value above this is kept as an artifact, and the log holds its handle."""

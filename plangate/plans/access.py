@@ -12,15 +12,22 @@ from plangate.plans.models import Plan
 PLAN_ID = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 
 
+def _reads_all(account: Account) -> bool:
+    return account.has_role(Role.APPROVER, Role.AUDITOR, Role.ADMIN)
+
+
 def visible(account: Account) -> QuerySet[Plan]:
-    if account.has_role(Role.APPROVER, Role.AUDITOR, Role.ADMIN):
+    if _reads_all(account):
         return Plan.objects.all()
     return Plan.objects.filter(author=account) if account.has_role(Role.AUTHOR) else Plan.objects.none()
 
 
 def readable(account: Account, plan_id: str) -> Plan:
-    if PLAN_ID.fullmatch(plan_id) and (found := list(visible(account).filter(pk=plan_id))):
-        return found[0]
+    # Nearly every request comes through here, and building this query costs the ORM more than running it.
+    found = Plan.objects.raw("SELECT * FROM plans_plan WHERE id = %s", [plan_id]) if PLAN_ID.fullmatch(plan_id) else ()
+    for plan in found:
+        if _reads_all(account) or may_write(account, plan):
+            return plan
     message = f"There is no plan {quoted(plan_id)} that you may read."
     raise Refusal("not_found", message, "Check the id against the list of plans.")
 

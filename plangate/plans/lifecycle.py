@@ -3,6 +3,7 @@
 from datetime import datetime
 
 import msgspec
+from django.db import connection
 from django.utils import timezone
 
 from plangate.accounts.models import Account
@@ -73,9 +74,13 @@ def ensure_startable(plan: Plan) -> None:
 
 def claim(plan: Plan) -> None:
     """Takes the plan's one run, inside the transaction that stores that run. It also locks the plan's row."""
-    unclaimed = Plan.objects.filter(pk=plan.pk, state=State.EXECUTABLE, digest=plan.digest, has_run=False)
-    if not unclaimed.update(has_run=True):
-        raise _unstartable(Plan.objects.get(pk=plan.pk))
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "UPDATE plans_plan SET has_run = TRUE WHERE id = %s AND state = %s AND digest = %s AND NOT has_run",
+            [plan.pk, State.EXECUTABLE.value, plan.digest],
+        )
+        if not cursor.rowcount:
+            raise _unstartable(Plan.objects.get(pk=plan.pk))
     plan.has_run = True
 
 

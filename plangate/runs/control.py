@@ -102,7 +102,7 @@ def resolve(
         if verdict == "did_not_happen" and frame.returned_late:
             message = f"`{frame.step.id}` did happen: its result arrived late."
             raise Refusal("call_happened", message, "Answer `happened`, with the late result as its value.")
-        recorded = Raw(encode(writer.json(value)))
+        recorded = writer.raw(value)
         amendment.add(
             ev.CallResolved(
                 frame.id, frame.step.id, frame.attempt, verdict, recorded, writer.text(reason), account.actor

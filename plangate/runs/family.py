@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-from django.db.models import QuerySet
-
 from plangate.accounts.models import Account
 from plangate.common.errors import Refusal
 from plangate.plans.models import Plan
@@ -15,9 +13,12 @@ from plangate.runs.selectors import history_of
 from plangate.runs.store.sql import SqlStore
 
 
-def relatives_runs(plan: Plan) -> QuerySet[Run]:
+def relatives_runs(plan: Plan) -> list[Run]:
     """The runs of the family's other plans, the oldest first."""
-    return Run.objects.filter(plan__family=plan.family).exclude(plan=plan).order_by("pk")
+    # By hand, because every start asks, and nearly always there are none.
+    relatives = "SELECT id FROM plans_plan WHERE family = %s AND id <> %s"
+    runs = f"SELECT * FROM runs_run WHERE plan_id IN ({relatives}) ORDER BY id"
+    return list(Run.objects.raw(runs, [plan.family, plan.pk]))
 
 
 def family_histories(plan: Plan) -> Iterator[tuple[Run, History]]:

@@ -10,7 +10,7 @@ from plangate.runs.executor.worker import Worker
 
 logger = logging.getLogger(__name__)
 
-_IN_PROCESS = "memory://"
+_IN_PROCESS = "memory://localhost/"
 
 # Without Celery's Django fix-up, which would close and reopen connections around every task.
 app = Celery("plangate", broker=environment().broker_url or _IN_PROCESS, fixups=[], set_as_current=False)

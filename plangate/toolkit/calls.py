@@ -4,7 +4,7 @@ import threading
 from dataclasses import dataclass, field
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class CallContext:
     plan_id: str
     node: str

@@ -80,3 +80,22 @@ def test_too_much_is_refused_by_the_limits_name(agent, body, limit):
 @pytest.mark.parametrize(("name", "value"), [("offset", 10**30), ("limit", 0), ("limit", "\x00"), ("state", "done")])
 def test_a_bad_query_is_named(agent, name, value):
     assert name in error(agent.get("/plans", **{name: value}), "invalid_request", 422)["message"]
+
+
+LONG = "1" + " + 1" * 1000
+
+
+@pytest.mark.parametrize(
+    "op",
+    [
+        {"op": "put_node", "node": "a", "definition": {"kind": "transform", "value": [{"$expr": LONG}]}},
+        {"op": "set_field", "node": "a", "field": "when", "value": LONG},
+        None,
+    ],
+    ids=["put_node", "set_field", "document"],
+)
+def test_an_overlong_expression_is_refused_however_it_is_sent(agent, op):
+    answer = agent.post("/plans", id="long", document={"nodes": {} if op else {"a": {"kind": "branch", "when": LONG}}})
+    if op:
+        answer = agent.post("/plans/long/ops", ops=[op])
+    assert error(answer, "too_large", 413)["limit"] == "expression"

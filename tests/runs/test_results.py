@@ -12,6 +12,7 @@ import pytest
 import requests
 
 from plangate import Artifact
+from plangate.catalog.entries import NothingSent
 from plangate.catalog.registry import catalog
 from plangate.runs.artifacts.shelf import SHELF
 from plangate.runs.executor.results import ResultWriter
@@ -77,6 +78,11 @@ def test_bytes_become_an_artifact():
     assert (payload.load(SHELF), SHELF.read(handle)) == ({"blob": handle.as_value()}, b"\x00\xff")
 
 
+@pytest.mark.parametrize("secret", ["hunter2", 'hun"ter\n2'])
+def test_secrets_are_masked_in_plain_json(secret):
+    assert written({"said": [f"is {secret}"]}, lambda text: text.replace(secret, "*")) == {"said": ["is *"]}
+
+
 def test_secrets_are_masked_in_keys_values_and_file_names():
     result = {"hunter2": [Receipt("is hunter2"), Artifact.from_text("", name="hunter2.txt")]}
     assert "hunter2" not in repr(written(result, lambda text: text.replace("hunter2", "[secret]")))
@@ -119,3 +125,10 @@ def test_an_error_leaves_a_write_unknown_only_if_its_request_may_have_arrived(ru
     behave("test.look", behaviour)
     runner.run(plan("start>a", a=send()), "indeterminate_call" if is_unknown else "node_failed")
     runner.run(plan("start>a", a=look()), "node_failed")
+
+
+def test_a_tool_found_changed_just_before_sending_halts_the_run_and_costs_no_attempt(runner, behave):
+    behave("test.send", raising(NothingSent("It changed.")))
+    run = runner.run(plan("start>a:error>undo", a=send()), "tool_changed")
+    behave("test.send", lambda: "sent")
+    assert (run.resume().ends().value("a"), run.called) == ("sent", [])

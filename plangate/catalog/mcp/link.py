@@ -8,7 +8,7 @@ import httpx2
 from mcp import MCPError, types
 from mcp.shared.exceptions import SessionNotFoundError
 
-from plangate.catalog.entries import CallFailed
+from plangate.catalog.entries import CallFailed, NothingSent
 from plangate.catalog.mcp.connection import Connection
 from plangate.catalog.mcp.offers import Offer
 from plangate.catalog.mcp.results import result_value
@@ -54,7 +54,7 @@ class Link:
 
     async def call(self, tool: str, args: JsonObject, idempotency_key: str) -> object:
         if (connection := self._connection) is None:
-            raise CallFailed(f"The connection to the MCP server `{self._name}` is closed. Nothing was sent.")
+            raise NothingSent(f"The connection to the MCP server `{self._name}` is closed.")
         meta = cast(types.RequestParamsMeta, {"plangate/idempotency-key": idempotency_key})
         connection.calls_in_flight += 1
         try:

@@ -12,7 +12,7 @@ import msgspec
 
 from plangate.catalog import remote, secrets
 from plangate.catalog.core.facts import ToolFacts
-from plangate.catalog.entries import CallFailed, Tool
+from plangate.catalog.entries import CallFailed, NothingSent, Tool
 from plangate.catalog.mcp.link import Down, Link
 from plangate.catalog.mcp.offers import Offer, SavedOffers, facts_of
 from plangate.catalog.settings import McpSettings
@@ -140,7 +140,7 @@ class Server:
         if self._offers is None or not (fresh or self._link.busy):
             await asyncio.shield(asyncio.wrap_future(self.ask()))
         if reason := self.listing.unavailable.get(self._name):
-            raise CallFailed(f"{reason} Nothing was sent.")
+            raise NothingSent(reason)
         current = self.listing.tools.get(facts.name)
         if current is None or not jsontext.same(current.facts, facts):
-            raise CallFailed(f"The tool `{facts.name}` changed during the run. Nothing was sent.", "tool_changed")
+            raise NothingSent(f"The tool `{facts.name}` changed during the run.")

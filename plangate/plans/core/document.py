@@ -7,6 +7,7 @@ import msgspec
 from plangate.common.jsontext import Json, ensure_json
 from plangate.common.limits import EDGES, NODES
 from plangate.plans.core.shapes import shaped
+from plangate.plans.core.values import ensure_expressions_fit
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
 
@@ -69,6 +70,8 @@ def parse_document(value: object) -> Document:
     ensure_json(value, "invalid_document")
     written: WrittenDocument = shaped(value, WrittenDocument, (), _SHAPE)
     enforce_size(len(written.nodes), len(written.edges))
+    for node, definition in written.nodes.items():
+        ensure_expressions_fit(definition, ("nodes", node))
     edges = [edge.complete() for edge in written.edges]
     return Document(written.title, written.goal, written.limits, written.nodes, edges)
 

@@ -9,6 +9,7 @@ from msgspec import UNSET
 from plangate.common.jsontext import Json, ensure_json, malformed
 from plangate.plans.core.document import Limits, WrittenEdge
 from plangate.plans.core.shapes import shaped
+from plangate.plans.core.values import ensure_expressions_fit
 
 FREE_CLOCKS = 2**52
 """A client may pick any clock up to this one. Past it, clocks go up one at a time, so there is always a next one."""
@@ -90,7 +91,11 @@ def _parse_op(value: Json, at: tuple[str, int]) -> Op:
     sets_field = isinstance(value, dict) and value.get("op") == "set_field"
     ensure_json(value, "invalid_document", at, depth=2 if sets_field else 1)
     op: Op = shaped(value, Op, at, _SHAPE)
-    if isinstance(op, SetPlan):
+    if isinstance(op, PutNode):
+        ensure_expressions_fit(op.definition, (*at, "definition"))
+    elif isinstance(op, SetField):
+        ensure_expressions_fit({"$expr": op.value} if op.field in ("when", "by") else op.value, (*at, "value"))
+    elif isinstance(op, SetPlan):
         shaped(op.value, Limits if op.field == "limits" else str, (*at, "value"), _PLAN_FIELDS)
     return op
 

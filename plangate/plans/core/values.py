@@ -11,6 +11,7 @@ from plangate.plans.core.nodes import Branch, Call, Node, Reason, Select, Transf
 Place: TypeAlias = tuple[str | int, ...]
 ITEM = "item"
 """The name under which the `args` of a `for_each` call see each element."""
+ITEMS: Place = ("for_each", "items")
 
 
 class InvalidValue(InvalidExpression):
@@ -106,7 +107,7 @@ def templates(node: Node) -> dict[Place, Json]:
     """Each value that a node evaluates, by its place in the node."""
     match node:
         case Call(for_each=for_each) if for_each:
-            return {("for_each", "items"): for_each.items, ("args",): node.args}
+            return {ITEMS: for_each.items, ("args",): node.args}
         case Call() | Reason():
             return {("args",): node.args}
         case Transform():
@@ -122,11 +123,8 @@ def sees_item(node: Node, path: Place) -> bool:
     return isinstance(node, Call) and node.for_each is not None and path[0] == "args"
 
 
-def reads(node: Node) -> frozenset[str]:
-    """The nodes whose values this node reads."""
+def reads(node: Node, values: dict[Place, Value]) -> frozenset[str]:
+    """The nodes whose values this node reads, given its compiled `templates`."""
     return frozenset(
-        name
-        for path, template in templates(node).items()
-        for name in Value(template).references
-        if name != ITEM or not sees_item(node, path)
+        name for path, value in values.items() for name in value.references if name != ITEM or not sees_item(node, path)
     )

@@ -58,7 +58,7 @@ class Evaluator:
         """The list that a `for_each` frame goes through. It is not in the log, since the table gives it again."""
         if frame.id not in self._items:
             for_each: ForEach = frame.step.node.for_each  # type: ignore[union-attr,assignment]
-            items = self._evaluate(frame, Value(for_each.items))
+            items = self._evaluate(frame, frame.step.items)
             if not isinstance(items, list):
                 raise NodeFailed("expression_failed", f"`for_each.items` must be a list, and is {_excerpt(items)}.")
             if len(items) > for_each.max_items:

@@ -21,6 +21,11 @@ class Error(msgspec.Struct, frozen=True):
     code: str
     message: str
 
+    @property
+    def sent_nothing(self) -> bool:
+        """The tool turned out to be changed or unusable before the request left, so the attempt does not count."""
+        return self.code == "tool_changed"
+
 
 class Unsettled(msgspec.Struct, frozen=True):
     """An attempt that ended and left its frame open: it will be tried again, skipped, or put to a person."""

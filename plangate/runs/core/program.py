@@ -1,17 +1,18 @@
 """An approved plan, compiled once for all of its frames."""
 
 from collections.abc import Iterable
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 from plangate.catalog.core.facts import Facts, ModelFacts, ToolFacts
 from plangate.common.jsontext import Json, decode, encode
 from plangate.common.schemas import Schema
 from plangate.plans.core.document import Edge
-from plangate.plans.core.expressions import Expression
 from plangate.plans.core.frozen import Frozen
 from plangate.plans.core.graph import Graph
-from plangate.plans.core.nodes import NODE, Branch, Call, Join, Node, Reason, Select, Transform, on_indeterminate
-from plangate.plans.core.values import Value, reads
+from plangate.plans.core.nodes import NODE, Call, Join, Node, Reason, on_indeterminate
+from plangate.plans.core.values import ITEMS, Value, reads, templates
+
+_NOTHING = Value(None)
 
 
 @lru_cache(maxsize=1024)
@@ -33,31 +34,21 @@ class Step:
         self.is_join = isinstance(node, Join)
         self.retries = node.retries if isinstance(node, Call | Reason) else 0
         self.timeout = node.timeout if isinstance(node, Call | Reason) else 0.0
+        self.on_indeterminate = "retry"
+        self.guards: dict[str, Schema] = {}
+        if isinstance(node, Call) and self.tool:
+            self.on_indeterminate = on_indeterminate(node, self.tool.replay_safe)
+            self.guards = {name: schema_for(guard) for name, guard in node.guards.items()}
+        values = {place: Value(template) for place, template in templates(node).items()}
+        self.reads = reads(node, values)
+        self.items = values.pop(ITEMS, None)
+        """What a `for_each` goes through."""
+        self.formula = next(iter(values.values()), _NOTHING)
+        """What the node computes: its value, its condition or its arguments."""
         self.edges: dict[str, list[Edge]] = {}
         """By handle, each list sorted by target."""
         for edge in sorted(edges, key=lambda edge: edge.target):
             self.edges.setdefault(edge.handle, []).append(edge)
-
-    @cached_property
-    def formula(self) -> Value | Expression:
-        """What the node computes: its value, its condition or its arguments."""
-        match self.node:
-            case Call(args=template) | Reason(args=template) | Transform(value=template):
-                return Value(template)
-            case Branch(when=text) | Select(by=text):
-                return Expression(text)
-        return Value(None)
-
-    @cached_property
-    def on_indeterminate(self) -> str:
-        if isinstance(self.node, Call) and self.tool:
-            return on_indeterminate(self.node, self.tool.replay_safe)
-        return "retry"
-
-    @cached_property
-    def guards(self) -> dict[str, Schema]:
-        declared = self.node.guards if isinstance(self.node, Call) else {}
-        return {name: schema_for(guard) for name, guard in declared.items()}
 
 
 class Program:
@@ -75,7 +66,7 @@ class Program:
         self.args_schemas = {name: schema_for(tool.args_schema) for name, tool in frozen.tools.items()}
         self.predecessors = {s.id: frozenset(self.graph.predecessors(s.id)) for s in self.steps.values() if s.is_join}
         self.forks = {join: self.graph.fork_of(join) for join in self.predecessors}
-        self.remembered = set(self.forks.values()).union(*(reads(step.node) for step in self.steps.values()))
+        self.remembered = set(self.forks.values()).union(*(step.reads for step in self.steps.values()))
         """The nodes that a later frame looks up. The values of all others stay in the log alone."""
 
     def facts_from(self, nodes: Iterable[str]) -> Facts:

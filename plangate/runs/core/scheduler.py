@@ -91,9 +91,11 @@ class Scheduler:
 
     def _record(self, ending: Ending) -> None:
         frame = self.state.flying[ending.invocation.frame]
+        if ending.error and ending.error.sent_nothing:
+            self.obstacle = Obstacle("tool_changed", ending.error.message)
         if not ending.error:
             self._settle(frame, "ok", ending.result, exchange=ending.exchange)
-        elif ending.status == "failed" and frame.failures >= frame.step.retries:
+        elif ending.status == "failed" and frame.failures >= frame.step.retries and not ending.error.sent_nothing:
             self._settle(frame, "failed", Payload.of_error(ending.error), exchange=ending.exchange)
         else:
             status: Literal["failed", "unknown"] = "failed" if ending.status == "failed" else "unknown"
@@ -133,7 +135,7 @@ class Scheduler:
         """Everything is worked out before the frame is entered, so that an obstacle leaves it in the queue."""
         node = frame.step.node
         try:
-            if isinstance(node, Call) and node.for_each and not frame.loop:
+            if frame.step.items and not frame.loop:
                 count = len(self._evaluator.items(frame))
                 self._emit(ev.NodeEntered(frame.id, frame.step.id, 1, items=count))
             elif isinstance(node, Call | Reason):

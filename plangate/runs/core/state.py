@@ -178,7 +178,7 @@ class RunState:
     def _stall(self, ended: ev.Unsettled) -> None:
         frame = self.stalled[ended.frame] = self.flying.pop(ended.frame)
         frame.ended = ended
-        frame.failures += ended.status == "failed"
+        frame.failures += ended.status == "failed" and not ended.error.sent_nothing
         frame.unknowns += ended.status == "unknown"
 
     def _abort_requested(self, event: ev.AbortRequested) -> None:

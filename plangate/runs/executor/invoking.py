@@ -3,15 +3,13 @@
 import sys
 from typing import Literal
 
-from msgspec import Raw
-
-from plangate.catalog.entries import CallFailed
+from plangate.catalog.entries import CallFailed, NothingSent
 from plangate.catalog.registry import catalog
-from plangate.common.jsontext import decode, encode
+from plangate.common.jsontext import decode
 from plangate.plans.core.nodes import Reason
 from plangate.runs import faults
 from plangate.runs.artifacts.shelf import as_artifact
-from plangate.runs.core.events import Error
+from plangate.runs.core.events import ABSENT, Error
 from plangate.runs.core.handles import replace_handles
 from plangate.runs.core.program import Step
 from plangate.runs.core.scheduler import Ending, Invocation
@@ -58,7 +56,10 @@ def attempt(invocation: Invocation, ctx: CallContext) -> Ending:
         message = name + writer.error(error)
         if len(message) > _MESSAGE_CHARACTERS:
             message = f"{message[:_MESSAGE_CHARACTERS]}… ({len(message):,} characters in all)"
-        return Ending(invocation, status, error=Error(code, message))
+        exchange = error.exchange if isinstance(error, CallFailed) else None
+        return Ending(
+            invocation, status, error=Error(code, message), exchange=writer.raw(exchange) if exchange else ABSENT
+        )
     finally:
         faults.reach("after_call", ctx.plan_id, invocation)
 
@@ -77,14 +78,12 @@ def _invoke(invocation: Invocation, ctx: CallContext, writer: ResultWriter) -> E
         return Ending(invocation, "ok", writer.payload(tool.invoke(ctx, args)))
     if step.model and isinstance(step.node, Reason) and (model := catalog().model(step.model.name)):
         answer = model.ask(ctx, step.node.prompt, args, step.node.output)
-        return Ending(
-            invocation, "ok", writer.payload(answer.value), exchange=Raw(encode(writer.json(answer.exchange)))
-        )
-    raise CallFailed("It left the catalog just before the call.")
+        return Ending(invocation, "ok", writer.payload(answer.value), exchange=writer.raw(answer.exchange))
+    raise NothingSent(f"What `{step.id}` calls has left the catalog.")
 
 
 def _judged(error: BaseException, step: Step, ctx: CallContext) -> tuple[Literal["failed", "unknown"], str]:
-    if ctx.cancelled.is_set():
+    if ctx.cancelled.is_set() and not isinstance(error, NothingSent):
         return "unknown", "cancelled"
     if isinstance(error, CallFailed):
         return "failed", error.code

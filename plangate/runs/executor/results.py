@@ -2,27 +2,45 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from decimal import Decimal
 from typing import Any
 
+from msgspec import Raw
 from msgspec.structs import astuple
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from plangate.common.jsontext import Json, encode
+from plangate.common.limits import MOST_DIGITS
 from plangate.runs.artifacts.shelf import SHELF, keep
 from plangate.runs.core.handles import Handle
 from plangate.runs.core.payloads import Payload
 from plangate.toolkit import Artifact
 
 _DEEPEST = 128
-_WIDEST_INTEGER_BITS = 13_000
-"""About 3,900 digits. Python's JSON readers stop at 4,300."""
+_TEXT = {str}
+_TOO_LONG = 10**MOST_DIGITS
 
 
 class _TooDeep(Exception):
     pass
+
+
+def _is_plain(parts: Iterable[Any], levels: int) -> bool:
+    for part in parts:
+        kind = type(part)
+        if kind is str or part is None or kind is bool:
+            continue
+        if kind is dict:
+            is_plain = levels and set(map(type, part)) <= _TEXT and _is_plain(part.values(), levels - 1)
+        elif kind is list:
+            is_plain = levels and _is_plain(part, levels - 1)
+        else:
+            is_plain = abs(part) < _TOO_LONG if kind is int else kind is float and math.isfinite(part)
+        if not is_plain:
+            return False
+    return True
 
 
 class ResultWriter:
@@ -31,7 +49,21 @@ class ResultWriter:
         self._artifacts: list[Handle] = []
 
     def payload(self, result: object) -> Payload:
-        return Payload.of(encode(self.json(result)), SHELF, tuple(self._artifacts))
+        return Payload.of(self._as_it_is(result) or encode(self.json(result)), SHELF, tuple(self._artifacts))
+
+    def _as_it_is(self, result: object) -> bytes | None:
+        """Most results are plain JSON with nothing to mask, and this finds that out without copying them."""
+        if not _is_plain([result], _DEEPEST):
+            return None
+        try:
+            json = encode(result)
+        except UnicodeEncodeError:
+            return None
+        # An escape could hide a secret from the mask.
+        return json if b"\\" not in json and self._mask(text := json.decode()) == text else None
+
+    def raw(self, value: object) -> Raw:
+        return Raw(encode(self.json(value)))
 
     def json(self, value: object) -> Json:
         try:
@@ -54,7 +86,7 @@ class ResultWriter:
         if kind is str:
             return self.text(value)
         if kind is int:
-            return value if value.bit_length() <= _WIDEST_INTEGER_BITS else format(Decimal(value), "f")
+            return value if abs(value) < _TOO_LONG else format(Decimal(value), "f")
         if value is None or kind is bool:
             return value
         if kind is float:
@@ -73,7 +105,7 @@ class ResultWriter:
             return {"$unstored": f"{kind.__name__}: {self.error(error)}"}
 
     def _key(self, key: object) -> str:
-        converted = self.json(key)
+        converted = self.text(key) if type(key) is str else self.json(key)
         return converted if isinstance(converted, str) else encode(converted).decode()
 
     def _plainer(self, value: Any) -> object:

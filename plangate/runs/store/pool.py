@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable
-from queue import LifoQueue
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from django import db
@@ -28,14 +28,16 @@ class StorePool:
             self._size = _POSTGRES_CONNECTIONS
             settings["OPTIONS"] = _postgres_options(settings["OPTIONS"], lease_seconds)
         self._closed = threading.Event()
-        self._idle: LifoQueue[SqlStore] = LifoQueue()
+        self._idle: list[SqlStore] = []
+        """A stack, so that a lone run stays on one warm connection."""
+        self._permits: SimpleQueue[None] = SimpleQueue()  # a semaphore, but written in C
         for number in range(self._size):
             connection = type(default)(settings, alias=f"runs-{id(self)}-{number}")
             connection.inc_thread_sharing()
-            self._idle.put(SqlStore(connection))
+            self._give_back(SqlStore(connection))
 
     def once(self, work: Callable[[RunStore], Result]) -> Result:
-        store = self._idle.get()
+        store = self._borrow()
         try:
             return work(store)
         except db.Error:
@@ -43,7 +45,7 @@ class StorePool:
             connections.close_all()
             raise
         finally:
-            self._idle.put(store)
+            self._give_back(store)
 
     def patiently(self, work: Callable[[RunStore], Result]) -> Result:
         """Waits out a lost database or a full disk, so `work` must be safe to repeat. Only `close` ends the wait."""
@@ -60,9 +62,17 @@ class StorePool:
 
     def close(self) -> None:
         self._closed.set()
-        for store in [self._idle.get() for _ in range(self._size)]:
+        for store in [self._borrow() for _ in range(self._size)]:
             store.db.close()
-            self._idle.put(store)
+            self._give_back(store)
+
+    def _borrow(self) -> SqlStore:
+        self._permits.get()
+        return self._idle.pop()
+
+    def _give_back(self, store: SqlStore) -> None:
+        self._idle.append(store)
+        self._permits.put(None)
 
 
 def _postgres_options(options: dict[str, object], lease_seconds: float) -> dict[str, object]:

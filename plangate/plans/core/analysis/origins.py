@@ -11,7 +11,7 @@ from plangate.plans.core.analysis.routes import Routes
 from plangate.plans.core.expressions import Evaluation, ExpressionFailed
 from plangate.plans.core.expressions.evaluation import MOST_WORK, STEP, kind_of
 from plangate.plans.core.nodes import Call, Entry, Join, Node, Reason
-from plangate.plans.core.values import ITEM, Value
+from plangate.plans.core.values import ITEM, ITEMS, Value
 
 ALL_ARGUMENTS = "$expr"
 MOST_SOURCES = 20
@@ -97,7 +97,7 @@ class Origins:
     def _trace_arguments(self, name: str, node: Call | Reason) -> None:
         values, items = self._parsed.values[name], None
         if isinstance(node, Call) and node.for_each:
-            items = self.items[name] = self._trace(name, values["for_each", "items"])
+            items = self.items[name] = self._trace(name, values[ITEMS])
             if items.values and not (type(items.values[0]) is list and len(items.values[0]) <= node.for_each.max_items):
                 items = Origin(failure=f"`for_each.items` is no list of at most {node.for_each.max_items} items")
         arguments = self.arguments[name] = {}

@@ -9,13 +9,12 @@ from collections.abc import Callable
 from typing import Protocol, TypeAlias
 
 from plangate.common.jsontext import Json
-from plangate.common.limits import MIB, NESTING
+from plangate.common.limits import MIB, MOST_DIGITS, NESTING
 
 MOST_WORK = 256 * MIB
 MOST_SIZE = 64 * MIB
 STEP = 16
 """The cost of one operation, and the size of one element."""
-MOST_DIGITS = 4_000
 INTEGER_BOUND = 10**MOST_DIGITS
 TOO_LARGE = f"a number is too large: integers have at most {MOST_DIGITS:,} digits, and others end near 1e308"
 

@@ -9,10 +9,9 @@ import msgspec
 
 from plangate.common import jsontext
 from plangate.common.jsontext import Json
-from plangate.common.limits import MIB
+from plangate.common.limits import MIB, MOST_DIGITS
 from plangate.common.wording import quoted
 from plangate.plans.core.expressions.evaluation import (
-    MOST_DIGITS,
     STEP,
     TOO_LARGE,
     Evaluation,
