@@ -7,6 +7,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 
 from plangate.common.environment import environment
+from plangate.common.wording import one_line
 
 _EXTRAS = ("plan", "run", "node")
 
@@ -25,12 +26,8 @@ class Lines(logging.Formatter):
             line = {"time": time, "level": record.levelname.lower(), "logger": record.name, "message": message}
             return json.dumps(line | extras | ({"traceback": trace} if trace else {}))
         first = " ".join([time, record.levelname, message, *map("=".join, extras.items())])
-        return "\n    ".join(map(_printable, [first, *trace.splitlines()]))
-
-
-def _printable(text: str) -> str:
-    """A tool's error or a request's path must not forge a line, or steer the terminal."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+        # A tool's error or a request's path must not forge a line, or steer the terminal.
+        return "\n    ".join(map(one_line, [first, *trace.splitlines()]))
 
 
 def start_logging(mask: Callable[[str], str]) -> None:

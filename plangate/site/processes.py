@@ -1,8 +1,10 @@
 """A long-lived process: it checks its configuration, starts its parts, and stops them when it is told to."""
 
 import logging
+import os
 import signal
 import socket
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -39,27 +41,40 @@ def prepare() -> None:
 
 @contextmanager
 def running(*parts: Part) -> Iterator[None]:
-    """Starts the parts, runs the block, and then waits for SIGTERM or Ctrl-C. A second signal ends it at once."""
-    signalled, wake = socket.socketpair()
-
-    def on_signal(*_: object) -> None:
-        for number in _STOP_SIGNALS:
-            signal.signal(number, signal.SIG_DFL)
-        wake.send(b".")
-
-    for number in _STOP_SIGNALS:
-        signal.signal(number, on_signal)
-    started = []
+    """Starts the parts, runs the block, and then waits for SIGTERM or Ctrl-C."""
+    request, started = _StopRequest(), []
     try:
         for part in parts:
             part.start()
             started.append(part)
         yield
         connection.close()
-        signalled.recv(1)
+        request.wait()
         logger.info("Stopping. Calls in flight get %g s to finish.", environment().grace_seconds)
     finally:
         # Side by side: the worker must enter nothing more while the web server finishes its answers.
         with ThreadPoolExecutor() as stopping:
             list(stopping.map(lambda part: part.stop(), started))
         catalog().close()
+
+
+class _StopRequest:
+    """Wrappers such as `uv run` pass on a signal that this process also got, so only a later Ctrl-C is a second one."""
+
+    def __init__(self) -> None:
+        self._first_at: float | None = None
+        # Whichever thread the system gives the signal to, its number is written here.
+        self._numbers, self._writer = socket.socketpair()
+        self._writer.setblocking(False)
+        signal.set_wakeup_fd(self._writer.fileno())
+        for number in _STOP_SIGNALS:
+            signal.signal(number, self._note)
+
+    def _note(self, number: int, frame: object) -> None:
+        self._first_at = self._first_at or time.monotonic()
+        if number == signal.SIGINT and time.monotonic() - self._first_at > 0.5:
+            os._exit(128 + number)
+
+    def wait(self) -> None:
+        while self._numbers.recv(1)[0] not in _STOP_SIGNALS:
+            pass

@@ -6,7 +6,7 @@ import pytest
 from plangate.common.limits import MIB, REQUEST
 from tests.support.documents import plan, send
 from tests.support.install import new_client
-from tests.support.programs import free_port
+from tests.support.programs import free_port, wait_for
 
 
 @pytest.fixture
@@ -93,6 +93,7 @@ def test_a_signal_lets_the_call_in_flight_finish_and_the_next_start_goes_on(inst
     running = solo.start(plan("start>slow>last", slow=send(gate="slow"), last=send())).reaches("slow")
     process.signal(number)
     process.says("Stopping")
+    process.signal(signal.SIGTERM)  # as when a wrapper passes on what the whole group was sent
     solo.open_gate("slow")
     assert process.wait() == 0
     assert "Traceback" not in process.output
@@ -107,6 +108,14 @@ def test_a_call_that_outlasts_the_grace_period_does_not_keep_the_process(install
     process = solo.serve()
     solo.start(plan("start>stuck", stuck=send(gate="never"))).reaches("stuck")
     assert process.stop() == 0
+
+
+def test_pressing_ctrl_c_again_does_not_wait_for_calls(install):
+    solo = install(PLANGATE_GRACE_SECONDS="3600")
+    process = solo.serve()
+    solo.start(plan("start>stuck", stuck=send(gate="never"))).reaches("stuck")
+    wait_for(lambda: process.signal(signal.SIGINT) or not process.alive, "the end of the process")
+    assert process.wait() == 130
 
 
 def test_a_body_past_the_limit_is_refused_before_it_is_sent(server):

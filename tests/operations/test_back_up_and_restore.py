@@ -66,6 +66,12 @@ def test_a_restored_copy_has_the_history_and_runs_nothing_by_itself(install, tmp
         ("read", "kept"),
     ]
 
+    key, pack = tmp_path / "key.pem", tmp_path / "pack.jsonl"
+    key.write_text(source.command("public-key").stdout)
+    for checked in (done, busy, approved):
+        pack.write_bytes(copy.client("auditor").get(f"/api/plans/{checked.id}/evidence").content)
+        copy.command("verify", pack, "--key", key)
+
 
 def test_a_backup_taken_under_load_is_of_one_instant(install, tmp_path):
     source, file, enough = install(), tmp_path / "backup.zip", Event()

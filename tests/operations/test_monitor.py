@@ -69,5 +69,5 @@ def test_a_json_line_masks_secrets_in_the_message_and_the_traceback():
 
 def test_a_text_line_cannot_be_forged():
     first, second = Lines(mask, as_json=False).format(record_of_a_failure()).splitlines()
-    assert first.endswith(r"INFO ***\nERROR forged \x1b[2J plan=refund run=7")
+    assert first.endswith(r"INFO ***\nERROR forged \u001b[2J plan=refund run=7")
     assert second == "    ValueError: the key *** was refused"
