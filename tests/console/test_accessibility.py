@@ -1,12 +1,18 @@
 """Each page and state, wide in light and at 375 px in dark."""
 
+import time
+from base64 import b32decode
+
 import pytest
+from cryptography.hazmat.primitives.hashes import SHA1
+from cryptography.hazmat.primitives.twofactor.totp import TOTP
 from playwright.sync_api import expect
 
 from tests.console.pages import asks_for, refund
-from tests.support.browser import accessibility_faults
+from tests.support.browser import accessibility_faults, sign_in
 from tests.support.documents import erase, expr, plan, send
 from tests.support.install import RemotePlan, ok
+from tests.support.seed import PASSWORD
 
 PAGES = {
     "approver": ["/", "/plans/{waiting}/", "/plans/{clone}/", "/plans/{approved}/", "/plans/{failed}/", "/nowhere/"],
@@ -65,6 +71,31 @@ def test_the_sign_in_page_and_its_error(server, new_page):
     expect(page.get_by_role("alert")).to_be_visible()
 
     assert not faults_in_both_looks(page)
+
+
+def test_a_person_sets_up_a_second_factor_under_the_content_security_policy(install, new_page):
+    own = install()
+    own.web()
+    page = sign_in(new_page(base_url=own.url), "auditor", PASSWORD)
+    expect(page.get_by_text("No worker is running")).to_be_visible()
+    expect(page.get_by_text("No plans yet")).to_be_visible()
+    faults = faults_in_both_looks(page)
+    page.goto("/accounts/2fa/totp/activate/")
+    page.get_by_label("Password").fill(PASSWORD)
+    page.get_by_role("button", name="Confirm").click()
+    page.wait_for_url("**/activate/")
+    faults += faults_in_both_looks(page)
+    secret = b32decode(page.get_by_label("Authenticator secret").input_value())
+
+    # A code is good for its own half-minute only, and one may end between typing and sending.
+    for _ in range(2):
+        if "activate" in page.url:
+            page.get_by_label("Authenticator code").fill(TOTP(secret, 6, SHA1(), 30).generate(time.time()).decode())
+            page.get_by_role("button", name="Activate").click()
+            page.wait_for_load_state()
+
+    expect(page.get_by_role("heading", name="Recovery Codes")).to_be_visible()
+    assert not faults + faults_in_both_looks(page)
 
 
 def test_the_api_reference_works_under_the_content_security_policy(tab):

@@ -39,6 +39,7 @@ def approve_and_watch(page):
     page.get_by_role("button", name="Approve and run").click()
     page.wait_for_url("**/run/")
     expect(page.locator("main")).to_contain_text("Completed")
+    expect(page.locator("[data-node=refund]")).to_have_attribute("data-state", "done")
 
 
 def test_an_approver_approves_the_waiting_plan_and_finds_its_effect_in_the_shop(demo, sign_in_as):

@@ -27,6 +27,7 @@ def analysed(document):
         ("a.x and not a.y", False, "`a.x` is false or `a.y` is true"),
         ("(a.x or a.y) and a.n in [1]", True, "(`a.x` is true or `a.y` is true) and `a.n` is in `[1]`"),
         ("1 < a.n < 5", False, "`1 < a.n < 5` is false"),
+        ('("é" in\r a.x\f or\r\n"ü" == a.y)', True, '`"é"` is in `a.x` or `"ü"` is `a.y`'),
         ("true # and a.n < 5", True, "`true` is true"),
     ],
 )

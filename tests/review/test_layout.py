@@ -59,7 +59,7 @@ def test_a_shape_is_laid_out_once_and_the_child_ends_when_idle(engine):
 def test_a_graph_that_takes_graphviz_too_long_gets_the_plain_layout_and_the_next_does_not(engine, monkeypatch):
     with monkeypatch.context() as hurried:
         hurried.setattr(layout, "GRAPHVIZ_SECONDS", 0.01)
-        hurried.setattr(layout, "PAGE_WAITS_SECONDS", 0)
+        hurried.setattr(layout, "PAGE_WAITS_SECONDS", {"large": 0})
         hard = tangle(1_000, 4_000)
         assert engine.layout(hard) == engine.begin(hard).result() == layered(hard)
 
@@ -74,7 +74,7 @@ def test_the_child_ends_when_its_parent_does():
 
 def test_a_large_plan_is_laid_out_at_its_freeze_unless_it_moves_on(cast, monkeypatch):
     begun = []
-    monkeypatch.setattr(ahead, "WORTH_IT_FROM", 2)
+    monkeypatch.setattr(ahead, "LARGE_FROM", 2)
     monkeypatch.setattr(layout.engine, "begin", begun.append)
     waiting = frozen(cast, plan("start>a"))
     timer = ahead._pending[waiting.pk]

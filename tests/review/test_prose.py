@@ -95,6 +95,17 @@ def test_a_long_condition_is_not_repeated_at_every_step_behind_it(told):
     assert (text.count("1 == 299"), text.count("Only if `b` says yes")) == (1, 200)
 
 
+def test_a_large_constant_that_many_steps_read_does_not_multiply_in_the_prose(told):
+    names = [f"n{number}" for number in range(500)]
+
+    text = told(
+        plan(">".join(["start>t", *names]), t=transform("x" * 200_000), **dict.fromkeys(names, send(expr("t"))))
+    )
+
+    assert text.count("x" * 200_000) == 1
+    assert "With `value`: `t`, which comes to 200,002 characters." in text
+
+
 def test_a_clone_begins_with_its_warning(cast):
     clone, _ = clones.clone(cast.agent, drafted(cast, plan("start>a"), plan_id="first").pk)
 

@@ -75,7 +75,9 @@ def sign_in(page, name, password, url=""):
 
 def accessibility_faults(page):
     """What axe-core finds, of any severity, and whether the page scrolls sideways."""
-    violations = Axe().run(page).response["violations"]
+    if not page.evaluate("'axe' in window"):
+        page.evaluate(Axe().axe_script)
+    violations = page.evaluate("axe.run({resultTypes: ['violations']}).then(results => results.violations)")
     faults = [f"{found['id']}: {node['html'][:200]}" for found in violations for node in found["nodes"]]
     if page.evaluate("document.documentElement.scrollWidth > innerWidth"):
         faults.append("the page is wider than the window")

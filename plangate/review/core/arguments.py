@@ -9,6 +9,7 @@ from plangate.review.core.bounds import Bound, bound
 from plangate.review.core.phrases import Code, Phrase, listed, written
 
 _MOST_SOURCES = 6
+_MOST_GROWTH = 2_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,14 +18,10 @@ class Argument:
     origin: Origin
     template: Json
     """As the author wrote it."""
-    guard: Json = True
+    bound: Bound | None = None
+    """Only an open argument has one."""
     is_default: bool = False
     """Whether the plan leaves it out, so that the tool's own default applies."""
-
-    @property
-    def bound(self) -> Bound | None:
-        """Only an open argument has one."""
-        return bound(self.guard) if self.origin.sources else None
 
     @property
     def value(self) -> Json:
@@ -49,7 +46,7 @@ class Argument:
 
     @property
     def line(self) -> Phrase:
-        what = self.bound.words if self.bound else [written(self.value)] if self.is_known else ["nothing"]
+        what = self.bound.words if self.bound else told(self.value, self.template) if self.is_known else ["nothing"]
         remark = ["; ", *self.remark] if self.remark else []
         return [Code(self.name), ": ", *what, *remark]
 
@@ -57,7 +54,8 @@ class Argument:
 def _source(source: Source) -> Phrase:
     """Its own words name one thing, in backticks."""
     before, named, rest = str(source).partition("`")
-    return [before, Code(source.field or source.node), rest.rpartition("`")[2]] if named else [before]
+    name, _, after = rest.rpartition("`")
+    return [before, Code(name), after] if named else [before]
 
 
 def formula(template: Json) -> Code:
@@ -66,13 +64,24 @@ def formula(template: Json) -> Code:
     return Code(template["$expr"]) if is_expression else written(template)
 
 
+def told(value: Json, template: Json) -> Phrase:
+    """One long constant that a thousand steps read must not be written out a thousand times."""
+    text = written(value)
+    if template is None or len(text) <= len(formula(template)) + _MOST_GROWTH:
+        return [text]
+    return [formula(template), f", which comes to {len(text):,} characters"]
+
+
 def arguments_of(args: JsonObject, origins: dict[str, Origin], guards: JsonObject) -> list[Argument]:
-    if is_marked(args):
-        return [
-            Argument("all arguments" if name == ALL_ARGUMENTS else name, origin, args)
-            for name, origin in origins.items()
-        ]
-    return [Argument(name, origin, args[name], guards.get(name, True)) for name, origin in origins.items()]
+    return [
+        Argument(
+            "all arguments" if name == ALL_ARGUMENTS else name,
+            origin,
+            args if is_marked(args) else args[name],
+            bound(guards.get(name, True)) if origin.sources else None,
+        )
+        for name, origin in origins.items()
+    ]
 
 
 def defaults_of(args_schema: JsonObject, origins: dict[str, Origin]) -> list[Argument]:

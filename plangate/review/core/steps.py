@@ -7,7 +7,7 @@ from plangate.common.jsontext import Json
 from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.analysis.traffic import COUNTLESS
 from plangate.plans.core.nodes import Branch, Call, Entry, Join, Reason, Select, Transform, on_indeterminate
-from plangate.review.core.arguments import Argument, arguments_of, defaults_of, formula
+from plangate.review.core.arguments import Argument, arguments_of, defaults_of, formula, told
 from plangate.review.core.bounds import bound
 from plangate.review.core.order import reading_order
 from plangate.review.core.phrases import EFFECTS, Code, Phrase, counted, joined, listed, names, written
@@ -91,8 +91,10 @@ def _describe(step: Step, analysis: Analysis) -> None:
             step.notes += _retries(node.retries)
         case Transform():
             known = analysis.value(step.node)
-            step.does = ["take the value ", written(known.values[0])] if known.is_constant else []
-            step.does = step.does or ["compute ", formula(node.value)]
+            if known.is_constant:
+                step.does = ["take the value ", *told(known.values[0], node.value)]
+            else:
+                step.does = ["compute ", formula(node.value)]
         case Branch():
             step.does = ["check whether ", *claim(node.when)]
         case Select():
@@ -120,7 +122,7 @@ def _describe_call(step: Step, call: Call, analysis: Analysis) -> None:
         fixed = items.values[0] if items.is_constant else None
         if isinstance(fixed, list) and len(fixed) <= loop.max_items:
             step.most *= len(fixed)
-            step.notes.append(["one call for each ", Code("item"), " of ", written(fixed)])
+            step.notes.append(["one call for each ", Code("item"), " of ", *told(fixed, loop.items)])
         else:
             step.most *= loop.max_items
             limit = f"; a list of more than {loop.max_items:,} fails before any call"

@@ -34,7 +34,7 @@ class Wording:
         self._said: dict[Outcome, Phrase] = {}
 
     def when(self, node: str) -> list[Phrase]:
-        """A line for each way to the node. Each is a necessary condition, and says so where it leaves some out."""
+        """A line for each way to the node. One of them must hold, and each says where it leaves conditions out."""
         ways = self._conditions.ways[node]
         if ways.each == {0}:
             return [["Always, unless the run stops earlier" if ways.complete else "Depending on earlier choices"]]
@@ -65,9 +65,10 @@ class Wording:
             case Select(by=choice):
                 subject = [Code(choice)] if len(choice) <= _REPEATED_UP_TO else ["the choice of ", Code(name)]
                 if handle != "default":
-                    return [*subject, " is ", _case(handle)]
+                    case = _case(handle) if len(handle) <= _REPEATED_UP_TO else "one of its cases, with a long label"
+                    return [*subject, " is ", case]
                 cases = [case for case in self._analysis.routes.targets[name] if case.startswith("case:")]
-                if 0 < len(cases) <= _NEAREST:
+                if 0 < len("".join(cases)) <= _REPEATED_UP_TO:
                     return [*subject, " is not ", *listed([[_case(case)] for case in sorted(cases)], "nor")]
                 return [*subject, " is none of the cases of ", Code(name)]
             case Call(on_indeterminate="skip"):

@@ -1,12 +1,12 @@
 """Where a graph's nodes go. Graphviz holds the GIL for seconds, so it runs in a child process that ends when idle."""
 
 import logging
-import subprocess
 import sys
 import threading
 from concurrent.futures import Future
 from contextlib import suppress
 from queue import Empty, SimpleQueue
+from subprocess import DEVNULL, PIPE, Popen
 
 import msgspec
 from cachetools import LRUCache
@@ -14,7 +14,9 @@ from cachetools import LRUCache
 from plangate.review.core.geometry import Layout, Shape
 from plangate.review.core.layers import layered
 
-PAGE_WAITS_SECONDS = 2.5
+LARGE_FROM = 200
+"""Nodes. A smaller graph is laid out in a moment, and is worth waiting for even on a busy machine."""
+PAGE_WAITS_SECONDS = {"small": 3.0, "large": 0.7}
 GRAPHVIZ_SECONDS = 10.0
 IDLE_SECONDS = 120.0
 GRAPHVIZ_UP_TO = 8_000
@@ -32,10 +34,10 @@ class Engine:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._layouts: LRUCache[Shape, Future[Layout]] = LRUCache(64)
+        self._layouts: LRUCache[Shape, Future[Layout]] = LRUCache(32)
         self._queue: SimpleQueue[tuple[Shape, Future[Layout]]] = SimpleQueue()
         self._feeding = False
-        self._child: subprocess.Popen[bytes] | None = None
+        self._child: Popen[bytes] | None = None
 
     def begin(self, shape: Shape) -> Future[Layout]:
         with self._lock:
@@ -52,7 +54,7 @@ class Engine:
         if not _suits_graphviz(shape):
             return layered(shape)
         try:
-            return self.begin(shape).result(PAGE_WAITS_SECONDS)
+            return self.begin(shape).result(PAGE_WAITS_SECONDS["small" if len(shape.widths) < LARGE_FROM else "large"])
         except TimeoutError:
             return layered(shape)
 
@@ -74,8 +76,7 @@ class Engine:
             if self._child is None:
                 # -P: the server's working directory is not searched for modules.
                 command = [sys.executable, "-P", "-m", f"{__name__}.graphviz", str(GRAPHVIZ_SECONDS)]
-                pipe = subprocess.PIPE
-                self._child = subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True)
+                self._child = Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, start_new_session=True)
             assert self._child.stdin
             assert self._child.stdout
             self._child.stdin.write(msgspec.json.encode(shape) + b"\n")

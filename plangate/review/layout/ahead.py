@@ -7,10 +7,8 @@ from plangate.plans.core.records import Froze, Record
 from plangate.plans.models import Plan
 from plangate.plans.selectors import frozen_at
 from plangate.review.core.drawing import figure
-from plangate.review.layout import engine
+from plangate.review.layout import LARGE_FROM, engine
 
-WORTH_IT_FROM = 200
-"""Nodes. A smaller graph takes less time than its page."""
 DELAY_SECONDS = 2.0
 """A plan that moves on sooner was not read by a person, and its run should have the processor."""
 
@@ -20,7 +18,7 @@ _pending: dict[str, Timer] = {}
 def on_record(plan: Plan, record: Record, **_: object) -> None:
     if timer := _pending.pop(plan.pk, None):
         timer.cancel()
-    if isinstance(record, Froze) and len((frozen := frozen_at(record.digest)).document.nodes) >= WORTH_IT_FROM:
+    if isinstance(record, Froze) and len((frozen := frozen_at(record.digest)).document.nodes) >= LARGE_FROM:
         timer = _pending[plan.pk] = Timer(DELAY_SECONDS, _begin, [frozen])
         timer.daemon = True
         timer.start()

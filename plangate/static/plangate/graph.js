@@ -1,6 +1,7 @@
 // Pan, zoom, find and a details panel for the graph. Without this it still scrolls, and each node is a link.
 
 const READABLE = 0.75;
+const SMALLEST = 0.1;
 
 function setUpGraph(graph) {
   const [view, drawing, tools, details] = [".graph-view", ".drawing", ".graph-tools", ".graph-details"].map((part) =>
@@ -14,7 +15,7 @@ function setUpGraph(graph) {
 
   function zoom(wanted, x = view.clientWidth / 2, y = view.clientHeight / 2) {
     const before = scale;
-    scale = Math.min(2, Math.max(wanted, Math.min(0.2, fitting())));
+    scale = Math.min(2, Math.max(wanted, SMALLEST));
     const [left, top] = [view.scrollLeft, view.scrollTop];
     drawing.setAttribute("width", width * scale);
     drawing.setAttribute("height", height * scale);
@@ -36,18 +37,20 @@ function setUpGraph(graph) {
     node.setAttribute("tabindex", 0);
   }
 
+  const showDetails = (shown) => (details.hidden = !graph.classList.toggle("detailed", shown));
+
   async function open(node) {
     moveTo(node);
     node.classList.add("chosen");
     await htmx.ajax("GET", node.getAttribute("href"), { source: details, target: details.lastElementChild });
-    details.hidden = false;
+    showDetails(true);
     if (scale < READABLE) zoom(READABLE);
     centre(node);
     details.focus();
   }
 
   function close() {
-    details.hidden = true;
+    showDetails(false);
     moveTo(current);
     current.focus();
   }
