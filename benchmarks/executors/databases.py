@@ -20,7 +20,7 @@ def connect(database):
 
 def stored_bytes(database):
     """Tables and indexes."""
-    query = "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+    query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
     if is_postgres(database):
         query = "SELECT sum(pg_total_relation_size(relid))::bigint FROM pg_stat_user_tables"
     with closing(connect(database)) as connection:

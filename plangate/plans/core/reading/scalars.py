@@ -3,8 +3,8 @@
 import re
 
 from plangate.common.jsontext import Json
+from plangate.common.limits import MOST_DIGITS
 from plangate.common.wording import quoted
-from plangate.plans.core.expressions.evaluation import MOST_DIGITS
 
 WORDS: dict[str, Json] = {"": None, "~": None} | {
     spelling: value
