@@ -51,7 +51,7 @@ def test_the_run_after_any_batch(runner, auditor):
     run = runner.run(plan("start>a>b"))
     pages = [auditor.get(f"/plans/{run.id}/run/", {"batch": n}) for n in range(1, run.row.batches.count() + 1)]
     assert "No call yet" in words(pages[0])
-    assert ["It completed" in words(page) for page in pages] == [False] * (len(pages) - 1) + [True]
+    assert ["Completed" in words(page) for page in pages] == [False] * (len(pages) - 1) + [True]
     assert not address(pages[0], "seen", "hx-get")
 
 
@@ -84,7 +84,7 @@ def test_a_poll_folds_only_what_is_new_and_stops_with_the_run(runner, auditor, f
         assert poll(auditor, page).status_code == 204
     assert not folded
     update = poll(auditor, page)
-    assert "It completed" in words(update)
+    assert "Completed" in words(update)
     assert seen.isdisjoint(folded)
     assert b"hx-get" not in update.content
 
@@ -96,7 +96,7 @@ def test_a_long_run_opens_without_a_fold_and_a_large_fold_is_kept(runner, audito
     run = runner.run(plan("start>a>b", b=send(script=["fail"])), "node_failed")
     folded.clear()
     page = auditor.get(f"/plans/{run.id}/run/")
-    assert "`b` failed".replace("`", "") in words(page)
+    assert "b failed, and has no error edge" in words(page)
     assert not folded
     assert "test.send" in words(poll(auditor, page))
     folded.clear()
@@ -138,8 +138,8 @@ def test_times_are_in_the_readers_zone_and_name_it(runner, cast):
 def test_people_who_are_renamed_and_deactivated_keep_their_names_in_the_history(runner, cast, auditor):
     run = runner.run(plan("start>a"))
     for account in (cast.agent, cast.approver):
-        services.rename(cast.admin, account, f"gone{account.pk}")
         services.deactivate(cast.admin, account)
+        services.rename(cast.admin, account, f"gone{account.pk}")
     assert "approver approved it" in words(auditor.get(f"/plans/{run.id}/run/"))
     assert "gone" not in words(auditor.get(f"/plans/{run.id}/run/"))
     for name in ("approver", f"gone{cast.approver.pk}"):

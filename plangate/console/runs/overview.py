@@ -1,5 +1,6 @@
 """A run's page. It polls its own address, and opens at once however long the run is."""
 
+import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ from typing import Any
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
+from django.utils import timezone
 
 from plangate.accounts.models import Role
 from plangate.common.errors import Refusal
@@ -27,6 +29,7 @@ QUICK_EVENTS = 3000
 QUICK_NODES = 40
 """What is folded and drawn before a page is sent. More is loaded after it."""
 _MOST_MISHAPS = 8
+_CALLS_A_PAGE = 50
 
 _refreshing = threading.Lock()
 
@@ -59,19 +62,21 @@ def shown(request: Request, run: Run, refusal: Refusal | None = None) -> HttpRes
         "may_clone": access.may_write(request.user, plan),
         "may_answer": request.user.has_role(Role.ADMIN),
     }
+    frozen = frozen_at(plan.digest)
     if not request.htmx:
-        frozen = frozen_at(plan.digest)
         context |= {"credits": credits_of(plan), "frozen": frozen, "draws": len(frozen.document.nodes) <= QUICK_NODES}
     template, status = "runs/live.html" if request.htmx else "runs/run.html", refusal.status if refusal else 200
     is_asked_for = refusal or context["batch"] or (("whole" in request.GET or request.htmx) and not is_poll)
-    if not is_asked_for and newest - selectors.events_folded(run) > QUICK_EVENTS:
+    # A first fold also compiles the plan.
+    work = newest - folded if (folded := selectors.events_folded(run)) else newest + len(frozen.document.nodes)
+    if work > QUICK_EVENTS and not is_asked_for:
         return render(request, template, context | {"standing": standing_at_a_glance(run)}, status=status)
     with viewed(request, run) as history:
         return render(request, template, context | _details(request, history), status=status)
 
 
 def _details(request: Request, history: History) -> dict[str, Any]:
-    found, troubled = slice_of(request, history.invoked), mishaps(history)
+    found, troubled = slice_of(request, history.invoked, _CALLS_A_PAGE), mishaps(history)
     return {
         "history": history,
         "standing": standing_of(history),
@@ -80,8 +85,8 @@ def _details(request: Request, history: History) -> dict[str, Any]:
         "questions": questions(history, request.POST),
         "states": node_states(history),
         "found": found,
-        "last_page": -(-len(history.invoked) // 50),
-        "timeline": timeline(found.rows, history.last_batch.at),
+        "last_page": math.ceil(len(history.invoked) / _CALLS_A_PAGE),
+        "timeline": timeline(found.rows, history.last_batch.at if _batch(request) else timezone.now()),
         "story": story(history),
     }
 

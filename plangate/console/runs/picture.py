@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
+from plangate.review.audit.outcome import stopped
 from plangate.runs.core import events as ev
 from plangate.runs.core.history import FrameRecord, History, Invoked, Moment
 
@@ -90,9 +91,7 @@ class Line(NamedTuple):
     did: str
     words: str = ""
     """The person's own."""
-
-
-_VERDICTS = {"happened": "happened", "did_not_happen": "did not happen", "failed": "failed"}
+    tone: str = ""
 
 
 def story(history: History) -> list[Line | int]:
@@ -114,9 +113,12 @@ def _line(moment: Moment) -> Line:
         case ev.RunResumed():
             return Line(moment, event.by.name, "resumed it")
         case ev.CallResolved():
-            return Line(moment, event.by.name, f"answered that `{event.node}` {_VERDICTS[event.verdict]}", event.reason)
+            return Line(
+                moment, event.by.name, f"answered that `{event.node}` {event.verdict.replace('_', ' ')}", event.reason
+            )
         case ev.RunInterrupted(kind="process_death"):
-            return Line(moment, "", "Its worker was lost")
+            return Line(moment, "", "Its worker was lost", tone="warn")
         case ev.RunInterrupted():
-            return Line(moment, "", f"It stopped: {event.kind.replace('_', ' ').replace('turn abort', 'on request')}")
-    return Line(moment, "", "It completed")
+            standing = stopped(event)
+            return Line(moment, "", standing.headline, tone=standing.tone)
+    return Line(moment, "", "Completed", tone="good")

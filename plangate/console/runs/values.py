@@ -22,6 +22,10 @@ class Shown(NamedTuple):
     """Set in place of the value, where that was too large for the log."""
     files: list[File]
 
+    @property
+    def is_one_file(self) -> bool:
+        return [file.handle.as_value() for file in self.files] == [self.value]
+
 
 def file_of(handle: Handle) -> File:
     return File(version_of(handle), handle)

@@ -1,0 +1,39 @@
+import pytest
+from playwright.sync_api import expect
+
+from tests.evidence.packs import BUSY
+from tests.support.browser import accessibility_faults, sign_in
+from tests.support.documents import expr, plan, send
+from tests.support.seed import PASSWORD
+
+
+def test_an_admin_watches_a_run_halt_answers_and_resumes_it(server, new_page):
+    page = sign_in(new_page(base_url=server.url), "admin", PASSWORD)
+    run = server.start(plan("start>pay>tell", pay=send(1, ["unknown"], gate="watched"), tell=send(expr("pay"))))
+    page.goto(f"/plans/{run.reaches('pay').id}/run/")
+    expect(page.locator("[data-node=pay]")).to_have_attribute("data-state", "running")
+    server.open_gate("watched")
+    expect(page.locator("[data-node=pay]")).to_have_attribute("data-state", "unknown")
+
+    page.get_by_label("It happened").check()
+    page.get_by_label("Its result").fill("9007199254740993")
+    page.get_by_label("How do you know?").fill("It is on the statement.")
+    page.get_by_role("button", name="Record the answer").click()
+    page.get_by_role("button", name="Resume").click()
+
+    expect(page.get_by_role("heading", name="Completed")).to_be_visible()
+    page.locator("[data-node=tell]").click()
+    expect(page.get_by_role("region", name="The chosen step")).to_contain_text("9007199254740993")
+    assert [call["value"] for call in run.invocations()] == [1, 9007199254740993]
+
+
+@pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (375, "dark")])
+def test_the_pages_of_runs_are_accessible(server, new_page, width, scheme):
+    done, halted = server.start(BUSY, cents=1), server.start(plan("start>a", a=send(script=["unknown"])))
+    assert (done.ends()["outcome"], halted.ends()["outcome"]) == ("completed", "halted")
+    options = {"viewport": {"width": width, "height": 800}, "color_scheme": scheme}
+    page = sign_in(new_page(base_url=server.url, **options), "admin", PASSWORD)
+    tails = ("", "?batch=3", "frames/2/", "steps/?node=each", "events/?frame=2")
+    for path in ("/runs/", "/attention/", f"/plans/{halted.id}/run/", *(f"/plans/{done.id}/run/{t}" for t in tails)):
+        page.goto(path)
+        assert not accessibility_faults(page), path
