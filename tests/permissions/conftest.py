@@ -1,0 +1,1 @@
+from tests.support.runs import runner, worker  # noqa: F401

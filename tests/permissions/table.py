@@ -1,0 +1,142 @@
+"""Who gets what from every route. Each request is a valid one, so only its sender can be the reason for a refusal.
+
+`author` and `agent` wrote the plans that they ask about. `other_author` and `other_agent` did not.
+"""
+
+from typing import NamedTuple
+
+from tests.support.documents import plan
+
+PEOPLE = {"author", "other_author", "approver", "auditor", "admin"}
+AGENTS = {"agent", "other_agent", "auditing_agent"}
+SIGNED_IN = PEOPLE | AGENTS
+ANYONE = SIGNED_IN | {"nobody"}
+
+READERS = SIGNED_IN - {"other_author", "other_agent"}
+CREATORS = {"author", "other_author", "agent", "other_agent", "admin"}
+WRITERS = {"author", "agent", "admin"}
+CONTROLLERS = WRITERS | {"approver"}
+APPROVERS = {"approver"}
+AUDITORS = {"auditor", "auditing_agent"}
+ADMINS = {"admin"}
+
+
+class Row(NamedTuple):
+    """`{draft}`, `{waiting}`, `{approved}`, `{halted}` and `{clone}` stand for plans in those states."""
+
+    request: str
+    allowed: set[str]
+    body: dict | None = None
+
+
+DOCUMENT = {"document": plan("start>other")}
+SOURCE = {"source": "{nodes: {start: {kind: entry}}}"}
+ANSWER = {"frame": 4, "attempt": 1, "verdict": "failed", "reason": "Checked."}
+DECISION = {"digest": "{waiting_digest}", "comment": "Seen."}
+
+API = [
+    Row("GET /api/", set()),
+    Row("GET /api/docs", ANYONE),
+    Row("GET /api/openapi.json", ANYONE),
+    Row("GET /api/schema", SIGNED_IN),
+    Row("GET /api/tools", SIGNED_IN),
+    Row("GET /api/models", SIGNED_IN),
+    Row("GET /api/plans", SIGNED_IN),
+    Row("POST /api/plans", CREATORS, DOCUMENT),
+    Row("GET /api/plans/{draft}", READERS),
+    Row("GET /api/plans/{draft}/status", READERS),
+    Row("GET /api/plans/{draft}/prose", READERS),
+    Row("GET /api/plans/{draft}/ops", READERS),
+    Row("POST /api/plans/{draft}/ops", WRITERS, {"ops": [{"op": "remove_node", "node": "file"}]}),
+    Row("PUT /api/plans/{draft}/document", WRITERS, DOCUMENT),
+    Row("POST /api/plans/{draft}/freeze", WRITERS),
+    Row("POST /api/plans/{waiting}/unfreeze", CONTROLLERS),
+    Row("POST /api/plans/{waiting}/approve", APPROVERS, DECISION),
+    Row("POST /api/plans/{waiting}/reject", APPROVERS, DECISION),
+    Row("POST /api/plans/{approved}/run", CONTROLLERS),
+    Row("GET /api/plans/{halted}/run", READERS),
+    Row("GET /api/plans/{halted}/run/events", READERS),
+    Row("POST /api/plans/{halted}/run/abort", CONTROLLERS, {"final": True}),
+    Row("POST /api/plans/{halted}/run/resume", CONTROLLERS),
+    Row("POST /api/plans/{halted}/run/resolve", ADMINS, ANSWER),
+    Row("GET /api/plans/{halted}/evidence", AUDITORS),
+    Row("POST /api/plans/{halted}/clone", WRITERS),
+    Row("POST /api/plans/{clone}/keep", WRITERS),
+]
+
+_PAGES = [
+    *(Row(f"GET {path}", PEOPLE) for path in ("/", "/tools/", "/workers/", "/attention/", "/runs/")),
+    Row("GET /runs/calls.csv", PEOPLE),
+    Row("GET /runs/calls.jsonl", PEOPLE),
+    Row("GET /new/", CREATORS),
+    Row("POST /new/", CREATORS, SOURCE),
+    Row("POST /check/", CREATORS, SOURCE),
+    *(
+        Row(f"GET /plans/{{waiting}}/{part}", READERS)
+        for part in ("", "pulse/", "step/?id=file", "prose/", "text/", "history/", "history/2/", "family/")
+    ),
+    Row("GET /plans/{waiting}/changes/{waiting_digest}/", READERS),
+    Row("GET /plans/{draft}/edit/", WRITERS),
+    Row("POST /plans/{draft}/edit/", WRITERS, SOURCE | {"revision": 1}),
+    Row("POST /plans/{draft}/freeze/", WRITERS, {"digest": "{draft_digest}"}),
+    Row("POST /plans/{waiting}/unfreeze/", CONTROLLERS, DECISION),
+    *(
+        Row(f"POST /plans/{{waiting}}/{verb}/", APPROVERS, DECISION)
+        for verb in ("approve", "approve_and_run", "reject")
+    ),
+    Row("POST /plans/{approved}/start/", CONTROLLERS, {"digest": "{approved_digest}"}),
+    Row("POST /plans/{halted}/clone/", WRITERS),
+    Row("POST /plans/{clone}/keep/", WRITERS),
+    *(
+        Row(f"GET /plans/{{halted}}/run/{part}", READERS)
+        for part in ("", "graph/", "events/", "steps/?node=file", "frames/3/", "frames/3/files/{file}")
+    ),
+    Row("POST /plans/{halted}/run/abort/", CONTROLLERS, {"final": "on"}),
+    Row("POST /plans/{halted}/run/resume/", CONTROLLERS),
+    Row("POST /plans/{halted}/run/answer/", ADMINS, ANSWER),
+    Row("GET /plans/{halted}/evidence/", AUDITORS),
+    *(Row(f"GET /people/{part}", ADMINS) for part in ("", "add-person/", "add-agent/", "{account}/")),
+    Row("GET /people/changes/", ADMINS | AUDITORS),
+    Row("POST /people/add-person/", ADMINS, {"name": "newcomer", "roles": "admin"}),
+    Row("POST /people/add-agent/", ADMINS, {"name": "newcomer", "roles": "author", "owner": "admin"}),
+    Row("POST /people/{account}/", ADMINS, {"do": "roles", "roles": "admin"}),
+    *(
+        Row(f"GET /accounts/{part}/", PEOPLE)
+        for part in ("reauthenticate", "password/change", "2fa", "2fa/reauthenticate", "2fa/totp/activate")
+    ),
+    Row("GET /accounts/password/set/", set()),
+]
+# A token opens no page.
+PAGES = [row._replace(allowed=row.allowed & PEOPLE) for row in _PAGES]
+
+# These depend on a second factor or an identity provider, and tests/accounts takes people through them. Here they must
+# only show nothing to someone who is not signed in.
+SIGN_IN_STEPS = [
+    "/accounts/login/",
+    "/accounts/logout/",
+    "/accounts/inactive/",
+    "/accounts/2fa/authenticate/",
+    "/accounts/2fa/totp/deactivate/",
+    "/accounts/2fa/recovery-codes/",
+    "/accounts/2fa/recovery-codes/generate/",
+    "/accounts/2fa/recovery-codes/download/",
+    "/accounts/oidc/cancelled/",
+    "/accounts/oidc/none/login/",
+    "/accounts/oidc/none/login/callback/",
+]
+
+MCP = [
+    Row("list_tools", AGENTS),
+    Row("list_plans", AGENTS),
+    Row("submit_plan", CREATORS, DOCUMENT),
+    Row("get_plan", READERS, {"plan_id": "{draft}"}),
+    Row("read_in_full", READERS, {"plan_id": "{draft}", "node": "start"}),
+    Row("edit_plan", WRITERS, {"plan_id": "{draft}"} | DOCUMENT),
+    Row("freeze_plan", WRITERS, {"plan_id": "{draft}"}),
+    Row("wait_for_decision", READERS, {"plan_id": "{approved}"}),
+    Row("start_run", CONTROLLERS, {"plan_id": "{approved}"}),
+    Row("get_run", READERS, {"plan_id": "{halted}"}),
+    Row("resume_run", CONTROLLERS, {"plan_id": "{halted}"}),
+    Row("abort_run", CONTROLLERS, {"plan_id": "{halted}"}),
+    Row("clone_plan", WRITERS, {"plan_id": "{halted}"}),
+]
