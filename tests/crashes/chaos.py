@@ -1,10 +1,8 @@
 """Three workers, PostgreSQL and Redis under seeded faults: `python -m tests.crashes.chaos --faults 1000`."""
 
 import argparse
-import json
 import random
 import signal
-import subprocess
 import sys
 import tempfile
 import time
@@ -91,9 +89,7 @@ def run_chaos(folder, faults, seed):
         env = {"DATABASE_URL": postgres.new_database(), "CELERY_BROKER_URL": redis.url}
         env |= {"PLANGATE_TOOLS": "tests.crashes.chaos_tools", "PLANGATE_LEASE_SECONDS": str(LEASE_SECONDS)}
         with closing(Install(folder, **env)) as install:
-            seeding = [sys.executable, "-m", "tests.support.seed"]
-            install.credentials = json.loads(subprocess.check_output(seeding, env=install.env))
-            install.web()
+            install.seeded().web()
             chaos, workload, struck = Chaos(install, postgres, redis, seed), Workload(install), Counter()
             for _ in range(faults):
                 workload.tend(RUNS_AT_ONCE)
@@ -108,10 +104,6 @@ def run_chaos(folder, faults, seed):
             with suppress(TimeoutError):
                 wait_for(calm, "every run completing", 60)
             wrong, totals = workload.audit()
-            if not wrong:
-                for process in install.processes:
-                    process.kill()
-                install.processes.clear()  # so that closing prints no logs
             return wrong, struck + totals
 
 

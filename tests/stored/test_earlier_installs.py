@@ -1,0 +1,56 @@
+"""What each release stored still opens, resumes and verifies. The keys and the token in there guard nothing."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.stored.make import NUMBER, TEXT, TOOLS
+from tests.support.install import RemotePlan, ok, sign_in
+from tests.support.seed import PASSWORD
+
+RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/expected.json"))
+
+
+@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
+def stored(request):
+    return request.param
+
+
+def test_its_evidence_pack_verifies(stored, install):
+    install(empty=True).command("verify", stored / "pack.jsonl", "--key", stored / "key.pem")
+
+
+@pytest.mark.parametrize("source", ["home.zip", "backup.zip"])
+def test_its_install_opens_whole_and_its_runs_go_on(stored, source, install, tmp_path):
+    expected = json.loads((stored / "expected.json").read_text())
+    opened = install(empty=True, PLANGATE_TOOLS=TOOLS, **({"DATABASE_URL": ""} if source == "home.zip" else {}))
+    if source == "home.zip":
+        shutil.unpack_archive(stored / source, opened.home)
+    else:
+        opened.command("restore", stored / source)
+    opened.serve()
+    opened.credentials["agent"] = expected["token"]
+    for name in ("approver", "auditor", "admin"):
+        with opened.connect() as browser:
+            assert sign_in(browser, name, PASSWORD).status_code == 302
+            opened.credentials[name] = browser.cookies["sessionid"]
+    plans = {name: RemotePlan(opened, name) for name in expected["plans"]}
+    for name, then in expected["plans"].items():
+        assert then.items() <= plans[name].get().items()
+
+    (frame,) = plans["halted"].ends()["indeterminate"]
+    ok(plans["halted"].post("run/resolve", "admin", frame=frame["frame"], verdict="did_not_happen", reason="Checked."))
+    for name in ("halted", "crashed") if source == "backup.zip" else ("halted",):
+        ok(plans[name].post("run/resume", "admin"))
+    plans["waiting"].approve().start()
+
+    for name in ("completed", "halted", "crashed", "waiting"):
+        assert plans[name].ends()["outcome"] == "completed"
+        then = expected["events"].get(name, [])
+        assert plans[name].events()[: len(then)] == then
+        assert plans[name].events("node_settled")[-1]["value"] == [TEXT, NUMBER]
+        (tmp_path / name).write_bytes(opened.client("auditor").get(f"/api/plans/{name}/evidence").content)
+    for name in ("completed", "halted", "crashed"):
+        opened.command("verify", tmp_path / name, "--key", stored / "key.pem")
