@@ -96,9 +96,9 @@ def events_folded(run: Run) -> int:
     return fold.journal.head.seq if fold and fold.is_ready else 0
 
 
-def newest_seq(run: Run) -> int:
+def newest_seq(run_id: int) -> int:
     """Where the last batch begins. It changes whenever anything about the run does."""
-    return SqlStore().newest([run.pk])[run.pk] or 0
+    return SqlStore().newest([run_id]).get(run_id) or 0
 
 
 def history_after(run: Run, batch: int | None) -> History:

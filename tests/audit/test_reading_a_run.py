@@ -4,7 +4,7 @@ import pytest
 from cachetools import LRUCache
 
 from plangate.accounts import services
-from plangate.console.runs import overview
+from plangate.console.runs import overview, polling
 from plangate.runs import selectors
 from plangate.runs.core.history import History
 from tests.audit.pages import address, browser, poll, words
@@ -14,7 +14,8 @@ from tests.support.documents import call, expr, look, plan, send
 
 
 @pytest.fixture
-def auditor(cast):
+def auditor(cast, monkeypatch):
+    monkeypatch.setattr(polling, "turns", polling._Turns())
     return browser(cast.auditor)
 
 
@@ -72,21 +73,31 @@ def test_another_author_sees_nothing_of_it(runner, cast):
     assert not b"".join(stranger.get("/runs/calls.jsonl"))
 
 
-def test_a_poll_folds_only_what_is_new_and_stops_with_the_run(runner, auditor, folded):
+def test_a_poll_folds_only_what_is_new_and_stops_with_the_run(runner, auditor, folded, django_assert_num_queries):
     run = runner.start(plan("start>a>b", a=send(gate="polled"))).reaches("a")
     page = auditor.get(f"/plans/{run.id}/run/")
     seen = set(folded)
-    assert poll(auditor, page).status_code == 204
+    with django_assert_num_queries(1):
+        assert poll(auditor, page).status_code == 204
     tools.open_gate("polled")
     run.ends()
     folded.clear()
-    with overview._refreshing:
+    with polling.turns._lock:
         assert poll(auditor, page).status_code == 204
     assert not folded
     update = poll(auditor, page)
     assert "Completed" in words(update)
     assert seen.isdisjoint(folded)
     assert b"hx-get" not in update.content
+
+
+def test_a_poll_shows_nothing_to_someone_who_has_signed_out(runner, auditor):
+    run = runner.start(plan("start>a", a=send(gate="signed-out"))).reaches("a")
+    page = auditor.get(f"/plans/{run.id}/run/")
+    auditor.logout()
+    tools.open_gate("signed-out")
+    run.ends()
+    assert poll(auditor, page).status_code == 401
 
 
 def test_a_long_run_opens_without_a_fold_and_a_large_fold_is_kept(runner, auditor, folded, monkeypatch):

@@ -20,7 +20,7 @@ def auditor(cast):
 
 @pytest.mark.parametrize("few", [0, 100])
 def test_runs_are_found_by_tool_person_outcome_and_date(runner, auditor, monkeypatch, few):
-    monkeypatch.setattr(search, "_FEW_RECORDS", few)
+    monkeypatch.setattr(search, "_FEW_PLANS", few)
     with time_machine.travel(datetime(2026, 3, 31, 20, tzinfo=UTC)):
         sent = runner.run(plan("start>a>b", a=send(), b=send(script=["fail"])), "node_failed").id
     unsent = runner.run(plan("start>a>b:match>c", b=branch("false"), c=send())).id

@@ -1,7 +1,6 @@
 """A run's page. It polls its own address, and opens at once however long the run is."""
 
 import math
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -14,8 +13,9 @@ from django.utils import timezone
 from plangate.accounts.models import Role
 from plangate.common.errors import Refusal
 from plangate.console.runs.picture import node_states, story, timeline
+from plangate.console.runs.polling import polled, seen_mark
 from plangate.console.runs.questions import questions
-from plangate.console.views import Request, page, slice_of, unchanged
+from plangate.console.views import Request, page, slice_of
 from plangate.plans import access
 from plangate.plans.selectors import frozen_at
 from plangate.review.audit.log import standing_at_a_glance
@@ -31,31 +31,22 @@ QUICK_NODES = 40
 _MOST_MISHAPS = 8
 _CALLS_A_PAGE = 50
 
-_refreshing = threading.Lock()
 
-
+@polled
 @page
 def run_page(request: Request, plan_id: str) -> HttpResponse:
-    run = selectors.readable_run(request.user, plan_id)
-    if not (request.htmx and "seen" in request.GET):
-        return shown(request, run)
-    # Open pages are refreshed one at a time, so however many there are, they leave room for other requests.
-    if request.GET["seen"] == str(selectors.newest_seq(run)) or not _refreshing.acquire(blocking=False):
-        return unchanged()
-    try:
-        return shown(request, run)
-    finally:
-        _refreshing.release()
+    return shown(request, selectors.readable_run(request.user, plan_id))
 
 
 def shown(request: Request, run: Run, refusal: Refusal | None = None) -> HttpResponse:
-    newest, plan = selectors.newest_seq(run), run.plan
+    newest, plan = selectors.newest_seq(run.pk), run.plan
     # The outcome must be no older than `newest`, or a page could miss the run's end and poll for ever.
     run.refresh_from_db(fields=["outcome", "stop_kind", "handled_failures", "skipped"])
     is_poll = bool(request.htmx) and "seen" in request.GET
     context = about(request, run) | {
         "refusal": refusal,
-        "seen": newest,
+        "newest": newest,
+        "seen": seen_mark(run.pk, newest),
         "is_poll": is_poll,
         "pause": 2 if newest < QUICK_EVENTS else 5,
         "may_control": access.may_control(request.user, plan),

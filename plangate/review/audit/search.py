@@ -8,12 +8,12 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from plangate.accounts.models import Account, Change
 from plangate.common.hidden import reveal
 from plangate.plans.access import visible
-from plangate.plans.models import PlanRecord
+from plangate.review.models import Credit
 from plangate.runs.models import Run
 
 PARTS = ("wrote", "approved", "started")
 
-_FEW_RECORDS = 3000
+_FEW_PLANS = 20_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,21 +58,13 @@ def needing_a_person(reader: Account) -> QuerySet[Run]:
 
 
 def _took_part(name: str, parts: list[str]) -> Q:
-    """A name finds its account even after a rename, and a person answers for what their agents wrote."""
+    """A name finds its account even after a rename."""
     once_named = Change.objects.filter(account_name__iexact=name).values("account")
     ids = list(Account.objects.filter(Q(username__iexact=name) | Q(pk__in=once_named)).values_list("pk", flat=True))
-    found = Q(started_by__in=ids if "started" in parts else [])
-    if "wrote" in parts:
-        agents = Account.objects.filter(owner__in=ids).values_list("pk", flat=True)
-        found |= _has_record(PlanRecord.objects.filter(type="edited", by__in=[*ids, *agents]))
-    if "approved" in parts:
-        votes = PlanRecord.objects.filter(type__in=("voted", "approved"), by__in=ids)
-        found |= _has_record(votes, revision=OuterRef("plan__revision"))
-    return found
-
-
-def _has_record(records: QuerySet[PlanRecord], **also: OuterRef) -> Q:
-    """SQLite takes a query as it is written. Few records are quickest listed first, and many are quickest tested
-    run by run, since a page is then soon full."""
-    exists = Q(Exists(records.filter(plan=OuterRef("plan"), **also)))
-    return exists if records[_FEW_RECORDS:].exists() else Q(plan__in=records.values("plan")) & exists
+    started = Q(started_by__in=ids if "started" in parts else [])
+    theirs = Credit.objects.filter(account__in=ids, part__in=parts)
+    # SQLite takes a query as it is written. Few plans are quickest listed first, and many are quickest tested run by
+    # run, since a page is then soon full.
+    if theirs[_FEW_PLANS:].exists():
+        return started | Q(Exists(theirs.filter(plan=OuterRef("plan"))))
+    return started | Q(plan__in=theirs.values("plan"))
