@@ -2,7 +2,13 @@ import re
 
 import pytest
 
+from plangate.catalog.core.facts import Facts, ModelFacts
+from plangate.catalog.registry import catalog
+from plangate.plans.core.analysis import Analysis
+from plangate.plans.core.document import parse_document
 from plangate.review import clones
+from plangate.review.core.prose import as_text
+from plangate.review.core.steps import steps_of
 from plangate.review.prose import prose
 from tests.support.documents import JOIN, branch, call, erase, expr, plan, send, store, transform
 from tests.support.plans import drafted, refused
@@ -65,6 +71,9 @@ def test_a_plan_is_told_main_line_first(told):
             plan("start>a>z", z=send(expr("a.value"))),
             "`value`: anything; decided during the run from the result of `a`",
         ),
+        (plan("start>z", z=send(expr("item"), for_each={"items": [], "max_items": 9})), "`test.send` never"),
+        (plan("start>z", z=call("test.send", expr("{'value': 1}"))), "With `value`: `1`."),
+        (plan("start>z", fields={"a": True}, z=call("test.look", expr("start.a"))), "`all arguments`: anything"),
         (plan("start>z", z=store(retries=3)), "tried again, up to 3 more times"),
         (plan("start>z", z=call("test.make_file", {"text": ""})), '`tag`: `"file"`; the tool\'s default'),
         (plan("start>z", z=call("test.nothing")), "This draft has blocking issues"),
@@ -72,6 +81,18 @@ def test_a_plan_is_told_main_line_first(told):
 )
 def test_what_it_says_is_computed(told, document, said):
     assert said in told(document)
+
+
+def test_a_question_to_a_model_says_where_the_data_goes_and_what_may_come_back():
+    ask = {"kind": "reason", "prompt": "Is it spam?", "args": {"mail": expr("a.value")}, "output": {"type": "boolean"}}
+    document = parse_document(plan("start>a>ask>z", ask=ask, z=send(expr("ask"))))
+    models = {"local": ModelFacts("local", "small-model", "http://127.0.0.1/v1", default=True)}
+
+    text = as_text([], steps_of(Analysis(document, Facts(catalog().facts().tools, models))).values())
+
+    assert "`ask`: ask the model `small-model` at `http://127.0.0.1/v1`, which has no tools." in text
+    assert 'The prompt is `"Is it spam?"`.\n   It must answer true or false.' in text
+    assert "decided during the run from the model's answer in `ask`" in text
 
 
 def test_an_author_cannot_add_a_line_or_step_out_of_their_own_words(told):
