@@ -37,7 +37,5 @@ def start_logging(mask: Callable[[str], str]) -> None:
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
     logging.getLogger("plangate").setLevel(environment().log_level.upper())
-    # Kombu warns that the in-process broker has no host name.
-    logging.getLogger("kombu.connection").setLevel(logging.ERROR)
     # Django warns of every 4xx answer, and here a refusal is an ordinary thing.
     logging.getLogger("django.request").setLevel(logging.ERROR)
