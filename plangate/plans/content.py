@@ -9,11 +9,12 @@ from plangate.catalog.core.facts import Facts
 from plangate.catalog.registry import catalog
 from plangate.plans.core.checks import check
 from plangate.plans.core.document import Document
-from plangate.plans.core.fold import Folded, fold
+from plangate.plans.core.fold import Folded
 from plangate.plans.core.frozen import Frozen, digest_of, facts_used
 from plangate.plans.core.issues import Issue
+from plangate.plans.drafts import draft_of
 from plangate.plans.models import Plan, State
-from plangate.plans.selectors import frozen_at, logged_ops
+from plangate.plans.selectors import frozen_at
 
 _CACHED_ISSUES = 100_000
 
@@ -33,7 +34,7 @@ class Content:
 
 def content_of(plan: Plan) -> Content:
     if plan.state == State.EDITABLE:
-        return draft(plan, fold(logged_ops(plan)), plan.revision)
+        return draft(plan, draft_of(plan).folded, plan.revision)
     frozen = frozen_at(plan.digest)
     return Content(frozen, plan.digest, frozen.facts)
 

@@ -3,25 +3,29 @@
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from django.db import IntegrityError, transaction
 
 from plangate.accounts.models import Account
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import malformed, same
-from plangate.plans import access, refusals
+from plangate.common.limits import MIB, Limit
+from plangate.plans import access, drafts, refusals
 from plangate.plans.content import Content, draft
 from plangate.plans.core.document import Document, parse_document
-from plangate.plans.core.fold import fold, fold_document, ops_between
+from plangate.plans.core.fold import EMPTY, fold, fold_document, ops_between
 from plangate.plans.core.frozen import Provenance
 from plangate.plans.core.issues import Issue
 from plangate.plans.core.merging import Merged, merge
-from plangate.plans.core.ops import Logged, Op, parse_ops
+from plangate.plans.core.ops import Op, parse_ops
 from plangate.plans.core.records import Created, Edited, ops_of
 from plangate.plans.listing import refresh_columns
 from plangate.plans.log import act_of, append, locked
 from plangate.plans.models import Plan, State
-from plangate.plans.selectors import author_ids, logged_ops
+from plangate.plans.selectors import author_ids
+
+OP_LOG = Limit("op_log", 128 * MIB, "characters", "Clone the plan: a clone starts a new log, with the same content.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,23 +61,22 @@ def originate(
         plan.parent, plan.parent_digest, plan.family = parent, provenance.parent_digest, parent.family
         inherited = [author.actor for author in Account.objects.filter(pk__in=author_ids(parent)).order_by("pk")]
 
-    empty = fold([])
     created = Created(
         **act_of(account),
         revision=0,
-        digest=draft(plan, empty, 0).digest,
+        digest=draft(plan, EMPTY, 0).digest,
         plan=plan_id,
         nonce=plan.nonce,
         provenance=provenance,
         inherited_authors=inherited,
     )
-    merged = _merged(account, [], ops_between(empty, document))
+    merged = merge(EMPTY, list, account.pk, ops_between(EMPTY, document), _id_prefix())
     content = draft(plan, merged.folded, 1)
     try:
         with transaction.atomic():
             plan.save(force_insert=True)
             append(plan, created)
-            _store(account, plan, merged, content)
+            _store(account, plan, merged, content, 0)
     except IntegrityError:
         return _created_before(plan, document), False
     return plan, True
@@ -98,10 +101,10 @@ def replace_document(account: Account, plan_id: str, document: object, revision:
     plan = access.writable(account, plan_id)
     wanted = parse_document(document)
     with locked(plan):
-        log = _editable_log(plan)
-        if ops := ops_between(fold(log), wanted):
+        before = _editable(plan)
+        if ops := ops_between(before.folded, wanted):
             _ensure_revision(plan, revision)
-            _edit(account, plan, log, ops)
+            _edit(account, plan, before, ops)
     return plan
 
 
@@ -118,30 +121,33 @@ def apply_ops(account: Account, plan_id: str, ops: object, revision: int | None 
     plan = access.writable(account, plan_id)
     parsed = parse_ops(ops)
     with locked(plan):
-        log = _editable_log(plan)
+        before = _editable(plan)
         _ensure_revision(plan, revision)
-        return _edit(account, plan, log, parsed)
+        return _edit(account, plan, before, parsed)
 
 
-def _editable_log(plan: Plan) -> list[Logged]:
+def _editable(plan: Plan) -> drafts.Draft:
     if plan.state != State.EDITABLE:
         raise refusals.not_editable(plan)
-    return logged_ops(plan)
+    return drafts.draft_of(plan)
 
 
-def _merged(account: Account, log: list[Logged], ops: Sequence[Op]) -> Merged:
-    # A random prefix, so that no client can take an id before the server gives it out.
-    return merge(log, account.pk, ops, id_prefix=secrets.token_hex(6))
+def _id_prefix() -> str:
+    """Random, so that no client can take an id before the server gives it out."""
+    return secrets.token_hex(6)
 
 
-def _edit(account: Account, plan: Plan, log: list[Logged], ops: Sequence[Op]) -> Edit:
-    merged = _merged(account, log, ops)
+def _edit(account: Account, plan: Plan, before: drafts.Draft, ops: Sequence[Op]) -> Edit:
+    merged = merge(before.folded, partial(drafts.logged_ops, plan), account.pk, ops, _id_prefix())
     content = draft(plan, merged.folded, plan.revision + bool(merged.ops))
     if merged.ops:
-        _store(account, plan, merged, content)
-    return Edit(plan, content.digest, merged.clock, [*merged.folded.issues, *merged.ignored])
+        _store(account, plan, merged, content, before.characters)
+    return Edit(plan, content.digest, merged.folded.clock, [*merged.folded.issues, *merged.ignored])
 
 
-def _store(account: Account, plan: Plan, merged: Merged, content: Content) -> None:
+def _store(account: Account, plan: Plan, merged: Merged, content: Content, characters_before: int) -> None:
     refresh_columns(plan, content.frozen)
-    append(plan, Edited(**act_of(account), revision=content.frozen.revision, digest=content.digest, ops=merged.ops))
+    edited = Edited(**act_of(account), revision=content.frozen.revision, digest=content.digest, ops=merged.ops)
+    characters = characters_before + len(append(plan, edited).text)
+    OP_LOG.enforce(characters, "The log of the plan's edits")
+    drafts.keep(plan, merged.folded, characters)

@@ -9,7 +9,7 @@ from django.utils import timezone
 from plangate.accounts.models import Account
 from plangate.catalog.registry import catalog
 from plangate.common.errors import Refusal
-from plangate.plans import access, refusals
+from plangate.plans import access, drafts, refusals
 from plangate.plans.content import content_of, findings
 from plangate.plans.core.records import Expired, Froze, Unfroze
 from plangate.plans.listing import refresh_columns
@@ -42,6 +42,7 @@ def freeze(account: Account, plan_id: str, digest: str | None = None) -> Plan:
         FrozenText.objects.create(digest=content.digest, plan=plan, revision=plan.revision, text=content.frozen.text())
         refresh_columns(plan, content.frozen)
         append(plan, Froze(**act_of(account), revision=plan.revision, digest=content.digest))
+    drafts.forget(plan)
     return plan
 
 

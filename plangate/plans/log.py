@@ -40,13 +40,13 @@ def locked(plan: Plan) -> Iterator[None]:
         yield
 
 
-def append(plan: Plan, record: Record) -> None:
+def append(plan: Plan, record: Record) -> PlanRecord:
     """Stores the record and what follows from it. The plan is `locked`, or was created in this transaction."""
     text = encode(record)
     plan.head, plan.log_length = link(plan.head, text), plan.log_length + 1
     _advance(plan, record)
     by, owner = (None, None) if isinstance(record, Expired) else (record.by, record.owner)
-    PlanRecord.objects.create(
+    stored = PlanRecord.objects.create(
         plan=plan,
         position=plan.log_length,
         type=record.type,
@@ -58,6 +58,7 @@ def append(plan: Plan, record: Record) -> None:
     )
     plan.save(update_fields=["head", "log_length", "revision", "digest", "state", "state_since"])
     recorded.send(Plan, plan=plan, record=record)
+    return stored
 
 
 def _advance(plan: Plan, record: Record) -> None:

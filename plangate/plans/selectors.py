@@ -9,8 +9,7 @@ from django.db.models import QuerySet
 from plangate.common.errors import Refusal
 from plangate.common.limits import MIB
 from plangate.plans.core.frozen import Frozen, digest_of, read_frozen
-from plangate.plans.core.ops import Logged
-from plangate.plans.core.records import Decision, ops_of, read_record
+from plangate.plans.core.records import Decision, read_record
 from plangate.plans.models import FrozenText, Plan, PlanRecord
 
 _CACHED_CHARACTERS = 24 * MIB
@@ -39,10 +38,6 @@ def frozen_at(digest: str) -> Frozen:
 
 def log_of(plan: Plan) -> QuerySet[PlanRecord]:
     return plan.records.filter(position__lte=plan.log_length).order_by("position")
-
-
-def logged_ops(plan: Plan) -> list[Logged]:
-    return ops_of(map(read_record, log_of(plan).filter(type="edited").values_list("text", flat=True)))
 
 
 def decisions(plan: Plan) -> list[Decision]:

@@ -2,6 +2,7 @@ from copy import deepcopy
 
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from plangate.common.jsontext import encode, same
 from plangate.plans.core.document import parse_document
@@ -31,8 +32,12 @@ ops = st.one_of(
 
 
 def send(log, actor, parsed):
-    merged = merge(log, actor, parsed, f"r{len(log)}")
+    standing = fold(log)
+    before = encode(standing)
+    merged = merge(standing, log.copy, actor, parsed, f"r{len(log)}")
     log += logged(actor, merged.ops)
+    assert encode(standing) == before
+    assert encode(replace(merged.folded, missed={})) == encode(replace(fold(log), missed={}))
     return merged
 
 
@@ -73,6 +78,12 @@ def test_folding_leaves_the_ops_as_they_were(history):
     log, sent = [], deepcopy([op["definition"] for op in history if "definition" in op])
     send(log, 1, parse_ops(history))
     assert same([entry.op.definition for entry in log if hasattr(entry.op, "definition")], sent)
+
+
+@given(st.lists(st.lists(ops, min_size=1, max_size=4), max_size=6))
+def test_request_by_request_gives_the_fold_of_the_whole_log(requests):
+    log = []
+    assert [send(log, 1, parse_ops(request)).folded.document for request in [[], *requests]][-1] == fold(log).document
 
 
 def test_a_node_takes_its_edges_with_it_but_not_a_later_edge_of_the_same_id():

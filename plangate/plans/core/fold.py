@@ -12,6 +12,8 @@ from plangate.plans.core.document import Document, Edge, Limits, WrittenEdge
 from plangate.plans.core.issues import Issue
 from plangate.plans.core.ops import AddEdge, Logged, Op, PutNode, RemoveEdge, RemoveNode, SetField, SetPlan
 
+_PLAN_FIELDS = ("title", "goal", "limits")
+
 
 class Folded(msgspec.Struct, frozen=True):
     document: Document
@@ -20,27 +22,34 @@ class Folded(msgspec.Struct, frozen=True):
     rivals: list[Edge]
     """Edges that were added under an id that another edge of the document already had."""
     missed: dict[str, str]
-    """Why an op found nothing to act on, by its id."""
+    """Why an op found nothing to act on, by its id. It covers only the ops that were folded last."""
+    clock: int
+    """The highest of any op."""
+
+
+EMPTY = Folded(Document(), (), [], {}, 0)
 
 
 class _Draft:
-    def __init__(self) -> None:
-        self.plan: dict[str, Json] = {}
-        self.nodes: dict[str, Json] = {}
+    def __init__(self, before: Folded) -> None:
+        self.plan: dict[str, Json] = {field: getattr(before.document, field) for field in _PLAN_FIELDS}
+        self.nodes = dict(before.document.nodes)
+        self.copied: set[str] = set()
+        """The nodes that may be changed in place. The others are shared with an op, or with `before`."""
         self.edges: dict[str, dict[Edge, None]] = {}
         """For each id, the different edges that claim it, oldest first."""
-        self.touching: defaultdict[str, dict[Edge, None]] = defaultdict(dict)
+        self.touching: defaultdict[str, list[Edge]] = defaultdict(list)
+        for edge in [*before.document.edges, *before.rivals]:
+            self._add_edge(edge)
 
     def apply(self, op: Op) -> str | None:
         """Says why, if the op finds nothing to act on."""
         match op:
             case PutNode():
-                # A copy, because `set_field` changes it in place.
-                self.nodes[op.node] = dict(op.definition) if isinstance(op.definition, dict) else op.definition
+                self.nodes[op.node] = op.definition
+                self.copied.discard(op.node)
             case AddEdge():
-                edge = op.edge.complete()
-                self.edges.setdefault(edge.id, {})[edge] = None
-                self.touching[edge.source][edge] = self.touching[edge.target][edge] = None
+                self._add_edge(op.edge.complete())
             case SetField():
                 return self._set_field(op)
             case RemoveNode():
@@ -52,10 +61,18 @@ class _Draft:
                 self.plan[op.field] = Limits(**op.value) if op.field == "limits" else op.value
         return None
 
+    def _add_edge(self, edge: Edge) -> None:
+        self.edges.setdefault(edge.id, {})[edge] = None
+        self.touching[edge.source].append(edge)
+        self.touching[edge.target].append(edge)
+
     def _set_field(self, op: SetField) -> str | None:
         node = self.nodes.get(op.node, UNSET)
         if not isinstance(node, dict):
             return f"the node {quoted(op.node)} is {'missing' if node is UNSET else 'not an object'}"
+        if op.node not in self.copied:
+            node = self.nodes[op.node] = dict(node)
+            self.copied.add(op.node)
         if op.value is UNSET:
             node.pop(op.field, None)
         else:
@@ -73,14 +90,16 @@ class _Draft:
         return None if found else f"the node {quoted(node)} is missing"
 
 
-def fold(ops: Iterable[Logged]) -> Folded:
-    draft = _Draft()
-    missed = {entry.id: reason for entry in sorted(ops) if (reason := draft.apply(entry.op))}
+def fold(ops: Iterable[Logged], onto: Folded = EMPTY) -> Folded:
+    """Every op must come after all those of `onto`, which is left as it is."""
+    draft, ordered = _Draft(onto), sorted(ops)
+    missed = {entry.id: reason for entry in ordered if (reason := draft.apply(entry.op))}
     edges = [next(iter(claims)) for claims in draft.edges.values()]
     contested = [list(claims) for claims in draft.edges.values() if len(claims) > 1]
     document = Document(**draft.plan, nodes=draft.nodes, edges=edges)
     issues = (*(_duplicate_id(*claims[:2]) for claims in contested), *_dangling(document))
-    return Folded(document, issues, [rival for claims in contested for rival in claims[1:]], missed)
+    rivals = [rival for claims in contested for rival in claims[1:]]
+    return Folded(document, issues, rivals, missed, ordered[-1].clock if ordered else onto.clock)
 
 
 def _route(edge: Edge) -> str:
@@ -105,7 +124,7 @@ def _dangling(document: Document) -> Iterator[Issue]:
 
 def fold_document(document: Document) -> Folded:
     """What a new plan holds once the document has been submitted."""
-    return fold(Logged(clock, 0, "", op) for clock, op in enumerate(ops_between(fold([]), document)))
+    return fold(Logged(clock, 0, "", op) for clock, op in enumerate(ops_between(EMPTY, document)))
 
 
 def ops_between(before: Folded, after: Document) -> list[Op]:
@@ -121,7 +140,7 @@ def ops_between(before: Folded, after: Document) -> list[Op]:
     }
     ops: list[Op] = [
         SetPlan(field, msgspec.to_builtins(getattr(after, field)))
-        for field in ("title", "goal", "limits")
+        for field in _PLAN_FIELDS
         if getattr(old, field) != getattr(after, field)
     ]
     ops += [RemoveEdge(edge_id) for edge_id in had if edge_id not in kept]

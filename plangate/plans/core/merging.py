@@ -1,6 +1,6 @@
 """How one request's ops join a plan's log: which of them are stored, and which come to nothing."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
 
 import msgspec
@@ -18,6 +18,7 @@ DOCUMENT = Limit("document", 64 * MIB, "bytes", "Let a tool fetch large data whi
 """Above what one request can bring. It stops a plan from growing without end, op by op."""
 
 _Part: TypeAlias = tuple[str, ...]
+_read_ops = msgspec.json.Decoder(list[Op]).decode
 
 
 class Merged(msgspec.Struct, frozen=True):
@@ -25,26 +26,29 @@ class Merged(msgspec.Struct, frozen=True):
     """To be stored, with ids and clocks. Empty if the request brought nothing new."""
     folded: Folded
     ignored: list[Issue]
-    clock: int
-    """The highest that the plan has now seen."""
 
 
-def merge(log: list[Logged], actor: int, ops: Sequence[Op], id_prefix: str) -> Merged:
-    highest = max((entry.clock for entry in log), default=0)
-    op_log.ensure_clocks_in_reach(ops, highest)
+def merge(
+    standing: Folded, read_log: Callable[[], list[Logged]], actor: int, ops: Sequence[Op], id_prefix: str
+) -> Merged:
+    """`standing` is the fold of the log. The log is read only for an op that may be in it, or may belong inside it."""
+    op_log.ensure_clocks_in_reach(ops, standing.clock)
+    come_last = all(op.clock is None or op.clock > standing.clock for op in ops)
+    log = [] if come_last and all(op.id is None for op in ops) else read_log()
     fresh, ignored = _unseen(log, ops)
     # An op with an id or a clock is always kept: a removal that arrives later may be ordered before it.
     if all(isinstance(op, AddEdge) and op.id is None and op.clock is None for op in fresh.values()):
-        standing = fold(log)
-        if {op.edge.complete() for op in fresh.values() if isinstance(op, AddEdge)} <= set(standing.document.edges):
-            return Merged([], standing, ignored, highest)
+        edges = {op.edge.complete() for op in fresh.values() if isinstance(op, AddEdge)}
+        if edges.issubset(standing.document.edges):
+            return Merged([], standing, ignored)
 
-    stored = op_log.stamped(list(fresh.values()), highest, id_prefix)
+    # As the log will give them back, so that the fold shares nothing with the caller.
+    stored = _read_ops(encode(op_log.stamped(list(fresh.values()), standing.clock, id_prefix)))
     added = op_log.logged(actor, stored)
-    folded = fold([*log, *added])
+    folded = fold(added, standing) if come_last else fold([*log, *added])
     enforce_size(len(folded.document.nodes), len(folded.document.edges) + len(folded.rivals))
     DOCUMENT.enforce(len(encode(folded.document)), "The plan")
-    overridden = set(_overridden(log, added))
+    overridden = set(() if come_last else _overridden(log, added))
     for index, entry in zip(fresh, added, strict=True):
         if reason := folded.missed.get(entry.id):
             fix = "Check the name against the plan as it stands. A node must be put before it is changed."
@@ -52,7 +56,7 @@ def merge(log: list[Logged], actor: int, ops: Sequence[Op], id_prefix: str) -> M
         elif entry.id in overridden:
             fix = "To override that op, send this one again without `id` and `clock`."
             ignored.append(_ignored(index, entry.op, "an op with a later clock wins", fix))
-    return Merged(stored, folded, ignored, max(highest, *(entry.clock for entry in added)))
+    return Merged(stored, folded, ignored)
 
 
 def _unseen(log: list[Logged], ops: Sequence[Op]) -> tuple[dict[int, Op], list[Issue]]:

@@ -1,0 +1,62 @@
+"""The fold of a plan's ops. It is kept under the hash of the log that it came from, so it can't be out of date."""
+
+from threading import Lock
+from typing import NamedTuple
+
+from cachetools import LRUCache
+
+from plangate.common.limits import MIB
+from plangate.plans.core.fold import Folded, fold
+from plangate.plans.core.ops import Logged
+from plangate.plans.core.records import ops_of, read_record
+from plangate.plans.models import Plan
+from plangate.plans.selectors import log_of
+
+_CACHED_CHARACTERS = 24 * MIB
+
+
+class Draft(NamedTuple):
+    """Shared between callers, who must not change it."""
+
+    head: str
+    folded: Folded
+    characters: int
+    """Of all the edits in the log."""
+
+
+def _weight(draft: Draft) -> int:
+    """Small drafts count for more than their length, which bounds their number too."""
+    return min(max(draft.characters, 64 * 1024), _CACHED_CHARACTERS // 2)
+
+
+_drafts: LRUCache[str, Draft] = LRUCache(_CACHED_CHARACTERS, _weight)
+_lock = Lock()
+
+
+def draft_of(plan: Plan) -> Draft:
+    with _lock:
+        draft = _drafts.get(plan.pk)
+    if draft is None or draft.head != plan.head:
+        edits = _edits(plan)
+        draft = keep(plan, fold(ops_of(map(read_record, edits))), sum(map(len, edits)))
+    return draft
+
+
+def keep(plan: Plan, folded: Folded, characters: int) -> Draft:
+    """`folded` is the fold of the log that ends at the plan's `head`."""
+    with _lock:
+        draft = _drafts[plan.pk] = Draft(plan.head, folded, characters)
+    return draft
+
+
+def forget(plan: Plan) -> None:
+    with _lock:
+        _drafts.pop(plan.pk, None)
+
+
+def logged_ops(plan: Plan) -> list[Logged]:
+    return ops_of(map(read_record, _edits(plan)))
+
+
+def _edits(plan: Plan) -> list[str]:
+    return list(log_of(plan).filter(type="edited").values_list("text", flat=True))

@@ -1,0 +1,88 @@
+"""What writing a plan costs, in ops folded and bytes held. Times belong to the benchmarks."""
+
+import tracemalloc
+from dataclasses import replace
+from unittest import mock
+
+import pytest
+from django.db import transaction
+
+from plangate.plans import drafts, editing, lifecycle
+from plangate.plans.content import content_of
+from plangate.plans.core import fold
+from plangate.plans.models import Plan
+from tests.language.helpers import analyse
+from tests.support.documents import plan, select, send
+from tests.support.plans import drafted, refused
+
+
+def retitle(title, **stamp):
+    return [{"op": "set_plan", "field": "title", "value": title, **stamp}]
+
+
+def document_of(plan_id):
+    return content_of(Plan.objects.get(pk=plan_id)).document
+
+
+@pytest.fixture
+def applied():
+    with mock.patch.object(fold._Draft, "apply", autospec=True, side_effect=fold._Draft.apply) as spy:
+        yield spy
+
+
+def test_each_op_is_folded_once_from_submitting_to_freezing(cast, applied):
+    draft = drafted(cast, plan("start>a>b"))
+    for stamp in ({}, {"id": "mine"}, {"id": "also mine", "clock": 100}):
+        editing.apply_ops(cast.agent, draft.pk, retitle("Later", **stamp))
+        document_of(draft.pk)
+    lifecycle.freeze(cast.agent, draft.pk)
+    assert applied.call_count == len(drafts.logged_ops(Plan.objects.get(pk=draft.pk))) == 6 + 3
+
+
+def test_an_edit_by_another_process_is_seen(cast):
+    draft = drafted(cast, plan("start>a"))
+    with mock.patch.object(drafts, "_drafts", {}):
+        editing.apply_ops(cast.agent, draft.pk, retitle("Elsewhere"))
+    assert document_of(draft.pk).title == "Elsewhere"
+
+
+def test_an_edit_that_was_rolled_back_is_not_seen(cast):
+    draft = drafted(cast, plan("start>a", title="First"))
+    with transaction.atomic():
+        editing.apply_ops(cast.agent, draft.pk, retitle("Lost"))
+        transaction.set_rollback(True)
+    assert document_of(draft.pk).title == "First"
+
+
+def test_a_draft_shares_nothing_with_what_was_sent(cast):
+    sent = plan("start>a", a=send(["kept"]))
+    draft = drafted(cast, sent)
+    sent["nodes"]["a"]["args"]["value"].clear()
+    assert document_of(draft.pk).nodes["a"] == send(["kept"])
+
+
+@pytest.mark.parametrize("in_a_new_process", [False, True])
+def test_a_full_log_takes_no_more_edits_but_can_be_frozen(cast, monkeypatch, in_a_new_process):
+    monkeypatch.setattr(editing, "OP_LOG", replace(editing.OP_LOG, most=5000))
+    draft = drafted(cast, plan("start>a"))
+    editing.apply_ops(cast.agent, draft.pk, retitle("x" * 2500))
+    if in_a_new_process:
+        drafts.forget(draft)
+    with refused("too_large"):
+        editing.apply_ops(cast.agent, draft.pk, retitle("y" * 2500))
+    assert lifecycle.freeze(cast.agent, draft.pk).title.startswith("xxx")
+
+
+def test_a_chain_of_selects_is_analysed_in_memory_that_grows_with_its_length():
+    def peak_bytes(count):
+        paths = [f"s{n}:case:{case}>s{n + 1}" for n in range(count) for case in range(8)]
+        analysis = analyse(plan(" ".join(["start>s0", *paths]), **{f"s{n}": select("''") for n in range(count)}))
+        assert analysis.routes
+        tracemalloc.start()
+        try:
+            assert analysis.most_runs(f"s{count}") == 1
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak_bytes(1500) < 10 * peak_bytes(150)
