@@ -4,13 +4,14 @@ import itertools
 import random
 from collections import Counter, defaultdict
 from types import SimpleNamespace
+from unittest import mock
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from plangate.plans.core.analysis.relation import Relation
 from plangate.plans.core.analysis.starvation import starving_joins
-from plangate.plans.core.analysis.traffic import most_steps
+from plangate.plans.core.analysis.traffic import Traffic, most_steps
 from tests.language.helpers import analyse
 from tests.support.documents import JOIN, branch, look, plan, select
 
@@ -119,6 +120,16 @@ def test_up_to_the_first_join_the_analysis_is_exact(analysis):
         assert (node in starving) == any(node in run.starved for run in runs)
         if len(routes.arrivals[node]) == 2 and node not in traffic.ambiguous:
             assert (node in traffic.impossible) == (not any(run.runs[node] for run in runs))
+
+
+@given(plans())
+def test_renumbering_after_every_node_changes_no_finding(analysis):
+    def found(traffic):
+        return traffic.most_runs, traffic.doubled_by, traffic.impossible, traffic.ambiguous
+
+    with mock.patch.object(Relation, "is_mostly_released", True):
+        renumbered = Traffic(analysis.routes)
+    assert found(renumbered) == found(analysis.traffic)
 
 
 def test_the_relation_is_symmetric_across_its_blocks():

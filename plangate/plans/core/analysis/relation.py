@@ -40,12 +40,26 @@ class Relation:
                 column += self._blocks[block][(skipped + member % 8) * width + member // 8 :: 8 * width]
             row |= int.from_bytes(column, "little") << covered
             self._rows[member] = row, self._stored
-        bit = 1 << member
-        return row | sum(1 << offset for offset, newer in enumerate(self._newest) if newer & bit) << self._stored
+        for number, newer in enumerate(self._newest, self._stored):
+            if newer >> member & 1:
+                row |= 1 << number
+        return row
 
     def release(self, member: int) -> None:
         """Frees a row that won't be read again."""
         del self._rows[member]
+
+    @property
+    def is_mostly_released(self) -> bool:
+        return self._stored > 16 * len(self._rows) + 256
+
+    def compacted(self) -> tuple["Relation", dict[int, int]]:
+        """The same among the members that were not released, and their new numbers. Its rows are that much narrower."""
+        narrower, numbers = Relation(), dict[int, int]()
+        for member in sorted(self._rows):
+            digits = f"{self.row(member):b}"
+            numbers[member] = narrower.add(int("0" + "".join([digits[~other] for other in reversed(numbers)]), 2))
+        return narrower, numbers
 
 
 def _width(block: int) -> int:

@@ -32,6 +32,14 @@ class Traffic:
         self._readers: Counter[int] = Counter()
         for node in routes.order:
             self._visit(node)
+            if self._together.is_mostly_released:
+                self._renumber()
+
+    def _renumber(self) -> None:
+        """Rows then span only the outcomes that a later node will read, so they don't widen along a chain."""
+        self._together, numbers = self._together.compacted()
+        self._outcome = {way: numbers[outcome] for way, outcome in self._outcome.items() if outcome in numbers}
+        self._readers = Counter({new: self._readers[old] for old, new in numbers.items()})
 
     def _visit(self, node: str) -> None:
         arrivals, targets = self._routes.arrivals[node], self._routes.targets[node]
