@@ -1,7 +1,7 @@
 """Builds JSON from libyaml's events, and notes where each part was written."""
 
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import yaml
 
@@ -17,7 +17,7 @@ Position: TypeAlias = tuple[int, int]
 _MERGE = object()
 _TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
 _BYTES_A_PART = 16
-_PARTS = Limit("yaml_parts", 1_500_000, "keys and values", "Write it as JSON, which is much quicker to read.")
+_PARTS = Limit("yaml_parts", 1_500_000, "keys, values and ends of lists or mappings", "Write it as JSON.")
 
 
 def refusal_at(position: Position, refusal: Refusal) -> Refusal:
@@ -54,7 +54,10 @@ class Builder:
         self._text = text
         self._open: list[_Open] = []
         self._anchors: dict[str, tuple[Json, int]] = {}
-        self._size = self._copied = self._parts = self._documents = 0
+        self._size = self._copied = self._documents = 0
+        # libyaml counts its events far faster than they can be taken. No character makes more than three.
+        if 3 * len(text) > _PARTS.most and cast(Any, yaml.CBaseLoader(text)).raw_parse() > _PARTS.most:
+            raise refusal_at((1, 1), _PARTS.refusal("The YAML"))
         for event in yaml.parse(text, yaml.CBaseLoader):
             self._take(event)
 
@@ -103,9 +106,6 @@ class Builder:
 
     def _add(self, event: Any, value: Json, size_before: int, size: int = 0) -> None:
         self._size += size + _BYTES_A_PART
-        self._parts += 1
-        if self._parts > _PARTS.most:
-            raise refusal_at(position_of(event.start_mark), _PARTS.refusal("The YAML"))
         if event.anchor:
             self._anchors[event.anchor] = value, self._size - size_before
         if not self._open:
