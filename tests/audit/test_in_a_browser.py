@@ -3,7 +3,8 @@ from playwright.sync_api import expect
 
 from tests.evidence.packs import BUSY
 from tests.support.browser import accessibility_faults, sign_in
-from tests.support.documents import expr, plan, send
+from tests.support.documents import expr, look, plan, send
+from tests.support.programs import wait_for
 from tests.support.seed import PASSWORD
 
 
@@ -25,6 +26,22 @@ def test_an_admin_watches_a_run_halt_answers_and_resumes_it(server, new_page):
     page.locator("[data-node=tell]").click()
     expect(page.get_by_role("region", name="The chosen step")).to_contain_text("9007199254740993")
     assert [call["value"] for call in run.invocations()] == [1, 9007199254740993]
+
+
+def test_a_long_run_loads_its_calls_after_the_page(server, new_page):
+    many = look(for_each={"items": [0] * 1600, "max_items": 1600})
+    run = server.start(plan("start>a>b", a=many, b=send(script=["unknown"])))
+    # The attention list reads no history, where asking the API for the run would fold it.
+    wait_for(lambda: run.id in server.client("admin").get("/attention/").text, "the halt", 60)
+    page = sign_in(new_page(base_url=server.url), "admin", PASSWORD)
+    assert "Reading a long history" in page.goto(f"/plans/{run.id}/run/").text()
+    page.locator("#calls").get_by_role("link", name="Newest").click()
+    expect(page.locator("#calls")).to_contain_text("Unknown")
+    page.get_by_role("heading", name="The route it took").scroll_into_view_if_needed()
+    expect(page.locator("[data-node=b]")).to_have_attribute("data-state", "unknown")
+    page.get_by_role("button", name="Cancel for good").click()
+    page.get_by_role("button", name="Cancel the run").click()
+    expect(page.get_by_role("heading", name="Cancelled")).to_be_visible()
 
 
 @pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (375, "dark")])

@@ -7,9 +7,11 @@ from plangate.accounts import services
 from plangate.console.runs import overview, polling
 from plangate.runs import selectors
 from plangate.runs.core.history import History
+from plangate.runs.models import Batch
 from tests.audit.pages import address, browser, poll, words
 from tests.evidence.packs import BUSY, exported, verified
 from tests.support import tools
+from tests.support.database import logs_unprotected
 from tests.support.documents import call, expr, look, plan, send
 
 
@@ -63,6 +65,14 @@ def test_the_run_after_any_batch(runner, auditor):
 )  # fmt: skip
 def test_a_wrong_address_gets_a_plain_answer(runner, auditor, tail, status):
     assert words(auditor.get(f"/plans/{runner.run(plan('start>a')).id}/run/{tail}"), status)
+
+
+def test_a_history_that_was_altered_says_so(runner, auditor):
+    run = runner.run(plan("start>a"))
+    with logs_unprotected():
+        Batch.objects.filter(seq=1).update(text="{")
+    for tail in ("", "events/"):
+        assert "was altered" in words(auditor.get(f"/plans/{run.id}/run/{tail}"), 409)
 
 
 def test_another_author_sees_nothing_of_it(runner, cast):

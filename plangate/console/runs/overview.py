@@ -54,16 +54,22 @@ def shown(request: Request, run: Run, refusal: Refusal | None = None) -> HttpRes
         "may_answer": request.user.has_role(Role.ADMIN),
     }
     frozen = frozen_at(plan.digest)
+    nodes = len(frozen.document.nodes)
     if not request.htmx:
-        context |= {"credits": credits_of(plan), "frozen": frozen, "draws": len(frozen.document.nodes) <= QUICK_NODES}
+        context |= {"credits": credits_of(plan), "frozen": frozen, "draws": nodes <= QUICK_NODES}
     template, status = "runs/live.html" if request.htmx else "runs/run.html", refusal.status if refusal else 200
-    is_asked_for = refusal or context["batch"] or (("whole" in request.GET or request.htmx) and not is_poll)
-    # A first fold also compiles the plan.
-    work = newest - folded if (folded := selectors.events_folded(run)) else newest + len(frozen.document.nodes)
-    if work > QUICK_EVENTS and not is_asked_for:
+    # htmx asks for the details right after a page that came without them, and `whole` does so without JavaScript.
+    may_take_long = not is_poll and (refusal or context["batch"] or request.htmx or "whole" in request.GET)
+    if not (may_take_long or _folds_quickly(run, newest, nodes)):
         return render(request, template, context | {"standing": standing_at_a_glance(run)}, status=status)
     with viewed(request, run) as history:
         return render(request, template, context | _details(request, history), status=status)
+
+
+def _folds_quickly(run: Run, newest: int, nodes: int) -> bool:
+    """A first fold also compiles the plan."""
+    folded = selectors.events_folded(run)
+    return (newest - folded if folded else newest + nodes) <= QUICK_EVENTS
 
 
 def _details(request: Request, history: History) -> dict[str, Any]:

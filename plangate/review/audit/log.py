@@ -7,6 +7,7 @@ from typing import NamedTuple
 import msgspec
 from django.db.models import QuerySet
 
+from plangate.common.errors import Refusal
 from plangate.common.jsontext import JsonObject, encode
 from plangate.common.limits import MIB
 from plangate.review.audit import outcome
@@ -62,7 +63,11 @@ class Events:
             seq = rows[-1][0]
 
     def _within(self, text: str) -> list[JsonObject]:
-        return [event for event in public_events(text) if self.fields.items() <= event.items()]
+        try:
+            return [event for event in public_events(text) if self.fields.items() <= event.items()]
+        except (ValueError, LookupError, TypeError):
+            fix = "The database was altered. Export the evidence, and `plangate verify` names the batch."
+            raise Refusal("history_broken", "A batch of this run's history can't be read.", fix) from None
 
 
 def _one_page(events: Iterator[JsonObject]) -> tuple[list[JsonObject], bool]:

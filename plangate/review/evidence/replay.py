@@ -141,7 +141,8 @@ class Replay:
             self.reworker.unchecked[frame.step.id] = None
             return _Due("failed" if any(item.status == "failed" for item in loop.settled.values()) else "ok")
         if frame.answer and frame.answer.verdict != "did_not_happen":
-            return _Due("ok", bytes(frame.answer.value)) if frame.answer.verdict == "happened" else _Due("failed")
+            answered = frame.answered_result
+            return _Due("ok", bytes(answered.raw)) if answered else _Due("failed")
         may_skip = frame.is_indeterminate and frame.step.on_indeterminate == "skip"
         require(may_skip, f"neither a call nor a person has said how `{frame.step.id}` ended")
         return _Due("skipped", b"null")
@@ -175,7 +176,7 @@ class Replay:
         asked = {(frame.id, frame.step.id, frame.attempt): frame for frame in self.state.indeterminate()}
         frame = asked.get((event.frame, event.node, event.attempt))
         require(frame, "that call was not waiting for an answer")
-        is_refuted = frame and frame.returned_late and event.verdict == "did_not_happen"
+        is_refuted = frame and frame.late and event.verdict == "did_not_happen"
         require(not is_refuted, "a late result shows that the call happened")
 
     def _late_result(self, event: ev.LateResult) -> None:
