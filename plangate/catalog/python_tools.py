@@ -4,9 +4,9 @@ import importlib
 import inspect
 import sys
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 from pathlib import Path
-from types import CoroutineType, ModuleType
+from types import AsyncGeneratorType, CoroutineType, ModuleType
 from typing import Any
 
 from plangate.catalog.core.facts import EFFECTS, ToolFacts
@@ -68,10 +68,16 @@ def _adapted(function: Callable[..., Any]) -> Tool:
         if parameters.context:
             arguments[parameters.context] = ctx
         result = function(**arguments)
+        if isinstance(result, AsyncGeneratorType):
+            result = _drained(result)
         return _loop.submit(result).result() if isinstance(result, CoroutineType) else result
 
     facts = ToolFacts(declared.name, parameters.schema, declared.effect, declared.replay_safe, declared.version, target)
     return Tool(facts, inspect.getdoc(function) or "", invoke)
+
+
+async def _drained(items: AsyncIterator[object]) -> list[object]:
+    return [item async for item in items]
 
 
 def _check_declaration(declared: Declaration, target: str) -> None:

@@ -30,6 +30,11 @@ _TOO_LONG = 10**MOST_DIGITS
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
+def encodable(text: str) -> str:
+    """The text with each lone surrogate spelt out as an escape."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
 def same(left: Json, right: Json) -> bool:
     """Whether two values are written alike. Unlike `==`, this tells `true` from `1`."""
     return encode_sorted(left) == encode_sorted(right)

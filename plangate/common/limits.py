@@ -29,6 +29,9 @@ EDGES = Limit("edges", 50_000, "edges", "Split the plan, or lead many edges thro
 NESTING = Limit("nesting", 64, "levels", "Flatten the value.")
 EXPRESSION = Limit("expression", 4_000, "characters", "Compute parts of it in `transform` nodes.")
 
+MOST_FRAMES = 1_000_000
+"""That one run may queue, not counting `for_each` items. The freeze checks it."""
+
 MOST_DIGITS = 4_000
 """Of an integer. Python neither reads nor writes ones much longer."""
 

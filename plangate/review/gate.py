@@ -90,7 +90,6 @@ def approve(
     ensure_tools_unchanged(plan)
     with locked(plan):
         _ensure(why_not_approve(account, plan), plan, digest)
-        # The time is taken before the family is read: the start refuses after any call from that time on.
         act = act_of(account)
         repeats = repeats_of(plan, frozen_at(digest))
         _ensure_acknowledged(repeats, acknowledge_repeats)
@@ -107,8 +106,7 @@ def approve(
             repeats_fingerprint=repeats.fingerprint,
         )
         if len(others) + 1 >= count.needed:
-            append(plan, Approved(**asdict(vote), voters=[*others, account.actor]))
-            _date_from_what_was_seen(plan, repeats)
+            append(plan, Approved(**asdict(vote), voters=[*others, account.actor], family_calls=repeats.calls_made))
         elif others == count.voters:
             append(plan, vote)
     return plan
@@ -123,13 +121,6 @@ def _ensure_acknowledged(repeats: Repeats, acknowledged: bool | str) -> None:
     fix = "Read how each of them ended, and approve again with the repeats acknowledged (`acknowledge_repeats`)."
     issues = to_builtins(repeats.issues)
     raise Refusal("repeats_unacknowledged", message, fix, issues=issues, fingerprint=repeats.fingerprint)
-
-
-def _date_from_what_was_seen(plan: Plan, repeats: Repeats) -> None:
-    """A running relative may have dated a call before this approval, and commit it only afterwards."""
-    if repeats.complete_until and repeats.complete_until < plan.state_since:
-        plan.state_since = repeats.complete_until
-        plan.save(update_fields=["state_since"])
 
 
 def reject(account: Account, plan_id: str, digest: str, comment: str) -> Plan:

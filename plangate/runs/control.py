@@ -1,5 +1,7 @@
 """What people and agents do to a run: start it, abort it, answer for a call, and resume it."""
 
+import logging
+
 from django.db import transaction
 from django.utils import timezone
 from msgspec import Raw
@@ -25,6 +27,8 @@ from plangate.runs.obstacles import obstacle_ahead
 from plangate.runs.selectors import run_of
 from plangate.runs.store.sql import SqlStore
 from plangate.runs.tasks import wake_after_commit
+
+logger = logging.getLogger(__name__)
 
 Standing = tuple[int, RunState]
 """A run's id, and its state just after the request."""
@@ -52,7 +56,7 @@ def start(account: Account, plan_id: str, given: JsonObject) -> Standing:
 def abort(account: Account, plan_id: str, *, final: bool = False) -> Standing:
     run = run_of(controllable(account, plan_id))
     request = ev.AbortRequested(account.actor, final)
-    with amending(SqlStore(), run.pk, RunState) as amendment:
+    with amending(SqlStore(), Journal(run.pk, RunState)) as amendment:
         state = _unfinished(amendment.state)
         if (final or state.outcome == "running") and not state.is_over and request not in state.aborts:
             _stop(amendment, request)
@@ -64,14 +68,15 @@ def abort(account: Account, plan_id: str, *, final: bool = False) -> Standing:
 def resume(account: Account, plan_id: str) -> Standing:
     """Where the run can't go on, it is left as it stands."""
     run = run_of(controllable(account, plan_id))
-    seen = _unfinished(Journal(run.pk, RunState).catch_up(SqlStore()).state)
-    if not _waits_only_for_resume(account, seen) or obstacle_ahead(seen) or _lacks_artifact(seen):
-        return run.pk, Journal(run.pk, RunState).catch_up(SqlStore()).state
-    with amending(SqlStore(), run.pk, RunState) as amendment:
-        if _waits_only_for_resume(account, amendment.state):
-            amendment.add(ev.RunResumed(account.actor))
-    wake_after_commit(run.pk)
-    return run.pk, amendment.state
+    journal = Journal(run.pk, RunState).catch_up(SqlStore())
+    state = _unfinished(journal.state)
+    # These two may ask other servers, so they come before the turn.
+    if _waits_only_for_resume(account, state) and not (obstacle_ahead(state) or _still_lacks_artifact(journal)):
+        with amending(SqlStore(), journal) as amendment:
+            if _waits_only_for_resume(account, state):
+                amendment.add(ev.RunResumed(account.actor))
+        wake_after_commit(run.pk)
+    return run.pk, state
 
 
 def resolve(
@@ -93,13 +98,13 @@ def resolve(
     if verdict != "happened" and value is not None:
         raise Refusal("invalid_request", "Only a call that happened has a value.", "Leave `value` out.")
     run, writer = run_of(plan), ResultWriter(catalog().mask)
-    with amending(SqlStore(), run.pk, RunState) as amendment:
+    with amending(SqlStore(), Journal(run.pk, RunState)) as amendment:
         frame = next((frame for frame in amendment.state.indeterminate() if frame.id == frame_id), None)
         if not frame or attempt not in (None, frame.attempt):
             which = f"Frame {frame_id}" if attempt is None else f"Attempt {attempt} of frame {frame_id}"
             fix = "Read the run again, and answer for a frame that it lists under `indeterminate`."
             raise Refusal("not_indeterminate", f"{which} is not waiting for an answer.", fix)
-        if verdict == "did_not_happen" and frame.returned_late:
+        if verdict == "did_not_happen" and frame.late:
             message = f"`{frame.step.id}` did happen: its result arrived late."
             raise Refusal("call_happened", message, "Answer `happened`, with the late result as its value.")
         recorded = writer.raw(value)
@@ -113,21 +118,27 @@ def resolve(
 
 def hold_after_restore() -> int:
     """Stops every run that could go on, until an admin resumes it. Gives how many there were."""
+    held = 0
+    for run_id in Run.objects.exclude(outcome="completed").values_list("pk", flat=True):
+        try:
+            held += _hold(run_id)
+        except Refusal as refusal:
+            # Nothing can make such a run go on, so it need not cost the operator the whole restore.
+            logger.warning("%s", refusal.message, extra={"run": run_id})
+    return held
+
+
+def _hold(run_id: int) -> bool:
     reason = (
         "This install was restored from a backup, which does not know what ran after it was taken. "
         "An admin must check whether the remaining calls happened before resuming."
     )
-    held = 0
-    for run_id in Run.objects.exclude(outcome="completed").values_list("pk", flat=True):
-        with amending(SqlStore(), run_id, RunState) as amendment:
-            if not amendment.state.is_over:
-                if amendment.state.flying:
-                    amendment.add(
-                        ev.RunInterrupted("process_death", "The run was under way when the backup was taken.")
-                    )
-                _stop(amendment, ev.AbortRequested(None, False, reason))
-                held += 1
-    return held
+    with transaction.atomic(), amending(SqlStore(), Journal(run_id, RunState)) as amendment:
+        if amendment.state.flying:
+            amendment.add(ev.RunInterrupted("process_death", "The run was under way when the backup was taken."))
+        if not amendment.state.is_over:
+            _stop(amendment, ev.AbortRequested(None, False, reason))
+    return bool(amendment.events)
 
 
 def _stop(amendment: Amendment[RunState], request: ev.AbortRequested) -> None:
@@ -154,10 +165,11 @@ def _waits_only_for_resume(account: Account, state: RunState) -> bool:
     return not state.indeterminate()
 
 
-def _lacks_artifact(state: RunState) -> bool:
-    """Tries the next step on this copy of the state, and throws it away."""
-    if not (state.stop and state.stop.kind == "artifact_unavailable"):
+def _still_lacks_artifact(journal: Journal[RunState]) -> bool:
+    """Tries the next step on a fold of its own, and throws that away."""
+    if not (journal.state.stop and journal.state.stop.kind == "artifact_unavailable"):
         return False
+    state = Journal(journal.run_id, RunState).catch_up(SqlStore()).state
     state.apply(ev.RunResumed(state.started.by))
     scheduler = Scheduler(state, SHELF, check_facts=lambda _: None)
     scheduler.decide([])

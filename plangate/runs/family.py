@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 from plangate.accounts.models import Account
 from plangate.common.errors import Refusal
+from plangate.plans.core.records import Approved
 from plangate.plans.models import Plan
+from plangate.plans.selectors import decisions
 from plangate.runs.core.events import AbortRequested, RunInterrupted
 from plangate.runs.core.history import History
-from plangate.runs.journal import amending
+from plangate.runs.journal import Journal, amending
 from plangate.runs.models import Run
 from plangate.runs.selectors import history_of
 from plangate.runs.store.sql import SqlStore
@@ -35,28 +37,23 @@ def lock_family(plan: Plan) -> None:
 
 
 def make_way_for(plan: Plan, starter: Account) -> None:
-    """Refuses if the family has moved since the approver looked, and cancels each of its runs that could resume."""
-    for run in relatives_runs(plan):
-        with amending(SqlStore(), run.pk, History) as amendment:
-            history = amendment.state
-            if history.outcome == "running":
-                fix = (
-                    f"Wait for `{run.plan_id}` or abort it. If it made a call meanwhile, get this plan approved again."
-                )
-                raise Refusal("family_changed", f"`{run.plan_id}`, a plan of the same family, is running.", fix)
-            if _has_called_since(history, plan):
-                message = f"`{run.plan_id}`, a plan of the same family, has made a call since this plan was approved."
-                raise Refusal("family_changed", message, "Unfreeze this plan, freeze it, and get it approved again.")
-            if not history.is_over:
-                reason = f"`{plan.id}`, a plan of the same family, was started in its place."
-                amendment.add(AbortRequested(starter.actor, True, reason))
-                amendment.add(RunInterrupted("cancelled", reason))
+    """Cancels each run of the family that could resume, in the start's own transaction. Refuses, which undoes that, if
+    the family has moved since the approver looked."""
+    calls = sum(_cancel(run, plan, starter) for run in relatives_runs(plan))
+    if calls and isinstance(approval := decisions(plan)[-1], Approved) and calls > approval.family_calls:
+        message = "Another plan of the same family has made a call since this plan was approved."
+        raise Refusal("family_changed", message, "Unfreeze this plan, freeze it, and get it approved again.")
 
 
-def _has_called_since(history: History, plan: Plan) -> bool:
-    return any(
-        attempt.args and attempt.entered_at >= plan.state_since
-        for frame in history.frames.values()
-        if frame.step.tool
-        for attempt in frame.attempts
-    )
+def _cancel(run: Run, successor: Plan, starter: Account) -> int:
+    """Gives the number of calls that the run has made."""
+    with amending(SqlStore(), Journal(run.pk, History)) as amendment:
+        history = amendment.state
+        if history.outcome == "running":
+            fix = f"Wait for `{run.plan_id}` or abort it. If it made a call meanwhile, get this plan approved again."
+            raise Refusal("family_changed", f"`{run.plan_id}`, a plan of the same family, is running.", fix)
+        if not history.is_over:
+            reason = f"`{successor.id}`, a plan of the same family, was started in its place."
+            amendment.add(AbortRequested(starter.actor, True, reason))
+            amendment.add(RunInterrupted("cancelled", reason))
+    return sum(call.frame.step.tool is not None for call in history.invoked)

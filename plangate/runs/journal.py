@@ -11,6 +11,7 @@ from cryptography.exceptions import InvalidSignature
 
 from plangate.common.errors import Refusal
 from plangate.common.keys import signing_key
+from plangate.common.limits import MIB
 from plangate.plans.selectors import frozen_at
 from plangate.runs.core.batches import BrokenLog, Head, Row, sealed_message
 from plangate.runs.core.events import Event, RunStarted
@@ -20,10 +21,13 @@ from plangate.runs.store.contract import Conflict, RunStore, Summary
 
 State = TypeVar("State", bound=RunState)
 
-_NODES_KEPT_COMPILED = 20_000
+_TEXT_KEPT_COMPILED = 4 * MIB
 
 
-@cached(LRUCache(_NODES_KEPT_COMPILED, getsizeof=lambda program: len(program.steps) + 20), lock=threading.Lock())
+@cached(
+    LRUCache(_TEXT_KEPT_COMPILED, getsizeof=lambda program: min(program.size + 8192, _TEXT_KEPT_COMPILED)),
+    lock=threading.Lock(),
+)
 def program_at(digest: str) -> Program:
     return Program(frozen_at(digest))
 
@@ -111,16 +115,16 @@ class Amendment(Generic[State]):
 
 
 @contextmanager
-def amending(store: RunStore, run_id: int, state_type: type[State]) -> Iterator[Amendment[State]]:
+def amending(store: RunStore, journal: Journal[State]) -> Iterator[Amendment[State]]:
     """Appends to a log from outside its executor. What the block adds is one batch, on the state that it saw."""
-    journal = Journal(run_id, state_type).catch_up(store)
-    with store.turn(run_id):
+    journal.catch_up(store)  # the long read, before anyone is kept waiting
+    with store.turn(journal.run_id):
         amendment, head = Amendment(journal.catch_up(store).state), journal.head
         was_running = journal.state.outcome == "running"
         yield amendment
         if amendment.events:
             if not was_running:
-                _check_seal(store, run_id, head)
+                _check_seal(store, journal.run_id, head)
             # Stopping a run fences its executor, just as a takeover does.
             stops_it = was_running and journal.state.outcome != "running"
             journal.commit(store, journal.entry(amendment.events, new_epoch=stops_it))

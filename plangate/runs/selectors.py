@@ -42,10 +42,14 @@ class _Fold:
     lock: threading.RLock = field(default_factory=threading.RLock)
     is_ready: bool = False
 
+    @property
+    def size(self) -> int:
+        return self.journal.size + (self.journal.state.program.size if self.is_ready else 0)
+
 
 _Key: TypeAlias = tuple[int, datetime]
 
-_small_folds: LRUCache[_Key, _Fold] = LRUCache(24 * MIB, lambda fold: fold.journal.size + 20_000)
+_small_folds: LRUCache[_Key, _Fold] = LRUCache(24 * MIB, lambda fold: fold.size + 20_000)
 # Counted apart, so that they neither push out all the others nor are too large to keep while someone follows them.
 _large_folds: TTLCache[_Key, _Fold] = TTLCache(2, ttl=300)
 _folds_lock = threading.Lock()
@@ -60,7 +64,7 @@ def _keep(run: Run, fold: _Fold | None) -> None:
     _small_folds.pop(_key(run), None)
     _large_folds.pop(_key(run), None)
     if fold:
-        (_large_folds if fold.journal.size > _LARGE_CHARACTERS else _small_folds)[_key(run)] = fold
+        (_large_folds if fold.size > _LARGE_CHARACTERS else _small_folds)[_key(run)] = fold
 
 
 def _key(run: Run) -> _Key:

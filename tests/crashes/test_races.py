@@ -8,15 +8,18 @@ from django import db
 from django.db import transaction
 
 from plangate.runs import control, faults
+from plangate.runs.core.evaluation import Evaluator
 from plangate.runs.executor.takeover import take_lease
+from plangate.runs.executor.threads import Threads
 from plangate.runs.executor.worker import Worker
 from plangate.runs.models import Run
 from plangate.runs.store.sql import SqlStore
 from tests.support.database import logs_unprotected
 from tests.support.documents import expr, look, plan, send, store
-from tests.support.plans import approved
+from tests.support.plans import approved, refused
 from tests.support.programs import wait_for
 from tests.support.runs import Runner, Started
+from tests.support.tools import open_gate
 
 PAY_THEN_TELL = plan("start>pay>tell", pay=send(5), tell=look(expr("pay.value")))
 
@@ -28,6 +31,12 @@ def settles(node):
 def die_holding(run):
     """Takes the lease as a worker would that dies at once."""
     assert take_lease(SqlStore(), run.row.pk, "dead", seconds=-1)
+
+
+def taken_over():
+    Run.objects.update(due_at=0)
+    assert take_lease(SqlStore(), Run.objects.get().pk, "dead", seconds=-1)
+    db.connections.close_all()
 
 
 @pytest.fixture
@@ -98,11 +107,6 @@ def test_while_nothing_can_be_stored_no_call_is_made(runner, monkeypatch, at_fau
 
 
 def test_a_result_that_loses_the_race_with_a_takeover_is_kept_as_late(runner, at_fault_point):
-    def taken_over():
-        Run.objects.update(due_at=0)
-        die_holding(Started(runner, Run.objects.get().plan_id))
-        db.connections.close_all()
-
     at_fault_point("before_commit", taken_over, settles("pay"))
     run = runner.run(PAY_THEN_TELL, "indeterminate_call")
     assert (run.called, run.events("late_result")[0]["value"]) == (["pay"], {"value": 5})
@@ -128,3 +132,34 @@ def test_a_damaged_history_is_not_run_and_holds_up_no_other(unattended, request)
         damaged.row.batches.update(hash="0" * 64)
     request.getfixturevalue("worker")
     assert (sound.ends().called, damaged.called) == (["pay", "tell"], [])
+
+
+def test_a_timeout_that_loses_the_race_with_a_takeover_does_not_hide_the_real_result(runner, at_fault_point):
+    at_fault_point("before_commit", taken_over, lambda events: getattr(events[0], "unsettled", None))
+    run = runner.run(plan("start>pay", pay=send(5, gate="fenced", timeout=0.05)), "indeterminate_call")
+    open_gate("fenced")
+    assert [late["status"] for late in wait_for(lambda: run.events("late_result"), "the late result")] == ["ok"]
+    with refused("call_happened"):
+        run.answer("did_not_happen")
+
+
+def test_a_run_goes_on_after_a_thread_could_not_be_started(runner, monkeypatch):
+    submit, failures = Threads.submit, [RuntimeError("can't start new thread")]
+
+    def scarce(self, work):
+        if failures:
+            raise failures.pop()
+        submit(self, work)
+
+    monkeypatch.setattr(Threads, "submit", scarce)
+    assert runner.run(PAY_THEN_TELL).called == ["pay", "tell"]
+
+
+def test_a_run_that_breaks_its_executor_at_every_takeover_ends_in_a_crash_loop(runner, monkeypatch):
+    def out_of_memory(*_):
+        Run.objects.update(due_at=0)
+        db.connections.close_all()
+        raise MemoryError
+
+    monkeypatch.setattr(Evaluator, "gathered", out_of_memory)
+    runner.run(plan("start>all", all=look(for_each={"items": [], "max_items": 1})), "crash_loop")

@@ -1,5 +1,3 @@
-from datetime import timedelta
-
 import pytest
 
 from plangate.plans import editing, lifecycle
@@ -120,12 +118,10 @@ def test_approvers_are_asked_again_when_the_family_has_done_more(cast, runner, p
     assert gate.tally(voted).voters == [cast.second_approver.actor]
 
 
-def test_an_approval_beside_a_running_relative_is_dated_from_the_last_call_that_it_saw(cast, runner):
-    """Otherwise a call that was dated just before it, and committed just after, would be missed by the start too."""
+def test_an_approval_beside_a_running_relative_holds_if_that_makes_no_further_call(cast, runner):
     parent = runner.start(plan("start>a", a=send(gate="beside"))).reaches("a")
     clone = approve(cast, clone_of(cast, parent.id))
-    entered_at = list(parent.history.frames.values())[-1].attempts[0].entered_at
-    assert Plan.objects.get(pk=clone.pk).state_since == entered_at + timedelta.resolution
+    assert (decisions(clone)[-1].family_calls, clone.state_since) == (1, decisions(clone)[-1].at)
     open_gate("beside")
     parent.ends()
     control.start(cast.agent, clone.pk, {})

@@ -76,6 +76,16 @@ ONE_CAUSE = [
     ),
     ("runs_more_than_once", "c", "up to 3 times", plan("start>a>c start>b>c start>c")),
     ("join_may_starve", "j", "`a` never does", plan("start>a>j a:error>x start>b>j", j=JOIN)),
+    (
+        "too_many_frames",
+        None,
+        "the limit is 1,000,000",
+        plan(
+            " ".join(f"start>a{n}>hub>b{n}" for n in range(1001)),
+            limits={"max_steps": 2_000_000},
+            **{name: transform(1) for name in ("hub", *(f"b{n}" for n in range(1001)))},
+        ),
+    ),
     ("budget_may_run_out", None, "up to 3 steps", plan("start>a>b", limits={"max_steps": 2})),
     ("hidden_characters", "a", "U+200B", plan("start>a", a=look({"k\u200b": 1}))),
     ("hidden_characters", None, "`title`", plan("start>a", title="\x1b[2J")),

@@ -10,6 +10,7 @@ from plangate import Artifact
 from plangate.runs.artifacts.shelf import SHELF, keep, open_artifact
 from plangate.runs.core.stops import Obstacle
 from tests.support.documents import call, expr, look, plan, send, transform
+from tests.support.programs import wait_for
 
 READ_IT = call("test.read_file", {"file": expr("made")})
 VAULT = '[artifacts.resolvers]\nvault = "tests.runs.test_artifacts:Vault"'
@@ -124,3 +125,28 @@ def test_fetch_reads_only_listed_hosts_and_follows_no_redirect(site, configure):
     configure("")
     with pytest.raises(Obstacle, match="fetch_hosts"):
         SHELF.read(handle)
+
+
+def test_an_artifact_waits_out_a_full_disk(runner, monkeypatch):
+    save, failures = storages["default"].save, [OSError("No space left on device")] * 2
+
+    def filling_up(*arguments):
+        if failures:
+            raise failures.pop()
+        return save(*arguments)
+
+    monkeypatch.setattr(storages["default"], "save", filling_up)
+    monkeypatch.setattr("plangate.runs.artifacts.shelf.RETRY_SECONDS", 0)
+    assert runner.run(plan("start>made>read", made=make("minutes"), read=READ_IT)).got("read") == ["minutes"]
+
+
+@pytest.mark.parametrize(
+    ("result", "reading"), [(b"late", "len(read_text(a))"), ("x" * 2**21, "len(a)")], ids=["file", "large"]
+)
+def test_answering_with_a_late_result_brings_its_content(runner, behave, result, reading):
+    returns = threading.Event()
+    behave("test.send", lambda: returns.wait() and result)
+    run = runner.run(plan("start>a>b", a=send(timeout=0.05), b=transform(expr(reading))), "indeterminate_call")
+    returns.set()
+    (late,) = wait_for(lambda: run.events("late_result"), "the late result")
+    assert run.answer("happened", value=late["value"]).resume().ends().value("b") == len(result)

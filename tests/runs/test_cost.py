@@ -4,9 +4,12 @@ import random
 import sys
 from itertools import pairwise
 
+from plangate.runs.executor.driver import Driver
 from plangate.runs.models import Batch
 from tests.runs.test_any_timing import Simulation
-from tests.support.documents import JOIN, expr, look, plan, transform
+from tests.support.documents import JOIN, expr, look, plan, send, transform
+from tests.support.programs import wait_for
+from tests.support.tools import open_gate
 
 
 def chain(length, node):
@@ -57,3 +60,29 @@ def test_ten_times_the_nodes_take_ten_times_the_work():
     for shape in (diamonds, lambda length: chain(length, lambda before: look(expr("n0000.value")))):
         small, large = (function_calls(Simulation(shape(size), 16, random.Random(1)).run) for size in (50, 500))
         assert large < 10.5 * small
+
+
+def test_sibling_loops_leave_the_frontier_in_a_few_ranges(runner):
+    loops = {f"n{number}": look(for_each={"items": [1], "max_items": 1}) for number in range(100)}
+    run = runner.run(
+        plan(" ".join(f"start>{name}>meet" for name in loops), limits={"max_parallel": 1}, meet=JOIN, **loops)
+    )
+    assert max(len(event["frames"]) for event in run.events("frontier_snapshot")) <= 2
+
+
+def test_a_finished_call_is_committed_before_slow_work_and_with_quick_work(runner):
+    nodes = {"quick": transform(expr("[paid.value]")), "slow": transform(expr("len('x' * 5000000)"))}
+    run = runner.run(plan("start>paid>quick>slow", **nodes))
+    batch = {event["node"]: event["batch"] for event in run.events("node_settled")}
+    assert (batch["quick"], batch["slow"], run.value("slow")) == (batch["paid"], batch["paid"] + 1, 5_000_000)
+
+
+def test_late_results_during_a_run_fold_nothing_again(runner, monkeypatch):
+    reads = []
+    monkeypatch.setattr(Driver, "_start_over", lambda self: reads.append(self))
+    slow = send(gate="late-many", timeout=0.05, on_indeterminate="skip", for_each={"items": [0] * 20, "max_items": 20})
+    run = runner.start(plan("start>many>last", many=slow, last=look(gate="late-last"))).reaches("last")
+    open_gate("late-many")
+    wait_for(lambda: len(run.events("late_result")) == 20, "every late result")
+    open_gate("late-last")
+    assert (run.ends().row.skipped, reads) == (20, [])

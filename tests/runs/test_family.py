@@ -1,9 +1,13 @@
 """One piece of work can't go on twice among a plan and its clones."""
 
-from plangate.plans import lifecycle
+import pytest
+
+from plangate.plans import editing, lifecycle
+from plangate.plans.content import content_of
 from plangate.review import clones, gate
+from plangate.review.repeats import repeats_of
 from plangate.runs import control
-from tests.support.documents import plan, send
+from tests.support.documents import expr, plan, send, transform
 from tests.support.plans import refused
 from tests.support.runs import Started
 from tests.support.tools import open_gate
@@ -37,3 +41,15 @@ def test_a_clone_waits_for_a_running_parent_and_for_a_new_approval_after_its_nex
         control.start(cast.admin, clone.id, {})
     assert "since this plan was approved" in raised.value.message
     assert lifecycle.unfreeze(cast.admin, clone.id).state == "editable"
+
+
+@pytest.mark.parametrize(
+    "renamed",
+    [send(expr("item"), for_each={"items": [3, 2], "max_items": 2}), send(expr("two")), send(expr("'x' * 2000000"))],
+    ids=["in a list", "from a constant", "large"],
+)
+def test_a_repeat_is_found_however_its_constant_arguments_are_written(runner, cast, renamed):
+    parent = runner.run(plan("start>a>b", a=send(2), b=send(expr("2000000 * 'x'"))))
+    clone, _ = clones.clone(cast.admin, parent.id)
+    clone = editing.replace_document(cast.admin, clone.pk, plan("start>two>other", two=transform(2), other=renamed))
+    assert [call.node for call in repeats_of(clone, content_of(clone).frozen).effects] == ["other"]

@@ -13,7 +13,6 @@ import requests
 
 from plangate import Artifact
 from plangate.catalog.entries import NothingSent
-from plangate.catalog.registry import catalog
 from plangate.runs.artifacts.shelf import SHELF
 from plangate.runs.executor.results import ResultWriter
 from tests.support.documents import look, plan, send
@@ -88,15 +87,6 @@ def test_secrets_are_masked_in_keys_values_and_file_names():
     assert "hunter2" not in repr(written(result, lambda text: text.replace("hunter2", "[secret]")))
 
 
-@pytest.fixture
-def behave(monkeypatch):
-    def replace(name, behaviour):
-        tool = dataclasses.replace(catalog().tool(name), invoke=lambda ctx, args: behaviour())
-        monkeypatch.setitem(catalog()._tools, name, tool)
-
-    return replace
-
-
 def raising(error, cause=None):
     def behaviour():
         raise error from cause
@@ -132,3 +122,22 @@ def test_a_tool_found_changed_just_before_sending_halts_the_run_and_costs_no_att
     run = runner.run(plan("start>a:error>undo", a=send()), "tool_changed")
     behave("test.send", lambda: "sent")
     assert (run.resume().ends().value("a"), run.called) == ("sent", [])
+
+
+def test_a_secret_that_comes_back_as_a_number_is_masked():
+    assert written([4815162342, 7], lambda text: text.replace("4815162342", "*")) == ["*", 7]
+
+
+def test_what_a_generator_raises_is_the_tool_s_error(runner, behave):
+    def pages():
+        yield 1
+        raise ConnectionResetError
+
+    behave("test.send", pages)
+    runner.run(plan("start>a", a=send()), "indeterminate_call")
+
+
+def test_an_artifact_with_wrongly_typed_fields_leaves_the_log_readable(runner, behave):
+    behave("test.send", lambda: dataclasses.replace(Artifact.from_bytes(b"x"), media_type=None, name=7, size="1"))
+    handle = runner.run(plan("start>a", a=send())).value("a")["$artifact"]
+    assert (handle["media_type"], handle["name"], handle["size"]) == ("application/octet-stream", "7", 1)

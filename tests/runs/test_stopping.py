@@ -2,6 +2,7 @@
 
 import pytest
 
+from plangate.catalog.registry import catalog
 from plangate.runs import control
 from plangate.runs.models import Batch, Run
 from tests.support.database import logs_unprotected
@@ -148,3 +149,9 @@ def test_a_history_that_was_cut_short_is_not_resumed(runner):
     with refused("history_broken"):
         run.resume()
     assert run.called == ["a", "b"]
+
+
+def test_a_call_that_happened_does_not_need_its_tool_any_more(runner, monkeypatch):
+    run = runner.run(plan("start>a>b", a=send(script=["unknown"])), "indeterminate_call").answer("happened")
+    monkeypatch.delitem(catalog()._tools, "test.send")
+    assert run.resume().ends().called == ["a", "b"]

@@ -39,8 +39,9 @@ def _question(frame: FrameRecord, sent: QueryDict) -> Question:
     late = [(each, shown(each.late_result)) for each in frame.attempts if each.late]
     returned = [result for each, result in late if result and each.late and each.late.status == "ok"]
     suggested = {"verdict": "happened"} if returned else {}
-    if returned and not returned[-1].spill:
-        suggested["value"] = _typed(returned[-1].value)
+    if returned:
+        spill = returned[-1].spill
+        suggested["value"] = _typed(spill.handle.as_value() if spill else returned[-1].value)
     typed = sent if sent.get("frame") == str(frame.id) else suggested
     return Question(frame, attempt, shown(attempt.args), late, bool(returned), typed)
 

@@ -67,6 +67,8 @@ class Approved(_Vote, frozen=True, kw_only=True, tag="approved"):
 
     voters: list[Actor]
     """Everyone whose vote counted, ending with `by`. Each of the others has a `Voted` on this digest."""
+    family_calls: int
+    """How many calls the family had made. A count and not a time, since workers' clocks may disagree."""
 
 
 class Rejected(_Act, frozen=True, kw_only=True, tag="rejected"):

@@ -12,6 +12,7 @@ from plangate.common.jsontext import Json, JsonObject, decode, encode_sorted
 from plangate.plans.core.expressions import Scope
 from plangate.plans.core.values import InvalidValue, Value
 from plangate.runs.core.history import FrameRecord, History
+from plangate.runs.core.payloads import Payload
 
 Ending: TypeAlias = Literal["completed", "failed", "unknown", "running", "did_not_happen"]
 
@@ -37,7 +38,7 @@ class PastCall:
     times: int
     """Above 1 for the items of a `for_each`, and for a node that several routes reached."""
     attempts: int
-    signatures: frozenset[bytes]
+    signatures: frozenset[str]
     """Of the call as it was written, and of the arguments that it really got."""
 
     @property
@@ -52,17 +53,22 @@ class CompletedNode:
     tool: str | None
 
 
-def _signature(tool: str, args: Json, items: Json = None) -> bytes:
-    return hashlib.sha256(encode_sorted([tool, args, items])).digest()
+def signature(tool: str, args: Json) -> str:
+    return f"{tool} {hashlib.sha256(encode_sorted(args)).hexdigest()}"
 
 
-def written_signature(call: JsonObject) -> bytes:
+def _sent_signature(tool: str, args: Payload) -> str:
+    # Large arguments are in an artifact, whose handle has their hash.
+    return f"{tool} {args.spill.sha256}" if args.spill else signature(tool, decode(args.raw))
+
+
+def written_signature(call: JsonObject) -> str:
     """Equal for two calls with the same tool and arguments. Constant arguments count by their value."""
     args, loop = call.get("args", {}), call.get("for_each")
     with suppress(InvalidValue):
         if (value := Value(args)).is_constant:
             args = value.evaluate(cast(Scope, None))  # a constant reads no scope
-    return _signature(call["tool"], args, loop.get("items") if isinstance(loop, dict) else None)
+    return signature(call["tool"], [args, loop.get("items")] if isinstance(loop, dict) else args)
 
 
 def past_calls(history: History, before: datetime | None) -> list[PastCall]:
@@ -79,7 +85,7 @@ def past_calls(history: History, before: datetime | None) -> list[PastCall]:
 
 def _past_call(plan: str, tool: ToolFacts, call: JsonObject, ending: Ending, frames: list[FrameRecord]) -> PastCall:
     sent = [args for frame in frames for attempt in frame.attempts if (args := attempt.args)]
-    signatures = {written_signature(call), *(_signature(tool.name, decode(a.raw)) for a in sent if not a.spilled)}
+    signatures = {written_signature(call), *(_sent_signature(tool.name, args) for args in sent)}
     node = frames[0].step.id
     return PastCall(plan, node, tool.name, tool.effect, ending, len(frames), len(sent), frozenset(signatures))
 

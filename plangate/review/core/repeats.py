@@ -3,14 +3,14 @@
 import hashlib
 from collections import defaultdict
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Literal
 
-from plangate.common.jsontext import encode
+from plangate.common.jsontext import Json, encode
 from plangate.common.wording import quoted
+from plangate.plans.core.analysis import ALL_ARGUMENTS, Analysis
 from plangate.plans.core.frozen import Frozen, named_tools
 from plangate.plans.core.issues import Issue
-from plangate.review.core.past import CompletedNode, PastCall, written_signature
+from plangate.review.core.past import CompletedNode, PastCall, signature, written_signature
 
 _MOST_NAMED = 3
 
@@ -31,8 +31,10 @@ class Repeats:
     """Each call of the plan. Empty for an original whose family has run nothing."""
     completed: list[CompletedNode]
     past: list[PastCall]
-    complete_until: datetime | None = None
-    """Set while a relative runs: its calls from this moment on may be missing here."""
+
+    @property
+    def calls_made(self) -> int:
+        return sum(call.attempts for call in self.past)
 
     @property
     def uncertain(self) -> list[PastCall]:
@@ -60,18 +62,28 @@ def mark_calls(plan: Frozen, past: list[PastCall]) -> list[MarkedCall]:
     by_node, by_signature = defaultdict(list), defaultdict(list)
     for call in past:
         by_node[call.node].append(call)
-        for signature in call.signatures:
-            by_signature[signature].append(call)
+        for each in call.signatures:
+            by_signature[each].append(call)
 
-    marked = []
+    marked, analysis = [], Analysis(plan.document, plan.facts)
     for node, tool, written in named_tools(plan.document):
-        signature = written_signature(written)
-        own, alike = by_node[node], by_signature[signature]
-        earlier = own if not alike or any(signature in call.signatures for call in own) else alike
+        signatures = {written_signature(written), *(signature(tool, args) for args in _known_arguments(analysis, node))}
+        own, alike = by_node[node], list({id(c): c for each in sorted(signatures) for c in by_signature[each]}.values())
+        earlier = own if not alike or any(signatures & call.signatures for call in own) else alike
         only_reads = tool in plan.tools and plan.tools[tool].effect == "read"
         mark: Literal["repeat", "changed", "new"] = "repeat" if alike else "changed" if own else "new"
         marked.append(MarkedCall(node, tool, mark, earlier, bool(earlier) and not only_reads))
     return marked
+
+
+def _known_arguments(analysis: Analysis, node: str) -> list[Json]:
+    """What each of the node's calls will be sent, where that follows from constants however they are written."""
+    origins = analysis.arguments(node)
+    if node not in analysis.nodes or not all(origin.values for origin in origins.values()):
+        return []
+    calls = range(max((len(origin.values) for origin in origins.values()), default=1))
+    each = [{name: origin.values[n if origin.per_item else 0] for name, origin in origins.items()} for n in calls]
+    return [args.get(ALL_ARGUMENTS, args) for args in each]
 
 
 def _issue(call: MarkedCall) -> Issue:

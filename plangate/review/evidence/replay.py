@@ -142,6 +142,9 @@ class Replay:
             return _Due("failed" if any(item.status == "failed" for item in loop.settled.values()) else "ok")
         if frame.answer and frame.answer.verdict != "did_not_happen":
             answered = frame.answered_result
+            if answered and answered is frame.late:
+                require(event.value == answered.raw, "it differs from the late result that the answer named")
+                return _Due("ok")
             return _Due("ok", bytes(answered.raw)) if answered else _Due("failed")
         may_skip = frame.is_indeterminate and frame.step.on_indeterminate == "skip"
         require(may_skip, f"neither a call nor a person has said how `{frame.step.id}` ended")

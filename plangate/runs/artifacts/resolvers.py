@@ -40,7 +40,11 @@ class FileResolver:
 
     def save(self, content: IO[bytes]) -> str:
         storage, name = storages["default"], uuid.uuid4().hex
-        locator = storage.save(f"{name[:2]}/{name}", File(content))
+        try:
+            locator = storage.save(f"{name[:2]}/{name}", File(content))
+        except BaseException:
+            storage.delete(f"{name[:2]}/{name}")  # or half a file would keep a full disk full
+            raise
         if isinstance(storage, FileSystemStorage):
             # The handle commits next, and must not outlive its content in a power cut.
             path = Path(storage.path(locator))
@@ -95,7 +99,7 @@ class FetchResolver:
         return response
 
     def save(self, content: IO[bytes]) -> str:
-        raise PermissionError("`fetch` only reads: return Artifact.at('fetch', url)")
+        raise ValueError("`fetch` only reads: return Artifact.at('fetch', url)")
 
 
 _BUILT_IN: dict[str, Resolver] = {"file": FileResolver(), "memory": MemoryResolver(), "fetch": FetchResolver()}

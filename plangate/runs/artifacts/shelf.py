@@ -5,18 +5,23 @@ import io
 import logging
 import shutil
 import tempfile
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import IO, Any
 
+from plangate.catalog.registry import catalog
+from plangate.common.jsontext import encodable
 from plangate.runs.artifacts.resolvers import Resolver, resolvers
 from plangate.runs.core.handles import Handle
 from plangate.runs.core.stops import Obstacle
 from plangate.toolkit import Artifact
+from plangate.toolkit.artifact import BINARY
 
 logger = logging.getLogger(__name__)
 
+RETRY_SECONDS = 2
 _CHUNK = 1024 * 1024
 
 
@@ -25,12 +30,16 @@ class _Measured(io.RawIOBase):
 
     def __init__(self, source: IO[bytes]) -> None:
         self._source, self.length, self.hash = source, 0, hashlib.sha256()
+        self.is_reading = False
+        """Stays set if the source raised."""
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
+        self.is_reading = True
         data = self._source.read(len(buffer))
+        self.is_reading = False
         buffer[: len(data)] = data
         self.length += len(data)
         self.hash.update(data)
@@ -56,16 +65,41 @@ def require_resolvers(handles: Iterable[Handle]) -> None:
         _resolver(tag)
 
 
+class StorageDown(Exception):
+    """The content is fine, and its resolver could not take it."""
+
+
 def keep(artifact: Artifact) -> Handle:
     """Stores an artifact that a tool returned, unless it is stored already."""
     resolver, locator, size, sha256 = _resolver(artifact.tag), artifact.locator, artifact.size, artifact.sha256
-    if locator is None or size is None or sha256 is None:
+    if locator is None or type(size) is not int or type(sha256) is not str:
         with artifact.open() if locator is None else resolver.open(locator) as source:
             content = _Measured(source)
             if locator is None:
-                locator = resolver.save(io.BufferedReader(content))
+                locator = _save(resolver, content)
             size, sha256 = content.finish()
-    return Handle(artifact.tag, locator, size, sha256, artifact.name, artifact.media_type)
+    # Nothing has type-checked the tool, and a handle with a wrong type in it would make the whole log unreadable.
+    name, media_type = str(artifact.name or ""), str(artifact.media_type or BINARY)
+    return Handle(str(artifact.tag), str(locator), size, sha256, name, media_type)
+
+
+def _save(resolver: Resolver, content: _Measured) -> str:
+    try:
+        return resolver.save(io.BufferedReader(content))
+    except OSError as error:
+        if content.is_reading:
+            raise
+        raise StorageDown(error) from error
+
+
+def keep_patiently(artifact: Artifact) -> Handle:
+    """Waits out a full disk, as a commit does. The run's timeout still applies, and then the result comes late."""
+    while True:
+        try:
+            return keep(artifact)
+        except StorageDown as error:
+            logger.warning("Waiting for artifact storage: %s", error)
+            time.sleep(RETRY_SECONDS)
 
 
 @contextmanager
@@ -77,7 +111,7 @@ def _reaching(handle: Handle) -> Iterator[Resolver]:
         message = (
             f"The artifact {handle.tag}:{handle.locator} can't be read: {getattr(error, 'strerror', '') or error}."
         )
-        raise Obstacle("artifact_unavailable", message) from error
+        raise Obstacle("artifact_unavailable", encodable(catalog().mask(message))) from error
 
 
 def open_artifact(handle: Handle) -> IO[bytes]:

@@ -5,7 +5,7 @@ from plangate.common.wording import listed
 from plangate.runs.core.events import AbortRequested, RunCompleted, RunInterrupted
 from plangate.runs.core.frames import Frame
 from plangate.runs.core.state import RunState
-from plangate.runs.core.stops import MOST_FRUITLESS_TAKEOVERS, Obstacle
+from plangate.runs.core.stops import Obstacle
 
 _MOST_JOINS_NAMED = 10
 
@@ -14,7 +14,7 @@ def may_enter(state: RunState) -> bool:
     return not (
         state.failure
         or state.aborts
-        or state.fruitless_takeovers >= MOST_FRUITLESS_TAKEOVERS
+        or state.is_crash_looping
         or (state.stalled and any(frame.needs_answer for frame in state.stalled.values()))
     )
 
@@ -44,7 +44,7 @@ def conclusion(state: RunState, obstacle: Obstacle | None = None) -> RunComplete
     if head and not is_retrying and is_past_budget(state, head):
         most = state.program.limits.max_steps
         return RunInterrupted("budget_exhausted", f"`{head.step.id}` would go past `max_steps`, which is {most:,}.")
-    if state.fruitless_takeovers >= MOST_FRUITLESS_TAKEOVERS:
+    if state.is_crash_looping:
         return RunInterrupted("crash_loop", f"{state.fruitless_takeovers} workers in a row died with nothing settled.")
     if unanswered := [frame for frame in state.stalled.values() if frame.needs_answer]:
         return RunInterrupted("indeterminate_call", _unknown_calls(unanswered))

@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from plangate.common.jsontext import Json, decode, encode
-from plangate.plans.core.expressions import ExpressionFailed
+from plangate.plans.core.expressions import Evaluation, ExpressionFailed
+from plangate.plans.core.expressions.evaluation import MOST_WORK
 from plangate.plans.core.nodes import Branch, ForEach, Select
 from plangate.plans.core.values import Value
 from plangate.runs.core.events import Error
@@ -13,11 +14,33 @@ from plangate.runs.core.payloads import Payload
 from plangate.runs.core.state import RunState
 
 _MARKER_BYTES = encode(MARKER)
+_WORK_IN_A_HURRY = MOST_WORK // 256
+"""Some milliseconds."""
 
 
 class NodeFailed(Exception):
     def __init__(self, code: str, message: str) -> None:
         self.error = Error(code, message)
+
+
+class NotNow(Exception):
+    """The work is too slow for a batch that others are waiting for. It goes first in the next one."""
+
+
+class _Untouched:
+    """A shelf for work that is in a hurry."""
+
+    def __init__(self, shelf: Shelf) -> None:
+        self._shelf = shelf
+
+    def put(self, json: bytes) -> Handle | None:
+        return self._shelf.put(json)
+
+    def read(self, handle: Handle) -> bytes:
+        raise NotNow
+
+    def check(self, handle: Handle) -> None:
+        raise NotNow
 
 
 class Arguments(NamedTuple):
@@ -31,7 +54,15 @@ class Evaluator:
 
     def __init__(self, state: RunState, shelf: Shelf) -> None:
         self.state, self.shelf = state, shelf
+        self._shelves: dict[bool, Shelf] = {False: shelf, True: _Untouched(shelf)}
+        self._work_left: int | None = None
         self._items: dict[int, list[Json]] = {}
+
+    def hurry(self, is_hurried: bool) -> None:
+        """In a hurry, all work shares a small allowance and opens no artifact. What needs more raises NotNow."""
+        self.shelf = self._shelves[is_hurried]
+        if not is_hurried or self._work_left is None:
+            self._work_left = _WORK_IN_A_HURRY if is_hurried else None
 
     def value(self, frame: Frame) -> Json:
         value, node = self._evaluate(frame), frame.step.node
@@ -81,10 +112,15 @@ class Evaluator:
         return not failure, Payload.of(encode(value), self.shelf, artifacts)
 
     def _evaluate(self, frame: Frame, formula: Value | None = None) -> Json:
+        work_left = self._work_left
+        evaluation = Evaluation(_Scope(self, frame), MOST_WORK if work_left is None else work_left)
         try:
-            return (formula or frame.step.formula).evaluate(_Scope(self, frame))
+            value = (formula or frame.step.formula).within(evaluation)
         except ExpressionFailed as error:
-            raise NodeFailed("expression_failed", str(error)) from None
+            raise NodeFailed("expression_failed", str(error)) if work_left is None else NotNow from None
+        if work_left is not None:
+            self._work_left = evaluation.work_left
+        return value
 
     def _artifacts_in(self, frame: Frame, args: Json) -> frozenset[Handle]:
         spelled: set[Handle] = set()

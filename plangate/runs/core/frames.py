@@ -6,7 +6,10 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from plangate.common.jsontext import decode, same
+from plangate.common.limits import MOST_FRAMES
 from plangate.runs.core.events import CallResolved, NodeSettled, Unsettled
+from plangate.runs.core.payloads import Payload
 from plangate.runs.core.program import Step
 from plangate.runs.core.stops import MOST_UNKNOWN_ATTEMPTS
 from plangate.runs.core.tables import EMPTY, Table
@@ -37,7 +40,16 @@ class Frame:
     ended: Unsettled | None = None
     """How the latest attempt ended, where that did not settle the frame."""
     answer: CallResolved | None = None
-    returned_late: bool = False
+    late: Payload | None = None
+    """What an attempt returned after the run had stopped waiting for it."""
+
+    @property
+    def answered_result(self) -> Payload | None:
+        """What a person says that the call returned. If that is its late result, its artifacts come with it."""
+        if not self.answer or self.answer.verdict != "happened":
+            return None
+        is_late = self.late and same(decode(self.late.raw), decode(self.answer.value))
+        return self.late if is_late else Payload(self.answer.value)
 
     @property
     def is_indeterminate(self) -> bool:
@@ -91,17 +103,27 @@ class Frontier:
 
     def __init__(self) -> None:
         self.last_id = 0
+        self._last_item_id = MOST_FRAMES
         self._firsts: list[int] = []
         self._lasts: list[int] = []
 
     def new_id(self) -> int:
         self.last_id += 1
-        if self._lasts and self._lasts[-1] == self.last_id - 1:
-            self._lasts[-1] = self.last_id
+        return self._add(self.last_id)
+
+    def new_item_id(self) -> int:
+        """Items are numbered apart, or they would leave gaps between the frames of the next wave."""
+        self._last_item_id += 1
+        return self._add(self._last_item_id)
+
+    def _add(self, frame_id: int) -> int:
+        at = bisect_right(self._firsts, frame_id)
+        if at and self._lasts[at - 1] == frame_id - 1:
+            self._lasts[at - 1] = frame_id
         else:
-            self._firsts.append(self.last_id)
-            self._lasts.append(self.last_id)
-        return self.last_id
+            self._firsts.insert(at, frame_id)
+            self._lasts.insert(at, frame_id)
+        return frame_id
 
     def remove(self, frame_id: int) -> None:
         at = bisect_right(self._firsts, frame_id) - 1

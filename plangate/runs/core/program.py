@@ -54,6 +54,7 @@ class Step:
 class Program:
     def __init__(self, frozen: Frozen) -> None:
         self.frozen = frozen
+        self.size = len(encode(frozen))
         self.limits = frozen.document.limits
         self.graph = Graph(frozen.document)
         self.edges = {edge.id: edge for edge in frozen.document.edges}

@@ -9,7 +9,7 @@ from plangate.common.jsontext import Json, encode
 from plangate.plans.core.nodes import Branch, Call, Entry, Reason, Select
 from plangate.runs.core import events as ev
 from plangate.runs.core.conclusion import conclusion, is_past_budget, may_enter
-from plangate.runs.core.evaluation import Arguments, Evaluator, NodeFailed
+from plangate.runs.core.evaluation import Arguments, Evaluator, NodeFailed, NotNow
 from plangate.runs.core.frames import Frame
 from plangate.runs.core.handles import Shelf
 from plangate.runs.core.payloads import Payload
@@ -43,6 +43,11 @@ class Ending(NamedTuple):
     result: Payload = Payload()
     error: ev.Error | None = None
     exchange: Raw = ev.ABSENT
+    source: Literal["call", "timeout", "late call"] = "call"
+
+    def as_late(self) -> ev.LateResult:
+        call, result = self.invocation, Payload.of_error(self.error) if self.error else self.result
+        return ev.LateResult(call.frame, call.step.id, call.attempt, self.status, *result)
 
 
 class Decision(NamedTuple):
@@ -68,19 +73,29 @@ class Scheduler:
         self._events, self._invocations, self._bytes = [], [], 0
         for ending in endings:
             self._record(ending)
-        if state.stalled:
-            self._settle_stalled()
+        # After five deaths in a row nothing at all is tried, since any of it may be what kills the workers.
+        is_cut_short = not state.is_crash_looping and self._advance(paused, enter)
+        if self._events:
+            self._emit(ev.FrontierSnapshot(state.frontier.ranges()))
+        if not (state.flying or is_cut_short) and (last := conclusion(state, self.obstacle)):
+            self._emit(last)
+        return Decision(self._events, self._invocations, is_cut_short)
+
+    def _advance(self, paused: Container[int], enter: bool) -> bool:
+        """Whether work is left for the next batch."""
+        self._evaluator.hurry(False)
         try:
-            self._close_loops()
-            if enter and not self.obstacle and may_enter(state):
+            if self.state.stalled:
+                self._settle_stalled()
+            if self.state.loops:
+                self._close_loops()
+            if enter and not self.obstacle and may_enter(self.state):
                 self._enter_frames(paused)
         except Obstacle as obstacle:
             self.obstacle = obstacle
-        if self._events:
-            self._emit(ev.FrontierSnapshot(state.frontier.ranges()))
-        if not state.flying and (last := conclusion(state, self.obstacle)):
-            self._emit(last)
-        return Decision(self._events, self._invocations, self._is_full())
+        except NotNow:
+            return True
+        return self._is_full()
 
     def _emit(self, event: ev.Event) -> None:
         self.state.apply(event)
@@ -90,6 +105,9 @@ class Scheduler:
         return len(self._events) > _BATCH_EVENTS or self._bytes > _BATCH_BYTES
 
     def _record(self, ending: Ending) -> None:
+        if ending.source == "late call":
+            self._emit(ending.as_late())
+            return
         frame = self.state.flying[ending.invocation.frame]
         if ending.error and ending.error.sent_nothing:
             self.obstacle = Obstacle("tool_changed", ending.error.message)
@@ -105,8 +123,10 @@ class Scheduler:
     def _settle_stalled(self) -> None:
         for frame in list(self.state.stalled.values()):
             answer = frame.answer
-            if answer and answer.verdict == "happened":
-                self._settle(frame, "ok", Payload.of(bytes(answer.value), self._shelf))
+            if result := frame.answered_result:
+                self._settle(
+                    frame, "ok", result if result is frame.late else Payload.of(bytes(result.raw), self._shelf)
+                )
             elif answer and answer.verdict == "failed":
                 self._settle(frame, "failed", Payload.of_error(ev.Error("tool_failed", answer.reason)))
             elif frame.is_indeterminate and frame.step.on_indeterminate == "skip":
@@ -114,6 +134,7 @@ class Scheduler:
 
     def _close_loops(self) -> None:
         for loop in [loop for loop in self.state.loops.values() if not loop.pending]:
+            self._evaluator.hurry(bool(self._events))
             succeeded, payload = self._evaluator.gathered(loop)
             self._settle(loop.frame, "ok" if succeeded else "failed", payload)
 
@@ -134,6 +155,8 @@ class Scheduler:
     def _enter(self, frame: Frame) -> None:
         """Everything is worked out before the frame is entered, so that an obstacle leaves it in the queue."""
         node = frame.step.node
+        # Only what comes first in a batch may be slow. A finished call must not wait for it to be committed.
+        self._evaluator.hurry(bool(self._events))
         try:
             if frame.step.items and not frame.loop:
                 count = len(self._evaluator.items(frame))

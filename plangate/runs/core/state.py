@@ -9,7 +9,7 @@ from plangate.runs.core.frames import Barrier, Frame, Frontier, Loop, Waves, rou
 from plangate.runs.core.handles import Handle
 from plangate.runs.core.payloads import Payload
 from plangate.runs.core.program import Program
-from plangate.runs.core.stops import HALTING, OUTCOME, Outcome
+from plangate.runs.core.stops import HALTING, MOST_FRUITLESS_TAKEOVERS, OUTCOME, Outcome
 from plangate.runs.core.tables import EMPTY, Results
 
 _DEATH = ev.Error("process_death", "Its worker stopped while the call was in flight.")
@@ -68,6 +68,10 @@ class RunState:
     def is_over(self) -> bool:
         """Whether the run can never go on."""
         return self.outcome == "completed" or bool(self.stop and self.stop.kind in HALTING)
+
+    @property
+    def is_crash_looping(self) -> bool:
+        return self.fruitless_takeovers >= MOST_FRUITLESS_TAKEOVERS
 
     def indeterminate(self) -> list[Frame]:
         """The calls that a person can answer for. One that a resume would simply try again is not among them."""
@@ -132,7 +136,9 @@ class RunState:
     def _open_loop(self, frame: Frame, count: int) -> None:
         loop = self.loops[frame.id] = Loop(frame, count)
         items = [
-            Frame(self.frontier.new_id(), frame.step, frame.table, route_key(frame.key, f"#{n}"), loop=loop, item=n)
+            Frame(
+                self.frontier.new_item_id(), frame.step, frame.table, route_key(frame.key, f"#{n}"), loop=loop, item=n
+            )
             for n in range(count)
         ]
         self.waves.current.extendleft(reversed(items))
@@ -203,7 +209,7 @@ class RunState:
     def _late_result(self, event: ev.LateResult) -> None:
         frame = self.stalled.get(event.frame) or self.flying.get(event.frame)
         if frame and event.status == "ok":
-            frame.returned_late = True
+            frame.late = Payload(event.value, event.spilled, event.artifacts)
             # The answer was given before this evidence came, and acting on it would repeat the effect.
             if frame.answer and frame.answer.verdict == "did_not_happen":
                 frame.answer = None

@@ -10,6 +10,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from plangate.runs.artifacts.shelf import SHELF
 from plangate.runs.core.scheduler import Decision, Ending, Invocation, Scheduler
 from plangate.runs.core.state import RunState
 from plangate.runs.executor.invoking import attempt, check_facts, timed_out
-from plangate.runs.executor.late import record_late
+from plangate.runs.executor.late import LateResults
 from plangate.runs.executor.threads import Threads
 from plangate.runs.journal import Journal, needs_person
 from plangate.runs.obstacles import obstacle_ahead
@@ -50,6 +51,7 @@ class Driver:
         self._journal, self._epoch = journal, journal.head.epoch
         self._stores, self._threads, self._on_end = stores, threads, on_end
         self._scheduler = Scheduler(journal.state, SHELF, check_facts)
+        self._late = LateResults(self.run_id)
         self._log = logging.LoggerAdapter(logger, {"plan": self.plan_id, "run": self.run_id})
 
         self._flights: dict[tuple[int, int], _Flight] = {}
@@ -62,7 +64,9 @@ class Driver:
 
     def nudge(self) -> None:
         """Asks for a turn, and does not wait for it."""
-        self._threads.submit(self._work)
+        self._wants_turn = True
+        with suppress(RuntimeError):  # no thread could be started, so `tick` asks again
+            self._threads.submit(self._work)
 
     def read_log(self, newest_seq: int | None = None) -> None:
         """Someone else may have appended: an abort, a late result, or a takeover."""
@@ -77,7 +81,7 @@ class Driver:
 
     def tick(self, now: float) -> None:
         """Ends the waits that are over: for calls, and between attempts."""
-        is_due = False
+        is_due = self._wants_turn and not self._turn_lock.locked()
         for key, flight in self._flights.copy().items():
             if flight.deadline <= now and self._flights.pop(key, None) is not None:
                 flight.ctx.cancelled.set()
@@ -96,8 +100,7 @@ class Driver:
             call = flight.invocation
             ending = attempt(call, flight.ctx)
             if self._flights.pop((call.frame, call.attempt), None) is None:
-                self._record_late(ending)
-                return
+                ending = ending._replace(source="late call")
             self._endings.append(ending)
             flight = self._take_turns()
 
@@ -111,7 +114,7 @@ class Driver:
             try:
                 self._dispatch(flights)
                 flights = self._turn(endings)
-            except Exception:
+            except BaseException:
                 flights = []
                 self._give_up(endings)
             finally:
@@ -125,14 +128,17 @@ class Driver:
 
     def _turn(self, endings: list[Ending]) -> list[_Flight]:
         if self._is_new:
-            self._is_new, self._scheduler.obstacle = False, obstacle_ahead(self._journal.state)
+            self._is_new = False
+            if not self._journal.state.is_crash_looping:
+                self._scheduler.obstacle = obstacle_ahead(self._journal.state)
         if self._is_behind:
             self._catch_up()
         began = time.monotonic()
         decision = self._commit_next(endings)
         if decision is None:
-            for ending in endings:
-                self._record_late(ending)
+            # A timeout is only this driver's guess. The call's own result may still come, and that is the evidence.
+            if late := [ending for ending in endings if ending.source != "timeout"]:
+                self._stores.patiently(partial(self._late.record, late))
             return []
         now, state = time.monotonic(), self._journal.state
         if state.outcome != "running":
@@ -145,17 +151,17 @@ class Driver:
             self._end()
         if self._has_ended:
             return []
-        self._wants_turn |= decision.is_cut_short
+        if decision.is_cut_short:
+            self._wants_turn = True
         flights = [self._flight(invocation, now) for invocation in decision.invocations]
         if state.aborts:
-            for flight in self._flights.copy().values():
-                flight.ctx.cancelled.set()
+            self._cancel_calls()
         return flights
 
     def _commit_next(self, endings: list[Ending]) -> Decision | None:
         """None if the run is no longer this driver's."""
         for ending in endings:
-            if ending.error:
+            if ending.error and ending.source != "late call":
                 self._retry_at[ending.invocation.frame] = time.monotonic() + backoff_seconds(ending.invocation.attempt)
         while not self._has_ended:
             decision = self._scheduler.decide(endings, paused=self._retry_at, enter=not self._is_handing_over)
@@ -189,8 +195,9 @@ class Driver:
         flight = self._flights[call.frame, call.attempt] = _Flight(call, ctx, now + call.step.timeout)
         return flight
 
-    def _record_late(self, ending: Ending) -> None:
-        self._stores.patiently(lambda store: record_late(store, self.run_id, ending))
+    def _cancel_calls(self) -> None:
+        for flight in self._flights.copy().values():
+            flight.ctx.cancelled.set()
 
     def _announce_stop(self) -> None:
         state = self._journal.state
@@ -212,4 +219,5 @@ class Driver:
     def _end(self) -> None:
         if not self._has_ended:
             self._has_ended = True
+            self._cancel_calls()
             self._on_end()

@@ -1,6 +1,7 @@
 """Makes one attempt at a tool or a model, and says how it ended."""
 
 import sys
+from collections.abc import Iterator
 from typing import Literal
 
 from plangate.catalog.entries import CallFailed, NothingSent
@@ -67,7 +68,7 @@ def attempt(invocation: Invocation, ctx: CallContext) -> Ending:
 def timed_out(invocation: Invocation) -> Ending:
     step = invocation.step
     error = Error("timeout", f"No answer came within {step.timeout:g} s.")
-    return Ending(invocation, "unknown" if _may_have_effect(step) else "failed", error=error)
+    return Ending(invocation, "unknown" if _may_have_effect(step) else "failed", error=error, source="timeout")
 
 
 def _invoke(invocation: Invocation, ctx: CallContext, writer: ResultWriter) -> Ending:
@@ -75,7 +76,9 @@ def _invoke(invocation: Invocation, ctx: CallContext, writer: ResultWriter) -> E
     if step.tool and (tool := catalog().tool(step.tool.name)):
         if allowed := invocation.arguments.artifacts:
             args = replace_handles(args, lambda handle, spelled: as_artifact(handle) if handle in allowed else spelled)
-        return Ending(invocation, "ok", writer.payload(tool.invoke(ctx, args)))
+        result = tool.invoke(ctx, args)
+        # A generator's body runs only now, and what it raises is the tool's error.
+        return Ending(invocation, "ok", writer.payload(list(result) if isinstance(result, Iterator) else result))
     if step.model and isinstance(step.node, Reason) and (model := catalog().model(step.model.name)):
         answer = model.ask(ctx, step.node.prompt, args, step.node.output)
         return Ending(invocation, "ok", writer.payload(answer.value), exchange=writer.raw(answer.exchange))

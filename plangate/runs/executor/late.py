@@ -1,17 +1,20 @@
-"""Keeps the result of an attempt that its run had stopped waiting for."""
+"""Keeps the results that arrive for a run which this worker no longer drives."""
 
-from plangate.runs.core.events import LateResult
-from plangate.runs.core.history import History
-from plangate.runs.core.payloads import Payload
 from plangate.runs.core.scheduler import Ending
-from plangate.runs.journal import amending
+from plangate.runs.core.state import RunState
+from plangate.runs.journal import Journal, amending
 from plangate.runs.store.contract import RunStore
 
 
-def record_late(store: RunStore, run_id: int, ending: Ending) -> None:
-    """Safe to repeat."""
-    call = ending.invocation
-    result = Payload.of_error(ending.error) if ending.error else ending.result
-    with amending(store, run_id, History) as amendment:
-        if not amendment.state.frames[call.frame].attempts[call.attempt - 1].late:
-            amendment.add(LateResult(call.frame, call.step.id, call.attempt, ending.status, *result))
+class LateResults:
+    def __init__(self, run_id: int) -> None:
+        self._run_id = run_id
+        self._journal: Journal[RunState] | None = None
+
+    def record(self, endings: list[Ending], store: RunStore) -> None:
+        # After a failure the fold may hold events that did not commit, so it is kept only after a success.
+        journal, self._journal = self._journal or Journal(self._run_id, RunState), None
+        with amending(store, journal) as amendment:
+            for ending in endings:
+                amendment.add(ending.as_late())
+        self._journal = journal

@@ -7,13 +7,13 @@ from decimal import Decimal
 from typing import Any
 
 from msgspec import Raw
-from msgspec.structs import astuple
+from msgspec.structs import replace
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from plangate.common.jsontext import Json, encode
+from plangate.common.jsontext import Json, encodable, encode
 from plangate.common.limits import MOST_DIGITS
-from plangate.runs.artifacts.shelf import SHELF, keep
+from plangate.runs.artifacts.shelf import SHELF, keep_patiently
 from plangate.runs.core.handles import Handle
 from plangate.runs.core.payloads import Payload
 from plangate.toolkit import Artifact
@@ -72,8 +72,7 @@ class ResultWriter:
             return {"$unstored": f"The result contains itself, or is nested more than {_DEEPEST} deep."}
 
     def text(self, text: str) -> str:
-        text = self._mask(text)
-        return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+        return encodable(self._mask(text))
 
     def error(self, error: BaseException) -> str:
         try:
@@ -86,7 +85,8 @@ class ResultWriter:
         if kind is str:
             return self.text(value)
         if kind is int:
-            return value if abs(value) < _TOO_LONG else format(Decimal(value), "f")
+            digits = format(Decimal(value), "f")
+            return value if (masked := self._mask(digits)) == digits and abs(value) < _TOO_LONG else masked
         if value is None or kind is bool:
             return value
         if kind is float:
@@ -108,11 +108,14 @@ class ResultWriter:
         converted = self.text(key) if type(key) is str else self.json(key)
         return converted if isinstance(converted, str) else encode(converted).decode()
 
+    def _masked(self, handle: Handle) -> Handle:
+        return replace(handle, **{name: self.text(getattr(handle, name)) for name in ("locator", "name", "media_type")})
+
     def _plainer(self, value: Any) -> object:
         if isinstance(value, bytes | bytearray | memoryview):
             value = Artifact.from_bytes(bytes(value))
         if isinstance(value, Artifact):
-            handle = Handle(*map(self.json, astuple(keep(value))))
+            handle = self._masked(keep_patiently(value))
             self._artifacts.append(handle)
             return handle.as_value()
         if isinstance(value, BaseModel):

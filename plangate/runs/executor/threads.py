@@ -17,13 +17,22 @@ class Threads:
 
     def __init__(self) -> None:
         self._work: SimpleQueue[Callable[[], None]] = SimpleQueue()
-        self._idle = threading.Semaphore(0)
+        self._idle = 0
+        self._alive = 0
+        self._changed = threading.Condition()
 
     def submit(self, work: Callable[[], None]) -> None:
-        if self._idle.acquire(blocking=False):
-            self._work.put(work)
-        else:
-            threading.Thread(target=self._serve, args=[work], name="plangate-call", daemon=True).start()
+        with self._changed:
+            if self._idle:
+                self._idle -= 1
+                self._work.put(work)
+            else:
+                threading.Thread(target=self._serve, args=[work], name="plangate-call", daemon=True).start()
+                self._alive += 1
+
+    def wait_until_idle(self, seconds: float) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._idle == self._alive, seconds)
 
     def _serve(self, work: Callable[[], None] | None) -> None:
         while work:
@@ -36,11 +45,16 @@ class Threads:
         connections.close_all()
 
     def _next(self) -> Callable[[], None] | None:
-        self._idle.release()
+        with self._changed:
+            self._idle += 1
+            if self._idle == self._alive:
+                self._changed.notify_all()
         while True:
             try:
                 return self._work.get(timeout=_IDLE_SECONDS)
             except Empty:
                 # If every idle place is spoken for, work is on its way to this thread.
-                if self._idle.acquire(blocking=False):
-                    return None
+                with self._changed:
+                    if self._idle:
+                        self._idle, self._alive = self._idle - 1, self._alive - 1
+                        return None

@@ -10,6 +10,7 @@ from functools import partial
 
 from django import db
 
+from plangate.common.errors import Refusal
 from plangate.plans.lifecycle import expire_approvals
 from plangate.runs import presence
 from plangate.runs.executor.driver import Driver
@@ -54,6 +55,7 @@ class Worker:
 
     def stop(self, grace_seconds: float) -> None:
         """Calls that outlast the grace period are left to the next worker, as calls in flight at a death."""
+        deadline = time.monotonic() + grace_seconds
         with self._changed:
             self._is_stopping = True
             for driver in self._drivers.values():
@@ -61,6 +63,8 @@ class Worker:
             if self._drivers:
                 logger.info("Handing over %d runs; their calls have %g s to finish", len(self._drivers), grace_seconds)
             self._changed.wait_for(lambda: not (self._drivers or self._taking), grace_seconds)
+        # A call that timed out has no run waiting for it, but its late result tells an admin what happened.
+        self._threads.wait_until_idle(deadline - time.monotonic())
         self._stopped.set()
         for duty in self._duties:
             duty.join(1)
@@ -83,10 +87,12 @@ class Worker:
             self._take(run_id)
         except db.Error as error:
             logger.warning("A sweep will take the run once the database answers: %s", error, extra={"run": run_id})
-        except Exception:
-            # One damaged run must not stop the sweep from reaching the others.
+        except Refusal as refusal:
             self._unreadable.add(run_id)
-            logger.exception("The run's history can't be read, so this worker leaves it alone", extra={"run": run_id})
+            logger.error("%s %s", refusal.message, refusal.fix, extra={"run": run_id})
+        except Exception:
+            # One run's trouble must not stop the sweep from reaching the others.
+            logger.exception("The run could not be taken", extra={"run": run_id})
         finally:
             with self._changed:
                 self._taking.remove(run_id)

@@ -39,6 +39,7 @@ _CHECKS: tuple[Callable[[Analysis], Iterator[Issue]], ...] = (
     flow.repeated_calls,
     flow.joins_that_may_starve,
     flow.budget,
+    flow.queue_length,
     text.hidden_characters,
 )
 

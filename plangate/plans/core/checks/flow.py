@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from plangate.common.limits import MOST_FRAMES
 from plangate.common.wording import listed, quoted
 from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.analysis.starvation import starving_joins
@@ -83,3 +84,15 @@ def budget(plan: Analysis) -> Iterator[Issue]:
         message = f"A run can take {_count(steps)} steps, and halts after `max_steps`, which is {allowed:,}."
         fix = "Raise `limits.max_steps`, or put a `join` where parallel routes meet so that what follows runs once."
         yield advisory("budget_may_run_out", message, fix).at("limits", "max_steps")
+
+
+def queue_length(plan: Analysis) -> Iterator[Issue]:
+    """`max_steps` bounds the frames that settle, but each of them queues one more for every edge that it takes."""
+    steps_left, frames = plan.document.limits.max_steps, 1
+    for node, edges in sorted(plan.graph.outgoing.items(), key=lambda each: -len(each[1])):
+        steps = min(plan.most_runs(node), steps_left)
+        steps_left, frames = steps_left - steps, frames + steps * len(edges)
+    if frames > MOST_FRAMES:
+        message = f"A run can queue {_count(frames)} frames, and the limit is {MOST_FRAMES:,}."
+        fix = "Put a `join` where parallel routes meet so that what follows runs once, or lower `limits.max_steps`."
+        yield blocking("too_many_frames", message, fix)
