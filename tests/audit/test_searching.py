@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 import pytest
 import time_machine
 
+from plangate.plans.models import PlanRecord
 from plangate.review.audit import search
 from plangate.review.audit.calls import as_text
 from plangate.runs.models import Batch
@@ -63,8 +64,10 @@ def test_text_stays_text_in_a_spreadsheet():
     assert len(as_text("x" * 100_000)) < 32_767
 
 
-def test_a_run_whose_history_was_altered_is_named_in_the_export(runner, auditor):
-    runner.run(plan("start>a"))
+@pytest.mark.parametrize("log", [Batch, PlanRecord])
+def test_a_run_whose_history_was_altered_is_still_listed_and_is_named_in_the_export(runner, auditor, log):
+    run = runner.run(plan("start>a"))
     with logs_unprotected():
-        Batch.objects.filter(seq=1).update(hash="0")
+        log.objects.update(text="{")
+    assert run.id in words(auditor.get("/runs/"))
     assert json.loads(b"".join(auditor.get("/runs/calls.jsonl")))["status"] == "history_broken"

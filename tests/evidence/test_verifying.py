@@ -2,6 +2,8 @@ import hashlib
 import json
 import subprocess
 import sys
+from pathlib import Path
+from typing import get_args
 
 import pytest
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
@@ -10,10 +12,13 @@ from hypothesis import strategies as st
 
 from plangate.common.keys import public_key_pem
 from plangate.plans import editing, lifecycle
+from plangate.plans.core.records import Record
 from plangate.review import clones, gate
 from plangate.review.evidence.export import export
+from plangate.review.evidence.pack import Line
 from plangate.review.evidence.report import report
 from plangate.runs import control
+from plangate.runs.core.events import Event
 from tests.evidence.packs import BUSY, exported, verified, why_not
 from tests.support import tools
 from tests.support.documents import JOIN, branch, call, expr, look, plan, send, transform
@@ -150,6 +155,13 @@ def test_a_pack_survives_an_editor_or_says_why_not(content):
 def test_the_verifier_loads_without_django():
     code = "import sys, plangate.review.evidence.report; sys.exit('django' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_the_manual_names_every_line_record_event_and_field():
+    manual = (Path(__file__).parents[2] / "docs/evidence.md").read_text()
+    shapes = [*get_args(Line), *get_args(Record), *get_args(Event)]
+    names = {name for shape in shapes for name in (shape.__struct_config__.tag, *shape.__struct_fields__)}
+    assert {name for name in names if f"`{name}`" not in manual} == set()
 
 
 def test_the_documented_format_is_enough_to_write_a_verifier(content):

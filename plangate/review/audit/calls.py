@@ -62,11 +62,10 @@ def _calls(run: Run, search: Search) -> list[Row]:
     plan = run.plan
     blank = Row(plan=plan.pk, title=plan.title, status="", run_outcome=run.outcome, digest=plan.digest)
     try:
-        history = history_after(run, None)
+        history, people = history_after(run, None), credits_of(plan)
     except Refusal as refusal:
         # The download has begun, and a run that is silently left out would pass for one with no calls.
         return [msgspec.structs.replace(blank, status=refusal.code, result=Raw(encode(refusal.body())))]
-    people = credits_of(plan)
     approved_by, written_by = [vote.by.name for vote in people.votes], [writer.by.name for writer in people.writers]
     rows = []
     for call in history.invoked:

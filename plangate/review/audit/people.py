@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection
+from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ import msgspec
 from django.db.models import Min
 
 from plangate.common.chain import Actor
+from plangate.common.errors import Refusal
 from plangate.plans.core.records import Approved, Voted
 from plangate.plans.models import Plan, PlanRecord
 from plangate.plans.selectors import decisions
@@ -29,6 +31,14 @@ class Credits(NamedTuple):
 
 
 def credits_of(plan: Plan) -> Credits:
+    try:
+        return _credits(plan)
+    except msgspec.DecodeError:
+        fix = "The database was altered. Export the evidence, and `plangate verify` names the record."
+        raise Refusal("history_broken", f"A record of `{plan.pk}` can't be read.", fix) from None
+
+
+def _credits(plan: Plan) -> Credits:
     firsts = plan.records.filter(type="edited").values("by").annotate(first=Min("position")).values("first")
     texts = plan.records.filter(position__in=firsts).order_by("position").values_list("text", flat=True)
     # A revision is up for review once, so these are the votes on what ran.
@@ -45,6 +55,8 @@ def approvers_of(plans: Collection[Plan]) -> dict[str, list[str]]:
     heads = {plan.head for plan in plans}
     names = defaultdict(list)
     for row in PlanRecord.objects.filter(plan__in=plans, type="approved"):
-        if row.hash in heads and isinstance(approval := row.record, Approved):
-            names[row.plan_id] = [voter.name for voter in approval.voters]
+        # One damaged record must not take the whole list away. Its run's own page says what is wrong.
+        with suppress(msgspec.DecodeError):
+            if row.hash in heads and isinstance(approval := row.record, Approved):
+                names[row.plan_id] = [voter.name for voter in approval.voters]
     return names
