@@ -25,7 +25,7 @@ from plangate.catalog.core.facts import ModelFacts
 from plangate.catalog.entries import Answer, CallFailed, Model
 from plangate.catalog.settings import CatalogSettings
 from plangate.common import config
-from plangate.common.environment import environment, home
+from plangate.common.environment import environment, home, use_only
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import Json, JsonObject
 from plangate.common.schemas import Schema
@@ -93,10 +93,7 @@ def _set_up_throwaway_store() -> None:
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     # Only while the settings are read, which happens once: the tools under test may use these variables themselves.
     with mock.patch.dict(os.environ):
-        for name in [name for name in os.environ if name.upper().startswith(("PLANGATE_", "DATABASE_URL", "CELERY_"))]:
-            del os.environ[name]
-        os.environ["PLANGATE_HOME"] = folder
-        environment.cache_clear()
+        use_only(PLANGATE_HOME=folder)
         config.forget()
         set_up()
 

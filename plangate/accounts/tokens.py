@@ -11,6 +11,14 @@ from plangate.common.errors import Refusal
 
 PREFIX = "plangate_"
 
+# By hand, because every request of an agent runs it, and building it would cost the ORM more than running it.
+_AGENT_BY_TOKEN = """
+    SELECT agent.* FROM accounts_token token
+    JOIN accounts_account agent ON agent.id = token.agent_id AND agent.is_active
+    JOIN accounts_account owner ON owner.id = agent.owner_id AND owner.is_active
+    WHERE token.sha256 = %s AND token.revoked_at IS NULL
+"""
+
 
 def _sha256(token: str) -> str:
     return hashlib.sha256(token.encode()).hexdigest()
@@ -18,8 +26,7 @@ def _sha256(token: str) -> str:
 
 def account_for(token: str) -> Account | None:
     """The agent that a token speaks for, while the token, the agent and its owner all stand."""
-    agents = Account.objects.filter(is_active=True, owner__is_active=True)
-    return agents.filter(tokens__sha256=_sha256(token), tokens__revoked_at=None).first()
+    return next(iter(Account.objects.raw(_AGENT_BY_TOKEN, [_sha256(token)])), None)
 
 
 def issue(by: Manager, agent: Account) -> str:

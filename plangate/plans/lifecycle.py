@@ -1,6 +1,7 @@
 """Every transition except the gate's own, which are in `review.gate`."""
 
 from datetime import datetime
+from typing import Literal
 
 import msgspec
 from django.db import connection
@@ -69,7 +70,7 @@ def ensure_startable(plan: Plan) -> None:
     if plan.has_run or plan.state != State.EXECUTABLE:
         raise _unstartable(plan)
     if plan.state_since < _oldest_valid_approval():
-        raise refusals.approval_expired(plan) if _expire(plan, at_start=True) else _unstartable(plan)
+        raise refusals.approval_expired(plan) if _expire(plan, "start") else _unstartable(plan)
     ensure_tools_unchanged(plan)
 
 
@@ -92,7 +93,7 @@ def _unstartable(plan: Plan) -> Refusal:
         message = f"`{plan.pk}` was unfrozen and approved again while this start was under way."
         return Refusal("not_executable", message, "Read the plan again, then start it.", state=plan.state)
     match decisions(plan)[-1:]:
-        case [Expired(at_start=False)]:
+        case [Expired(cause="sweep")]:
             # The answer should not depend on whether the sweep came first.
             return refusals.approval_expired(plan)
         case _:
@@ -102,17 +103,17 @@ def _unstartable(plan: Plan) -> Refusal:
 def expire_approvals() -> int:
     """Returns to `editable` each plan whose approval is too old to start on, and says how many there were."""
     stale = Plan.objects.filter(state=State.EXECUTABLE, has_run=False, state_since__lt=_oldest_valid_approval())
-    return sum(_expire(plan, at_start=False) for plan in stale)
+    return sum(_expire(plan, "sweep") for plan in stale)
 
 
 def _oldest_valid_approval() -> datetime:
     return timezone.now() - policy().approval_lifetime
 
 
-def _expire(plan: Plan, *, at_start: bool) -> bool:
+def _expire(plan: Plan, cause: Literal["start", "sweep"]) -> bool:
     approval = plan.head
     with locked(plan):
         if plan.has_run or plan.head != approval:
             return False
-        append(plan, Expired(at=timezone.now(), revision=plan.revision, digest=plan.digest, at_start=at_start))
+        append(plan, Expired(at=timezone.now(), revision=plan.revision, digest=plan.digest, cause=cause))
     return True

@@ -19,7 +19,7 @@ def _standing(plan: Plan) -> str:
         case Unfroze():
             cause = f"{last.by.name} unfroze it"
         case Expired():
-            cause = "its approval expired"
+            cause = "a restore withdrew its approval" if last.cause == "restore" else "its approval expired"
         case None:
             return f"`{plan.pk}` is {plan.state}, and has never been frozen."
     return f"`{plan.pk}` is {plan.state}: {cause} at {last.at:%Y-%m-%d %H:%M:%S %Z}."

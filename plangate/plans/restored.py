@@ -12,5 +12,5 @@ def withdraw_approvals() -> int:
     plans = list(Plan.objects.filter(state=State.EXECUTABLE, has_run=False))
     for plan in plans:
         with locked(plan):
-            append(plan, Expired(at=timezone.now(), revision=plan.revision, digest=plan.digest, at_start=False))
+            append(plan, Expired(at=timezone.now(), revision=plan.revision, digest=plan.digest, cause="restore"))
     return len(plans)

@@ -29,7 +29,7 @@ _NEWS: dict[type[Record], tuple[Occasion, str]] = {
     Froze: ("waiting", "waits for review"),
     Approved: ("decided", "was approved"),
     Rejected: ("decided", "was rejected"),
-    Expired: ("decided", "was not started in time, and needs a new approval"),
+    Expired: ("decided", "has not started, and needs a new approval"),
 }
 
 courier = ThreadPoolExecutor(1, thread_name_prefix="notices")

@@ -1,5 +1,6 @@
 """A long-lived process: it checks its configuration, starts its parts, and stops them when it is told to."""
 
+import gc
 import logging
 import os
 import signal
@@ -15,7 +16,7 @@ from django.db import connection
 from plangate.accounts.single_sign_on import identity_provider
 from plangate.catalog.registry import catalog
 from plangate.common.environment import environment
-from plangate.plans.policy import policy
+from plangate.plans import policy
 from plangate.review import notices
 from plangate.runs.artifacts.resolvers import resolvers
 from plangate.site.logs import start_logging
@@ -33,7 +34,7 @@ class Part(Protocol):
 def prepare() -> None:
     """Reads everything that the operator configures, so that a mistake stops the start and not a later run."""
     identity_provider()
-    policy()
+    policy.check_settings()
     notices.check_settings()
     resolvers()
     start_logging(catalog().mask)
@@ -47,6 +48,8 @@ def running(*parts: Part) -> Iterator[None]:
         for part in parts:
             part.start()
             started.append(part)
+        # What is loaded by now stays for good. Without this, each full collection walks it, and stalls every thread.
+        gc.freeze()
         yield
         connection.close()
         request.wait()

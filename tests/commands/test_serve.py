@@ -44,6 +44,7 @@ def test_a_wrong_variable_stops_the_start_with_its_name(install, closed_port, va
 @pytest.mark.parametrize(
     ("text", "place"),
     [
+        ('[policy]\napprovals_by_tool = {"test.sned" = 2}', "policy.approvals_by_tool"),
         ("[polcy]", "[polcy]"),
         ("[policy]\napprovals = 1\napprovals = 2", "line 3"),
         ("[policy]\naprovals = 2", "policy.aprovals"),

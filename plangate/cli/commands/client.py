@@ -16,7 +16,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value, and 
 
 def register(app: typer.Typer) -> None:
     for command in (submit, show, run):
-        app.command(rich_help_panel="Clients of a server")(command)
+        app.command()(command)
 
 
 def submit(

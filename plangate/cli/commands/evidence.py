@@ -10,7 +10,7 @@ from plangate.common.errors import Refusal
 
 def register(app: typer.Typer) -> None:
     for command in (export, public_key, verify):
-        app.command(rich_help_panel="Evidence")(command)
+        app.command()(command)
 
 
 def export(

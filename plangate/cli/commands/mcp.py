@@ -4,7 +4,7 @@ import typer
 
 
 def register(app: typer.Typer) -> None:
-    app.command(rich_help_panel="Clients of a server")(mcp)
+    app.command()(mcp)
 
 
 def mcp() -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 import msgspec
 
@@ -82,10 +82,10 @@ class Unfroze(_Act, frozen=True, kw_only=True, tag="unfroze"):
 
 
 class Expired(_Record, frozen=True, kw_only=True, tag="expired"):
-    """The approval grew too old: back to `editable`, at the next revision. It is nobody's act."""
+    """The approval lapsed: back to `editable`, at the next revision. It is nobody's act."""
 
-    at_start: bool
-    """Whether a request to start found it so, before the sweep did."""
+    cause: Literal["start", "sweep", "restore"]
+    """A request to start or the sweep found it too old, or a restored copy can't know that it is unspent."""
 
 
 Decision: TypeAlias = Froze | Voted | Approved | Rejected | Unfroze | Expired
