@@ -61,7 +61,8 @@ def _took_part(name: str, parts: list[str]) -> Q:
     """A name finds its account even after a rename."""
     once_named = Change.objects.filter(account_name__iexact=name).values("account")
     ids = list(Account.objects.filter(Q(username__iexact=name) | Q(pk__in=once_named)).values_list("pk", flat=True))
-    started = Q(started_by__in=ids if "started" in parts else [])
+    # No account has the id 0. Under an OR, PostgreSQL hashes the credits once, and does not look one up for each run.
+    started = Q(started_by__in=ids if "started" in parts else [0])
     theirs = Credit.objects.filter(account__in=ids, part__in=parts)
     # SQLite takes a query as it is written. Few plans are quickest listed first, and many are quickest tested run by
     # run, since a page is then soon full.
