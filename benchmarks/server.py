@@ -1,11 +1,10 @@
 """A real `plangate serve` with the benchmarks' tools, and clients for it."""
 
 import http.client
-import json
+import select
 import socket
-import subprocess
-import sys
 
+from benchmarks.executors import databases
 from tests.support.install import Install
 
 
@@ -17,10 +16,20 @@ class Server(Install):
         self.reports.settimeout(120)
         env = {"PLANGATE_TOOLS": "benchmarks.tools", "PLANGATE_LEASE_SECONDS": "", "DATABASE_URL": database_url} | env
         super().__init__(folder, BENCHMARK_PORT=str(self.reports.getsockname()[1]), **env)
-        self.credentials = json.loads(
-            subprocess.check_output([sys.executable, "-m", "tests.support.seed"], env=self.env)
-        )
+        self.seeded()
+        self.on_postgres = databases.is_postgres(database_url)
         self._line = http.client.HTTPConnection("127.0.0.1", self.port)
+
+    def restart(self):
+        """Gives a fresh process, with nothing cached and no report unheard."""
+        self._kill()
+        while select.select([self.reports], [], [], 0)[0]:
+            self.reports.recv(100)
+        self._line.close()
+        return self.serve()
+
+    def database(self):
+        return databases.connect(self.env["DATABASE_URL"].removeprefix("sqlite:///"))
 
     def hears(self, expected):
         assert (report := self.reports.recv(100).decode()) == expected, report
@@ -36,8 +45,10 @@ class Server(Install):
         body = answer.read()
         assert answer.status < 300, body
 
+    def _kill(self):
+        while self.processes:
+            self.processes.pop().kill()
+
     def close(self):
-        for process in self.processes:
-            process.kill()
-        self.processes.clear()
+        self._kill()
         super().close()

@@ -2,11 +2,12 @@
 
 import os
 import socket
+import tempfile
 
 from django.dispatch import receiver
 
 from benchmarks.executors import work
-from plangate import CallContext, OutcomeUnknown, tool
+from plangate import Artifact, CallContext, OutcomeUnknown, tool
 from plangate.runs.signals import run_stopped
 
 _reports = socket.socket(type=socket.SOCK_DGRAM)
@@ -38,3 +39,36 @@ def stumble(ctx: CallContext) -> None:
 def report() -> None:
     """Says that it was called."""
     _report("called")
+
+
+@tool(name="bench.hang", effect="read")
+def hang(ctx: CallContext) -> None:
+    """Says that it was called, and the first time does not return."""
+    _report("called")
+    if ctx.attempt == 1:
+        ctx.cancelled.wait()
+
+
+@tool(name="bench.note", effect="write")
+def note(text: str) -> dict:
+    """Does nothing with a text."""
+    return {"length": len(text)}
+
+
+@tool(name="bench.make_file", effect="read")
+def make_file(size: int) -> Artifact:
+    """Gives that many zeros."""
+
+    def opened():
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+        file.truncate(size)
+        return file
+
+    return Artifact(opened)
+
+
+@tool(name="bench.read_file", effect="read")
+def read_file(file: Artifact) -> int:
+    """Reads it through, and gives its size."""
+    with file.open() as reader:
+        return sum(map(len, iter(lambda: reader.read(2**20), b"")))
