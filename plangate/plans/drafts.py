@@ -12,7 +12,7 @@ from plangate.plans.core.records import ops_of, read_record
 from plangate.plans.models import Plan
 from plangate.plans.selectors import log_of
 
-_CACHED_CHARACTERS = 24 * MIB
+_CACHED_CHARACTERS = 12 * MIB
 
 
 class Draft(NamedTuple):

@@ -1,8 +1,9 @@
 """Lists of plans, and the cached columns that make them quick."""
 
 from collections import Counter
+from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from plangate.accounts.models import Account
 from plangate.common.hidden import reveal
@@ -23,12 +24,24 @@ def find_plans(
     filters = {
         "state": reveal(state),
         "author__username": reveal(author),
-        "tool_uses__tool": reveal(tool),
         "search_text__contains": reveal(search.strip()[:_TITLE_CHARACTERS]).casefold(),
     }
     plans = visible(account).filter(**{lookup: value for lookup, value in filters.items() if value})
+    if tool:
+        plans = plans.filter(plan_among(ToolUse.objects.filter(tool=reveal(tool)), "pk", few=5_000))
     order = ("state_since", "id") if oldest_first else ("-state_since", "-id")
     return plans.order_by(*order).prefetch_related("author", "tool_uses")
+
+
+def plan_among(rows: QuerySet[Any], field: str, few: int) -> Q:
+    """The condition that `field` names the plan of one of these rows.
+
+    SQLite takes a query as it is written. Few rows are quickest listed first. Many are quickest tested one plan at a
+    time, since a page is then soon full.
+    """
+    if rows[few:].exists():
+        return Q(Exists(rows.filter(plan=OuterRef(field))))
+    return Q((f"{field}__in", rows.values("plan")))
 
 
 def refresh_columns(plan: Plan, content: Frozen) -> None:
