@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from plangate.catalog.core.facts import Facts, ModelFacts, ToolFacts
+from plangate.catalog.core.facts import Facts, ModelFacts, ToolFacts, summary_of
 from plangate.catalog.entries import Model, Tool
 from plangate.catalog.python_tools import python_tools
 from plangate.catalog.secrets import Masker
@@ -33,14 +33,16 @@ class Catalog:
         self._fixed_facts = Facts(
             {name: tool.facts for name, tool in self._tools.items()},
             {name: model.facts for name, model in self._models.items()},
+            summaries=_summaries(self._tools.values()),
         )
 
     def facts(self) -> Facts:
         if not self._servers:
             return self._fixed_facts
-        tools = {tool.facts.name: tool.facts for tool in self.tools()}
+        offered = self.tools()
+        tools = {tool.facts.name: tool.facts for tool in offered}
         reasons = {name: why for server in self._servers.values() for name, why in server.listing.unavailable.items()}
-        return Facts(tools, self._fixed_facts.models, reasons)
+        return Facts(tools, self._fixed_facts.models, reasons, _summaries(offered))
 
     def tools(self) -> list[Tool]:
         """In order of name, without those of a server that is down."""
@@ -109,6 +111,10 @@ def _servers(settings: CatalogSettings, mask: Callable[[str], str]) -> dict[str,
     from plangate.catalog.mcp.server import Server
 
     return {name: Server(name, server, mask) for name, server in settings.mcp.items()}
+
+
+def _summaries(tools: Iterable[Tool]) -> dict[str, str]:
+    return {tool.facts.name: summary_of(tool.description) for tool in tools}
 
 
 def _prefix(name: str) -> str:

@@ -42,7 +42,8 @@ def content_of(plan: Plan) -> Content:
 def draft(plan: Plan, folded: Folded, revision: int) -> Content:
     offered = catalog().facts()
     used, complete = facts_used(folded.document, offered)
-    frozen = Frozen(plan.pk, revision, folded.document, plan.provenance, dict(used.tools), dict(used.models))
+    tools, models, summaries = dict(used.tools), dict(used.models), dict(used.summaries)
+    frozen = Frozen(plan.pk, revision, folded.document, plan.provenance, tools, models, summaries)
     # The rest of the catalog serves only to suggest names. Leaving it out lets a draft and its freeze share findings.
     return Content(frozen, digest_of(frozen.text()), used if complete else offered, folded.issues)
 

@@ -114,13 +114,15 @@ def test_the_canonical_text_never_changes():
     value = {"z": [2**64, 1.0, 1e22, 1.5e-7, -0.0, True, None], "é": '\x00\x1f\x7f\n"\\/\u2028😀', "A": {}}
     document = parse_document({"title": "T", "nodes": {"b": value, "a": 1}, "edges": [{"from": "b", "to": "a"}]})
     tool = ToolFacts("t.x", {"type": "object"}, "write", False, "1", "tools:x")
-    frozen = Frozen("p", 3, document, Provenance("q", "00"), {"t.x": tool}, {"m": ModelFacts("m", "m-1", "http://m")})
+    models = {"m": ModelFacts("m", "m-1", "http://m")}
+    frozen = Frozen("p", 3, document, Provenance("q", "00"), {"t.x": tool}, models, {"t.x": "Do it."})
     text = (
         '{"document":{"edges":[{"from":"b","handle":"ok","id":"b>a/ok","to":"a"}],"goal":"",'
         '"limits":{"max_parallel":16,"max_steps":10000},"nodes":{"a":1,"b":{"A":{},'
         '"z":[18446744073709551616,1.0,1e22,1.5e-7,-0.0,true,null],"é":"\\u0000\\u001f\x7f\\n\\"\\\\/\u2028😀"}},'
         '"title":"T"},"format":1,"models":{"m":{"default":false,"model":"m-1","name":"m","target":"http://m"}},'
-        '"plan":"p","provenance":{"parent":"q","parent_digest":"00"},"revision":3,"tools":{"t.x":{"args_schema":'
+        '"plan":"p","provenance":{"parent":"q","parent_digest":"00"},"revision":3,'
+        '"summaries":{"t.x":"Do it."},"tools":{"t.x":{"args_schema":'
         '{"type":"object"},"effect":"write","name":"t.x","replay_safe":false,"target":"tools:x","version":"1"}}}'
     )
     assert frozen.text() == read_frozen(text).text() == text

@@ -1,17 +1,19 @@
 import re
+from unittest import mock
 
+import msgspec
 import pytest
 
-from plangate.catalog.core.facts import Facts, ModelFacts
+from plangate.catalog.core.facts import Facts, ModelFacts, summary_of
 from plangate.catalog.registry import catalog
 from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.document import parse_document
-from plangate.review import clones
+from plangate.review import clones, gate
 from plangate.review.core.prose import as_text
 from plangate.review.core.steps import steps_of
 from plangate.review.prose import prose
 from tests.support.documents import JOIN, branch, call, erase, expr, plan, send, store, transform
-from tests.support.plans import drafted, refused
+from tests.support.plans import drafted, frozen, refused
 
 
 @pytest.fixture
@@ -35,6 +37,7 @@ def test_a_plan_is_told_main_line_first(told):
         "2. `big`: check whether `start.n` is more than `9`.\n"
         "   If yes, step 3; if no, step 5.\n"
         "3. `pay`: call `test.charge`, which makes a change, at most once.\n"
+        '   The tool\'s description: `"Charges an amount."`\n'
         "   Only if `start.n` is more than `9`.\n"
         "   It goes to `tests.support.tools:charge`.\n"
         "   With `cents`: a whole number of at least 0, with no upper limit; "
@@ -81,6 +84,25 @@ def test_a_plan_is_told_main_line_first(told):
 )
 def test_what_it_says_is_computed(told, document, said):
     assert said in told(document)
+
+
+def test_a_tool_is_described_as_it_was_at_the_freeze_and_rewording_it_voids_nothing(cast):
+    waiting = frozen(cast, plan("start>z", z=send()))
+    reworded = msgspec.structs.replace(catalog().facts(), summaries={"test.send": "Other words."})
+
+    with mock.patch.object(catalog(), "_fixed_facts", reworded):
+        gate.approve(cast.approver, waiting.pk, waiting.digest)
+
+        assert "Notes its invocation" in prose(cast.agent, waiting.pk)
+        assert "Other words." in prose(cast.agent, drafted(cast, plan("start>z", z=send())).pk)
+
+
+@pytest.mark.parametrize(
+    ("description", "summary"),
+    [("\n  Send money\n  back.\n \n  Args: …", "Send money back."), ("x" * 999, "x" * 199 + "…"), ("", "")],
+)
+def test_a_description_is_frozen_as_one_short_line(description, summary):
+    assert summary_of(description) == summary
 
 
 def test_a_question_to_a_model_says_where_the_data_goes_and_what_may_come_back():

@@ -1,5 +1,6 @@
 """The facts that an approval relies on. They go under the plan's digest, so a change voids the approval."""
 
+import re
 from collections.abc import Mapping
 from typing import Literal, TypeAlias
 
@@ -10,6 +11,13 @@ from plangate.common.jsontext import JsonObject
 Effect: TypeAlias = Literal["read", "write", "destructive"]
 EFFECTS: tuple[Effect, ...] = ("read", "write", "destructive")
 """From the mildest to the gravest."""
+_SUMMARY_CHARACTERS = 200
+
+
+def summary_of(description: str) -> str:
+    """Its first paragraph, on one line."""
+    words = " ".join(re.split(r"\n\s*\n", description.strip(), maxsplit=1)[0].split())
+    return words if len(words) <= _SUMMARY_CHARACTERS else f"{words[: _SUMMARY_CHARACTERS - 1]}…"
 
 
 class ToolFacts(msgspec.Struct, frozen=True):
@@ -39,6 +47,8 @@ class Facts(msgspec.Struct, frozen=True):
     models: Mapping[str, ModelFacts] = {}
     unavailable: Mapping[str, str] = {}
     """Why a server's tools are missing, by the prefix of their names (`git` for `git.commit`)."""
+    summaries: Mapping[str, str] = {}
+    """What each tool does, for the approver. These are frozen too, but rewording one voids nothing."""
 
     def model_for(self, name: str | None) -> ModelFacts | None:
         if name is None:

@@ -23,11 +23,12 @@ class Frozen(msgspec.Struct, frozen=True):
     provenance: Provenance | None
     tools: dict[str, ToolFacts]
     models: dict[str, ModelFacts]
+    summaries: dict[str, str] = {}
     format: Literal[1] = 1
 
     @property
     def facts(self) -> Facts:
-        return Facts(self.tools, self.models)
+        return Facts(self.tools, self.models, summaries=self.summaries)
 
     def text(self) -> str:
         return encode_sorted(self).decode()
@@ -58,5 +59,9 @@ def facts_used(document: Document, catalog: Facts) -> tuple[Facts, bool]:
     """The part of the catalog that the document names, and whether it has every name."""
     tools = [catalog.tools.get(name) for name in {name for _, name, _ in named_tools(document)}]
     models = [catalog.model_for(name) for name in set(_named_models(document))]
-    used = Facts({tool.name: tool for tool in tools if tool}, {model.name: model for model in models if model})
+    used = Facts(
+        {tool.name: tool for tool in tools if tool},
+        {model.name: model for model in models if model},
+        summaries={tool.name: summary for tool in tools if tool and (summary := catalog.summaries.get(tool.name))},
+    )
     return used, all(tools) and all(models)

@@ -48,11 +48,17 @@ def diff(before: Frozen, after: Frozen) -> Diff:
         for name in sorted(old.keys() & new.keys()):
             yield from _changes((name,), msgspec.to_builtins(old[name]), msgspec.to_builtins(new[name]))
 
+    def tools(frozen: Frozen) -> dict[str, Json]:
+        return {
+            name: msgspec.to_builtins(tool) | {"description": frozen.summaries.get(name, "")}
+            for name, tool in frozen.tools.items()
+        }
+
     return Diff(
         plan=list(_changes((), outline(before), outline(after))),
         nodes=list(_changes((), before.document.nodes, after.document.nodes)),
         edges=list(_edge_changes(before, after)),
-        facts=[*shared(before.tools, after.tools), *shared(before.models, after.models)],
+        facts=[*shared(tools(before), tools(after)), *shared(before.models, after.models)],
     )
 
 

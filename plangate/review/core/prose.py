@@ -53,6 +53,8 @@ def lines_of(step: Step) -> list[Phrase]:
     """The first line says what the step does, and the others belong under it."""
     often = f", {times(step.most)}" if step.has_effect or step.most != 1 else ""
     lines = [[Code(step.node), ": ", *step.does, often, "."]]
+    if step.summary and step.has_effect:
+        lines.append(["The tool's description: ", written(step.summary)])
     if step.label:
         lines.append(["The author's label: ", written(step.label)])
     if step.tool and step.has_effect:

@@ -32,6 +32,8 @@ class Step:
     onward: Phrase
     does: Phrase = field(default_factory=list)
     tool: ToolFacts | None = None
+    summary: str = ""
+    """What the catalog said that the tool does."""
     arguments: list[Argument] = field(default_factory=list)
     notes: list[Phrase] = field(default_factory=list)
     doubt: Phrase = field(default_factory=list)
@@ -110,6 +112,7 @@ def _field(schema: Json) -> Phrase:
 
 def _describe_call(step: Step, call: Call, analysis: Analysis) -> None:
     tool = step.tool = analysis.facts.tools[call.tool]
+    step.summary = analysis.facts.summaries.get(tool.name, "")
     origins = analysis.arguments(step.node)
     step.does = ["call ", Code(tool.name), f", which {EFFECTS[tool.effect]}"]
     # The frozen text sorts keys, so only `required` still has the tool's own order.
