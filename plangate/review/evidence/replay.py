@@ -153,14 +153,11 @@ class Replay:
     def _handle(self, frame: Frame, status: ev.Status, result: Payload) -> str:
         if status == "failed":
             return "error"
-        if isinstance(frame.step.node, Branch):
-            return "match" if result.load(self._shelf) else "no_match"
-        if isinstance(frame.step.node, Select):
+        value = None
+        if isinstance(frame.step.node, Branch | Select):
             with suppress(Obstacle):
-                if (case := f"case:{result.load(self._shelf)}") in frame.step.edges:
-                    return case
-            return "default"
-        return "ok"
+                value = result.load(self._shelf)
+        return frame.step.handle_for(value)
 
     def _frontier_snapshot(self, event: ev.FrontierSnapshot) -> None:
         require(event.frames == self.state.frontier.ranges(), "it lists other frames than the open ones")

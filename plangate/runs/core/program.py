@@ -9,7 +9,7 @@ from plangate.common.schemas import Schema
 from plangate.plans.core.document import Edge
 from plangate.plans.core.frozen import Frozen
 from plangate.plans.core.graph import Graph
-from plangate.plans.core.nodes import NODE, Call, Join, Node, Reason, on_indeterminate
+from plangate.plans.core.nodes import NODE, Branch, Call, Join, Node, Reason, Select, on_indeterminate
 from plangate.plans.core.values import ITEMS, Value, reads, templates
 
 _NOTHING = Value(None)
@@ -49,6 +49,14 @@ class Step:
         """By handle, each list sorted by target."""
         for edge in sorted(edges, key=lambda edge: edge.target):
             self.edges.setdefault(edge.handle, []).append(edge)
+
+    def handle_for(self, value: Json) -> str:
+        """Which edges fire when the node succeeds with this value."""
+        if isinstance(self.node, Branch):
+            return "match" if value else "no_match"
+        if isinstance(self.node, Select):
+            return f"case:{value}" if f"case:{value}" in self.edges else "default"
+        return "ok"
 
 
 class Program:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from msgspec import Raw
 
 from plangate.common.jsontext import Json, encode
-from plangate.plans.core.nodes import Branch, Call, Entry, Reason, Select
+from plangate.plans.core.nodes import Call, Entry, Reason
 from plangate.runs.core import events as ev
 from plangate.runs.core.conclusion import conclusion, is_past_budget, may_enter
 from plangate.runs.core.evaluation import Arguments, Evaluator, NodeFailed, NotNow
@@ -178,15 +178,11 @@ class Scheduler:
         self._invocations.append(Invocation(frame.id, frame.attempt, frame.step, frame.key, arguments))
 
     def _compute(self, frame: Frame) -> None:
-        step, handle = frame.step, "ok"
+        step = frame.step
         value: Json = self.state.started.input if isinstance(step.node, Entry) else self._evaluator.value(frame)
-        if isinstance(step.node, Branch):
-            handle = "match" if value else "no_match"
-        elif isinstance(step.node, Select):
-            handle = f"case:{value}" if f"case:{value}" in step.edges else "default"
         self._emit(ev.NodeEntered(frame.id, step.id, 1))
         if frame.id in self.state.flying:  # and not parked at a join
-            self._settle(frame, "ok", Payload.of(encode(value), self._shelf), handle)
+            self._settle(frame, "ok", Payload.of(encode(value), self._shelf), step.handle_for(value))
 
     def _settle(
         self, frame: Frame, status: ev.Status, result: Payload, handle: str = "ok", exchange: Raw = ev.ABSENT
