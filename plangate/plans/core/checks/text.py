@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Iterator
 
 from plangate.common.hidden import first_hidden
-from plangate.common.jsontext import Json, place
+from plangate.common.jsontext import Json, encode, place
 from plangate.common.wording import quoted
 from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.issues import Issue, advisory
@@ -16,15 +16,23 @@ _FIX = "Remove it, unless it is meant. The approver sees it as an escape, and to
 def hidden_characters(plan: Analysis) -> Iterator[Issue]:
     """One finding for each node or edge, at the first such character."""
     document = plan.document
+    if _is_plain(document):
+        return
     for field, text in (("title", document.title), ("goal", document.goal)):
         if found := _search({field: text}):
             yield _issue("the plan", *found)
     for name, definition in document.nodes.items():
-        if found := _search(definition):
+        if not _is_plain(definition) and (found := _search(definition)):
             yield _issue(quoted(name), *found, node=name)
     for edge in document.edges:
         if first_hidden(edge.handle + edge.id) and (found := _search({"handle": edge.handle, "id": edge.id})):
             yield _issue(f"the edge {quoted(edge.id)}", *found, edge=edge.id)
+
+
+def _is_plain(value: object) -> bool:
+    """Spares the walk through nearly every value. JSON writes a character either as it is, or with a backslash."""
+    text = encode(value).decode()
+    return "\\" not in text and not first_hidden(text)
 
 
 def _search(value: Json) -> tuple[Place, str] | None:

@@ -14,6 +14,8 @@ from plangate.plans.core.expressions.operators import OPERATORS, Operator, cut, 
 from plangate.plans.core.expressions.syntax import InvalidExpression, parse, too_deep, unsupported
 
 CONSTANTS = {"true": True, "false": False, "null": None}
+_NAMES = ("default", *FUNCTIONS)
+_TABLE = f"The functions are: {', '.join(_NAMES)}."
 _MOST_DEPTH = 100
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _COSTLY = (ast.List, ast.Dict, ast.ListComp, ast.GeneratorExp, ast.Call, ast.JoinedStr)
@@ -187,16 +189,14 @@ class _Compiler:
 
 
 def _function_name(node: ast.Call) -> str:
-    names = ["default", *FUNCTIONS]
-    table = f"The functions are: {', '.join(names)}."
     if isinstance(node.func, ast.Attribute):
         method = node.func.attr
-        fix = f"Write `{method}(x, …)` for `x.{method}(…)`." if method in FUNCTIONS else table
+        fix = f"Write `{method}(x, …)` for `x.{method}(…)`." if method in FUNCTIONS else _TABLE
         raise InvalidExpression("expressions have no methods", fix)
     if not isinstance(node.func, ast.Name):
-        raise InvalidExpression("only a function can be called", table)
-    if node.func.id not in names:
-        raise InvalidExpression(f"there is no function {quoted(node.func.id)}", nearest(node.func.id, names) + table)
+        raise InvalidExpression("only a function can be called", _TABLE)
+    if node.func.id not in _NAMES:
+        raise InvalidExpression(f"there is no function {quoted(node.func.id)}", nearest(node.func.id, _NAMES) + _TABLE)
     if node.keywords:
         raise InvalidExpression("functions take no named arguments", "Pass them in order: `sorted(list, 'key')`.")
     return node.func.id

@@ -58,7 +58,7 @@ class Builder:
         # libyaml counts its events far faster than they can be taken. No character makes more than three.
         if 3 * len(text) > _PARTS.most and cast(Any, yaml.CBaseLoader(text)).raw_parse() > _PARTS.most:
             raise refusal_at((1, 1), _PARTS.refusal("The YAML"))
-        for event in yaml.parse(text, yaml.CBaseLoader):
+        for event in iter(yaml.CBaseLoader(text).get_event, None):
             self._take(event)
 
     def _take(self, event: Any) -> None:
