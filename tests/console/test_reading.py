@@ -28,7 +28,7 @@ def test_the_page_says_what_is_called_how_often_when_and_within_what_bounds(cast
 
     assert "It can call test.charge at most once and test.send at most once." in page
     assert (
-        "cents a whole number from 1 to 5,000 decided during the run from the result of order, as order.value" in page
+        "cents A whole number from 1 to 5,000 Decided during the run from the result of order, as order.value" in page
     )
     assert "When Only if order.value is null, and pay fails" in page
     assert "no bound" not in page
@@ -167,3 +167,19 @@ def test_a_stranger_is_sent_to_sign_in_but_a_live_part_is_not_filled_with_that_p
     assert Client().get("/plans/any/").url == "/accounts/login/?next=/plans/any/"
     assert Client().get("/", headers={"HX-Request": "true"}).status_code == 401
     assert "There is nothing at this address" in words(Client().get("/nowhere/"), 404)
+
+
+def test_a_loose_bound_is_counted_and_leads_a_long_plans_pages(cast, visitor):
+    document = chain(30)
+    document["nodes"]["n29"] = send(expr("n0.value"), guards={"value": {"not": False}})
+
+    page = words(visitor(cast.approver).get(frozen(cast, document).console_path))
+
+    assert "1 loosely bounded" in page
+    assert page.index("Step 31, n29") < page.index("Step 2, n0")
+
+
+def test_a_choice_keeps_its_case_at_the_start_of_a_line(cast, visitor):
+    waiting = frozen(cast, plan("start>a>z", z=send(expr("a.value"), guards={"value": {"enum": ["root", "guest"]}})))
+
+    assert 'value "root" or "guest" Decided' in words(visitor(cast.approver).get(waiting.console_path))

@@ -1,6 +1,7 @@
 import pytest
 
 from plangate.common.schemas import Schema
+from plangate.plans.core.authored_schemas import DIALECT
 from plangate.review.core.bounds import bound
 from plangate.review.core.phrases import plain
 
@@ -20,7 +21,7 @@ CLOSED = {"type": "object", "properties": {"n": SMALL}, "required": ["n"], "addi
         ({"type": "integer", "maximum": 5}, "a whole number of at most 5, with no lower limit", "loose"),
         ({"enum": ["a", 1, None]}, '`"a"`, `1` or `null`', "firm"),
         ({"type": "string"}, "any text", "loose"),
-        ({"type": "string", "maxLength": 80}, "any text of up to 80 characters", "firm"),
+        ({"type": "string", "maxLength": 80}, "any text of up to 80 characters", "loose"),
         ({"type": "string", "format": "email"}, "any email address", "loose"),
         (
             {"type": "array", "items": SMALL, "maxItems": 3},
@@ -28,7 +29,15 @@ CLOSED = {"type": "object", "properties": {"n": SMALL}, "required": ["n"], "addi
             "firm",
         ),
         (CLOSED, "an object with `n` (a whole number from 1 to 5) and nothing else", "firm"),
-        ({**SMALL, "multipleOf": 2}, 'a whole number from 1 to 5, which also fits `{"multipleOf": 2}`', "firm"),
+        (
+            {**SMALL, "multipleOf": 2},
+            'a whole number from 1 to 5, with a further rule that may exclude nothing: `{"multipleOf": 2}`',
+            "firm",
+        ),
+        ({**SMALL, "maximum": 1e22, "x-maximum": 5}, "a whole number from 1 to 10" + ",000" * 7, "firm"),
+        ({"type": "number", "minimum": 1e-7, "maximum": 5.0}, "a number from 0.0000001 to 5", "firm"),
+        ({"x-limit": "at most 5", "contentMediaType": "text/plain"}, "anything", "none"),
+        ({"$defs": {"unused": SMALL}, "$schema": DIALECT}, "anything", "none"),
     ],
 )
 def test_a_schema_in_plain_words(schema, words, grip):
@@ -46,7 +55,8 @@ def test_a_schema_in_plain_words(schema, words, grip):
         ({"type": "array", "prefixItems": [True], "items": SMALL, "maxItems": 2}, [10**6], "after the first"),
         ({**CLOSED, "patternProperties": {"": True}}, {"n": 1, "cents": 10**6}, "perhaps other fields"),
         ({"type": "object", "properties": {"n": SMALL}}, {"cents": 10**6}, "perhaps other fields"),
-        ({"not": False}, 10**6, "any type"),
+        ({"not": False}, 10**6, "perhaps anything"),
+        ({"type": "integer", "then": {"maximum": 5}}, 10**6, "may exclude nothing"),
     ],
 )
 def test_a_schema_that_only_looks_tight_is_not_called_firm(schema, slips_through, admission):

@@ -10,7 +10,7 @@ from plangate.plans.core.document import parse_document
 from plangate.review.core.conditions import Conditions
 from plangate.review.core.phrases import plain
 from plangate.review.core.wording import Wording, claim
-from tests.support.documents import JOIN, branch, plan, select, send
+from tests.support.documents import JOIN, branch, expr, plan, select, send, transform
 
 A, B = branch("start.a > 1"), branch("start.b")
 
@@ -56,10 +56,32 @@ def test_a_condition_in_words(condition, holds, words):
             "Only if `b` fails, and `c` fails, and `d` fails, and `e` fails, and depending on 1 earlier choice",
         ),
         (plan(" ".join(f"start>{name}:error>z" for name in "abcde")), "Depending on earlier choices"),
+        (plan("start>t>a:match>z", t=transform(True), a=branch("t")), "Only if `t` is true (this is always so)"),
+        (plan("start>a:no_match>z", a=branch("2 > 1")), "Only if `2` is at most `1` (this is never so)"),
+        (plan("start>s:case:x>x s:default>z", s=select("'y'")), "Only if `'y'` is not `\"x\"` (this is always so)"),
+        (plan("start>t:error>z", t=transform(expr("1 / 0"))), "Only if `t` fails (this is always so)"),
+        (plan("start>x:error>z", x=send(expr("1 / 0"))), "Only if `x` fails (this is always so)"),
+        (plan("start>x:error>z", x=send(expr("1 / 0"), for_each={"items": [], "max_items": 1})), "Only if `x` fails"),
     ],
 )
 def test_when_a_step_runs(document, said):
     assert " / ".join(map(plain, Wording(analysed(document)).when("z"))) == said
+
+
+@pytest.mark.parametrize(
+    ("manager", "said"),
+    [
+        (send(), ""),
+        (transform({"agrees": True}), 'here `manager` is fixed by the author as `{"agrees": true}`'),
+        (transform("x" * 999), "here `manager` is fixed by the author"),
+        (transform(expr("start.note")), "here `manager` is computed from the input `note`"),
+        ({"kind": "reason", "prompt": "Agree.", "output": True}, "here `manager` is a model's answer"),
+    ],
+)
+def test_a_name_in_a_condition_cannot_pass_for_a_tools_answer(manager, said):
+    document = plan("start>order>manager>a:match>z", manager=manager, a=branch("manager.agrees or order.value"))
+
+    assert plain(Wording(analysed(document)).legend("z")) == said
 
 
 @st.composite

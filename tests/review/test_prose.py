@@ -39,6 +39,7 @@ def test_a_plan_is_told_main_line_first(told):
         "3. `pay`: call `test.charge`, which makes a change, at most once.\n"
         '   The tool\'s description: `"Charges an amount."`\n'
         "   Only if `start.n` is more than `9`.\n"
+        "   Here `start` is the input of whoever starts the run.\n"
         "   It goes to `tests.support.tools:charge`.\n"
         "   With `cents`: a whole number of at least 0, with no upper limit; "
         "decided during the run from the input `n`, as `start.n * 2`.\n"
@@ -77,6 +78,11 @@ def test_a_plan_is_told_main_line_first(told):
         (plan("start>z", z=send(expr("item"), for_each={"items": [], "max_items": 9})), "`test.send` never"),
         (plan("start>z", z=call("test.send", expr("{'value': 1}"))), "With `value`: `1`."),
         (plan("start>z", fields={"a": True}, z=call("test.look", expr("start.a"))), "`all arguments`: anything"),
+        (plan("start>z", z=send(timeout=1e-6)), "waits at most 0.000001 seconds"),
+        (
+            plan("start>a>b>c>d>e>f>g>z", fields={"n": True}, z=send(expr("[a, b, c, d, e, f, g, start.n]"))),
+            "the result of `e`, the input `n` and more",
+        ),
         (plan("start>z", z=store(retries=3)), "tried again, up to 3 more times"),
         (plan("start>z", z=call("test.make_file", {"text": ""})), '`tag`: `"file"`; the tool\'s default'),
         (plan("start>z", z=call("test.nothing")), "This draft has blocking issues"),
@@ -99,7 +105,7 @@ def test_a_tool_is_described_as_it_was_at_the_freeze_and_rewording_it_voids_noth
 
 @pytest.mark.parametrize(
     ("description", "summary"),
-    [("\n  Send money\n  back.\n \n  Args: …", "Send money back."), ("x" * 999, "x" * 199 + "…"), ("", "")],
+    [("\n  Send `money`\n  back.\n \n  Args: …", "Send money back."), ("x" * 999, "x" * 199 + "…"), ("", "")],
 )
 def test_a_description_is_frozen_as_one_short_line(description, summary):
     assert summary_of(description) == summary

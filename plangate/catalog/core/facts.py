@@ -15,8 +15,8 @@ _SUMMARY_CHARACTERS = 200
 
 
 def summary_of(description: str) -> str:
-    """Its first paragraph, on one line."""
-    words = " ".join(re.split(r"\n\s*\n", description.strip(), maxsplit=1)[0].split())
+    """Its first paragraph, on one line and without the backticks of Markdown."""
+    words = " ".join(re.split(r"\n\s*\n", description.strip(), maxsplit=1)[0].replace("`", "").split())
     return words if len(words) <= _SUMMARY_CHARACTERS else f"{words[: _SUMMARY_CHARACTERS - 1]}…"
 
 

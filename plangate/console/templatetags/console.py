@@ -14,7 +14,7 @@ from plangate.accounts.models import Role
 from plangate.common.hidden import reveal
 from plangate.console import markup
 from plangate.plans.models import Plan
-from plangate.review.core.phrases import EFFECTS, counted
+from plangate.review.core.phrases import EFFECTS, capitalised, counted
 from plangate.review.core.steps import times
 from plangate.runs.presence import workers_alive
 
@@ -22,7 +22,7 @@ register = template.Library()
 
 for shown in (markup.text, markup.passage, markup.code, markup.value, markup.phrase, markup.sentence):
     register.filter(shown)
-for worded in (counted, reveal, times):
+for worded in (capitalised, counted, reveal, times):
     register.filter(worded)
 
 _SECTIONS = {"/": "Plans", "/runs/": "Runs", "/attention/": "Needs a person", "/tools/": "Tools", "/people/": "People"}

@@ -35,9 +35,7 @@ class Argument:
     def remark(self) -> Phrase:
         """What a reader needs beside the value or the bound."""
         if self.origin.sources:
-            sources = [_source(source) for source in self.origin.sources]
-            shown = [*sources[:_MOST_SOURCES], ["more"]] if len(sources) > _MOST_SOURCES else sources
-            return ["decided during the run from ", *listed(shown), ", as ", formula(self.template)]
+            return ["decided during the run from ", *sources_of(self.origin), ", as ", formula(self.template)]
         if self.origin.per_item:
             return ["one for each call, in this order"]
         if not self.is_known:
@@ -49,6 +47,14 @@ class Argument:
         what = self.bound.words if self.bound else told(self.value, self.template) if self.is_known else ["nothing"]
         remark = ["; ", *self.remark] if self.remark else []
         return [Code(self.name), ": ", *what, *remark]
+
+
+def sources_of(origin: Origin) -> Phrase:
+    """One of each kind comes first, so that many calls can't push a model or the input out of sight."""
+    firsts = {source.kind: source for source in reversed(origin.sources)}
+    ranked = sorted(origin.sources, key=lambda source: source != firsts[source.kind])
+    shown = [_source(source) for source in sorted(ranked[:_MOST_SOURCES])]
+    return listed([*shown, ["more"]] if ranked[_MOST_SOURCES:] else shown)
 
 
 def _source(source: Source) -> Phrase:

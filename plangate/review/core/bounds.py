@@ -4,14 +4,16 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from plangate.common.jsontext import Json, JsonObject
-from plangate.review.core.phrases import Code, Phrase, counted, joined, listed, written
+from plangate.plans.core.authored_schemas import DIALECT
+from plangate.review.core.phrases import Code, Phrase, counted, figure, joined, listed, written
 
 Grip: TypeAlias = Literal["none", "loose", "firm"]
 """`none` lets anything through. `loose` leaves the size or the content open, or can't be put into words."""
 
 _REMARKS = {"title", "description", "default", "examples", "$comment", "deprecated", "readOnly", "writeOnly"}
+_REMARKS |= {"contentEncoding", "contentMediaType"}
 _FORMATS = {"email": "email address", "date": "date", "date-time": "date and time", "uuid": "UUID", "uri": "URI"}
-_SAID = _REMARKS | {
+_SAID = {
     *("type", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minLength", "maxLength", "pattern"),
     *("items", "minItems", "maxItems", "properties", "required"),
 }
@@ -27,7 +29,8 @@ def bound(schema: Json) -> Bound:
     """The schema is a valid one."""
     if isinstance(schema, bool):
         return Bound(["anything"], "none") if schema else Bound(["nothing at all"], "firm")
-    if schema.keys() <= _REMARKS:
+    schema = {key: rule for key, rule in schema.items() if not _is_remark(key, rule)}
+    if schema.keys() <= {"$defs", "definitions"}:
         return Bound(["anything"], "none")
     if "$schema" in schema:
         # Under an older draft, some of the keywords below mean something else, or nothing.
@@ -38,12 +41,18 @@ def bound(schema: Json) -> Bound:
         return Bound(listed([[written(choice)] for choice in schema["enum"]], "or") or ["nothing at all"], "firm")
     if "type" not in schema:
         # `maximum` alone says nothing about a string, nor `maxLength` about a number.
-        is_choice = schema.keys() - _REMARKS == {"anyOf"}
+        is_choice = schema.keys() == {"anyOf"}
         return _either([bound(option) for option in schema["anyOf"]]) if is_choice else _unsaid(schema)
     kinds = schema["type"] if isinstance(schema["type"], list) else [schema["type"]]
     found = _either([_of_type(kind, schema) for kind in kinds])
     further = {key: rule for key, rule in schema.items() if not _is_said(key, rule)}
-    return Bound([*found.words, ", which also fits ", written(further)], found.grip) if further else found
+    rest = [", with a further rule that may exclude nothing: ", written(further)] if further else []
+    return Bound(found.words + rest, found.grip)
+
+
+def _is_remark(key: str, rule: Json) -> bool:
+    """It checks nothing, so showing it could only pass an author's words off as a bound."""
+    return key in _REMARKS or key.startswith("x-") or (key == "$schema" and rule.rstrip("#") == DIALECT)
 
 
 def _is_said(key: str, rule: Json) -> bool:
@@ -51,7 +60,7 @@ def _is_said(key: str, rule: Json) -> bool:
 
 
 def _unsaid(schema: JsonObject) -> Bound:
-    return Bound(["a value of any type that fits ", written(schema)], "loose")
+    return Bound(["perhaps anything, of any type, under a rule that has no plain wording: ", written(schema)], "loose")
 
 
 def _either(options: list[Bound]) -> Bound:
@@ -75,14 +84,14 @@ def _of_type(kind: str, schema: JsonObject) -> Bound:
 
 def _number(noun: str, schema: JsonObject) -> Bound:
     def limits(*wordings: tuple[str, str]) -> list[str]:
-        return [f"{words} {schema[key]:,}" for key, words in wordings if key in schema]
+        return [f"{words} {figure(schema[key])}" for key, words in wordings if key in schema]
 
     low = limits(("minimum", "at least"), ("exclusiveMinimum", "more than"))
     high = limits(("maximum", "at most"), ("exclusiveMaximum", "less than"))
     if not low and not high:
         return Bound([f"any {noun}, however large"], "loose")
     if len(low + high) == 2 and schema.keys() >= {"minimum", "maximum"}:
-        return Bound([f"a {noun} from {schema['minimum']:,} to {schema['maximum']:,}"], "firm")
+        return Bound([f"a {noun} from {figure(schema['minimum'])} to {figure(schema['maximum'])}"], "firm")
     open_end = "" if low and high else f", with no {'upper' if low else 'lower'} limit"
     return Bound([f"a {noun} of {' and '.join(low + high)}{open_end}"], "loose" if open_end else "firm")
 
@@ -99,7 +108,8 @@ def _text(schema: JsonObject) -> Bound:
     if "pattern" in schema:
         # A pattern need not match the whole text, and nothing here can tell how much it lets through.
         return Bound([f"{words} that contains a match for the pattern ", Code(schema["pattern"])], "loose")
-    return Bound([words], "firm" if "maxLength" in schema else "loose")
+    # A short text can still be any address or any command.
+    return Bound([words], "loose")
 
 
 def _list(schema: JsonObject) -> Bound:

@@ -17,6 +17,8 @@ class ToolTotal:
     most: int
     """The sum over its steps. Steps that exclude each other are all counted, so a run may fall short of it."""
     unbounded: int
+    loosely_bounded: int
+    summary: str
 
 
 class Effects:
@@ -34,7 +36,9 @@ class Effects:
 
     @property
     def gravest_first(self) -> list[Step]:
-        return sorted(self.steps, key=lambda step: (not step.unbounded, not _destroys(step.tool)))
+        return sorted(
+            self.steps, key=lambda step: (not step.unbounded, not _destroys(step.tool), not step.loosely_bounded)
+        )
 
     @property
     def headline(self) -> Phrase:
@@ -52,4 +56,11 @@ def _destroys(tool: ToolFacts | None) -> bool:
 
 def _total(steps: list[Step]) -> ToolTotal:
     assert steps[0].tool
-    return ToolTotal(steps[0].tool, len(steps), sum(step.most for step in steps), sum(s.unbounded for s in steps))
+    return ToolTotal(
+        tool=steps[0].tool,
+        steps=len(steps),
+        most=sum(step.most for step in steps),
+        unbounded=sum(step.unbounded for step in steps),
+        loosely_bounded=sum(step.loosely_bounded for step in steps),
+        summary=steps[0].summary,
+    )

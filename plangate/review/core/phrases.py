@@ -1,6 +1,7 @@
 """Sentences in which Plangate's words and the plan's own stay apart, so that a plan can't speak in Plangate's voice."""
 
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from typing import TypeAlias
 
 import msgspec
@@ -56,6 +57,16 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def figure(number: float) -> str:
+    """With every digit: 1e+22 looks small to many readers."""
+    return f"{Decimal(repr(number)):,f}".removesuffix(".0")
+
+
+def capitalised(phrase: Phrase) -> Phrase:
+    """The plan's own text keeps its case."""
+    first = phrase[0]
+    return phrase if isinstance(first, Code) else [first[:1].upper() + first[1:], *phrase[1:]]
+
+
 def sentence(phrase: Phrase) -> Phrase:
-    """With a capital and a full stop. The phrase begins with Plangate's own words."""
-    return [phrase[0][:1].upper() + phrase[0][1:], *phrase[1:], "."]
+    return [*capitalised(phrase), "."]

@@ -45,6 +45,8 @@ def opening(frozen: Frozen, effects: Effects | None) -> list[Phrase]:
         return [*lines, ["This draft has blocking issues. What it would do can be worked out once they are fixed."]]
     limits = document.limits
     size = f"A run takes at most {counted(limits.max_steps, 'step')}, {limits.max_parallel:,} at a time."
+    if any(node.get("for_each") for node in document.nodes.values()):
+        size += " All the calls for one list count as one step."
     stop = "A step that fails stops the run, unless it says where to go if it fails."
     return [*lines, effects.headline, [size, " ", stop]]
 
@@ -58,7 +60,8 @@ def lines_of(step: Step) -> list[Phrase]:
     if step.label:
         lines.append(["The author's label: ", written(step.label)])
     if step.tool and step.has_effect:
-        lines += [sentence(joined(step.when, "; ")), ["It goes to ", Code(step.tool.target), "."]]
+        lines += map(sentence, filter(None, [joined(step.when, "; "), step.legend]))
+        lines.append(["It goes to ", Code(step.tool.target), "."])
     lines += [["With ", *argument.line, "."] for argument in step.arguments]
     lines += map(sentence, step.notes)
     if step.doubt:

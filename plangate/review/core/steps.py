@@ -8,9 +8,9 @@ from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.analysis.traffic import COUNTLESS
 from plangate.plans.core.nodes import Branch, Call, Entry, Join, Reason, Select, Transform, on_indeterminate
 from plangate.review.core.arguments import Argument, arguments_of, defaults_of, formula, told
-from plangate.review.core.bounds import bound
+from plangate.review.core.bounds import Grip, bound
 from plangate.review.core.order import reading_order
-from plangate.review.core.phrases import EFFECTS, Code, Phrase, counted, joined, listed, names, written
+from plangate.review.core.phrases import EFFECTS, Code, Phrase, counted, figure, joined, listed, names, written
 from plangate.review.core.wording import Wording, claim
 
 _IF_UNKNOWN = {
@@ -27,6 +27,8 @@ class Step:
     node: str
     label: str
     when: list[Phrase]
+    legend: Phrase
+    """What the names in `when` stand for."""
     most: int
     """The most times that it can run. For a call, the most calls, not counting retries."""
     onward: Phrase
@@ -45,7 +47,14 @@ class Step:
 
     @property
     def unbounded(self) -> int:
-        return sum(argument.bound is not None and argument.bound.grip == "none" for argument in self.arguments)
+        return self._held("none")
+
+    @property
+    def loosely_bounded(self) -> int:
+        return self._held("loose")
+
+    def _held(self, grip: Grip) -> int:
+        return sum(argument.bound is not None and argument.bound.grip == grip for argument in self.arguments)
 
 
 def times(most: int) -> str:
@@ -61,7 +70,9 @@ def steps_of(analysis: Analysis) -> dict[str, Step]:
     steps = {}
     for node, number in numbers.items():
         label, onward = analysis.nodes[node].label, _onward(analysis.routes.targets[node], numbers)
-        steps[node] = Step(number, node, label, wording.when(node), analysis.most_runs(node), onward)
+        steps[node] = Step(
+            number, node, label, wording.when(node), wording.legend(node), analysis.most_runs(node), onward
+        )
         _describe(steps[node], analysis)
     return steps
 
@@ -90,7 +101,7 @@ def _describe(step: Step, analysis: Analysis) -> None:
             step.does = ["ask the model ", Code(model.model), " at ", Code(model.target), ", which has no tools"]
             step.arguments = arguments_of(node.args, analysis.arguments(step.node), {})
             step.notes = [["the prompt is ", written(node.prompt)], ["it must answer ", *bound(node.output).words]]
-            step.notes += _retries(node.retries)
+            step.notes += _attempts(node)
         case Transform():
             known = analysis.value(step.node)
             if known.is_constant:
@@ -130,10 +141,16 @@ def _describe_call(step: Step, call: Call, analysis: Analysis) -> None:
             step.most *= loop.max_items
             limit = f"; a list of more than {loop.max_items:,} fails before any call"
             step.notes.append(["one call for each ", Code("item"), " of ", formula(loop.items), limit])
-    step.notes += _retries(call.retries)
+    step.notes += _attempts(call)
     if step.has_effect:
         step.doubt = [_IF_UNKNOWN[on_indeterminate(call, tool.replay_safe)]]
 
 
-def _retries(retries: int) -> list[Phrase]:
-    return [[f"after a failure it is tried again, up to {counted(retries, 'more time')}"]] if retries else []
+def _attempts(node: Call | Reason) -> list[Phrase]:
+    """A timeout is told where the author set one, since a tiny one turns "only if it fails" into "always"."""
+    notes = []
+    if "timeout" in node.model_fields_set:
+        notes.append([f"the run waits at most {figure(node.timeout)} second{'s' * (node.timeout != 1)} for its answer"])
+    if node.retries:
+        notes.append([f"after a failure it is tried again, up to {counted(node.retries, 'more time')}"])
+    return notes

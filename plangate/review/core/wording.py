@@ -7,6 +7,7 @@ from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.expressions.syntax import parse
 from plangate.plans.core.nodes import Branch, Call, Select
 from plangate.review.core.conditions import Conditions, Outcome
+from plangate.review.core.grounds import Grounds
 from plangate.review.core.phrases import Code, Phrase, counted, joined, listed, written
 
 _COMPARISONS: dict[type[ast.cmpop], tuple[str, str]] = {
@@ -31,6 +32,7 @@ class Wording:
 
     def __init__(self, analysis: Analysis) -> None:
         self._analysis, self._conditions = analysis, Conditions(analysis.routes)
+        self._grounds = Grounds(analysis)
         self._said: dict[Outcome, Phrase] = {}
 
     def when(self, node: str) -> list[Phrase]:
@@ -42,11 +44,20 @@ class Wording:
         more = [] if ways.complete else [", and depending on other earlier choices"]
         return [["Only if ", *first, *more], *(["or if ", *way, *more] for way in others)]
 
+    def legend(self, node: str) -> Phrase:
+        """What the names in `when` stand for."""
+        return self._grounds.legend(
+            outcome for way in self._conditions.ways[node].each for outcome in self._nearest(way)
+        )
+
+    def _nearest(self, way: int) -> list[Outcome]:
+        return list(islice(self._conditions.outcomes(way), _NEAREST))
+
     def _way(self, way: int) -> Phrase:
-        nearest = list(islice(self._conditions.outcomes(way), _NEAREST))
+        nearest = self._nearest(way)
         for outcome in nearest:
             if outcome not in self._said:
-                self._said[outcome] = self._outcome(*outcome)
+                self._said[outcome] = self._outcome(*outcome) + self._grounds.foregone(outcome)
         earlier = way.bit_count() - len(nearest)
         rest = [f", and depending on {counted(earlier, 'earlier choice')}"] if earlier else []
         said = [self._said[outcome] for outcome in reversed(nearest)]
