@@ -159,14 +159,17 @@ def test_the_input_form_gives_each_kind_of_field_its_value(cast, visitor, runner
         "c": {"type": "boolean"},
         "d": True,
         "e": {"default": 7},
+        "f": {"type": "string"},
+        "g": {"type": "string", "default": "usual"},
     }
     plan = approved(cast, refund(fields=fields))
     typed = {"input-0": "one\r\n2", "input-1": "1", "input-2": "1", "input-3": '{"k": [1.5]}', "input-4": ""}
+    typed |= {"input-5": "", "input-6": ""}
 
     press(visitor(cast.approver), plan, "start", **typed)
 
     given = Started(runner, plan.pk).ends().value("start")
-    assert given == {"a": "one\n2", "b": 2, "c": False, "d": {"k": [1.5]}, "e": 7}
+    assert given == {"a": "one\n2", "b": 2, "c": False, "d": {"k": [1.5]}, "e": 7, "f": "", "g": "usual"}
 
 
 def test_with_two_approvers_the_first_votes_and_only_the_second_can_run(cast, visitor, configure):

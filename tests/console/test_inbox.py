@@ -2,7 +2,8 @@ import re
 
 import pytest
 
-from plangate.review import gate
+from plangate.plans import lifecycle
+from plangate.review import clones, gate
 from tests.console.pages import addresses, refund, words
 from tests.support.documents import erase, plan, send
 from tests.support.plans import approved, drafted, frozen
@@ -27,6 +28,19 @@ def test_an_approver_sees_what_waits_oldest_first_with_what_it_would_change(cast
     page = words(approver.get("/"))
     assert "older · by agent · just now test.erase (destructive)" in page
     assert "newer · by agent · just now Changes nothing" in page
+
+
+def test_a_clone_does_not_wait_for_someone_who_wrote_its_ancestor(cast, visitor):
+    def cloned(by, parent, name):
+        clones.clone(by, parent, name)
+        lifecycle.freeze(by, name)
+
+    frozen(cast, refund(), cast.author_approver, "theirs")
+    cloned(cast.admin, "theirs", "child")
+    cloned(cast.admin, "child", "grandchild")
+
+    assert listed(visitor(cast.author_approver)) == []
+    assert listed(visitor(cast.approver)) == ["theirs", "child", "grandchild"]
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from plangate.plans import access
 from plangate.plans.listing import find_plans
 from plangate.plans.models import Plan, PlanRecord, State
 from plangate.plans.policy import policy
+from plangate.plans.selectors import author_ids
 
 _STATES = {"": "Any", State.EDITABLE: "Draft", State.REVIEWABLE: "Waiting", State.EXECUTABLE: "Approved"}
 _OUTCOMES = {"": "Any", "running": "Running", "completed": "Completed", "halted": "Halted", "aborted": "Aborted"}
@@ -61,8 +62,15 @@ def _matching(reader: Account, filters: Filters, waiting: bool) -> QuerySet[Plan
 
 
 def _waiting_for(approver: Account, plans: QuerySet[Plan]) -> QuerySet[Plan]:
-    """Leaves out what is plainly somebody else's to approve. The gate has the whole rule."""
-    mine = Q(type="voted", by=approver, revision=OuterRef("revision"))
-    if not policy().allow_self_approval:
-        mine |= Q(type="edited") & (Q(by=approver) | Q(owner=approver))
-    return plans.filter(state=State.REVIEWABLE).exclude(Exists(PlanRecord.objects.filter(mine, plan=OuterRef("pk"))))
+    """Leaves out what they have voted for, and what they may not approve because they helped to write it."""
+    voted = PlanRecord.objects.filter(type="voted", by=approver, plan=OuterRef("pk"), revision=OuterRef("revision"))
+    plans = plans.filter(state=State.REVIEWABLE).exclude(Exists(voted))
+    if policy().allow_self_approval:
+        return plans
+    theirs = Q(by=approver) | Q(owner=approver) | Q(by__owner=approver)
+    written = PlanRecord.objects.filter(theirs, type__in=("created", "edited"))
+    plans = plans.exclude(Exists(written.filter(plan=OuterRef("pk"))))
+    # Writing an ancestor counts and writing a sibling does not, so these few clones are asked one by one.
+    related = plans.filter(Exists(written.filter(plan__family=OuterRef("family"))), parent__isnull=False)
+    inherited = [clone.pk for clone in related.prefetch_related(None) if approver.pk in author_ids(clone)]
+    return plans.exclude(pk__in=inherited)

@@ -40,6 +40,11 @@ class InputField:
         return self.schema.get("type") in ("integer", "number")
 
     @property
+    def is_given(self) -> bool:
+        """An empty box stands for the default, or for an empty text where there is none."""
+        return bool(self.typed) or (self.is_text and not self.choices and "default" not in self.schema)
+
+    @property
     def hint(self) -> Phrase:
         how = "" if self.choices or self.is_text or self.is_number else ", written as JSON"
         otherwise = [" Left empty, it is ", written(self.schema["default"]), "."] if "default" in self.schema else []
@@ -64,6 +69,6 @@ def input_fields(frozen: Frozen, form: QueryDict) -> list[InputField]:
 
 
 def given_input(frozen: Frozen, form: QueryDict) -> JsonObject:
-    given = {field.name: field.value() for field in input_fields(frozen, form) if field.typed}
+    given = {field.name: field.value() for field in input_fields(frozen, form) if field.is_given}
     jsontext.ensure_json(given, "invalid_input")
     return given
