@@ -166,3 +166,13 @@ def test_people_who_are_renamed_and_deactivated_keep_their_names_in_the_history(
     for name in ("approver", f"gone{cast.approver.pk}"):
         assert "approved by approver" in words(auditor.get("/runs/", {"person": name}))
     assert verified(exported(cast, run.id)).log.approval.by.name == "approver"
+
+
+def test_a_very_large_graph_waits_for_a_click(cast, runner, monkeypatch):
+    monkeypatch.setattr(overview, "QUICK_NODES", 1)
+    path = f"/plans/{runner.run(plan('start>a>b')).id}/run/"
+    assert "intersect" in browser(cast.auditor).get(path).text
+
+    monkeypatch.setattr("plangate.console.templatetags.graph._DRAWN_UP_TO", 2)
+
+    assert 'hx-trigger="click"' in browser(cast.auditor).get(path).text

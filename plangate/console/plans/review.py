@@ -26,8 +26,6 @@ from plangate.review.prose import Meaning, meaning_of
 from plangate.review.repeats import repeats_of
 
 MOST_ISSUES = 100
-_DRAWN_UP_TO = 2_500
-"""Nodes. A browser needs seconds for a larger graph, so it is drawn only when asked for."""
 _MOST_CHANGES = 60
 _MOST_EFFECTS = 20
 _MOST_MARKED = 100
@@ -82,7 +80,6 @@ def review_page(request: Request, plan_id: str, refusal: Refusal | None = None) 
         "states": (changed.node_states if changed else {})
         | {call.node: "repeat" for call in repeats.effects}
         | {issue.node: "blocked" for issue in blocking},
-        "is_drawn": len(content.document.nodes) <= _DRAWN_UP_TO or "graph" in request.GET,
         "records": recent_records(plan),
         **_meaning_context(request, content.frozen, meaning),
         **_repeats_context(request.user, plan, content, repeats),

@@ -15,6 +15,14 @@ from plangate.review.layout import engine
 
 register = template.Library()
 
+_DRAWN_UP_TO = 2_500
+
+
+@register.filter
+def is_quick_to_draw(frozen: Frozen) -> bool:
+    """A browser needs seconds for a larger graph, so that is drawn only when asked for."""
+    return len(frozen.document.nodes) <= _DRAWN_UP_TO
+
 
 @register.inclusion_tag("graph/graph.html")
 def graph(
