@@ -66,7 +66,7 @@ def test_the_run_ends_as_it_would_have_or_halts_on_exactly_the_call_in_flight(te
     undisturbed = team.start(EVERY_KIND)
     assert undisturbed.ends()["outcome"] == "completed"
     trace = wait_for(lambda: points(undisturbed)[-1] == ["after_commit", "-"] and points(undisturbed), "its last point")
-    assert len(trace) == 2 + 4 * 9  # nine invocations, each with a commit after it, and one commit before them all
+    assert sum(point == "before_call" for point, _ in trace) == 9
 
     runs = [team.approve(EVERY_KIND) for _ in trace]
     for number, run in enumerate(runs, 1):

@@ -18,6 +18,13 @@ def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="Fail the run if any test is skipped.")
 
 
+def pytest_collection_modifyitems(config, items):
+    """A test that stores nothing would only repeat itself on the second database."""
+    if config.getoption("--database") == "postgres":
+        config.hook.pytest_deselected(items=[item for item in items if "on_postgres" not in item.fixturenames])
+        items[:] = [item for item in items if "on_postgres" in item.fixturenames]
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_sessionfinish(session):
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")

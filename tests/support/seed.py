@@ -18,7 +18,7 @@ def make_cast(password_hash=""):
     from plangate.accounts.models import Account
 
     create = Account.objects.create
-    cast = {name: create(username=name, roles=roles, password=password_hash) for name, roles in PEOPLE.items()}
+    cast = {name: create(username=name, roles=[*roles], password=password_hash) for name, roles in PEOPLE.items()}
     return cast | {name: create(username=name, roles=["author"], owner=cast[owner]) for name, owner in AGENTS.items()}
 
 
