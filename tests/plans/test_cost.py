@@ -73,6 +73,11 @@ def test_a_full_log_takes_no_more_edits_but_can_be_frozen(cast, monkeypatch, in_
     assert lifecycle.freeze(cast.agent, draft.pk).title.startswith("xxx")
 
 
+def test_too_many_nodes_are_refused_before_any_is_read(cast):
+    with refused("too_large"):
+        drafted(cast, {"nodes": {f"n{number}": float("nan") for number in range(10_001)}})
+
+
 def test_a_chain_of_selects_is_analysed_in_memory_that_grows_with_its_length():
     def peak_bytes(count):
         paths = [f"s{n}:case:{case}>s{n + 1}" for n in range(count) for case in range(8)]

@@ -67,13 +67,19 @@ def default_edge_id(source: str, target: str, handle: str) -> str:
 
 def parse_document(value: object) -> Document:
     """Refuses a wrong outer shape, with a `path` from the document's root. What is inside a node is for the checks."""
+    enforce_size(_count(value, "nodes"), _count(value, "edges"))
     ensure_json(value, "invalid_document")
     written: WrittenDocument = shaped(value, WrittenDocument, (), _SHAPE)
-    enforce_size(len(written.nodes), len(written.edges))
     for node, definition in written.nodes.items():
         ensure_expressions_fit(definition, ("nodes", node))
     edges = [edge.complete() for edge in written.edges]
     return Document(written.title, written.goal, written.limits, written.nodes, edges)
+
+
+def _count(document: object, field: str) -> int:
+    """Before anything else is looked at, so that a huge plan is refused at once."""
+    parts = document.get(field) if isinstance(document, dict) else None
+    return len(parts) if isinstance(parts, dict | list) else 0
 
 
 def enforce_size(nodes: int, edges: int) -> None:

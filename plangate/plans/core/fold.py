@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from typing import Final
 
 import msgspec
 from msgspec import UNSET
@@ -12,7 +13,7 @@ from plangate.plans.core.document import Document, Edge, Limits, WrittenEdge
 from plangate.plans.core.issues import Issue
 from plangate.plans.core.ops import AddEdge, Logged, Op, PutNode, RemoveEdge, RemoveNode, SetField, SetPlan
 
-_PLAN_FIELDS = ("title", "goal", "limits")
+_PLAN_FIELDS: Final = ("title", "goal", "limits")
 
 
 class Folded(msgspec.Struct, frozen=True):
