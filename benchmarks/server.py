@@ -20,13 +20,13 @@ class Server(Install):
         self.on_postgres = databases.is_postgres(database_url)
         self._line = http.client.HTTPConnection("127.0.0.1", self.port)
 
-    def restart(self):
+    def restart(self, **env):
         """Gives a fresh process, with nothing cached and no report unheard."""
         self._kill()
         while select.select([self.reports], [], [], 0)[0]:
             self.reports.recv(100)
         self._line.close()
-        return self.serve()
+        return self.serve(**env)
 
     def database(self):
         return databases.connect(self.env["DATABASE_URL"].removeprefix("sqlite:///"))

@@ -65,6 +65,10 @@ def _fill(server, originals):
     mark, now = "%s" if server.on_postgres else "?", datetime.now(UTC)
     with closing(server.database()) as database:
         runs = dict(database.execute("SELECT plan_id, id FROM runs_run"))
+        if server.on_postgres:
+            database.execute(
+                "SET session_replication_role = replica"
+            )  # checking foreign keys would be most of the load
         database.execute("BEGIN")
         database.execute(
             "CREATE TEMPORARY TABLE copies "

@@ -9,8 +9,7 @@ from tests.support.documents import call, expr, plan
 from tests.support.programs import free_port, wait_for
 
 _IDLE_SECONDS = 5
-_LEASE_SECONDS = 15
-"""The default."""
+_LEASE_SECONDS = 4
 
 
 def idle(server):
@@ -56,7 +55,7 @@ def artifact(server):
 
 def takeover(server):
     """The worst case: the worker dies just after it has renewed its lease."""
-    doomed = server.restart()
+    doomed = server.restart(PLANGATE_LEASE_SECONDS=str(_LEASE_SECONDS))
     running = server.start(plan("start>stuck", stuck=call("bench.hang")))
     server.hears("called")
     server.spawn("serve", f"--port={free_port()}").says("Plangate is at")

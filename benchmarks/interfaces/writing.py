@@ -31,32 +31,30 @@ def api(server):
 
 
 def ops(server):
-    def renaming(nodes, count):
-        sent = [{"op": "set_field", "node": f"n{n % nodes}", "field": "label", "value": f"{n}"} for n in range(count)]
-        return {"json": {"ops": sent}}
-
     def edited(nodes, count, at_once):
         """Where to send more, once a plan has `count` ops. Submitting it stores one for each node and each edge."""
         path = f"/api/plans/{server.submit(long(nodes + 1)).id}/ops"
+        sent = [{"op": "set_field", "node": f"n{n % nodes}", "field": "label", "value": f"{n}"} for n in range(at_once)]
         for _ in range((count - 2 * nodes) // at_once):
-            answered(server.client("agent").post, path, **renaming(nodes, at_once))
+            answered(post, path, json={"ops": sent})
         return path
 
-    def one_more(path):
-        return answered(server.client("agent").post, path, **renaming(1, 1))
+    def one_more(path, with_id=False):
+        op = {"op": "set_plan", "field": "title", "value": uuid.uuid4().hex}
+        return answered(post, path, json={"ops": [op | {"id": op["value"]} if with_id else op]})
 
     server.restart()
-    for what, path in {
-        "10,000 ops that built 5,000 nodes": edited(5000, 10_000, 1),
-        "10,000 ops, sent 100 at a time": edited(100, 10_000, 100),
-    }.items():
-        yield Figure(f"one more op after {what}", median_of(7, one_more, path), 100)
+    post = server.client("agent").post
+    built, relabelled = edited(5000, 10_000, 1), edited(100, 10_000, 100)
+    for what, path in {"that built 5,000 nodes": built, "sent 100 at a time": relabelled}.items():
+        yield Figure(f"one more op after 10,000 {what}", median_of(7, one_more, path), 100)
+        yield Figure(f"one more op after 10,000 {what}, with its own id", median_of(7, one_more, path, True), 100)
     costs, paths = [], [edited(10, 20, 1), edited(100, 10_200, 10_000), edited(100, 100_200, 50_000)]
     for path in paths[1:]:
         gauge = Gauge(server.restart())
         one_more(paths[0])
-        costs.append(gauge.cost_of(5, one_more, path))
-    yield from tenfold("one more op after 100,000 ops and after 10,000", *costs)
+        costs.append(gauge.cost_of(1, one_more, path))
+    yield from tenfold("ten times the ops, one more in a fresh process", *costs)
 
 
 def editor(server):
@@ -103,3 +101,7 @@ def commands(server):
         for size, tries in _TRIES.items():
             goal = 1000 if (name, size) == ("check", 10) else None
             yield Figure(f"`plangate {name}`, {size:,} nodes", median_of(min(tries, 3), on_a_file, name, size), goal)
+    for size in (10, 1000):
+        approved = server.approve(long(size))
+        for name in ("show", "run"):
+            yield Figure(f"`plangate {name}`, {size:,} nodes", command(server, name, approved.id).milliseconds)
