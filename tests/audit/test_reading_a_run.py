@@ -134,7 +134,7 @@ def test_of_tens_of_thousands_of_events_a_page_loads_one_slice_and_the_export_al
     assert "run_completed" in [row["type"] for row in newest.context["rows"]]
     earlier = auditor.get(f"/plans/{run.id}/run/events/{address(newest, 'before')}")
     assert earlier.context["rows"][-1]["seq"] + 1 == newest.context["rows"][0]["seq"]
-    one_frame = auditor.get(f"/plans/{run.id}/run/events/", {"frame": 50}).context["rows"]
+    one_frame = auditor.get(f"/plans/{run.id}/run/events/", {"frame": 1_000_050}).context["rows"]
     assert [row["type"] for row in one_frame] == ["node_entered", "node_settled"]
     assert verified(exported(cast, run.id)).head.seq == newest.context["rows"][-1]["seq"] > 20_000
 
