@@ -1,7 +1,10 @@
+from unittest import mock
+
 import pytest
 
 from plangate.plans import editing, lifecycle
 from plangate.plans.content import content_of
+from plangate.plans.core.expressions import compiler
 from plangate.plans.models import Plan
 from plangate.plans.selectors import decisions
 from plangate.review import clones, gate
@@ -48,6 +51,14 @@ def test_a_clone_is_cold_and_names_its_parent_under_its_digest(cast, parent):
     assert clone.nonce != original.nonce
     assert content_of(clone).frozen.provenance.parent_digest == original.digest
     assert content_of(clone).document == content_of(original).document
+
+
+def test_looking_at_a_clone_again_compiles_no_expression(runner):
+    clone = clone_of(runner.cast, runner.run(plan("start>find>pay", pay=send(expr("find.value")))).id)
+    first = repeats(clone)
+    with mock.patch.object(compiler, "parse") as parse:
+        assert repeats(clone) == first
+    assert ([call.node for call in first.effects], parse.call_count) == (["pay"], 0)
 
 
 def test_a_clone_form_sent_twice_makes_one_clone(cast):

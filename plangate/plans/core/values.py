@@ -87,6 +87,13 @@ def is_marked(template: dict[str, Json]) -> bool:
     return "$expr" in template or "$literal" in template
 
 
+def holds_expression(template: Json) -> bool:
+    """Valid or not. Unlike making a `Value`, this compiles nothing."""
+    if type(template) is dict:
+        return "$expr" in template if is_marked(template) else any(map(holds_expression, template.values()))
+    return type(template) is list and any(map(holds_expression, template))
+
+
 def ensure_expressions_fit(value: Json, at: Place = ()) -> None:
     """Refuses an overlong expression in a node's definition, or in a part of one, before the draft is stored."""
     if type(value) is list:

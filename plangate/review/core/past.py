@@ -10,7 +10,7 @@ from typing import Literal, TypeAlias, cast
 from plangate.catalog.core.facts import Effect, ToolFacts
 from plangate.common.jsontext import Json, JsonObject, decode, encode_sorted
 from plangate.plans.core.expressions import Scope
-from plangate.plans.core.values import InvalidValue, Value
+from plangate.plans.core.values import InvalidValue, Value, holds_expression
 from plangate.runs.core.history import FrameRecord, History
 from plangate.runs.core.payloads import Payload
 
@@ -65,9 +65,9 @@ def _sent_signature(tool: str, args: Payload) -> str:
 def written_signature(call: JsonObject) -> str:
     """Equal for two calls with the same tool and arguments. Constant arguments count by their value."""
     args, loop = call.get("args", {}), call.get("for_each")
-    with suppress(InvalidValue):
-        if (value := Value(args)).is_constant:
-            args = value.evaluate(cast(Scope, None))  # a constant reads no scope
+    if not holds_expression(args):
+        with suppress(InvalidValue):
+            args = Value(args).evaluate(cast(Scope, None))  # a constant reads no scope
     return signature(call["tool"], [args, loop.get("items")] if isinstance(loop, dict) else args)
 
 

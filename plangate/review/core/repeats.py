@@ -58,16 +58,26 @@ class Repeats:
         return [_issue(call) for call in self.effects]
 
 
-def mark_calls(plan: Frozen, past: list[PastCall]) -> list[MarkedCall]:
+def signatures_of(plan: Frozen) -> dict[str, set[str]]:
+    """For each call: as it is written, and as it will be sent where that is known."""
+    analysis = Analysis(plan.document, plan.facts)
+    return {
+        node: {written_signature(written), *(signature(tool, args) for args in _known_arguments(analysis, node))}
+        for node, tool, written in named_tools(plan.document)
+    }
+
+
+def mark_calls(plan: Frozen, planned: dict[str, set[str]], past: list[PastCall]) -> list[MarkedCall]:
+    """`planned` is `signatures_of(plan)`."""
     by_node, by_signature = defaultdict(list), defaultdict(list)
     for call in past:
         by_node[call.node].append(call)
         for each in call.signatures:
             by_signature[each].append(call)
 
-    marked, analysis = [], Analysis(plan.document, plan.facts)
-    for node, tool, written in named_tools(plan.document):
-        signatures = {written_signature(written), *(signature(tool, args) for args in _known_arguments(analysis, node))}
+    marked = []
+    for node, tool, _ in named_tools(plan.document):
+        signatures = planned[node]
         own, alike = by_node[node], list({id(c): c for each in sorted(signatures) for c in by_signature[each]}.values())
         earlier = own if not alike or any(signatures & call.signatures for call in own) else alike
         only_reads = tool in plan.tools and plan.tools[tool].effect == "read"
