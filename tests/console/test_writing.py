@@ -1,14 +1,17 @@
 import html
 import json
 import re
+from unittest import mock
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
+from plangate.console.plans import editor
 from plangate.plans import editing
 from plangate.plans.content import content_of
 from plangate.plans.models import Plan
 from tests.console.pages import hidden_field, refund, words
+from tests.support.documents import plan
 from tests.support.plans import drafted, frozen
 
 YAML = """\
@@ -27,6 +30,14 @@ def typed_text(response):
 
 def stored(plan_id):
     return content_of(Plan.objects.get(pk=plan_id)).document
+
+
+@pytest.mark.parametrize(("paths", "is_sound"), [("start>a", True), ("start>a b>c", False)])
+def test_opening_a_draft_reads_its_yaml_back_only_to_place_issues(cast, visitor, paths, is_sound):
+    draft = drafted(cast, plan(paths), cast.author)
+    with mock.patch.object(editor, "read_document", wraps=editor.read_document) as read:
+        page = visitor(cast.author).get(f"/plans/{draft.pk}/edit/")
+    assert ("Nothing blocks a freeze" in page.text, read.called) == (is_sound, not is_sound)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

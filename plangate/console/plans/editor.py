@@ -13,7 +13,7 @@ from plangate.console.plans.review import MOST_ISSUES, changes_context, review_p
 from plangate.console.plans.source import STARTER, as_yaml
 from plangate.console.views import Request, action, form_page
 from plangate.plans import access, editing, refusals
-from plangate.plans.content import content_of, draft
+from plangate.plans.content import content_of, draft, findings
 from plangate.plans.core.checks import check
 from plangate.plans.core.fold import fold_document
 from plangate.plans.core.reading import Source, read_document
@@ -41,7 +41,9 @@ def edit(request: Request, plan_id: str) -> HttpResponse:
     if request.method != "POST":
         if plan.state != State.EDITABLE:
             raise refusals.not_editable(plan)
-        return _editor(request, as_yaml(content_of(plan).document), {"plan": plan, "revision": plan.revision})
+        content = content_of(plan)
+        opened = {"plan": plan, "revision": plan.revision}
+        return _editor(request, as_yaml(content.document), opened, is_sound=not findings(content))
     revision = request.POST.get("overwrite") or request.POST.get("revision", "")
     try:
         based_on = int(revision) if revision.isdecimal() and len(revision) < 10 else -1
@@ -83,8 +85,11 @@ def _saved(request: Request, plan: Plan) -> HttpResponse:
     return redirect("plan", plan.pk)
 
 
-def _editor(request: Request, text: str, context: dict[str, Any], refusal: Refusal | None = None) -> HttpResponse:
-    context = context | _findings(text) | {"source": text, "refusal": refusal}
+def _editor(
+    request: Request, text: str, context: dict[str, Any], refusal: Refusal | None = None, is_sound: bool = False
+) -> HttpResponse:
+    """A text that is known to be sound has no issue to find a line for, and is not read again."""
+    context = context | ({} if is_sound else _findings(text)) | {"source": text, "refusal": refusal}
     return render(request, "plans/editor.html", context, status=refusal.status if refusal else 200)
 
 
