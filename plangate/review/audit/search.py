@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Q, QuerySet
 
 from plangate.accounts.models import Account, Change
 from plangate.common.hidden import reveal
 from plangate.plans.access import visible
+from plangate.plans.listing import plan_among
+from plangate.plans.models import ToolUse
 from plangate.review.models import Credit
 from plangate.runs.models import Run
 
@@ -40,7 +42,10 @@ def find_runs(reader: Account, search: Search) -> QuerySet[Run]:
     """The newest first. A run is within the dates if it was under way at any time between them."""
     runs = readable_runs(reader)
     if search.tool:
-        runs = runs.filter(tools__contains=f" {reveal(search.tool)} ")
+        tool = reveal(search.tool)
+        # Only a plan that names the tool can have invoked it, and an index finds those.
+        named = plan_among(ToolUse.objects.filter(tool=tool), "plan", _FEW_PLANS)
+        runs = runs.filter(named, tools__contains=f" {tool} ")
     if search.outcome:
         runs = runs.filter(outcome=search.outcome)
     if search.since:
@@ -63,9 +68,4 @@ def _took_part(name: str, parts: list[str]) -> Q:
     ids = list(Account.objects.filter(Q(username__iexact=name) | Q(pk__in=once_named)).values_list("pk", flat=True))
     # No account has the id 0. Under an OR, PostgreSQL hashes the credits once, and does not look one up for each run.
     started = Q(started_by__in=ids if "started" in parts else [0])
-    theirs = Credit.objects.filter(account__in=ids, part__in=parts)
-    # SQLite takes a query as it is written. Few plans are quickest listed first, and many are quickest tested run by
-    # run, since a page is then soon full.
-    if theirs[_FEW_PLANS:].exists():
-        return started | Q(Exists(theirs.filter(plan=OuterRef("plan"))))
-    return started | Q(plan__in=theirs.values("plan"))
+    return started | plan_among(Credit.objects.filter(account__in=ids, part__in=parts), "plan", _FEW_PLANS)
