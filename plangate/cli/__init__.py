@@ -1,5 +1,6 @@
 """The `plangate` command."""
 
+import gc
 import importlib
 import pkgutil
 import sys
@@ -26,6 +27,9 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    # Full collections come a tenth as often, or they take a third of a large plan's time. Young ones stay as they are,
+    # since they free the bodies of requests.
+    gc.set_threshold(*gc.get_threshold()[:2], 100)
     try:
         build_app()()
     except Refusal as refusal:
