@@ -37,6 +37,19 @@ def test_a_stale_tab_is_refused_and_shown_what_changed(cast, visitor):
     assert Plan.objects.get(pk=seen.pk).state == "reviewable"
 
 
+def test_freezing_twice_hides_no_change_from_the_approver_who_rejected_it(cast, visitor):
+    seen, approver = frozen(cast, refund(100)), visitor(cast.approver)
+    press(approver, seen, "reject", comment="Fix the title")
+    editing.replace_document(cast.agent, seen.pk, refund(4_900))
+    lifecycle.freeze(cast.agent, seen.pk)
+    lifecycle.unfreeze(cast.agent, seen.pk)
+    lifecycle.freeze(cast.agent, seen.pk)
+
+    page = words(approver.get(seen.console_path))
+
+    assert "What changed since your last decision, at revision 1 Changed step pay" in page
+
+
 @pytest.mark.parametrize("verb", ["start", "unfreeze", "approve_and_run"])
 def test_a_stale_tab_neither_starts_nor_unfreezes_a_newer_text(cast, visitor, verb):
     seen = frozen(cast, refund(100))

@@ -15,7 +15,7 @@ from plangate.console.views import Request, page, slice_of, unchanged
 from plangate.plans import access
 from plangate.plans.content import Content, content_of, findings
 from plangate.plans.core.frozen import Frozen
-from plangate.plans.core.records import Rejected
+from plangate.plans.core.records import Approved, Decision, Rejected, Voted
 from plangate.plans.models import Plan, State
 from plangate.plans.selectors import decisions, frozen_at
 from plangate.review.clones import recorded_results
@@ -57,10 +57,12 @@ def review_page(request: Request, plan_id: str, refusal: Refusal | None = None) 
     issues = [*findings(content), *repeats.issues]
     blocking = [issue for issue in issues if issue.severity == "blocking"]
     seen = request.POST.get("digest") or request.GET.get("since")
-    since = _earlier_digest(plan, content, seen)
+    decided = decisions(plan)
+    judged = _last_judged(request.user, decided, content.digest)
+    since = _earlier_digest(plan, content, seen or judged)
     earlier = frozen_at(since) if since else None
     changed = diff(earlier, content.frozen) if earlier else None
-    last_decision = next(reversed(decisions(plan)), None)
+    last_decision = next(reversed(decided), None)
     context = {
         "plan": plan,
         "content": content,
@@ -76,6 +78,7 @@ def review_page(request: Request, plan_id: str, refusal: Refusal | None = None) 
         "earlier": earlier,
         "since": since,
         "was_seen": since and since == seen,
+        "was_judged": since and since == judged,
         "changes": changed is not None and changes_context(changed, _MOST_CHANGES),
         "states": (changed.node_states if changed else {})
         | {call.node: "repeat" for call in repeats.effects}
@@ -86,6 +89,14 @@ def review_page(request: Request, plan_id: str, refusal: Refusal | None = None) 
         **decision_context(request, plan, content),
     }
     return render(request, "plans/review.html", context, status=refusal.status if refusal else 200)
+
+
+def _last_judged(reader: Account, decided: list[Decision], current: str) -> str | None:
+    """Freezing twice must not hide a change from someone who read, and decided on, the text before it."""
+    theirs = (
+        each for each in reversed(decided) if isinstance(each, Voted | Approved | Rejected) and each.by.id == reader.pk
+    )
+    return next((each.digest for each in theirs if each.digest != current), None)
 
 
 def _earlier_digest(plan: Plan, content: Content, seen: str | None) -> str | None:

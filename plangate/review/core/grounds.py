@@ -7,7 +7,7 @@ from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.nodes import CASE, Branch, Call, Entry, Reason, Select
 from plangate.review.core.arguments import sources_of
 from plangate.review.core.conditions import Outcome
-from plangate.review.core.phrases import Code, Phrase, counted, joined, written
+from plangate.review.core.phrases import Code, Phrase, joined, written
 
 _MOST_NAMES = 6
 _LONGEST_VALUE = 200
@@ -50,8 +50,8 @@ class Grounds:
             {name for outcome in outcomes if outcome.handle != "error" for name in self._names(outcome.node)}
         )
         said = [[Code(name), " is ", *self._meaning(name)] for name in names[:_MOST_NAMES]]
-        if rest := len(names) - len(said):
-            said.append([f"no tool gave {counted(rest, 'other name')} either"])
+        if names[_MOST_NAMES:]:
+            said.append(["more names are no tool's result either"])
         return ["here ", *joined(said, "; ")] if said else []
 
     def _names_in(self, chooser: str) -> list[str]:
@@ -60,7 +60,8 @@ class Grounds:
             return []
         (condition,) = self._analysis.parsed.values[chooser].values()
         assert condition
-        return [name for name in condition.references if name in nodes and not isinstance(nodes[name], Call)]
+        names = sorted(name for name in condition.references if name in nodes and not isinstance(nodes[name], Call))
+        return names[: _MOST_NAMES + 1]
 
     def _meaning_of(self, name: str) -> Phrase:
         node, origin = self._analysis.nodes[name], self._analysis.value(name)

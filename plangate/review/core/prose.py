@@ -25,7 +25,7 @@ def warning(frozen: Frozen, repeats: Repeats) -> list[Phrase]:
     for plan, nodes in completed.items():
         lines.append(["Already completed in ", Code(plan), ": ", *names(nodes, _MOST_NAMED), "."])
     for call in repeats.uncertain:
-        lines.append(["In ", Code(call.plan), ", ", Code(call.node), f" {call.how_it_ended}."])
+        lines.append(["In ", Code(call.plan), ", the step ", Code(call.node), f" {call.how_it_ended}."])
     if repeats.effects:
         again = names([call.node for call in repeats.effects], _MOST_NAMED)
         lines.append(["This plan would repeat the effect of ", *again, "."])
