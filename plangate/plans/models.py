@@ -93,7 +93,8 @@ class PlanRecord(models.Model):
     """From 1, with no gaps."""
     type = models.CharField(max_length=10)
     revision = models.PositiveIntegerField()
-    by = models.ForeignKey(Account, models.PROTECT, null=True, related_name="+")
+    # No index: SQLite would prefer it to the plan's, and read all that a busy approver ever did for each plan listed.
+    by = models.ForeignKey(Account, models.PROTECT, null=True, related_name="+", db_index=False)
     owner = models.ForeignKey(Account, models.PROTECT, null=True, related_name="+", db_index=False)
     hash = models.CharField(max_length=64)
     text = models.TextField()

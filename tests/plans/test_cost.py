@@ -5,7 +5,7 @@ from dataclasses import replace
 from unittest import mock
 
 import pytest
-from django.db import transaction
+from django.db import connection, transaction
 
 from plangate.plans import drafts, editing, lifecycle
 from plangate.plans.content import content_of
@@ -91,3 +91,10 @@ def test_a_chain_of_selects_is_analysed_in_memory_that_grows_with_its_length():
             tracemalloc.stop()
 
     assert peak_bytes(1500) < 10 * peak_bytes(150)
+
+
+def test_every_index_of_the_records_begins_with_their_plan(db):
+    """Given another, SQLite may choose it, and the inbox then reads all of an approver's records for each plan."""
+    with connection.cursor() as cursor:
+        found = connection.introspection.get_constraints(cursor, "plans_planrecord").values()
+    assert {each["columns"][0] for each in found if each["index"] and not each["primary_key"]} == {"plan_id"}
