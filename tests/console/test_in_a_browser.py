@@ -116,7 +116,7 @@ def test_the_graph_works_by_keyboard_and_zooms(server, tab):
     button(page, "Fit").focus()
     for key in ("Tab", "ArrowDown", "ArrowDown", "Enter"):
         page.keyboard.press(key)
-    expect(details).to_contain_text("check whether order.value is null")
+    expect(details).to_contain_text("Check whether order.value is null")
     page.keyboard.press("Escape")
     expect(page.locator("[data-node=due]")).to_be_focused()
 
@@ -133,7 +133,7 @@ def test_without_scripts_a_node_is_a_link_to_its_details(server, tab):
 
     page.locator("[data-node=pay]").click()
 
-    expect(page.locator("main")).to_contain_text("call test.charge, which makes a change")
+    expect(page.locator("main")).to_contain_text("Call test.charge, which makes a change")
 
 
 def test_an_author_uploads_a_plan_freezes_it_and_unfreezes_it(tab):
