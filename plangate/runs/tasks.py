@@ -10,10 +10,8 @@ from plangate.runs.executor.worker import Worker
 
 logger = logging.getLogger(__name__)
 
-_IN_PROCESS = "memory://localhost/"
-
 # Without Celery's Django fix-up, which would close and reopen connections around every task.
-app = Celery("plangate", broker=environment().broker_url or _IN_PROCESS, fixups=[], set_as_current=False)
+app = Celery("plangate", broker=environment().broker_url or "localhost", fixups=[], set_as_current=False)
 app.conf.update(
     task_default_queue="plangate",
     task_ignore_result=True,
@@ -21,8 +19,8 @@ app.conf.update(
     task_protocol=1,
     broker_connection_max_retries=None,
     broker_connection_timeout=1,
-    broker_transport_options={"max_retries": 0, "socket_connect_timeout": 1, "socket_timeout": 5}
-    | ({} if environment().broker_url else {"polling_interval": 0.005}),
+    broker_transport_options={"max_retries": 0, "socket_connect_timeout": 1, "socket_timeout": 5},
+    broker_transport=None if environment().broker_url else "plangate.runs.broker:Transport",
     worker_enable_remote_control=False,
     worker_hijack_root_logger=False,
     worker_prefetch_multiplier=0,
