@@ -46,6 +46,15 @@ def may_decide(account: Account) -> bool:
     return account.has_role(Role.APPROVER) and not account.is_agent
 
 
+def may_export(account: Account) -> bool:
+    return account.has_role(Role.AUDITOR)
+
+
+def may_answer(account: Account) -> bool:
+    """Say whether a call happened. No agent may."""
+    return account.has_role(Role.ADMIN) and not account.is_agent
+
+
 def may_control(account: Account, plan: Plan) -> bool:
     """Unfreeze, start, abort and resume."""
     return may_write(account, plan) or may_decide(account)

@@ -10,7 +10,7 @@ from plangate.accounts.models import Account, Role
 from plangate.catalog.registry import catalog
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import Json, JsonObject, encode
-from plangate.plans.access import controllable, readable
+from plangate.plans.access import controllable, may_answer, readable
 from plangate.plans.lifecycle import claim, ensure_startable
 from plangate.runs.artifacts.shelf import SHELF
 from plangate.runs.core import events as ev
@@ -91,7 +91,7 @@ def resolve(
 ) -> Standing:
     """Records a person's answer for a call that may or may not have happened. It takes effect at the resume."""
     plan = readable(account, plan_id)
-    if account.is_agent or not account.has_role(Role.ADMIN):
+    if not may_answer(account):
         raise Refusal("forbidden", "Only an admin can answer for a call.", "Ask an admin to answer in the console.")
     if not reason.strip():
         raise Refusal("invalid_request", "`reason` is empty.", "Say how you know what happened.")

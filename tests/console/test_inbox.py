@@ -1,6 +1,8 @@
 import re
+from datetime import timedelta
 
 import pytest
+import time_machine
 
 from plangate.plans import lifecycle
 from plangate.review import clones, gate
@@ -82,3 +84,11 @@ def test_a_poll_gets_nothing_until_the_list_changes(cast, visitor):
     frozen(cast, refund())
 
     assert words(approver.get(poll, headers=live)).startswith("Refund an order")
+
+
+def test_a_plan_comes_back_to_an_approver_whose_vote_has_lapsed(cast, visitor, configure):
+    configure("[policy]\napprovals = 2\napproval_lifetime_seconds = 60")
+    waiting, browser = approved(cast, plan("start>a")), visitor(cast.approver)
+    assert listed(browser) == []
+    with time_machine.travel(waiting.state_since + timedelta(minutes=2)):
+        assert listed(browser) == [waiting.pk]

@@ -17,6 +17,7 @@ def decision_context(request: Request, plan: Plan, content: Content) -> dict[str
     context: dict[str, Any] = {
         "may_write": access.may_write(reader, plan),
         "may_control": access.may_control(reader, plan),
+        "may_export": access.may_export(reader),
     }
     if not (tally := gate.tally(plan)):
         return context

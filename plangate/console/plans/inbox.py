@@ -4,6 +4,7 @@ from django import forms
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.http import HttpResponse
 from django.shortcuts import render
+from django.utils import timezone
 
 from plangate.accounts.models import Account
 from plangate.console.plans.status import status_of, with_status
@@ -64,7 +65,9 @@ def _matching(reader: Account, filters: Filters, waiting: bool) -> QuerySet[Plan
 def _waiting_for(approver: Account, plans: QuerySet[Plan]) -> QuerySet[Plan]:
     """Leaves out what they have voted for, and what they may not approve because they helped to write it."""
     voted = PlanRecord.objects.filter(type="voted", by=approver, plan=OuterRef("pk"), revision=OuterRef("revision"))
-    plans = plans.filter(state=State.REVIEWABLE).exclude(Exists(voted))
+    # A vote lapses with age, and on a clone when its family does more. Such a plan must not wait unseen.
+    vote_stands = Q(state_since__gt=timezone.now() - policy().approval_lifetime, parent=None)
+    plans = plans.filter(state=State.REVIEWABLE).exclude(vote_stands & Exists(voted))
     if policy().allow_self_approval:
         return plans
     theirs = Q(by=approver) | Q(owner=approver) | Q(by__owner=approver)

@@ -10,7 +10,6 @@ from django.shortcuts import render
 from django.urls import reverse
 from django.utils import timezone
 
-from plangate.accounts.models import Role
 from plangate.common.errors import Refusal
 from plangate.console.runs.picture import node_states, story, timeline
 from plangate.console.runs.polling import polled, seen_mark
@@ -51,7 +50,7 @@ def shown(request: Request, run: Run, refusal: Refusal | None = None) -> HttpRes
         "pause": 2 if newest < QUICK_EVENTS else 5,
         "may_control": access.may_control(request.user, plan),
         "may_clone": access.may_write(request.user, plan),
-        "may_answer": request.user.has_role(Role.ADMIN),
+        "may_answer": access.may_answer(request.user),
     }
     frozen = frozen_at(plan.digest)
     nodes = len(frozen.document.nodes)
@@ -107,7 +106,7 @@ def about(request: Request, run: Run) -> dict[str, Any]:
         "batch": batch,
         "then": then and f"?{then}",
         "step_link": f"{reverse('run_step', args=[run.plan_id])}?{then and then + '&'}node=",
-        "may_export": request.user.has_role(Role.AUDITOR),
+        "may_export": access.may_export(request.user),
     }
 
 
