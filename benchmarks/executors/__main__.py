@@ -54,7 +54,7 @@ parser = argparse.ArgumentParser(description="Prints milliseconds, as the median
 parser.add_argument("--databases", nargs="+", choices=["postgres", "sqlite"], default=["postgres", "sqlite"])
 parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=CONTENDERS)
 parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-parser.add_argument("--rounds", type=int, default=5)
+parser.add_argument("--rounds", type=int, default=3)
 options = parser.parse_args()
 for kind in options.databases:
     print(f"\n| {kind} | {' | '.join(options.contenders)} | faster peer / Plangate | Plangate / floor |")

@@ -59,7 +59,8 @@ class Journal(Generic[State]):
                     break
                 batch, head = self.head.read(row)
                 if head.batch == 1 and isinstance(started := batch.events[0], RunStarted):
-                    self.state = self._state_type(program_at(started.digest))
+                    with store.lent():
+                        self.state = self._state_type(program_at(started.digest))
                 self.state.apply_batch(batch)
                 self.head, self.size = head, self.size + len(row.text)
             if not self.head.batch:

@@ -31,7 +31,7 @@ local_workers: list[Worker] = []
 
 @app.task(name="plangate.drive")
 def drive(run_id: int) -> None:
-    """Returns once the run is under way, so that no call, however long, keeps a message unacknowledged."""
+    """Returns at once, so that no call, however long, keeps a message unacknowledged."""
     for worker in local_workers:
         worker.wake(run_id)
 

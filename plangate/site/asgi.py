@@ -1,11 +1,10 @@
-"""What uvicorn serves. Django runs as WSGI in a pool of threads, each of which keeps its database connection."""
+"""What uvicorn serves: static files, Django, and MCP."""
 
 import asyncio
 from functools import cache
 from importlib import import_module
 from typing import Any, cast
 
-from a2wsgi import WSGIMiddleware
 from django.conf import settings
 from django.contrib.staticfiles import finders
 from django.core.handlers.wsgi import WSGIHandler
@@ -13,14 +12,13 @@ from servestatic import ServeStaticASGI
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from plangate.site.bodies import with_whole_bodies
-
-THREADS = 12
+from plangate.site.pages import Pages
 
 
 def application() -> ASGIApp:
     django = WSGIHandler()
     import_module(settings.ROOT_URLCONF)  # now, so that the first request does not wait for it
-    pages = cast(ASGIApp, WSGIMiddleware(cast(Any, django), workers=THREADS))
+    pages: ASGIApp = Pages(django)
 
     @cache
     def mcp() -> ASGIApp:

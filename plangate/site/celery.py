@@ -23,8 +23,7 @@ class EmbeddedWorker:
         app.set_default()
         state.should_stop, ready = None, threading.Event()
         controller = app.WorkController(
-            pool="threads",
-            concurrency=2,
+            pool="solo",  # the task only hands its run to one of the worker's own threads
             ready_callback=lambda _: ready.set(),
             without_gossip=True,
             without_heartbeat=True,

@@ -6,12 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django import db
 from django.db import transaction
+from django.db.backends.signals import connection_created
 
+from plangate.plans import selectors
 from plangate.runs import control, faults
 from plangate.runs.core.evaluation import Evaluator
 from plangate.runs.executor.takeover import take_lease
 from plangate.runs.executor.threads import Threads
 from plangate.runs.executor.worker import Worker
+from plangate.runs.journal import program_at
 from plangate.runs.models import Run
 from plangate.runs.store.sql import SqlStore
 from tests.support.database import logs_unprotected
@@ -36,7 +39,6 @@ def die_holding(run):
 def taken_over():
     Run.objects.update(due_at=0)
     assert take_lease(SqlStore(), Run.objects.get().pk, "dead", seconds=-1)
-    db.connections.close_all()
 
 
 @pytest.fixture
@@ -163,3 +165,19 @@ def test_a_run_that_breaks_its_executor_at_every_takeover_ends_in_a_crash_loop(r
 
     monkeypatch.setattr(Evaluator, "gathered", out_of_memory)
     runner.run(plan("start>all", all=look(for_each={"items": [], "max_items": 1})), "crash_loop")
+
+
+def test_runs_that_a_worker_has_never_seen_open_no_connection_each(unattended, request):
+    runs, opened = [unattended.start(plan("start>a", a=send(gate="crowd"))) for _ in range(12)], []
+    for cached in (program_at, selectors._parsed):
+        cached.cache_clear()
+
+    def note(connection, **_):
+        if threading.current_thread().name == "plangate-call" and connection.alias == "default":
+            opened.append(connection)
+
+    connection_created.connect(note)
+    request.getfixturevalue("worker")
+    wait_for(lambda: all(run.called for run in runs), "every run's call")
+    open_gate("crowd")
+    assert ([run.ends().called for run in runs], opened) == ([["a"]] * 12, [])

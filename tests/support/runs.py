@@ -3,6 +3,7 @@
 import uuid
 
 import pytest
+from django.db import connections
 
 from plangate.runs import control, faults, selectors, tasks
 from plangate.runs.executor.worker import Worker
@@ -118,6 +119,7 @@ def at_fault_point(monkeypatch):
             if reached == point and when(subject):
                 faults.listeners.remove(listener)
                 action()
+                connections.close_all()
 
         faults.listeners.append(listener)
 

@@ -66,7 +66,7 @@ class Driver:
         """Asks for a turn, and does not wait for it."""
         self._wants_turn = True
         with suppress(RuntimeError):  # no thread could be started, so `tick` asks again
-            self._threads.submit(self._work)
+            self._threads.submit(self.work)
 
     def read_log(self, newest_seq: int | None = None) -> None:
         """Someone else may have appended: an abort, a late result, or a takeover."""
@@ -94,7 +94,8 @@ class Driver:
         if is_due:
             self.nudge()
 
-    def _work(self, flight: _Flight | None = None) -> None:
+    def work(self, flight: _Flight | None = None) -> None:
+        """Takes turns and makes calls on this thread, for as long as there is one for it."""
         flight = flight or self._take_turns()
         while flight:
             call = flight.invocation
@@ -124,7 +125,7 @@ class Driver:
 
     def _dispatch(self, flights: list[_Flight]) -> None:
         for flight in flights:
-            self._threads.submit(partial(self._work, flight))
+            self._threads.submit(partial(self.work, flight))
 
     def _turn(self, endings: list[Ending]) -> list[_Flight]:
         if self._is_new:

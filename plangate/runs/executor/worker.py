@@ -75,16 +75,22 @@ class Worker:
         self._stores.close()
 
     def wake(self, run_id: int) -> None:
-        """A wake-up may be lost, late or repeated. Only the lease decides who runs."""
+        """Returns at once. A wake-up may be lost, late or repeated: only the lease decides who runs."""
         with self._changed:
             if driver := self._drivers.get(run_id):
                 driver.read_log()
-                return
-            if self._is_stopping or run_id in self._taking or len(self._drivers) >= MOST_RUNS:
-                return
-            self._taking.add(run_id)
+            elif not (self._is_stopping or run_id in self._taking or self._is_full()):
+                with suppress(RuntimeError):  # no thread could be started, so the sweep asks again
+                    self._threads.submit(partial(self._take_and_drive, run_id))
+                    self._taking.add(run_id)
+
+    def _is_full(self) -> bool:
+        return len(self._drivers) + len(self._taking) >= MOST_RUNS
+
+    def _take_and_drive(self, run_id: int) -> None:
+        driver = None
         try:
-            self._take(run_id)
+            driver = self._take(run_id)
         except db.Error as error:
             logger.warning("A sweep will take the run once the database answers: %s", error, extra={"run": run_id})
         except Refusal as refusal:
@@ -97,6 +103,8 @@ class Worker:
             with self._changed:
                 self._taking.remove(run_id)
                 self._changed.notify_all()
+        if driver:
+            driver.work()
 
     def sweep(self) -> None:
         """Finds the runs whose wake-up was lost, and those whose worker died."""
@@ -104,13 +112,16 @@ class Worker:
             if run_id not in self._drivers and run_id not in self._unreadable:
                 self.wake(run_id)
 
-    def _take(self, run_id: int) -> None:
+    def _take(self, run_id: int) -> Driver | None:
         holder = secrets.token_hex(16)
-        if journal := self._stores.once(lambda store: take_lease(store, run_id, holder, self._lease_seconds)):
-            driver = Driver(journal, holder, self._stores, self._threads, partial(self._forget, run_id))
-            with self._changed:
-                self._drivers[run_id] = driver
-                driver.hand_over() if self._is_stopping else driver.nudge()
+        if not (journal := self._stores.once(lambda store: take_lease(store, run_id, holder, self._lease_seconds))):
+            return None
+        driver = Driver(journal, holder, self._stores, self._threads, partial(self._forget, run_id))
+        with self._changed:
+            self._drivers[run_id] = driver
+            if self._is_stopping:
+                driver.hand_over()
+        return driver
 
     def _forget(self, run_id: int) -> None:
         with self._changed:

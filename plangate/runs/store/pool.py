@@ -42,7 +42,6 @@ class StorePool:
             return work(store)
         except db.Error:
             store.db.close()
-            connections.close_all()
             raise
         finally:
             self._give_back(store)

@@ -87,6 +87,14 @@ class SqlStore:
                 self._run(self._sql.wait_for_turn, (run_id,))
             yield
 
+    @contextmanager
+    def lent(self) -> Iterator[None]:
+        own, connections[DEFAULT_DB_ALIAS] = connections[DEFAULT_DB_ALIAS], self.db
+        try:
+            yield
+        finally:
+            connections[DEFAULT_DB_ALIAS] = own
+
     def seal(self, run_id: int) -> str:
         ((seal,),) = self._run("SELECT seal FROM runs_run WHERE id = %s", (run_id,)).fetchall()
         return str(seal)
