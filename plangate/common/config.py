@@ -10,6 +10,8 @@ from plangate.common.environment import home
 from plangate.common.errors import Refusal
 
 SECTIONS = ("artifacts", "http", "mcp", "models", "notices", "policy", "secrets", "sign_in")
+FILE_PATTERN = "[Pp]langate.[Tt][Oo][Mm][Ll]"
+"""In either case, since passing over a `plangate.TOML` would quietly drop its policy."""
 
 Shape = TypeVar("Shape")
 
@@ -23,9 +25,13 @@ class Section(BaseModel):
 @cache
 def tables() -> dict[str, Any]:
     """The file as it was when this process first read it."""
-    path = home() / "plangate.toml"
+    if not (paths := sorted(home().glob(FILE_PATTERN))):
+        return {}
+    path, *others = paths
+    if others:
+        raise Refusal("invalid_setting", f"{home()} holds both {path.name} and {others[0].name}.", "Keep one of them.")
     try:
-        found = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path.exists() else {}
+        found = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise Refusal("invalid_setting", f"{path}: {error}.", "Correct the file, and save it as UTF-8.") from None
     if unknown := sorted(found.keys() - SECTIONS):

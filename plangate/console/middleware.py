@@ -1,16 +1,20 @@
 """What holds for every page: the Content-Security-Policy, the reader's time zone, and refusals shown as pages."""
 
+import logging
 from collections.abc import Callable
 from datetime import UTC, tzinfo
 from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
+from django.db import OperationalError
 from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.utils import timezone
 
 from plangate.common.errors import Refusal
 from plangate.console.errors import refused
+
+logger = logging.getLogger(__name__)
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
@@ -32,6 +36,10 @@ class ConsoleMiddleware:
         return response
 
     def process_exception(self, request: HttpRequest, exception: Exception) -> HttpResponse | None:
+        if isinstance(exception, OperationalError):
+            logger.error("The database failed: %s", exception)
+            fix = "Check whether the request took effect, and try again later. The server's log has the cause."
+            exception = Refusal("unavailable", "The database does not answer, or its disk is full.", fix)
         return refused(request, exception) if isinstance(exception, Refusal) else None
 
 

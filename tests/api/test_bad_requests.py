@@ -1,4 +1,5 @@
 import pytest
+from django.db import OperationalError
 
 from plangate.accounts.models import Account
 from plangate.common.limits import REQUEST
@@ -99,3 +100,11 @@ def test_an_overlong_expression_is_refused_however_it_is_sent(agent, op):
     if op:
         answer = agent.post("/plans/long/ops", ops=[op])
     assert error(answer, "too_large", 413)["limit"] == "expression"
+
+
+def test_a_database_that_fails_gives_a_503(agent, monkeypatch):
+    def full(*_):
+        raise OperationalError("database or disk is full")
+
+    monkeypatch.setattr("plangate.plans.editing.create", full)
+    assert "disk is full" in error(agent.post("/plans", document={}), "unavailable", 503)["message"]

@@ -11,7 +11,7 @@ from django.db import connection
 from django.db.migrations.loader import MigrationLoader
 from django.utils import timezone
 
-from plangate.common import jsontext
+from plangate.common import config, jsontext
 from plangate.common.environment import home
 from plangate.common.errors import Refusal
 from plangate.common.files import new_private_file
@@ -23,7 +23,7 @@ _BEGIN_SNAPSHOT = {
     "sqlite": "BEGIN DEFERRED",
     "postgresql": "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL idle_in_transaction_session_timeout = 0",
 }
-_KEPT = ("plangate.toml", "keys/*", "artifacts/**/*")
+_KEPT = (config.FILE_PATTERN, "keys/*", "artifacts/**/*")
 
 
 def back_up(path: Path) -> Manifest:
