@@ -11,6 +11,7 @@ from plangate.runs.executor.worker import Worker
 logger = logging.getLogger(__name__)
 
 # Without Celery's Django fix-up, which would close and reopen connections around every task.
+# The in-process transport ignores its host, but Kombu warns when there is none.
 app = Celery("plangate", broker=environment().broker_url or "localhost", fixups=[], set_as_current=False)
 app.conf.update(
     task_default_queue="plangate",

@@ -97,7 +97,6 @@ class Worker:
             self._unreadable.add(run_id)
             logger.error("%s %s", refusal.message, refusal.fix, extra={"run": run_id})
         except Exception:
-            # One run's trouble must not stop the sweep from reaching the others.
             logger.exception("The run could not be taken", extra={"run": run_id})
         finally:
             with self._changed:
