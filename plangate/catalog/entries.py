@@ -7,13 +7,22 @@ from typing import Any
 from plangate.catalog.core.facts import ModelFacts, ToolFacts
 from plangate.common.jsontext import Json, JsonObject
 from plangate.toolkit import CallContext
+from plangate.toolkit.calls import Setback
+from plangate.toolkit.declaration import IDEMPOTENCY_HOURS
 
 
-class CallFailed(Exception):
+class CallFailed(Setback):
     """An adapter's word that the call is over and did not succeed, whatever error lay behind it."""
 
-    def __init__(self, message: str, code: str = "tool_failed", exchange: JsonObject | None = None) -> None:
-        super().__init__(message)
+    def __init__(
+        self,
+        message: str,
+        code: str = "tool_failed",
+        exchange: JsonObject | None = None,
+        *,
+        retry_after: float | None = None,
+    ) -> None:
+        super().__init__(message, retry_after=retry_after)
         self.code, self.exchange = code, exchange
 
 
@@ -30,6 +39,8 @@ class Tool:
     description: str
     invoke: Callable[[CallContext, dict[str, Any]], object]
     """Blocks until the call ends. The arguments fit the schema, and are JSON with an `Artifact` for each handle."""
+    idempotency_hours: float = IDEMPOTENCY_HOURS
+    """How long its service remembers a key. It is no part of the facts, so changing it voids no approval."""
 
 
 @dataclass(frozen=True, slots=True)

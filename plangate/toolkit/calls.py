@@ -1,4 +1,4 @@
-"""What a tool is told about its call, and how it says that it does not know what happened."""
+"""What a tool is told about its call, and how it says what became of an attempt that did not succeed."""
 
 import threading
 from dataclasses import dataclass, field
@@ -18,5 +18,20 @@ class CallContext:
     """Set when the run is aborted or stops waiting. A long tool should watch it."""
 
 
-class OutcomeUnknown(Exception):
+class Setback(Exception):
+    """An attempt that did not succeed, with the pause that the service asked for."""
+
+    retry_after: float | None = None
+    """Seconds that must pass before the next attempt, if there is one."""
+
+    def __init__(self, *args: object, retry_after: float | None = None) -> None:
+        super().__init__(*args)
+        self.retry_after = retry_after
+
+
+class OutcomeUnknown(Setback):
     """Raise this where the effect may or may not have happened, such as a line that dropped after sending."""
+
+
+class TryLater(Setback):
+    """Raise this where nothing happened and a later attempt may succeed, such as after a 429. Any tool is retried."""
