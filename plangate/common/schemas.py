@@ -1,11 +1,20 @@
-"""JSON Schema, as plans may use it: nothing is fetched, and no pattern can take exponential time."""
+"""Checks values against a JSON Schema. Nothing is fetched, and the work that a pattern may take is bounded."""
+
+from functools import lru_cache
+from typing import TypeAlias
 
 import jsonschema_rs
+from jsonschema_rs import FancyRegexOptions, RegexOptions, ValidationError, ValidationErrorKind
 
-from plangate.common.jsontext import Json, place
+from plangate.common.jsontext import Json, decode, encode, place
 from plangate.common.wording import shortened
 
-_PATTERN_RULE = " (patterns have no look-around, no back-references and no huge repeats)"
+_Patterns: TypeAlias = RegexOptions | FancyRegexOptions
+
+_LINEAR_RULE = " (patterns have no look-around, no back-references and no huge repeats)"
+_PATTERN_WORK = 2**28
+"""Backtracking steps times the value's size, since each step may scan the text again. It is under a second."""
+_MOST_BACKTRACKS = 2**17
 
 
 class InvalidSchema(ValueError):
@@ -13,26 +22,69 @@ class InvalidSchema(ValueError):
 
 
 class Schema:
-    def __init__(self, definition: Json) -> None:
+    def __init__(self, definition: Json, *, look_around: bool = True) -> None:
+        """Without `look_around`, only patterns that match in linear time are accepted."""
         if not isinstance(definition, dict | bool):
             raise InvalidSchema("a schema is an object, or `true`")
+        self.definition = definition
+        self._linear: jsonschema_rs.Validator | None = None
+        self._backtracking: dict[int, jsonschema_rs.Validator] = {}
         try:
-            self._validator = jsonschema_rs.validator_for(
-                definition, offline=True, validate_formats=True, pattern_options=jsonschema_rs.RegexOptions()
-            )
-        except jsonschema_rs.ValidationError as error:
-            raise InvalidSchema(_described(error) + _PATTERN_RULE * error.message.endswith('"regex"')) from error
-        except (ValueError, jsonschema_rs.ReferencingError) as error:
-            raise InvalidSchema(shortened(str(error))) from error
+            self._linear = _validator(definition, RegexOptions())
+        except InvalidSchema as error:
+            if not look_around:
+                raise InvalidSchema(str(error) + _LINEAR_RULE * str(error).endswith('"regex"')) from error
+            self._validator_for(None)
 
     def problem(self, value: Json) -> str | None:
         """The first thing wrong with the value, and where in it. None if it fits."""
         try:
-            self._validator.validate(value)
-        except jsonschema_rs.ValidationError as error:
+            (self._linear or self._validator_for(value)).validate(value)
+        except ValidationError as error:
             return _described(error)
         return None
 
+    def _validator_for(self, value: Json) -> jsonschema_rs.Validator:
+        limit = min(_PATTERN_WORK >> len(encode(value)).bit_length(), _MOST_BACKTRACKS) or 1
+        if limit not in self._backtracking:
+            self._backtracking[limit] = _validator(self.definition, FancyRegexOptions(backtrack_limit=limit))
+        return self._backtracking[limit]
 
-def _described(error: jsonschema_rs.ValidationError) -> str:
-    return shortened(f"{place(error.instance_path)}: {error.message}" if error.instance_path else error.message)
+
+def schema_for(definition: Json) -> Schema:
+    """As `Schema`, but compiled once for all who ask."""
+    return _compiled(encode(definition))
+
+
+@lru_cache(maxsize=1024)
+def _compiled(definition: bytes) -> Schema:
+    return Schema(decode(definition))
+
+
+def _validator(definition: Json, patterns: _Patterns) -> jsonschema_rs.Validator:
+    try:
+        return jsonschema_rs.validator_for(definition, offline=True, validate_formats=True, pattern_options=patterns)
+    except ValidationError as error:
+        raise InvalidSchema(_described(error)) from error
+    except (ValueError, jsonschema_rs.ReferencingError) as error:
+        raise InvalidSchema(shortened(str(error))) from error
+
+
+def _described(error: ValidationError) -> str:
+    error = _cause(error)
+    is_too_costly = isinstance(error.kind, ValidationErrorKind.BacktrackLimitExceeded)
+    message = "matching it against its pattern takes too much work" if is_too_costly else error.message
+    return shortened(f"{place(error.instance_path)}: {message}" if error.instance_path else message)
+
+
+def _cause(error: ValidationError) -> ValidationError:
+    """Where a value fits none of several options, the fault under the option that it comes closest to."""
+    if not isinstance(error.kind, ValidationErrorKind.AnyOf | ValidationErrorKind.OneOfNotValid):
+        return error
+
+    def fails_at_once(fault: ValidationError) -> bool:
+        depth = len(fault.instance_path) - len(error.instance_path)
+        return (fault.kind.name, depth) in (("type", 0), ("const", 1))
+
+    near = [faults for faults in error.kind.context if faults and not any(map(fails_at_once, faults))]
+    return _cause(min(near, key=len)[0]) if near else error

@@ -29,7 +29,7 @@ def authored_schema(definition: Json) -> Schema:
     for count, _ in enumerate(_parts(definition, definition, ())):
         if count == _MOST_PARTS:
             raise InvalidSchema(f"it has more than {_MOST_PARTS:,} parts, counting each `$ref` in full")
-    return Schema(definition)
+    return Schema(definition, look_around=False)
 
 
 def _parts(schema: Json, root: Json, around: tuple[int, ...]) -> Iterator[Json]:
