@@ -9,6 +9,7 @@ import platformdirs
 from pydantic import AfterValidator, Field, HttpUrl, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from plangate.common import broker_url
 from plangate.common.errors import Refusal
 
 
@@ -23,8 +24,7 @@ def _origin(text: str) -> str:
 
 
 def _broker(text: str) -> str:
-    if not text.startswith(("redis://", "rediss://", "redis+socket://", "sentinel://", "amqp://", "amqps://")):
-        raise ValueError("it must name Redis or RabbitMQ, as in redis://localhost:6379/0")
+    broker_url.parse(text)
     return text
 
 

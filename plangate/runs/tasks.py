@@ -5,15 +5,22 @@ import logging
 from celery import Celery
 from django.db import transaction
 
+from plangate.common import broker_url
 from plangate.common.environment import environment
 from plangate.runs.executor.worker import Worker
 
 logger = logging.getLogger(__name__)
 
-# Without Celery's Django fix-up, which would close and reopen connections around every task.
 # The in-process transport ignores its host, but Kombu warns when there is none.
-app = Celery("plangate", broker=environment().broker_url or "localhost", fixups=[], set_as_current=False)
+_broker = broker_url.parse(environment().broker_url) if environment().broker_url else broker_url.Broker("localhost")
+
+# Without Celery's Django fix-up, which would close and reopen connections around every task.
+app = Celery("plangate", fixups=[], set_as_current=False)
 app.conf.update(
+    # Not `broker_url`, which Celery would replace with the variable as it was written.
+    broker_read_url=_broker.url,
+    broker_write_url=_broker.url,
+    broker_use_ssl=_broker.tls,
     task_default_queue="plangate",
     task_ignore_result=True,
     task_publish_retry=False,
