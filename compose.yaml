@@ -13,6 +13,11 @@ x-plangate: &plangate
   volumes:
     - home:/data
     - ./tools:/tools:ro
+    - type: bind
+      source: ./plangate.toml
+      target: /data/plangate.toml
+      read_only: true
+      bind: {create_host_path: false} # or Docker would make a folder of that name when the file is missing
   depends_on:
     postgres: {condition: service_healthy}
     redis: {condition: service_started}

@@ -34,6 +34,8 @@ def tables() -> dict[str, Any]:
         found = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise Refusal("invalid_setting", f"{path}: {error}.", "Correct the file, and save it as UTF-8.") from None
+    except OSError as error:
+        raise Refusal("invalid_setting", f"{path}: {error.strerror}.", "Make it a file that this user reads.") from None
     if unknown := sorted(found.keys() - SECTIONS):
         raise Refusal("invalid_setting", f"{path}: unknown section [{unknown[0]}].", f"Use: {', '.join(SECTIONS)}.")
     return found
