@@ -8,32 +8,29 @@ import dj_database_url
 
 from plangate.common.errors import Refusal
 
-_OPTIONS: dict[str, dict[str, Any]] = {
-    "django.db.backends.sqlite3": {
-        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
-        "transaction_mode": "IMMEDIATE",
-        "timeout": 30,
-    },
-    "django.db.backends.postgresql": {
-        "connect_timeout": 5,
-        "options": "-c synchronous_commit=on -c lock_timeout=30s -c idle_in_transaction_session_timeout=30s",
-    },
-}
+_SQLITE, _POSTGRESQL = "django.db.backends.sqlite3", "django.db.backends.postgresql"
+# On macOS, only `fullfsync` makes the drive write out its cache. Other systems ignore it.
+_PRAGMAS = "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA fullfsync=ON"
 
 
 def database_settings(url: str, home: Path) -> dict[str, Any]:
-    found: dict[str, Any] = {"ENGINE": "django.db.backends.sqlite3", "NAME": home / "plangate.sqlite3"}
-    if url:
-        found = _parsed(url)
-    options = _OPTIONS[found["ENGINE"]] | found.get("OPTIONS", {})
-    engine = found["ENGINE"].replace("django.db.backends.sqlite3", "plangate.site.sqlite")
-    return found | {"ENGINE": engine, "OPTIONS": options, "CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True}
+    """The URL may add options and change how long a connection is waited for, but it can't undo the rest."""
+    found: dict[str, Any] = _parsed(url) if url else {"ENGINE": _SQLITE, "NAME": home / "plangate.sqlite3"}
+    given = found.get("OPTIONS", {})
+    if found["ENGINE"] == _SQLITE:
+        options = {"timeout": 30} | given | {"init_command": _PRAGMAS, "transaction_mode": "IMMEDIATE"}
+        found |= {"ENGINE": "plangate.site.sqlite"}
+    else:
+        options = {"connect_timeout": 5} | given | {"pool": False}
+        options.pop("isolation_level", None)
+        found |= {"ENGINE": "plangate.site.postgresql", "IDLE_IN_TRANSACTION_SECONDS": 30}
+    return found | {"OPTIONS": options, "CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True}
 
 
 def _parsed(url: str) -> dict[str, Any]:
     with suppress(ValueError):
         found = dict(dj_database_url.parse(url))
-        if found["ENGINE"] in _OPTIONS and found["NAME"] not in ("", ":memory:"):
+        if found["ENGINE"] in (_SQLITE, _POSTGRESQL) and found["NAME"] not in ("", ":memory:"):
             return found
     # The URL is not quoted back, since it may hold a password.
     fix = "Write postgresql://USER:PASSWORD@HOST/NAME with odd characters percent-encoded, or unset it to use SQLite."

@@ -5,13 +5,17 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from django.core.files import locks
-from django.db import Error, connection
+from django.db import Error, connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.loader import MigrationLoader
 
 from plangate.common.errors import Refusal
 
 _ADVISORY_LOCK = int.from_bytes(b"plangate")
+NO_TIME_LIMITS = (
+    "SET LOCAL lock_timeout = 0; SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0"
+)
+"""For a PostgreSQL transaction whose length depends on the size of the install."""
 
 
 def migrate() -> None:
@@ -20,12 +24,18 @@ def migrate() -> None:
 
 
 def apply_migrations(only: Collection[tuple[str, str]] | None = None) -> None:
-    executor = MigrationExecutor(connection)
+    executor = MigrationExecutor(connection, _check_deferred_constraints)
     refuse_unknown(executor.loader.applied_migrations, "this database")
     newest = executor.loader.graph.leaf_nodes()
     steps = executor.migration_plan(newest)
     if wanted := [(step, back) for step, back in steps if only is None or (step.app_label, step.name) in only]:
         executor.migrate(newest, wanted)
+
+
+def _check_deferred_constraints(progress: str, *details: object) -> None:
+    """PostgreSQL alters no table while checks of its rows are pending, and there all migrations share a transaction."""
+    if progress == "apply_success" and connection.vendor == "postgresql":
+        connection.check_constraints()
 
 
 def refuse_unknown(migrations: Collection[tuple[str, str]], what: str) -> None:
@@ -49,10 +59,11 @@ def explaining_database_errors() -> Iterator[None]:
 def one_process_at_a_time() -> Iterator[None]:
     with closing(connection):
         if connection.vendor == "postgresql":
-            with connection.cursor() as cursor:
-                cursor.execute("SET lock_timeout = 0")
-                cursor.execute("SELECT pg_advisory_lock(%s)", [_ADVISORY_LOCK])
-            yield
+            # The lock ends with the transaction. A session's lock would stay on a pooler's server connection.
+            with transaction.atomic(), connection.cursor() as cursor:
+                cursor.execute(NO_TIME_LIMITS)
+                cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_ADVISORY_LOCK])
+                yield
         else:
             with Path(f"{connection.settings_dict['NAME']}.lock").open("w") as lock:
                 locks.lock(lock, locks.LOCK_EX)

@@ -26,7 +26,7 @@ class StorePool:
         self._size = 1  # SQLite has one writer
         if default.vendor == "postgresql":
             self._size = _POSTGRES_CONNECTIONS
-            settings["OPTIONS"] = _postgres_options(settings["OPTIONS"], lease_seconds)
+            settings |= _postgres_settings(settings["OPTIONS"], lease_seconds)
         self._closed = threading.Event()
         self._idle: list[SqlStore] = []
         """A stack, so that a lone run stays on one warm connection."""
@@ -74,12 +74,10 @@ class StorePool:
         self._permits.put(None)
 
 
-def _postgres_options(options: dict[str, object], lease_seconds: float) -> dict[str, object]:
-    # A worker that stalls inside a transaction must lose its locks by the time that it loses its lease.
-    patience = int(lease_seconds * 1000)
-    return options | {
-        "server_side_binding": True,
-        "prepare_threshold": 1,
-        "tcp_user_timeout": max(patience, 5000),
-        "options": f"{options.get('options', '')} -c idle_in_transaction_session_timeout={patience}",
+def _postgres_settings(options: dict[str, object], lease_seconds: float) -> dict[str, object]:
+    prepared = {"server_side_binding": True, "prepare_threshold": 1}
+    return {
+        "OPTIONS": options | prepared | {"tcp_user_timeout": max(int(lease_seconds * 1000), 5000)},
+        # A worker that stalls inside a transaction must lose its locks by the time that it loses its lease.
+        "IDLE_IN_TRANSACTION_SECONDS": lease_seconds,
     }

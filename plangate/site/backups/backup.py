@@ -17,11 +17,11 @@ from plangate.common.errors import Refusal
 from plangate.common.files import new_private_file
 from plangate.site.backups import tables
 from plangate.site.backups.manifest import MANIFEST, Manifest
-from plangate.site.migrating import explaining_database_errors, refuse_unknown
+from plangate.site.migrating import NO_TIME_LIMITS, explaining_database_errors, refuse_unknown
 
 _BEGIN_SNAPSHOT = {
     "sqlite": "BEGIN DEFERRED",
-    "postgresql": "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL idle_in_transaction_session_timeout = 0",
+    "postgresql": f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {NO_TIME_LIMITS}",
 }
 _KEPT = (config.FILE_PATTERN, "keys/*", "artifacts/**/*")
 

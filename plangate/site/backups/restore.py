@@ -34,17 +34,18 @@ class Restored:
 
 
 def restore(path: Path) -> Restored:
-    with _opened(path) as archive, explaining_database_errors(), one_process_at_a_time(), ExitStack() as undo:
-        manifest = msgspec.json.decode(archive.read(MANIFEST), type=Manifest)
-        refuse_unknown(manifest.migrations, "this backup")
-        _require_empty(archive, manifest)
-        kept_own_config = _differs(archive, "plangate.toml")
-        _extract_files(archive, undo)
-        config.forget()
-        # One transaction, so that no process ever sees a restored run that is not yet held.
-        with connection.constraint_checks_disabled(), transaction.atomic():
-            _load_tables(archive, manifest)
-            restored = Restored(manifest, hold_after_restore(), withdraw_approvals(), kept_own_config)
+    with _opened(path) as archive, explaining_database_errors(), ExitStack() as undo:
+        with one_process_at_a_time():
+            manifest = msgspec.json.decode(archive.read(MANIFEST), type=Manifest)
+            refuse_unknown(manifest.migrations, "this backup")
+            _require_empty(archive, manifest)
+            kept_own_config = _differs(archive, "plangate.toml")
+            _extract_files(archive, undo)
+            config.forget()
+            # One transaction, so that no process ever sees a restored run that is not yet held.
+            with connection.constraint_checks_disabled(), transaction.atomic():
+                _load_tables(archive, manifest)
+                restored = Restored(manifest, hold_after_restore(), withdraw_approvals(), kept_own_config)
         undo.pop_all()
     return restored
 

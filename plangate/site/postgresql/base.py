@@ -1,0 +1,75 @@
+"""Applies the settings that Plangate relies on, over any from the URL, PGOPTIONS, the role or the database.
+
+A direct connection gets them once. A pooler such as PgBouncer may give each transaction another server connection,
+so there each transaction gets them, and nothing is left behind on the server: no setting, statement or cursor.
+"""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import Any, Self
+
+import psycopg
+from django.db.backends.postgresql import base
+from django.db.backends.utils import CursorWrapper
+from psycopg.pq import TransactionStatus
+
+
+class DatabaseWrapper(base.DatabaseWrapper):
+    is_pooled = False
+
+    def get_new_connection(self, conn_params: dict[str, Any]) -> psycopg.Connection[Any]:
+        connection: psycopg.Connection[Any] = super().get_new_connection(conn_params)
+        connection.autocommit = True
+        asked = connection.execute("SELECT pg_backend_pid(), current_setting('synchronous_commit')", prepare=False)
+        ((server_pid, synchronous_commit),) = asked.fetchall()
+        # A pooler has no one server process to name when a client connects, so it makes a number up.
+        self.is_pooled = server_pid != connection.info.backend_pid
+        # psycopg reads a time with a zone in no other style. PgBouncer keeps this one for each of its clients.
+        if not (connection.info.parameter_status("DateStyle") or "").startswith("ISO"):
+            connection.execute("SET DateStyle = ISO")
+        settings = {
+            "synchronous_commit": "remote_apply" if synchronous_commit == "remote_apply" else "on",  # on, or stricter
+            "lock_timeout": "30s",
+            "idle_in_transaction_session_timeout": f"{self.settings_dict['IDLE_IN_TRANSACTION_SECONDS']}s",
+        }
+        # A change locks its row and then reads, which shows what the last holder wrote only at this isolation level.
+        if self.is_pooled:
+            preamble = _set("LOCAL", settings | {"transaction_isolation": "read committed"})
+            connection.cursor_factory = partial(_PooledCursor, preamble=preamble)  # type: ignore[assignment]
+            connection.prepare_threshold = None
+        else:
+            connection.execute(_set("SESSION", settings | {"default_transaction_isolation": "read committed"}).encode())
+        return connection
+
+    def chunked_cursor(self) -> CursorWrapper:
+        self.ensure_connection()
+        return self.cursor() if self.is_pooled and _is_idle(self.connection) else super().chunked_cursor()
+
+
+class _PooledCursor(psycopg.ClientCursor[Any]):
+    """Sends the settings in one message with a transaction's first statement, which costs no round trip."""
+
+    def __init__(self, *args: Any, preamble: str, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._preamble = preamble
+
+    def execute(self, query: Any, params: Any = None, **options: Any) -> Self:
+        if not _is_idle(self.connection):
+            return super().execute(query, params, **options)
+        super().execute(self._preamble + query, params, **options)
+        while self.nextset():  # past the results of the settings
+            pass
+        return self
+
+    def executemany(self, query: Any, params_seq: Iterable[Any], **options: Any) -> None:
+        if _is_idle(self.connection):
+            raise psycopg.NotSupportedError("Behind a pooler, executemany can't be a transaction's first statement.")
+        super().executemany(query, params_seq, **options)
+
+
+def _set(scope: str, settings: dict[str, str]) -> str:
+    return "".join(f"SET {scope} {name} = '{value}'; " for name, value in settings.items())
+
+
+def _is_idle(connection: psycopg.Connection[Any]) -> bool:
+    return connection.info.transaction_status == TransactionStatus.IDLE
