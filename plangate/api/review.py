@@ -1,5 +1,7 @@
 """Deciding on a plan, reading it as prose, and cloning it."""
 
+from typing import Any
+
 import msgspec
 from ninja import Router, Status
 from pydantic import Field
@@ -20,12 +22,15 @@ class Approval(Body):
     acknowledge_repeats: bool | str = Field(
         False, description="`true`, or the `fingerprint` of a `repeats_unacknowledged` error to cover just those."
     )
+    input: dict[str, Any] | None = Field(
+        None, description="With the last vote needed: input fields that then hold for whoever starts the run."
+    )
 
 
 @router.post("/plans/{plan_id}/approve", response=PLAN)
 def approve_plan(request: Request, plan_id: str, body: Approval) -> answers.Whole:
     """For a signed-in approver, and never for a token. The last vote needed makes the plan executable."""
-    plan = gate.approve(request.auth, plan_id, body.digest, body.comment or "", body.acknowledge_repeats)
+    plan = gate.approve(request.auth, plan_id, body.digest, body.comment or "", body.acknowledge_repeats, body.input)
     return answers.whole(request, plan)
 
 

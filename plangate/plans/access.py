@@ -2,7 +2,7 @@
 
 import re
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from plangate.accounts.models import Account, Role
 from plangate.common.errors import Refusal
@@ -17,16 +17,19 @@ def _reads_all(account: Account) -> bool:
 
 
 def visible(account: Account) -> QuerySet[Plan]:
+    """An author reads their own plans, and those of the agents that they own."""
     if _reads_all(account):
         return Plan.objects.all()
-    return Plan.objects.filter(author=account) if account.has_role(Role.AUTHOR) else Plan.objects.none()
+    if not account.has_role(Role.AUTHOR):
+        return Plan.objects.none()
+    return Plan.objects.filter(author__in=Account.objects.filter(Q(pk=account.pk) | Q(owner=account)))
 
 
 def readable(account: Account, plan_id: str) -> Plan:
     # Nearly every request comes through here, and building this query costs the ORM more than running it.
     found = Plan.objects.raw("SELECT * FROM plans_plan WHERE id = %s", [plan_id]) if PLAN_ID.fullmatch(plan_id) else ()
     for plan in found:
-        if _reads_all(account) or may_write(account, plan):
+        if _reads_all(account) or may_write(account, plan) or visible(account).filter(pk=plan_id).exists():
             return plan
     message = f"There is no plan {quoted(plan_id)} that you may read."
     raise Refusal("not_found", message, "Check the id against the list of plans.")

@@ -12,12 +12,12 @@ from plangate.catalog.registry import catalog
 from plangate.common.errors import Refusal
 from plangate.plans import access, drafts, refusals
 from plangate.plans.content import content_of, findings
-from plangate.plans.core.records import Expired, Froze, Unfroze
+from plangate.plans.core.records import Approved, Expired, Froze, Unfroze, Voted
 from plangate.plans.listing import refresh_columns
 from plangate.plans.log import act_of, append, locked
 from plangate.plans.models import FrozenText, Plan, State
 from plangate.plans.policy import policy
-from plangate.plans.selectors import decisions, frozen_at
+from plangate.plans.selectors import approval_of, decisions, frozen_at
 
 
 def freeze(account: Account, plan_id: str, digest: str | None = None) -> Plan:
@@ -47,13 +47,16 @@ def freeze(account: Account, plan_id: str, digest: str | None = None) -> Plan:
     return plan
 
 
-def unfreeze(account: Account, plan_id: str) -> Plan:
+def unfreeze(account: Account, plan_id: str, log_length: int | None = None) -> Plan:
+    """With `log_length`, it is refused if the plan's log has grown since, so that no unseen vote is withdrawn."""
     plan = access.controllable(account, plan_id)
     with locked(plan):
         if plan.has_run:
             raise refusals.run_exists(plan)
         if plan.state == State.EDITABLE:
             raise refusals.not_frozen(plan)
+        if log_length not in (None, plan.log_length):
+            raise refusals.decided_meanwhile(plan)
         append(plan, Unfroze(**act_of(account), revision=plan.revision, digest=plan.digest))
     return plan
 
@@ -65,13 +68,40 @@ def ensure_tools_unchanged(plan: Plan) -> None:
         raise Refusal("tool_changed", change, fix)
 
 
-def ensure_startable(plan: Plan) -> None:
-    """Call it outside any transaction: an expiry that it records must outlive the refusal."""
+def ensure_startable(plan: Plan) -> Approved:
+    """Gives the plan's approval. Call it outside any transaction: an expiry must outlive the refusal."""
     if plan.has_run or plan.state != State.EXECUTABLE:
         raise _unstartable(plan)
-    if plan.state_since < _oldest_valid_approval():
-        raise refusals.approval_expired(plan) if _expire(plan, "start") else _unstartable(plan)
+    approval = approval_of(plan)
+    if (reason := why_votes_fall_short(plan, approval)) or is_past_lifetime(plan):
+        expired = _expire(plan, "start", reason)
+        raise refusals.approval_expired(plan, expired) if expired else _unstartable(plan)
     ensure_tools_unchanged(plan)
+    return approval
+
+
+def is_past_lifetime(plan: Plan) -> bool:
+    """Whether an executable plan's approval is older than the policy allows."""
+    return plan.state_since < _oldest_valid_approval()
+
+
+def why_votes_fall_short(plan: Plan, approval: Approved) -> str:
+    """Counts an approval again, under today's roles and policy. Empty if it still holds."""
+    rules, voters = policy(), [voter.id for voter in approval.voters]
+    needed = rules.approvals_for(frozen_at(plan.digest).tools.values())
+    if len(voters) < needed:
+        return f"the policy now asks for {needed} approvals, and it had {len(voters)}"
+    # By hand, because every start asks.
+    query = f"SELECT * FROM accounts_account WHERE id IN ({', '.join(['%s'] * len(voters))})"
+    for account in Account.objects.raw(query, voters):
+        if not access.may_decide(account):
+            return f"{account.username} can no longer approve"
+    for vote in decisions(plan) if len(voters) > 1 else [approval]:
+        if not (isinstance(vote, Voted | Approved) and vote.digest == plan.digest and vote.by.id in voters):
+            continue
+        if vote.self_approval and not rules.allow_self_approval:
+            return f"{vote.by.name} wrote part of the plan, which the policy no longer allows"
+    return ""
 
 
 def claim(plan: Plan) -> None:
@@ -93,9 +123,9 @@ def _unstartable(plan: Plan) -> Refusal:
         message = f"`{plan.pk}` was unfrozen and approved again while this start was under way."
         return Refusal("not_executable", message, "Read the plan again, then start it.", state=plan.state)
     match decisions(plan)[-1:]:
-        case [Expired(cause="sweep")]:
+        case [Expired(cause="sweep") as expired]:
             # The answer should not depend on whether the sweep came first.
-            return refusals.approval_expired(plan)
+            return refusals.approval_expired(plan, expired)
         case _:
             return refusals.not_executable(plan)
 
@@ -103,17 +133,19 @@ def _unstartable(plan: Plan) -> Refusal:
 def expire_approvals() -> int:
     """Returns to `editable` each plan whose approval is too old to start on, and says how many there were."""
     stale = Plan.objects.filter(state=State.EXECUTABLE, has_run=False, state_since__lt=_oldest_valid_approval())
-    return sum(_expire(plan, "sweep") for plan in stale)
+    return sum(bool(_expire(plan, "sweep")) for plan in stale)
 
 
 def _oldest_valid_approval() -> datetime:
     return timezone.now() - policy().approval_lifetime
 
 
-def _expire(plan: Plan, cause: Literal["start", "sweep"]) -> bool:
+def _expire(plan: Plan, cause: Literal["start", "sweep"], reason: str = "") -> Expired | None:
+    """None if the plan was started or changed first."""
     approval = plan.head
     with locked(plan):
         if plan.has_run or plan.head != approval:
-            return False
-        append(plan, Expired(at=timezone.now(), revision=plan.revision, digest=plan.digest, cause=cause))
-    return True
+            return None
+        expired = Expired(at=timezone.now(), revision=plan.revision, digest=plan.digest, cause=cause, reason=reason)
+        append(plan, expired)
+    return expired

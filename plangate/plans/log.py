@@ -1,7 +1,8 @@
-"""Writing to a plan's log, which is the only way in which a plan changes."""
+"""A plan's log: appending to it, which is the only way in which a plan changes, and going back in it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 from datetime import datetime
 from typing import TypedDict
 
@@ -14,6 +15,7 @@ from plangate.common.chain import Actor, link
 from plangate.common.jsontext import encode
 from plangate.plans.core.records import Approved, Edited, Expired, Froze, Record, Rejected, Unfroze
 from plangate.plans.models import Plan, PlanRecord, State
+from plangate.plans.selectors import decisions
 from plangate.plans.signals import recorded
 
 
@@ -59,6 +61,19 @@ def append(plan: Plan, record: Record) -> PlanRecord:
     plan.save(update_fields=["head", "log_length", "revision", "digest", "state", "state_since"])
     recorded.send(Plan, plan=plan, record=record)
     return stored
+
+
+def as_of(plan: Plan, position: int) -> Plan:
+    """The plan as it stood when its log ended at this position. The result is only for reading."""
+    if not 0 < position < plan.log_length:
+        return plan
+    past, last = copy(plan), plan.records.get(position=position)
+    past.head, past.log_length, past.has_run = last.hash, position, False
+    past.state, past.state_since, past.digest = State.EDITABLE, plan.created_at, ""
+    for record in (*decisions(past), last.record):
+        past.revision = record.revision
+        _advance(past, record)
+    return past
 
 
 def _advance(plan: Plan, record: Record) -> None:

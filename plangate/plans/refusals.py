@@ -53,9 +53,15 @@ def run_exists(plan: Plan) -> Refusal:
     return Refusal("run_exists", f"`{plan.pk}` has a run already, and a plan runs only once.", fix)
 
 
-def approval_expired(plan: Plan) -> Refusal:
-    message = f"The approval of `{plan.pk}` was older than the policy allows, so the plan is editable again."
-    return Refusal("approval_expired", message, "Freeze it, and have it approved again. Its one run is unspent.")
+def approval_expired(plan: Plan, expired: Expired) -> Refusal:
+    message = f"The approval of `{plan.pk}` no longer holds: {expired.why}. The plan is editable again."
+    return Refusal("approval_expired", message, "Freeze it, and have it approved again. It can still run once.")
+
+
+def decided_meanwhile(plan: Plan) -> Refusal:
+    last = decisions(plan)[-1]
+    message = f"{last.by.name} has voted for `{plan.pk}`." if isinstance(last, Voted) else _standing(plan)
+    return Refusal("changed_meanwhile", f"{message} That was after you opened it.", "Read it, and decide again.")
 
 
 def digest_mismatch(plan: Plan) -> Refusal:

@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 from plangate.common.errors import Refusal
 from plangate.common.limits import MIB
 from plangate.plans.core.frozen import Frozen, digest_of, read_frozen
-from plangate.plans.core.records import Decision, read_record
+from plangate.plans.core.records import Approved, Decision, read_record
 from plangate.plans.models import FrozenText, Plan, PlanRecord
 
 _CACHED_CHARACTERS = 24 * MIB
@@ -44,6 +44,13 @@ def decisions(plan: Plan) -> list[Decision]:
     """Every transition and vote, oldest first."""
     texts = log_of(plan).filter(type__in=_DECISIONS).values_list("text", flat=True)
     return [cast(Decision, read_record(text)) for text in texts]
+
+
+def approval_of(plan: Plan) -> Approved:
+    """Of an executable plan, whose log ends with it."""
+    # By hand, because every start asks.
+    query = "SELECT id, text FROM plans_planrecord WHERE plan_id = %s AND position = %s"
+    return cast(Approved, PlanRecord.objects.raw(query, [plan.pk, plan.log_length])[0].record)
 
 
 def lineage(plan: Plan) -> list[str]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from django.db import transaction
 from django.utils import timezone
 from msgspec import to_builtins
 from msgspec.structs import asdict
@@ -10,7 +11,7 @@ from msgspec.structs import asdict
 from plangate.accounts.models import Account
 from plangate.common.chain import Actor
 from plangate.common.errors import Refusal
-from plangate.common.jsontext import ensure_json, malformed
+from plangate.common.jsontext import JsonObject, ensure_json, malformed
 from plangate.common.limits import Limit
 from plangate.common.wording import listed
 from plangate.plans import access, refusals
@@ -22,6 +23,10 @@ from plangate.plans.policy import policy
 from plangate.plans.selectors import author_ids, decisions, frozen_at
 from plangate.review.core.repeats import Repeats
 from plangate.review.repeats import repeats_of
+from plangate.runs import control
+from plangate.runs.core.inputs import check_partial_input, input_to_start
+from plangate.runs.family import lock_family
+from plangate.runs.journal import program_at
 
 COMMENT = Limit("comment", 10_000, "characters", "Shorten the comment.")
 
@@ -31,6 +36,16 @@ class Tally:
     needed: int
     voters: list[Actor]
     """Whose votes count, in the order in which they were cast."""
+
+    def includes(self, account: Account) -> bool:
+        return any(voter.id == account.pk for voter in self.voters)
+
+    def others(self, account: Account) -> list[Actor]:
+        return [voter for voter in self.voters if voter.id != account.pk]
+
+    def is_last(self, account: Account) -> bool:
+        """Whether this account's vote would be the last one needed."""
+        return len(self.others(account)) + 1 >= self.needed
 
 
 def tally(plan: Plan) -> Tally | None:
@@ -79,37 +94,71 @@ def why_not_reject(account: Account, plan: Plan) -> Refusal | None:
     return None if plan.state == State.REVIEWABLE else refusals.not_reviewable(plan)
 
 
+def awaits(account: Account, plan: Plan) -> bool:
+    """Whether a vote of this account would bring the plan nearer to its approval."""
+    count = None if why_not_approve(account, plan) else tally(plan)
+    return bool(count and (count.is_last(account) or not count.includes(account)))
+
+
 def approve(
-    account: Account, plan_id: str, digest: str, comment: str = "", acknowledge_repeats: bool | str = False
+    account: Account,
+    plan_id: str,
+    digest: str,
+    comment: str = "",
+    acknowledge_repeats: bool | str = False,
+    run_input: JsonObject | None = None,
+    *,
+    start: bool = False,
 ) -> Plan:
-    """Casts a vote, once for each approver. `acknowledge_repeats` is the fingerprint of the repeats that the approver
-    was shown, or True for whichever there are."""
-    plan = access.readable(account, plan_id)
+    """Casts a vote, once for each approver.
+
+    `acknowledge_repeats` is the fingerprint of the repeats that the approver was shown, or True for whichever there
+    are. The last vote needed may fix fields of the run's input, and may `start` the run in the same transaction.
+    """
+    plan, fixed = access.readable(account, plan_id), run_input or {}
     _ensure(why_not_approve(account, plan), plan, digest)
     _ensure_comment(comment)
     ensure_tools_unchanged(plan)
-    with locked(plan):
-        _ensure(why_not_approve(account, plan), plan, digest)
-        act = act_of(account)
-        repeats = repeats_of(plan, frozen_at(digest))
-        _ensure_acknowledged(repeats, acknowledge_repeats)
-        count = _count(plan, repeats.fingerprint, act["at"])
-        others = [voter for voter in count.voters if voter.id != account.pk]
-        vote = Voted(
-            **act,
-            revision=plan.revision,
-            digest=digest,
-            comment=comment,
-            needed=count.needed,
-            self_approval=account.pk in author_ids(plan),
-            repeats=[call.node for call in repeats.effects],
-            repeats_fingerprint=repeats.fingerprint,
-        )
-        if len(others) + 1 >= count.needed:
-            append(plan, Approved(**asdict(vote), voters=[*others, account.actor], family_calls=repeats.calls_made))
-        elif others == count.voters:
-            append(plan, vote)
+    if start:
+        values = input_to_start(program_at(digest), {}, fixed)
+    elif fixed:
+        check_partial_input(program_at(digest), fixed)
+    with transaction.atomic():
+        if start:
+            lock_family(plan)
+        with locked(plan):
+            _ensure(why_not_approve(account, plan), plan, digest)
+            _vote(account, plan, comment, acknowledge_repeats, fixed, must_be_last=start or bool(fixed))
+        if start:
+            control.create_run(account, plan, values)
     return plan
+
+
+def _vote(
+    account: Account, plan: Plan, comment: str, acknowledged: bool | str, fixed: JsonObject, *, must_be_last: bool
+) -> None:
+    act = act_of(account)
+    repeats = repeats_of(plan, frozen_at(plan.digest))
+    _ensure_acknowledged(repeats, acknowledged)
+    count = _count(plan, repeats.fingerprint, act["at"])
+    vote = Voted(
+        **act,
+        revision=plan.revision,
+        digest=plan.digest,
+        comment=comment,
+        needed=count.needed,
+        self_approval=account.pk in author_ids(plan),
+        repeats=[call.node for call in repeats.effects],
+        repeats_fingerprint=repeats.fingerprint,
+    )
+    if count.is_last(account):
+        voters = [*count.others(account), account.actor]
+        append(plan, Approved(**asdict(vote), voters=voters, family_calls=repeats.calls_made, input=fixed))
+    elif must_be_last:
+        message = f"`{plan.pk}` needs {count.needed} approvals, and yours would not be the last. Nothing was recorded."
+        raise Refusal("more_votes_needed", message, "Approve it with no input. The last approver can give that.")
+    elif not count.includes(account):
+        append(plan, vote)
 
 
 def _ensure_acknowledged(repeats: Repeats, acknowledged: bool | str) -> None:

@@ -11,12 +11,13 @@ from plangate.catalog.registry import catalog
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import Json, JsonObject, encode
 from plangate.plans.access import controllable, may_answer, readable
-from plangate.plans.lifecycle import claim, ensure_startable
+from plangate.plans.lifecycle import claim, ensure_startable, is_past_lifetime
+from plangate.plans.models import Plan
 from plangate.runs.artifacts.shelf import SHELF
 from plangate.runs.core import events as ev
 from plangate.runs.core.batches import Head
 from plangate.runs.core.conclusion import conclusion
-from plangate.runs.core.inputs import completed_input
+from plangate.runs.core.inputs import input_to_start
 from plangate.runs.core.scheduler import Scheduler
 from plangate.runs.core.state import RunState
 from plangate.runs.executor.results import ResultWriter
@@ -37,27 +38,34 @@ Standing = tuple[int, RunState]
 def start(account: Account, plan_id: str, given: JsonObject) -> Standing:
     """Everything that can refuse comes before the claim commits, so a refused start leaves the plan runnable."""
     plan = controllable(account, plan_id)
-    ensure_startable(plan)
-    state = RunState(program_at(plan.digest))
-    values = Raw(encode(completed_input(state.program, given)))
-    started = ev.RunStarted(plan.digest, plan.head, plan.nonce, account.actor, values)
-    state.apply(started)
+    approval = ensure_startable(plan)
+    values = input_to_start(program_at(plan.digest), approval.input, given)
     with transaction.atomic():
         lock_family(plan)
-        claim(plan)
-        make_way_for(plan, account)
-        now = timezone.now()
-        first, _ = Head().write([started], now)
-        run_id = SqlStore().claim(plan.id, account.pk, now, first)
-        wake_after_commit(run_id)
+        return create_run(account, plan, values)
+
+
+def create_run(account: Account, plan: Plan, values: JsonObject) -> Standing:
+    """Claims the plan's one run. The caller has checked the input, and is in a transaction that locked the family."""
+    state = RunState(program_at(plan.digest))
+    started = ev.RunStarted(plan.digest, plan.head, plan.nonce, account.actor, Raw(encode(values)))
+    state.apply(started)
+    claim(plan)
+    make_way_for(plan, account)
+    now = timezone.now()
+    first, _ = Head().write([started], now)
+    run_id = SqlStore().claim(plan.id, account.pk, now, first)
+    wake_after_commit(run_id)
     return run_id, state
 
 
-def abort(account: Account, plan_id: str, *, final: bool = False) -> Standing:
+def abort(account: Account, plan_id: str, *, final: bool = False, seen: int | None = None) -> Standing:
+    """`seen` is the last event that the caller knows of. With it, the request is refused if there are more."""
     run = run_of(controllable(account, plan_id))
-    request = ev.AbortRequested(account.actor, final)
-    with amending(SqlStore(), Journal(run.pk, RunState)) as amendment:
+    request, journal = ev.AbortRequested(account.actor, final), Journal(run.pk, RunState)
+    with amending(SqlStore(), journal) as amendment:
         state = _unfinished(amendment.state)
+        _ensure_seen(journal, seen)
         if (final or state.outcome == "running") and not state.is_over and request not in state.aborts:
             _stop(amendment, request)
     if state.outcome == "running":
@@ -65,15 +73,25 @@ def abort(account: Account, plan_id: str, *, final: bool = False) -> Standing:
     return run.pk, state
 
 
-def resume(account: Account, plan_id: str) -> Standing:
-    """Where the run can't go on, it is left as it stands."""
-    run = run_of(controllable(account, plan_id))
+def resume(account: Account, plan_id: str, *, seen: int | None = None) -> Standing:
+    """Where the run can't go on, it is left as it stands. `seen` is as for `abort`."""
+    plan = controllable(account, plan_id)
+    run = run_of(plan)
     journal = Journal(run.pk, RunState).catch_up(SqlStore())
     state = _unfinished(journal.state)
+
+    def may_go_on() -> bool:
+        _ensure_seen(journal, seen)
+        if state.outcome == "running" or state.is_over:
+            return False
+        if refusal := why_not_resume(account, plan, state):
+            raise refusal
+        return not state.indeterminate()
+
     # These two may ask other servers, so they come before the turn.
-    if _waits_only_for_resume(account, state) and not (obstacle_ahead(state) or _still_lacks_artifact(journal)):
+    if may_go_on() and not (obstacle_ahead(state) or _still_lacks_artifact(journal)):
         with amending(SqlStore(), journal) as amendment:
-            if _waits_only_for_resume(account, state):
+            if may_go_on():
                 amendment.add(ev.RunResumed(account.actor))
         wake_after_commit(run.pk)
     return run.pk, state
@@ -154,15 +172,25 @@ def _unfinished(state: RunState) -> RunState:
     return state
 
 
-def _waits_only_for_resume(account: Account, state: RunState) -> bool:
-    if state.outcome == "running" or state.is_over:
-        return False
-    for stopper in (abort.by for abort in state.aborts):
-        if stopper is None and not account.has_role(Role.ADMIN):
-            raise Refusal("forbidden", "The run is held after a restore.", "Ask an admin to check it and resume it.")
-        if stopper and stopper.id != account.pk and not account.has_role(Role.APPROVER, Role.ADMIN):
-            raise Refusal("forbidden", f"{stopper.name} aborted this run.", "Ask an approver or an admin to resume it.")
-    return not state.indeterminate()
+def _ensure_seen(journal: Journal[RunState], seen: int | None) -> None:
+    if seen not in (None, journal.head.seq):
+        message = "Something has happened to this run since you opened it, so nothing was changed."
+        raise Refusal("changed_meanwhile", message, "Read how it stands now, and decide again.")
+
+
+def why_not_resume(account: Account, plan: Plan, state: RunState) -> Refusal | None:
+    """Why someone who may control this stopped run may still not resume it. None if they may."""
+    stoppers = [abort.by for abort in state.aborts]
+    if None in stoppers and not account.has_role(Role.ADMIN):
+        return Refusal("forbidden", "The run is held after a restore.", "Ask an admin to check it and resume it.")
+    if account.has_role(Role.APPROVER, Role.ADMIN):
+        return None
+    fix = "Ask an approver or an admin to resume it."
+    if other := next((stopper for stopper in stoppers if stopper and stopper.id != account.pk), None):
+        return Refusal("forbidden", f"{other.name} aborted this run.", fix)
+    if is_past_lifetime(plan):
+        return Refusal("forbidden", "The run's approval is older than the policy allows.", fix)
+    return None
 
 
 def _still_lacks_artifact(journal: Journal[RunState]) -> bool:

@@ -119,9 +119,9 @@ def test_a_start_cannot_claim_an_approval_that_it_did_not_check(cast):
         lifecycle.claim(checked)
 
 
-def test_a_start_costs_one_query_once_its_text_is_cached(cast, django_assert_num_queries):
+def test_a_start_reads_the_approval_and_its_voters_and_then_claims(cast, django_assert_num_queries):
     stored = approved(cast, SIMPLE)
-    with django_assert_num_queries(1):
+    with django_assert_num_queries(3):
         lifecycle.ensure_startable(stored)
         lifecycle.claim(stored)
 

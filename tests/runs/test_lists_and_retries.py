@@ -25,9 +25,9 @@ def test_an_empty_list_gives_an_empty_list(runner):
 
 
 def test_a_list_longer_than_approved_makes_no_call(runner):
-    document = plan("start>all", fields={"ids": True}, all=send(for_each=each(expr("start.ids"), 2)))
-    run = runner.run(document, "node_failed", ids=[1, 2, 3])
-    assert (run.called, run.value("all")["error"]["code"]) == ([], "too_many_items")
+    document = plan("start>ids>all", ids=look([1, 2, 3]), all=send(for_each=each(expr("ids.value"), 2)))
+    run = runner.run(document, "node_failed")
+    assert (run.called, run.value("all")["error"]["code"]) == (["ids"], "too_many_items")
 
 
 def test_after_an_item_fails_no_other_starts_and_the_node_says_what_was_done(runner):

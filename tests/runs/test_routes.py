@@ -91,9 +91,9 @@ def test_an_unhandled_failure_enters_nothing_more_and_records_the_calls_in_fligh
     ("guard", "amount", "code"), [({"maximum": 10}, 11, "guard_failed"), (True, "eleven", "invalid_args")]
 )
 def test_an_open_argument_is_checked_just_before_the_call(runner, guard, amount, code):
-    charge = call("test.charge", {"cents": expr("start.amount")}, guards={"cents": guard})
-    run = runner.run(plan("start>pay", fields={"amount": True}, pay=charge), "node_failed", amount=amount)
-    assert (run.called, run.value("pay")["error"]["code"]) == ([], code)
+    charge = call("test.charge", {"cents": expr("due.value")}, guards={"cents": guard})
+    run = runner.run(plan("start>due>pay", due=look(amount), pay=charge), "node_failed")
+    assert (run.called, run.value("pay")["error"]["code"]) == (["due"], code)
     assert "args" not in run.events("node_entered", node="pay")[0]
 
 

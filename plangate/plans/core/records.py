@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 import msgspec
 
 from plangate.common.chain import Actor
+from plangate.common.jsontext import JsonObject
 from plangate.plans.core.frozen import Provenance
 from plangate.plans.core.ops import Logged, Op, logged
 
@@ -69,6 +70,8 @@ class Approved(_Vote, frozen=True, kw_only=True, tag="approved"):
     """Everyone whose vote counted, ending with `by`. Each of the others has a `Voted` on this digest."""
     family_calls: int
     """How many calls the family had made. A count and not a time, since workers' clocks may disagree."""
+    input: JsonObject = {}
+    """The input fields that `by` filled in. They hold for whoever starts the run."""
 
 
 class Rejected(_Act, frozen=True, kw_only=True, tag="rejected"):
@@ -85,7 +88,15 @@ class Expired(_Record, frozen=True, kw_only=True, tag="expired"):
     """The approval lapsed: back to `editable`, at the next revision. It is nobody's act."""
 
     cause: Literal["start", "sweep", "restore"]
-    """A request to start or the sweep found it too old, or a restored copy can't know that it is unspent."""
+    """A request to start or the sweep found it void, or a restored copy can't know that it is unused."""
+    reason: str = ""
+    """Why it no longer held, unless that was its age or a restore."""
+
+    @property
+    def why(self) -> str:
+        if self.cause == "restore":
+            return "the install was restored from a backup"
+        return self.reason or "it was older than the policy allows"
 
 
 Decision: TypeAlias = Froze | Voted | Approved | Rejected | Unfroze | Expired

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import cache
 
 from plangate.plans.core.analysis import Analysis
-from plangate.plans.core.nodes import CASE, Branch, Call, Entry, Reason, Select
+from plangate.plans.core.nodes import Branch, Call, Entry, Reason, Select
 from plangate.review.core.arguments import sources_of
 from plangate.review.core.conditions import Outcome
 from plangate.review.core.phrases import Code, Phrase, joined, written
@@ -23,26 +23,8 @@ class Grounds:
 
     def foregone(self, outcome: Outcome) -> Phrase:
         """A remark on an outcome that is settled before the run."""
-        handle = self._only_handle(outcome.node)
+        handle = self._analysis.only_handle(outcome.node)
         return [] if handle is None else [f" (this is {'always' if handle == outcome.handle else 'never'} so)"]
-
-    def _only_handle(self, name: str) -> str | None:
-        analysis = self._analysis
-        node, origin = analysis.nodes[name], analysis.value(name)
-        # With an empty list, a loop never works out its arguments.
-        needed = (
-            [analysis.items(name)] if isinstance(node, Call) and node.for_each else analysis.arguments(name).values()
-        )
-        if any(part.failure for part in (origin, *needed)):
-            return "error"
-        if not origin.is_constant:
-            return None
-        if isinstance(node, Branch):
-            return "match" if origin.values[0] else "no_match"
-        if isinstance(node, Select):
-            case = f"{CASE}{origin.values[0]}"
-            return case if case in analysis.routes.targets[name] else "default"
-        return "ok"
 
     def legend(self, outcomes: Iterable[Outcome]) -> Phrase:
         """What each name in these conditions stands for, unless it is a tool's result."""

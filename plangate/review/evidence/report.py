@@ -15,6 +15,8 @@ def report(proved: Verifier) -> Iterator[str]:
     if approval := log.approval:
         yield f"  Digest     {log.digest}"
         yield f"  Approved   {approval.at:%Y-%m-%d %H:%M:%S %Z} by {', '.join(v.name for v in approval.voters)}"
+        if approval.input:
+            yield f"  Input      {listed(approval.input)} fixed by {approval.by.name}"
     if replay:
         state = replay.state
         outcome = f"{state.outcome} ({state.stop.kind})" if state.stop else state.outcome

@@ -11,7 +11,7 @@ from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
-from plangate.common.jsontext import decode
+from plangate.common.jsontext import decode, same
 from plangate.review.evidence import pack
 from plangate.review.evidence.approval import PlanLog
 from plangate.review.evidence.pack import Unproven, require
@@ -110,6 +110,9 @@ class Verifier:
             require(log.approval, "the run began without an approval")
             approved = (log.digest, log.head, log.created.nonce)
             require((started.digest, started.approval, started.seed) == approved, "it follows from another approval")
+            assert log.approval
+            values = decode(started.input)
+            require(same(values | log.approval.input, values), "its input is not what the approver fixed")
             self.replay = Replay(Program(log.frozen), self._shelf)
         seq = batch.seq
         try:

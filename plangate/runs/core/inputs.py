@@ -1,25 +1,65 @@
-"""A run's input, checked against the entry's fields."""
+"""A run's input: what the approval fixed, what its starter gives, and the defaults."""
 
 from plangate.common.errors import Refusal
-from plangate.common.jsontext import JsonObject
+from plangate.common.jsontext import JsonObject, encode, same
+from plangate.common.wording import quoted, shortened
 from plangate.plans.core.nodes import Entry
 from plangate.runs.core.program import Program, schema_for
 
 
+def input_to_start(program: Program, fixed: JsonObject, given: JsonObject) -> JsonObject:
+    """The whole input of a new run. `fixed` holds the fields that the approver filled in."""
+    overridden = [name for name in fixed if name in given and not same(fixed[name], given[name])]
+    _refuse(
+        {name: f"its approver fixed it as {shortened(encode(fixed[name]).decode())}" for name in overridden},
+        "Start the plan without that field. For another value, unfreeze the plan and have it approved again.",
+    )
+    values = completed_input(program, given | fixed)
+    _ensure_calls_accept(program, values)
+    return values
+
+
+def check_partial_input(program: Program, given: JsonObject) -> None:
+    """Refuses fields with which no run could start, whatever the others will be."""
+    _refuse(_misfits(program, given), "Correct the input.")
+    _ensure_calls_accept(program, given)
+
+
 def completed_input(program: Program, given: JsonObject) -> JsonObject:
-    """The input with its defaults filled in. Refuses with every fault at once."""
-    entry = program.entry.node
-    fields = entry.fields if isinstance(entry, Entry) else {}
+    """The input with its defaults filled in, checked against the entry's fields."""
+    fields = fields_of(program)
     defaults = {
         name: field["default"] for name, field in fields.items() if isinstance(field, dict) and "default" in field
     }
     values = defaults | given
-    problems = {name: "it is not a field of this plan" for name in given if name not in fields}
-    for name, field in fields.items():
-        if problem := schema_for(field).problem(values[name]) if name in values else "it is required":
-            problems[name] = problem
-    if problems:
-        message = " ".join(f"Input `{name}`: {problem}." for name, problem in problems.items())
-        expected = ", ".join(f"`{name}`" for name in fields) or "no fields"
-        raise Refusal("invalid_input", message, f"Start it again with {expected}. The run is unspent.", fields=problems)
+    if problems := _misfits(program, values) | {name: "it is required" for name in fields if name not in values}:
+        expected = ", ".join(map(quoted, fields)) or "no fields"
+        _refuse(problems, f"Start it again with {expected}. The plan can still run.")
     return {name: values[name] for name in fields}
+
+
+def fields_of(program: Program) -> JsonObject:
+    """The schema of each input field."""
+    entry = program.entry.node
+    return entry.fields if isinstance(entry, Entry) else {}
+
+
+def _misfits(program: Program, values: JsonObject) -> dict[str, str]:
+    fields = fields_of(program)
+    problems = {
+        name: schema_for(fields[name]).problem(value) if name in fields else "it is not a field of this plan"
+        for name, value in values.items()
+    }
+    return {name: problem for name, problem in problems.items() if problem}
+
+
+def _ensure_calls_accept(program: Program, values: JsonObject) -> None:
+    if values:
+        _refuse(program.input_limits.problems(values), "Give a value that the call accepts. The plan can still run.")
+
+
+def _refuse(problems: dict[str, str], fix: str) -> None:
+    """Refuses with every problem at once, if there is any."""
+    if problems:
+        message = " ".join(f"Input {quoted(name)}: {problem}." for name, problem in problems.items())
+        raise Refusal("invalid_input", message, fix, fields=problems)

@@ -1,14 +1,16 @@
 """An approved plan, compiled once for all of its frames."""
 
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from plangate.catalog.core.facts import Facts, ModelFacts, ToolFacts
 from plangate.common.jsontext import Json, decode, encode
 from plangate.common.schemas import Schema
+from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.document import Edge
 from plangate.plans.core.frozen import Frozen
 from plangate.plans.core.graph import Graph
+from plangate.plans.core.input_limits import InputLimits
 from plangate.plans.core.nodes import NODE, Branch, Call, Join, Node, Reason, Select, on_indeterminate
 from plangate.plans.core.values import ITEMS, Value, reads, templates
 
@@ -77,6 +79,10 @@ class Program:
         self.forks = {join: self.graph.fork_of(join) for join in self.predecessors}
         self.remembered = set(self.forks.values()).union(*(step.reads for step in self.steps.values()))
         """The nodes that a later frame looks up. The values of all others stay in the log alone."""
+
+    @cached_property
+    def input_limits(self) -> InputLimits:
+        return InputLimits(Analysis(self.frozen.document, self.frozen.facts))
 
     def facts_from(self, nodes: Iterable[str]) -> Facts:
         """The tools and models that a run may still use, once it stands at these nodes."""

@@ -1,9 +1,10 @@
 """What can be known about a plan before it runs. The checks and the review page both read it from here."""
 
+from copy import copy
 from functools import cached_property, lru_cache
 
 from plangate.catalog.core.facts import Facts
-from plangate.common.jsontext import Json, decode, encode
+from plangate.common.jsontext import Json, JsonObject, decode, encode
 from plangate.common.schemas import Schema
 from plangate.plans.core.analysis.origins import ALL_ARGUMENTS, Origin, Origins, Source
 from plangate.plans.core.analysis.parsing import Parsed
@@ -12,7 +13,7 @@ from plangate.plans.core.analysis.traffic import Traffic
 from plangate.plans.core.authored_schemas import authored_schema
 from plangate.plans.core.document import Document, Edge
 from plangate.plans.core.graph import Graph
-from plangate.plans.core.nodes import has_handle
+from plangate.plans.core.nodes import CASE, Branch, Call, Select, has_handle
 
 __all__ = ["ALL_ARGUMENTS", "Analysis", "Origin", "Source"]
 
@@ -39,6 +40,12 @@ class Analysis:
     @cached_property
     def origins(self) -> Origins:
         return Origins(self.parsed, self.routes)
+
+    def with_input(self, given: JsonObject) -> "Analysis":
+        """The same plan, with these input fields known."""
+        known = copy(self)
+        known.origins = Origins(self.parsed, self.routes, given)
+        return known
 
     @cached_property
     def wrong_handles(self) -> list[Edge]:
@@ -69,3 +76,19 @@ class Analysis:
 
     def value(self, node: str) -> Origin:
         return self.origins.values.get(node, Origin())
+
+    def only_handle(self, name: str) -> str | None:
+        """The handle that the node takes in every run, or None where the run decides."""
+        node, origin = self.nodes[name], self.value(name)
+        # With an empty list, a loop never works out its arguments.
+        needed = [self.items(name)] if isinstance(node, Call) and node.for_each else self.arguments(name).values()
+        if any(part.failure for part in (origin, *needed)):
+            return "error"
+        if not origin.is_constant:
+            return None
+        if isinstance(node, Branch):
+            return "match" if origin.values[0] else "no_match"
+        if isinstance(node, Select):
+            case = f"{CASE}{origin.values[0]}"
+            return case if case in self.routes.targets[name] else "default"
+        return "ok"

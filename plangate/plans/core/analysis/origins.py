@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import groupby, islice
 from typing import Literal, NamedTuple
 
-from plangate.common.jsontext import Json
+from plangate.common.jsontext import Json, JsonObject
 from plangate.common.wording import quoted
 from plangate.plans.core.analysis.parsing import Parsed
 from plangate.plans.core.analysis.routes import Routes
@@ -70,11 +70,12 @@ class _OnlyInARun(Exception):
 
 
 class Origins:
-    def __init__(self, parsed: Parsed, routes: Routes) -> None:
+    def __init__(self, parsed: Parsed, routes: Routes, given: JsonObject | None = None) -> None:
+        """The input fields in `given` count as constants."""
         self.values: dict[str, Origin] = {}
         self.items: dict[str, Origin] = {}
         self.arguments: dict[str, dict[str, Origin]] = {}
-        self._parsed, self._routes = parsed, routes
+        self._parsed, self._routes, self._given = parsed, routes, given or {}
         self._work_left = MOST_WORK
         for name in [*routes.order, *sorted(parsed.nodes.keys() - routes.position.keys())]:
             if name in parsed.nodes:
@@ -137,12 +138,21 @@ class Origins:
         if not routes.is_upstream(name, node):
             return Origin()
         if name == routes.graph.entry:
-            return Origin(sources=(Source("input", name, key or ""),))
+            return (
+                Origin((self._given,)) if self._is_given(key) else Origin(sources=(Source("input", name, key or ""),))
+            )
         origin = self.values[name]
         if routes.surely_ran(name, node) or not origin.values:
             return origin
         deciders = [self.values.get(decider, Origin()) for decider in islice(routes.deciders(name, node), MOST_SOURCES)]
         return Origin(sources=(Source("route", name), *(source for decider in deciders for source in decider.sources)))
+
+    def _is_given(self, field: str | None) -> bool:
+        """None stands for all of the input."""
+        if field is not None or not self._given:
+            return field in self._given
+        entry = self._parsed.nodes[self._routes.graph.entry]
+        return isinstance(entry, Entry) and entry.fields.keys() <= self._given.keys()
 
     def _work_out(self, node: str, value: Value, known: _Constants, per_item: bool) -> Origin:
         """The whole plan shares one allowance. What does not fit in it counts as open, which is the safe side."""

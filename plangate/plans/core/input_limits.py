@@ -1,0 +1,126 @@
+"""Checks a run's input against the calls that are given it unchanged, so that a slip does not spend the plan's run.
+
+A value that the plan computes from the input is checked only when its call is reached.
+"""
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from plangate.common.jsontext import Json, JsonObject
+from plangate.common.wording import quoted
+from plangate.plans.core.analysis import Analysis
+from plangate.plans.core.checks.arguments import invalid_arguments
+from plangate.plans.core.expressions.syntax import parse
+from plangate.plans.core.nodes import Branch, Call, Entry, Select, Transform
+from plangate.plans.core.values import ITEM, ITEMS, Place, Value
+
+
+class InputLimits:
+    """For a plan with no blocking issue."""
+
+    def __init__(self, analysis: Analysis) -> None:
+        self._analysis, self._entry = analysis, analysis.graph.entry
+        self._fields_read: dict[str, set[str]] = {}
+        """By node: the input fields on which its value depends, also through calls."""
+        self._passed: dict[str, dict[Place, set[str]]] = defaultdict(dict)
+        """By call, and by its argument or list: the input fields that it is given unchanged."""
+        copies = {self._entry}
+        for name in analysis.routes.order:
+            node, values = analysis.nodes[name], analysis.parsed.values[name]
+            self._fields_read[name] = self._fields_in(values.values())
+            if isinstance(node, Transform) and _only_copies(values["value",], copies):
+                copies.add(name)
+            # With an `error` edge, the plan has its own answer to a value that does not fit.
+            elif isinstance(node, Call) and "error" not in analysis.routes.targets[name]:
+                self._note_passed(name, values, copies)
+
+    def _note_passed(self, call: str, values: dict[Place, Value | None], copies: set[str]) -> None:
+        items = values.get(ITEMS)
+        if items:
+            copies = copies | {ITEM} if _only_copies(items, copies) else copies - {ITEM}
+        for place, value in values.items():
+            if value and _only_copies(value, copies):
+                reads_item = items and ITEM in value.references
+                if fields := self._fields_in([value, items] if reads_item else [value]):
+                    self._passed[call][place] = fields
+
+    def _fields_in(self, values: Iterable[Value | None]) -> set[str]:
+        entry = self._analysis.nodes[self._entry]
+        assert isinstance(entry, Entry)
+        fields: set[str] = set()
+        for value in filter(None, values):
+            for name, key in {path for _, expression in value.expressions for path in expression.paths}:
+                if name == self._entry:
+                    fields.update(entry.fields if key is None else [key])
+                else:
+                    fields.update(self._fields_read.get(name, ()))
+        return fields
+
+    def guards_on(self, field: str) -> Iterator[tuple[str, Json]]:
+        """Each call that takes this field as a whole argument, with its guard on that argument."""
+        spellings = [{"$expr": f"{self._entry}.{field}"}, *({"$expr": f"{self._entry}[{q}{field}{q}]"} for q in "'\"")]
+        for name in self._passed:
+            call = self._analysis.nodes[name]
+            assert isinstance(call, Call)
+            yield from (
+                (name, guard) for argument, guard in call.guards.items() if call.args.get(argument) in spellings
+            )
+
+    def problems(self, given: JsonObject) -> dict[str, str]:
+        """By field, the first call that would refuse its value. `given` may lack fields that are decided later."""
+        if not (self._passed and given):
+            return {}
+        known = self._analysis.with_input(given)
+        misfits = list(self._misfits(known))
+        tested = self._fields_tested_before(known) if misfits else {}
+        found: dict[str, str] = {}
+        for call, fields, problem in misfits:
+            # A condition on the way that reads the same field may be what keeps such a value from the call.
+            if call in tested and not fields & tested[call]:
+                found.setdefault(min(fields & given.keys()), problem)
+        return found
+
+    def _misfits(self, known: Analysis) -> Iterator[tuple[str, set[str], str]]:
+        for name, passed in self._passed.items():
+            call, lists = known.nodes[name], known.items(name).values
+            assert isinstance(call, Call)
+            if call.for_each and ITEMS in passed and lists:
+                most = call.for_each.max_items
+                if not isinstance(lists[0], list) or len(lists[0]) > most:
+                    yield name, passed[ITEMS], f"{quoted(name)} takes a list of at most {most:,} items"
+        for issue in invalid_arguments(known):
+            passed = self._passed.get(issue.node or "", {})
+            fields = passed.get(tuple(issue.within[:2])) or passed.get(("args",))
+            if issue.node and fields:
+                yield issue.node, fields, issue.message[0].lower() + issue.message[1:].removesuffix(".")
+
+    def _fields_tested_before(self, known: Analysis) -> dict[str, set[str]]:
+        """For each node that this input can lead to, the fields that the undecided conditions before it read."""
+        routes = known.routes
+        arrived: dict[str, list[set[str]]] = {self._entry: [set()]}
+        tested = {}
+        for name in routes.order:
+            if name not in arrived or (routes.is_join(name) and len(arrived[name]) < len(routes.arrivals[name])):
+                continue
+            tested[name] = fields = set[str]().union(*arrived[name])
+            handles, decided = routes.targets[name], None
+            if isinstance(known.nodes[name], Branch | Select) or "error" in handles:
+                decided = known.only_handle(name)
+                fields = fields if decided else fields | self._fields_read[name]
+            for target in {target for handle in handles if decided in (None, handle) for target in handles[handle]}:
+                arrived.setdefault(target, []).append(fields)
+        return tested
+
+
+def _only_copies(value: Value | None, copies: set[str]) -> bool:
+    """Whether each expression in the value only picks a part of one of these nodes, as `start.order.cents` does."""
+    if not value or not value.references <= copies:
+        return False
+    return all(_is_path(parse(expression.text)) for _, expression in value.expressions)
+
+
+def _is_path(node: ast.expr) -> bool:
+    while isinstance(node, ast.Attribute) or (isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant)):
+        node = node.value
+    return isinstance(node, ast.Name)
