@@ -14,7 +14,7 @@ from plangate.plans.core.schema import document_schema
 router = Router(tags=["catalog"])
 
 
-class DescribedTool(ToolFacts, frozen=True):
+class DescribedTool(ToolFacts, frozen=True, kw_only=True):
     description: str
 
 

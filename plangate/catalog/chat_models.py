@@ -2,33 +2,53 @@
 
 import asyncio
 import re
+import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
+import httpx
 import msgspec
 
-from plangate.catalog import http_client, remote
+from plangate.catalog import answer_schemas, http_client, remote
 from plangate.catalog.core.facts import ModelFacts
 from plangate.catalog.entries import Answer, CallFailed, Model, NothingSent
+from plangate.catalog.retry_after import retry_after
 from plangate.catalog.settings import ModelSettings
+from plangate.catalog.targets import model_target
 from plangate.common import jsontext
 from plangate.common.jsontext import Json, JsonObject
 from plangate.common.schemas import Schema
 from plangate.toolkit import CallContext
+from plangate.toolkit.calls import Setback
 
 FIRST_PAUSE_SECONDS = 0.5
 _PASSING_STATUSES = (408, 409, 429)
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
+# The opening tag is missing where the chat template has put it at the end of the prompt.
+_THINKING = re.compile(r"\A(?![{`]).*?</think>\s*", re.DOTALL)
+_ASKS_FOR_STRICT = re.compile(r"\bstrict\b|additionalProperties")
 
 
-class _Message(msgspec.Struct):
-    content: str | None = None
+class _Part(msgspec.Struct):
+    type: str = "text"
+    text: str | None = None
     refusal: str | None = None
 
 
+class _Message(msgspec.Struct):
+    content: str | list[_Part] | None = None
+    refusal: str | None = None
+
+    @property
+    def parts(self) -> list[_Part]:
+        listed = self.content if isinstance(self.content, list) else [_Part(text=self.content)]
+        return [*listed, _Part("refusal", refusal=self.refusal)]
+
+
 class _Choice(msgspec.Struct):
-    message: _Message
+    message: _Message = msgspec.field(default_factory=_Message)
     finish_reason: str | None = None
 
 
@@ -43,26 +63,34 @@ class _Completion(msgspec.Struct):
     usage: _Usage | None = None
 
 
-class _TryAgain(Exception):
-    def __init__(self, problem: str, pause: float | None = None) -> None:
-        super().__init__(problem)
-        self.pause = pause
+class _TryAgain(Setback):
+    """Another request may do better."""
+
+
+class _InvalidAnswer(_TryAgain):
+    def __init__(self, problem: str) -> None:
+        super().__init__(f"The answer is not valid: {problem}.", retry_after=0)
+        self.correction = f"That answer is not valid: {problem}. Send a corrected one, as JSON only."
 
 
 def chat_model(name: str, settings: ModelSettings, default: bool, mask: Callable[[str], str]) -> Model:
+    needs_strict = threading.Event()
+
     def ask(ctx: CallContext, prompt: str, args: JsonObject, output: Json) -> Answer:
-        conversation = _Conversation(settings, mask, output, ctx.timeout)
+        conversation = _Conversation(settings, mask, output, ctx.timeout, needs_strict)
         try:
             return remote.wait(conversation.answer(prompt, args), ctx, harmless=True)
         except NothingSent:
             raise
         except TimeoutError:
-            message, code = f"The model `{name}` gave no valid answer within {ctx.timeout:g} s.", "timeout"
-        except CallFailed as failure:
-            message, code = f"The model `{name}` failed. {failure}", "model_failed"
-        raise CallFailed(message, code, conversation.exchange(settings.model))
+            failure = CallFailed(f"The model `{name}` gave no valid answer within {ctx.timeout:g} s.", "timeout")
+        except CallFailed as cause:
+            failure = CallFailed(f"The model `{name}` failed. {cause}", "model_failed", retry_after=cause.retry_after)
+        failure.exchange = conversation.exchange(settings.model)
+        raise failure
 
-    return Model(ModelFacts(name, settings.model, settings.url, default), ask)
+    bare = ModelFacts(name, settings.model, settings.url, default)
+    return Model(msgspec.structs.replace(bare, target=model_target(settings), format=2), ask, bare)
 
 
 @dataclass
@@ -71,28 +99,35 @@ class _Conversation:
     mask: Callable[[str], str]
     output: Json
     timeout: float
+    needs_strict: threading.Event
+    """Set once the endpoint has refused a request that was not strict, and accepted one that was."""
     messages: list[JsonObject] = field(default_factory=list)
     tokens: dict[str, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        # Many endpoints take only an object at the root, so any other value is asked for inside one.
         self.wrapped = not (isinstance(self.output, dict) and self.output.get("type") == "object")
-        self.asked_for = _inside_an_object(self.output) if self.wrapped else self.output
+        self.asked_for = answer_schemas.inside_an_object(self.output) if self.wrapped else self.output
+        self.sends_schema = self.settings.response_format == "json_schema"
+        self.is_strict = self.sends_schema and (self.settings.strict or self.needs_strict.is_set())
 
     async def answer(self, prompt: str, args: JsonObject) -> Answer:
         self._say("system", f"Answer with only a JSON object that fits this JSON Schema: {_json(self.asked_for)}")
         self._say("user", f"{prompt}\n\nData:\n{_json(args)}" if args else prompt)
-        attempt = 1
+        attempt, deadline = 1, time.monotonic() + self.timeout
         while True:
             try:
                 completion = await self._completion()
                 value = self._value(completion.choices[0])
             except _TryAgain as setback:
-                if attempt == self.settings.attempts:
-                    raise CallFailed(f"Attempt {attempt} of {attempt}: {setback}") from None
-                await asyncio.sleep(
-                    FIRST_PAUSE_SECONDS * 2 ** (attempt - 1) if setback.pause is None else setback.pause
-                )
+                asked = setback.retry_after
+                pause = FIRST_PAUSE_SECONDS * 2 ** (attempt - 1) if asked is None else asked
+                if attempt == self.settings.attempts or time.monotonic() + pause >= deadline:
+                    wait = f" It asks for a pause of {asked:g} s." if asked else ""
+                    message = f"Attempt {attempt} of {self.settings.attempts}: {setback}{wait}"
+                    raise CallFailed(message, retry_after=asked) from None
+                if isinstance(setback, _InvalidAnswer):
+                    self._say("user", setback.correction)
+                await asyncio.sleep(pause)
                 attempt += 1
             else:
                 return Answer(value, self.exchange(completion.model or self.settings.model))
@@ -104,29 +139,37 @@ class _Conversation:
         self.messages.append({"role": role, "content": content})
 
     def _request(self) -> JsonObject:
-        formats = {
-            "json_schema": {"type": "json_schema", "json_schema": {"name": "answer", "schema": self.asked_for}},
-            "json_object": {"type": "json_object"},
-        }
         body: JsonObject = self.settings.parameters | {"model": self.settings.model}
-        if response_format := formats.get(self.settings.response_format):
-            body["response_format"] = response_format
+        if self.sends_schema:
+            strictly = {"schema": answer_schemas.strict(self.asked_for), "strict": True} if self.is_strict else {}
+            schema = {"name": "answer", "schema": self.asked_for} | strictly
+            body["response_format"] = {"type": "json_schema", "json_schema": schema}
+        elif self.settings.response_format == "json_object":
+            body["response_format"] = {"type": "json_object"}
         return body | {"messages": self.messages}
 
-    async def _completion(self) -> _Completion:
+    async def _response(self) -> httpx.Response:
         base = urlsplit(self.settings.url)
         url = base._replace(path=f"{base.path.rstrip('/')}/chat/completions").geturl()
-        key = {"Authorization": f"Bearer {self.settings.api_key}"} if self.settings.api_key else {}
+        body = http_client.Body.of_json(self._request())
         try:
-            response = await http_client.send("POST", url, key | self.settings.headers, self._request(), self.timeout)
+            response = await http_client.send("POST", url, self.settings.all_headers, body, self.timeout)
         except remote.NoAnswer as error:
             raise _TryAgain(str(error)) from None
+        may_be_stricter = self.sends_schema and not self.is_strict
+        if may_be_stricter and response.status_code in (400, 422) and _ASKS_FOR_STRICT.search(response.text):
+            self.is_strict = True
+            if (response := await self._response()).is_success:
+                self.needs_strict.set()
+        return response
+
+    async def _completion(self) -> _Completion:
+        response = await self._response()
         if not response.is_success:
             problem = http_client.complaint(response, self.mask)
             if response.status_code < 500 and response.status_code not in _PASSING_STATUSES:
                 raise CallFailed(problem)
-            pause = response.headers.get("Retry-After", "")
-            raise _TryAgain(problem, float(pause) if pause.isdecimal() else None)
+            raise _TryAgain(problem, retry_after=retry_after(response.headers))
         try:
             completion = msgspec.json.decode(response.content, type=_Completion)
         except (ValueError, RecursionError) as error:
@@ -139,36 +182,30 @@ class _Conversation:
         return completion
 
     def _value(self, choice: _Choice) -> Json:
-        if choice.message.refusal:
-            raise CallFailed(f"It refused: {choice.message.refusal}")
-        text = self.mask(choice.message.content or "").strip()
+        parts = choice.message.parts
+        if refusal := "".join(part.refusal or "" for part in parts):
+            raise CallFailed(f"It refused: {refusal}")
+        text = self.mask("".join(part.text or "" for part in parts if part.type in ("text", "output_text"))).strip()
         self._say("assistant", text)
+        if choice.finish_reason == "content_filter":
+            raise CallFailed("The endpoint's content filter stopped the answer (`content_filter`).")
         try:
+            text = _THINKING.sub("", text)
             value = jsontext.decode(fenced[1] if (fenced := _FENCED.fullmatch(text)) else text)
+        except (ValueError, RecursionError) as error:
+            if choice.finish_reason == "length":
+                fix = "Ask for less, or raise the limit under the model's `parameters`."
+                raise CallFailed(f"The answer was cut off at the token limit (`length`). {fix}") from None
+            raise _InvalidAnswer(str(error)) from None
+        try:
+            if self.is_strict:
+                value = answer_schemas.without_stand_in_nulls(value, self.asked_for)
             problem = Schema(self.asked_for).problem(value)
         except (ValueError, RecursionError) as error:
-            problem = "it was cut off at the token limit" if choice.finish_reason == "length" else str(error)
+            problem = str(error)
         if problem:
-            self._say("user", f"That answer is not valid: {problem}. Send a corrected one, as JSON only.")
-            raise _TryAgain(f"The answer is not valid: {problem}.", pause=0)
+            raise _InvalidAnswer(problem)
         return value["answer"] if self.wrapped else value
-
-
-def _inside_an_object(schema: Json) -> JsonObject:
-    properties = {"answer": {} if schema is True else _moved(schema, "#/properties/answer")}
-    return {"type": "object", "properties": properties, "required": ["answer"], "additionalProperties": False}
-
-
-def _moved(schema: Json, root: str) -> Json:
-    """The schema with its references to its own parts starting at `root`."""
-    if isinstance(schema, list):
-        return [_moved(part, root) for part in schema]
-    if not isinstance(schema, dict) or "$id" in schema:
-        return schema
-    moved = {key: part if key in ("const", "enum") else _moved(part, root) for key, part in schema.items()}
-    if isinstance(reference := schema.get("$ref"), str) and reference[:2] in ("#", "#/"):
-        moved["$ref"] = root + reference[1:]
-    return moved
 
 
 def _json(value: Json) -> str:

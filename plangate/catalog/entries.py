@@ -41,6 +41,11 @@ class Tool:
     """Blocks until the call ends. The arguments fit the schema, and are JSON with an `Artifact` for each handle."""
     idempotency_hours: float = IDEMPOTENCY_HOURS
     """How long its service remembers a key. It is no part of the facts, so changing it voids no approval."""
+    facts_in_format_1: ToolFacts | None = None
+
+    def facts_like(self, frozen: ToolFacts) -> ToolFacts:
+        """Its facts in the format of the frozen ones, so that the two can be compared."""
+        return self.facts if frozen.format else self.facts_in_format_1 or self.facts
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,3 +61,8 @@ class Model:
     facts: ModelFacts
     ask: Callable[[CallContext, str, JsonObject, Json], Answer]
     """Takes the prompt, the arguments and the output schema."""
+    facts_in_format_1: ModelFacts | None = None
+
+    def facts_like(self, frozen: ModelFacts) -> ModelFacts:
+        """Its facts in the format of the frozen ones, so that the two can be compared."""
+        return self.facts if frozen.format else self.facts_in_format_1 or self.facts

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from functools import cache
+from typing import NamedTuple, Self
 
 import httpx
 
 from plangate.catalog.entries import CallFailed
-from plangate.catalog.remote import NoAnswer
+from plangate.catalog.remote import NoAnswer, filled_url
 from plangate.catalog.secrets import filled
 from plangate.common import jsontext
 from plangate.common.jsontext import JsonObject
@@ -16,24 +17,31 @@ _EXCERPT_CHARACTERS = 500
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError)
 
 
+class Body(NamedTuple):
+    media_type: str
+    content: bytes
+
+    @classmethod
+    def of_json(cls, value: JsonObject) -> Self:
+        return cls("application/json", jsontext.encode(value))
+
+
 @cache
 def _client() -> httpx.AsyncClient:
     return httpx.AsyncClient(limits=httpx.Limits(max_connections=None, max_keepalive_connections=32))
 
 
-async def send(
-    method: str, url: str, headers: Mapping[str, str], body: JsonObject | None, timeout: float
-) -> httpx.Response:
+async def send(method: str, url: str, headers: Mapping[str, str], body: Body | None, timeout: float) -> httpx.Response:
     """Fills in the secrets. Raises `CallFailed` if nothing was sent, and `NoAnswer` if something may have been."""
-    sent = httpx.Headers({"User-Agent": "plangate"} | ({} if body is None else {"Content-Type": "application/json"}))
+    sent = httpx.Headers({"User-Agent": "plangate"} | ({"Content-Type": body.media_type} if body else {}))
     # Connecting gives up well before the call does, so that a host that is down is not left in doubt.
     connecting = httpx.Timeout(None, connect=min(_CONNECT_SECONDS, timeout / 2))
     try:
         sent.update({name: filled(value) for name, value in headers.items()})
-        content = None if body is None else jsontext.encode(body)
+        content = body.content if body else None
         # Made by hand, since a request that the client builds would carry the cookies of earlier answers.
         request = httpx.Request(
-            method, filled(url), headers=sent, content=content, extensions={"timeout": connecting.as_dict()}
+            method, filled_url(url), headers=sent, content=content, extensions={"timeout": connecting.as_dict()}
         )
         return await _client().send(request)
     except (httpx.InvalidURL, httpx.LocalProtocolError, UnicodeEncodeError) as error:

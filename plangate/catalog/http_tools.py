@@ -6,17 +6,19 @@ from typing import Any
 from urllib.parse import quote, urlencode
 
 import httpx
+from msgspec.structs import replace
 
 from plangate.catalog import http_client, remote
-from plangate.catalog.core.facts import ToolFacts
+from plangate.catalog.core.facts import Place, ToolFacts
+from plangate.catalog.core.urlencoding import Inexpressible, fields_of
 from plangate.catalog.entries import CallFailed, Tool
+from plangate.catalog.http_client import Body
 from plangate.catalog.settings import PLACEHOLDER, HttpSettings
+from plangate.catalog.targets import http_target
 from plangate.common import jsontext
-from plangate.common.jsontext import Json, JsonObject
+from plangate.common.jsontext import JsonObject
 from plangate.toolkit import Artifact, CallContext
-
-# These two are how a server usually says "done, and the result is over there".
-_REDIRECTS_AFTER_ACTING = (302, 303)
+from plangate.toolkit.artifact import BINARY
 
 
 def http_tool(name: str, settings: HttpSettings, mask: Callable[[str], str]) -> Tool:
@@ -24,65 +26,62 @@ def http_tool(name: str, settings: HttpSettings, mask: Callable[[str], str]) -> 
     required = [arg for arg in settings.args if arg not in defaults and arg not in settings.optional]
     schema = {"type": "object", "properties": settings.args, "required": required, "additionalProperties": False}
     replay_safe = settings.effect == "read" if settings.replay_safe is None else settings.replay_safe
-    facts = ToolFacts(name, schema, settings.effect, replay_safe, settings.version, f"{settings.method} {settings.url}")
+    bare = ToolFacts(name, schema, settings.effect, replay_safe, settings.version, f"{settings.method} {settings.url}")
+    facts = replace(bare, target=http_target(settings), places=_places(settings), format=2)
 
-    async def request(ctx: CallContext, url: str, body: JsonObject | None) -> httpx.Response:
+    async def request(ctx: CallContext, url: str, body: Body | None) -> httpx.Response:
         headers = settings.headers | {"Idempotency-Key": ctx.idempotency_key}
         response = await http_client.send(settings.method, url, headers, body, ctx.timeout)
-        if response.is_success:
-            return response
-        in_doubt = response.status_code >= 500 or response.status_code in _REDIRECTS_AFTER_ACTING
-        raise (remote.NoAnswer if in_doubt else CallFailed)(http_client.complaint(response, mask))
+        if not response.is_success:
+            raise remote.http_error(response.status_code, response.headers, http_client.complaint(response, mask))
+        return response
 
     def invoke(ctx: CallContext, args: dict[str, Any]) -> object:
-        url, body = _placed(settings, defaults | remote.with_handles(args))
-        return _result(remote.call(request(ctx, url, body), ctx, facts))
+        try:
+            url, body = _url_and_body(settings, facts, defaults | remote.with_handles(args))
+        except Inexpressible as error:
+            raise CallFailed(f"Nothing was sent: {error}.", "invalid_args") from None
+        response = remote.call(request(ctx, url, body), ctx, facts)
+        headers = {header: response.headers.get(header) for header in settings.response_headers}
+        return {"body": _content(response), "headers": headers} if headers else _content(response)
 
-    return Tool(facts, settings.description, invoke)
+    fits_format_1 = settings.body == "json" and not settings.response_headers
+    return Tool(facts, settings.description, invoke, settings.idempotency_hours, bare if fits_format_1 else None)
 
 
-def _placed(settings: HttpSettings, args: JsonObject) -> tuple[str, JsonObject | None]:
-    """The URL and the body. An argument that the URL doesn't name goes in the body, or the query if there is none."""
-    path, mark, query = settings.url.partition("?")
-    url = (
-        PLACEHOLDER.sub(lambda place: _in_path(place[1], args[place[1]]), path)
-        + mark
-        + PLACEHOLDER.sub(lambda place: quote(_text(args[place[1]]), safe=""), query)
-    )
-    in_url = PLACEHOLDER.findall(settings.url)
+def _places(settings: HttpSettings) -> dict[str, Place]:
+    path, _, query = settings.url.partition("?")
+    places: dict[str, Place] = {}
+    if settings.body == "form" or not settings.has_body:
+        places |= dict.fromkeys(settings.args, "form" if settings.body == "form" else "query")
+    places |= dict.fromkeys(PLACEHOLDER.findall(query), "url")
+    places |= dict.fromkeys(PLACEHOLDER.findall(path), "path")
+    return places
+
+
+def _url_and_body(settings: HttpSettings, facts: ToolFacts, args: JsonObject) -> tuple[str, Body | None]:
+    """An argument that the URL doesn't name goes in the body, or in the query if the method has none."""
+    in_url = {name: fields_of(facts, name, args[name])[0][1] for name in PLACEHOLDER.findall(settings.url)}
+    url = PLACEHOLDER.sub(lambda place: quote(in_url[place[1]], safe=""), settings.url)
     rest = {name: value for name, value in args.items() if name not in in_url}
-    if settings.method not in ("GET", "DELETE"):
-        return url, rest
-    pairs = [
-        (name, _text(each))
-        for name, value in rest.items()
-        for each in (value if isinstance(value, list) else [value])
-        if each is not None
-    ]
-    return (f"{url}{'&' if mark else '?'}{urlencode(pairs)}" if pairs else url), None
+    if settings.has_body and settings.body == "json":
+        return url, Body.of_json(rest)
+    encoded = urlencode([field for name, value in rest.items() for field in fields_of(facts, name, value)])
+    if settings.has_body:
+        return url, Body("application/x-www-form-urlencoded", encoded.encode())
+    return (f"{url}{'&' if '?' in url else '?'}{encoded}" if encoded else url), None
 
 
-def _in_path(name: str, value: Json) -> str:
-    text = _text(value)
-    # Escaping a slash is not enough: many servers decode the path before they route it.
-    if text in ("", ".", "..") or "/" in text or "\\" in text:
-        message = f"{name}: it is part of the URL's path, so it can't be empty, `.` or `..`, or hold a slash."
-        raise CallFailed(message, "invalid_args")
-    return quote(text, safe="")
-
-
-def _text(value: Json) -> str:
-    return value if isinstance(value, str) else jsontext.encode(value).decode()
-
-
-def _result(response: httpx.Response) -> object:
+def _content(response: httpx.Response) -> object:
+    """JSON, text, an artifact or None. The call succeeded, so what is not as it claims to be is kept as it came."""
     if not response.content:
         return None
-    media_type = response.headers.get("Content-Type", "text/plain").partition(";")[0].strip().lower()
-    if media_type.endswith("json"):
-        # The call succeeded, so an answer that is not the JSON it claims to be is kept as text.
-        with suppress(ValueError, RecursionError):
-            return jsontext.decode(response.text)
-    if media_type.startswith("text/") or media_type.endswith(("json", "xml", "urlencoded")):
-        return response.text
-    return Artifact.from_bytes(response.content, media_type=media_type)
+    media_type = response.headers.get("Content-Type", "").partition(";")[0].strip().lower()
+    if not media_type or media_type.startswith("text/") or media_type.endswith(("json", "xml", "urlencoded")):
+        with suppress(ValueError, LookupError):
+            text = response.content.decode(response.charset_encoding or "utf-8")
+            if media_type.endswith("json"):
+                with suppress(ValueError, RecursionError):
+                    return jsontext.decode(text.removeprefix("\N{BYTE ORDER MARK}"))
+            return text
+    return Artifact.from_bytes(response.content, media_type=media_type or BINARY)

@@ -80,6 +80,11 @@ class Catalog:
                 return change
         return None
 
+    def check_servers(self) -> None:
+        """For start-up: logs why a server or one of its tools can't be used. It waits for none of them."""
+        for server in self._servers.values():
+            server.check()
+
     def close(self) -> None:
         for server in self._servers.values():
             server.close()
@@ -137,13 +142,18 @@ def _by_name(tools: list[Tool], settings: CatalogSettings) -> dict[str, Tool]:
 def _change(subject: str, frozen: ToolFacts | ModelFacts, entry: Tool | Model | None) -> str | None:
     if entry is None:
         return f"{subject} is no longer in the catalog."
-    if jsontext.same(frozen, entry.facts):
+    current = entry.facts_like(frozen)  # type: ignore[arg-type]
+    if jsontext.same(frozen, current):
         return None
-    then, now = msgspec.structs.asdict(frozen), msgspec.structs.asdict(entry.facts)
+    # Only the present format hides a credential, so the message quotes that one.
+    then, now, shown = map(msgspec.to_builtins, (frozen, current, entry.facts))
     changes = [
-        "its argument schema is different" if fact == "args_schema" else f"its {fact} was {was!r} and is {now[fact]!r}"
+        "its argument schema is different"
+        if fact == "args_schema"
+        else f"its {fact} was {was!r} and is {shown[fact]!r}"
         for fact, was in then.items()
-        if fact != "default" and not jsontext.same(was, now[fact])
+        # `places` and `format` change only along with the target or the schema.
+        if fact not in ("default", "places", "format") and not jsontext.same(was, now[fact])
     ]
     return f"{subject} has changed since the freeze: {'; '.join(changes)}." if changes else None
 

@@ -1,25 +1,56 @@
-"""What calls to other programs share: how long they are waited for, and what a missing answer means."""
+"""What calls to other programs share: their URLs, how long they are waited for, and what an error means."""
 
 import asyncio
-from collections.abc import Coroutine
+import os
+import re
+from collections.abc import Coroutine, Mapping
 from concurrent import futures
 from typing import Any, TypeVar
+from urllib.parse import quote
 
 from plangate.catalog.core.facts import ToolFacts
 from plangate.catalog.entries import CallFailed
 from plangate.catalog.loop import BackgroundLoop
-from plangate.toolkit import Artifact, CallContext, OutcomeUnknown
+from plangate.catalog.retry_after import retry_after
+from plangate.catalog.secrets import REFERENCE, filled
+from plangate.toolkit import Artifact, CallContext, OutcomeUnknown, TryLater
+from plangate.toolkit.calls import Setback
 
 Result = TypeVar("Result")
 
 _ABORT_POLL_SECONDS = 0.05
+# These two are how a server usually says "done, and the result is over there".
+_REDIRECTS_AFTER_ACTING = (302, 303)
+_FIT_FOR_A_PATH = re.compile(r"[\w.~/:@!$&'()*+,=-]*", re.ASCII)
 
 # Apart from the loop of `async def` tools, where one blocking line would stall every connection.
 loop = BackgroundLoop("remote-calls")
 
 
-class NoAnswer(Exception):
+class NoAnswer(Setback):
     """The request may have arrived, and nothing says whether it was carried out."""
+
+
+def http_error(status: int, headers: Mapping[str, str], message: str) -> Setback:
+    """What an HTTP answer other than a success says about the attempt."""
+    if status == 429:
+        return TryLater(message, retry_after=retry_after(headers))
+    in_doubt = status >= 500 or status in _REDIRECTS_AFTER_ACTING
+    return (NoAnswer if in_doubt else CallFailed)(message, retry_after=retry_after(headers))
+
+
+def filled_url(template: str) -> str:
+    """The URL with each secret filled in and escaped. One in the path keeps its slashes, as a webhook's must."""
+    path, mark, query = template.partition("?")
+
+    def in_path(reference: re.Match[str]) -> str:
+        secret = filled(reference[0])
+        return secret if _FIT_FOR_A_PATH.fullmatch(secret) else quote(os.fsencode(secret))
+
+    def in_query(reference: re.Match[str]) -> str:
+        return quote(os.fsencode(filled(reference[0])), safe="")
+
+    return REFERENCE.sub(in_path, path) + mark + REFERENCE.sub(in_query, query)
 
 
 def wait(request: Coroutine[Any, Any, Result], ctx: CallContext, *, harmless: bool) -> Result:
@@ -36,10 +67,10 @@ def call(request: Coroutine[Any, Any, Result], ctx: CallContext, facts: ToolFact
     try:
         return wait(request, ctx, harmless=reads and facts.replay_safe)
     except TimeoutError:
-        message, code = f"`{facts.name}` gave no answer within {ctx.timeout:g} s.", "timeout"
+        message, code, pause = f"`{facts.name}` gave no answer within {ctx.timeout:g} s.", "timeout", None
     except NoAnswer as error:
-        message, code = str(error), "tool_failed"
-    raise CallFailed(message, code) if reads else OutcomeUnknown(message)
+        message, code, pause = str(error), "tool_failed", error.retry_after
+    raise CallFailed(message, code, retry_after=pause) if reads else OutcomeUnknown(message, retry_after=pause)
 
 
 def with_handles(value: Any) -> Any:

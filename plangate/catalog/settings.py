@@ -12,6 +12,7 @@ from plangate.catalog.core.facts import Effect
 from plangate.catalog.secrets import REFERENCE
 from plangate.common.config import Section, section
 from plangate.common.schemas import InvalidSchema, Schema
+from plangate.toolkit.declaration import IDEMPOTENCY_HOURS
 
 PLACEHOLDER = re.compile(r"(?<!\$)\{([^{}]*)\}")
 
@@ -44,6 +45,8 @@ def _valid_schema(definition: dict[str, JsonValue]) -> dict[str, JsonValue]:
 
 
 Url = Annotated[str, AfterValidator(_fixed_host)]
+HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")]
+Hours = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 ServerName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
 
 
@@ -60,6 +63,7 @@ class McpToolSettings(Section):
     effect: Effect | None = None
     replay_safe: bool | None = None
     version: str | None = None
+    idempotency_hours: Hours = IDEMPOTENCY_HOURS
 
 
 class McpSettings(UsesSecrets):
@@ -92,9 +96,17 @@ class HttpSettings(UsesSecrets):
     effect: Effect = "destructive"
     replay_safe: bool | None = None
     version: str = "1"
+    idempotency_hours: Hours = IDEMPOTENCY_HOURS
+    body: Literal["json", "form"] = "json"
+    response_headers: list[HeaderName] = []
+
+    @property
+    def has_body(self) -> bool:
+        return self.method not in ("GET", "DELETE")
 
     @model_validator(mode="after")
     def _declares_its_arguments(self) -> Self:
+        _require("#" not in self.url, "nothing after a `#` in a URL is sent, so remove it or write it as %23")
         in_url = PLACEHOLDER.findall(self.url)
         for name in in_url + self.optional:
             _require(name in self.args, f"`{name}` needs a schema under `args`")
@@ -111,7 +123,12 @@ class ModelSettings(UsesSecrets):
     default: bool = False
     attempts: int = Field(3, ge=1, le=10)
     response_format: Literal["json_schema", "json_object", "none"] = "json_schema"
+    strict: bool = False
     parameters: dict[str, JsonValue] = {}
+
+    @property
+    def all_headers(self) -> dict[str, str]:
+        return ({"Authorization": f"Bearer {self.api_key}"} if self.api_key else {}) | self.headers
 
     @model_validator(mode="after")
     def _only_answers(self) -> Self:

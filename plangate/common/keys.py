@@ -1,5 +1,6 @@
 """The install's secrets. They live in the home and never in the database, so that its owner can't forge a history."""
 
+import hmac
 import secrets
 from collections.abc import Callable
 from contextlib import suppress
@@ -38,6 +39,11 @@ def signing_key() -> Ed25519PrivateKey:
     if not isinstance(key, Ed25519PrivateKey):
         raise Refusal("invalid_setting", "keys/signing.pem holds no Ed25519 key.", "Restore it from a backup.")
     return key
+
+
+def fingerprint(text: str) -> str:
+    """Tells texts apart within this install. It is keyed, so that a reader can't test a guess at the text."""
+    return hmac.digest(signing_key().private_bytes_raw(), b"plangate fingerprint " + text.encode(), "sha256")[:6].hex()
 
 
 def public_key_pem() -> str:

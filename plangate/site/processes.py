@@ -38,6 +38,7 @@ def prepare() -> None:
     notices.check_settings()
     resolvers()
     start_logging(catalog().mask)
+    catalog().check_servers()
 
 
 @contextmanager

@@ -73,7 +73,12 @@ def test_a_passing_fault_is_tried_again(ask, fault):
     [
         (reply("bad key", 401), 1, "401 Unauthorized"),
         (completion(None, refusal="I won't."), 1, "It refused: I won't."),
-        (completion('{"mo', "length"), 3, "Attempt 3 of 3: .* token limit"),
+        (completion('{"mo', "length"), 1, "cut off at the token limit"),
+        (completion("<think>The mail says", "length"), 1, "cut off at the token limit"),
+        (completion(None, "length"), 1, "cut off at the token limit"),
+        (completion('{"mood": "glad"}', "content_filter"), 1, "content filter stopped the answer"),
+        (reply({"choices": [{"finish_reason": "content_filter"}]}), 1, "content filter stopped the answer"),
+        (completion([{"type": "refusal", "refusal": "No."}]), 1, "It refused: No."),
         (completion('{"mood": "glad", "x": "\\ud800"}'), 3, "not valid"),
         (DROP, 3, "broke"),
     ],

@@ -5,12 +5,15 @@ from collections.abc import Mapping
 from typing import Literal, TypeAlias
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 from plangate.common.jsontext import JsonObject
 
 Effect: TypeAlias = Literal["read", "write", "destructive"]
 EFFECTS: tuple[Effect, ...] = ("read", "write", "destructive")
 """From the mildest to the gravest."""
+Place: TypeAlias = Literal["path", "url", "query", "form"]
+"""Where an HTTP tool puts an argument. `url` is a `{place}` after the `?`, and `query` a field that is added there."""
 _SUMMARY_CHARACTERS = 200
 
 
@@ -27,7 +30,12 @@ class ToolFacts(msgspec.Struct, frozen=True):
     replay_safe: bool
     version: str
     target: str
-    """The function, URL or command behind it, without secrets."""
+    """The function, URL or command behind it, with its headers or `env`, and without secrets."""
+    # A frozen text must be written again byte for byte, so a fact that older texts lack is left out while it is unset.
+    places: dict[str, Place] | UnsetType = UNSET
+    """An HTTP tool's arguments that are not sent as JSON."""
+    format: Literal[2] | UnsetType = UNSET
+    """2 for HTTP and MCP tools. In format 1, their targets left out headers and `env`."""
 
 
 class ModelFacts(msgspec.Struct, frozen=True):
@@ -38,6 +46,8 @@ class ModelFacts(msgspec.Struct, frozen=True):
     target: str
     default: bool = False
     """Whether a `reason` node that names no model gets this one."""
+    format: Literal[2] | UnsetType = UNSET
+    """In format 1, its target was only its URL."""
 
 
 class Facts(msgspec.Struct, frozen=True):

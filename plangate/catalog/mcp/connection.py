@@ -6,6 +6,8 @@ import os
 import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,8 @@ import httpx2
 from mcp import Client, ClientSession, StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
+from plangate.catalog.mcp.listing import ToolLister
+from plangate.catalog.remote import filled_url
 from plangate.catalog.secrets import filled
 from plangate.catalog.settings import McpSettings
 from plangate.common.environment import home
@@ -20,11 +24,37 @@ from plangate.common.environment import home
 logger = logging.getLogger(__name__)
 
 
+@dataclass
+class Posts:
+    """The HTTP responses behind a request, whose statuses and headers the SDK does not pass on."""
+
+    first: httpx2.Response | None = None
+    """To the request itself. Later ones are to what the client answers the server meanwhile, or to further requests."""
+    last: httpx2.Response | None = None
+
+
+_posts: ContextVar[Posts] = ContextVar("posts")
+
+
+def watch_posts() -> Posts:
+    """Of the requests that this task makes from now on. The SDK sends each one in its caller's context."""
+    _posts.set(posts := Posts())
+    return posts
+
+
+async def _note(response: httpx2.Response) -> None:
+    if response.request.method == "POST" and (posts := _posts.get(None)):
+        if posts.first is None or posts.first.status_code in (307, 308):  # The SDK follows these.
+            posts.first = response
+        posts.last = response
+
+
 class Connection:
     def __init__(self, name: str, settings: McpSettings, mask: Callable[[str], str]) -> None:
         self._name, self._settings, self._mask = name, settings, mask
         self.last_words = ""
-        """Its latest line on stderr, or its latest HTTP error: usually the reason why it is down."""
+        """Its latest line on stderr: usually the reason why it is down."""
+        self.lister = ToolLister()
         self.calls_in_flight = 0
         self._session: asyncio.Future[ClientSession] = asyncio.Future()
         self._closing = asyncio.Event()
@@ -44,7 +74,7 @@ class Connection:
         transport = self._over_http() if self._settings.url else self._over_stdio()
         try:
             # A call that returned has had its effect, whether or not its result fits the output schema.
-            async with Client(transport, cache=None, validate_tool_results=False) as client:
+            async with Client(transport, cache=None, validate_tool_results=False, middleware=[self.lister]) as client:
                 self._session.set_result(client.session)
                 await self._closing.wait()
         except Exception as error:
@@ -53,16 +83,15 @@ class Connection:
 
     @asynccontextmanager
     async def _over_http(self) -> AsyncIterator[Any]:
-        async def note_status(response: httpx2.Response) -> None:
-            if response.request.method == "POST":
-                self.last_words = f"HTTP {response.status_code} {response.reason_phrase}" if response.is_error else ""
-
         headers = {name: filled(value) for name, value in self._settings.headers.items()}
         timeout = httpx2.Timeout(self._settings.start_seconds, read=None)
         async with (
-            httpx2.AsyncClient(headers=headers, timeout=timeout, event_hooks={"response": [note_status]}) as http,
+            httpx2.AsyncClient(headers=headers, timeout=timeout, event_hooks={"response": [_note]}) as http,
             streamable_http_client(
-                filled(self._settings.url), http_client=http, max_sse_event_size=None, keep_open_on_network_error=True
+                filled_url(self._settings.url),
+                http_client=http,
+                max_sse_event_size=None,
+                keep_open_on_network_error=True,
             ) as streams,
         ):
             yield streams

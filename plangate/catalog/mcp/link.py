@@ -5,18 +5,22 @@ from collections.abc import Callable
 from typing import cast
 
 import httpx2
-from mcp import MCPError, types
-from mcp.shared.exceptions import SessionNotFoundError
+from mcp import types
 
 from plangate.catalog.entries import CallFailed, NothingSent
-from plangate.catalog.mcp.connection import Connection
+from plangate.catalog.mcp.connection import Connection, watch_posts
+from plangate.catalog.mcp.failures import error_of_request
 from plangate.catalog.mcp.offers import Offer
 from plangate.catalog.mcp.results import result_value
-from plangate.catalog.remote import NoAnswer
+from plangate.catalog.retry_after import retry_after
 from plangate.catalog.settings import McpSettings
 from plangate.common.jsontext import JsonObject
+from plangate.toolkit import TryLater
 
-_REFUSED_UNREAD = (types.INVALID_PARAMS, types.METHOD_NOT_FOUND)
+_NEEDS_OAUTH = (
+    "it asks for OAuth ({}), and Plangate does not sign in to servers. "
+    'Give it a valid access token, as `headers.Authorization = "Bearer ${{NAME}}"`'
+)
 
 
 class Down(Exception):
@@ -37,32 +41,42 @@ class Link:
         return self._connection is not None and self._connection.calls_in_flight > 0
 
     async def offers(self) -> list[Offer]:
-        """Connects if need be. Only one of these runs at a time."""
-        was_connected = self.connected
+        """Connects if need be. Raises `Down`, or `TryLater` after a 429. Only one of these runs at a time."""
+        was_connected, posts = self.connected, watch_posts()
         connection = self._connection = self._connection or Connection(self._name, self._settings, self._mask)
         try:
-            return await asyncio.wait_for(_all_pages(connection), self._settings.start_seconds)
+            async with asyncio.timeout(self._settings.start_seconds):
+                return await connection.lister.offers(await connection.session())
         except Exception as error:
+            if posts.last is not None and posts.last.status_code == 429:
+                if not was_connected:
+                    await self.close()
+                raise TryLater(_described(error, posts.last), retry_after=retry_after(posts.last.headers)) from None
+            silent = isinstance(error, TimeoutError)
+            cause = (
+                f"it gave no answer within {self._settings.start_seconds:g} s"
+                if silent
+                else _described(error, posts.last)
+            )
             # A server may be slow only because it is working on a call, which must not be cut off.
             if not self.busy:
                 await self.close()
-                if was_connected and not isinstance(error, TimeoutError):
+                if was_connected and not silent:
                     return await self.offers()
-            silent = isinstance(error, TimeoutError)
-            cause = f"it gave no answer within {self._settings.start_seconds:g} s" if silent else _cause(error)
             raise Down(f"{cause} ({connection.last_words})" if connection.last_words else cause) from None
 
     async def call(self, tool: str, args: JsonObject, idempotency_key: str) -> object:
         if (connection := self._connection) is None:
             raise NothingSent(f"The connection to the MCP server `{self._name}` is closed.")
         meta = cast(types.RequestParamsMeta, {"plangate/idempotency-key": idempotency_key})
+        posts = watch_posts()
         connection.calls_in_flight += 1
         try:
             # The session's own method, because the client's sends a call again in some cases.
             result = await (await connection.session()).call_tool(tool, args, meta=meta, allow_input_required=True)
         except Exception as error:
-            message = f"The call to the MCP server `{self._name}` ended with: {_cause(error)}."
-            raise (CallFailed if _never_began(error) else NoAnswer)(message) from None
+            message = f"The call to the MCP server `{self._name}` did not succeed: {_described(error, posts.first)}."
+            raise error_of_request(error, posts.first, message) from None
         finally:
             connection.calls_in_flight -= 1
         if not isinstance(result, types.CallToolResult):
@@ -75,39 +89,16 @@ class Link:
             await connection.close()
 
 
-async def _all_pages(connection: Connection) -> list[Offer]:
-    session = await connection.session()
-    page = await session.list_tools()
-    tools, cursors = list(page.tools), set()
-    while page.next_cursor is not None:
-        if page.next_cursor in cursors:
-            raise ValueError("its list of tools goes round in a circle")
-        cursors.add(page.next_cursor)
-        page = await session.list_tools(params=types.PaginatedRequestParams(cursor=page.next_cursor))
-        tools += page.tools
-    return [_offer(tool) for tool in tools]
-
-
-def _offer(tool: types.Tool) -> Offer:
-    hints = tool.annotations or types.ToolAnnotations()
-    return Offer(
-        tool.name,
-        tool.description or "",
-        tool.input_schema,
-        "read" if hints.read_only_hint else "write" if hints.destructive_hint is False else "destructive",
-        bool(hints.idempotent_hint),
-    )
-
-
-def _never_began(error: Exception) -> bool:
-    return (
-        isinstance(error, SessionNotFoundError)
-        or isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)
-        or (isinstance(error, MCPError) and error.code in _REFUSED_UNREAD)
-    )
-
-
-def _cause(error: BaseException) -> str:
+def _described(error: BaseException, response: httpx2.Response | None) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
-    return str(error).partition("\n")[0].rstrip(".") or type(error).__name__
+    cause = str(error).partition("\n")[0].rstrip(".:[ ") or type(error).__name__
+    if response is None or not response.is_error:
+        return cause
+    status = f"HTTP {response.status_code} {response.reason_phrase}"
+    return _NEEDS_OAUTH.format(status) if _asks_for_oauth(response) else f"{cause} ({status})"
+
+
+def _asks_for_oauth(response: httpx2.Response) -> bool:
+    challenge = response.headers.get("WWW-Authenticate", "").lower()
+    return response.status_code == 401 and (challenge.startswith("bearer") or "resource_metadata" in challenge)

@@ -1,7 +1,6 @@
 """What an MCP server says of its tools, and the facts that the operator's settings make of it."""
 
 import hashlib
-import shlex
 import tempfile
 from pathlib import Path
 
@@ -16,32 +15,29 @@ from plangate.common.jsontext import JsonObject
 
 class Offer(msgspec.Struct, frozen=True):
     name: str
-    description: str
-    args_schema: JsonObject
-    hinted_effect: Effect
-    hinted_idempotent: bool
+    description: str = ""
+    args_schema: JsonObject = {}
+    hinted_effect: Effect = "destructive"
+    hinted_idempotent: bool = False
+    problem: str = ""
+    """Why it can't be called."""
 
 
-def facts_of(offer: Offer, server: str, settings: McpSettings) -> ToolFacts:
+def facts_of(offer: Offer, server: str, target: str, settings: McpSettings) -> ToolFacts:
     declared = settings.tools.get(offer.name, McpToolSettings())
     effect = declared.effect or (offer.hinted_effect if settings.trust_hints else "destructive")
     replay_safe = declared.replay_safe
     if replay_safe is None:
         replay_safe = effect == "read" or (settings.trust_hints and offer.hinted_idempotent)
     version = declared.version or settings.version
-    return ToolFacts(f"{server}.{offer.name}", offer.args_schema, effect, replay_safe, version, _target(settings))
-
-
-def _target(settings: McpSettings) -> str:
-    command = shlex.join(settings.command)
-    return settings.url or (f"cd {shlex.quote(settings.cwd)} && {command}" if settings.cwd else command)
+    return ToolFacts(f"{server}.{offer.name}", offer.args_schema, effect, replay_safe, version, target, format=2)
 
 
 class SavedOffers:
     """A server's last list, kept in the home for processes that lack the secret to ask it themselves."""
 
-    def __init__(self, server: str, settings: McpSettings) -> None:
-        self._name = f"{server}-{hashlib.sha256(_target(settings).encode()).hexdigest()[:12]}.json"
+    def __init__(self, server: str, target: str) -> None:
+        self._name = f"{server}-{hashlib.sha256(target.encode()).hexdigest()[:12]}.json"
 
     @property
     def _path(self) -> Path:

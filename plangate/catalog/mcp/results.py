@@ -4,20 +4,38 @@ import base64
 from contextlib import suppress
 
 from mcp import types
+from pydantic import TypeAdapter, ValidationError
 
-from plangate.catalog.entries import CallFailed
+from plangate.catalog.mcp.failures import error_of_result
+from plangate.common.jsontext import Json
 from plangate.toolkit import Artifact
 from plangate.toolkit.artifact import BINARY
 
+_BLOCKS = TypeAdapter(list[types.ContentBlock])
+
 
 def result_value(result: types.CallToolResult) -> object:
-    parts = [_part(block) for block in result.content]
+    parts, structured = [_part(block) for block in result.content], result.structured_content
     if result.is_error:
-        raise CallFailed("\n".join(part for part in parts if isinstance(part, str)) or "The tool reported an error.")
-    # Where there are files, structured content only repeats them in base64.
-    if result.structured_content is not None and not any(isinstance(part, Artifact) for part in parts):
-        return result.structured_content
-    return parts[0] if len(parts) == 1 else parts or None
+        raise error_of_result("\n".join(part for part in parts if isinstance(part, str)))
+    files = [part for part in parts if isinstance(part, Artifact)]
+    if structured is None or (files and _only_repeats(structured, result.content)):
+        return parts[0] if len(parts) == 1 else parts or None
+    if not files:
+        return structured
+    fields = structured if isinstance(structured, dict) and "$files" not in structured else {"result": structured}
+    return fields | {"$files": files}
+
+
+def _only_repeats(structured: Json, blocks: list[types.ContentBlock]) -> bool:
+    """A tool with an output schema must give structured content, so some give their blocks again under one key."""
+    if not isinstance(structured, dict) or len(structured) != 1:
+        return False
+    (inner,) = structured.values()
+    try:
+        return _BLOCKS.validate_python(inner if isinstance(inner, list) else [inner]) == blocks
+    except ValidationError:
+        return False
 
 
 def _part(block: types.ContentBlock) -> object:
@@ -34,5 +52,7 @@ def _part(block: types.ContentBlock) -> object:
 def _file(data: str, name: str, media_type: str) -> object:
     # The call succeeded, so what can't be decoded is kept as it came.
     with suppress(ValueError):
-        return Artifact.from_bytes(base64.b64decode(data), name=name, media_type=media_type)
+        return Artifact.from_bytes(
+            base64.b64decode("".join(data.split()), validate=True), name=name, media_type=media_type
+        )
     return data

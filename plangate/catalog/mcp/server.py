@@ -1,6 +1,7 @@
 """One MCP server as the catalog sees it: the tools that it last listed, and when to ask it again."""
 
 import asyncio
+import logging
 import threading
 import time
 from collections.abc import Callable
@@ -15,16 +16,20 @@ from plangate.catalog.core.facts import ToolFacts
 from plangate.catalog.entries import CallFailed, NothingSent, Tool
 from plangate.catalog.mcp.link import Down, Link
 from plangate.catalog.mcp.offers import Offer, SavedOffers, facts_of
-from plangate.catalog.settings import McpSettings
+from plangate.catalog.settings import McpSettings, McpToolSettings
+from plangate.catalog.targets import mcp_target, mcp_target_in_format_1
 from plangate.common import jsontext
 from plangate.common.jsontext import JsonObject
 from plangate.common.schemas import InvalidSchema, Schema
-from plangate.toolkit import CallContext
+from plangate.toolkit import CallContext, TryLater
+
+logger = logging.getLogger(__name__)
 
 FRESH_SECONDS = 10
 """How long a listing serves pages and freezes."""
 FRESH_FOR_A_CALL_SECONDS = 1
 _PATIENCE_SECONDS = 0.5
+_LEAST_PAUSE_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -38,12 +43,16 @@ class Server:
     def __init__(self, name: str, settings: McpSettings, mask: Callable[[str], str]) -> None:
         self._name, self._settings, self._mask = name, settings, mask
         self._link = Link(name, settings, mask)
-        self._saved = SavedOffers(name, settings)
+        self._target = mcp_target(settings)
+        self._saved = SavedOffers(name, self._target)
         self.listing = Listing()
         self.last_known: dict[str, Tool] = {}
         """These outlast an outage, so that a run in progress can reconnect by calling one."""
         self._offers: list[Offer] | None = None
         self._listed_at = float("-inf")
+        self._rate_limit: TryLater | None = None
+        """What refused the latest listing. The server is up, so the one before it stands."""
+        self._was_needed = False
         self._lock = threading.Lock()
         self._asking: futures.Future[None] | None = None
         self._worth_waiting_until = 0.0
@@ -58,9 +67,22 @@ class Server:
                 self._asking = remote.loop.submit(self._list())
             return self._asking
 
+    def check(self) -> None:
+        """Starts it, and logs what is unavailable once it has answered."""
+
+        def log(asking: futures.Future[None]) -> None:
+            for reason in () if asking.cancelled() else self.listing.unavailable.values():
+                logger.warning("%s", reason)
+
+        if not secrets.missing(self._settings.secret_names()):
+            self.ask().add_done_callback(log)
+
     def ask_if_stale(self) -> None:
-        if time.monotonic() - self._listed_at >= FRESH_SECONDS or self._awaits_saved_list():
+        # A server that was down at start-up may only have been starting too.
+        is_due = self._offers is None and not self._was_needed
+        if is_due or time.monotonic() - self._listed_at >= FRESH_SECONDS or self._awaits_saved_list():
             self.ask()
+        self._was_needed = True
 
     def wait_briefly(self) -> None:
         if self._asking and not self._asking.done():
@@ -75,12 +97,13 @@ class Server:
         return self._offers is None and bool(secrets.missing(self._settings.secret_names()))
 
     def _patience(self) -> float:
-        """Its first start is waited for. After that, nobody waits long, and nobody waits for a server that is down."""
-        if self._asking is None or self._awaits_saved_list():
+        """Its start is waited for at first need. After that nobody waits long, and nobody for a server that is down."""
+        if (self._offers is None and not self._was_needed) or self._awaits_saved_list():
             return self._settings.start_seconds + 10  # With time to stop one that hangs.
         return 0 if self._offers is None else _PATIENCE_SECONDS
 
     async def _list(self) -> None:
+        rate_limit = None
         try:
             offers = await self._current_offers()
             if self._offers is None or not jsontext.same(offers, self._offers):
@@ -88,10 +111,12 @@ class Server:
                     self._saved.write(offers)
                 self.listing = self._listing_of(offers)
                 self._offers, self.last_known = offers, self.listing.tools
+        except TryLater as refusal:
+            rate_limit = refusal
         except (Down, OSError, ValueError) as error:
             reason = self._mask(f"The MCP server `{self._name}` is unavailable: {error}.")
             self._offers, self.listing = None, Listing(unavailable={self._name: reason})
-        self._listed_at = time.monotonic()
+        self._listed_at, self._rate_limit = time.monotonic(), rate_limit
 
     async def _current_offers(self) -> list[Offer]:
         if absent := secrets.missing(self._settings.secret_names()):
@@ -99,15 +124,32 @@ class Server:
                 raise Down(f"{absent[0]} is not set here, and no worker that has it has listed the tools yet")
             return saved
         # A server may quote its secret in a schema, which would carry it into digests.
-        masked = self._mask(jsontext.encode(await self._link.offers()).decode())
+        masked = self._mask(jsontext.encode(await self._live_offers()).decode())
         return msgspec.json.decode(masked, type=list[Offer])
+
+    async def _live_offers(self) -> list[Offer]:
+        """With no earlier list to fall back on, a rate limit is waited out for up to `start_seconds`."""
+        deadline = time.monotonic() + self._settings.start_seconds
+        while True:
+            try:
+                return await self._link.offers()
+            except TryLater as refusal:
+                if self._offers is not None:
+                    raise
+                pause = max(refusal.retry_after or 0, _LEAST_PAUSE_SECONDS)
+                if time.monotonic() + pause > deadline:
+                    raise Down(str(refusal)) from None
+                await asyncio.sleep(pause)
 
     def _listing_of(self, offers: list[Offer]) -> Listing:
         listing, only = Listing(), self._settings.only
         for offer in offers:
             if only is not None and offer.name not in only:
                 continue
-            facts = facts_of(offer, self._name, self._settings)
+            facts = facts_of(offer, self._name, self._target, self._settings)
+            if offer.problem:
+                listing.unavailable[facts.name] = f"The tool `{facts.name}` can't be used: {offer.problem}."
+                continue
             try:
                 Schema(facts.args_schema)
             except InvalidSchema as error:
@@ -121,7 +163,7 @@ class Server:
 
     def _tool(self, offer: Offer, facts: ToolFacts) -> Tool:
         async def request(ctx: CallContext, args: JsonObject) -> object:
-            await self._confirm(facts)
+            await self._confirm(facts, ctx.timeout)
             try:
                 return await self._link.call(offer.name, args, ctx.idempotency_key)
             except (remote.NoAnswer, CallFailed, asyncio.CancelledError):
@@ -131,14 +173,24 @@ class Server:
         def invoke(ctx: CallContext, args: dict[str, Any]) -> object:
             return remote.call(request(ctx, remote.with_handles(args)), ctx, facts)
 
-        return Tool(facts, offer.description, invoke)
+        hours = self._settings.tools.get(offer.name, McpToolSettings()).idempotency_hours
+        bare = msgspec.structs.replace(facts, target=mcp_target_in_format_1(self._settings), format=msgspec.UNSET)
+        return Tool(facts, offer.description, invoke, hours, bare)
 
-    async def _confirm(self, facts: ToolFacts) -> None:
+    async def _confirm(self, facts: ToolFacts, timeout: float) -> None:
         """Asks before a call, so that a connection that died while idle is reopened and leaves no write in doubt."""
         secrets.require(self._settings.secret_names())
         fresh = time.monotonic() - self._listed_at < FRESH_FOR_A_CALL_SECONDS
-        if self._offers is None or not (fresh or self._link.busy):
-            await asyncio.shield(asyncio.wrap_future(self.ask()))
+        if self._offers is None or self._rate_limit or not (fresh or self._link.busy):
+            try:
+                # It gives up before the call does, whose timeout would leave in doubt what was never sent.
+                await asyncio.wait_for(asyncio.shield(asyncio.wrap_future(self.ask())), timeout * 0.9)
+            except TimeoutError:
+                raise NothingSent(
+                    f"The MCP server `{self._name}` did not list its tools in time for the call."
+                ) from None
+            if limit := self._rate_limit:
+                raise TryLater(f"The MCP server `{self._name}` is busy: {limit}.", retry_after=limit.retry_after)
         if reason := self.listing.unavailable.get(self._name):
             raise NothingSent(reason)
         current = self.listing.tools.get(facts.name)

@@ -11,7 +11,7 @@ def register(app: typer.Typer) -> None:
 
 def tools(as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with schemas.")] = False) -> None:
     """List the tools and models that plans can use. Exits with 1 if any is unavailable."""
-    from msgspec.structs import asdict
+    from msgspec import to_builtins
     from rich.console import Console
     from rich.table import Column, Table
 
@@ -21,7 +21,7 @@ def tools(as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with
 
     facts, offered = catalog().facts(), catalog().tools()
     if as_json:
-        listed = [asdict(tool.facts) | {"description": tool.description} for tool in offered]
+        listed = [to_builtins(tool.facts) | {"description": tool.description} for tool in offered]
         models = list(facts.models.values())
         typer.echo(jsontext.encode({"tools": listed, "models": models, "unavailable": facts.unavailable}))
     else:

@@ -42,7 +42,7 @@ def check_facts(step: Step) -> None:
     """A server can change a tool while a run is under way."""
     if step.tool:
         tool = catalog().tool(step.tool.name)
-        if not tool or tool.facts != step.tool:
+        if not tool or tool.facts_like(step.tool) != step.tool:
             raise Obstacle("tool_changed", f"`{step.tool.name}` is gone, or is no longer the tool that was approved.")
 
 

@@ -32,6 +32,7 @@ _CHECKS: tuple[Callable[[Analysis], Iterator[Issue]], ...] = (
     tools.unknown_models,
     tools.unsafe_retries,
     arguments.invalid_arguments,
+    tools.inexpressible_arguments,
     arguments.idle_guards,
     arguments.unguarded_arguments,
     flow.impossible_joins,

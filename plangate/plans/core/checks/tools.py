@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 
 from plangate.catalog.core.facts import ToolFacts
+from plangate.catalog.core.urlencoding import Inexpressible, fields_of
+from plangate.common.jsontext import Json
 from plangate.common.wording import listed, nearest, quoted, shortened
-from plangate.plans.core.analysis import Analysis
+from plangate.plans.core.analysis import ALL_ARGUMENTS, Analysis, Origin
 from plangate.plans.core.issues import Issue, blocking
 from plangate.plans.core.nodes import Call, Reason
 
@@ -47,6 +49,30 @@ def unknown_models(plan: Analysis) -> Iterator[Issue]:
             message = f"{quoted(name)} asks the model {quoted(node.model)}, which is not configured."
             fix = f"{nearest(node.model, models)}The models are: {listed(models)}."
         yield blocking("unknown_model", message, fix, name).at("model")
+
+
+def inexpressible_arguments(plan: Analysis) -> Iterator[Issue]:
+    """Constants that an HTTP tool would refuse to put in its URL or form."""
+    for name, _, tool in known_calls(plan):
+        if not tool.places:
+            continue
+        for argument, value in _known_values(plan.arguments(name)):
+            try:
+                if argument in tool.places:
+                    fields_of(tool, argument, value)
+            except Inexpressible as error:
+                fix = f"Give {quoted(argument)} another value, or leave it out if it is optional."
+                yield blocking("invalid_args", f"In {quoted(name)}, {error}.", fix, name).at("args", argument)
+                break
+
+
+def _known_values(arguments: dict[str, Origin]) -> Iterator[tuple[str, Json]]:
+    for name, origin in arguments.items():
+        for value in origin.values:
+            if name != ALL_ARGUMENTS:
+                yield name, value
+            elif isinstance(value, dict):
+                yield from value.items()
 
 
 def unsafe_retries(plan: Analysis) -> Iterator[Issue]:
