@@ -47,7 +47,7 @@ class PlanQuery(Paging):
 @router.get("/plans", response=answer(Page[answers.Listed]))
 def list_plans(request: Request, query: Query[PlanQuery]) -> Page[answers.Listed]:
     filters = query.model_dump(include={"state", "author", "tool", "search"})
-    plans = find_plans(request.auth, **filters, oldest_first=query.order == "oldest")
+    plans = find_plans(request.auth, **filters, oldest_first=query.order == "oldest", exact_names=True)
     return query.page(plans, lambda plan: answers.listed(request, plan))
 
 

@@ -11,26 +11,43 @@ from plangate.common.jsontext import JsonObject
 from plangate.plans.access import visible
 from plangate.plans.core.frozen import Frozen, named_tools
 from plangate.plans.models import Plan, ToolUse
+from plangate.plans.name_filter import NameFilter
 
 _TITLE_CHARACTERS = 200
 _MOST_CALLS = 2**53
 
 
 def find_plans(
-    account: Account, *, state: str = "", author: str = "", tool: str = "", search: str = "", oldest_first: bool = True
+    account: Account,
+    *,
+    state: str = "",
+    author: str = "",
+    tool: str = "",
+    search: str = "",
+    oldest_first: bool = True,
+    exact_names: bool = False,
 ) -> QuerySet[Plan]:
-    """In the order in which they entered their state. Each has its `author` and its `changes` loaded."""
+    """The plans that match, in the order in which they entered their state, with `author` and `changes` loaded.
+
+    `author` and `tool` are matched as a `NameFilter`, or for a program with `exact_names` as they are.
+    """
     # Revealing matches what the columns hold, and keeps NUL out of the query.
-    filters = {
-        "state": reveal(state),
-        "author__username": reveal(author),
-        "search_text__contains": reveal(search.strip()[:_TITLE_CHARACTERS]).casefold(),
-    }
+    filters = {"state": reveal(state), "search_text__contains": reveal(search.strip()[:_TITLE_CHARACTERS]).casefold()}
     plans = visible(account).filter(**{lookup: value for lookup, value in filters.items() if value})
+    if author:
+        named = Q(username=reveal(author)) if exact_names else NameFilter.typed(author).on("username")
+        plans = plans.filter(author__in=list(Account.objects.filter(named)))
     if tool:
-        plans = plans.filter(plan_among(ToolUse.objects.filter(tool=reveal(tool)), "pk", few=5_000))
+        uses = ToolUse.objects.filter(tool=reveal(tool)) if exact_names else uses_of(NameFilter.typed(tool))
+        plans = plans.filter(plan_among(uses, "pk", few=5_000))
     order = ("state_since", "id") if oldest_first else ("-state_since", "-id")
     return plans.order_by(*order).prefetch_related("author", "tool_uses")
+
+
+def uses_of(tool: NameFilter) -> QuerySet[ToolUse]:
+    """The uses of every tool that matches. There are few names, and an index then finds their uses."""
+    names = ToolUse.objects.values_list("tool", flat=True).distinct()
+    return ToolUse.objects.filter(tool__in=list(filter(tool.matches, names)))
 
 
 def plan_among(rows: QuerySet[Any], field: str, few: int) -> Q:

@@ -1,22 +1,39 @@
 import csv
 import json
 from datetime import UTC, datetime
+from functools import partial
+from importlib import import_module
 
 import pytest
 import time_machine
+from django.apps import apps
 
+from plangate.plans import lifecycle
 from plangate.plans.models import PlanRecord
+from plangate.review import clones, gate
 from plangate.review.audit import search
 from plangate.review.audit.calls import as_text
+from plangate.review.models import Credit
+from plangate.runs import control
 from plangate.runs.models import Batch
 from tests.audit.pages import browser, words
 from tests.support.database import logs_unprotected
-from tests.support.documents import branch, plan, send
+from tests.support.documents import branch, plan, send, transform
+from tests.support.plans import drafted
+from tests.support.runs import Started
 
 
 @pytest.fixture
 def auditor(cast):
     return browser(cast.auditor, timezone="Asia/Kolkata")
+
+
+def plans_found(reader, **query):
+    return [row["run"].plan_id for row in reader.get("/runs/", query).context["rows"]]
+
+
+def exported(reader, **query):
+    return [json.loads(line) for line in b"".join(reader.get("/runs/calls.jsonl", query)).splitlines()]
 
 
 @pytest.mark.parametrize("few", [0, 100])
@@ -26,21 +43,81 @@ def test_runs_are_found_by_tool_person_outcome_and_date(runner, auditor, monkeyp
         sent = runner.run(plan("start>a>b", a=send(), b=send(script=["fail"])), "node_failed").id
     unsent = runner.run(plan("start>a>b:match>c", b=branch("false"), c=send())).id
 
-    def found(**query):
-        return [row["run"].plan_id for row in auditor.get("/runs/", query).context["rows"]]
-
+    found = partial(plans_found, auditor)
     assert found() == found(person="Approver", part="approved") == found(person="admin") == [unsent, sent]
-    assert found(person="agent", part="started") == found(person="agent", part="wrote") == [unsent, sent]
-    assert found(tool="test.send") == found(outcome="aborted") == [sent]
-    assert found(since="2026-04-01", until="2026-04-01") == [sent]
-    assert found(until="2026-03-31") == found(tool="test") == found(tool="%") == []
-    assert found(person="approver", part="wrote") == found(person="second_approver") == found(person="nobody") == []
+    assert found(person="agent", part="started") == found(person="GEN", part="wrote") == [unsent, sent]
+    assert found(tool="test.send") == found(tool=" T.SEN ") == found(tool='"Test.Send"') == [sent]
+    assert found(outcome="aborted") == found(since="2026-04-01", until="2026-04-01") == [sent]
+    assert found(until="2026-03-31") == found(tool='"test"') == found(tool="%") == found(tool="test_send") == []
+    assert found(person="approver", part="wrote") == found(person="second_") == found(person='"gen"') == []
+    assert [row["node"] for row in exported(auditor, tool="SEND")] == ["a", "b"]
 
 
-def test_a_wrong_search_says_what_is_wrong(auditor):
-    for query in ({"since": "soon"}, {"until": "9999-12-31"}, {"tool": "\x00"}):
-        assert words(auditor.get("/runs/", query), 422)
-        assert words(auditor.get("/runs/calls.csv", query), 422)
+def test_failed_finds_the_runs_that_the_list_calls_failed(runner, auditor):
+    failed = runner.run(plan("start>a", a=send(script=["fail"])), "node_failed").id
+    cancelled = runner.run(plan("start>a", a=send(script=["unknown"])), "indeterminate_call").abort(final=True).id
+    assert plans_found(auditor, outcome="failed") == [failed]
+    assert plans_found(auditor, outcome="aborted") == [cancelled, failed]
+
+
+def test_dates_find_a_run_by_its_calls_and_not_by_the_days_that_it_waited(runner, cast):
+    with time_machine.travel(datetime(2026, 3, 1, 12, tzinfo=UTC)):
+        run = runner.run(plan("start>a>b", a=send(script=["unknown"])), "indeterminate_call")
+        idle = runner.run(plan("start>a", a=transform(1))).id
+    with time_machine.travel(datetime(2026, 3, 3, 12, tzinfo=UTC)):
+        run.answer("happened").resume(cast.admin).ends()
+    auditor = browser(cast.auditor)
+
+    def on(day, **more):
+        query = {"since": f"2026-03-0{day}", "until": f"2026-03-0{day}", **more}
+        return plans_found(auditor, **query), [row["node"] for row in exported(auditor, **query)]
+
+    assert [on(1), on(2), on(3)] == [([idle, run.id], ["a"]), ([], []), ([run.id], ["b"])]
+    assert on(1, tool="look") == on(3, tool="send") == ([], [])
+    assert on(3, tool="look") == ([run.id], ["b"])
+
+
+def test_a_clone_is_credited_to_whoever_had_written_its_ancestors(runner, cast, auditor):
+    original = drafted(cast, plan("start>a"), by=cast.owned_agent)
+    child, _ = clones.clone(cast.admin, original.pk)
+    grandchild, _ = clones.clone(cast.admin, child.pk)
+    frozen = lifecycle.freeze(cast.admin, grandchild.pk)
+    gate.approve(cast.approver, frozen.pk, frozen.digest)
+    control.start(cast.admin, frozen.pk, {})
+    Started(runner, frozen.pk).ends()
+
+    def assert_credited():
+        for name in ("owned_agent", "author_approver", "admin"):
+            assert plans_found(auditor, person=name, part="wrote") == [grandchild.pk]
+        assert [row["written_by"] for row in exported(auditor, person="owned_agent")] == [["admin", "owned_agent"]]
+
+    assert_credited()
+    Credit.objects.exclude(account__in=[cast.admin, cast.approver]).delete()  # as 0.1.0 left them
+    import_module("plangate.review.migrations.0002_credit_inherited_authors").credit_inherited_authors(apps, None)
+    assert_credited()
+
+
+@pytest.mark.parametrize("path", ["/runs/", "/runs/calls.csv"])
+@pytest.mark.parametrize(
+    ("query", "said"),
+    [
+        ({"since": "soon"}, "From: Enter a valid date"),
+        ({"until": "9999-12-31"}, "To: Ensure"),
+        ({"tool": "\x00"}, "Tool: Null"),
+        ({"since": "2026-04-02", "until": "2026-04-01"}, "From: This is later than To"),
+    ],
+)
+def test_a_wrong_search_says_what_is_wrong(auditor, path, query, said):
+    text = words(auditor.get(path, query), 422)
+    assert said in text
+    assert "No run matches" not in text
+
+
+@pytest.mark.parametrize(
+    "path", ["/runs/calls.csv", "/runs/calls.jsonl", "/plans/a/evidence/", "/plans/a/run/frames/1/files/key"]
+)
+def test_a_download_with_no_session_fails_and_is_not_redirected(db, client, path):
+    assert "Nothing was downloaded" in words(client.get(path, follow=True), 401)
 
 
 def test_the_exports_have_a_row_for_each_call_of_that_tool(runner, auditor):

@@ -3,6 +3,7 @@ import pytest
 from plangate.common.errors import Refusal
 from plangate.plans import access, editing
 from plangate.plans.listing import find_plans
+from plangate.plans.models import ToolUse
 from tests.support.documents import erase, plan, send
 from tests.support.plans import drafted, frozen, refused
 
@@ -54,6 +55,12 @@ def test_finding_plans(cast):
 
     assert found() == found(oldest_first=False)[::-1] == ["one", "two"]
     assert found(state="reviewable") == found(tool="test.send") == found(author="agent") == ["one"]
+    assert found(tool="T.SEN") == found(author="GEN") == found(author='"Agent"') == ["one"]
+    assert found(tool='"send"') == found(author="%") == found(tool="x" * 100_000) == []
+    assert found(tool="test.send", author="agent", exact_names=True) == ["one"]
+    assert found(tool="send", exact_names=True) == found(author="Agent", exact_names=True) == []
+    ToolUse.objects.create(plan_id="two", tool="bank.Überweisung", effect="write", calls=1)
+    assert found(tool="überw") == ["two"]
     assert found(search="üBERW") == found(search="%") == found(search="ONE") == ["one"]
     assert found(search="\x00") == found(cast.author) == ["two"]
     assert found(tool="\x00") == found(author="\x00") == found(state="\x00") == []

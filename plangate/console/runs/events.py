@@ -8,6 +8,7 @@ from django.http import HttpResponse, StreamingHttpResponse
 from django.shortcuts import render
 
 from plangate.common.jsontext import JsonObject
+from plangate.console.downloads import file_page
 from plangate.console.runs.overview import about
 from plangate.console.views import Request, page
 from plangate.review.audit.log import END, EventPage, Events
@@ -44,6 +45,6 @@ def _row(event: JsonObject) -> dict[str, Any]:
     return {name: event[name] for name in _COLUMNS} | {"at": datetime.fromisoformat(event["at"]), "fields": rest}
 
 
-@page
+@file_page
 def evidence(request: Request, plan_id: str) -> StreamingHttpResponse:
     return download(request.user, plan_id)

@@ -9,6 +9,7 @@ from django.utils.text import get_valid_filename
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import decode
 from plangate.common.wording import quoted
+from plangate.console.downloads import file_page
 from plangate.console.runs.overview import about, viewed
 from plangate.console.runs.picture import LOOKS, duration, status_of
 from plangate.console.runs.values import files_of, shown
@@ -84,7 +85,7 @@ def _details(record: FrameRecord, history: History) -> dict[str, Any]:
     }
 
 
-@page
+@file_page
 def download(request: Request, plan_id: str, frame_id: int, key: str) -> FileResponse:
     with selectors.history_of(selectors.readable_run(request.user, plan_id)) as history:
         handle = next((file.handle for file in files_of(_entered(history, frame_id)) if file.key == key), None)

@@ -11,14 +11,13 @@ from django.shortcuts import render
 from django.utils import timezone
 from django.utils.http import content_disposition_header
 
-from plangate.common.errors import Refusal
+from plangate.console.downloads import file_page
 from plangate.console.plans.status import status_of
 from plangate.console.views import Request, page, slice_of, unchanged, version_of
 from plangate.review.audit.calls import as_csv, as_json_lines, find_calls
 from plangate.review.audit.log import standing_at_a_glance
 from plangate.review.audit.people import approvers_of
-from plangate.review.audit.search import PARTS, Search, find_runs, needing_a_person
-from plangate.runs.core.stops import OUTCOME
+from plangate.review.audit.search import OUTCOMES, PARTS, Search, find_runs, needing_a_person
 from plangate.runs.models import Run
 
 _FORMATS = {"csv": (as_csv, "text/csv; charset=utf-8"), "jsonl": (as_json_lines, "application/jsonl")}
@@ -34,12 +33,17 @@ def _day(label: str) -> forms.DateField:
 
 
 class SearchForm(forms.Form):
-    tool = forms.CharField(required=False, max_length=200, widget=forms.SearchInput({"placeholder": "Its whole name"}))
-    person = forms.CharField(required=False, max_length=64, label="Person or agent")
+    tool = forms.CharField(required=False, max_length=200, widget=forms.SearchInput)
+    person = forms.CharField(required=False, max_length=200, label="Person or agent")
     part = forms.ChoiceField(required=False, choices=_choices(*PARTS), label="Their part")
-    outcome = forms.ChoiceField(required=False, choices=_choices("completed", *OUTCOME.values()))
+    outcome = forms.ChoiceField(required=False, choices=_choices(*OUTCOMES))
     since = _day("From")
     until = _day("To")
+
+    def clean(self) -> None:
+        since, until = self.cleaned_data.get("since"), self.cleaned_data.get("until")
+        if since and until and since > until:
+            self.add_error("since", "This is later than To. Swap them, or clear one.")
 
     def search(self) -> Search:
         """The days are the reader's, and both are included."""
@@ -54,7 +58,10 @@ def _midnight(day: date) -> datetime:
 
 @page
 def runs(request: Request) -> HttpResponse:
-    form = SearchForm(request.GET)
+    return _search_page(request, SearchForm(request.GET))
+
+
+def _search_page(request: Request, form: SearchForm) -> HttpResponse:
     found = slice_of(request, find_runs(request.user, form.search()) if form.is_valid() else [])
     context = {"form": form, "found": found, "rows": _rows(found.rows)}
     return render(request, "runs/search.html", context, status=200 if form.is_valid() else 422)
@@ -68,12 +75,11 @@ def _rows(found: Sequence[Run]) -> list[dict[str, Any]]:
     ]
 
 
-@page
-def calls(request: Request, suffix: str) -> StreamingHttpResponse:
+@file_page
+def calls(request: Request, suffix: str) -> HttpResponse | StreamingHttpResponse:
     form = SearchForm(request.GET)
     if not form.is_valid():
-        name, (problem, *_) = next(iter(form.errors.items()))
-        raise Refusal("invalid_request", f"`{name}`: {problem}", "Correct it in the search form, and export again.")
+        return _search_page(request, form)
     written, media_type = _FORMATS[suffix]
     headers = {"Content-Type": media_type, "Content-Disposition": content_disposition_header(True, f"calls.{suffix}")}
     return StreamingHttpResponse(written(find_calls(request.user, form.search())), headers=headers)

@@ -66,16 +66,15 @@ def _calls(run: Run, search: Search) -> list[Row]:
     except Refusal as refusal:
         # The download has begun, and a run that is silently left out would pass for one with no calls.
         return [msgspec.structs.replace(blank, status=refusal.code, result=Raw(encode(refusal.body())))]
-    approved_by, written_by = [vote.by.name for vote in people.votes], [writer.by.name for writer in people.writers]
+    approved_by, written_by = [vote.by.name for vote in people.votes], [author.name for author in people.authors]
     rows = []
     for call in history.invoked:
         step, attempt, result = call.frame.step, call.attempt, call.result
-        tool = step.tool.name if step.tool else ""
-        if search.tool.casefold() in ("", tool.casefold()) and search.covers(attempt.entered_at):
+        if search.finds(call):
             row = msgspec.structs.replace(
                 blank,
                 at=attempt.entered_at,
-                tool=tool,
+                tool=step.tool.name if step.tool else "",
                 model=step.model.name if step.model else "",
                 status=call.status,
                 arguments=attempt.entered.args,

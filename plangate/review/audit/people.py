@@ -4,16 +4,16 @@ from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
 from datetime import datetime
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import msgspec
 from django.db.models import Min
 
 from plangate.common.chain import Actor
 from plangate.common.errors import Refusal
-from plangate.plans.core.records import Approved, Voted
+from plangate.plans.core.records import Approved, Created, Voted
 from plangate.plans.models import Plan, PlanRecord
-from plangate.plans.selectors import decisions
+from plangate.plans.selectors import decisions, lineage
 
 
 class Writer(msgspec.Struct):
@@ -27,7 +27,13 @@ class Writer(msgspec.Struct):
 class Credits(NamedTuple):
     writers: list[Writer]
     """Each with their first edit."""
+    inherited: list[Actor]
+    """Those who had written a clone's ancestors by the time that it was made."""
     votes: list[Voted | Approved]
+
+    @property
+    def authors(self) -> list[Actor]:
+        return list({author.id: author for author in [*self.inherited, *(w.by for w in self.writers)]}.values())
 
 
 def credits_of(plan: Plan) -> Credits:
@@ -46,8 +52,23 @@ def _credits(plan: Plan) -> Credits:
     counted = next((vote.voters for vote in votes.values() if isinstance(vote, Approved)), [])
     return Credits(
         [msgspec.json.decode(text, type=Writer) for text in texts],
+        _inherited(plan),
         [votes[voter.id] for voter in counted if voter.id in votes],
     )
+
+
+def _inherited(plan: Plan) -> list[Actor]:
+    if not (authors := inherited_authors(plan)):
+        return []
+    # The record also names the owners of agents, who wrote nothing themselves.
+    edits = PlanRecord.objects.filter(plan__in=lineage(plan)[1:], type="edited")
+    writers = set(edits.values_list("by", flat=True).distinct())
+    return [author for author in authors if author.id in writers]
+
+
+def inherited_authors(plan: Plan) -> list[Actor]:
+    """Whoever had written a clone's ancestors, or owned an agent that had, as its first record names them."""
+    return cast(Created, plan.records.get(position=1).record).inherited_authors if plan.parent_id else []
 
 
 def approvers_of(plans: Collection[Plan]) -> dict[str, list[str]]:

@@ -1,24 +1,31 @@
-"""Finding runs across plans. It reads only columns that the run's own commits keep, and never a run's log."""
+"""Finding runs across plans, by columns that a run's own commits keep. Only dates may need a run's log."""
 
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet, TextField, Value
+from django.db.models.functions import Concat, StrIndex
+from django.db.models.lookups import GreaterThan
+from django.utils import timezone
 
 from plangate.accounts.models import Account, Change
-from plangate.common.hidden import reveal
+from plangate.common.errors import Refusal
 from plangate.plans.access import visible
-from plangate.plans.listing import plan_among
-from plangate.plans.models import ToolUse
+from plangate.plans.listing import plan_among, uses_of
+from plangate.plans.name_filter import NameFilter
 from plangate.review.models import Credit
+from plangate.runs.core.history import Invoked
 from plangate.runs.models import Run
+from plangate.runs.selectors import history_of
 
 PARTS = ("wrote", "approved", "started")
+OUTCOMES = ("running", "completed", "failed", "halted", "aborted")
 
 _FEW_PLANS = 20_000
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Search:
     tool: str = ""
     person: str = ""
@@ -28,8 +35,21 @@ class Search:
     since: datetime | None = None
     before: datetime | None = None
 
+    @cached_property
+    def tool_filter(self) -> NameFilter:
+        return NameFilter.typed(self.tool)
+
     def covers(self, moment: datetime) -> bool:
         return (not self.since or moment >= self.since) and (not self.before or moment < self.before)
+
+    def finds(self, call: Invoked) -> bool:
+        tool = call.frame.step.tool
+        return self.tool_filter.matches(tool.name if tool else "") and self.covers(call.attempt.entered_at)
+
+
+def ended_as(outcome: str, path: str = "") -> Q:
+    """The condition for one of `OUTCOMES`, on the run at `path`. The failed are among the aborted."""
+    return Q((f"{path}stop_kind", "node_failed") if outcome == "failed" else (f"{path}outcome", outcome))
 
 
 def readable_runs(reader: Account) -> QuerySet[Run]:
@@ -39,21 +59,20 @@ def readable_runs(reader: Account) -> QuerySet[Run]:
 
 
 def find_runs(reader: Account, search: Search) -> QuerySet[Run]:
-    """The newest first. A run is within the dates if it was under way at any time between them."""
+    """The runs that match, the newest first."""
     runs = readable_runs(reader)
     if search.tool:
-        tool = reveal(search.tool)
-        # Only a plan that names the tool can have invoked it, and an index finds those.
-        named = plan_among(ToolUse.objects.filter(tool=tool), "plan", _FEW_PLANS)
-        runs = runs.filter(named, tools__contains=f" {tool} ")
+        # Only a plan that names a tool can have invoked it.
+        uses = uses_of(search.tool_filter)
+        place = StrIndex(OuterRef("tools"), Concat(Value(" "), "tool", Value(" "), output_field=TextField()))
+        invoked = uses.filter(GreaterThan(place, 0), plan=OuterRef("plan"))
+        runs = runs.filter(plan_among(uses, "plan", _FEW_PLANS), Exists(invoked))
     if search.outcome:
-        runs = runs.filter(outcome=search.outcome)
-    if search.since:
-        runs = runs.filter(Q(stopped_at__gte=search.since) | Q(stopped_at=None))
-    if search.before:
-        runs = runs.filter(started_at__lt=search.before)
+        runs = runs.filter(ended_as(search.outcome))
     if search.person:
-        runs = runs.filter(_took_part(reveal(search.person), [search.part] if search.part else list(PARTS)))
+        runs = runs.filter(_took_part(NameFilter.typed(search.person), [search.part] if search.part else list(PARTS)))
+    if search.since or search.before:
+        runs = _within_dates(runs, search)
     return runs.order_by("-pk").prefetch_related("plan")
 
 
@@ -62,10 +81,33 @@ def needing_a_person(reader: Account) -> QuerySet[Run]:
     return readable_runs(reader).filter(needs_person=True).order_by("stopped_at").prefetch_related("plan")
 
 
-def _took_part(name: str, parts: list[str]) -> Q:
+def _within_dates(runs: QuerySet[Run], search: Search) -> QuerySet[Run]:
+    """Those that made a call between the dates. Only the few that lasted across one of them need their log read."""
+    across = Q()
+    if search.since:
+        runs = runs.filter(Q(stopped_at__gte=search.since) | Q(stopped_at=None))
+        across |= Q(started_at__lt=search.since)
+    if search.before:
+        runs = runs.filter(started_at__lt=search.before)
+    if search.before and search.before < timezone.now():
+        across |= Q(stopped_at__gte=search.before) | Q(stopped_at=None)
+    unsure = runs.filter(across) if across else []
+    return runs.exclude(pk__in=[run.pk for run in unsure if not _called_within_dates(run, search)])
+
+
+def _called_within_dates(run: Run, search: Search) -> bool:
+    try:
+        with history_of(run) as history:
+            calls = history.invoked
+            return any(map(search.finds, calls)) if calls else search.covers(run.started_at)
+    except Refusal:
+        return True  # nobody can tell, and an audit must not pass over a damaged history
+
+
+def _took_part(name: NameFilter, parts: list[str]) -> Q:
     """A name finds its account even after a rename."""
-    once_named = Change.objects.filter(account_name__iexact=name).values("account")
-    ids = list(Account.objects.filter(Q(username__iexact=name) | Q(pk__in=once_named)).values_list("pk", flat=True))
+    once_named = Change.objects.filter(name.on("account_name")).values("account")
+    ids = list(Account.objects.filter(name.on("username") | Q(pk__in=once_named)).values_list("pk", flat=True))
     # No account has the id 0. Under an OR, PostgreSQL hashes the credits once, and does not look one up for each run.
     started = Q(started_by__in=ids if "started" in parts else [0])
     return started | plan_among(Credit.objects.filter(account__in=ids, part__in=parts), "plan", _FEW_PLANS)
