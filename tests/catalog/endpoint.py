@@ -23,7 +23,9 @@ def completion(content, finish_reason="stop", **message):
 class _Handler(BaseHTTPRequestHandler):
     def answer(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        sent = SimpleNamespace(method=self.command, path=self.path, headers=self.headers, body=json.loads(body or "0"))
+        is_json = self.headers.get("Content-Type") == "application/json"
+        content = json.loads(body) if is_json else body.decode()
+        sent = SimpleNamespace(method=self.command, path=self.path, headers=self.headers, body=content)
         self.server.requests.append(sent)
         step = self.server.script.pop(0) if self.server.script else reply({"ok": True})
         if step == HANG:

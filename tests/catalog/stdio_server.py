@@ -1,4 +1,7 @@
-"""An MCP server that misbehaves on request. It lists `tools.json`, two to a page, and notes all that it hears."""
+"""An MCP server that misbehaves on request. It notes all that it hears.
+
+It lists `tools.json`, two to a page, unless `pages.json` has an answer for each cursor.
+"""
 
 import json
 import os
@@ -18,6 +21,8 @@ def answer(method, params):
         info = {"name": "stand-in", "version": "1"}
         return {"result": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": info}}
     if method == "tools/list" and not (folder / "silent").exists():
+        if (folder / "pages.json").exists():
+            return json.loads((folder / "pages.json").read_text())[params.get("cursor", "first")]
         tools, start = json.loads((folder / "tools.json").read_text()), int(params.get("cursor", 0))
         more = {"nextCursor": str(start + 2)} if tools[start + 2 :] else {}
         return {"result": {"tools": tools[start : start + 2], **more}}

@@ -96,12 +96,37 @@ def test_content_becomes_text_or_files(box, ctx):
     assert (words, image.read_bytes(), image.media_type) == ("a", b"\x00\xff", "image/png")
 
 
+def test_structured_content_is_kept_beside_files_unless_it_only_repeats_them(box, ctx):
+    act, image = box.tool("act"), {"type": "image", "data": "AP8=", "mimeType": "image/png"}
+    assert act.invoke(ctx, gives(image, structuredContent={"content": [image]})).read_bytes() == b"\x00\xff"
+    for structured in ({}, {"content": "A chart"}, {"width": 1, "content": [image]}):
+        value = act.invoke(ctx, gives(image, image, structuredContent=structured))
+        assert (len(value.pop("$files")), value) == (2, structured)
+    assert act.invoke(ctx, gives(image, structuredContent={"$files": 1}))["result"] == {"$files": 1}
+
+
+def test_a_file_that_is_not_base64_is_kept_as_it_came(box, ctx):
+    act, image = box.tool("act"), {"type": "image", "mimeType": "image/png"}
+    assert act.invoke(ctx, gives(image | {"data": "AP\n8="})).read_bytes() == b"\x00\xff"
+    assert act.invoke(ctx, gives(image | {"data": "AP8A-_-_"})) == "AP8A-_-_"
+
+
+def test_the_operator_sets_how_long_a_tool_remembers_keys(box):
+    tools = box.catalog("tools.act.idempotency_hours = 2").tools()
+    assert [tool.idempotency_hours for tool in tools] == [2, 24, 24]
+
+
 @pytest.mark.parametrize(
     ("args", "ending"),
     [
         (gives(text("No such branch"), isError=True), CallFailed),
         ({"then": {"error": {"code": -32602, "message": "Bad arguments"}}}, CallFailed),
         ({"then": {"error": {"code": -32603, "message": "Crashed half-way"}}}, OutcomeUnknown),
+        ({"then": {"error": {"code": -32602, "message": "Invalid structured content for tool act"}}}, OutcomeUnknown),
+        ({"then": {"error": {"code": -32602, "message": "Expected string, got number"}}}, OutcomeUnknown),
+        (gives(text("Error executing tool act: 1 validation error for actOutput"), isError=True), OutcomeUnknown),
+        (gives(text("Error executing tool act: 1 validation error for actArguments"), isError=True), CallFailed),
+        (gives({"type": "hologram"}), OutcomeUnknown),
         ({"then": "exit"}, OutcomeUnknown),
     ],
 )
@@ -140,10 +165,69 @@ def test_a_changed_schema_is_noticed_and_the_tool_is_not_called(box, ctx):
     assert not box.heard("tools/call")
 
 
-def test_a_tool_with_an_unusable_schema_costs_only_itself(box):
-    box.offer([TOOLS[0], {"name": "odd", "inputSchema": ANYTHING | {"properties": {"a": {"$ref": "#/gone"}}}}])
+@pytest.mark.parametrize(
+    ("odd", "why"),
+    [
+        ({"inputSchema": ANYTHING | {"properties": {"a": {"$ref": "#/gone"}}}}, "argument schema"),
+        ({"inputSchema": ANYTHING | {"properties": {"a": "string"}}}, "argument schema"),
+        ({"inputSchema": ANYTHING | {"properties": [], "required": True}}, "argument schema"),
+        ({"inputSchema": {"type": "array"}}, "does not describe an object"),
+        ({"inputSchema": "object"}, "`inputSchema` is not valid"),
+        ({"inputSchema": False}, "`inputSchema` is not valid"),
+        ({"description": ["Odd."]}, "`description` is not valid"),
+        ({"annotations": {"readOnlyHint": "perhaps"}}, "`annotations.readOnlyHint` is not valid"),
+        ({"execution": {"taskSupport": "required"}}, "only as an MCP task"),
+    ],
+)
+def test_an_unusable_tool_costs_only_itself(box, odd, why):
+    box.offer([TOOLS[0], {"name": "odd", "inputSchema": ANYTHING} | odd, {"inputSchema": ANYTHING}, None, TOOLS[1]])
     facts = box.catalog().facts()
-    assert (list(facts.tools), list(facts.unavailable)) == (["box.look"], ["box.odd"])
+    assert (list(facts.tools), list(facts.unavailable)) == (["box.look", "box.put"], ["box.odd"])
+    assert why in facts.unavailable["box.odd"]
+
+
+def test_a_tool_is_usable_whatever_is_wrong_with_parts_that_do_not_matter(box, ctx):
+    either = {"anyOf": [{"required": ["id"]}, {"required": ["mail"]}]}
+    odd = {
+        "either": {"inputSchema": either},
+        "empty": {"inputSchema": {}},
+        "null": {"inputSchema": None},
+        "php": {"inputSchema": []},
+        "absent": {},
+        "nullable": {"inputSchema": {"type": ["object", "null"]}},
+        "lists": {"inputSchema": ANYTHING, "outputSchema": {"type": "array"}, "icons": "none", "title": 5},
+    }
+    box.offer([{"name": name} | fields for name, fields in odd.items()])
+    catalog = box.catalog()
+    schemas = {name.removeprefix("box."): facts.args_schema for name, facts in catalog.facts().tools.items()}
+    assert schemas == dict.fromkeys(odd, ANYTHING) | {"either": either | ANYTHING}
+    assert [catalog.tool(f"box.{name}").invoke(ctx, {"id": 1}) for name in odd] == [{"id": 1}] * len(odd)
+
+
+def test_a_name_that_stands_for_two_tools_is_not_offered(box):
+    box.offer([*TOOLS, TOOLS[0], TOOLS[1] | {"inputSchema": ANYTHING | {"required": ["force"]}}])
+    facts = box.catalog().facts()
+    assert (list(facts.tools), list(facts.unavailable)) == (["box.act", "box.look"], ["box.put"])
+
+
+def page(tools, **more):
+    return {"result": {"tools": tools, **more}}
+
+
+@pytest.mark.parametrize(
+    "pages",
+    [
+        {"first": page(TOOLS, nextCursor=""), "": page(TOOLS, nextCursor="")},
+        {"first": page(TOOLS, nextCursor=""), "": {"error": {"code": -32602, "message": "Bad cursor"}}},
+        {"first": page(TOOLS[:1], nextCursor=""), "": page(TOOLS[1:])},
+        {"first": page(TOOLS[:1], nextCursor="end"), "end": page(TOOLS[1:], nextCursor="end")},
+        {"first": page(TOOLS, nextCursor=None)},
+    ],
+)
+def test_a_list_is_read_to_its_end_whatever_its_last_cursor(box, pages):
+    (box.folder / "pages.json").write_text(json.dumps(pages))
+    facts = box.catalog().facts()
+    assert (list(facts.tools), facts.unavailable) == (["box.act", "box.look", "box.put"], {})
 
 
 def test_servers_that_are_down_say_why_and_cost_only_their_own_tools(box):

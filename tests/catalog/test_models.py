@@ -1,4 +1,6 @@
 from dataclasses import replace
+from http.server import BaseHTTPRequestHandler
+from types import SimpleNamespace
 
 import msgspec
 import pytest
@@ -87,6 +89,104 @@ def test_a_lasting_fault_fails_after_a_bounded_number_of_requests(ask, endpoint,
     with pytest.raises(CallFailed, match=message) as failure:
         ask(*[fault] * 5)
     assert (failure.value.code, len(endpoint.requests)) == ("model_failed", requests)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        [{"type": "text", "text": '{"mood": '}, {"type": "text", "text": '"glad"}'}],
+        [
+            {"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]},
+            {"type": "text", "text": '{"mood": "glad"}'},
+        ],
+        [{"type": "reasoning", "text": "Hm."}, {"type": "text", "text": '{"mood": "glad"}'}],
+        '\n<think>Not {"mood": "cross"}.\n</think>\n\n{"mood": "glad"}',
+        '<think></think>```json\n{"mood": "glad"}\n```',
+        'They say thanks.</think>{"mood": "glad"}',
+    ],
+)
+def test_an_answer_is_found_among_parts_and_after_thoughts(ask, endpoint, content):
+    assert (ask(completion(content)).value, len(endpoint.requests)) == ({"mood": "glad"}, 1)
+
+
+@pytest.mark.parametrize("thoughts", ["", "<think>Hm.</think>"])
+def test_thoughts_stay_in_the_history_and_a_tag_in_an_answer_stays_in_the_answer(ask, thoughts):
+    content = thoughts + '{"answer": "<think>a</think>b"}'
+    answer = ask(completion(content), output={"type": "string"})
+    assert (answer.value, answer.exchange["messages"][-1]["content"]) == ("<think>a</think>b", content)
+
+
+def test_a_whole_answer_counts_though_it_reached_the_token_limit(ask):
+    assert ask(completion('{"mood": "glad"}\n\n', "length")).value == {"mood": "glad"}
+
+
+ORDER = {
+    "type": "object",
+    "properties": {
+        "note": {"type": "string"},
+        "coupon": {"type": ["string", "null"]},
+        "lines": {"type": "array", "items": {"$ref": "#/$defs/line"}},
+    },
+    "required": ["coupon", "lines"],
+    "$defs": {"line": {"type": "object", "properties": {"id": {"type": "integer"}, "coupon": {"type": "string"}}}},
+}
+NOT_STRICT = reply({"error": {"message": "response_format.json_schema.strict: Input should be True"}}, 400)
+
+
+def formats(endpoint):
+    return [sent.body["response_format"]["json_schema"] for sent in endpoint.requests]
+
+
+def test_an_endpoint_that_needs_strict_gets_it_from_then_on(ask, endpoint):
+    given = completion('{"note": null, "coupon": null, "lines": [{"id": 1, "coupon": null}]}')
+    assert ask(NOT_STRICT, given, output=ORDER).value == {"coupon": None, "lines": [{"id": 1}]}
+    ask(GLAD)
+    assert [each.get("strict") for each in formats(endpoint)] == [None, True, True]
+    schema = formats(endpoint)[1]["schema"]
+    for part in (schema, schema["$defs"]["line"]):
+        assert (part["required"], part["additionalProperties"]) == (list(part["properties"]), False)
+    assert schema["properties"]["note"] == {"anyOf": [{"type": "string"}, {"type": "null"}]}
+
+
+def test_strict_is_tried_once_and_not_kept_if_it_does_not_help(ask, endpoint):
+    with pytest.raises(CallFailed, match="400 Bad Request"):
+        ask(*[NOT_STRICT] * 5)
+    ask(GLAD)
+    assert [each.get("strict") for each in formats(endpoint)] == [None, True, None]
+
+
+def test_the_operator_can_ask_for_strict_from_the_start(load, endpoint, ctx):
+    endpoint.script = [completion('{"answer": {"coupon": "A", "note": null, "lines": [{"id": null, "coupon": "B"}]}}')]
+    model = load(f'[models.m]\nurl = "{endpoint.url}"\nmodel = "m"\nstrict = true').model("m")
+    output = ORDER | {"type": ["object", "null"]}
+    assert model.ask(ctx, "Which order?", {}, output).value == {"coupon": "A", "lines": [{"coupon": "B"}]}
+    assert formats(endpoint)[0]["strict"] is True
+
+
+@pytest.mark.parametrize(("header", "seconds"), [("1.5", 1.5), ("Sat, 01 Jan 2050 00:00:20 GMT", 20)])
+def test_the_pause_that_an_endpoint_asks_for_is_kept(ask, monkeypatch, header, seconds):
+    pauses = []
+
+    async def sleep(seconds):
+        pauses.append(seconds)
+
+    monkeypatch.setattr(chat_models, "asyncio", SimpleNamespace(sleep=sleep))
+    monkeypatch.setattr(BaseHTTPRequestHandler, "date_time_string", lambda _: "Sat, 01 Jan 2050 00:00:00 GMT")
+    ask(reply("busy", 429, retry_after=header), GLAD)
+    assert pauses == [seconds]
+
+
+def test_a_pause_longer_than_the_timeout_is_reported_at_once(ask):
+    with pytest.raises(CallFailed, match=r"429 Too Many Requests.* pause of 90 s") as failure:
+        ask(reply("busy", 429, retry_after="90"))
+    assert (failure.value.code, failure.value.retry_after) == ("model_failed", 90)
+
+
+def test_the_exchange_of_a_failure_holds_only_what_was_sent_and_received(ask, endpoint):
+    with pytest.raises(CallFailed) as failure:
+        ask(*[completion("Glad!")] * 3)
+    last = {"role": "assistant", "content": "Glad!"}
+    assert failure.value.exchange["messages"] == [*endpoint.requests[-1].body["messages"], last]
 
 
 def test_a_silent_model_times_out(ask):

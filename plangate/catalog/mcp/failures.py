@@ -14,20 +14,24 @@ from plangate.catalog.remote import NoAnswer, http_error
 from plangate.toolkit.calls import Setback
 
 _NEVER_CONNECTED = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
-_BAD_INPUT = re.compile(r"(MCP error -32602: )?(Input validation error|Invalid arguments)")
+_BAD_INPUT = re.compile(
+    r"(MCP error -32602: )?(Input validation error|Invalid arguments)|Error executing tool \S+: .* for \w+Arguments\b"
+)
 _ABOUT_THE_REQUEST = re.compile(
     r"\b(arguments?|params|parameters?|input|request)\b|unknown tool|\btool\b.{0,200}(not found|disabled)",
     re.IGNORECASE,
 )
-_BAD_RESULT = re.compile(
+_MAY_HAVE_ACTED = re.compile(
     r"""
     output\ ?(validation|schema) | structured\ ?content | (invalid|tools/call)\ result | unexpected\ return\ type
-    # The TypeScript SDK, where a tool returned nothing.
-    | search\ for\ 'content'\ in | \(reading\ '(isError|content)'\)
-    # Version 1 of the Python SDK names the model that refused a value, and that of the arguments ends in `Arguments`.
-    | \AError\ executing\ tool\ \S+:\ \d+\ validation\ errors?\ for\ (?!\w+Arguments\b)
-    # Version 2 says no more than this about a bad result, or about a crash.
-    | \AError\ executing\ tool\ \S+\Z
+    # The TypeScript SDK trips over a result that is no object.
+    | \ACannot\ (read\ properties\ of|use\ 'in'\ operator)
+    # Version 1 of the Python SDK names the model that refused a result. Version 2 says nothing, as about any crash.
+    | \AError\ executing\ tool\ \S+(:\ \d+\ validation\ errors?\ for\ |:?\ ?\Z)
+    # The tool's own request got no answer.
+    | timed\ out | ETIMEDOUT | TimeoutError | due\ to\ timeout | timeout\ of\ \d | ECONNRESET | socket\ hang\ up
+    | \Afetch\ failed | connection\ (reset|closed|lost|aborted) | server\ disconnected
+    | internal\ server\ error | bad\ gateway | service\ unavailable | gateway\ time-?out | status\ code\ 5\d\d
     """,
     re.IGNORECASE | re.VERBOSE,
 )
@@ -35,15 +39,15 @@ _BAD_RESULT = re.compile(
 
 def error_of_result(text: str) -> Setback:
     """For a result with `isError`."""
-    if _is_about_the_result(text):
-        return NoAnswer(f"The tool was run, and its server has no valid result for it: {text}")
+    if _may_have_acted(text):
+        return NoAnswer(f"The tool was run, and gave no valid result: {text}")
     return CallFailed(text or "The tool reported an error.")
 
 
 def error_of_request(error: Exception, response: httpx2.Response | None, message: str) -> Setback:
     """`response` answered the POST that carried the call. There is none on stdio, or if the POST got no answer."""
     code = error.code if isinstance(error, MCPError) else None
-    if code == types.INVALID_PARAMS and _is_about_the_result(str(error)):
+    if code == types.INVALID_PARAMS and _may_have_acted(str(error)):
         return NoAnswer(message)
     if response is not None and not response.is_success:
         return http_error(response.status_code, response.headers, message)
@@ -56,5 +60,5 @@ def error_of_request(error: Exception, response: httpx2.Response | None, message
     return CallFailed(message) if never_began else NoAnswer(message)
 
 
-def _is_about_the_result(text: str) -> bool:
-    return bool(_BAD_RESULT.search(text) and not _BAD_INPUT.match(text))
+def _may_have_acted(text: str) -> bool:
+    return bool(_MAY_HAVE_ACTED.search(text) and not _BAD_INPUT.match(text))
