@@ -24,7 +24,7 @@ _LONG_AND_RANDOM = re.compile(r"(?<![\w{])\w*?(?P<value>(?=[A-Za-z]*\d)(?=\d*[A-
 _ONLY_NAMES = re.compile(rf"(([A-Za-z][\w-]{{0,19}}[ =]){{0,2}}({REFERENCE.pattern}|\{{\w+\}})[:;, ]*)*")
 _A_NAME_OR_A_LITERAL = re.compile(rf"{REFERENCE.pattern}|(?P<value>((?!{REFERENCE.pattern}).)+)", re.DOTALL)
 _A_LOGIN = re.compile(r":[^\W\d]|:.*@|^(Bearer|Basic|Token) +\S", re.IGNORECASE)
-_A_WORD_OR_A_NUMBER = re.compile(r"(?=.{,14}$)([^\W\dA-Z]*([A-Z][a-z]{2,})*|[A-Z]*)\d{,2}|\d{,5}|\w{,3}")
+_A_WORD_OR_A_NUMBER = re.compile(r"(?=.{,14}$)([^\W\dA-Z]*([A-Z][^\W\dA-Z]{2,})*|[A-Z]*)\d{,2}|\d{,5}|\w{,3}")
 
 
 def shown_url(url: str) -> str:

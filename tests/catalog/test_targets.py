@@ -51,7 +51,7 @@ def test_a_target_has_all_that_decides_where_a_call_goes_and_how():
         ("Authorization", "Token token=${KEY}", None),
         ("X-Api-Key", "bGV0bWVpbg=", "*"),
         ("X-Shop", "bGVtbWVpbg==", "*"),
-        ("X-Shop", "MyShop Zürich", None),
+        ("X-Shop", "GoodShop Zürich", None),
         ("X-Api-Key", "letmein", "*"),
         ("PGPASSWORD", "letmein", "*"),
         ("Cookie", "id=letmein", "*"),
