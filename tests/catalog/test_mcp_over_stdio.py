@@ -98,8 +98,14 @@ def test_content_becomes_text_or_files(box, ctx):
 
 def test_structured_content_is_kept_beside_files_unless_it_only_repeats_them(box, ctx):
     act, image = box.tool("act"), {"type": "image", "data": "AP8=", "mimeType": "image/png"}
-    assert act.invoke(ctx, gives(image, structuredContent={"content": [image]})).read_bytes() == b"\x00\xff"
-    for structured in ({}, {"content": "A chart"}, {"width": 1, "content": [image]}):
+    for repeat in ({"content": [image]}, {"result": image}, image | {"annotations": None, "_meta": None}):
+        assert act.invoke(ctx, gives(image, structuredContent=repeat)).read_bytes() == b"\x00\xff"
+    for structured in (
+        {},
+        {"content": "A chart"},
+        {"content": [image | {"width": 1}, image]},
+        {"width": 1, "content": [image]},
+    ):
         value = act.invoke(ctx, gives(image, image, structuredContent=structured))
         assert (len(value.pop("$files")), value) == (2, structured)
     assert act.invoke(ctx, gives(image, structuredContent={"$files": 1}))["result"] == {"$files": 1}

@@ -28,12 +28,11 @@ def result_value(result: types.CallToolResult) -> object:
 
 
 def _only_repeats(structured: Json, blocks: list[types.ContentBlock]) -> bool:
-    """A tool with an output schema must give structured content, so some give their blocks again under one key."""
-    if not isinstance(structured, dict) or len(structured) != 1:
-        return False
-    (inner,) = structured.values()
+    """A tool with an output schema must give structured content, so some give their blocks again, often under a key."""
+    is_wrapped = isinstance(structured, dict) and len(structured) == 1
+    inner = next(iter(structured.values())) if is_wrapped else structured
     try:
-        return _BLOCKS.validate_python(inner if isinstance(inner, list) else [inner]) == blocks
+        return _BLOCKS.validate_python(inner if isinstance(inner, list) else [inner], extra="forbid") == blocks
     except ValidationError:
         return False
 
