@@ -6,7 +6,8 @@ import msgspec
 from ninja import Query, Router, Status
 
 from plangate.api.wire import MOST_INTEGER, Body, Request, answer
-from plangate.common.jsontext import JsonObject
+from plangate.common.chain import Actor
+from plangate.common.jsontext import JsonObject, decode
 from plangate.runs import control, selectors
 from plangate.runs.core.events import Error, Verdict
 from plangate.runs.core.state import RunState
@@ -31,6 +32,15 @@ class Indeterminate(Place):
     cause: Error
 
 
+class Answered(Place):
+    attempt: int
+    number: int
+    verdict: Verdict
+    value: Any
+    reason: str
+    by: Actor
+
+
 class Run(msgspec.Struct):
     id: int
     plan: str
@@ -39,6 +49,8 @@ class Run(msgspec.Struct):
     interruption: Interruption | None
     frontier: list[Place]
     indeterminate: list[Indeterminate]
+    answered: list[Answered]
+    possible_double_effects: list[Place]
     steps: int
     handled_failures: int
     skipped: int
@@ -60,9 +72,13 @@ def _described(run_id: int, state: RunState) -> Run:
         outcome=state.outcome,
         interruption=Interruption(stop.kind, class_of(stop.kind), stop.message) if stop else None,
         frontier=[Place(frame.id, frame.step.id) for frame in state.open_frames()],
-        indeterminate=[
-            Indeterminate(f.id, f.step.id, f.attempt, f.ended.error) for f in state.indeterminate() if f.ended
+        indeterminate=[Indeterminate(f.id, f.step.id, f.attempt, f.cause) for f in state.indeterminate()],
+        answered=[
+            Answered(f.id, f.step.id, f.attempt, f.answers, given.verdict, decode(given.value), given.reason, given.by)
+            for f in state.answered()
+            if (given := f.answer)
         ],
+        possible_double_effects=[Place(frame.id, frame.step.id) for frame in state.double_effects.values()],
         steps=state.steps,
         handled_failures=state.handled_failures,
         skipped=state.skipped,
@@ -104,7 +120,7 @@ def abort_run(request: Request, plan_id: str, body: Abort | None = None) -> Run:
 
 @router.post("/plans/{plan_id}/run/resume", response=RUN)
 def resume_run(request: Request, plan_id: str) -> Run:
-    """Where the run can't go on, the answer is the run as it stands."""
+    """Where the run can't go on, the answer is the stopped run, and its `interruption` says why."""
     return _described(*control.resume(request.auth, plan_id))
 
 
@@ -114,12 +130,21 @@ class Resolution(Body):
     verdict: Verdict
     value: Any = None
     reason: str
+    replaces: int | None = None
 
 
 @router.post("/plans/{plan_id}/run/resolve", response=RUN)
 def resolve_call(request: Request, plan_id: str, body: Resolution) -> Run:
-    """For a signed-in admin, and never for a token. The answer takes effect at the resume."""
+    """For a signed-in admin, and never for a token. The answer takes effect at the resume, and can be replaced until
+    then. To replace someone else's, give its `number` as `replaces`."""
     answered = control.resolve(
-        request.auth, plan_id, body.frame, body.verdict, body.reason, value=body.value, attempt=body.attempt
+        request.auth,
+        plan_id,
+        body.frame,
+        body.verdict,
+        body.reason,
+        value=body.value,
+        attempt=body.attempt,
+        replaces=body.replaces,
     )
     return _described(*answered)

@@ -21,9 +21,11 @@ class CallFailed(Setback):
         exchange: JsonObject | None = None,
         *,
         retry_after: float | None = None,
+        final: bool = False,
     ) -> None:
+        """With `final`, another attempt would fail in the same way, so the node's `retries` are not used."""
         super().__init__(message, retry_after=retry_after)
-        self.code, self.exchange = code, exchange
+        self.code, self.exchange, self.final = code, exchange, final
 
 
 class NothingSent(CallFailed):

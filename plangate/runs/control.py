@@ -9,7 +9,7 @@ from msgspec import Raw
 from plangate.accounts.models import Account, Role
 from plangate.catalog.registry import catalog
 from plangate.common.errors import Refusal
-from plangate.common.jsontext import Json, JsonObject, encode
+from plangate.common.jsontext import Json, JsonObject, decode, encode, same
 from plangate.plans.access import controllable, may_answer, readable
 from plangate.plans.lifecycle import claim, ensure_startable, is_past_lifetime
 from plangate.plans.models import Plan
@@ -17,9 +17,11 @@ from plangate.runs.artifacts.shelf import SHELF
 from plangate.runs.core import events as ev
 from plangate.runs.core.batches import Head
 from plangate.runs.core.conclusion import conclusion
+from plangate.runs.core.frames import Frame
 from plangate.runs.core.inputs import input_to_start
 from plangate.runs.core.scheduler import Scheduler
 from plangate.runs.core.state import RunState
+from plangate.runs.core.stops import Obstacle
 from plangate.runs.executor.results import ResultWriter
 from plangate.runs.family import lock_family, make_way_for
 from plangate.runs.journal import Amendment, Journal, amending, program_at
@@ -60,13 +62,16 @@ def create_run(account: Account, plan: Plan, values: JsonObject) -> Standing:
 
 
 def abort(account: Account, plan_id: str, *, final: bool = False, seen: int | None = None) -> Standing:
-    """`seen` is the last event that the caller knows of. With it, the request is refused if there are more."""
+    """On a run that can't go on anyway, `final` says that nobody will finish its work, and its stop stays as it is.
+
+    `seen` is the last event that the caller knows of. With it, the request is refused if there are more.
+    """
     run = run_of(controllable(account, plan_id))
     request, journal = ev.AbortRequested(account.actor, final), Journal(run.pk, RunState)
     with amending(SqlStore(), journal) as amendment:
         state = _unfinished(amendment.state)
         _ensure_seen(journal, seen)
-        if (final or state.outcome == "running") and not state.is_over and request not in state.aborts:
+        if (final or state.outcome == "running") and not state.is_closed and request not in state.aborts:
             _stop(amendment, request)
     if state.outcome == "running":
         wake_after_commit(run.pk)
@@ -74,7 +79,7 @@ def abort(account: Account, plan_id: str, *, final: bool = False, seen: int | No
 
 
 def resume(account: Account, plan_id: str, *, seen: int | None = None) -> Standing:
-    """Where the run can't go on, it is left as it stands. `seen` is as for `abort`."""
+    """Where the run can't go on, it stays stopped, and its stop says why. `seen` is as for `abort`."""
     plan = controllable(account, plan_id)
     run = run_of(plan)
     journal = Journal(run.pk, RunState).catch_up(SqlStore())
@@ -88,13 +93,23 @@ def resume(account: Account, plan_id: str, *, seen: int | None = None) -> Standi
             raise refusal
         return not state.indeterminate()
 
-    # These two may ask other servers, so they come before the turn.
-    if may_go_on() and not (obstacle_ahead(state) or _still_lacks_artifact(journal)):
+    if may_go_on():
+        # These two may ask other servers, so they come before the turn.
+        obstacle = obstacle_ahead(state) or _artifact_still_missing(journal)
         with amending(SqlStore(), journal) as amendment:
             if may_go_on():
-                amendment.add(ev.RunResumed(account.actor))
-        wake_after_commit(run.pk)
+                _go_on(amendment, account, obstacle)
+        if state.outcome == "running":
+            wake_after_commit(run.pk)
     return run.pk, state
+
+
+def _go_on(amendment: Amendment[RunState], account: Account, obstacle: Obstacle | None) -> None:
+    # A crash loop outranks every obstacle, until a resume ends it.
+    if not obstacle or amendment.state.is_crash_looping:
+        amendment.add(ev.RunResumed(account.actor))
+    if obstacle and (stop := conclusion(amendment.state, obstacle)) and stop != amendment.state.stop:
+        amendment.add(stop)
 
 
 def resolve(
@@ -106,8 +121,13 @@ def resolve(
     *,
     value: Json = None,
     attempt: int | None = None,
+    replaces: int | None = None,
 ) -> Standing:
-    """Records a person's answer for a call that may or may not have happened. It takes effect at the resume."""
+    """Records a person's answer for a call that may or may not have happened. It takes effect at the resume.
+
+    Until then another answer replaces it. `replaces` is the number of the answer that the caller saw, or 0 for none.
+    Without it, callers can replace only their own.
+    """
     plan = readable(account, plan_id)
     if not may_answer(account):
         raise Refusal("forbidden", "Only an admin can answer for a call.", "Ask an admin to answer in the console.")
@@ -117,7 +137,8 @@ def resolve(
         raise Refusal("invalid_request", "Only a call that happened has a value.", "Leave `value` out.")
     run, writer = run_of(plan), ResultWriter(catalog().mask)
     with amending(SqlStore(), Journal(run.pk, RunState)) as amendment:
-        frame = next((frame for frame in amendment.state.indeterminate() if frame.id == frame_id), None)
+        state = amendment.state
+        frame = next((frame for frame in state.indeterminate() + state.answered() if frame.id == frame_id), None)
         if not frame or attempt not in (None, frame.attempt):
             which = f"Frame {frame_id}" if attempt is None else f"Attempt {attempt} of frame {frame_id}"
             fix = "Read the run again, and answer for a frame that it lists under `indeterminate`."
@@ -125,13 +146,30 @@ def resolve(
         if verdict == "did_not_happen" and frame.late:
             message = f"`{frame.step.id}` did happen: its result arrived late."
             raise Refusal("call_happened", message, "Answer `happened`, with the late result as its value.")
-        recorded = writer.raw(value)
-        amendment.add(
-            ev.CallResolved(
-                frame.id, frame.step.id, frame.attempt, verdict, recorded, writer.text(reason), account.actor
-            )
-        )
-    return run.pk, amendment.state
+        recorded, words = writer.raw(value), writer.text(reason)
+        answer = ev.CallResolved(frame.id, frame.step.id, frame.attempt, verdict, recorded, words, account.actor)
+        if not _is_repeated(answer, frame.answer):
+            _ensure_may_replace(account, frame, replaces)
+            amendment.add(answer)
+    return run.pk, state
+
+
+def _is_repeated(answer: ev.CallResolved, standing: ev.CallResolved | None) -> bool:
+    return bool(
+        standing
+        and (answer.by.id, answer.verdict, answer.reason) == (standing.by.id, standing.verdict, standing.reason)
+        and same(decode(answer.value), decode(standing.value))
+    )
+
+
+def _ensure_may_replace(account: Account, frame: Frame, replaces: int | None) -> None:
+    if not (standing := frame.answer):
+        return
+    has_seen_it = standing.by.id == account.pk if replaces is None else replaces == frame.answers
+    if not has_seen_it:
+        message = f"{standing.by.name} has answered that `{frame.step.id}` {standing.verdict.replace('_', ' ')}."
+        fix = f"Read that answer. To replace it, answer again, with `replaces` set to {frame.answers}."
+        raise Refusal("changed_meanwhile", message, fix)
 
 
 def hold_after_restore() -> int:
@@ -162,7 +200,8 @@ def _hold(run_id: int) -> bool:
 def _stop(amendment: Amendment[RunState], request: ev.AbortRequested) -> None:
     """With calls in flight, it is their executor that stops the run, once it has recorded them."""
     amendment.add(request)
-    if not amendment.state.flying and (last := conclusion(amendment.state)):
+    state = amendment.state
+    if not (state.flying or state.is_over) and (last := conclusion(state)):
         amendment.add(last)
 
 
@@ -193,12 +232,12 @@ def why_not_resume(account: Account, plan: Plan, state: RunState) -> Refusal | N
     return None
 
 
-def _still_lacks_artifact(journal: Journal[RunState]) -> bool:
+def _artifact_still_missing(journal: Journal[RunState]) -> Obstacle | None:
     """Tries the next step on a fold of its own, and throws that away."""
     if not (journal.state.stop and journal.state.stop.kind == "artifact_unavailable"):
-        return False
+        return None
     state = Journal(journal.run_id, RunState).catch_up(SqlStore()).state
     state.apply(ev.RunResumed(state.started.by))
     scheduler = Scheduler(state, SHELF, check_facts=lambda _: None)
     scheduler.decide([])
-    return scheduler.obstacle is not None
+    return scheduler.obstacle

@@ -13,7 +13,7 @@ from plangate.review.evidence import pack
 from plangate.review.evidence.export import export
 from plangate.review.evidence.verify import verify
 from plangate.runs.core.batches import sealed_message
-from tests.support.documents import JOIN, branch, expr, plan, select, send, store, transform
+from tests.support.documents import JOIN, branch, expr, look, plan, select, send, transform
 
 BUSY = plan(
     "start>order>paid:match>pay>both>kind:case:a>each start>flaky:error>sorry>both paid:no_match>no kind:default>other",
@@ -21,7 +21,7 @@ BUSY = plan(
     order=send({"z": 9007199254740993, "a": {"y": 1.5, "b": [None, True]}}),
     paid=branch("order.value.z > 1"),
     pay=send(expr("start.cents * 2"), guards={"value": {"maximum": 500}}),
-    flaky=store(script=["fail", "unknown", "fail"], retries=1),
+    flaky=look(script=["fail", "unknown", "fail"], retries=1),
     sorry=transform(expr("flaky.error.code")),
     both=JOIN,
     kind=select('"a"'),

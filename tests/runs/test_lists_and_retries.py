@@ -1,4 +1,3 @@
-from plangate.runs.executor.driver import backoff_seconds
 from tests.support.documents import call, expr, look, plan, send, store, transform
 
 SERIAL = {"max_parallel": 1}
@@ -63,14 +62,3 @@ def test_retries_keep_the_key_and_only_the_last_attempt_settles(runner):
 
 def test_retries_run_out(runner):
     assert runner.run(plan("start>a", a=store(script=["fail"] * 3, retries=1)), "node_failed").called == ["a", "a"]
-
-
-def test_an_abort_cuts_a_backoff_short_and_the_resume_tries_again(runner, monkeypatch):
-    monkeypatch.setattr("plangate.runs.executor.driver.backoff_seconds", lambda attempts: 3600)
-    run = runner.start(plan("start>a", a=store(script=["fail"], retries=1)))
-    run.until(lambda history: history.stalled)
-    assert run.abort().ends("turn_abort").resume().ends().called == ["a", "a"]
-
-
-def test_the_pause_doubles_up_to_a_minute():
-    assert [backoff_seconds(attempts) for attempts in (1, 2, 3, 9, 5000)] == [0.25, 0.5, 1, 60, 60]

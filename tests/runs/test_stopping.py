@@ -104,7 +104,7 @@ def test_only_an_admin_answers_and_only_for_the_attempt_that_waits(runner, cast)
     for frame, attempt in ((1, None), (2, 2)):
         with refused("not_indeterminate"):
             control.resolve(cast.admin, run.id, frame, "happened", "Seen.", attempt=attempt)
-    run.answer("happened", attempt=1)
+    run.answer("happened", attempt=1).resume().ends()
     with refused("not_indeterminate"):
         control.resolve(cast.admin, run.id, 2, "failed", "Changed my mind.")
 

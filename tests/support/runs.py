@@ -6,6 +6,7 @@ import pytest
 from django.db import connections
 
 from plangate.runs import control, faults, selectors, tasks
+from plangate.runs.executor import pauses
 from plangate.runs.executor.worker import Worker
 from plangate.runs.models import Run
 from tests.support import tools
@@ -87,7 +88,8 @@ class Started:
         return self
 
     def answer(self, verdict, **options):
-        frame = self.history.indeterminate()[0]
+        history = self.history
+        frame = (history.indeterminate() or history.answered())[0]
         control.resolve(self.cast.admin, self.id, frame.id, verdict, "Checked the ledger.", **options)
         return self
 
@@ -98,7 +100,7 @@ def worker(db, monkeypatch):
     working = Worker(lease_seconds=30)
     monkeypatch.setattr(tasks, "local_workers", [working])
     monkeypatch.setattr(tasks.drive, "delay", working.wake)
-    monkeypatch.setattr("plangate.runs.executor.driver.backoff_seconds", lambda attempts: 0.001)
+    monkeypatch.setattr(pauses, "LONGEST_BACKOFF_SECONDS", 0.001)
     working.start()
     yield working
     working.stop(grace_seconds=0.2)

@@ -23,7 +23,7 @@ from plangate.runs.core.program import Program, schema_for
 from plangate.runs.core.state import RunState
 from plangate.runs.core.stops import Obstacle
 
-_AFTER_A_STOP = (ev.AbortRequested, ev.RunInterrupted, ev.RunResumed, ev.CallResolved)
+_AFTER_A_STOP = (ev.AbortRequested, ev.RunInterrupted, ev.RunResumed, ev.AnswerNeeded, ev.CallResolved)
 
 
 class _Due(NamedTuple):
@@ -39,6 +39,8 @@ class Replay:
         self.state, self._shelf = RunState(program), shelf
         self.reworker = Reworker(self.state, shelf)
         self.calls = 0
+        self.failed_in_doubt: dict[str, None] = {}
+        """The nodes of writes that a failure settled after an attempt in doubt, as version 0.1.0 let it."""
         self._attempts: dict[int, int] = {}
         """By frame: how often it was invoked."""
         self._computed: tuple[int, _Due] | None = None
@@ -122,6 +124,8 @@ class Replay:
         elif isinstance(step.node, Reason) and event.status == "ok":
             problem = schema_for(step.node.output).problem(result.load(self._shelf))
             require(not problem, f"the model's answer does not fit `output`: {problem}")
+        if event.status == "failed" and frame.may_have_happened and not frame.answer:
+            self.failed_in_doubt[step.id] = None
         if not frame.loop:
             self._edges.extend(edge.id for edge in step.edges.get(self._handle(frame, event.status, result), ()))
 
@@ -172,8 +176,15 @@ class Replay:
     def _run_resumed(self, event: ev.RunResumed) -> None:
         require(self.state.stop and not self.state.indeterminate(), "the run was not waiting for a resume")
 
+    def _answer_needed(self, event: ev.AnswerNeeded) -> None:
+        """Its cause may lie in a clock or a setting, which a pack does not hold. Asking a person is always allowed."""
+        frame = self.state.stalled.get(event.frame)
+        is_in_doubt = frame and frame.step.id == event.node and (frame.may_have_happened or frame.is_indeterminate)
+        require(is_in_doubt, "that call was not in doubt")
+
     def _call_resolved(self, event: ev.CallResolved) -> None:
-        asked = {(frame.id, frame.step.id, frame.attempt): frame for frame in self.state.indeterminate()}
+        answerable = self.state.indeterminate() + self.state.answered()
+        asked = {(frame.id, frame.step.id, frame.attempt): frame for frame in answerable}
         frame = asked.get((event.frame, event.node, event.attempt))
         require(frame, "that call was not waiting for an answer")
         is_refuted = frame and frame.late and event.verdict == "did_not_happen"
@@ -199,6 +210,7 @@ _CHECKS: dict[type[ev.Event], Callable[[Replay, Any], None]] = {
     ev.FrontierSnapshot: Replay._frontier_snapshot,
     ev.RunInterrupted: Replay._run_interrupted,
     ev.RunResumed: Replay._run_resumed,
+    ev.AnswerNeeded: Replay._answer_needed,
     ev.CallResolved: Replay._call_resolved,
     ev.LateResult: Replay._late_result,
 }

@@ -47,7 +47,7 @@ def conclusion(state: RunState, obstacle: Obstacle | None = None) -> RunComplete
     if state.is_crash_looping:
         return RunInterrupted("crash_loop", f"{state.fruitless_takeovers} workers in a row died with nothing settled.")
     if unanswered := [frame for frame in state.stalled.values() if frame.needs_answer]:
-        return RunInterrupted("indeterminate_call", _unknown_calls(unanswered))
+        return RunInterrupted("indeterminate_call", unknown_calls(unanswered))
     if obstacle:
         return RunInterrupted(obstacle.kind, obstacle.message)
     if state.aborts:
@@ -74,6 +74,6 @@ def _starved_joins(state: RunState) -> str:
     )
 
 
-def _unknown_calls(frames: list[Frame]) -> str:
-    cause = frames[0].ended.error.message if frames[0].ended else ""
-    return f"Nobody knows whether {listed(sorted({frame.step.id for frame in frames}))} happened. {cause}"
+def unknown_calls(frames: list[Frame]) -> str:
+    nodes = listed(sorted({frame.step.id for frame in frames}))
+    return f"Nobody knows whether {nodes} happened. {frames[0].cause.message}"

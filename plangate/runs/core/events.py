@@ -23,17 +23,21 @@ class Error(msgspec.Struct, frozen=True):
 
     @property
     def sent_nothing(self) -> bool:
-        """The tool turned out to be changed or unusable before the request left, so the attempt does not count."""
-        return self.code == "tool_changed"
+        """The tool was changed or unusable, or the call never began, so the attempt does not count."""
+        return self.code in ("tool_changed", "not_started")
 
 
-class Unsettled(msgspec.Struct, frozen=True):
+class Unsettled(msgspec.Struct, frozen=True, omit_defaults=True):
     """An attempt that ended and left its frame open: it will be tried again, skipped, or put to a person."""
 
     frame: int
     attempt: int
     status: Literal["failed", "unknown"]
+    """What is known of the call. After a write in doubt, an attempt that fails leaves it `unknown`."""
     error: Error
+    retry_after: float = 0
+    """The seconds that the service asked its client to wait."""
+    exchange: Raw = ABSENT
 
 
 class _Event(msgspec.Struct, frozen=True, tag_field="type", omit_defaults=True):
@@ -105,6 +109,14 @@ class RunResumed(_Event, frozen=True, tag="run_resumed"):
     by: Actor
 
 
+class AnswerNeeded(_Event, frozen=True, tag="answer_needed"):
+    """A call that may have happened goes no further without a person. It withdraws any answer that they gave."""
+
+    frame: int
+    node: str
+    cause: Error
+
+
 class CallResolved(_Event, frozen=True, tag="call_resolved"):
     frame: int
     node: str
@@ -140,6 +152,7 @@ Event: TypeAlias = (
     | AbortRequested
     | RunInterrupted
     | RunResumed
+    | AnswerNeeded
     | CallResolved
     | LateResult
     | RunCompleted

@@ -5,18 +5,31 @@ from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import NamedTuple
 
 from plangate.common.jsontext import decode, same
 from plangate.common.limits import MOST_FRAMES
-from plangate.runs.core.events import CallResolved, NodeSettled, Unsettled
+from plangate.runs.core.events import CallResolved, Error, NodeSettled, Unsettled
 from plangate.runs.core.payloads import Payload
 from plangate.runs.core.program import Step
-from plangate.runs.core.stops import MOST_UNKNOWN_ATTEMPTS
+from plangate.runs.core.stops import MOST_FREE_RETRIES, MOST_UNKNOWN_ATTEMPTS
 from plangate.runs.core.tables import EMPTY, Table
+
+NEVER = datetime.min.replace(tzinfo=UTC)
 
 
 def route_key(before: str, turn: str) -> str:
     return hashlib.sha256(f"{before}/{turn}".encode()).hexdigest()[:32]
+
+
+class Doubt(NamedTuple):
+    """The first attempt at a write that may have happened."""
+
+    attempt: int
+    entered_at: datetime
+    seconds: float
+    """How long it was waited for, or 0 if its worker died."""
 
 
 @dataclass(slots=True, eq=False)
@@ -37,9 +50,18 @@ class Frame:
     attempt: int = 0
     failures: int = 0
     unknowns: int = 0
+    free_retries: int = 0
+    entered_at: datetime = NEVER
+    ended_at: datetime = NEVER
     ended: Unsettled | None = None
     """How the latest attempt ended, where that did not settle the frame."""
+    doubt: Doubt | None = None
+    """Lasts through later attempts, until a person says that the call did not happen."""
+    question: Error | None = None
+    """Why the call is put to a person, where its attempts alone would not lead to that."""
     answer: CallResolved | None = None
+    answers: int = 0
+    """How many were given, so also the number of the latest."""
     late: Payload | None = None
     """What an attempt returned after the run had stopped waiting for it."""
 
@@ -52,14 +74,34 @@ class Frame:
         return self.late if is_late else Payload(self.answer.value)
 
     @property
+    def has_effect(self) -> bool:
+        return bool(self.step.tool and self.step.tool.effect != "read")
+
+    @property
+    def may_have_happened(self) -> bool:
+        """Whether an earlier attempt at this write may have had its effect, so that no failure can settle it."""
+        return bool(self.doubt or self.late) and self.has_effect
+
+    @property
+    def cause(self) -> Error:
+        """Why it is stalled."""
+        assert self.ended
+        return self.question or self.ended.error
+
+    @property
     def is_indeterminate(self) -> bool:
-        return bool(self.step.tool and self.ended and self.ended.status == "unknown" and not self.answer)
+        is_unknown = self.ended and (self.ended.status == "unknown" or self.question)
+        return bool(self.step.tool and is_unknown and not self.answer)
 
     @property
     def needs_answer(self) -> bool:
         policy = self.step.on_indeterminate
         gave_up = policy == "halt" or (policy == "retry" and self.unknowns >= MOST_UNKNOWN_ATTEMPTS)
-        return self.is_indeterminate and gave_up
+        return self.is_indeterminate and (gave_up or bool(self.question))
+
+    def has_free_retry(self, error: Error) -> bool:
+        """Whether this failure is tried again without using one of the node's `retries`."""
+        return error.sent_nothing or (error.code == "rate_limited" and self.free_retries < MOST_FREE_RETRIES)
 
 
 @dataclass(slots=True, eq=False)

@@ -147,10 +147,13 @@ class History(RunState):
         elif type(event) is ev.LateResult:
             attempt = self.frames[event.frame].attempts[event.attempt - 1]
             attempt.late, attempt.late_at = event, at
+            self._remember_answer(event.frame)
+        elif type(event) is ev.AnswerNeeded:
+            self._remember_answer(event.frame)
         else:
             self.moments.append(Moment(self._seq, self._batch.batch, at, event))
             if type(event) is ev.CallResolved:
-                self.frames[event.frame].attempts[-1].answer = event
+                self._remember_answer(event.frame)
             for frame_id in dying:
                 self._remember_stall(frame_id, at)
 
@@ -163,6 +166,11 @@ class History(RunState):
         record.attempts.append(attempt)
         if event.args:
             self.invoked.append(Invoked(record, attempt))
+
+    def _remember_answer(self, frame_id: int) -> None:
+        """Until it takes effect, an answer can be replaced or withdrawn."""
+        if frame := self.stalled.get(frame_id):
+            self.frames[frame_id].attempts[-1].answer = frame.answer
 
     def _remember_stall(self, frame_id: int, at: datetime) -> None:
         attempt = self.frames[frame_id].attempts[-1]

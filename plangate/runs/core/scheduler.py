@@ -1,6 +1,7 @@
 """Decides a run's next events, and applies each through the fold. It invokes nothing and commits nothing."""
 
-from collections.abc import Callable, Container
+import math
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from msgspec import Raw
@@ -9,13 +10,14 @@ from plangate.common.jsontext import Json, encode
 from plangate.plans.core.nodes import Call, Entry, Reason
 from plangate.runs.core import events as ev
 from plangate.runs.core.conclusion import conclusion, is_past_budget, may_enter
+from plangate.runs.core.doubt import after_late_result, despite_failure, why_not_retry
 from plangate.runs.core.evaluation import Arguments, Evaluator, NodeFailed, NotNow
 from plangate.runs.core.frames import Frame
 from plangate.runs.core.handles import Shelf
 from plangate.runs.core.payloads import Payload
 from plangate.runs.core.program import Step
 from plangate.runs.core.state import RunState
-from plangate.runs.core.stops import Obstacle
+from plangate.runs.core.stops import LONGEST_RETRY_AFTER_SECONDS, Obstacle
 
 MOST_PARALLEL = 1000
 """Each call in flight holds a thread."""
@@ -44,6 +46,9 @@ class Ending(NamedTuple):
     error: ev.Error | None = None
     exchange: Raw = ev.ABSENT
     source: Literal["call", "timeout", "late call"] = "call"
+    retry_after: float = 0
+    is_final: bool = False
+    """A failure that another attempt would only repeat."""
 
     def as_late(self) -> ev.LateResult:
         call, result = self.invocation, Payload.of_error(self.error) if self.error else self.result
@@ -57,9 +62,16 @@ class Decision(NamedTuple):
 
 
 class Scheduler:
-    def __init__(self, state: RunState, shelf: Shelf, check_facts: Callable[[Step], None]) -> None:
+    def __init__(
+        self,
+        state: RunState,
+        shelf: Shelf,
+        check_facts: Callable[[Step], None],
+        idempotency_hours: Callable[[Step], float] = lambda _: math.inf,
+    ) -> None:
         """`check_facts` raises Obstacle if a step's tool or model is no longer the approved one."""
-        self.state, self._shelf, self._check_facts = state, shelf, check_facts
+        self.state, self._shelf = state, shelf
+        self._check_facts, self._idempotency_hours = check_facts, idempotency_hours
         self.obstacle: Obstacle | None = None
         self._evaluator = Evaluator(state, shelf)
         self._parallel = min(state.program.limits.max_parallel, MOST_PARALLEL)
@@ -67,21 +79,23 @@ class Scheduler:
         self._invocations: list[Invocation] = []
         self._bytes = 0
 
-    def decide(self, endings: list[Ending], *, paused: Container[int] = (), enter: bool = True) -> Decision:
-        """One batch: these endings, and all that can follow from them. `paused` frames are not yet tried again."""
+    def decide(
+        self, endings: list[Ending], *, is_paused: Callable[[Frame], bool] = lambda _: False, enter: bool = True
+    ) -> Decision:
+        """One batch: these endings, and all that can follow from them. A paused frame is not yet tried again."""
         state = self.state
         self._events, self._invocations, self._bytes = [], [], 0
         for ending in endings:
             self._record(ending)
         # After five deaths in a row nothing at all is tried, since any of it may be what kills the workers.
-        is_cut_short = not state.is_crash_looping and self._advance(paused, enter)
+        is_cut_short = not state.is_crash_looping and self._advance(is_paused, enter)
         if self._events:
             self._emit(ev.FrontierSnapshot(state.frontier.ranges()))
         if not (state.flying or is_cut_short) and (last := conclusion(state, self.obstacle)):
             self._emit(last)
         return Decision(self._events, self._invocations, is_cut_short)
 
-    def _advance(self, paused: Container[int], enter: bool) -> bool:
+    def _advance(self, is_paused: Callable[[Frame], bool], enter: bool) -> bool:
         """Whether work is left for the next batch."""
         self._evaluator.hurry(False)
         try:
@@ -90,7 +104,7 @@ class Scheduler:
             if self.state.loops:
                 self._close_loops()
             if enter and not self.obstacle and may_enter(self.state):
-                self._enter_frames(paused)
+                self._enter_frames(is_paused)
         except Obstacle as obstacle:
             self.obstacle = obstacle
         except NotNow:
@@ -106,19 +120,31 @@ class Scheduler:
 
     def _record(self, ending: Ending) -> None:
         if ending.source == "late call":
-            self._emit(ending.as_late())
+            self._emit(late := ending.as_late())
+            if question := after_late_result(self.state, late):
+                self._emit(question)
             return
         frame = self.state.flying[ending.invocation.frame]
-        if ending.error and ending.error.sent_nothing:
-            self.obstacle = Obstacle("tool_changed", ending.error.message)
-        if not ending.error:
-            self._settle(frame, "ok", ending.result, exchange=ending.exchange)
-        elif ending.status == "failed" and frame.failures >= frame.step.retries and not ending.error.sent_nothing:
-            self._settle(frame, "failed", Payload.of_error(ending.error), exchange=ending.exchange)
+        if ending.error:
+            self._record_error(frame, ending, ending.error)
         else:
-            status: Literal["failed", "unknown"] = "failed" if ending.status == "failed" else "unknown"
-            unsettled = ev.Unsettled(frame.id, frame.attempt, status, ending.error)
-            self._emit(ev.FrontierSnapshot(self.state.frontier.ranges(), unsettled))
+            self._settle(frame, "ok", ending.result, exchange=ending.exchange)
+
+    def _record_error(self, frame: Frame, ending: Ending, error: ev.Error) -> None:
+        if error.code == "tool_changed":
+            self.obstacle = Obstacle("tool_changed", error.message)
+        status: Literal["failed", "unknown"] = "unknown"
+        if ending.status == "failed" and frame.may_have_happened:
+            error = despite_failure(frame, error)
+        elif ending.status == "failed":
+            status = "failed"
+            has_retry = frame.failures < frame.step.retries or frame.has_free_retry(error)
+            if not has_retry or ending.is_final or ending.retry_after > LONGEST_RETRY_AFTER_SECONDS:
+                self._settle(frame, "failed", Payload.of_error(error), exchange=ending.exchange)
+                return
+        self._bytes += len(ending.exchange)
+        unsettled = ev.Unsettled(frame.id, frame.attempt, status, error, ending.retry_after, ending.exchange)
+        self._emit(ev.FrontierSnapshot(self.state.frontier.ranges(), unsettled))
 
     def _settle_stalled(self) -> None:
         for frame in list(self.state.stalled.values()):
@@ -131,6 +157,8 @@ class Scheduler:
                 self._settle(frame, "failed", Payload.of_error(ev.Error("tool_failed", answer.reason)))
             elif frame.is_indeterminate and frame.step.on_indeterminate == "skip":
                 self._settle(frame, "skipped", Payload())
+            elif cause := why_not_retry(frame, self.state.now, self._idempotency_hours):
+                self._emit(ev.AnswerNeeded(frame.id, frame.step.id, cause))
 
     def _close_loops(self) -> None:
         for loop in [loop for loop in self.state.loops.values() if not loop.pending]:
@@ -138,10 +166,12 @@ class Scheduler:
             succeeded, payload = self._evaluator.gathered(loop)
             self._settle(loop.frame, "ok" if succeeded else "failed", payload)
 
-    def _enter_frames(self, paused: Container[int]) -> None:
+    def _enter_frames(self, is_paused: Callable[[Frame], bool]) -> None:
         state = self.state
-        for stalled in [frame for frame in state.stalled.values() if frame.id not in paused]:
+        for stalled in [frame for frame in state.stalled.values() if not is_paused(frame)]:
             self._enter(stalled)
+            if stalled.question or state.failure:
+                return
         while (
             len(state.flying) + len(state.stalled) < self._parallel
             and not (state.failure or self._is_full())
@@ -166,6 +196,10 @@ class Scheduler:
             else:
                 self._compute(frame)
         except NodeFailed as failure:
+            if frame.may_have_happened and not frame.answer:
+                cause = ev.Error(failure.error.code, f"It can't be tried again. {failure.error.message}")
+                self._emit(ev.AnswerNeeded(frame.id, frame.step.id, cause))
+                return
             self._emit(ev.NodeEntered(frame.id, frame.step.id, frame.attempt + 1, item=frame.item))
             self._settle(frame, "failed", Payload.of_error(failure.error))
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from plangate.runs.core import events as ev
 from plangate.runs.core.batches import Batch, BrokenLog
-from plangate.runs.core.frames import Barrier, Frame, Frontier, Loop, Waves, route_key
+from plangate.runs.core.frames import NEVER, Barrier, Doubt, Frame, Frontier, Loop, Waves, route_key
 from plangate.runs.core.handles import Handle
 from plangate.runs.core.payloads import Payload
 from plangate.runs.core.program import Program
@@ -20,6 +20,8 @@ class RunState:
 
     def __init__(self, program: Program) -> None:
         self.program = program
+        self.now = NEVER
+        """The time of the events being applied. It is their batch's, or else whoever decides them sets it."""
         self.outcome: Outcome = "running"
         self.stop: ev.RunInterrupted | None = None
         self.aborts: list[ev.AbortRequested] = []
@@ -28,6 +30,8 @@ class RunState:
         """The first failure that had no `error` edge."""
         self.steps = self.handled_failures = self.skipped = self.fruitless_takeovers = 0
         self.tools_called: set[str] = set()
+        self.double_effects: dict[int, Frame] = {}
+        """Calls that returned a late result, though the run went on from an answer that they had no effect."""
 
         self.results = Results()
         self.frontier = Frontier()
@@ -38,6 +42,8 @@ class RunState:
         self.loops: dict[int, Loop] = {}
         self.barriers: dict[tuple[str, int], Barrier] = {}
         """By join, and by which result of its fork the arrivals descend from."""
+        self._written_off: dict[int, tuple[Frame, int]] = {}
+        """Each call that the run went on from on such an answer, with the last attempt that the answer covers."""
         self._entries = 0
         self._just_settled: Frame | None = None
 
@@ -45,6 +51,7 @@ class RunState:
         _FOLD[type(event)](self, event)
 
     def apply_batch(self, batch: Batch) -> None:
+        self.now = batch.at
         for seq, event in enumerate(batch.events, batch.seq):
             try:
                 self.apply(event)
@@ -70,6 +77,11 @@ class RunState:
         return self.outcome == "completed" or bool(self.stop and self.stop.kind in HALTING)
 
     @property
+    def is_closed(self) -> bool:
+        """Whether nobody is to finish its work: it completed, was cancelled, or a clone took its place."""
+        return self.outcome == "completed" or any(abort.final for abort in self.aborts)
+
+    @property
     def is_crash_looping(self) -> bool:
         return self.fruitless_takeovers >= MOST_FRUITLESS_TAKEOVERS
 
@@ -78,6 +90,10 @@ class RunState:
         if self.outcome == "running":
             return []
         return [f for f in self.stalled.values() if f.needs_answer or (f.is_indeterminate and self.is_over)]
+
+    def answered(self) -> list[Frame]:
+        """The calls whose answer has not yet taken effect, and can still be replaced."""
+        return [] if self.outcome == "running" else [frame for frame in self.stalled.values() if frame.answer]
 
     def handles_in_reach(self) -> Iterator[Handle]:
         """The artifacts that going on from here might read."""
@@ -107,13 +123,21 @@ class RunState:
         frame = self.stalled.pop(event.frame, None) or self._dequeue()
         if (frame.id, frame.step.id, frame.attempt + 1) != (event.frame, event.node, event.attempt):
             raise BrokenLog(f"frame {event.frame} is entered out of turn")
-        frame.attempt, frame.ended, frame.answer = event.attempt, None, None
+        if frame.answer:
+            self._write_off(frame)
+        frame.attempt, frame.entered_at, frame.ended, frame.answer = event.attempt, self.now, None, None
         if event.items is not None:
             self._open_loop(frame, event.items)
         elif not (frame.step.is_join and self._parks(frame)):
             self.flying[frame.id] = frame
             if frame.step.tool and event.args:
                 self.tools_called.add(frame.step.tool.name)
+
+    def _write_off(self, frame: Frame) -> None:
+        frame.doubt = frame.question = None
+        self._written_off[frame.id] = frame, frame.attempt
+        if frame.late:
+            self.double_effects[frame.id] = frame
 
     def _dequeue(self) -> Frame:
         if not self.next_frame():
@@ -147,6 +171,8 @@ class RunState:
         frame = self.flying.pop(event.frame, None) or self.stalled.pop(event.frame, None)
         frame = self._just_settled = frame or self.loops.pop(event.frame).frame
         self.frontier.remove(frame.id)
+        if frame.answer and frame.answer.verdict == "failed":
+            self._write_off(frame)
         self.fruitless_takeovers = 0
         self.skipped += event.status == "skipped"
         if event.status == "failed" and "error" not in frame.step.edges:
@@ -183,9 +209,18 @@ class RunState:
 
     def _stall(self, ended: ev.Unsettled) -> None:
         frame = self.stalled[ended.frame] = self.flying.pop(ended.frame)
-        frame.ended = ended
-        frame.failures += ended.status == "failed" and not ended.error.sent_nothing
-        frame.unknowns += ended.status == "unknown"
+        frame.ended, frame.ended_at = ended, self.now
+        if ended.error.sent_nothing:
+            return
+        if ended.status == "unknown":
+            frame.unknowns += 1
+            if frame.has_effect and not frame.doubt:
+                seconds = 0 if ended.error is _DEATH else (self.now - frame.entered_at).total_seconds()
+                frame.doubt = Doubt(ended.attempt, frame.entered_at, seconds)
+        elif frame.has_free_retry(ended.error):
+            frame.free_retries += 1
+        else:
+            frame.failures += 1
 
     def _abort_requested(self, event: ev.AbortRequested) -> None:
         self.aborts.append(event)
@@ -203,12 +238,22 @@ class RunState:
             raise BrokenLog("the run had stopped for good")
         self.outcome, self.stop, self.aborts, self.fruitless_takeovers = "running", None, [], 0
 
+    def _answer_needed(self, event: ev.AnswerNeeded) -> None:
+        frame = self.stalled[event.frame]
+        frame.question, frame.answer = event.cause, None
+
     def _call_resolved(self, event: ev.CallResolved) -> None:
-        self.stalled[event.frame].answer = event
+        frame = self.stalled[event.frame]
+        frame.answer, frame.answers = event, frame.answers + 1
 
     def _late_result(self, event: ev.LateResult) -> None:
-        frame = self.stalled.get(event.frame) or self.flying.get(event.frame)
-        if frame and event.status == "ok":
+        if event.status != "ok":
+            return
+        if event.frame in self._written_off:
+            written_off, last_attempt = self._written_off[event.frame]
+            if event.attempt <= last_attempt:
+                self.double_effects[event.frame] = written_off
+        if frame := self.stalled.get(event.frame) or self.flying.get(event.frame):
             frame.late = Payload(event.value, event.spilled, event.artifacts)
             # The answer was given before this evidence came, and acting on it would repeat the effect.
             if frame.answer and frame.answer.verdict == "did_not_happen":
@@ -229,6 +274,7 @@ _FOLD: dict[type[ev.Event], Callable[[RunState, Any], None]] = {
     ev.AbortRequested: RunState._abort_requested,
     ev.RunInterrupted: RunState._run_interrupted,
     ev.RunResumed: RunState._run_resumed,
+    ev.AnswerNeeded: RunState._answer_needed,
     ev.CallResolved: RunState._call_resolved,
     ev.LateResult: RunState._late_result,
     ev.RunCompleted: RunState._run_completed,

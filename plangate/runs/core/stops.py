@@ -33,6 +33,10 @@ HALTING: frozenset[Kind] = frozenset({"node_failed", "budget_exhausted", "join_u
 """After these a run never goes on. Recovery is a clone."""
 
 MOST_UNKNOWN_ATTEMPTS = 5
+MOST_FREE_RETRIES = 6
+"""After answers that say "try later". More of them count as failures."""
+LONGEST_RETRY_AFTER_SECONDS = 3600
+"""A call that is told to wait longer is not tried again by itself."""
 MOST_FRUITLESS_TAKEOVERS = 5
 
 

@@ -11,6 +11,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import UTC, datetime
 from functools import partial
 from typing import NamedTuple
 
@@ -18,8 +19,9 @@ from plangate.runs import faults
 from plangate.runs.artifacts.shelf import SHELF
 from plangate.runs.core.scheduler import Decision, Ending, Invocation, Scheduler
 from plangate.runs.core.state import RunState
-from plangate.runs.executor.invoking import attempt, check_facts, timed_out
+from plangate.runs.executor.invoking import attempt, check_facts, idempotency_hours, not_started, timed_out
 from plangate.runs.executor.late import LateResults
+from plangate.runs.executor.pauses import Pauses, running_attempts
 from plangate.runs.executor.threads import Threads
 from plangate.runs.journal import Journal, needs_person
 from plangate.runs.obstacles import obstacle_ahead
@@ -31,10 +33,6 @@ from plangate.toolkit import CallContext
 logger = logging.getLogger(__name__)
 
 _SLOW_COMMIT_SECONDS = 0.25
-
-
-def backoff_seconds(attempts_so_far: int) -> float:
-    return min(0.25 * 2.0 ** min(attempts_so_far - 1, 10), 60)
 
 
 class _Flight(NamedTuple):
@@ -50,14 +48,16 @@ class Driver:
         self.holder, self.run_id, self.plan_id = holder, journal.run_id, journal.state.program.frozen.plan
         self._journal, self._epoch = journal, journal.head.epoch
         self._stores, self._threads, self._on_end = stores, threads, on_end
-        self._scheduler = Scheduler(journal.state, SHELF, check_facts)
+        self._scheduler = Scheduler(journal.state, SHELF, check_facts, idempotency_hours)
         self._late = LateResults(self.run_id)
         self._log = logging.LoggerAdapter(logger, {"plan": self.plan_id, "run": self.run_id})
 
         self._flights: dict[tuple[int, int], _Flight] = {}
         """By frame and attempt. Of a call's thread and its timeout, whichever pops the flight says how it ended."""
         self._endings: deque[Ending] = deque()
-        self._retry_at: dict[int, float] = {}
+        self._unstarted: deque[Invocation] = deque()
+        """Entered, and waiting because no thread could be started for them."""
+        self._pauses = Pauses()
         self._turn_lock = threading.Lock()
         self._wants_turn = self._is_behind = self._is_handing_over = self._has_ended = False
         self._is_new = True
@@ -81,17 +81,13 @@ class Driver:
 
     def tick(self, now: float) -> None:
         """Ends the waits that are over: for calls, and between attempts."""
-        is_due = self._wants_turn and not self._turn_lock.locked()
+        is_due = (self._wants_turn or self._unstarted) and not self._turn_lock.locked()
         for key, flight in self._flights.copy().items():
             if flight.deadline <= now and self._flights.pop(key, None) is not None:
                 flight.ctx.cancelled.set()
                 self._endings.append(timed_out(flight.invocation))
                 is_due = True
-        for frame_id, retry_at in self._retry_at.copy().items():
-            if retry_at <= now:
-                del self._retry_at[frame_id]
-                is_due = True
-        if is_due:
+        if self._pauses.any_ended(now) or is_due:
             self.nudge()
 
     def work(self, flight: _Flight | None = None) -> None:
@@ -99,7 +95,9 @@ class Driver:
         flight = flight or self._take_turns()
         while flight:
             call = flight.invocation
+            running_attempts.add((call.key, call.attempt))
             ending = attempt(call, flight.ctx)
+            running_attempts.discard((call.key, call.attempt))
             if self._flights.pop((call.frame, call.attempt), None) is None:
                 ending = ending._replace(source="late call")
             self._endings.append(ending)
@@ -124,8 +122,14 @@ class Driver:
         return flights[-1] if flights else None
 
     def _dispatch(self, flights: list[_Flight]) -> None:
-        for flight in flights:
-            self._threads.submit(partial(self.work, flight))
+        """Where the system gives no more threads, the rest wait for a later turn, and their timeouts do not begin."""
+        for index, flight in enumerate(flights):
+            try:
+                self._threads.submit(partial(self.work, flight))
+            except RuntimeError:
+                calls = [each.invocation for each in flights[index:]]
+                self._unstarted.extend(call for call in calls if self._flights.pop((call.frame, call.attempt), None))
+                return
 
     def _turn(self, endings: list[Ending]) -> list[_Flight]:
         if self._is_new:
@@ -154,18 +158,26 @@ class Driver:
             return []
         if decision.is_cut_short:
             self._wants_turn = True
-        flights = [self._flight(invocation, now) for invocation in decision.invocations]
+        calls = self._still_to_start() + decision.invocations if self._unstarted else decision.invocations
+        flights = [self._flight(call, now) for call in calls]
         if state.aborts:
             self._cancel_calls()
         return flights
 
+    def _still_to_start(self) -> list[Invocation]:
+        """A run that is stopping records that they were never sent."""
+        calls = [self._unstarted.popleft() for _ in range(len(self._unstarted))]
+        if not (self._journal.state.aborts or self._is_handing_over):
+            return calls
+        self._endings.extend(map(not_started, calls))
+        self._wants_turn = True
+        return []
+
     def _commit_next(self, endings: list[Ending]) -> Decision | None:
         """None if the run is no longer this driver's."""
-        for ending in endings:
-            if ending.error and ending.source != "late call":
-                self._retry_at[ending.invocation.frame] = time.monotonic() + backoff_seconds(ending.invocation.attempt)
         while not self._has_ended:
-            decision = self._scheduler.decide(endings, paused=self._retry_at, enter=not self._is_handing_over)
+            self._journal.state.now = datetime.now(UTC)
+            decision = self._scheduler.decide(endings, is_paused=self._pauses.holds, enter=not self._is_handing_over)
             if not decision.events:
                 return decision
             faults.reach("before_commit", self.plan_id, decision.events)
@@ -182,7 +194,7 @@ class Driver:
         """The state has applied events that did not commit, so it is folded again from the log."""
         obstacle, self._journal = self._scheduler.obstacle, Journal(self.run_id, RunState)
         self._catch_up()
-        self._scheduler = Scheduler(self._journal.state, SHELF, check_facts)
+        self._scheduler = Scheduler(self._journal.state, SHELF, check_facts, idempotency_hours)
         self._scheduler.obstacle = obstacle
 
     def _catch_up(self) -> None:

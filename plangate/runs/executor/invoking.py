@@ -1,5 +1,6 @@
 """Makes one attempt at a tool or a model, and says how it ended."""
 
+import math
 import sys
 from collections.abc import Iterator
 from typing import Literal
@@ -16,7 +17,8 @@ from plangate.runs.core.program import Step
 from plangate.runs.core.scheduler import Ending, Invocation
 from plangate.runs.core.stops import Obstacle
 from plangate.runs.executor.results import ResultWriter
-from plangate.toolkit import CallContext, OutcomeUnknown
+from plangate.toolkit import CallContext, OutcomeUnknown, TryLater
+from plangate.toolkit.calls import Setback
 
 _MESSAGE_CHARACTERS = 4000
 
@@ -46,6 +48,12 @@ def check_facts(step: Step) -> None:
             raise Obstacle("tool_changed", f"`{step.tool.name}` is gone, or is no longer the tool that was approved.")
 
 
+def idempotency_hours(step: Step) -> float:
+    """A tool that has left the catalog stops the run in any case."""
+    tool = catalog().tool(step.tool.name) if step.tool else None
+    return tool.idempotency_hours if tool else math.inf
+
+
 def attempt(invocation: Invocation, ctx: CallContext) -> Ending:
     writer = ResultWriter(catalog().mask)
     faults.reach("before_call", ctx.plan_id, invocation)
@@ -53,13 +61,18 @@ def attempt(invocation: Invocation, ctx: CallContext) -> Ending:
         return _invoke(invocation, ctx, writer)
     except BaseException as error:  # a tool that calls sys.exit() has failed too
         status, code = _judged(error, invocation.step, ctx)
-        name = "" if isinstance(error, CallFailed | OutcomeUnknown) else f"{type(error).__name__}: "
+        name = "" if isinstance(error, Setback) else f"{type(error).__name__}: "
         message = name + writer.error(error)
         if len(message) > _MESSAGE_CHARACTERS:
             message = f"{message[:_MESSAGE_CHARACTERS]}… ({len(message):,} characters in all)"
         exchange = error.exchange if isinstance(error, CallFailed) else None
         return Ending(
-            invocation, status, error=Error(code, message), exchange=writer.raw(exchange) if exchange else ABSENT
+            invocation,
+            status,
+            error=Error(code, message),
+            exchange=writer.raw(exchange) if exchange else ABSENT,
+            retry_after=(error.retry_after or 0) if isinstance(error, Setback) else 0,
+            is_final=isinstance(error, CallFailed) and error.final,
         )
     finally:
         faults.reach("after_call", ctx.plan_id, invocation)
@@ -69,6 +82,12 @@ def timed_out(invocation: Invocation) -> Ending:
     step = invocation.step
     error = Error("timeout", f"No answer came within {step.timeout:g} s.")
     return Ending(invocation, "unknown" if _may_have_effect(step) else "failed", error=error, source="timeout")
+
+
+def not_started(invocation: Invocation) -> Ending:
+    return Ending(
+        invocation, "failed", error=Error("not_started", "The worker had no thread for it. Nothing was sent.")
+    )
 
 
 def _invoke(invocation: Invocation, ctx: CallContext, writer: ResultWriter) -> Ending:
@@ -86,6 +105,8 @@ def _invoke(invocation: Invocation, ctx: CallContext, writer: ResultWriter) -> E
 
 
 def _judged(error: BaseException, step: Step, ctx: CallContext) -> tuple[Literal["failed", "unknown"], str]:
+    if isinstance(error, TryLater):
+        return "failed", "rate_limited"
     if ctx.cancelled.is_set() and not isinstance(error, NothingSent):
         return "unknown", "cancelled"
     if isinstance(error, CallFailed):

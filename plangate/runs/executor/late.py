@@ -1,5 +1,6 @@
 """Keeps the results that arrive for a run which this worker no longer drives."""
 
+from plangate.runs.core.doubt import after_late_result
 from plangate.runs.core.scheduler import Ending
 from plangate.runs.core.state import RunState
 from plangate.runs.journal import Journal, amending
@@ -16,5 +17,7 @@ class LateResults:
         journal, self._journal = self._journal or Journal(self._run_id, RunState), None
         with amending(store, journal) as amendment:
             for ending in endings:
-                amendment.add(ending.as_late())
+                amendment.add(late := ending.as_late())
+                if question := after_late_result(amendment.state, late):
+                    amendment.add(question)
         self._journal = journal

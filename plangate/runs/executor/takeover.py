@@ -1,5 +1,7 @@
 """Takes the lease of a run that is due."""
 
+from datetime import UTC, datetime
+
 from plangate.runs import faults
 from plangate.runs.core.events import Event, FrontierSnapshot, RunInterrupted
 from plangate.runs.core.state import RunState
@@ -23,6 +25,7 @@ def take_lease(store: RunStore, run_id: int, holder: str, seconds: float) -> Jou
     opening: Event = FrontierSnapshot(state.frontier.ranges())
     if lease.holder or state.flying:
         opening = RunInterrupted("process_death", "Its worker stopped answering, and another took the run over.")
+    state.now = datetime.now(UTC)
     state.apply(opening)
     entry = journal.entry([opening], new_epoch=True)
     faults.reach("before_take", state.program.frozen.plan, [opening])

@@ -1,0 +1,42 @@
+"""The rules for a write that may have happened: only a success or a person ends the doubt."""
+
+from collections.abc import Callable
+from datetime import datetime
+
+from plangate.runs.core.events import AnswerNeeded, Error, LateResult
+from plangate.runs.core.frames import Frame
+from plangate.runs.core.program import Step
+from plangate.runs.core.state import RunState
+from plangate.runs.core.stops import LONGEST_RETRY_AFTER_SECONDS
+
+
+def despite_failure(frame: Frame, error: Error) -> Error:
+    """The error of an attempt that failed after one in doubt."""
+    earlier = f"Attempt {frame.doubt.attempt} may have happened" if frame.doubt else "An earlier attempt returned late"
+    return Error(error.code, f"{earlier}, and attempt {frame.attempt} failed: {error.message}")
+
+
+def why_not_retry(frame: Frame, now: datetime, idempotency_hours: Callable[[Step], float]) -> Error | None:
+    """Why a stalled call that would be tried again by itself must go to a person instead."""
+    if not (frame.step.tool and frame.ended) or frame.answer or frame.needs_answer:
+        return None
+    if (seconds := frame.ended.retry_after) > LONGEST_RETRY_AFTER_SECONDS:
+        return Error("retry_too_late", f"The service asks for a wait of {seconds:,.0f} s. {frame.ended.error.message}")
+    if (
+        frame.doubt
+        and (now - frame.doubt.entered_at).total_seconds() >= (hours := idempotency_hours(frame.step)) * 3600
+    ):
+        age = f"Attempt {frame.doubt.attempt} was made more than {hours:g} h ago"
+        return Error("key_expired", f"{age}. The service may have forgotten its key, so a retry could repeat it.")
+    return None
+
+
+def after_late_result(state: RunState, late: LateResult) -> AnswerNeeded | None:
+    """A write turns out to have succeeded, so the run must not go on as if it had failed."""
+    frame = state.stalled.get(late.frame)
+    if not (frame and frame.ended and frame.has_effect and late.status == "ok"):
+        return None
+    if (frame.answer.verdict if frame.answer else frame.ended.status) != "failed":
+        return None
+    cause = Error("late_result", f"It was taken to have failed, and then attempt {late.attempt} returned a result.")
+    return AnswerNeeded(frame.id, frame.step.id, cause)

@@ -1,0 +1,72 @@
+"""How long a call waits before it is tried again."""
+
+import time
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from plangate.runs.core.frames import Frame
+from plangate.runs.core.stops import LONGEST_RETRY_AFTER_SECONDS
+
+FIRST_BACKOFF_SECONDS = 0.25
+FIRST_DOUBT_SECONDS = 1.0
+LONGEST_BACKOFF_SECONDS = 60.0
+OVERRUN_SECONDS = 10.0
+"""How much longer a pause lasts while the attempt before it is still running in this process."""
+
+running_attempts: set[tuple[str, int]] = set()
+"""By idempotency key and attempt. They outlive their driver, so a run that comes back to this process finds them."""
+
+
+def pause_seconds(frame: Frame) -> float:
+    """Counted from the end of the frame's latest attempt."""
+    ended = frame.ended
+    # After a death, the wait for the lease was the pause.
+    if not ended or ended.error.code == "process_death":
+        return 0
+    asked = ended.retry_after if ended.retry_after <= LONGEST_RETRY_AFTER_SECONDS else 0
+    if frame.answer:
+        return asked
+    doubling = 2.0 ** min(frame.attempt - 1, 20)
+    # A service that was slow to answer gets as long again to finish.
+    backoff = (
+        max(FIRST_DOUBT_SECONDS * doubling, frame.doubt.seconds) if frame.doubt else FIRST_BACKOFF_SECONDS * doubling
+    )
+    return max(asked, min(backoff, LONGEST_BACKOFF_SECONDS))
+
+
+class _Pause(NamedTuple):
+    attempt: tuple[str, int]
+    soonest: float
+    latest: float
+
+    def is_over(self, now: float) -> bool:
+        return now >= (self.latest if self.attempt in running_attempts else self.soonest)
+
+
+class Pauses:
+    """The pauses of one run. They follow from its log, so a takeover or a resume neither skips nor restarts one."""
+
+    def __init__(self) -> None:
+        self._pauses: dict[int, _Pause] = {}
+        self._waiting: dict[int, _Pause] = {}
+
+    def holds(self, frame: Frame) -> bool:
+        """Whether the frame's next attempt must still wait."""
+        pause, now = self._pauses.get(frame.id), time.monotonic()
+        if not pause or pause.attempt != (frame.key, frame.attempt):
+            # Another worker's clock may be ahead of this one's.
+            elapsed = max((datetime.now(UTC) - frame.ended_at).total_seconds(), 0)
+            soonest = now + pause_seconds(frame) - elapsed
+            overrun = OVERRUN_SECONDS if frame.doubt and not frame.answer else 0
+            pause = self._pauses[frame.id] = _Pause((frame.key, frame.attempt), soonest, soonest + overrun)
+        if pause.is_over(now):
+            return False
+        self._waiting[frame.id] = pause
+        return True
+
+    def any_ended(self, now: float) -> bool:
+        """Whether a pause has ended since this was last asked."""
+        over = [frame_id for frame_id, pause in self._waiting.copy().items() if pause.is_over(now)]
+        for frame_id in over:
+            del self._waiting[frame_id]
+        return bool(over)
