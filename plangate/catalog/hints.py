@@ -1,33 +1,25 @@
-"""From a function's type hints to its argument schema, and from JSON to the values that the hints name."""
+"""A function's parameters: their schema, and the conversion from JSON to the values that their hints name."""
 
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
+from enum import Enum
+from functools import cache
 from typing import Any
 
+import msgspec
 from pydantic import TypeAdapter, ValidationError
-from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
-from pydantic_core import ErrorDetails, core_schema
+from pydantic_core import ErrorDetails, to_jsonable_python
 
 from plangate.catalog.entries import CallFailed
-from plangate.common.jsontext import JsonObject
+from plangate.catalog.hint_schemas import HintSchema, PlainWriter, Reading, Record
+from plangate.catalog.plain import plainer
+from plangate.common.jsontext import Json, JsonObject, Path, encode, place
+from plangate.common.schemas import schema_for
+from plangate.common.subschemas import Subschemas
 from plangate.toolkit import Artifact, CallContext
 
-
-class _SchemaWriter(GenerateJsonSchema):
-    ignored_warning_kinds = GenerateJsonSchema.ignored_warning_kinds | {"non-serializable-default"}
-
-    def field_title_should_be_set(self, schema: Any) -> bool:
-        return False
-
-    def dataclass_schema(self, schema: core_schema.DataclassSchema) -> JsonSchemaValue:
-        if schema["cls"] is not Artifact:
-            return super().dataclass_schema(schema)
-        return {
-            "description": "An artifact that an earlier node returned.",
-            "type": "object",
-            "properties": {"$artifact": {"type": "object"}},
-            "required": ["$artifact"],
-        }
+_Scalar = str | int | float | bool | None
 
 
 class Parameters:
@@ -42,16 +34,115 @@ class Parameters:
                 self.context = parameter.name
             else:
                 named.append(parameter.replace(kind=parameter.KEYWORD_ONLY))
-        self._adapter: TypeAdapter[dict[str, Any]] = TypeAdapter(_collector(named))
-        self.schema: JsonObject = self._adapter.json_schema(schema_generator=_SchemaWriter)
+        adapter: TypeAdapter[dict[str, Any]] = TypeAdapter(_collector(named))
+        self._validator, self._hints = adapter.validator, HintSchema(adapter)
+        self.schema = self._hints.definition
+        self.format_1_schema: JsonObject = adapter.json_schema(schema_generator=PlainWriter)
+        """What a plan of format 1 holds for these same hints."""
+        self._subschemas = Subschemas.root(self.schema)
 
-    def convert(self, args: dict[str, Any]) -> dict[str, Any]:
+    def convert(self, args: dict[str, Any]) -> Any:
+        """The function's keyword arguments. The schema has judged the types, so pydantic need not be strict."""
         try:
-            # The schema has already judged the types. What is left is to read a date or an enum from its JSON form.
-            converted: dict[str, Any] = self._adapter.validator.validate_python(args, strict=False)
+            try:
+                # Forbidding extra keys keeps a union from choosing a member that would drop some.
+                return self._converted(args, None if self._hints.keeps_extras else "forbid")
+            except ValidationError:
+                if not schema_for(self.schema).problem(_with_handles(args)):
+                    raise
+                # They were approved under the looser schema of format 1.
+                return self._converted(args, None)
         except ValidationError as error:
             raise CallFailed(_described(error.errors()[0]), "invalid_args") from None
-        return converted
+
+    def _converted(self, args: dict[str, Any], extra: Any) -> Any:
+        options = {"strict": False, "extra": extra, "by_name": self._hints.reads_by_name or None}
+        try:
+            json = encode(args)
+        except TypeError:  # there is an Artifact among them
+            json = None
+        if self._hints.readings:
+            reader = _Reader(self._hints.readings)
+            args = reader.read(args, args if json else _with_handles(args), self._subschemas, ())
+            json = encode(args) if json and reader.is_json else None
+        # Only from JSON does pydantic tell the members of `date | datetime` or `float | Decimal` apart.
+        if json:
+            return self._validator.validate_json(json, **options)
+        return self._validator.validate_python(args, **options)
+
+
+class _Reader:
+    """Undoes what storing a result did to it, where pydantic can't."""
+
+    def __init__(self, readings: dict[int, Reading]) -> None:
+        self._readings = readings
+        self.is_json = True
+
+    def read(self, value: Any, json: Json, schema: Subschemas, path: Path) -> Any:
+        """`json` is the value with a handle for each Artifact."""
+        if not schema.parts:
+            return value
+        here = schema.of(json)
+        if type(value) is dict:
+            value = {key: self.read(part, json[key], here.at(key), (*path, key)) for key, part in value.items()}
+        elif type(value) is list:
+            value = [self.read(part, json[n], here.at(n), (*path, n)) for n, part in enumerate(value)]
+        reading = next((self._readings[id(part)] for part in here.parts if id(part) in self._readings), None)
+        if isinstance(reading, Record) and type(value) is dict:
+            return _fields(value, reading, path)
+        if reading is bytes and isinstance(value, Artifact):
+            return value.read_bytes()
+        if reading is dict and type(value) is dict:
+            self.is_json = False
+            return {_key(key): part for key, part in value.items()}
+        if isinstance(reading, type) and issubclass(reading, Enum):
+            self.is_json = False
+            return next((member for member in reading if to_jsonable_python(member) == json), value)
+        return value
+
+
+def _key(text: str) -> object:
+    try:
+        return msgspec.json.decode(text, type=_Scalar | tuple[_Scalar, ...])
+    except msgspec.DecodeError:
+        return text
+
+
+def _fields(given: dict[str, Any], record: Record, path: Path) -> dict[str, Any]:
+    fields = {record.renames.get(key, key): part for key, part in given.items() if key not in record.computed}
+    if computed := [key for key in record.computed if key in given]:
+        with suppress(ValidationError):  # the conversion as a whole reports it, with its place
+            made: Any = plainer(_adapter(record.cls).validate_python(fields, strict=False))
+            for key in computed:
+                if key in made and not _is_stored_as(made[key], given[key]):
+                    message = f"{place((*path, key))} is computed from the other fields, which give another value."
+                    raise CallFailed(message, "invalid_args")
+    return fields
+
+
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
+
+
+def _is_stored_as(value: Any, stored: Any) -> bool:
+    if isinstance(value, bytes):
+        return isinstance(stored, Artifact) and stored.read_bytes() == value
+    if type(value) is dict:
+        parts = to_jsonable_python(dict.fromkeys(value))  # its keys as text
+        is_alike = type(stored) is dict and stored.keys() == parts.keys()
+        return is_alike and _is_stored_as(list(value.values()), [stored[key] for key in parts])
+    if type(value) is list:
+        return type(stored) is list and len(value) == len(stored) and all(map(_is_stored_as, value, stored))
+    if value is None or type(value) in (str, int, float, bool):
+        return bool(value == stored)
+    return _is_stored_as(plainer(value), stored)
+
+
+def _with_handles(value: Any) -> Json:
+    if type(value) is dict:
+        return {key: _with_handles(part) for key, part in value.items()}
+    if type(value) is list:
+        return [_with_handles(part) for part in value]
+    return value.handle if isinstance(value, Artifact) else value
 
 
 def _takes_context(parameter: inspect.Parameter) -> bool:

@@ -1,5 +1,6 @@
 """Tools that are Python functions, marked by `@tool` in the operator's modules."""
 
+import dataclasses
 import importlib
 import inspect
 import sys
@@ -8,6 +9,8 @@ from collections.abc import AsyncIterator, Callable, Iterable
 from pathlib import Path
 from types import AsyncGeneratorType, CoroutineType, ModuleType
 from typing import Any
+
+from msgspec.structs import replace
 
 from plangate.catalog.core.facts import EFFECTS, ToolFacts
 from plangate.catalog.entries import Tool
@@ -73,7 +76,11 @@ def _adapted(function: Callable[..., Any]) -> Tool:
         return _loop.submit(result).result() if isinstance(result, CoroutineType) else result
 
     facts = ToolFacts(declared.name, parameters.schema, declared.effect, declared.replay_safe, declared.version, target)
-    return Tool(facts, inspect.getdoc(function) or "", invoke)
+    in_format_1 = replace(facts, args_schema=parameters.format_1_schema)
+    tool = Tool(facts, inspect.getdoc(function) or "", invoke)
+    if facts == in_format_1:
+        return tool
+    return dataclasses.replace(tool, facts=replace(facts, format=2), facts_in_format_1=in_format_1)
 
 
 async def _drained(items: AsyncIterator[object]) -> list[object]:

@@ -1,5 +1,6 @@
 """Checks values against a JSON Schema. Nothing is fetched, and the work that a pattern may take is bounded."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import TypeAlias
 
@@ -15,6 +16,11 @@ _LINEAR_RULE = " (patterns have no look-around, no back-references and no huge r
 _PATTERN_WORK = 2**28
 """Backtracking steps times the value's size, since each step may scan the text again. It is under a second."""
 _MOST_BACKTRACKS = 2**17
+
+UNKNOWN = "(decided during the run)"
+"""Stands for the parts of a value that are not known yet."""
+_ABOUT_SHAPE = {"type", "required", "additionalProperties", "falseSchema", "minItems", "maxItems"}
+_CONDITIONAL = {"then", "else"}
 
 
 class InvalidSchema(ValueError):
@@ -44,6 +50,11 @@ class Schema:
             return _described(error)
         return None
 
+    def problem_so_far(self, value: Json) -> str | None:
+        """The first thing that is wrong with the value whatever its UNKNOWN parts turn out to be."""
+        errors = (self._linear or self._validator_for(value)).iter_errors(value)
+        return next((_described(error, _is_certain) for error in errors if _is_certain(error)), None)
+
     def _validator_for(self, value: Json) -> jsonschema_rs.Validator:
         limit = min(_PATTERN_WORK >> len(encode(value)).bit_length(), _MOST_BACKTRACKS) or 1
         if limit not in self._backtracking:
@@ -70,21 +81,33 @@ def _validator(definition: Json, patterns: _Patterns) -> jsonschema_rs.Validator
         raise InvalidSchema(shortened(str(error))) from error
 
 
-def _described(error: ValidationError) -> str:
-    error = _cause(error)
+def _is_certain(error: ValidationError) -> bool:
+    if error.instance == UNKNOWN or _CONDITIONAL.intersection(error.evaluation_path):
+        return False
+    if options := _faults_by_option(error):
+        return all(any(map(_is_certain, faults)) for faults in options)
+    return error.kind.name in _ABOUT_SHAPE or not isinstance(error.instance, dict | list)
+
+
+def _faults_by_option(error: ValidationError) -> list[list[ValidationError]]:
+    fits_none = isinstance(error.kind, ValidationErrorKind.AnyOf | ValidationErrorKind.OneOfNotValid)
+    return error.kind.context if fits_none else []  # type: ignore[attr-defined]
+
+
+def _described(error: ValidationError, counts: Callable[[ValidationError], bool] | None = None) -> str:
+    error = _cause(error, counts)
     is_too_costly = isinstance(error.kind, ValidationErrorKind.BacktrackLimitExceeded)
     message = "matching it against its pattern takes too much work" if is_too_costly else error.message
     return shortened(f"{place(error.instance_path)}: {message}" if error.instance_path else message)
 
 
-def _cause(error: ValidationError) -> ValidationError:
+def _cause(error: ValidationError, counts: Callable[[ValidationError], bool] | None) -> ValidationError:
     """Where a value fits none of several options, the fault under the option that it comes closest to."""
-    if not isinstance(error.kind, ValidationErrorKind.AnyOf | ValidationErrorKind.OneOfNotValid):
-        return error
 
     def fails_at_once(fault: ValidationError) -> bool:
         depth = len(fault.instance_path) - len(error.instance_path)
         return (fault.kind.name, depth) in (("type", 0), ("const", 1))
 
-    near = [faults for faults in error.kind.context if faults and not any(map(fails_at_once, faults))]
-    return _cause(min(near, key=len)[0]) if near else error
+    options = [list(filter(counts, faults)) for faults in _faults_by_option(error)]
+    near = [faults for faults in options if faults and not any(map(fails_at_once, faults))]
+    return _cause(min(near, key=len)[0], counts) if near else error

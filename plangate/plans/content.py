@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from threading import Lock
 
 from cachetools import LRUCache, cached
+from msgspec.structs import replace
 
 from plangate.catalog.core.facts import Facts
 from plangate.catalog.registry import catalog
 from plangate.plans.core.checks import check
 from plangate.plans.core.document import Document
 from plangate.plans.core.fold import Folded
-from plangate.plans.core.frozen import Frozen, digest_of, facts_used
+from plangate.plans.core.frozen import Frozen, digest_of, facts_used, format_for
 from plangate.plans.core.issues import Issue
 from plangate.plans.drafts import draft_of
 from plangate.plans.models import Plan, State
@@ -26,6 +27,7 @@ class Content:
     digest: str
     checked_against: Facts
     fold_issues: tuple[Issue, ...] = ()
+    is_draft: bool = False
 
     @property
     def document(self) -> Document:
@@ -43,9 +45,11 @@ def draft(plan: Plan, folded: Folded, revision: int) -> Content:
     offered = catalog().facts()
     used, complete = facts_used(folded.document, offered)
     tools, models, summaries = dict(used.tools), dict(used.models), dict(used.summaries)
-    frozen = Frozen(plan.pk, revision, folded.document, plan.provenance, tools, models, summaries)
+    frozen = Frozen(
+        plan.pk, revision, folded.document, plan.provenance, tools, models, summaries, format_for(folded.document)
+    )
     # The rest of the catalog serves only to suggest names. Leaving it out lets a draft and its freeze share findings.
-    return Content(frozen, digest_of(frozen.text()), used if complete else offered, folded.issues)
+    return Content(frozen, digest_of(frozen.text()), used if complete else offered, folded.issues, is_draft=True)
 
 
 def _all_that_checks_see(content: Content) -> tuple[object, ...]:
@@ -57,4 +61,6 @@ def _all_that_checks_see(content: Content) -> tuple[object, ...]:
 @cached(LRUCache(_CACHED_ISSUES, getsizeof=lambda issues: len(issues) + 20), key=_all_that_checks_see, lock=Lock())
 def findings(content: Content) -> tuple[Issue, ...]:
     """What the freeze checks find."""
-    return tuple(check(content.document, content.checked_against, content.fold_issues))
+    issues = check(content.document, content.checked_against, content.fold_issues, content.frozen.format)
+    # A frozen text passed the checks of its day, so what a later release finds in it blocks nothing.
+    return tuple(issues if content.is_draft else (replace(issue, severity="advisory") for issue in issues))

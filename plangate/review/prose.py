@@ -36,7 +36,7 @@ def meaning_of(content: Content) -> Meaning:
 @cached(LRUCache(_CACHED_CHARACTERS, itemgetter(1)), key=attrgetter("digest"), lock=Lock())
 def _worked_out(content: Content) -> tuple[Meaning, int]:
     """With its weight in the cache. A small plan counts for more than its length, which bounds their number too."""
-    steps = steps_of(Analysis(content.document, content.frozen.facts))
+    steps = steps_of(Analysis(content.document, content.frozen.facts, content.frozen.format))
     return Meaning(steps, Effects(list(steps.values()))), len(content.frozen.text()) + 50_000
 
 

@@ -106,6 +106,7 @@ DOUBLING = {f"d{number}": {"allOf": [{"$ref": f"#/$defs/d{number + 1}"}] * 2} fo
         ({"items": {"format": "e-mail"}}, "would check nothing"),
         ({"$schema": "http://json-schema.org/draft-07/schema#"}, "2020-12"),
         ({"maximum": "5"}, "`maximum`"),
+        ({"items": {"type": "string", "maximum": 5}}, "`maximum` checks only the type `number`"),
         ("integer", "an object"),
         ({"$ref": "https://schemas.invalid/money.json"}, "#/$defs/NAME"),
         ({"not": {"$ref": "#"}}, "leads back"),
@@ -123,3 +124,12 @@ def test_a_guard_must_mean_what_it_seems_to(guard, words):
 def test_a_pattern_cannot_backtrack():
     guard = {"$ref": "#/$defs/text", "$defs": {"text": {"pattern": "^(a+)+$"}}}
     assert findings(plan("start>a", a=look("a" * 100 + "!", guards={"value": guard}))) == [("invalid_args", "a")]
+
+
+@pytest.mark.parametrize(
+    ("items", "found"),
+    [([1, 2, 3, 4], "too_many_items"), (expr("t + t"), "too_many_items"), ("ab", "invalid_node"), ([1, 2, 3], None)],
+)
+def test_a_constant_list_that_would_fail_its_node_blocks_the_freeze(items, found):
+    document = plan("start>t>pay", t=transform([1, 2]), pay=charge("item", for_each=each(items)))
+    assert findings(document) == ([(found, "pay")] if found else [])

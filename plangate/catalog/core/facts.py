@@ -14,6 +14,8 @@ EFFECTS: tuple[Effect, ...] = ("read", "write", "destructive")
 """From the mildest to the gravest."""
 Place: TypeAlias = Literal["path", "url", "query", "form"]
 """Where an HTTP tool puts an argument. `url` is a `{place}` after the `?`, and `query` a field that is added there."""
+MADE_BY_THE_TOOL = "x-default-made-by-tool"
+"""In an argument schema, it marks a field whose default is not a constant."""
 _SUMMARY_CHARACTERS = 200
 
 
@@ -35,7 +37,7 @@ class ToolFacts(msgspec.Struct, frozen=True):
     places: dict[str, Place] | UnsetType = UNSET
     """An HTTP tool's arguments that are not sent as JSON."""
     format: Literal[2] | UnsetType = UNSET
-    """2 for HTTP and MCP tools. In format 1, their targets left out headers and `env`."""
+    """In format 1, a target left out headers and `env`, and a Python tool's schema let unknown nested keys through."""
 
 
 class ModelFacts(msgspec.Struct, frozen=True):

@@ -61,7 +61,7 @@ class InputField:
 
 
 def input_fields(frozen: Frozen, form: QueryDict) -> list[InputField]:
-    fields = frozen.document.nodes[Graph(frozen.document).entry].get("fields", {})
+    fields = frozen.definition(Graph(frozen.document).entry).get("fields", {})
     return [
         InputField(name, f"input-{number}", schema if isinstance(schema, dict) else {}, form.get(f"input-{number}", ""))
         for number, (name, schema) in enumerate(fields.items())

@@ -5,21 +5,17 @@ from collections.abc import Iterator
 from plangate.common.jsontext import Json, JsonObject
 from plangate.common.schemas import InvalidSchema, Schema
 from plangate.common.wording import nearest, quoted
+from plangate.plans.core.implied_types import HOLDS_LIST, HOLDS_NAMED, HOLDS_ONE, TYPE_OF_KEYWORD
 
 DIALECT = "https://json-schema.org/draft/2020-12/schema"
 _MOST_PARTS = 2_000
 _MOST_DEPTH = 64
 
-_HOLDS_ONE = {"items", "contains", "additionalProperties", "propertyNames", "not", "if", "then", "else"}
-_HOLDS_ONE |= {"unevaluatedItems", "unevaluatedProperties"}
-_HOLDS_LIST = {"allOf", "anyOf", "oneOf", "prefixItems"}
-_HOLDS_NAMED = {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
-_ASSERTS = {"$ref", "type", "enum", "const", "required", "dependentRequired", "pattern", "format", "uniqueItems"}
-_ASSERTS |= {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
-_ASSERTS |= {end + what for end in ("min", "max") for what in ("Length", "Items", "Properties", "Contains")}
+_HOLDS_ONE = HOLDS_ONE | {"not", "if"}
+_ASSERTS = {"$ref", "type", "enum", "const", *TYPE_OF_KEYWORD}
 _DESCRIBES = {"$schema", "$comment", "title", "description", "default", "examples", "deprecated"}
 _DESCRIBES |= {"readOnly", "writeOnly", "contentEncoding", "contentMediaType"}
-_KEYWORDS = _HOLDS_ONE | _HOLDS_LIST | _HOLDS_NAMED | _ASSERTS | _DESCRIBES
+_KEYWORDS = _HOLDS_ONE | HOLDS_LIST | HOLDS_NAMED | _ASSERTS | _DESCRIBES
 _FORMATS = {"date", "time", "date-time", "duration", "email", "idn-email", "hostname", "idn-hostname", "ipv4", "ipv6"}
 _FORMATS |= {"uri", "uri-reference", "iri", "iri-reference", "uri-template", "uuid", "regex", "json-pointer"}
 
@@ -50,9 +46,9 @@ def _subschemas(schema: JsonObject, root: JsonObject) -> Iterator[Json]:
     for keyword, value in schema.items():
         if keyword in _HOLDS_ONE:
             yield value
-        elif keyword in _HOLDS_LIST and isinstance(value, list):
+        elif keyword in HOLDS_LIST and isinstance(value, list):
             yield from value
-        elif keyword in _HOLDS_NAMED and isinstance(value, dict):
+        elif keyword in HOLDS_NAMED and isinstance(value, dict):
             yield from value.values()
         elif keyword == "$ref":
             yield _referenced(value, root)
@@ -77,3 +73,12 @@ def _refuse_what_is_ignored(schema: JsonObject) -> None:
         raise InvalidSchema("plans use JSON Schema 2020-12; leave `$schema` out")
     if str(name := schema.get("format", "date")) not in _FORMATS:
         raise InvalidSchema(f"the format {quoted(str(name))} would check nothing; use {', '.join(sorted(_FORMATS))}")
+    if isinstance(kinds := schema.get("type"), str | list):
+        kinds = [kinds] if isinstance(kinds, str) else kinds
+        for keyword in schema:
+            if (
+                (kind := TYPE_OF_KEYWORD.get(keyword))
+                and kind not in kinds
+                and (kind != "number" or "integer" not in kinds)
+            ):
+                raise InvalidSchema(f"{quoted(keyword)} checks only the type `{kind}`, which `type` does not allow")

@@ -2,13 +2,17 @@
 
 import hashlib
 from collections.abc import Iterator
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import msgspec
 
 from plangate.catalog.core.facts import Facts, ModelFacts, ToolFacts
 from plangate.common.jsontext import JsonObject, encode_sorted
 from plangate.plans.core.document import Document
+from plangate.plans.core.implied_types import node_with_implied_types
+
+Format: TypeAlias = Literal[1, 2]
+"""A plan runs by the rules that it was approved under. In format 2, the keywords of its schemas imply their types."""
 
 
 class Provenance(msgspec.Struct, frozen=True):
@@ -24,14 +28,25 @@ class Frozen(msgspec.Struct, frozen=True):
     tools: dict[str, ToolFacts]
     models: dict[str, ModelFacts]
     summaries: dict[str, str] = {}
-    format: Literal[1] = 1
+    format: Format = 1
 
     @property
     def facts(self) -> Facts:
         return Facts(self.tools, self.models, summaries=self.summaries)
 
+    def definition(self, node: str) -> JsonObject:
+        """The node as it is enforced."""
+        written: JsonObject = self.document.nodes[node]
+        return node_with_implied_types(written) if self.format > 1 else written
+
     def text(self) -> str:
         return encode_sorted(self).decode()
+
+
+def format_for(document: Document) -> Format:
+    """The lowest that gives the document today's meaning, so that a new format changes no digest without need."""
+    nodes = (node for node in document.nodes.values() if isinstance(node, dict))
+    return 2 if any(node_with_implied_types(node) != node for node in nodes) else 1
 
 
 def read_frozen(text: str) -> Frozen:

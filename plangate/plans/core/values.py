@@ -4,6 +4,7 @@ from typing import TypeAlias
 
 from plangate.common.jsontext import Json, place
 from plangate.common.limits import EXPRESSION
+from plangate.common.schemas import UNKNOWN
 from plangate.plans.core.expressions import Evaluation, Expression, InvalidExpression, Scope
 from plangate.plans.core.expressions.evaluation import Step
 from plangate.plans.core.nodes import Branch, Call, Node, Reason, Select, Transform
@@ -85,6 +86,17 @@ class Value:
 def is_marked(template: dict[str, Json]) -> bool:
     """Whether the object stands for something else, so that its keys are not the keys of the result."""
     return "$expr" in template or "$literal" in template
+
+
+def known_parts(template: Json) -> Json:
+    """The value with UNKNOWN for each expression."""
+    if type(template) is list:
+        return list(map(known_parts, template))
+    if type(template) is not dict:
+        return template
+    if is_marked(template):
+        return template.get("$literal", UNKNOWN)
+    return {key: known_parts(part) for key, part in template.items()}
 
 
 def holds_expression(template: Json) -> bool:

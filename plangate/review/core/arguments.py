@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 
 from plangate.common.jsontext import Json, JsonObject
+from plangate.common.schemas import UNKNOWN
 from plangate.plans.core.analysis import ALL_ARGUMENTS, Origin, Source
 from plangate.plans.core.values import is_marked
 from plangate.review.core.bounds import Bound, bound
+from plangate.review.core.defaults import Default
 from plangate.review.core.phrases import Code, Phrase, listed, written
 
 _MOST_SOURCES = 6
@@ -20,8 +22,8 @@ class Argument:
     """As the author wrote it."""
     bound: Bound | None = None
     """Only an open argument has one."""
-    is_default: bool = False
-    """Whether the plan leaves it out, so that the tool's own default applies."""
+    default: Default | None = None
+    """Set where the plan leaves it out, so that the tool's own default applies."""
 
     @property
     def value(self) -> Json:
@@ -34,17 +36,21 @@ class Argument:
     @property
     def remark(self) -> Phrase:
         """What a reader needs beside the value or the bound."""
+        if self.default:
+            whose = "the tool's default" if self.is_known else "the tool works out a default of its own"
+            return [whose, "" if self.default.is_certain else ", wherever it is left out"]
         if self.origin.sources:
             return ["decided during the run from ", *sources_of(self.origin), ", as ", formula(self.template)]
         if self.origin.per_item:
             return ["one for each call, in this order"]
         if not self.is_known:
             return ["it can't be worked out, so this step fails: ", Code(self.origin.failure)]
-        return ["the tool's default"] if self.is_default else []
+        return []
 
     @property
     def line(self) -> Phrase:
-        what = self.bound.words if self.bound else told(self.value, self.template) if self.is_known else ["nothing"]
+        lacking = ["left out" if self.default else "nothing"]
+        what = self.bound.words if self.bound else told(self.value, self.template) if self.is_known else lacking
         remark = ["; ", *self.remark] if self.remark else []
         return [Code(self.name), ": ", *what, *remark]
 
@@ -90,11 +96,5 @@ def arguments_of(args: JsonObject, origins: dict[str, Origin], guards: JsonObjec
     ]
 
 
-def defaults_of(args_schema: JsonObject, origins: dict[str, Origin]) -> list[Argument]:
-    """An argument that is left out, such as `force`, still decides what the call does."""
-    return [
-        Argument(name, Origin((field["default"],)), None, is_default=True)
-        for name, field in args_schema.get("properties", {}).items()
-        if isinstance(field, dict) and field.get("default") not in (None, "", [], {})
-        if name not in origins and ALL_ARGUMENTS not in origins
-    ]
+def default_argument(default: Default) -> Argument:
+    return Argument(default.place, Origin(() if default.value == UNKNOWN else (default.value,)), None, default=default)

@@ -7,8 +7,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, TypeAlias, cast
 
+import msgspec
+
 from plangate.catalog.core.facts import Effect, ToolFacts
 from plangate.common.jsontext import Json, JsonObject, decode, encode_sorted
+from plangate.common.subschemas import may_hold_whole_floats
 from plangate.plans.core.expressions import Scope
 from plangate.plans.core.values import InvalidValue, Value, holds_expression
 from plangate.runs.core.history import FrameRecord, History
@@ -54,7 +57,14 @@ class CompletedNode:
 
 
 def signature(tool: str, args: Json) -> str:
-    return f"{tool} {hashlib.sha256(encode_sorted(args)).hexdigest()}"
+    """`500.0` and `500` count as the same argument."""
+    json = encode_sorted(args)
+    if may_hold_whole_floats(json):
+        json = encode_sorted(_decode_whole(json))
+    return f"{tool} {hashlib.sha256(json).hexdigest()}"
+
+
+_decode_whole = msgspec.json.Decoder(float_hook=lambda text: int(n) if (n := float(text)).is_integer() else n).decode
 
 
 def _sent_signature(tool: str, args: Payload) -> str:

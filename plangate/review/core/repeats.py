@@ -60,7 +60,7 @@ class Repeats:
 
 def signatures_of(plan: Frozen) -> dict[str, set[str]]:
     """For each call: as it is written, and as it will be sent where that is known."""
-    analysis = Analysis(plan.document, plan.facts)
+    analysis = Analysis(plan.document, plan.facts, plan.format)
     return {
         node: {written_signature(written), *(signature(tool, args) for args in _known_arguments(analysis, node))}
         for node, tool, written in named_tools(plan.document)

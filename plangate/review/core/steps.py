@@ -7,8 +7,9 @@ from plangate.common.jsontext import Json
 from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.analysis.traffic import COUNTLESS
 from plangate.plans.core.nodes import Branch, Call, Entry, Join, Reason, Select, Transform, on_indeterminate
-from plangate.review.core.arguments import Argument, arguments_of, defaults_of, formula, told
+from plangate.review.core.arguments import Argument, arguments_of, default_argument, formula, told
 from plangate.review.core.bounds import Grip, bound
+from plangate.review.core.defaults import defaults_of
 from plangate.review.core.order import reading_order
 from plangate.review.core.phrases import EFFECTS, Code, Phrase, counted, figure, joined, listed, names, written
 from plangate.review.core.wording import Wording, claim
@@ -18,6 +19,8 @@ _IF_UNKNOWN = {
     "halt": "the run stops and a person checks",
     "skip": "the run goes on without knowing",
 }
+_EMPTY: tuple[Json, ...] = (None, "", [], {})
+"""Defaults that share one line, since many tools have dozens of them."""
 _HANDLES = {"ok": "then", "match": "if yes,", "no_match": "if no,", "default": "otherwise", "error": "if it fails,"}
 
 
@@ -130,7 +133,12 @@ def _describe_call(step: Step, call: Call, analysis: Analysis) -> None:
     places = {name: place for place, name in enumerate(tool.args_schema.get("required", []))}
     given = arguments_of(call.args, origins, call.guards)
     step.arguments = sorted(given, key=lambda argument: places.get(argument.name, len(places)))
-    step.arguments += defaults_of(tool.args_schema, origins)
+    # What is left out, such as `force`, still decides what the call does.
+    defaults = defaults_of(analysis.args_schema(tool.name), call.args, origins)
+    step.arguments += [default_argument(default) for default in defaults if default.value not in _EMPTY]
+    if step.has_effect and (empty := [default for default in defaults if default.value in _EMPTY]):
+        each: list[Phrase] = [[Code(default.place), " is ", written(default.value)] for default in empty]
+        step.notes.append(["unless it is given, ", *listed(each)])
     if loop := call.for_each:
         items = analysis.items(step.node)
         fixed = items.values[0] if items.is_constant else None

@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from plangate.common.jsontext import decode, encode, same
+from plangate.common.schemas import schema_for
 from plangate.plans.core.nodes import Branch, Call, Entry, Reason, Select
 from plangate.review.evidence.pack import require
 from plangate.review.evidence.reworking import PackShelf, Reworker, holds
@@ -19,7 +20,7 @@ from plangate.runs.core.evaluation import NodeFailed
 from plangate.runs.core.frames import Frame
 from plangate.runs.core.inputs import completed_input
 from plangate.runs.core.payloads import Payload
-from plangate.runs.core.program import Program, schema_for
+from plangate.runs.core.program import Program
 from plangate.runs.core.state import RunState
 from plangate.runs.core.stops import Obstacle
 

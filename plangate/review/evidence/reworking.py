@@ -63,6 +63,10 @@ class Reworker(Evaluator):
             return recorded
         return {name: self._argument(frame, template, recorded.get(name)) for name, template in node.args.items()}
 
+    def _needs_integers(self, json: bytes) -> bool:
+        """Release 0.1.0 sent `500.0` as it was."""
+        return super()._needs_integers(json) and not (self.recorded and holds(self.recorded, json))
+
     def _argument(self, frame: Frame, template: Json, recorded: Json) -> Json:
         try:
             return super()._evaluate(frame, Value(template))

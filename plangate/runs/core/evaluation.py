@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from plangate.common.jsontext import Json, decode, encode
+from plangate.common.subschemas import may_hold_whole_floats, with_integers
 from plangate.plans.core.expressions import Evaluation, ExpressionFailed
 from plangate.plans.core.expressions.evaluation import MOST_WORK
 from plangate.plans.core.nodes import Branch, ForEach, Select
@@ -74,16 +75,22 @@ class Evaluator:
 
     def arguments(self, frame: Frame) -> Arguments:
         step, args = frame.step, self._evaluate(frame)
+        json, program = encode(args), self.state.program
         if step.tool:
             if not isinstance(args, dict):
                 raise NodeFailed("invalid_args", f"The arguments must be an object, and are {_excerpt(args)}.")
+            if self._needs_integers(json):
+                args = with_integers(args, program.args_subschemas[step.tool.name])
+                json = encode(args)
             for name, guard in step.guards.items():
                 if name in args and (problem := guard.problem(args[name])):
                     raise NodeFailed("guard_failed", f"`{name}` is outside its approved bounds: {problem}.")
-            if problem := self.state.program.args_schemas[step.tool.name].problem(args):
+            if problem := program.args_schemas[step.tool.name].problem(args):
                 raise NodeFailed("invalid_args", f"The arguments do not fit `{step.tool.name}`: {problem}.")
-        json = encode(args)
         return Arguments(json, self._artifacts_in(frame, args) if step.tool and _MARKER_BYTES in json else frozenset())
+
+    def _needs_integers(self, json: bytes) -> bool:
+        return may_hold_whole_floats(json)
 
     def items(self, frame: Frame) -> list[Json]:
         """The list that a `for_each` frame goes through. It is not in the log, since the table gives it again."""

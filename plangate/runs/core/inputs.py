@@ -2,9 +2,10 @@
 
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import JsonObject, encode, same
+from plangate.common.schemas import schema_for
 from plangate.common.wording import quoted, shortened
 from plangate.plans.core.nodes import Entry
-from plangate.runs.core.program import Program, schema_for
+from plangate.runs.core.program import Program
 
 
 def input_to_start(program: Program, fixed: JsonObject, given: JsonObject) -> JsonObject:

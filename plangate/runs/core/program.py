@@ -1,11 +1,12 @@
 """An approved plan, compiled once for all of its frames."""
 
 from collections.abc import Iterable
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 from plangate.catalog.core.facts import Facts, ModelFacts, ToolFacts
-from plangate.common.jsontext import Json, decode, encode
-from plangate.common.schemas import Schema
+from plangate.common.jsontext import Json, encode
+from plangate.common.schemas import Schema, schema_for
+from plangate.common.subschemas import Subschemas
 from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.document import Edge
 from plangate.plans.core.frozen import Frozen
@@ -15,15 +16,6 @@ from plangate.plans.core.nodes import NODE, Branch, Call, Join, Node, Reason, Se
 from plangate.plans.core.values import ITEMS, Value, reads, templates
 
 _NOTHING = Value(None)
-
-
-@lru_cache(maxsize=1024)
-def _compiled(schema: bytes) -> Schema:
-    return Schema(decode(schema))
-
-
-def schema_for(definition: Json) -> Schema:
-    return _compiled(encode(definition))
 
 
 class Step:
@@ -70,11 +62,14 @@ class Program:
         self.edges = {edge.id: edge for edge in frozen.document.edges}
         facts = frozen.facts
         self.steps = {
-            node_id: Step(node_id, NODE.validate_python(definition), self.graph.outgoing[node_id], facts)
-            for node_id, definition in frozen.document.nodes.items()
+            node_id: Step(
+                node_id, NODE.validate_python(frozen.definition(node_id)), self.graph.outgoing[node_id], facts
+            )
+            for node_id in frozen.document.nodes
         }
         self.entry = next(step for step in self.steps.values() if step.node.kind == "entry")
         self.args_schemas = {name: schema_for(tool.args_schema) for name, tool in frozen.tools.items()}
+        self.args_subschemas = {name: Subschemas.root(tool.args_schema) for name, tool in frozen.tools.items()}
         self.predecessors = {s.id: frozenset(self.graph.predecessors(s.id)) for s in self.steps.values() if s.is_join}
         self.forks = {join: self.graph.fork_of(join) for join in self.predecessors}
         self.remembered = set(self.forks.values()).union(*(step.reads for step in self.steps.values()))
@@ -82,7 +77,7 @@ class Program:
 
     @cached_property
     def input_limits(self) -> InputLimits:
-        return InputLimits(Analysis(self.frozen.document, self.frozen.facts))
+        return InputLimits(Analysis(self.frozen.document, self.frozen.facts, self.frozen.format))
 
     def facts_from(self, nodes: Iterable[str]) -> Facts:
         """The tools and models that a run may still use, once it stands at these nodes."""

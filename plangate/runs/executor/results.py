@@ -1,16 +1,14 @@
 """Turns whatever a tool returned into JSON, with secrets masked. It never fails: the call has already happened."""
 
-import dataclasses
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable
 from decimal import Decimal
 from typing import Any
 
 from msgspec import Raw
 from msgspec.structs import replace
-from pydantic import BaseModel
-from pydantic_core import to_jsonable_python
 
+from plangate.catalog.plain import plainer
 from plangate.common.jsontext import Json, encodable, encode
 from plangate.common.limits import MOST_DIGITS
 from plangate.runs.artifacts.shelf import SHELF, keep_patiently
@@ -118,14 +116,4 @@ class ResultWriter:
             handle = self._masked(keep_patiently(value))
             self._artifacts.append(handle)
             return handle.as_value()
-        if isinstance(value, BaseModel):
-            return value.model_dump()
-        if dataclasses.is_dataclass(value):
-            return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-        if isinstance(value, Mapping):
-            return dict(value)
-        if isinstance(value, set | frozenset):
-            return sorted(value, key=repr)
-        if isinstance(value, list | tuple | Iterator):
-            return list(value)
-        return to_jsonable_python(value, fallback=repr)
+        return plainer(value)

@@ -1,17 +1,19 @@
 """What can be known about a plan before it runs. The checks and the review page both read it from here."""
 
 from copy import copy
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 
 from plangate.catalog.core.facts import Facts
 from plangate.common.jsontext import Json, JsonObject, decode, encode
 from plangate.common.schemas import Schema
+from plangate.common.subschemas import Subschemas
 from plangate.plans.core.analysis.origins import ALL_ARGUMENTS, Origin, Origins, Source
 from plangate.plans.core.analysis.parsing import Parsed
 from plangate.plans.core.analysis.routes import Routes
 from plangate.plans.core.analysis.traffic import Traffic
 from plangate.plans.core.authored_schemas import authored_schema
 from plangate.plans.core.document import Document, Edge
+from plangate.plans.core.frozen import Format
 from plangate.plans.core.graph import Graph
 from plangate.plans.core.nodes import CASE, Branch, Call, Select, has_handle
 
@@ -21,13 +23,14 @@ __all__ = ["ALL_ARGUMENTS", "Analysis", "Origin", "Source"]
 class Analysis:
     """Takes any draft. Where a node is too broken to tell, it says less; it never raises."""
 
-    def __init__(self, document: Document, facts: Facts) -> None:
+    def __init__(self, document: Document, facts: Facts, frozen_format: Format = 2) -> None:
         self.document, self.facts = document, facts
         self.graph = Graph(document)
-        self.parsed = Parsed(document)
+        self.parsed = Parsed(document, frozen_format)
         self.nodes = self.parsed.nodes
         """The typed nodes, without those that can't be read."""
         self._compiled = lru_cache(64)(lambda text: authored_schema(decode(text)))
+        self.args_schema = cache(lambda tool: Subschemas.root(tool in facts.tools and facts.tools[tool].args_schema))
 
     @cached_property
     def routes(self) -> Routes:
@@ -39,12 +42,12 @@ class Analysis:
 
     @cached_property
     def origins(self) -> Origins:
-        return Origins(self.parsed, self.routes)
+        return Origins(self.parsed, self.routes, self.args_schema)
 
     def with_input(self, given: JsonObject) -> "Analysis":
         """The same plan, with these input fields known."""
         known = copy(self)
-        known.origins = Origins(self.parsed, self.routes, given)
+        known.origins = Origins(self.parsed, self.routes, self.args_schema, given)
         return known
 
     @cached_property

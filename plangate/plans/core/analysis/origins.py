@@ -1,10 +1,11 @@
 """Where each value comes from: worked out now if it is constant, and otherwise traced to its open sources."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import groupby, islice
 from typing import Literal, NamedTuple
 
-from plangate.common.jsontext import Json, JsonObject
+from plangate.common.jsontext import Json, JsonObject, encode
+from plangate.common.subschemas import Subschemas, may_hold_whole_floats, with_integers
 from plangate.common.wording import quoted
 from plangate.plans.core.analysis.parsing import Parsed
 from plangate.plans.core.analysis.routes import Routes
@@ -70,13 +71,20 @@ class _OnlyInARun(Exception):
 
 
 class Origins:
-    def __init__(self, parsed: Parsed, routes: Routes, given: JsonObject | None = None) -> None:
-        """The input fields in `given` count as constants."""
+    def __init__(
+        self,
+        parsed: Parsed,
+        routes: Routes,
+        args_schema: Callable[[str], Subschemas],
+        given: JsonObject | None = None,
+    ) -> None:
+        """`args_schema` gives a tool's, by its name. The input fields in `given` count as constants."""
         self.values: dict[str, Origin] = {}
         self.items: dict[str, Origin] = {}
         self.arguments: dict[str, dict[str, Origin]] = {}
         self._parsed, self._routes, self._given = parsed, routes, given or {}
-        self._work_left = MOST_WORK
+        self._args_schema, self._work_left = args_schema, MOST_WORK
+        self._sent: dict[tuple[str, str, int], tuple[Json, Json]] = {}
         for name in [*routes.order, *sorted(parsed.nodes.keys() - routes.position.keys())]:
             if name in parsed.nodes:
                 self.values[name] = self._of_node(name, parsed.nodes[name])
@@ -111,6 +119,20 @@ class Origins:
                     arguments |= {key: Origin((part,)) for key, part in given.items()}
                 else:
                     arguments[ALL_ARGUMENTS] = origin
+        if isinstance(node, Call):
+            for key, origin in arguments.items():
+                sent = tuple(self._as_sent(value, node.tool, key) for value in origin.values)
+                arguments[key] = origin._replace(values=sent)
+
+    def _as_sent(self, value: Json, tool: str, name: str) -> Json:
+        """One large constant may go to a thousand calls, so it is remembered by its `id`, and kept alive for that."""
+        if not isinstance(value, float | dict | list):
+            return value
+        if (key := (tool, name, id(value))) not in self._sent:
+            schema = self._args_schema(tool)
+            here = schema if name == ALL_ARGUMENTS else schema.any().at(name)
+            self._sent[key] = value, with_integers(value, here) if may_hold_whole_floats(encode(value)) else value
+        return self._sent[key][1]
 
     def _trace(self, node: str, value: Value | None, items: Origin | None = None) -> Origin:
         if value is None:

@@ -8,12 +8,14 @@ from pydantic_core import ErrorDetails
 from plangate.common.jsontext import Json, JsonObject
 from plangate.plans.core.document import Document
 from plangate.plans.core.expressions import InvalidExpression
+from plangate.plans.core.frozen import Format
+from plangate.plans.core.implied_types import node_with_implied_types
 from plangate.plans.core.nodes import KINDS, Node
 from plangate.plans.core.values import InvalidValue, Place, Value, is_marked, templates
 
 
 class Parsed:
-    def __init__(self, document: Document) -> None:
+    def __init__(self, document: Document, frozen_format: Format) -> None:
         self.kinds: dict[str, str] = {}
         self.nodes: dict[str, Node] = {}
         self.mistakes: dict[str, list[ErrorDetails]] = {}
@@ -25,7 +27,8 @@ class Parsed:
             kind = definition.get("kind") if isinstance(definition, dict) else None
             if isinstance(kind, str) and kind in KINDS:
                 self.kinds[name] = kind
-                self._read_node(name, KINDS[kind], definition)
+                enforced = node_with_implied_types(definition) if frozen_format > 1 else definition
+                self._read_node(name, KINDS[kind], enforced)
         for name, node in self.nodes.items():
             self.values[name] = {place: self._read_value(name, place, part) for place, part in _parts(node).items()}
 

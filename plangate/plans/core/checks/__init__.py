@@ -9,6 +9,7 @@ from plangate.catalog.core.facts import Facts
 from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.checks import arguments, definitions, flow, references, shape, text, tools
 from plangate.plans.core.document import Document
+from plangate.plans.core.frozen import Format
 from plangate.plans.core.issues import Issue
 
 MOST_OF_A_KIND = 50
@@ -33,6 +34,7 @@ _CHECKS: tuple[Callable[[Analysis], Iterator[Issue]], ...] = (
     tools.unsafe_retries,
     arguments.invalid_arguments,
     tools.inexpressible_arguments,
+    arguments.unusable_lists,
     arguments.idle_guards,
     arguments.unguarded_arguments,
     flow.impossible_joins,
@@ -45,9 +47,11 @@ _CHECKS: tuple[Callable[[Analysis], Iterator[Issue]], ...] = (
 )
 
 
-def check(document: Document, facts: Facts, fold_issues: Iterable[Issue] = ()) -> list[Issue]:
+def check(
+    document: Document, facts: Facts, fold_issues: Iterable[Issue] = (), frozen_format: Format = 2
+) -> list[Issue]:
     """Blocking issues first. Only `repeats_effect` is missing, since it needs the history of the plan's family."""
-    analysis = Analysis(document, facts)
+    analysis = Analysis(document, facts, frozen_format)
     from_the_fold: dict[str, list[Issue]] = {}
     for issue in fold_issues:
         from_the_fold.setdefault(issue.code, []).append(replace(issue, severity="blocking"))

@@ -10,8 +10,10 @@ from plangate.common.schemas import InvalidSchema, Schema
 from plangate.common.wording import listed, nearest, quoted
 from plangate.plans.core.analysis import ALL_ARGUMENTS, Analysis, Origin
 from plangate.plans.core.checks.tools import known_calls
+from plangate.plans.core.expressions.evaluation import kind_of
 from plangate.plans.core.issues import Issue, blocking
 from plangate.plans.core.nodes import Call
+from plangate.plans.core.values import ITEMS, known_parts
 
 _ABOUT_ONE_ARGUMENT = ("properties", "patternProperties", "additionalProperties", "$defs", "definitions", "$schema")
 
@@ -76,12 +78,16 @@ def _wrong_values(
     plan: Analysis, call: Call, arguments: dict[str, Origin], signature: _Signature
 ) -> Iterator[tuple[str, str, str]]:
     for name, origin in arguments.items():
-        if not origin.values or (signature.is_closed and name not in signature.names):
+        if signature.is_closed and name not in signature.names:
             continue
-        if problem := _first_problem(signature.single, [{name: value} for value in origin.values]):
+        if origin.sources:
+            problem = signature.single.problem_so_far({name: known_parts(call.args[name])})
+        else:
+            problem = _first_problem(signature.single, [{name: value} for value in origin.values])
+        if problem:
             fix = f'Change {quoted(name)} to fit. Nothing is coerced: `5` and `"5"` are different values.'
             yield name, f"an argument misses the schema of {signature.tool}: {problem}", fix
-        elif name in call.guards:
+        elif origin.values and name in call.guards:
             # A guard that is no schema has an issue of its own.
             with suppress(InvalidSchema):
                 if problem := _first_problem(plan.schema(call.guards[name]), list(origin.values)):
@@ -90,6 +96,21 @@ def _wrong_values(
 
 def _first_problem(schema: Schema, values: list[Json]) -> str | None:
     return next(filter(None, map(schema.problem, values)), None)
+
+
+def unusable_lists(plan: Analysis) -> Iterator[Issue]:
+    """A constant `for_each.items` with which the node fails in every run."""
+    for name, call, _ in known_calls(plan):
+        if not (call.for_each and plan.items(name).is_constant):
+            continue
+        (items,), most = plan.items(name).values, call.for_each.max_items
+        if not isinstance(items, list):
+            message = f"In {quoted(name)}, `for_each.items` is {kind_of(items)}, and must be a list."
+            yield blocking("invalid_node", message, "Write a list, or an expression that gives one.", name).at(*ITEMS)
+        elif len(items) > most:
+            message = f"{quoted(name)} goes through {len(items):,} items, and its `max_items` is {most:,}."
+            fix = f"Raise `max_items` to {len(items)}, or shorten the list."
+            yield blocking("too_many_items", message, fix, name).at("for_each", "max_items")
 
 
 def idle_guards(plan: Analysis) -> Iterator[Issue]:
