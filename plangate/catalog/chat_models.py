@@ -5,7 +5,7 @@ import re
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
 import httpx
@@ -20,10 +20,11 @@ from plangate.catalog.targets import model_target
 from plangate.common import jsontext
 from plangate.common.jsontext import Json, JsonObject
 from plangate.common.schemas import Schema
-from plangate.toolkit import CallContext
+from plangate.toolkit import CallContext, OutcomeUnknown
 from plangate.toolkit.calls import Setback
 
 FIRST_PAUSE_SECONDS = 0.5
+_MARGIN_SECONDS = 0.25
 _PASSING_STATUSES = (408, 409, 429)
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
 # The opening tag is missing where the chat template has put it at the end of the prompt.
@@ -77,15 +78,20 @@ def chat_model(name: str, settings: ModelSettings, default: bool, mask: Callable
     needs_strict = threading.Event()
 
     def ask(ctx: CallContext, prompt: str, args: JsonObject, output: Json) -> Answer:
-        conversation = _Conversation(settings, mask, output, ctx.timeout, needs_strict)
+        # It ends just before the run would stop waiting, since the run's own timeout records no exchange.
+        hurried = replace(ctx, timeout=ctx.timeout - min(_MARGIN_SECONDS, ctx.timeout / 10))
+        conversation = _Conversation(settings, mask, output, hurried.timeout, needs_strict)
         try:
-            return remote.wait(conversation.answer(prompt, args), ctx, harmless=True)
+            return remote.wait(conversation.answer(prompt, args), hurried, harmless=True)
         except NothingSent:
             raise
         except TimeoutError:
             failure = CallFailed(f"The model `{name}` gave no valid answer within {ctx.timeout:g} s.", "timeout")
+        except OutcomeUnknown as stop:
+            failure = CallFailed(str(stop), "cancelled")
         except CallFailed as cause:
-            failure = CallFailed(f"The model `{name}` failed. {cause}", "model_failed", retry_after=cause.retry_after)
+            message = f"The model `{name}` failed. {cause}"
+            failure = CallFailed(message, "model_failed", retry_after=cause.retry_after, final=cause.final)
         failure.exchange = conversation.exchange(settings.model)
         raise failure
 
@@ -168,7 +174,7 @@ class _Conversation:
         if not response.is_success:
             problem = http_client.complaint(response, self.mask)
             if response.status_code < 500 and response.status_code not in _PASSING_STATUSES:
-                raise CallFailed(problem)
+                raise CallFailed(problem, final="content_filter" in response.text)  # Azure refuses a prompt so.
             raise _TryAgain(problem, retry_after=retry_after(response.headers))
         try:
             completion = msgspec.json.decode(response.content, type=_Completion)
@@ -188,14 +194,14 @@ class _Conversation:
         text = self.mask("".join(part.text or "" for part in parts if part.type in ("text", "output_text"))).strip()
         self._say("assistant", text)
         if choice.finish_reason == "content_filter":
-            raise CallFailed("The endpoint's content filter stopped the answer (`content_filter`).")
+            raise CallFailed("The endpoint's content filter stopped the answer (`content_filter`).", final=True)
         try:
             text = _THINKING.sub("", text)
             value = jsontext.decode(fenced[1] if (fenced := _FENCED.fullmatch(text)) else text)
         except (ValueError, RecursionError) as error:
             if choice.finish_reason == "length":
                 fix = "Ask for less, or raise the limit under the model's `parameters`."
-                raise CallFailed(f"The answer was cut off at the token limit (`length`). {fix}") from None
+                raise CallFailed(f"The answer was cut off at the token limit (`length`). {fix}", final=True) from None
             raise _InvalidAnswer(str(error)) from None
         try:
             if self.is_strict:

@@ -19,6 +19,8 @@ from starlette.responses import Response
 from plangate import OutcomeUnknown, TryLater
 from plangate.catalog.entries import CallFailed, NothingSent
 from plangate.catalog.mcp import server as mcp_server
+from plangate.catalog.registry import using
+from tests.support.documents import call, plan
 from tests.support.programs import free_port, wait_for
 
 TOKEN = "token-0123456789"
@@ -165,6 +167,22 @@ def test_a_rate_limit_on_the_listing_delays_a_call_and_takes_no_tool_away(notes,
         catalog.tool("notes.pay").invoke(ctx, {"result": 1})
     assert (setback.value.retry_after, catalog.changed(frozen), notes.paid) == (3, None, [])
     assert catalog.tool("notes.pay").invoke(ctx, {"result": 2}) == {"result": 2}
+
+
+def test_the_retry_after_a_rate_limit_spends_no_request_on_a_listing(notes, catalog, ctx, monkeypatch):
+    monkeypatch.setattr(mcp_server, "FRESH_FOR_A_CALL_SECONDS", 0)
+    notes.refusals["tools/call"] = [busy("0")]
+    with pytest.raises(TryLater):
+        catalog.tool("notes.pay").invoke(ctx, {"result": 1})
+    catalog.tool("notes.pay").invoke(ctx, {"result": 1})
+    assert [headers["Mcp-Method"] for headers in notes.heard[-3:]] == ["tools/list", "tools/call", "tools/call"]
+
+
+def test_a_write_is_made_once_after_a_rate_limit(notes, catalog, runner):
+    notes.refusals["tools/call"] = [busy("0"), busy("0")]
+    with using(catalog):
+        run = runner.run(plan("start>pay", pay=call("notes.pay", {"result": 5})))
+    assert (run.value("pay"), notes.paid) == ({"result": 5}, [5])
 
 
 def test_a_rate_limit_on_the_first_listing_is_waited_out_if_it_is_short(notes, load):

@@ -30,6 +30,7 @@ FRESH_SECONDS = 10
 FRESH_FOR_A_CALL_SECONDS = 1
 _PATIENCE_SECONDS = 0.5
 _LEAST_PAUSE_SECONDS = 0.5
+_MOST_UNCONFIRMED_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Server:
         self.last_known: dict[str, Tool] = {}
         """These outlast an outage, so that a run in progress can reconnect by calling one."""
         self._offers: list[Offer] | None = None
-        self._listed_at = float("-inf")
+        self._listed_at = self._confirmed_until = float("-inf")
         self._rate_limit: TryLater | None = None
         """What refused the latest listing. The server is up, so the one before it stands."""
         self._was_needed = False
@@ -166,8 +167,14 @@ class Server:
             await self._confirm(facts, ctx.timeout)
             try:
                 return await self._link.call(offer.name, args, ctx.idempotency_key)
+            except TryLater as refusal:
+                # A listing before the retry might use up the one request that the server then allows.
+                self._confirmed_until = time.monotonic() + min(
+                    (refusal.retry_after or 0) + 10, _MOST_UNCONFIRMED_SECONDS
+                )
+                raise
             except (remote.NoAnswer, CallFailed, asyncio.CancelledError):
-                self._listed_at = float("-inf")  # The next call checks the connection first.
+                self._listed_at = self._confirmed_until = float("-inf")  # The next call checks the connection first.
                 raise
 
         def invoke(ctx: CallContext, args: dict[str, Any]) -> object:
@@ -180,7 +187,7 @@ class Server:
     async def _confirm(self, facts: ToolFacts, timeout: float) -> None:
         """Asks before a call, so that a connection that died while idle is reopened and leaves no write in doubt."""
         secrets.require(self._settings.secret_names())
-        fresh = time.monotonic() - self._listed_at < FRESH_FOR_A_CALL_SECONDS
+        fresh = time.monotonic() < max(self._listed_at + FRESH_FOR_A_CALL_SECONDS, self._confirmed_until)
         if self._offers is None or self._rate_limit or not (fresh or self._link.busy):
             try:
                 # It gives up before the call does, whose timeout would leave in doubt what was never sent.

@@ -7,7 +7,7 @@ from django.shortcuts import render
 from django.utils.text import get_valid_filename
 
 from plangate.common.errors import Refusal
-from plangate.common.jsontext import decode
+from plangate.common.jsontext import Json, decode
 from plangate.common.wording import quoted
 from plangate.console.downloads import file_page
 from plangate.console.runs.overview import about, viewed
@@ -68,6 +68,12 @@ def _entered(history: History, frame_id: int) -> FrameRecord:
     return history.frames[frame_id]
 
 
+def _asked(call: Invoked) -> Json:
+    """The exchange of a model's attempt that left its frame open."""
+    ended = call.attempt.unsettled
+    return decode(ended.exchange) if ended and ended.exchange else None
+
+
 def _details(record: FrameRecord, history: History) -> dict[str, Any]:
     calls = [Invoked(record, attempt) for attempt in record.attempts if attempt.args]
     exchange = record.settled and record.settled.exchange
@@ -79,7 +85,7 @@ def _details(record: FrameRecord, history: History) -> dict[str, Any]:
         "result": shown(record.result),
         "exchange": decode(exchange) if exchange else None,
         "attempts": [
-            (call.attempt, LOOKS[call.status], duration(call.seconds), shown(call.attempt.late_result))
+            (call.attempt, LOOKS[call.status], duration(call.seconds), shown(call.attempt.late_result), _asked(call))
             for call in calls
         ],
     }
