@@ -1,7 +1,6 @@
 """Makes one attempt at a tool or a model, and says how it ended."""
 
 import math
-import sys
 from collections.abc import Iterator
 from typing import Literal
 
@@ -16,28 +15,12 @@ from plangate.runs.core.handles import replace_handles
 from plangate.runs.core.program import Step
 from plangate.runs.core.scheduler import Ending, Invocation
 from plangate.runs.core.stops import Obstacle
+from plangate.runs.executor.diagnosis import Diagnosis, diagnose
 from plangate.runs.executor.results import ResultWriter
-from plangate.toolkit import CallContext, OutcomeUnknown, TryLater
+from plangate.toolkit import CallContext, TryLater
 from plangate.toolkit.calls import Setback
 
 _MESSAGE_CHARACTERS = 4000
-
-# By name, since a library that nothing has imported can't have raised.
-_TIMEOUTS = {
-    "builtins": ["TimeoutError"],
-    "httpx": ["TimeoutException"],
-    "httpx2": ["TimeoutException"],
-    "requests.exceptions": ["Timeout"],
-}
-_DROPPED_LINES = {
-    "builtins": ["ConnectionError"],
-    "http.client": ["IncompleteRead"],
-    "ssl": ["SSLEOFError"],
-    "httpx": ["NetworkError", "RemoteProtocolError"],
-    "httpx2": ["NetworkError", "RemoteProtocolError"],
-    "requests.exceptions": ["ConnectionError", "ChunkedEncodingError"],
-}
-_NEVER_CONNECTED = {"builtins": ["ConnectionRefusedError"], "httpx": ["ConnectError"], "httpx2": ["ConnectError"]}
 
 
 def check_facts(step: Step) -> None:
@@ -60,20 +43,7 @@ def attempt(invocation: Invocation, ctx: CallContext) -> Ending:
     try:
         return _invoke(invocation, ctx, writer)
     except BaseException as error:  # a tool that calls sys.exit() has failed too
-        status, code = _judged(error, invocation.step, ctx)
-        name = "" if isinstance(error, Setback) else f"{type(error).__name__}: "
-        message = name + writer.error(error)
-        if len(message) > _MESSAGE_CHARACTERS:
-            message = f"{message[:_MESSAGE_CHARACTERS]}… ({len(message):,} characters in all)"
-        exchange = error.exchange if isinstance(error, CallFailed) else None
-        return Ending(
-            invocation,
-            status,
-            error=Error(code, message),
-            exchange=writer.raw(exchange) if exchange else ABSENT,
-            retry_after=(error.retry_after or 0) if isinstance(error, Setback) else 0,
-            is_final=isinstance(error, CallFailed) and error.final,
-        )
+        return _unsuccessful(invocation, ctx, error, writer)
     finally:
         faults.reach("after_call", ctx.plan_id, invocation)
 
@@ -85,9 +55,8 @@ def timed_out(invocation: Invocation) -> Ending:
 
 
 def not_started(invocation: Invocation) -> Ending:
-    return Ending(
-        invocation, "failed", error=Error("not_started", "The worker had no thread for it. Nothing was sent.")
-    )
+    error = Error("not_started", "The worker had no thread for it, so nothing was sent.")
+    return Ending(invocation, "failed", error=error)
 
 
 def _invoke(invocation: Invocation, ctx: CallContext, writer: ResultWriter) -> Ending:
@@ -104,39 +73,37 @@ def _invoke(invocation: Invocation, ctx: CallContext, writer: ResultWriter) -> E
     raise NothingSent(f"What `{step.id}` calls has left the catalog.")
 
 
-def _judged(error: BaseException, step: Step, ctx: CallContext) -> tuple[Literal["failed", "unknown"], str]:
+def _unsuccessful(invocation: Invocation, ctx: CallContext, error: BaseException, writer: ResultWriter) -> Ending:
+    step = invocation.step
+    diagnosis = diagnose(error, tool_module=step.tool.target.partition(":")[0] if step.tool else "")
+    status, code = _judged(error, diagnosis, step, ctx)
+    message = ("" if isinstance(error, Setback) else f"{type(error).__name__}: ") + writer.error(error)
+    if len(message) > _MESSAGE_CHARACTERS:
+        message = f"{message[:_MESSAGE_CHARACTERS]}… ({len(message):,} characters in all)"
+    ending = Ending(invocation, status, error=Error(code, message), retry_after=diagnosis.retry_after)
+    if isinstance(error, CallFailed):
+        return ending._replace(exchange=writer.raw(error.exchange) if error.exchange else ABSENT, is_final=error.final)
+    return ending
+
+
+def _judged(
+    error: BaseException, diagnosis: Diagnosis, step: Step, ctx: CallContext
+) -> tuple[Literal["failed", "unknown"], str]:
     if isinstance(error, TryLater):
         return "failed", "rate_limited"
     if ctx.cancelled.is_set() and not isinstance(error, NothingSent):
         return "unknown", "cancelled"
     if isinstance(error, CallFailed):
         return "failed", error.code
-    causes = _causes(error)
-    if any(isinstance(cause, OutcomeUnknown) for cause in causes):
-        return "unknown", "outcome_unknown"
-    if any(_is_among(cause, _TIMEOUTS) for cause in causes):
-        return "unknown" if _may_have_effect(step) else "failed", "timeout"
-    is_dropped = any(_is_among(cause, _DROPPED_LINES) and not _is_among(cause, _NEVER_CONNECTED) for cause in causes)
-    if is_dropped and _may_have_effect(step):
-        return "unknown", "connection_dropped"
+    if diagnosis.doubt and (_may_have_effect(step) or diagnosis.doubt == "outcome_unknown"):
+        return "unknown", diagnosis.doubt
+    if diagnosis.doubt == "timeout":
+        return "failed", "timeout"
+    # A 429 covers one request, and the function may have made others before it. `TryLater` covers the whole call.
+    if diagnosis.is_rate_limited and step.on_indeterminate == "retry":
+        return "failed", "rate_limited"
     return "failed", "tool_failed" if step.tool else "model_failed"
 
 
 def _may_have_effect(step: Step) -> bool:
     return bool(step.tool and step.tool.effect != "read")
-
-
-def _causes(error: BaseException) -> list[BaseException]:
-    """An SDK wraps a timeout in an error of its own, and a task group in a group. It is a timeout all the same."""
-    found = [error]
-    for each in found:
-        cause = each.__cause__ or (None if each.__suppress_context__ else each.__context__)
-        members = each.exceptions if isinstance(each, BaseExceptionGroup) else ()
-        found += [inner for inner in (cause, *members) if inner and inner not in found]
-    return found
-
-
-def _is_among(error: BaseException, kinds: dict[str, list[str]]) -> bool:
-    return any(
-        isinstance(error, getattr(sys.modules.get(module), name, ())) for module in kinds for name in kinds[module]
-    )

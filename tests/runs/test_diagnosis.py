@@ -1,0 +1,175 @@
+"""Which errors of real clients leave a write in doubt."""
+
+import subprocess
+import sys
+import threading
+
+import grpc
+import psycopg
+import pytest
+
+from plangate import OutcomeUnknown
+from plangate.runs.executor.diagnosis import diagnose
+from tests.runs.services import (
+    CLIENTS,
+    HTTP_CLIENTS,
+    OPENINGS,
+    REJECTIONS,
+    grpc_call,
+    http_answer,
+    serving,
+    serving_grpc,
+)
+from tests.support.documents import plan, send, store
+
+PATIENT, IMPATIENT = 30, 0.1
+
+
+@pytest.fixture(autouse=True)
+def only_loopback(monkeypatch):
+    for name, value in {"no_proxy": "*", "NO_PROXY": "*", "AWS_EC2_METADATA_DISABLED": "true"}.items():
+        monkeypatch.setenv(name, value)
+
+
+def diagnosis(function, *args):
+    try:
+        function(*args)
+    except Exception as error:
+        print(error)
+        return diagnose(error, tool_module=__name__)
+    pytest.fail("It did not raise.")
+
+
+def against(client, ending, seconds=PATIENT):
+    with serving(ending, OPENINGS.get(client)) as port:
+        return diagnosis(CLIENTS[client], port, seconds)
+
+
+@pytest.mark.parametrize("ending", ["close", "reset"])
+@pytest.mark.parametrize("client", CLIENTS)
+def test_a_lost_connection_is_doubt(client, ending):
+    assert against(client, ending).doubt
+
+
+@pytest.mark.parametrize("client", [name for name in CLIENTS if name != "psycopg"])  # which has no read timeout
+def test_a_timeout_is_doubt(client):
+    assert against(client, "hang", IMPATIENT).doubt == "timeout"
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+def test_a_refused_connection_is_not(client):
+    assert against(client, "refuse").doubt is None
+
+
+@pytest.mark.parametrize("client", REJECTIONS)
+def test_nor_is_a_server_s_own_refusal(client, capsys):
+    assert against(client, REJECTIONS[client]).doubt is None
+    assert "thanks" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("status", "doubt"), [(409, None), (429, None), (500, "server_error"), (503, "server_error")])
+@pytest.mark.parametrize("client", HTTP_CLIENTS)
+def test_a_status_and_its_retry_after_are_found(client, status, doubt):
+    assert against(client, http_answer(status)) == (doubt, status == 429, 7)
+
+
+@pytest.mark.parametrize("client", ["stripe", "openai"])
+def test_a_conflict_over_an_idempotency_key_is_doubt(client):
+    assert against(client, http_answer(409, "A request with this Idempotent Key is in progress.")).doubt
+
+
+def test_a_5xx_that_a_client_has_retried_is_doubt():
+    assert against("urllib3", http_answer(503)).doubt == "server_error"
+
+
+@pytest.mark.parametrize("client", [name for name in (*HTTP_CLIENTS, "urllib3") if name != "xmlrpc"])
+def test_an_answer_that_breaks_off_is_doubt(client):
+    assert against(client, http_answer(200, declared=5000)).doubt == "connection_dropped"
+
+
+@pytest.mark.parametrize(
+    ("code", "doubt"),
+    [
+        ("INTERNAL", "server_error"),
+        ("UNAVAILABLE", "connection_dropped"),
+        ("ALREADY_EXISTS", None),
+        ("NOT_FOUND", None),
+    ],
+)
+def test_grpc_statuses(code, doubt):
+    with serving_grpc(lambda server, context: context.abort(grpc.StatusCode[code], "No.")) as port:
+        assert diagnosis(grpc_call, port, PATIENT).doubt == doubt
+
+
+def test_grpc_connections():
+    finished = threading.Event()
+    with serving_grpc(lambda server, context: (server.stop(0), finished.wait(PATIENT))) as port:
+        assert diagnosis(grpc_call, port, PATIENT).doubt
+        finished.set()
+    for ending, seconds, doubt in (("hang", IMPATIENT, "timeout"), ("refuse", PATIENT, None)):
+        with serving(ending) as port:
+            assert diagnosis(grpc_call, port, seconds).doubt == doubt
+
+
+def test_a_real_postgresql(postgres):
+    with psycopg.connect(postgres.url(), autocommit=True) as connection:
+        assert diagnosis(connection.execute, "SELECT 1 / 0").doubt is None
+        assert diagnosis(connection.execute, "SELECT pg_terminate_backend(pg_backend_pid())").doubt
+
+
+def test_a_refusal_hides_no_other_request_s_doubt():
+    def with_a_fallback(first, second):
+        with serving(first) as port, serving(second) as other:
+            try:
+                CLIENTS["requests"](port, PATIENT)
+            except OSError:
+                CLIENTS["httpx"](other, PATIENT)
+
+    assert diagnosis(with_a_fallback, "refuse", "close").doubt
+    assert diagnosis(with_a_fallback, "close", "refuse").doubt
+    assert diagnosis(with_a_fallback, "refuse", "refuse").doubt is None
+
+
+class Declined(Exception):
+    pass
+
+
+class Hostile(Exception):
+    __module__ = "a_library"
+
+    @property
+    def response(self):
+        raise RuntimeError
+
+    def __str__(self):
+        raise RuntimeError
+
+
+@pytest.mark.parametrize(
+    "error",
+    [RuntimeError("The session timed out."), Declined("connection lost: 503 error"), SystemExit(503), Hostile()],
+)
+def test_a_tool_s_own_exception_is_a_failure_whatever_it_says(error):
+    assert diagnose(error, __name__) == (None, False, 0)
+
+
+@pytest.mark.parametrize(("given", "seconds"), [(2.5, 2.5), ("30", 30), (float("inf"), 0), (float("nan"), 0), (-1, 0)])
+def test_any_retry_after_is_a_number_that_a_log_can_hold(given, seconds):
+    assert diagnose(OutcomeUnknown(retry_after=given), __name__).retry_after == seconds
+
+
+def test_a_command_that_times_out_halts_a_run_and_one_that_exits_fails_it(runner, behave):
+    for code, seconds, stop in (
+        ("import time; time.sleep(60)", IMPATIENT, "indeterminate_call"),
+        ("1/0", 60, "node_failed"),
+    ):
+        command = [sys.executable, "-c", code]
+        behave("test.send", lambda: subprocess.run(command, timeout=seconds, check=True))  # noqa: B023
+        runner.run(plan("start>a", a=send()), stop)
+
+
+def test_a_library_s_429_repeats_only_a_function_that_is_replay_safe(runner, behave):
+    with serving(http_answer(429).replace(b"Retry-After: 7", b"Retry-After: 0")) as port:
+        for name, node, attempts in (("test.store", store(), 7), ("test.send", send(), 1)):
+            behave(name, lambda: CLIENTS["requests"](port, PATIENT))
+            assert len(runner.run(plan("start>a", a=node), "node_failed").history.invoked) == attempts
