@@ -5,6 +5,6 @@ class AccountsConfig(AppConfig):
     name = "plangate.accounts"
 
     def ready(self) -> None:
-        from plangate.accounts.sign_in import record_own_changes
+        from plangate.accounts.sign_in import connect_signals
 
-        record_own_changes()
+        connect_signals()

@@ -27,6 +27,8 @@ class Account(AbstractBaseUser):
     owner = models.ForeignKey("self", models.PROTECT, null=True, blank=True, related_name="agents")
     is_active = models.BooleanField(default=True)
     created_at = models.DateTimeField(auto_now_add=True)
+    session_epoch = models.PositiveIntegerField(db_default=0, default=0)
+    """Raising it ends every session of the person."""
 
     objects = BaseUserManager()
 
@@ -40,11 +42,25 @@ class Account(AbstractBaseUser):
         return self.owner_id is not None
 
     @property
+    def is_stopped(self) -> bool:
+        """Whether it is deactivated, or is an agent whose owner is."""
+        return not (self.is_active and (self.owner is None or self.owner.is_active))
+
+    @property
     def actor(self) -> Actor:
         return Actor(self.pk, self.username)
 
     def has_role(self, *roles: Role) -> bool:
         return self.is_active and any(role in self.roles for role in roles)
+
+    def get_session_auth_hash(self) -> str:
+        """Django keeps this in each session, and ends a session in which it differs."""
+        of_password = super().get_session_auth_hash()
+        return f"{of_password} {self.session_epoch}" if self.session_epoch else of_password
+
+    def end_sessions(self) -> None:
+        Account.objects.filter(pk=self.pk).update(session_epoch=models.F("session_epoch") + 1)
+        self.refresh_from_db(fields=["session_epoch"])
 
 
 class Token(models.Model):
@@ -56,6 +72,14 @@ class Token(models.Model):
     """Its last characters, by which a person tells an agent's tokens apart."""
     created_at = models.DateTimeField(default=timezone.now)
     revoked_at = models.DateTimeField(null=True)
+
+
+class Invitation(models.Model):
+    """A link that ties an identity at the provider to a person, once. Only the hash of its secret is kept."""
+
+    person = models.OneToOneField(Account, models.PROTECT, related_name="+")
+    sha256 = models.CharField(max_length=64, unique=True)
+    expires_at = models.DateTimeField()
 
 
 class Change(models.Model):

@@ -7,9 +7,9 @@ from allauth.socialaccount.models import SocialAccount
 from django.contrib.auth.hashers import make_password
 from django.db.models import QuerySet
 
-from plangate.accounts import tokens, validation
+from plangate.accounts import lockouts, tokens, validation
 from plangate.accounts.changes import Manager, managing, record, require_admin
-from plangate.accounts.models import Account, Role
+from plangate.accounts.models import Account, Invitation, Role
 from plangate.common.errors import Refusal
 
 
@@ -74,10 +74,33 @@ def rename(by: Manager, account: Account, name: str) -> None:
 def set_email(by: Manager, person: Account, email: str) -> None:
     """Also unlinks the person's single sign-on, so that the address decides who is linked next."""
     with managing(by, person):
-        _require_person(person)
+        validation.require_person(person)
         email = validation.free_email(person, email)
-        SocialAccount.objects.filter(user=person).delete()
         _change(by, person, "email set", f"to {email or 'none'}", email=email)
+        _unlink(by, person)
+
+
+def unlink(by: Manager, person: Account) -> None:
+    """Removes the person's identity at the provider and signs them out, or withdraws their invitation."""
+    with managing(by, person):
+        if not _unlink(by, person):
+            message = f"{person.username} has no linked identity and no invitation."
+            raise Refusal("already_done", message, "Nothing more is needed.")
+
+
+def _unlink(by: Manager, person: Account) -> bool:
+    unlinked, _ = SocialAccount.objects.filter(user=person).delete()
+    if unlinked:
+        person.end_sessions()
+        record(by, person, "single sign-on unlinked")
+    return _withdraw_invitation(by, person) or bool(unlinked)
+
+
+def _withdraw_invitation(by: Manager, person: Account) -> bool:
+    withdrawn, _ = Invitation.objects.filter(person=person).delete()
+    if withdrawn:
+        record(by, person, "invitation withdrawn")
+    return bool(withdrawn)
 
 
 def deactivate(by: Manager, account: Account) -> None:
@@ -86,30 +109,35 @@ def deactivate(by: Manager, account: Account) -> None:
         if not account.is_active:
             raise Refusal("already_done", f"{account.username} is already deactivated.", "Nothing more is needed.")
         _keep_an_admin_besides(account)
+        _withdraw_invitation(by, account)
         _change(by, account, "deactivated", is_active=False)
 
 
 def reactivate(by: Manager, account: Account) -> None:
+    """A person must sign in afresh. The tokens of an agent, or of a person's agents, work again."""
     with managing(by, account):
         if account.is_active:
             raise Refusal("already_done", f"{account.username} is already active.", "Nothing more is needed.")
+        account.end_sessions()
         _change(by, account, "reactivated", is_active=True)
 
 
 def set_password(by: Manager, person: Account, password: str) -> None:
-    """Also signs the person out everywhere."""
+    """Also signs the person out everywhere, and lifts a lock-out."""
     hashed = make_password(validation.strong_password(person, password))  # slow, so not while others wait
     with managing(by, person):
-        _require_person(person)
+        validation.require_person(person)
         _change(by, person, "password set", password=hashed)
+    lockouts.lift(person)
 
 
 def remove_second_factors(by: Manager, person: Account) -> None:
-    """For someone who has lost their authenticator and their recovery codes."""
+    """For someone who has lost their authenticator and their recovery codes. It signs them out everywhere."""
     with managing(by, person):
         removed, _ = Authenticator.objects.filter(user=person).delete()
         if not removed:
             raise Refusal("already_done", f"{person.username} has no second factor.", "Nothing more is needed.")
+        person.end_sessions()
         record(by, person, "second factors removed")
 
 
@@ -117,11 +145,6 @@ def _change(by: Manager, account: Account, action: str, detail: str = "", **fiel
     Account.objects.filter(pk=account.pk).update(**fields)
     account.refresh_from_db()
     record(by, account, action, detail)
-
-
-def _require_person(account: Account) -> None:
-    if account.is_agent:
-        raise Refusal("invalid_request", f"{account.username} is an agent, and never signs in.", "Issue it a token.")
 
 
 def _keep_an_admin_besides(account: Account) -> None:

@@ -1,19 +1,26 @@
 """OpenID Connect: `[sign_in]` in `plangate.toml`, and which account an identity may sign in to."""
 
 import hashlib
+import logging
 import os
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn
 
+from allauth.core.exceptions import ImmediateHttpResponse
 from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
 from allauth.socialaccount.models import SocialAccount, SocialApp, SocialLogin
 from django.http import HttpRequest
+from django.shortcuts import redirect
 from pydantic import Field
 
 from plangate.accounts import services, validation
 from plangate.accounts.changes import Outside, managing, record
-from plangate.accounts.models import Account
+from plangate.accounts.invitations import invited_person
+from plangate.accounts.models import Account, Invitation
 from plangate.common import config
 from plangate.common.errors import Refusal
+from plangate.common.hidden import reveal
+
+logger = logging.getLogger(__name__)
 
 PROVIDER_ID = "sso"
 
@@ -37,6 +44,20 @@ def identity_provider() -> SignIn | None:
     return found
 
 
+def required_provider() -> SignIn:
+    if found := identity_provider():
+        return found
+    raise Refusal("not_found", "Single sign-on is not set up.", "Add a [sign_in] section to plangate.toml.")
+
+
+def provider_failure(cause: object) -> Refusal:
+    """Logs the cause, which only an operator can act on, and gives what to tell the person."""
+    client_secret = os.environ[required_provider().client_secret_env]
+    logger.warning("Single sign-on failed: %s", repr(cause).replace(client_secret, "[hidden]")[:2000])
+    fix = "Try again later. If it goes on, tell an admin: the server's log has the cause."
+    return Refusal("unavailable", "The identity provider did not answer, or did not confirm your sign-in.", fix)
+
+
 class SocialAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
     def list_apps(self, request: HttpRequest, provider: str | None = None, client_id: str | None = None) -> list[Any]:
         found = identity_provider()
@@ -57,21 +78,55 @@ class SocialAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
     def pre_social_login(self, request: HttpRequest, sociallogin: SocialLogin) -> None:
         # Otherwise allauth would attach the identity to whoever is signed in already.
         sociallogin.state["process"] = "login"
-        if not sociallogin.is_existing:
-            with managing(Outside.IDENTITY_PROVIDER):
-                sociallogin.user = sociallogin.account.user = _person_for(sociallogin)
-                sociallogin.account.save()
-                record(Outside.IDENTITY_PROVIDER, sociallogin.user, "single sign-on linked", sociallogin.user.email)
+        invitation = (sociallogin.state.get("data") or {}).get("invitation")
+        if sociallogin.is_existing and not invitation:
+            return
+        with managing(Outside.IDENTITY_PROVIDER):
+            person = invited_person(invitation) if invitation else _person_for(sociallogin)
+            if sociallogin.is_existing:
+                message = f"You signed in as {sociallogin.user.username}, and the invitation is for {person.username}."
+                raise Refusal("forbidden", message, "Sign out at your identity provider, and open the link again.")
+            sociallogin.user = sociallogin.account.user = person
+            sociallogin.account.save()
+            Invitation.objects.filter(person=person).delete()
+            detail = f"by invitation, to {_claimed_name(sociallogin)}" if invitation else person.email
+            record(Outside.IDENTITY_PROVIDER, person, "single sign-on linked", detail)
+
+    def on_authentication_error(
+        self, request: HttpRequest, provider: Any, exception: Exception | None, extra_context: dict[str, Any], **_: Any
+    ) -> NoReturn:
+        """allauth would log nothing, and show one page for every cause."""
+        if exception:
+            raise provider_failure((exception, exception.__cause__) if exception.__cause__ else exception)
+        if "state" not in extra_context:
+            if request.user.is_authenticated:  # the way back through the browser's history
+                raise ImmediateHttpResponse(redirect("/"))
+            logger.info("Single sign-on failed: this browser has no such sign-in under way")
+            message = "This sign-in took too long, was used already, or began in another browser."
+            raise Refusal("unauthenticated", message, "Sign in again.")
+        failure = provider_failure({name: request.GET.get(name) for name in ("error", "error_description")})
+        if request.GET.get("error") != "access_denied":
+            raise failure
+        message = "The sign-in was cancelled, or the identity provider does not let you use Plangate."
+        raise Refusal("forbidden", message, "Sign in again, or ask an admin: the server's log has the cause.")
+
+
+def _claimed_name(login: SocialLogin) -> str:
+    """What the provider calls the identity, so that an admin can see who used an invitation. Nothing relies on it."""
+    claims = login.account.extra_data.get("id_token", {}) | login.account.extra_data.get("userinfo", {})
+    names = (claims.get(name) for name in ("email", "preferred_username", "name", "sub"))
+    return reveal(str(next(filter(None, names), ""))[:200])
 
 
 def _person_for(login: SocialLogin) -> Account:
     """Only an address that the provider has verified finds an account, and only once. A name never does."""
     email = next((address.email.lower() for address in login.email_addresses if address.verified), None)
     if not email:
-        raise Refusal("forbidden", "Your identity provider vouches for no email address.", "Verify your address there.")
+        fix = "Ask an admin for an invitation link, or verify your address at the provider."
+        raise Refusal("forbidden", "Your identity provider vouches for no email address.", fix)
     if person := Account.objects.filter(email=email, owner=None).first():
         if SocialAccount.objects.filter(user=person).exists():
-            fix = "An admin can undo that by saving the account's email address again."
+            fix = "An admin can unlink that on the account's page."
             raise Refusal("forbidden", f"The account for {email} is linked to another identity.", fix)
         return person
     roles = config.section("sign_in", SignIn).newcomer_roles

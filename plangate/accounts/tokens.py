@@ -20,13 +20,13 @@ _AGENT_BY_TOKEN = """
 """
 
 
-def _sha256(token: str) -> str:
+def sha256_of(token: str) -> str:
     return hashlib.sha256(token.encode()).hexdigest()
 
 
 def account_for(token: str) -> Account | None:
     """The agent that a token speaks for, while the token, the agent and its owner all stand."""
-    return next(iter(Account.objects.raw(_AGENT_BY_TOKEN, [_sha256(token)])), None)
+    return next(iter(Account.objects.raw(_AGENT_BY_TOKEN, [sha256_of(token)])), None)
 
 
 def issue(by: Manager, agent: Account) -> str:
@@ -36,7 +36,7 @@ def issue(by: Manager, agent: Account) -> str:
             message = f"{agent.username} is a person, and only agents have tokens."
             raise Refusal("invalid_request", message, "Add an agent that this person owns.")
         token = PREFIX + secrets.token_hex(24)
-        stored = Token.objects.create(agent=agent, sha256=_sha256(token), hint=token[-4:])
+        stored = Token.objects.create(agent=agent, sha256=sha256_of(token), hint=token[-4:])
         record(by, agent, "token issued", f"ending in {stored.hint}")
     return token
 

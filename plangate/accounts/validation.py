@@ -26,6 +26,11 @@ def free_name(account: Account, name: str) -> str:
     return name
 
 
+def require_person(account: Account) -> None:
+    if account.is_agent:
+        raise Refusal("invalid_request", f"{account.username} is an agent, and never signs in.", "Issue it a token.")
+
+
 def allowed_roles(account: Account, roles: Iterable[str]) -> list[str]:
     kind, allowed = ("An agent", AGENT_ROLES) if account.is_agent else ("A person", tuple(Role))
     wanted, fix = set(roles), f"Choose from: {', '.join(allowed)}."

@@ -53,6 +53,36 @@ def test_deactivation_ends_a_session_and_allows_no_new_one(cast, person):
     assert not signed_in(sign_in("approver"))
 
 
+def test_reactivation_brings_back_no_session(cast, person):
+    unused_meanwhile = sign_in("approver")
+    services.deactivate(cast.admin, person)
+    services.reactivate(cast.admin, person)
+    assert not signed_in(unused_meanwhile)
+    assert signed_in(sign_in("approver"))
+
+
+def test_a_new_password_lifts_a_lock_out(cast, person):
+    services.rename(cast.admin, person, "Ada")
+    for _ in range(5):
+        sign_in("ADA", "not the password")
+    assert not signed_in(sign_in("ada"))
+    services.set_password(cast.admin, person, "quite another password")
+    assert signed_in(sign_in("ada", "quite another password"))
+
+
+def test_changing_ones_password_undoes_nothing_that_an_admin_did_meanwhile(cast, person, monkeypatch):
+    browser, hashing = sign_in("approver"), Account.set_password
+
+    def deactivated_while_hashing(account, password):
+        services.deactivate(cast.admin, person)
+        hashing(account, password)
+
+    monkeypatch.setattr(Account, "set_password", deactivated_while_hashing)
+    new = "quite another password"
+    browser.post("/accounts/password/change/", {"oldpassword": PASSWORD, "password1": new, "password2": new})
+    assert not services.named("approver").is_active
+
+
 def test_a_new_password_ends_every_session(cast, person):
     browser = sign_in("approver")
     services.set_password(cast.admin, person, "quite another password")
@@ -92,16 +122,21 @@ def test_someone_without_a_password_cannot_give_themselves_one(cast):
         assert browser.get(f"/accounts/{page}", follow=True).status_code == 403
 
 
+def add_factor(browser):
+    """Gives a function that fills in the current code."""
+    browser.post("/accounts/reauthenticate/", {"password": PASSWORD})
+    secret = re.search(r"\b[A-Z2-7]{32}\b", browser.get("/accounts/2fa/totp/activate/").text)[0]
+
+    def code():
+        return {"code": totp.format_hotp_value(totp.hotp_value(secret, next(totp.yield_hotp_counters_from_time())))}
+
+    assert browser.post("/accounts/2fa/totp/activate/", code()).status_code == 302
+    return code
+
+
 def test_a_second_factor_is_asked_for_until_an_admin_removes_it(cast, person):
     with time_machine.travel("2030-01-01", tick=False) as clock:
-        browser = sign_in("approver")
-        browser.post("/accounts/reauthenticate/", {"password": PASSWORD})
-        secret = re.search(r"\b[A-Z2-7]{32}\b", browser.get("/accounts/2fa/totp/activate/").text)[0]
-
-        def code():
-            return {"code": totp.format_hotp_value(totp.hotp_value(secret, next(totp.yield_hotp_counters_from_time())))}
-
-        assert browser.post("/accounts/2fa/totp/activate/", code()).status_code == 302
+        code = add_factor(sign_in("approver"))
         assert person.changes.filter(action="second factor added").exists()
         clock.shift(60)
         browser = sign_in("approver")
@@ -112,4 +147,31 @@ def test_a_second_factor_is_asked_for_until_an_admin_removes_it(cast, person):
         assert signed_in(browser)
 
         services.remove_second_factors(cast.admin, person)
+        assert not signed_in(browser)
         assert signed_in(sign_in("approver"))
+
+
+@pytest.mark.parametrize("page", ["totp/deactivate/", "recovery-codes/generate/"])
+def test_a_change_of_second_factors_ends_the_other_sessions(person, page):
+    own, other = sign_in("approver"), sign_in("approver")
+    add_factor(own)
+    assert (signed_in(own), signed_in(other)) == (True, False)
+
+    other.force_login(services.named("approver"))
+    assert signed_in(other)
+    assert own.post(f"/accounts/2fa/{page}").status_code == 302
+    assert (signed_in(own), signed_in(other)) == (True, False)
+
+
+def test_a_new_password_lifts_a_lock_out_for_wrong_codes(cast, person):
+    with time_machine.travel("2030-01-01", tick=False) as clock:
+        code = add_factor(sign_in("approver"))
+        clock.shift(60)
+        browser = sign_in("approver")
+        for form in [{"code": "000000"}] * 5 + [code()]:
+            browser.post("/accounts/2fa/authenticate/", form)
+        assert not signed_in(browser)
+        services.set_password(cast.admin, person, PASSWORD)
+        browser = sign_in("approver")
+        browser.post("/accounts/2fa/authenticate/", code())
+        assert signed_in(browser)

@@ -1,17 +1,22 @@
 """Against a real OpenID Connect provider on the loopback address."""
 
+from datetime import timedelta
+
 import httpx
 import pytest
+import time_machine
 from django.test import Client
 from oidc_provider_mock import run_server_in_thread
 
-from plangate.accounts import services
+from plangate.accounts import invitations, services
 from plangate.accounts.models import Account
+from tests.support.plans import refused
 
 pytestmark = pytest.mark.filterwarnings("ignore:get_jwt_config:DeprecationWarning")  # the provider's own
 
 LOGIN = "/accounts/oidc/sso/login/"
 VERIFIED = {"email": "Approver@example.com", "email_verified": True}
+LIKE_ENTRA = {"email": "ada@example.com", "name": "Ada"}
 
 
 @pytest.fixture(scope="module")
@@ -32,14 +37,19 @@ def _configured(issuer, configure, cast):
     services.set_email(cast.admin, cast.approver, "approver@example.com")
 
 
-def sign_in(subject, claims, browser=None, query=""):
-    """The name of the account that the identity ends up in, or else the status of the refusal."""
-    browser = browser or Client()
-    authorize = httpx.URL(browser.post(LOGIN + query).url)
+def come_back(browser, start, subject="one", claims=VERIFIED):
+    """Signs in at the provider, and gives the address that it sends the browser back to."""
+    authorize = httpx.URL(browser.post(start).url)
     assert authorize.params["code_challenge_method"] == "S256"
     with httpx.Client(trust_env=False) as provider:
         provider.put(authorize.join(f"/users/{subject}"), json=claims).raise_for_status()
-        answer = browser.get(provider.post(authorize, data={"sub": subject}).headers["location"])
+        return httpx.URL(provider.post(authorize, data={"sub": subject}).headers["location"])
+
+
+def sign_in(subject, claims, browser=None, start=LOGIN):
+    """The name of the account that the identity ends up in, or else the status of the refusal."""
+    browser = browser or Client()
+    answer = browser.get(str(come_back(browser, start, subject, claims)))
     if "_auth_user_id" in browser.session and answer.status_code == 302:
         return Account.objects.get(pk=browser.session["_auth_user_id"]).username
     return answer.status_code
@@ -82,7 +92,7 @@ def test_the_same_subject_at_another_issuer_is_a_stranger(issuer, configure):
 def test_a_signed_in_person_cannot_attach_another_identity(cast):
     browser = Client()
     browser.force_login(cast.admin)
-    assert sign_in("one", VERIFIED, browser, "?process=connect") == "approver"
+    assert sign_in("one", VERIFIED, browser, f"{LOGIN}?process=connect") == "approver"
     assert not cast.admin.socialaccount_set.exists()
 
 
@@ -104,3 +114,87 @@ def test_a_provider_that_is_down_gets_an_explanation(configure):
         configure(settings_for(f"http://localhost:{gone.server_port}"))
     gone.server_close()
     assert Client().post(LOGIN).status_code == 503
+
+
+@pytest.mark.parametrize(
+    ("change", "status", "said", "logged"),
+    [
+        ({"code": "spent"}, 503, "did not confirm", "invalid_grant"),
+        ({"error": "server_error", "error_description": "AADSTS90033"}, 503, "did not confirm", "AADSTS90033"),
+        ({"error": "access_denied", "error_description": "Not assigned"}, 403, "does not let you", "Not assigned"),
+        ({"state": "another"}, 401, "took too long", "no such sign-in"),
+    ],
+)
+def test_a_failed_exchange_is_logged_and_explained(client, caplog, change, status, said, logged):
+    caplog.set_level("INFO", "plangate")
+    answer = client.get(str(come_back(client, LOGIN).copy_merge_params(change)))
+    assert (answer.status_code, "_auth_user_id" in client.session) == (status, False)
+    assert said in answer.text
+    assert logged in caplog.text
+
+
+def test_going_back_to_a_finished_sign_in_is_no_error(client):
+    callback = str(come_back(client, LOGIN))
+    assert [client.get(callback).url for _ in range(2)] == ["/", "/"]
+
+
+def test_a_session_lasts_twelve_hours_however_much_it_is_used(client):
+    with time_machine.travel(timedelta(0)) as clock:
+        sign_in("one", VERIFIED, client)
+        clock.shift(timedelta(hours=11, minutes=59))
+        client.post(LOGIN)  # writes to the session
+        assert client.get("/runs/").status_code == 200
+        clock.shift(timedelta(minutes=2))
+        assert client.get("/runs/").status_code == 302
+
+
+def test_an_invitation_links_one_identity_that_has_no_verified_address(cast):
+    assert sign_in("ada", LIKE_ENTRA) == 403
+    link, late = invitations.invite(cast.admin, cast.auditor), Client()
+    assert "becomes <b>auditor</b>" in Client().get(link).text
+    under_way = come_back(late, link, "another", LIKE_ENTRA)
+
+    assert sign_in("ada", LIKE_ENTRA, start=link) == sign_in("ada", LIKE_ENTRA) == "auditor"
+
+    assert cast.auditor.changes.latest("pk").detail == "by invitation, to ada@example.com"
+    assert Client().post(link).status_code == late.get(str(under_way)).status_code == 404
+    assert sign_in("another", LIKE_ENTRA) == 403
+    with refused("already_done"):
+        invitations.invite(cast.admin, cast.auditor)
+
+
+@pytest.mark.parametrize("ending", ["time", "new invitation", "unlink", "email", "deactivation"])
+def test_an_invitation_ends(cast, client, ending):
+    with time_machine.travel(timedelta(0)) as clock:
+        link = invitations.invite(cast.admin, cast.auditor)
+        assert client.get(link).status_code == 200
+        {
+            "time": lambda: clock.shift(timedelta(days=3)),
+            "new invitation": lambda: invitations.invite(cast.admin, cast.auditor),
+            "unlink": lambda: services.unlink(cast.admin, cast.auditor),
+            "email": lambda: services.set_email(cast.admin, cast.auditor, "right@example.com"),
+            "deactivation": lambda: services.deactivate(cast.admin, cast.auditor),
+        }[ending]()
+        assert client.post(link).status_code == 404
+
+
+def test_only_an_admin_invites_and_only_a_person(cast):
+    with refused("forbidden"):
+        invitations.invite(cast.approver, cast.admin)
+    with refused("invalid_request"):
+        invitations.invite(cast.admin, cast.agent)
+
+
+def test_an_invitation_moves_no_identity_that_is_linked_and_leaks_into_no_other_sign_in(cast, client):
+    assert sign_in("one", VERIFIED) == "approver"
+    link = invitations.invite(cast.admin, cast.auditor)
+    assert sign_in("one", VERIFIED, start=link) == 403
+    client.post(link)
+    assert sign_in("ada", LIKE_ENTRA, client) == 403
+    assert sign_in("ada", LIKE_ENTRA, client, link) == "auditor"
+
+
+def test_unlinking_ends_the_identitys_sessions(cast, client):
+    sign_in("one", VERIFIED, client)
+    services.unlink(cast.admin, cast.approver)
+    assert client.get("/runs/").status_code == 302

@@ -66,12 +66,13 @@ def list_accounts() -> None:
 
     for account in Account.objects.select_related("owner").order_by("username"):
         owned = f"  (an agent of {account.owner.username})" if account.owner else ""
-        print(f"{account.username:24} {', '.join(account.roles)}{owned}{'' if account.is_active else '  deactivated'}")
+        stopped = "  stopped with its owner" if account.is_active else "  deactivated"
+        print(f"{account.username:24} {', '.join(account.roles)}{owned}{stopped if account.is_stopped else ''}")
 
 
 @user.command("password")
 def set_password(name: Name, password_stdin: FromStdin = False) -> None:
-    """Set a person's password, and sign them out everywhere."""
+    """Set a person's password, sign them out everywhere, and lift a lock-out."""
     by = _operator()
     from plangate.accounts import services
 
@@ -87,6 +88,30 @@ def remove_second_factors(name: Name) -> None:
 
     services.remove_second_factors(by, services.named(name))
     print(f"Removed the second factors of {name}.")
+
+
+@user.command()
+def invite(name: Name) -> None:
+    """Make a link with which a person ties their single sign-on to their account. It is the last line printed."""
+    by = _operator()
+    from plangate.accounts import invitations, services
+    from plangate.accounts.single_sign_on import required_provider
+    from plangate.common.environment import environment
+
+    required_provider()
+    path = invitations.invite(by, services.named(name))
+    print(f"Whoever opens this within {invitations.LIFETIME.days} days becomes {name}, so send it only to them:")
+    print(f"{environment().public_url or 'http://127.0.0.1:8000'}{path}")
+
+
+@user.command()
+def unlink(name: Name) -> None:
+    """Untie a person's single sign-on and sign them out, or withdraw their invitation."""
+    by = _operator()
+    from plangate.accounts import services
+
+    services.unlink(by, services.named(name))
+    print(f"{name} now has no linked identity and no invitation.")
 
 
 @user.command("roles")
