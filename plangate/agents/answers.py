@@ -68,6 +68,7 @@ class Run(TypedDict):
     interruption: Interruption | None
     frontier: list[Place]
     indeterminate: list[Place]
+    possible_double_effects: list[Place]
     steps: int
     handled_failures: int
 

@@ -96,10 +96,11 @@ def content(plan: Plan, offset: int) -> JsonObject:
 
 def progress(run: Run) -> JsonObject:
     answer = picked(run, "outcome", "interruption", "steps", "handled_failures")
-    for name, places in (("frontier", run["frontier"]), ("indeterminate", run["indeterminate"])):
-        if places:
+    for name in ("frontier", "indeterminate", "possible_double_effects"):
+        if places := run[name]:
             answer[name] = {"count": len(places), "nodes": [place["node"] for place in places[:_MOST_PLACES]]}
-    return answer | {"next": _next_for_run(run)}
+    warning = "Tell your user that a call may have had its effect twice. " if run["possible_double_effects"] else ""
+    return answer | {"next": warning + _next_for_run(run)}
 
 
 def _next_for_run(run: Run) -> str:

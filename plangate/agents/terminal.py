@@ -56,6 +56,8 @@ class Terminal:
         self.say(f"Run: {run['outcome']}. Steps: {run['steps']}.{handled}")
         if stop := run["interruption"]:
             self.say(f"{stop['kind']} ({stop['class']}): {one_line(stop['message'])}")
+        if doubled := [place["node"] for place in run["possible_double_effects"]]:
+            self.say(f"Possible double effect: a late result shows that {listed(doubled)} happened after all.")
         if run["indeterminate"]:
             self.say(f"An admin must answer for {listed([place['node'] for place in run['indeterminate']])}.")
 

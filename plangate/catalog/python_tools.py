@@ -77,7 +77,7 @@ def _adapted(function: Callable[..., Any]) -> Tool:
 
     facts = ToolFacts(declared.name, parameters.schema, declared.effect, declared.replay_safe, declared.version, target)
     in_format_1 = replace(facts, args_schema=parameters.format_1_schema)
-    tool = Tool(facts, inspect.getdoc(function) or "", invoke)
+    tool = Tool(facts, inspect.getdoc(function) or "", invoke, declared.idempotency_hours)
     if facts == in_format_1:
         return tool
     return dataclasses.replace(tool, facts=replace(facts, format=2), facts_in_format_1=in_format_1)
@@ -94,6 +94,7 @@ def _check_declaration(declared: Declaration, target: str) -> None:
         (declared.effect in EFFECTS, f"`effect` is one of {', '.join(EFFECTS)}"),
         (isinstance(declared.replay_safe, bool), "`replay_safe` is True or False"),
         (isinstance(declared.version, str), "`version` is a string"),
+        (isinstance(hours := declared.idempotency_hours, int | float) and hours > 0, "`idempotency_hours` is above 0"),
     ):
         if not holds:
             raise Refusal("invalid_setting", f"The @tool of {target} is wrong: {rule}.", "Correct the decorator.")

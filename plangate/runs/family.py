@@ -37,8 +37,8 @@ def lock_family(plan: Plan) -> None:
 
 
 def make_way_for(plan: Plan, starter: Account) -> None:
-    """Cancels each run of the family that could resume, in the start's own transaction. Refuses, which undoes that, if
-    the family has moved since the approver looked."""
+    """Closes the family's other runs in the start's own transaction, and cancels those that could resume. Refuses,
+    which undoes that, if the family has moved since the approver looked."""
     calls = sum(_cancel(run, plan, starter) for run in relatives_runs(plan))
     if calls and isinstance(approval := decisions(plan)[-1], Approved) and calls > approval.family_calls:
         message = "Another plan of the same family has made a call since this plan was approved."
@@ -52,8 +52,9 @@ def _cancel(run: Run, successor: Plan, starter: Account) -> int:
         if history.outcome == "running":
             fix = f"Wait for `{run.plan_id}` or abort it. If it made a call meanwhile, get this plan approved again."
             raise Refusal("family_changed", f"`{run.plan_id}`, a plan of the same family, is running.", fix)
-        if not history.is_over:
+        if not history.is_closed:
             reason = f"`{successor.id}`, a plan of the same family, was started in its place."
             amendment.add(AbortRequested(starter.actor, True, reason))
-            amendment.add(RunInterrupted("cancelled", reason))
+            if not history.is_over:
+                amendment.add(RunInterrupted("cancelled", reason))
     return sum(call.frame.step.tool is not None for call in history.invoked)

@@ -48,8 +48,8 @@ class Journal(Generic[State]):
         self.head = Head()
         self.size = 0
         """The characters read so far."""
-        self._running_with_tools: int | None = None
-        """How many tools the stored summary lists, or None if it does not say `running`."""
+        self._summarised: tuple[int, int] | None = None
+        """What the stored summary counts of a run that is `running`, or None if it says that it has stopped."""
 
     def catch_up(self, store: RunStore, until_batch: int | None = None) -> "Journal[State]":
         """Folds whatever has been appended since this journal last read or wrote."""
@@ -67,21 +67,27 @@ class Journal(Generic[State]):
                 raise BrokenLog("it is empty")
         except BrokenLog as error:
             raise _broken(self.run_id, str(error)) from error
-        self._note_summary()
+        self._summarised = _running_counts(self.state)
         return self
 
     def entry(self, events: list[Event], *, new_epoch: bool = False) -> Entry:
         """For events that the state has already applied."""
         state, now = self.state, datetime.now(UTC)
         row, head = self.head.write(events, now, new_epoch=new_epoch)
-        if state.outcome == "running" and len(state.tools_called) == self._running_with_tools:
+        if self._summarised and self._summarised == _running_counts(state):
             return Entry(row, head, None)
-        tools = f" {' '.join(sorted(state.tools_called))} "
-        if state.outcome == "running":
-            return Entry(row, head, Summary(tools=tools))
-        kind, seal = state.stop.kind if state.stop else "", signing_key().sign(sealed_message(head.hash)).hex()
-        counts = state.handled_failures, state.skipped
-        return Entry(row, head, Summary(state.outcome, kind, now, needs_person(state), *counts, tools, seal))
+        summary = Summary(double_effects=len(state.double_effects), tools=f" {' '.join(sorted(state.tools_called))} ")
+        if state.outcome != "running":
+            summary = summary._replace(
+                outcome=state.outcome,
+                stop_kind=state.stop.kind if state.stop else "",
+                stopped_at=now,
+                needs_person=needs_person(state),
+                handled_failures=state.handled_failures,
+                skipped=state.skipped,
+                seal=signing_key().sign(sealed_message(head.hash)).hex(),
+            )
+        return Entry(row, head, summary)
 
     def commit(self, store: RunStore, entry: Entry) -> None:
         """Safe to repeat after a lost connection: finding this very batch in its place means that it committed."""
@@ -91,17 +97,16 @@ class Journal(Generic[State]):
             if next(store.read(self.run_id, self.head.seq), None) != entry.row:
                 raise
         self.head = entry.head
-        self._note_summary()
+        self._summarised = _running_counts(self.state)
 
-    def _note_summary(self) -> None:
-        self._running_with_tools = len(self.state.tools_called) if self.state.outcome == "running" else None
+
+def _running_counts(state: RunState) -> tuple[int, int] | None:
+    return (len(state.tools_called), len(state.double_effects)) if state.outcome == "running" else None
 
 
 def needs_person(state: RunState) -> bool:
-    """Whether the run waits for an answer or a resume, other than after a pause that someone asked for."""
-    if not state.stop or state.is_over:
-        return bool(state.indeterminate())
-    return state.stop.kind != "turn_abort" or any(abort.by is None for abort in state.aborts)
+    """Whether the run has stopped with a call unanswered, or with work that nobody has taken up or called off."""
+    return bool(state.stop and (state.indeterminate() or not state.is_closed))
 
 
 class Amendment(Generic[State]):

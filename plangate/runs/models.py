@@ -15,9 +15,12 @@ class Run(models.Model):
     outcome = models.CharField(max_length=10, db_default="running")
     stop_kind = models.CharField(max_length=24, db_default="")
     stopped_at = models.DateTimeField(null=True)
+    """Since when it has stood still. An answer or a late result does not change it."""
     needs_person = models.BooleanField(db_default=False)
+    """On a run that is `running`, it means that a worker could not read it."""
     handled_failures = models.PositiveIntegerField(db_default=0)
     skipped = models.PositiveIntegerField(db_default=0)
+    double_effects = models.PositiveIntegerField(db_default=0)
     tools = models.TextField(db_default="")
     """The tools that it has invoked, each with a space on both sides."""
     seal = models.CharField(max_length=128, db_default="")

@@ -25,7 +25,7 @@ class _Install(Collector):
         outcomes = ["running", "completed", "halted", "aborted"]
         yield _counts("plangate_runs", "Runs.", Run.objects.all(), "outcome", outcomes)
         waiting = Run.objects.filter(needs_person=True).count()
-        yield GaugeMetricFamily("plangate_runs_needing_a_person", "Stopped runs that wait for a person.", waiting)
+        yield GaugeMetricFamily("plangate_runs_needing_a_person", "Runs that wait for a person.", waiting)
         since = Plan.objects.filter(state=State.REVIEWABLE).aggregate(oldest=Min("state_since"))["oldest"]
         age = (timezone.now() - since).total_seconds() if since else 0
         yield GaugeMetricFamily("plangate_oldest_review_seconds", "How long the oldest plan has awaited review.", age)

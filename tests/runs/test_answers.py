@@ -1,7 +1,5 @@
 """Answers for a call that may have happened: replacing one, and a late result that contradicts one."""
 
-import threading
-
 import pytest
 
 from plangate import TryLater
@@ -54,31 +52,6 @@ def test_a_resume_that_meets_a_changed_tool_says_so_once(halted):
     assert "`test.send` has changed" in stop.message
     assert [event["kind"] for event in halted.events("run_interrupted")] == ["indeterminate_call", "tool_changed"]
     assert halted.resume().ends().called == ["pay", "pay"]
-
-
-class SlowPayment:
-    """Its first attempt outlasts the run's patience, and succeeds when it is told to. Later ones do `again`."""
-
-    def __init__(self, runner, behave):
-        self.again, self._may_return, self._is_first = lambda: "second", threading.Event(), True
-        behave("test.send", self._attempt)
-        self.run = runner.run(plan(PAY, pay=send(timeout=0.5)), "indeterminate_call")
-
-    def _attempt(self):
-        if not self._is_first:
-            return self.again()
-        self._is_first = False
-        self._may_return.wait(60)
-        return "first"
-
-    def returns(self):
-        self._may_return.set()
-        return self.run.until(lambda history: history.frames[2].attempts[0].late)
-
-
-@pytest.fixture
-def slow(runner, behave):
-    return SlowPayment(runner, behave)
 
 
 @pytest.mark.parametrize("verdict", ["did_not_happen", "failed"])

@@ -10,7 +10,9 @@ import time_machine
 from plangate import OutcomeUnknown, TryLater
 from plangate.catalog.entries import CallFailed, NothingSent
 from plangate.catalog.registry import catalog
+from plangate.review.evidence.report import report
 from plangate.runs.core.evaluation import Evaluator, NodeFailed
+from plangate.runs.core.frames import Frame
 from plangate.runs.executor import pauses
 from plangate.runs.executor.threads import Threads
 from plangate.runs.executor.worker import Worker
@@ -26,7 +28,7 @@ PAY = "start>pay:error>voucher"
 def every_history_verifies(cast, worker):
     yield
     for run in Run.objects.all():
-        assert not verified(exported(cast, run.plan_id)).replay.failed_in_doubt
+        assert verified(exported(cast, run.plan_id)).is_sealed
 
 
 @pytest.fixture
@@ -227,3 +229,10 @@ def test_an_abort_records_that_they_were_never_sent(runner, no_more_threads):
     assert (len(run.ends("turn_abort").called), run.history.indeterminate()) == (1, [])
     no_more_threads.set()
     assert sorted(run.resume().ends().got("pay")) == [1, 2, 3]
+
+
+def test_a_history_in_which_a_failure_settled_it_still_verifies_and_says_so(runner, cast, monkeypatch):
+    with monkeypatch.context() as first_release:
+        first_release.setattr(Frame, "may_have_happened", False)
+        run = runner.run(plan(PAY, pay=store(script=["drop"] + ["fail"] * 7, retries=6)))
+    assert "May have happened: `pay`" in "".join(report(verified(exported(cast, run.id))))

@@ -61,7 +61,7 @@ def test_a_halting_stop_wins_and_the_unknown_calls_stay_answerable(runner):
     nodes = {"a": send(script=["fail"]), "b": store(script=["unknown"] * 5, gate="coincide")}
     run = runner.start(plan("start>a start>b", **nodes)).settles("a")
     open_gate("coincide")
-    assert run.ends("node_failed").row.needs_person
+    assert run.ends("node_failed").abort(final=True).ends("node_failed").row.needs_person
     assert not run.answer("happened").row.needs_person
 
 

@@ -15,7 +15,7 @@ from plangate.console.downloads import file_page
 from plangate.console.plans.status import status_of
 from plangate.console.views import Request, page, slice_of, unchanged, version_of
 from plangate.review.audit.calls import as_csv, as_json_lines, find_calls
-from plangate.review.audit.log import standing_at_a_glance
+from plangate.review.audit.log import why_it_waits
 from plangate.review.audit.people import approvers_of
 from plangate.review.audit.search import OUTCOMES, PARTS, Search, find_runs, needing_a_person
 from plangate.runs.models import Run
@@ -88,8 +88,9 @@ def calls(request: Request, suffix: str) -> HttpResponse | StreamingHttpResponse
 @page
 def attention(request: Request) -> HttpResponse:
     found = slice_of(request, needing_a_person(request.user), 25)
-    version = version_of(found.has_next, [(run.pk, run.stopped_at) for run in found.rows])
+    # The seal changes with every event that a stopped run gets.
+    version = version_of(found.has_next, [(run.pk, run.seal) for run in found.rows])
     if request.htmx and request.GET.get("seen") == version:
         return unchanged()
-    context = {"found": found, "version": version, "rows": [(run, standing_at_a_glance(run)) for run in found.rows]}
+    context = {"found": found, "version": version, "rows": [(run, why_it_waits(run)) for run in found.rows]}
     return render(request, "runs/waiting.html" if request.htmx else "runs/attention.html", context)

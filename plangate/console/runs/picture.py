@@ -28,6 +28,8 @@ LOOKS = {
     "parked": Look("Arrived", "plain", "join"),
     "unfinished": Look("Unfinished", "warn", "clock"),
     "happened": Look("Happened", "good", "check"),
+    "happened_after_all": Look("Happened after all", "bad", "alert"),
+    "doubled": Look("Possible double effect", "bad", "alert"),
     "did_not_happen": Look("Did not happen", "plain", "cross"),
 }
 
@@ -36,6 +38,8 @@ def status_of(frame: FrameRecord, history: History) -> str:
     """A key of `LOOKS`."""
     if answer := not frame.settled and frame.attempts[-1].answer:
         return answer.verdict
+    if frame.id in history.double_effects:
+        return "doubled"
     # A list whose items have not all run is still open in a run that has stopped.
     return "unfinished" if frame.status == "running" and history.outcome != "running" else frame.status
 
@@ -51,7 +55,9 @@ def node_states(history: History) -> dict[str, str]:
 
 
 def _state(status: str) -> str:
-    return "done" if status in ("ok", "happened") else status if status in _GRAVITY else "waiting"
+    return {"ok": "done", "happened": "done", "doubled": "unknown"}.get(
+        status, status if status in _GRAVITY else "waiting"
+    )
 
 
 class Bar(NamedTuple):

@@ -48,6 +48,7 @@ class Row(msgspec.Struct, kw_only=True):
     idempotency_key: str = ""
     run_outcome: str
     digest: str
+    possible_double_effect: bool = False
 
 
 def find_calls(reader: Account, search: Search) -> Iterator[list[Row]]:
@@ -90,6 +91,7 @@ def _calls(run: Run, search: Search) -> list[Row]:
                 attempt=attempt.entered.attempt,
                 seconds=call.seconds,
                 idempotency_key=call.frame.key,
+                possible_double_effect=call.frame.id in history.double_effects,
             )
             rows.append(row)
     return rows

@@ -14,6 +14,7 @@ from plangate.review.audit import outcome
 from plangate.runs.core.batches import public_events
 from plangate.runs.core.events import RunInterrupted
 from plangate.runs.models import Batch, Run
+from plangate.runs.selectors import history_of
 
 END = 2**31 - 1
 """Past every `seq`."""
@@ -83,6 +84,22 @@ def _one_page(events: Iterator[JsonObject]) -> tuple[list[JsonObject], bool]:
 
 def standing_at_a_glance(run: Run) -> outcome.Standing:
     """From the run's cached columns and the end of its log."""
+    return outcome.with_double_effects(_as_it_stopped(run), run.double_effects)
+
+
+def why_it_waits(run: Run) -> outcome.Standing:
+    """For a run that needs a person. Its log is folded only if something has happened since it stopped."""
+    try:
+        last = next(Events(run, {}).earlier_than(END), None)
+        if run.outcome != "running" and last and last.get("type") == "run_interrupted":
+            return standing_at_a_glance(run)
+        with history_of(run) as history:
+            return outcome.unreadable(None) if run.outcome == "running" else outcome.standing_of(history)
+    except Refusal as refusal:
+        return outcome.unreadable(refusal)
+
+
+def _as_it_stopped(run: Run) -> outcome.Standing:
     if run.outcome == "completed":
         return outcome.completed(run.handled_failures, run.skipped)
     stops = Events(run, {"type": "run_interrupted", "kind": run.stop_kind}).earlier_than(END)

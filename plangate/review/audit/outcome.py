@@ -2,7 +2,10 @@
 
 from typing import NamedTuple
 
+from plangate.common.errors import Refusal
+from plangate.common.wording import listed
 from plangate.review.core.phrases import counted
+from plangate.runs.core.conclusion import unknown_calls
 from plangate.runs.core.events import RunInterrupted
 from plangate.runs.core.history import FrameRecord, History
 from plangate.runs.core.stops import HALTING, Kind
@@ -75,7 +78,35 @@ def stopped(stop: RunInterrupted) -> Standing:
     return Standing("warn", "alert", headline, stop.message, advice)
 
 
+def unreadable(refusal: Refusal | None) -> Standing:
+    """Without a refusal, only the workers fail to read it."""
+    cause = refusal.message if refusal else "A worker could not take it. The worker's log says why."
+    return Standing("bad", "cross", "Can't be read", cause, refusal.fix if refusal else "")
+
+
+def with_double_effects(standing: Standing, count: int, nodes: str = "") -> Standing:
+    if not count:
+        return standing
+    cause = (
+        f"The run went on from an answer that {nodes or 'a call'} had failed or not happened, "
+        "and a late result shows that it did happen."
+    )
+    advice = "Look in the other system, and undo whatever was done twice."
+    return standing._replace(
+        tone="bad",
+        icon="alert",
+        headline=f"{standing.headline}, with {counted(count, 'possible double effect')}",
+        cause=f"{cause} {standing.cause}".strip(),
+        advice=advice if standing.tone == "good" or standing.is_running else f"{advice} {standing.advice}",
+    )
+
+
 def standing_of(history: History) -> Standing:
+    doubled = history.double_effects.values()
+    return with_double_effects(_standing(history), len(doubled), listed(sorted({frame.step.id for frame in doubled})))
+
+
+def _standing(history: History) -> Standing:
     if history.outcome == "completed":
         return completed(history.handled_failures, history.skipped)
     if not history.stop:
@@ -83,7 +114,9 @@ def standing_of(history: History) -> Standing:
     standing = stopped(history.stop)
     if history.is_over:
         return standing
-    if history.indeterminate():
+    if unanswered := history.indeterminate():
+        if history.stop.kind == "indeterminate_call":
+            return standing._replace(cause=unknown_calls(unanswered))
         return standing._replace(advice=_STOPS["indeterminate_call"][1])
     if history.stop.kind == "indeterminate_call":
         advice = "The answers take effect when the run is resumed."

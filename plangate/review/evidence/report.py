@@ -22,6 +22,10 @@ def report(proved: Verifier) -> Iterator[str]:
         outcome = f"{state.outcome} ({state.stop.kind})" if state.stop else state.outcome
         yield f"  Run        {outcome}, started by {state.started.by.name}"
         yield f"  Checked    {counted(replay.calls, 'call')} in {counted(proved.head.seq, 'event')}, against the plan"
+        if doubled := {frame.step.id: None for frame in state.double_effects.values()}:
+            yield f"Possible double effect: a late result of {listed(doubled)} contradicts an answer."
+        if in_doubt := replay.failed_in_doubt:
+            yield f"May have happened: {listed(in_doubt)} settled as failed after an attempt whose outcome is unknown."
         if unchecked := replay.reworker.unchecked:
             yield f"Not fully checked: {listed(unchecked)}, for which a file or a large value is not in the pack."
     if log.self_approvers:

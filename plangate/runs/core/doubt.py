@@ -34,7 +34,7 @@ def why_not_retry(frame: Frame, now: datetime, idempotency_hours: Callable[[Step
 def after_late_result(state: RunState, late: LateResult) -> AnswerNeeded | None:
     """A write turns out to have succeeded, so the run must not go on as if it had failed."""
     frame = state.stalled.get(late.frame)
-    if not (frame and frame.ended and frame.has_effect and late.status == "ok"):
+    if not (frame and frame.ended and frame.step.has_effect and late.status == "ok"):
         return None
     if (frame.answer.verdict if frame.answer else frame.ended.status) != "failed":
         return None

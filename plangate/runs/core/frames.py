@@ -74,13 +74,9 @@ class Frame:
         return self.late if is_late else Payload(self.answer.value)
 
     @property
-    def has_effect(self) -> bool:
-        return bool(self.step.tool and self.step.tool.effect != "read")
-
-    @property
     def may_have_happened(self) -> bool:
         """Whether an earlier attempt at this write may have had its effect, so that no failure can settle it."""
-        return bool(self.doubt or self.late) and self.has_effect
+        return bool(self.doubt or self.late) and self.step.has_effect
 
     @property
     def cause(self) -> Error:

@@ -73,8 +73,18 @@ class Invoked(NamedTuple):
         return self.frame.settled if self.attempt is self.frame.attempts[-1] else None
 
     @property
+    def is_contradicted(self) -> bool:
+        """Whether it returned a late result, though the answer for it or for a later attempt says otherwise."""
+        late = self.attempt.late
+        answers = (each.answer for each in self.frame.attempts[self.attempt.entered.attempt - 1 :])
+        return bool(late and late.status == "ok" and any(each and each.verdict != "happened" for each in answers))
+
+    @property
     def status(self) -> str:
-        """`ok`, `failed`, `skipped`, `unknown` or `running`; or a person's verdict, where there is one."""
+        """`ok`, `failed`, `skipped`, `unknown` or `running`; or a person's verdict, where there is one; or
+        `happened_after_all`, where a late result contradicts the verdict."""
+        if self.is_contradicted:
+            return "happened_after_all"
         if self.attempt.answer:
             return self.attempt.answer.verdict
         ending = self.settled or self.attempt.unsettled

@@ -25,6 +25,7 @@ class Step:
         self.id, self.node = node_id, node
         self.tool: ToolFacts | None = facts.tools[node.tool] if isinstance(node, Call) else None
         self.model: ModelFacts | None = facts.model_for(node.model) if isinstance(node, Reason) else None
+        self.has_effect = bool(self.tool and self.tool.effect != "read")
         self.is_join = isinstance(node, Join)
         self.retries = node.retries if isinstance(node, Call | Reason) else 0
         self.timeout = node.timeout if isinstance(node, Call | Reason) else 0.0

@@ -214,7 +214,7 @@ class RunState:
             return
         if ended.status == "unknown":
             frame.unknowns += 1
-            if frame.has_effect and not frame.doubt:
+            if frame.step.has_effect and not frame.doubt:
                 seconds = 0 if ended.error is _DEATH else (self.now - frame.entered_at).total_seconds()
                 frame.doubt = Doubt(ended.attempt, frame.entered_at, seconds)
         elif frame.has_free_retry(ended.error):

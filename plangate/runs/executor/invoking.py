@@ -51,7 +51,7 @@ def attempt(invocation: Invocation, ctx: CallContext) -> Ending:
 def timed_out(invocation: Invocation) -> Ending:
     step = invocation.step
     error = Error("timeout", f"No answer came within {step.timeout:g} s.")
-    return Ending(invocation, "unknown" if _may_have_effect(step) else "failed", error=error, source="timeout")
+    return Ending(invocation, "unknown" if step.has_effect else "failed", error=error, source="timeout")
 
 
 def not_started(invocation: Invocation) -> Ending:
@@ -95,7 +95,7 @@ def _judged(
         return "unknown", "cancelled"
     if isinstance(error, CallFailed):
         return "failed", error.code
-    if diagnosis.doubt and (_may_have_effect(step) or diagnosis.doubt == "outcome_unknown"):
+    if diagnosis.doubt and (step.has_effect or diagnosis.doubt == "outcome_unknown"):
         return "unknown", diagnosis.doubt
     if diagnosis.doubt == "timeout":
         return "failed", "timeout"
@@ -103,7 +103,3 @@ def _judged(
     if diagnosis.is_rate_limited and step.on_indeterminate == "retry":
         return "failed", "rate_limited"
     return "failed", "tool_failed" if step.tool else "model_failed"
-
-
-def _may_have_effect(step: Step) -> bool:
-    return bool(step.tool and step.tool.effect != "read")

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import UTC, datetime
 from functools import partial
 
 from django import db
@@ -28,6 +29,7 @@ _TICK_SECONDS = 0.05
 _WATCH_SECONDS = 0.25
 _SWEEP_SECONDS = 0.5
 _EXPIRY_SECONDS = 60
+_UNREADABLE_SECONDS = 60
 
 
 class Worker:
@@ -36,7 +38,7 @@ class Worker:
         self._stores, self._threads = StorePool(lease_seconds), Threads()
         self._drivers: dict[int, Driver] = {}
         self._taking: set[int] = set()
-        self._unreadable: set[int] = set()
+        self._unreadable: dict[int, float] = {}
         self._changed = threading.Condition()
         self._is_stopping = False
         self._stopped = threading.Event()
@@ -94,10 +96,11 @@ class Worker:
         except db.Error as error:
             logger.warning("A sweep will take the run once the database answers: %s", error, extra={"run": run_id})
         except Refusal as refusal:
-            self._unreadable.add(run_id)
             logger.error("%s %s", refusal.message, refusal.fix, extra={"run": run_id})
+            self._flag_unreadable(run_id)
         except Exception:
             logger.exception("The run could not be taken", extra={"run": run_id})
+            self._flag_unreadable(run_id)
         finally:
             with self._changed:
                 self._taking.remove(run_id)
@@ -105,10 +108,16 @@ class Worker:
         if driver:
             driver.work()
 
+    def _flag_unreadable(self, run_id: int) -> None:
+        """The sweep leaves it alone for a while, and then sees whether it has been mended."""
+        self._unreadable[run_id] = time.monotonic() + _UNREADABLE_SECONDS
+        with suppress(db.Error):
+            self._stores.once(lambda store: store.flag_unreadable(run_id, datetime.now(UTC)))
+
     def sweep(self) -> None:
         """Finds the runs whose wake-up was lost, and those whose worker died."""
         for run_id in SqlStore().due(MOST_RUNS):
-            if run_id not in self._drivers and run_id not in self._unreadable:
+            if run_id not in self._drivers and self._unreadable.get(run_id, 0) <= time.monotonic():
                 self.wake(run_id)
 
     def _take(self, run_id: int) -> Driver | None:

@@ -21,6 +21,7 @@ class Summary(NamedTuple):
     needs_person: bool = False
     handled_failures: int = 0
     skipped: int = 0
+    double_effects: int = 0
     tools: str = ""
     seal: str = ""
 
@@ -38,7 +39,8 @@ class RunStore(Protocol):
     def append(self, run_id: int, row: Row, summary: Summary | None = None) -> None:
         """Both or neither. Conflict if that place in the log is taken.
 
-        A summary that is not `running` ends the lease, and one that is makes a stopped run due.
+        A summary that is not `running` ends the lease, and one that is makes a stopped run due. A run that
+        had already stopped keeps its `stopped_at`.
         """
 
     def read(self, run_id: int, after: int = 0) -> Iterator[Row]:
@@ -56,6 +58,9 @@ class RunStore(Protocol):
 
     def take(self, run_id: int, opening: Row, holder: str, seconds: float) -> None:
         """Takes a due run's lease and appends the batch that fences its last holder: both, or Conflict."""
+
+    def flag_unreadable(self, run_id: int, at: datetime) -> None:
+        """Marks a due run as needing a person, until a worker takes it."""
 
     def renew(self, holders: Mapping[int, str], seconds: float) -> None:
         """Extends those of these leases that are still theirs."""

@@ -61,13 +61,17 @@ class SqlStore:
         if summary is None:
             self._insert(run_id, row)
             return
-        columns = summary._asdict() | {"stopped_at": self.db.ops.adapt_datetimefield_value(summary.stopped_at)}
-        is_running = summary.outcome == "running"
-        lease = f"due_at = COALESCE(due_at, {self._sql.now})" if is_running else "due_at = NULL, holder = ''"
+        columns = summary._asdict()
+        stopped_at = self.db.ops.adapt_datetimefield_value(columns.pop("stopped_at"))
+        if summary.outcome == "running":
+            times = f"stopped_at = %s, due_at = COALESCE(due_at, {self._sql.now})"
+        else:
+            times = "stopped_at = COALESCE(stopped_at, %s), due_at = NULL, holder = ''"
+        assignments = ", ".join(f"{column} = %s" for column in columns)
         with self._atomic():
             self._insert(run_id, row)
-            assignments = ", ".join(f"{column} = %s" for column in columns)
-            self._run(f"UPDATE runs_run SET {assignments}, {lease} WHERE id = %s", (*columns.values(), run_id))
+            update = f"UPDATE runs_run SET {assignments}, {times} WHERE id = %s"
+            self._run(update, (*columns.values(), stopped_at, run_id))
 
     def read(self, run_id: int, after: int = 0) -> Iterator[Row]:
         while True:
@@ -107,9 +111,19 @@ class SqlStore:
         now = self._sql.now
         with self._atomic():
             self._insert(run_id, opening)
-            take = f"UPDATE runs_run SET holder = %s, due_at = {now} + %s WHERE id = %s AND due_at <= {now}"
+            take = (
+                f"UPDATE runs_run SET holder = %s, due_at = {now} + %s, needs_person = FALSE, stopped_at = NULL "
+                f"WHERE id = %s AND due_at <= {now}"
+            )
             if not self._run(take, (holder, seconds, run_id)).rowcount:
                 raise Conflict
+
+    def flag_unreadable(self, run_id: int, at: datetime) -> None:
+        self._run(
+            "UPDATE runs_run SET needs_person = TRUE, stopped_at = COALESCE(stopped_at, %s) "
+            f"WHERE id = %s AND due_at <= {self._sql.now}",
+            (self.db.ops.adapt_datetimefield_value(at), run_id),
+        )
 
     def renew(self, holders: Mapping[int, str], seconds: float) -> None:
         marks = _marks(holders)
