@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import NoReturn
+from typing import NoReturn, TypeAlias
 
+from allauth.mfa.utils import is_mfa_enabled
 from allauth.socialaccount.adapter import get_adapter
+from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
+from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
 from requests import RequestException
 
@@ -15,13 +17,34 @@ from plangate.accounts.single_sign_on import PROVIDER_ID, provider_failure, requ
 from plangate.accounts.tokens import sha256_of
 from plangate.common.errors import Refusal
 
+View: TypeAlias = Callable[..., HttpResponse]
+
 
 def no_first_password(request: HttpRequest) -> NoReturn:
     """A password of their own would keep someone in after the identity provider has shut them out."""
     raise Refusal("forbidden", "An account that has no password can't give itself one.", "Ask an admin to set one.")
 
 
-def asking_the_provider(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
+def own_change(view: View, needs_factor: bool | None = None) -> View:
+    """For a page on which people change their own account, when it is used after things have moved on.
+
+    `needs_factor` says whether the page is for those with a second factor or without. allauth would answer a second
+    Activate with the page that deactivates, and a second Deactivate with a 404.
+    """
+
+    @wraps(view)
+    def checked(request: HttpRequest) -> HttpResponse:
+        if not request.user.is_authenticated:
+            if request.method == "POST":
+                messages.error(request, "Your session had ended, so nothing was changed. Sign in, and do it again.")
+        elif needs_factor is not None and is_mfa_enabled(request.user) != needs_factor:
+            return redirect("mfa_index")
+        return view(request)
+
+    return checked
+
+
+def asking_the_provider(view: View) -> View:
     """Explains the failures that allauth lets through: no answer, or one that lacks a required field."""
 
     @wraps(view)

@@ -119,6 +119,7 @@ def test_someone_without_a_password_cannot_give_themselves_one(cast):
     browser = Client()
     browser.force_login(services.add_person(cast.admin, "visitor", ["auditor"]))
     for page in ("password/change/", "2fa/totp/activate/"):
+        assert f"/accounts/{page[:4]}" not in browser.get("/runs/").text
         assert browser.get(f"/accounts/{page}", follow=True).status_code == 403
 
 
@@ -126,6 +127,8 @@ def add_factor(browser):
     """Gives a function that fills in the current code."""
     browser.post("/accounts/reauthenticate/", {"password": PASSWORD})
     secret = re.search(r"\b[A-Z2-7]{32}\b", browser.get("/accounts/2fa/totp/activate/").text)[0]
+
+    assert secret in browser.get("/accounts/2fa/totp/activate/").text  # a reload spoils no scanned code
 
     def code():
         return {"code": totp.format_hotp_value(totp.hotp_value(secret, next(totp.yield_hotp_counters_from_time())))}
@@ -175,3 +178,15 @@ def test_a_new_password_lifts_a_lock_out_for_wrong_codes(cast, person):
         browser = sign_in("approver")
         browser.post("/accounts/2fa/authenticate/", code())
         assert signed_in(browser)
+
+
+def test_a_page_for_second_factors_that_is_out_of_date_leads_to_how_things_stand(person):
+    browser = sign_in("approver")
+    assert browser.post("/accounts/2fa/totp/deactivate/").url == "/accounts/2fa/"
+    code = add_factor(browser)
+    assert browser.post("/accounts/2fa/totp/activate/", code()).url == "/accounts/2fa/"
+
+
+def test_someone_whose_session_had_ended_is_told_that_their_password_did_not_change(person, client):
+    form = {"oldpassword": PASSWORD, "password1": "quite another password", "password2": "quite another password"}
+    assert "nothing was changed" in client.post("/accounts/password/change/", form, follow=True).text
