@@ -14,6 +14,7 @@ import psycopg
 from celery import Celery
 from redis import Redis as RedisClient
 
+from tests.crashes.chaos_service import serving_cards
 from tests.crashes.chaos_workload import Workload
 from tests.support.install import Install
 from tests.support.programs import Postgres, Redis, wait_for
@@ -85,12 +86,13 @@ class Chaos:
 
 def run_chaos(folder, faults, seed):
     """Gives what went wrong, and counts of all that happened."""
-    with Postgres() as postgres, Redis() as redis:
+    with Postgres() as postgres, Redis() as redis, serving_cards() as cards:
         env = {"DATABASE_URL": postgres.new_database(), "CELERY_BROKER_URL": redis.url}
         env |= {"PLANGATE_TOOLS": "tests.crashes.chaos_tools", "PLANGATE_LEASE_SECONDS": str(LEASE_SECONDS)}
         with closing(Install(folder, **env)) as install:
+            install.configure(cards.settings)
             install.seeded().web()
-            chaos, workload, struck = Chaos(install, postgres, redis, seed), Workload(install), Counter()
+            chaos, workload, struck = Chaos(install, postgres, redis, seed), Workload(install, cards), Counter()
             for _ in range(faults):
                 workload.tend(RUNS_AT_ONCE)
                 time.sleep(chaos.random.uniform(0, 0.2))

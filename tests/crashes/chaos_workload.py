@@ -1,10 +1,11 @@
 """The plans that run under chaos, the person who answers for their calls, and the audit afterwards."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 
 import httpx
 
+from tests.crashes.chaos_service import TIMEOUT_SECONDS
 from tests.support.documents import JOIN, call, expr, plan
 from tests.support.install import ok
 
@@ -14,7 +15,10 @@ def _step(tool, text, **fields):
 
 
 DOCUMENT = plan(
-    "start>pay_a>sync_b>pay_c>meet>pay_each>sync_total pay_a>sync_d>sync_e>meet",
+    "start>pay_a>sync_b>pay_c>meet>pay_each>sync_total pay_a>sync_d>sync_e>meet sync_total>charge:error>pay_voucher",
+    fields={"order": {"type": "string"}},
+    charge=call("card.charge", {"value": expr("start.order")}, guards={"value": True}, timeout=TIMEOUT_SECONDS),
+    pay_voucher=_step("pay", "0"),
     pay_a=_step("pay", "1"),
     sync_b=_step("sync", "pay_a.value + 1"),
     pay_c=_step("pay", "sync_b.value + 1"),
@@ -28,8 +32,8 @@ TOTAL = 3206
 
 
 class Workload:
-    def __init__(self, install):
-        self.install, self.active, self.completed = install, [], []
+    def __init__(self, install, cards):
+        self.install, self.cards, self.active, self.completed = install, cards, [], []
         self.seen = {}
         """The events that each run showed while faults were falling. Its final history must begin with them."""
 
@@ -46,7 +50,7 @@ class Workload:
     def _tend(self, run):
         answer = self.install.client("auditor").get(f"/api/plans/{run.id}/run")
         if answer.status_code == 404:
-            run.start()
+            run.start(order=run.id)
             return
         standing = ok(answer)
         if standing["outcome"] == "completed":
@@ -54,22 +58,30 @@ class Workload:
             self.completed.append(run)
         elif standing["outcome"] != "running":
             for frame in standing["indeterminate"]:
-                ok(run.post("run/resolve", "admin", frame=frame["frame"], reason="Ledger.", **_verdict(run, frame)))
+                verdict = self._card_verdict(run) if frame["node"] == "charge" else _verdict(run, frame)
+                ok(run.post("run/resolve", "admin", frame=frame["frame"], reason="Ledger.", **verdict))
             ok(run.post("run/resume"))
         else:
             self.seen[run.id] = run.events()
 
+    def _card_verdict(self, run):
+        return {"verdict": "happened" if self.cards.keys.get(run.id) else "did_not_happen"}
+
     def audit(self):
         """What went wrong, and what happened in all."""
-        wrong, totals = [f"{run.id} is stuck" for run in self.active], Counter()
+        wrong, totals, keys = [f"{run.id} is stuck" for run in self.active], Counter(), {}
+        if not self.completed:
+            wrong.append("no run completed, so nothing was checked")
         for run in self.completed:
-            events = run.events()
-            wrong += [
-                f"{run.id}: {fault}" for fault in broken_promises(events, run.invocations(), self.seen.get(run.id, []))
-            ]
+            events, ledger, card_keys = run.events(), run.invocations(), self.cards.keys.get(run.id, ())
+            charges = [{"node": "charge", "value": run.id, "key": key} for key in card_keys]
+            faults = [*broken_promises(events, ledger, self.seen.get(run.id, [])), *wrong_charges(ledger, charges)]
+            wrong += [f"{run.id}: {fault}" for fault in faults]
+            keys[run.id] = ledger + charges
             totals.update(event.get("kind") or event.get("verdict") or event["type"] for event in events)
-            totals["invocations"] += len(run.invocations())
-        return wrong, totals
+            totals["invocations"] += len(ledger)
+        totals["keys_in_progress"] = self.cards.conflicts
+        return [*wrong, *wrong_keys(keys)], totals
 
 
 def _verdict(run, frame):
@@ -96,7 +108,26 @@ def broken_promises(events, ledger, seen):
     attempts = Counter((line["node"], line["value"], line["attempt"]) for line in ledger)
     yield from (f"invoked with no entry of its own: {call}" for call in attempts - Counter(entered))
     times = Counter((line["node"], line["value"]) for line in ledger)
-    yield from (f"never invoked: {call}" for call in calls.values() if not times[call])
+    yield from (f"never invoked: {call}" for call in calls.values() if not times[call] and call[0] != "charge")
     yield from (f"paid again unasked: {c}" for c in times if c[0].startswith("pay") and times[c] > 1 + may_repeat[c])
     if ("sync_total", TOTAL) not in times:
         yield "it came to the wrong total"
+
+
+def wrong_charges(ledger, charges):
+    if len(charges) != 1:
+        yield f"the card was charged {len(charges)} times"
+    if charges and any(line["node"] == "pay_voucher" for line in ledger):
+        yield "paid by card and by voucher"
+
+
+def wrong_keys(ledgers):
+    """A call has one key on all its attempts, and no other call of any run has that key."""
+    keys, calls = defaultdict(set), defaultdict(set)
+    for run_id, ledger in ledgers.items():
+        for line in ledger:
+            made = run_id, line["node"], line["value"]
+            keys[made].add(line["key"])
+            calls[line["key"]].add(made)
+    yield from (f"its key changed: {made}" for made in keys if len(keys[made]) > 1)
+    yield from (f"they share a key: {sorted(sharing)}" for sharing in calls.values() if len(sharing) > 1)

@@ -1,7 +1,8 @@
 import pytest
 
 from tests.crashes.chaos import run_chaos
-from tests.crashes.chaos_workload import TOTAL, broken_promises
+from tests.crashes.chaos_service import CardService
+from tests.crashes.chaos_workload import TOTAL, Workload, broken_promises, wrong_charges, wrong_keys
 
 
 @pytest.mark.usefixtures("postgres", "redis")  # for their skips: the chaos crashes servers of its own
@@ -9,6 +10,7 @@ def test_a_short_chaos_breaks_no_promise(tmp_path, on_postgres):
     wrong, counts = run_chaos(tmp_path, faults=20, seed=3 if on_postgres else 4)
     assert wrong == []
     assert counts["run_completed"] >= 9
+    assert counts["keys_in_progress"]
 
 
 def test_the_audit_notices_a_repeated_payment_and_a_fork():
@@ -22,3 +24,20 @@ def test_the_audit_notices_a_repeated_payment_and_a_fork():
         "invoked with no entry of its own",
         "paid again unasked",
     ]
+
+
+def test_the_audit_notices_wrong_keys_and_a_second_charge():
+    def line(node, key):
+        return {"node": node, "value": 1, "key": key}
+
+    ledgers = {"one": [line("a", "k1"), line("a", "k2"), line("b", "k3"), line("b", "k3")], "two": [line("b", "k3")]}
+    assert [fault.split(":")[0] for fault in wrong_keys(ledgers)] == ["its key changed", "they share a key"]
+    assert list(wrong_charges([line("pay_voucher", "k1")], [line("charge", "k2"), line("charge", "k3")])) == [
+        "the card was charged 2 times",
+        "paid by card and by voucher",
+    ]
+
+
+def test_the_audit_fails_if_nothing_ran():
+    with CardService() as cards:
+        assert Workload(None, cards).audit()[0] == ["no run completed, so nothing was checked"]
