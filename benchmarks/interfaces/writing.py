@@ -62,7 +62,7 @@ def editor(server):
         return answered(author.post, "/check/", data={"source": to_yaml(long(size))})
 
     def saved(size):
-        return answered(author.post, "/new/", 302, data={"source": to_yaml(long(size)), "freeze": ""})
+        return answered(author.post, "/new/", 302, data={"source": to_yaml(long(size)), "do": "freeze"})
 
     def opened(size):
         return answered(author.get, f"/plans/{server.submit(long(size), 'author').id}/edit/")

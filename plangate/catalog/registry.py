@@ -69,16 +69,19 @@ class Catalog:
         concerned = [self._servers[prefix] for prefix in self._servers.keys() & map(_prefix, facts.tools)]
         for answer in [server.ask() for server in concerned]:
             answer.result()
-        reasons = {name: why for server in concerned for name, why in server.listing.unavailable.items()}
+        return next((change for _, change in self.changes(facts)), None)
+
+    def changes(self, facts: Facts) -> Iterator[tuple[ToolFacts | ModelFacts, str]]:
+        """Like `changed`, but each of them, and by what the servers last listed."""
+        reasons = {name: why for server in self._servers.values() for name, why in server.listing.unavailable.items()}
         for name, frozen in facts.tools.items():
             if reason := reasons.get(name) or reasons.get(_prefix(name)):
-                return f"The tool `{name}` can't be used now. {reason}"
-            if change := _change(f"The tool `{name}`", frozen, self.tool(name)):
-                return change
+                yield frozen, f"The tool `{name}` can't be used now. {reason}"
+            elif change := _change(f"The tool `{name}`", frozen, self.tool(name)):
+                yield frozen, change
         for name, frozen_model in facts.models.items():
             if change := _change(f"The model `{name}`", frozen_model, self.model(name)):
-                return change
-        return None
+                yield frozen_model, change
 
     def check_servers(self) -> None:
         """For start-up: logs why a server or one of its tools can't be used. It waits for none of them."""

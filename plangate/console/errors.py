@@ -6,6 +6,7 @@ from django.template.loader import render_to_string
 
 from plangate.common.errors import Refusal
 from plangate.common.limits import REQUEST
+from plangate.console.submissions import keep_unsent
 
 _HEADINGS = {403: "Not allowed", 404: "Not found", 413: "Too large", 500: "Something went wrong"}
 
@@ -14,10 +15,14 @@ def refused(request: HttpRequest, refusal: Refusal, status: int | None = None) -
     status = status or refusal.status
     if request.path.startswith("/api/"):
         return JsonResponse(refusal.body(), status=status)
-    context = {"refusal": refusal, "heading": _HEADINGS.get(status, "That did not work")}
     # The usual frame reads the session, and the database may be what failed.
     knows_reader = hasattr(request, "user") and status < 500
-    return HttpResponse(render_to_string("error.html", context, request if knows_reader else None), status=status)
+    return HttpResponse(error_page(refusal, status, request if knows_reader else None), status=status)
+
+
+def error_page(refusal: Refusal, status: int, request: HttpRequest | None = None) -> str:
+    context = {"refusal": refusal, "heading": _HEADINGS.get(status, "That did not work")}
+    return render_to_string("error.html", context, request)
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
@@ -41,5 +46,7 @@ def server_error(request: HttpRequest) -> HttpResponse:
 
 
 def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
+    if kept := keep_unsent(request):
+        return kept
     message = "This form is out of date, or came from another site. Nothing was changed."
     return refused(request, Refusal("forbidden", message, "Go back, reload the page, and send it again."))

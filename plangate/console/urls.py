@@ -2,9 +2,10 @@ from django.urls import URLPattern, URLResolver, include, path
 
 from plangate.console import operations, people
 from plangate.console.plans import actions, editor, family, history, inbox, parts, review
+from plangate.console.submissions import page_with_forms
 
 _plan = [
-    path("", review.review, name="plan"),
+    path("", page_with_forms(review.review, actions.ACTIONS), name="plan"),
     path("pulse/", review.pulse, name="plan_pulse"),
     path("step/", parts.step, name="plan_step"),
     path("prose/", parts.all_prose, name="plan_prose"),
@@ -14,7 +15,6 @@ _plan = [
     path("history/<int:position>/", history.edit_ops, name="plan_ops"),
     path("family/", family.family, name="family"),
     path("edit/", editor.edit, name="edit_plan"),
-    *(path(f"{verb}/", actions.act, {"verb": verb}, name=f"plan_{verb}") for verb in actions.VERBS),
 ]
 
 urlpatterns: list[URLPattern | URLResolver] = [

@@ -1,4 +1,4 @@
-"""What the console's views share. A view is a `page`, which changes nothing, or an `action`, which takes a POST."""
+"""What the console's views share. A `page` changes nothing; submissions.py has the pages that take forms."""
 
 import hashlib
 import re
@@ -8,7 +8,7 @@ from functools import wraps
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from django.contrib.auth.views import redirect_to_login
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, QueryDict
 from django.http.response import HttpResponseBase
 from django.urls import reverse
 from django.utils.cache import add_never_cache_headers
@@ -26,6 +26,10 @@ class Request(HttpRequest):
 
     user: Account
     htmx: HtmxDetails
+    typed: QueryDict
+    """The form that is being sent, or that is shown again because it was refused. Otherwise empty."""
+    refusal: Refusal | None
+    """Why that form changed nothing."""
 
 
 def _signed_in(*methods: str) -> Callable[[View], View]:
@@ -40,6 +44,7 @@ def _signed_in(*methods: str) -> Callable[[View], View]:
             if request.method not in methods:
                 message = f"This address takes no {request.method} request. Nothing was changed."
                 raise Refusal("method_not_allowed", message, "Go back to the page, and use its buttons.")
+            request.typed, request.refusal = QueryDict(), None
             response = view(request, **arguments)
             add_never_cache_headers(response)
             return response

@@ -12,7 +12,7 @@ from plangate.catalog.registry import catalog
 from plangate.common.errors import Refusal
 from plangate.plans import access, drafts, refusals
 from plangate.plans.content import content_of, findings
-from plangate.plans.core.records import Approved, Expired, Froze, Unfroze, Voted
+from plangate.plans.core.records import TOO_OLD, Approved, Expired, Froze, Unfroze, Voted
 from plangate.plans.listing import refresh_columns
 from plangate.plans.log import act_of, append, locked
 from plangate.plans.models import FrozenText, Plan, State
@@ -64,8 +64,7 @@ def unfreeze(account: Account, plan_id: str, log_length: int | None = None) -> P
 def ensure_tools_unchanged(plan: Plan) -> None:
     """May ask MCP servers, so call it outside any transaction."""
     if change := catalog().changed(frozen_at(plan.digest).facts):
-        fix = "Have the operator restore it, or unfreeze the plan and have it reviewed with the tools as they are now."
-        raise Refusal("tool_changed", change, fix)
+        raise Refusal("tool_changed", change, refusals.RESTORE_THE_TOOL)
 
 
 def ensure_startable(plan: Plan) -> Approved:
@@ -73,7 +72,7 @@ def ensure_startable(plan: Plan) -> Approved:
     if plan.has_run or plan.state != State.EXECUTABLE:
         raise _unstartable(plan)
     approval = approval_of(plan)
-    if (reason := why_votes_fall_short(plan, approval)) or is_past_lifetime(plan):
+    if reason := why_void(plan, approval):
         expired = _expire(plan, "start", reason)
         raise refusals.approval_expired(plan, expired) if expired else _unstartable(plan)
     ensure_tools_unchanged(plan)
@@ -85,8 +84,10 @@ def is_past_lifetime(plan: Plan) -> bool:
     return plan.state_since < _oldest_valid_approval()
 
 
-def why_votes_fall_short(plan: Plan, approval: Approved) -> str:
+def why_void(plan: Plan, approval: Approved) -> str:
     """Counts an approval again, under today's roles and policy. Empty if it still holds."""
+    if is_past_lifetime(plan):
+        return TOO_OLD
     rules, voters = policy(), [voter.id for voter in approval.voters]
     needed = rules.approvals_for(frozen_at(plan.digest).tools.values())
     if len(voters) < needed:
@@ -133,14 +134,14 @@ def _unstartable(plan: Plan) -> Refusal:
 def expire_approvals() -> int:
     """Returns to `editable` each plan whose approval is too old to start on, and says how many there were."""
     stale = Plan.objects.filter(state=State.EXECUTABLE, has_run=False, state_since__lt=_oldest_valid_approval())
-    return sum(bool(_expire(plan, "sweep")) for plan in stale)
+    return sum(bool(_expire(plan, "sweep", TOO_OLD)) for plan in stale)
 
 
 def _oldest_valid_approval() -> datetime:
     return timezone.now() - policy().approval_lifetime
 
 
-def _expire(plan: Plan, cause: Literal["start", "sweep"], reason: str = "") -> Expired | None:
+def _expire(plan: Plan, cause: Literal["start", "sweep"], reason: str) -> Expired | None:
     """None if the plan was started or changed first."""
     approval = plan.head
     with locked(plan):

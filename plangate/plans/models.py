@@ -62,6 +62,10 @@ class Plan(models.Model):
         return f"/plans/{self.pk}/"
 
     @property
+    def run_path(self) -> str:
+        return f"{self.console_path}run/"
+
+    @property
     def provenance(self) -> Provenance | None:
         return Provenance(self.parent_id, self.parent_digest) if self.parent_id else None
 

@@ -5,6 +5,10 @@ from plangate.plans.core.records import Approved, Expired, Froze, Rejected, Unfr
 from plangate.plans.models import Plan, State
 from plangate.plans.selectors import decisions
 
+RESTORE_THE_TOOL = (
+    "Have the operator restore it, or unfreeze the plan and have it reviewed with the tools as they are now."
+)
+
 
 def _standing(plan: Plan) -> str:
     """A sentence on the plan's state, and on what led to it."""

@@ -35,9 +35,11 @@ def recorded_results(account: Account, plan: Plan, content: Content) -> dict[str
     return found
 
 
-def keep_results(account: Account, plan_id: str, nodes: Sequence[str] | None = None) -> list[str]:
+def keep_results(
+    account: Account, plan_id: str, nodes: Sequence[str] | None = None, revision: int | None = None
+) -> list[str]:
     """One ordinary edit, which replaces these calls with their recorded results. Without `nodes`, it replaces every
-    call that can be. Gives the nodes that were replaced."""
+    call that can be. Gives the nodes that were replaced. With `revision`, it is refused if the plan has changed."""
     plan = access.writable(account, plan_id)
     if plan.state != State.EDITABLE:
         raise refusals.not_editable(plan)
@@ -48,7 +50,7 @@ def keep_results(account: Account, plan_id: str, nodes: Sequence[str] | None = N
     if not kept:
         raise Refusal("cannot_keep", f"No call of `{plan.pk}` has a recorded result that can be kept.", _BY_HAND)
     ops = [{"op": "put_node", "node": node, "definition": definition} for node, definition in kept.items()]
-    apply_ops(account, plan_id, ops, revision=plan.revision)
+    apply_ops(account, plan_id, ops, revision=revision or plan.revision)
     return list(kept)
 
 

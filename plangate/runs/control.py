@@ -10,6 +10,7 @@ from plangate.accounts.models import Account, Role
 from plangate.catalog.registry import catalog
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import Json, JsonObject, decode, encode, same
+from plangate.plans import refusals
 from plangate.plans.access import controllable, may_answer, readable
 from plangate.plans.lifecycle import claim, ensure_startable, is_past_lifetime
 from plangate.plans.models import Plan
@@ -37,9 +38,14 @@ Standing = tuple[int, RunState]
 """A run's id, and its state just after the request."""
 
 
-def start(account: Account, plan_id: str, given: JsonObject) -> Standing:
-    """Everything that can refuse comes before the claim commits, so a refused start leaves the plan runnable."""
+def start(account: Account, plan_id: str, given: JsonObject, digest: str | None = None) -> Standing:
+    """Starts the plan's one run. With `digest`, only if that is still the plan's text.
+
+    Everything that can refuse comes before the claim commits, so a refused start leaves the plan runnable.
+    """
     plan = controllable(account, plan_id)
+    if plan.digest and digest not in (None, plan.digest):
+        raise refusals.digest_mismatch(plan)
     approval = ensure_startable(plan)
     values = input_to_start(program_at(plan.digest), approval.input, given)
     with transaction.atomic():

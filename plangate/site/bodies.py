@@ -5,6 +5,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from plangate.common import jsontext
 from plangate.common.errors import Refusal
 from plangate.common.limits import REQUEST
+from plangate.console.errors import error_page
 
 
 def with_whole_bodies(inner: ASGIApp) -> ASGIApp:
@@ -14,7 +15,7 @@ def with_whole_bodies(inner: ASGIApp) -> ASGIApp:
         try:
             body = await _read(scope, receive)
         except Refusal as refusal:
-            return await _answer(refusal, send)
+            return await _answer(refusal, scope, send)
         if body is None:
             return None
         unread: list[Message] = [{"type": "http.request", "body": body}]
@@ -45,8 +46,10 @@ def _passes(header: tuple[bytes, bytes]) -> bool:
     return header[0] not in (b"content-length", b"transfer-encoding") and b"_" not in header[0]
 
 
-async def _answer(refusal: Refusal, send: Send) -> None:
-    body = jsontext.encode(refusal.body())
-    headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
+async def _answer(refusal: Refusal, scope: Scope, send: Send) -> None:
+    body, media_type = jsontext.encode(refusal.body()), b"application/json"
+    if not scope["path"].startswith(("/api/", "/mcp")):
+        body, media_type = error_page(refusal, refusal.status).encode(), b"text/html; charset=utf-8"
+    headers = [(b"content-type", media_type), (b"content-length", b"%d" % len(body))]
     await send({"type": "http.response.start", "status": refusal.status, "headers": headers})
     await send({"type": "http.response.body", "body": body})

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.audit.pages import browser, words
+from tests.console.pages import form_on
 from tests.support import tools
 from tests.support.documents import expr, plan, send
 
@@ -18,7 +19,12 @@ def halted(runner):
 
 def answer(client, run, **fields):
     form = {"frame": 2, "attempt": 1, "verdict": "happened", "value": "null", "reason": "It is in the ledger."}
-    return client.post(f"/plans/{run.id}/run/answer/", form | fields, follow=True)
+    return client.post(f"/plans/{run.id}/run/", {"do": "answer", "seen": 0} | form | fields, follow=True)
+
+
+def press(client, run, action):
+    page = f"/plans/{run.id}/run/"
+    return client.post(page, form_on(client.get(page), action), follow=True)
 
 
 def test_an_admin_finds_the_run_answers_and_resumes_it(halted, admin):
@@ -27,7 +33,7 @@ def test_an_admin_finds_the_run_answers_and_resumes_it(halted, admin):
     assert all(said in page for said in ("Did a happen?", "9007199254740993", halted.invocations[0]["key"]))
     assert "Resume" not in page
     assert "Answered, and ready to go on" in words(answer(admin, halted, value="9007199254740995"))
-    admin.post(f"/plans/{halted.id}/run/resume/")
+    press(admin, halted, "resume")
     assert halted.ends().got("b") == [9007199254740995]
     assert "admin answered that a happened It is in the ledger." in words(admin.get(f"/plans/{halted.id}/run/"))
     assert "No run needs anyone" in words(admin.get("/attention/"))
@@ -62,9 +68,9 @@ def test_a_late_result_is_shown_and_offered_as_the_answer(runner, admin):
 
 def test_a_run_is_aborted_and_then_cancelled_from_its_page(runner, admin):
     run = runner.start(plan("start>a>b", a=send(gate="aborted-here"))).reaches("a")
-    assert "Stopping" in words(admin.post(f"/plans/{run.id}/run/abort/", follow=True))
+    assert "Stopping" in words(press(admin, run, "abort"))
     tools.open_gate("aborted-here")
     assert "Resume" in words(admin.get(f"/plans/{run.ends('turn_abort').id}/run/"))
-    page = words(admin.post(f"/plans/{run.id}/run/abort/", {"final": ""}, follow=True))
+    page = words(press(admin, run, "cancel"))
     assert "admin cancelled it" in page
     assert ("Clone" in page, "Resume" in page) == (True, False)

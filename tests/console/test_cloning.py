@@ -2,7 +2,7 @@ from plangate.plans import lifecycle
 from plangate.plans.models import Plan
 from plangate.review import clones, gate
 from plangate.runs import control
-from tests.console.pages import hidden_field, words
+from tests.console.pages import form_on, hidden_field, words
 from tests.support.documents import plan, send
 from tests.support.runs import Started
 
@@ -27,7 +27,9 @@ def test_a_clone_leads_with_what_has_happened_and_marks_each_call(cast, visitor,
 def test_a_double_click_on_keep_is_one_edit_and_shows_no_error(cast, visitor, runner):
     clone, admin = clone_of(cast, runner.run(HALF_DONE, "node_failed").id, "again"), visitor(cast.admin)
 
-    answers = [admin.post("/plans/again/keep/", {"revision": clone.revision}) for _ in range(2)]
+    form = form_on(admin.get("/plans/again/"), "keep")
+
+    answers = [admin.post("/plans/again/", form) for _ in range(2)]
 
     assert [answer.status_code for answer in answers] == [302, 302]
     assert Plan.objects.get(pk="again").revision == clone.revision + 1
@@ -36,16 +38,17 @@ def test_a_double_click_on_keep_is_one_edit_and_shows_no_error(cast, visitor, ru
 
 def test_an_approver_is_asked_again_if_the_family_has_done_more_since_the_page_was_shown(cast, visitor, runner):
     first, approver = runner.run(HALF_DONE, "node_failed").id, visitor(cast.approver)
-    mine, other = (lifecycle.freeze(cast.agent, clone_of(cast, first, name).pk) for name in ("mine", "other"))
-    form = {"digest": mine.digest, "acknowledge": hidden_field(approver.get("/plans/mine/"), "acknowledge")}
+    _, other = (lifecycle.freeze(cast.agent, clone_of(cast, first, name).pk) for name in ("mine", "other"))
+    page = approver.get("/plans/mine/")
+    form = form_on(page, "approve") | {"acknowledge": hidden_field(page, "acknowledge")}
     gate.approve(cast.second_approver, "other", other.digest, acknowledge_repeats=True)
     control.start(cast.agent, "other", {})
     Started(runner, "other").ends("node_failed")
 
-    asked_again = approver.post("/plans/mine/approve/", form)
+    asked_again = approver.post("/plans/mine/", form)
 
     assert "repeats calls that you have not accepted" in words(asked_again, 409)
-    approver.post("/plans/mine/approve/", form | {"acknowledge": hidden_field(asked_again, "acknowledge")})
+    approver.post("/plans/mine/", form | {"acknowledge": hidden_field(asked_again, "acknowledge")})
     assert Plan.objects.get(pk="mine").state == "executable"
 
 

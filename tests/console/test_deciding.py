@@ -1,4 +1,5 @@
 from datetime import timedelta
+from functools import partial
 
 import pytest
 import time_machine
@@ -8,14 +9,10 @@ from plangate.plans import editing, lifecycle
 from plangate.plans.models import Plan, PlanRecord
 from plangate.plans.selectors import decisions
 from plangate.runs.models import Run
-from tests.console.pages import addresses, asks_for, hidden_field, refund, words
+from tests.console.pages import addresses, asks_for, form_on, hidden_field, press, refund, typed, words
 from tests.support.plans import approved, drafted, frozen
 from tests.support.races import together
 from tests.support.runs import Started
-
-
-def press(client, plan, verb, **fields):
-    return client.post(f"/plans/{plan.pk}/{verb}/", {"digest": plan.digest} | fields)
 
 
 def log(plan):
@@ -100,7 +97,7 @@ def test_a_scanner_that_follows_every_link_and_form_changes_nothing(cast, visito
     scanner, records = visitor(cast.admin), PlanRecord.objects.count()
     pages = ["/", "/people/", f"/people/{cast.agent.pk}/", "/new/", *(plan.console_path for plan in plans)]
     found = {address for page in pages for address in addresses(scanner.get(page))}
-    assert {f"{plans[1].console_path}approve/", f"{plans[2].console_path}start/"} < found
+    found |= {f"{plan.console_path}?do={action}" for plan in plans for action in ("freeze", "approve", "start")}
 
     statuses = {send(address).status_code for address in found for send in (scanner.get, scanner.head)}
 
@@ -116,9 +113,8 @@ def test_a_scanner_that_follows_every_link_and_form_changes_nothing(cast, visito
 )
 def test_a_double_click_decides_once_and_shows_no_error(cast, visitor, worker, verb, recorded, at_once):
     plan = frozen(cast, refund())
-    clicks = [
-        lambda client=client: press(client, plan, verb, comment="Hm") for client in map(visitor, [cast.approver] * 2)
-    ]
+    form = form_on(visitor(cast.approver).get(plan.console_path), verb) | {"comment": "Hm"}
+    clicks = [partial(client.post, plan.console_path, form) for client in map(visitor, [cast.approver] * 2)]
 
     first, second = together(*clicks) if at_once else [click() for click in clicks]
 
@@ -155,11 +151,11 @@ def test_a_rejection_needs_a_comment_which_the_author_then_sees(cast, visitor):
     assert "approver rejected revision 1 just now Too much" in words(visitor(cast.author).get(plan.console_path))
 
 
-@pytest.mark.parametrize("typed", ["", "0", "5001", "1,000", "1.5", "NaN", '"5"', "[" * 5_000, "9" * 5_000])
-def test_a_slip_in_the_input_leaves_the_plan_unapproved(cast, visitor, typed):
+@pytest.mark.parametrize("slip", ["", "0", "5001", "1,000", "1.5", "NaN", '"5"', "[" * 5_000, "9" * 5_000])
+def test_a_slip_in_the_input_leaves_the_plan_unapproved(cast, visitor, slip):
     plan = frozen(cast, asks_for())
 
-    answer = press(visitor(cast.approver), plan, "approve_and_run", **{"input-0": typed})
+    answer = press(visitor(cast.approver), plan, "approve_and_run", **typed(cents=slip))
 
     assert answer.status_code in (413, 422)
     assert log(plan) == ["froze"]
@@ -176,10 +172,9 @@ def test_the_input_form_gives_each_kind_of_field_its_value(cast, visitor, runner
         "g": {"type": "string", "default": "usual"},
     }
     plan = approved(cast, refund(fields=fields))
-    typed = {"input-0": "one\r\n2", "input-1": "1", "input-2": "1", "input-3": '{"k": [1.5]}', "input-4": ""}
-    typed |= {"input-5": "", "input-6": ""}
+    form = typed(a="one\r\n2", b="2", c="false", d='{"k": [1.5]}', e="", f="", g="")
 
-    press(visitor(cast.approver), plan, "start", **typed)
+    press(visitor(cast.approver), plan, "start", **form)
 
     given = Started(runner, plan.pk).ends().value("start")
     assert given == {"a": "one\n2", "b": 2, "c": False, "d": {"k": [1.5]}, "e": 7, "f": "", "g": "usual"}

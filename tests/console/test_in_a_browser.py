@@ -122,6 +122,8 @@ def test_the_graph_works_by_keyboard_and_zooms(server, tab):
 
     page.locator("#effects").get_by_role("link", name="pay").click()
     expect(details).to_contain_text("test.charge")
+    page.keyboard.press("Escape")
+    expect(page.locator("#effects").get_by_role("link", name="pay")).to_be_focused()
 
     width = page.locator(".drawing").bounding_box()["width"]
     button(page, "Zoom in").click()

@@ -92,3 +92,25 @@ def test_a_plan_comes_back_to_an_approver_whose_vote_has_lapsed(cast, visitor, c
     assert listed(browser) == []
     with time_machine.travel(waiting.state_since + timedelta(minutes=2)):
         assert listed(browser) == [waiting.pk]
+
+
+def test_a_vote_lapses_by_its_own_age_and_not_by_the_plans(cast, visitor, configure):
+    configure("[policy]\napprovals = 2\napproval_lifetime_seconds = 60")
+    waiting = frozen(cast, plan("start>a"))
+    with time_machine.travel(waiting.state_since + timedelta(minutes=2)):
+        gate.approve(cast.approver, waiting.pk, waiting.digest)
+        assert listed(visitor(cast.approver)) == []
+
+
+def test_a_plan_comes_back_to_a_voter_whose_vote_is_now_enough(cast, visitor, configure):
+    configure("[policy]\napprovals = 2")
+    waiting = approved(cast, plan("start>a"))
+    configure("")
+    assert listed(visitor(cast.approver)) == [waiting.pk]
+
+
+def test_a_clone_leaves_the_inbox_of_whoever_voted_for_it(cast, visitor, configure):
+    configure("[policy]\napprovals = 2")
+    clones.clone(cast.agent, drafted(cast, refund()).pk, "clone")
+    gate.approve(cast.approver, "clone", lifecycle.freeze(cast.agent, "clone").digest)
+    assert (listed(visitor(cast.approver)), listed(visitor(cast.second_approver))) == ([], ["clone"])

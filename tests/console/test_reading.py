@@ -6,9 +6,10 @@ from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
 from plangate.plans import editing, lifecycle
+from plangate.plans.content import content_of
 from plangate.review.prose import prose
 from plangate.runs import presence
-from tests.console.pages import addresses, asks_for, hidden_field, refund, words
+from tests.console.pages import addresses, asks_for, refund, words
 from tests.support.documents import call, erase, expr, plan, send
 from tests.support.plans import approved, drafted, frozen
 
@@ -104,7 +105,7 @@ def test_the_text_behind_the_digest_can_be_downloaded_and_hashed(cast, visitor):
 
 def test_a_step_of_a_newer_text_is_not_shown_on_an_older_page(cast, visitor):
     draft, admin = drafted(cast, refund(100)), visitor(cast.admin)
-    step = f"{draft.console_path}step/?id=pay&digest={hidden_field(admin.get(draft.console_path), 'digest')}"
+    step = f"{draft.console_path}step/?id=pay&digest={content_of(draft).digest}"
     editing.replace_document(cast.agent, draft.pk, refund(4_900))
 
     assert words(admin.get(step, headers={"HX-Request": "true"})).startswith("The plan has changed since you opened")
@@ -114,7 +115,7 @@ def test_an_author_finds_no_page_of_another_authors_plan(cast, visitor):
     other, author = frozen(cast, refund()), visitor(cast.author)
     own_pages = [address for address in addresses(visitor(cast.admin).get(other.console_path)) if other.pk in address]
 
-    assert {author.get(address).status_code for address in own_pages} == {404, 405}
+    assert {author.get(address).status_code for address in own_pages} == {404}
 
 
 def test_the_queries_of_a_page_do_not_grow_with_the_plan_or_the_list(cast, visitor):

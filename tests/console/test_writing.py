@@ -10,7 +10,7 @@ from plangate.console.plans import editor
 from plangate.plans import editing
 from plangate.plans.content import content_of
 from plangate.plans.models import Plan
-from tests.console.pages import hidden_field, refund, words
+from tests.console.pages import form_on, hidden_field, refund, words
 from tests.support.documents import plan
 from tests.support.plans import drafted, frozen
 
@@ -44,7 +44,7 @@ def test_opening_a_draft_reads_its_yaml_back_only_to_place_issues(cast, visitor,
 def test_a_file_as_people_save_it_gives_the_same_plan(cast, visitor, encoding):
     file = SimpleUploadedFile("PLAN.YAML", YAML.replace("\n", "\r\n").encode(encoding))
 
-    assert visitor(cast.author).post("/new/", {"id": "up", "file": file}).url == "/plans/up/"
+    assert visitor(cast.author).post("/new/", {"do": "save", "id": "up", "file": file}).url == "/plans/up/"
 
     assert (stored("up").title, stored("up").nodes["a"]["args"]) == ("Größe", {"value": "no"})
 
@@ -59,7 +59,7 @@ def test_a_file_as_people_save_it_gives_the_same_plan(cast, visitor, encoding):
     ],
 )
 def test_what_cannot_be_read_is_refused_with_its_line_and_the_text_is_kept(cast, visitor, source, said):
-    answer = visitor(cast.author).post("/new/", {"source": source})
+    answer = visitor(cast.author).post("/new/", {"do": "save", "source": source})
 
     assert said in words(answer, 422)
     assert typed_text(answer) == source
@@ -68,16 +68,18 @@ def test_what_cannot_be_read_is_refused_with_its_line_and_the_text_is_kept(cast,
 
 def test_a_double_click_makes_one_plan_and_freezes_it_once(cast, visitor):
     author = visitor(cast.author)
-    form = {"source": YAML, "freeze": "", "spare_id": hidden_field(author.get("/new/"), "spare_id")}
+    form = form_on(author.get("/new/"), "freeze") | {"source": YAML}
 
     assert len({author.post("/new/", form).url for _ in range(2)}) == 1
     assert Plan.objects.get().state == "reviewable"
 
 
 def test_saving_and_freezing_a_faulty_plan_keeps_the_draft_and_shows_its_issues(cast, visitor):
-    answer = visitor(cast.author).post("/new/", {"source": YAML.replace("test.send", "test.sent"), "freeze": ""})
+    answer = visitor(cast.author).post(
+        "/new/", {"do": "freeze", "source": YAML.replace("test.send", "test.sent")}, follow=True
+    )
 
-    assert "Did you mean test.send?" in words(answer, 422)
+    assert re.search("Saved as a draft, but not frozen.* Did you mean test.send", words(answer))
     assert Plan.objects.get().state == "editable"
 
 
@@ -87,7 +89,9 @@ def test_saving_what_the_editor_shows_changes_nothing(cast, visitor):
     draft, admin = drafted(cast, document), visitor(cast.admin)
     editor = admin.get(f"{draft.console_path}edit/")
 
-    admin.post(f"{draft.console_path}edit/", {"source": typed_text(editor).replace("\n", "\r\n"), "revision": 1})
+    admin.post(
+        f"{draft.console_path}edit/", form_on(editor, "save") | {"source": typed_text(editor).replace("\n", "\r\n")}
+    )
 
     assert "\u202e" not in editor.text
     assert Plan.objects.get().revision == 1
@@ -96,21 +100,21 @@ def test_saving_what_the_editor_shows_changes_nothing(cast, visitor):
 def test_a_save_over_anothers_edit_is_refused_with_the_text_kept_until_it_is_meant(cast, visitor):
     draft, author = drafted(cast, refund(100), cast.author), visitor(cast.author)
     editing.replace_document(cast.admin, draft.pk, refund(200))
-    form = {"source": json.dumps(refund(300)), "revision": 1}
+    form = {"do": "save", "source": json.dumps(refund(300)), "seen": 1}
 
     answer = author.post(f"{draft.console_path}edit/", form)
 
     assert "last edited by admin" in words(answer, 409)
-    assert (typed_text(answer), hidden_field(answer, "revision")) == (form["source"], "1")
+    assert (typed_text(answer), hidden_field(answer, "seen")) == (form["source"], "1")
     assert stored(draft.pk).nodes["pay"]["args"] == {"cents": 200}
-    author.post(f"{draft.console_path}edit/", form | {"overwrite": hidden_field(answer, "overwrite")})
+    author.post(f"{draft.console_path}edit/", form | {"seen": re.search(r'value="(\d+)">Save mine', answer.text)[1]})
     assert stored(draft.pk).nodes["pay"]["args"] == {"cents": 300}
 
 
 def test_a_save_after_a_freeze_is_refused_with_the_text_kept(cast, visitor):
     waiting = frozen(cast, refund(), cast.author)
 
-    answer = visitor(cast.author).post(f"{waiting.console_path}edit/", {"source": YAML, "revision": 1})
+    answer = visitor(cast.author).post(f"{waiting.console_path}edit/", {"do": "save", "source": YAML, "seen": 1})
 
     assert "unfreeze it first" in words(answer, 409)
     assert typed_text(answer) == YAML

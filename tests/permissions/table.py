@@ -30,9 +30,11 @@ class Row(NamedTuple):
 
 
 DOCUMENT = {"document": plan("start>other")}
-SOURCE = {"source": "{nodes: {start: {kind: entry}}}"}
+SOURCE = {"do": "save", "source": "{nodes: {start: {kind: entry}}}"}
 ANSWER = {"frame": 4, "attempt": 1, "verdict": "failed", "reason": "Checked."}
 DECISION = {"digest": "{waiting_digest}", "comment": "Seen."}
+SEEN = {"seen": "1-{waiting_digest}", "comment": "Seen."}
+RUN_BUTTONS = ("abort", "cancel", "resume")
 
 API = [
     Row("GET /api/", set()),
@@ -75,25 +77,21 @@ _PAGES = [
         Row(f"GET /plans/{{waiting}}/{part}", READERS)
         for part in ("", "pulse/", "step/?id=file", "prose/", "text/", "history/", "history/2/", "family/")
     ),
-    Row("GET /plans/{waiting}/changes/{waiting_digest}/", READERS),
+    Row("GET /plans/{waiting}/changes/1/", READERS),
     Row("GET /plans/{draft}/edit/", WRITERS),
-    Row("POST /plans/{draft}/edit/", WRITERS, SOURCE | {"revision": 1}),
-    Row("POST /plans/{draft}/freeze/", WRITERS, {"digest": "{draft_digest}"}),
-    Row("POST /plans/{waiting}/unfreeze/", CONTROLLERS, DECISION),
-    *(
-        Row(f"POST /plans/{{waiting}}/{verb}/", APPROVERS, DECISION)
-        for verb in ("approve", "approve_and_run", "reject")
-    ),
-    Row("POST /plans/{approved}/start/", CONTROLLERS, {"digest": "{approved_digest}"}),
-    Row("POST /plans/{halted}/clone/", WRITERS),
-    Row("POST /plans/{clone}/keep/", WRITERS),
+    Row("POST /plans/{draft}/edit/", WRITERS, SOURCE | {"seen": 1}),
+    Row("POST /plans/{draft}/", WRITERS, {"do": "freeze", "seen": "1-{draft_digest}"}),
+    Row("POST /plans/{waiting}/", CONTROLLERS, SEEN | {"do": "unfreeze", "log_length": 3}),
+    *(Row("POST /plans/{waiting}/", APPROVERS, SEEN | {"do": do}) for do in ("approve", "approve_and_run", "reject")),
+    Row("POST /plans/{approved}/", CONTROLLERS, {"do": "start", "seen": "1-{approved_digest}"}),
+    Row("POST /plans/{halted}/", WRITERS, {"do": "clone"}),
+    Row("POST /plans/{clone}/", WRITERS, {"do": "keep", "seen": 1}),
     *(
         Row(f"GET /plans/{{halted}}/run/{part}", READERS)
         for part in ("", "graph/", "events/", "steps/?node=file", "frames/3/", "frames/3/files/{file}")
     ),
-    Row("POST /plans/{halted}/run/abort/", CONTROLLERS, {"final": "on"}),
-    Row("POST /plans/{halted}/run/resume/", CONTROLLERS),
-    Row("POST /plans/{halted}/run/answer/", ADMINS, ANSWER),
+    *(Row("POST /plans/{halted}/run/", CONTROLLERS, {"do": do, "seen": "{last_event}"}) for do in RUN_BUTTONS),
+    Row("POST /plans/{halted}/run/", ADMINS, ANSWER | {"do": "answer", "seen": 0}),
     Row("GET /plans/{halted}/evidence/", AUDITORS),
     *(Row(f"GET /people/{part}", ADMINS) for part in ("", "add-person/", "add-agent/", "{account}/")),
     Row("GET /people/changes/", ADMINS | AUDITORS),
@@ -120,7 +118,7 @@ SIGN_IN_STEPS = [
     "/accounts/2fa/recovery-codes/",
     "/accounts/2fa/recovery-codes/generate/",
     "/accounts/2fa/recovery-codes/download/",
-    "/accounts/oidc/cancelled/",
+    "/accounts/invitation/none/",
     "/accounts/oidc/none/login/",
     "/accounts/oidc/none/login/callback/",
 ]

@@ -52,11 +52,12 @@ def plans_of(writer, runner):
     made = {"draft": drafted, "waiting": frozen, "approved": approved, "halted": approved}
     plans = {name: make(cast, HALTS, writer) for name, make in made.items()}
     control.start(writer, plans["halted"].pk, {})
-    history = Started(runner, plans["halted"].pk).ends("indeterminate_call").history
+    halted = Started(runner, plans["halted"].pk).ends("indeterminate_call")
     plans["clone"], _ = clones.clone(writer, plans["halted"].pk)
     names = {name: each.pk for name, each in plans.items()}
     names |= {f"{name}_digest": content_of(each).digest for name, each in plans.items()}
-    return names | {"file": next(iter(files_of(history.frames[3]))).key, "account": cast.second_approver.pk}
+    names["last_event"] = len(halted.events())
+    return names | {"file": next(iter(files_of(halted.history.frames[3]))).key, "account": cast.second_approver.pk}
 
 
 def sent(caller, row, names):

@@ -2,44 +2,54 @@
 
 from typing import Any
 
-from plangate.console.plans.inputs import input_fields
+from plangate.console.plans.inputs import InputField, input_fields
 from plangate.console.views import Request
-from plangate.plans import access
-from plangate.plans.content import Content
+from plangate.plans import access, lifecycle
+from plangate.plans.log import as_of
 from plangate.plans.models import Plan, State
 from plangate.plans.policy import policy
+from plangate.plans.selectors import approval_of
 from plangate.review import gate
 from plangate.review.core.phrases import counted
 
 
-def decision_context(request: Request, plan: Plan, content: Content) -> dict[str, Any]:
-    reader = request.user
+def decision_context(request: Request, plan: Plan, known_revision: int) -> dict[str, Any]:
+    """`known_revision` is the one that a refused form was filled in for."""
+    reader, tally = request.user, gate.tally(plan)
     context: dict[str, Any] = {
         "may_write": access.may_write(reader, plan),
         "may_control": access.may_control(reader, plan),
         "may_export": access.may_export(reader),
-    }
-    if not (tally := gate.tally(plan)):
-        return context
-    context |= {
         "tally": tally,
-        "inputs": input_fields(content.frozen, request.POST),
-        "expires": plan.state_since + policy().approval_lifetime,
     }
-    if plan.state != State.REVIEWABLE:
-        return context
-    obstacle = gate.why_not_approve(reader, plan)
-    others = [voter for voter in tally.voters if voter.id != reader.pk]
-    casts_last_vote = len(others) + 1 >= tally.needed
-    has_voted = others != tally.voters and not casts_last_vote
-    return context | {
-        "obstacle": obstacle,
-        "has_voted": has_voted,
-        "may_approve": not obstacle and not has_voted,
-        "may_reject": not gate.why_not_reject(reader, plan),
-        "casts_last_vote": casts_last_vote,
-        "lifetime": _lifetime(),
-    }
+    takes_comment = takes_input = False
+    if plan.state == State.EXECUTABLE:
+        approval = approval_of(plan)
+        void = "" if plan.has_run else lifecycle.why_void(plan, approval)
+        takes_input = context["may_control"] and not (plan.has_run or void)
+        context |= {"approval": approval, "void": void, "expires": plan.state_since + policy().approval_lifetime}
+    elif tally:
+        may_approve, takes_comment = gate.awaits(reader, plan), not gate.why_not_reject(reader, plan)
+        takes_input = may_approve and tally.is_last(reader)
+        context |= {
+            "obstacle": gate.why_not_approve(reader, plan),
+            "may_approve": may_approve,
+            "may_reject": takes_comment,
+            "lifetime": _lifetime(),
+        }
+    inputs = input_fields(plan, request.typed) if takes_input else []
+    unsent = _unsent_input(request, plan, known_revision, inputs)
+    if not takes_comment and (comment := request.typed.get("comment")):
+        unsent.insert(0, ("Comment", comment))
+    return context | {"may_start": takes_input, "inputs": inputs, "unsent": unsent}
+
+
+def _unsent_input(request: Request, plan: Plan, revision: int, offered: list[InputField]) -> list[tuple[str, str]]:
+    """What was typed into fields that the page no longer has."""
+    froze = request.refusal and plan.records.filter(type="froze", revision=revision).first()
+    fields = input_fields(as_of(plan, froze.position), request.typed) if froze else []
+    kept = {field.name for field in offered if field.typed in field.options or not field.options}
+    return [(field.name, field.typed) for field in fields if field.typed and field.name not in kept]
 
 
 def _lifetime() -> str:

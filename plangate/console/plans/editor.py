@@ -2,66 +2,75 @@
 
 from typing import Any
 
+from django.contrib import messages
 from django.http import HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import render
 
 from plangate.catalog.registry import catalog
 from plangate.common.errors import Refusal
 from plangate.common.limits import REQUEST
-from plangate.console.plans.actions import freeze_once
-from plangate.console.plans.review import MOST_ISSUES, changes_context, review_page
+from plangate.console.plans.actions import FROZEN
+from plangate.console.plans.changes import changes_context
+from plangate.console.plans.review import MOST_ISSUES
 from plangate.console.plans.source import STARTER, as_yaml
-from plangate.console.views import Request, action, form_page
-from plangate.plans import access, editing, refusals
+from plangate.console.submissions import Done, number_in, page_with_forms
+from plangate.console.views import Request, action
+from plangate.plans import access, editing, lifecycle, refusals
 from plangate.plans.content import content_of, draft, findings
 from plangate.plans.core.checks import check
 from plangate.plans.core.fold import fold_document
-from plangate.plans.core.reading import Source, read_document
+from plangate.plans.core.reading import Source, decoded, read_document
 from plangate.plans.models import Plan, State
 from plangate.review.core.diff import diff
 
 
-@form_page
-def new(request: Request) -> HttpResponse:
+def _show_new(request: Request) -> HttpResponse:
     _ensure_author(request)
-    # Chosen with the form, so that sending it twice makes one plan.
-    context = {"spare_id": request.POST.get("spare_id") or editing.new_plan_id()}
-    if request.method != "POST":
-        return _editor(request, STARTER, context)
-    try:
-        plan, _ = editing.create(request.user, _sent(request).value, request.POST.get("id") or context["spare_id"])
-    except Refusal as refusal:
-        return _editor(request, request.POST.get("source", ""), context, refusal)
-    return _saved(request, plan)
+    # Chosen with the form, so that sending it again after a lost answer makes one plan.
+    spare_id = request.typed.get("spare_id") or editing.new_plan_id()
+    return _editor(request, request.typed.get("source", STARTER), {"spare_id": spare_id})
 
 
-@form_page
-def edit(request: Request, plan_id: str) -> HttpResponse:
+def _create(request: Request) -> Done:
+    plan_id = request.typed.get("id") or request.typed.get("spare_id")
+    return _saved(request, editing.create(request.user, _sent(request).value, plan_id)[0])
+
+
+def _show_draft(request: Request, plan_id: str) -> HttpResponse:
     plan = access.writable(request.user, plan_id)
-    if request.method != "POST":
+    if not request.refusal:
         if plan.state != State.EDITABLE:
             raise refusals.not_editable(plan)
         content = content_of(plan)
-        opened = {"plan": plan, "revision": plan.revision}
+        opened = {"plan": plan, "seen": plan.revision}
         return _editor(request, as_yaml(content.document), opened, is_sound=not findings(content))
-    revision = request.POST.get("overwrite") or request.POST.get("revision", "")
-    try:
-        based_on = int(revision) if revision.isdecimal() and len(revision) < 10 else -1
-        saved = editing.replace_document(request.user, plan_id, _sent(request).value, based_on)
-    except Refusal as refusal:
-        context: dict[str, Any] = {"plan": plan, "revision": revision}
-        if refusal.code == "revision_mismatch":
-            typed = draft(plan, fold_document(_sent(request).document()), plan.revision)
-            context["changes"] = changes_context(diff(content_of(plan).frozen, typed.frozen), MOST_ISSUES)
-        return _editor(request, request.POST.get("source", ""), context, refusal)
-    return _saved(request, saved)
+    text = request.typed.get("source", "")
+    context: dict[str, Any] = {"plan": plan, "seen": request.typed.get("seen")}
+    if request.refusal.code == "revision_mismatch":
+        typed = draft(plan, fold_document(read_document(text).document()), plan.revision)
+        context["changes"] = changes_context(diff(content_of(plan).frozen, typed.frozen), MOST_ISSUES)
+    return _editor(request, text, context)
+
+
+def _replace(request: Request, plan_id: str) -> Done:
+    document, revision = _sent(request).value, number_in(request.typed, "seen")
+    return _saved(request, editing.replace_document(request.user, plan_id, document, revision))
+
+
+new = page_with_forms(_show_new, {"save": _create, "freeze": _create})
+edit = page_with_forms(_show_draft, {"save": _replace, "freeze": _replace})
 
 
 @action
 def check_typed(request: Request) -> HttpResponse:
-    """Stores nothing. It is a POST only because a plan does not fit in a URL."""
+    """Checks a text, or a chosen file, whose text it also gives back. It stores nothing."""
     _ensure_author(request)
-    return render(request, "plans/findings.html", _findings(request.POST.get("source", "")))
+    try:
+        loaded = _uploaded(request)
+    except Refusal as refusal:
+        return render(request, "plans/findings.html", {"unreadable": refusal})
+    text = request.POST.get("source", "") if loaded is None else loaded
+    return render(request, "plans/findings.html", _findings(text) | {"loaded": loaded})
 
 
 def _ensure_author(request: Request) -> None:
@@ -69,28 +78,43 @@ def _ensure_author(request: Request) -> None:
         raise Refusal("forbidden", "Only an author or an admin may write a plan.", "Ask an admin for the author role.")
 
 
+def _uploaded(request: Request) -> str | None:
+    """The text of the chosen file, if there is one."""
+    if not (upload := request.FILES.get("file")):
+        return None
+    try:
+        text = decoded(upload.read(REQUEST.most + 1))
+        if "\0" in text:  # the box would turn it into another character
+            read_document(text)
+    except Refusal as refusal:
+        message = f"The file was not loaded. {refusal.message}"
+        raise Refusal(refusal.code, message, f"{refusal.fix} Then choose it again.") from None
+    return text
+
+
 def _sent(request: Request) -> Source:
-    upload = request.FILES.get("file")
-    source = read_document(upload.read(REQUEST.most + 1) if upload else request.POST.get("source", ""))
+    # A browser forgets the chosen file after a refusal, so its text takes its place in the box.
+    if (text := _uploaded(request)) is not None:
+        request.typed["source"] = text
+    source = read_document(request.typed.get("source", ""))
     source.document()  # The services refuse a wrong shape too, but can't name its line.
     return source
 
 
-def _saved(request: Request, plan: Plan) -> HttpResponse:
-    if "freeze" in request.POST and plan.state == State.EDITABLE:
-        try:
-            freeze_once(request, plan, content_of(plan).digest)
-        except Refusal as refusal:
-            return review_page(request, plan.pk, refusal)
-    return redirect("plan", plan.pk)
+def _saved(request: Request, plan: Plan) -> Done:
+    done = Done("", plan.console_path, seen=str(plan.revision))
+    if request.typed["do"] != "freeze" or plan.state != State.EDITABLE:
+        return done
+    try:
+        lifecycle.freeze(request.user, plan.pk, content_of(plan).digest)
+    except Refusal as refusal:
+        return done._replace(message=f"Saved as a draft, but not frozen. {refusal.message}", level=messages.ERROR)
+    return done._replace(message=FROZEN)
 
 
-def _editor(
-    request: Request, text: str, context: dict[str, Any], refusal: Refusal | None = None, is_sound: bool = False
-) -> HttpResponse:
+def _editor(request: Request, text: str, context: dict[str, Any], is_sound: bool = False) -> HttpResponse:
     """A text that is known to be sound has no issue to find a line for, and is not read again."""
-    context = context | ({} if is_sound else _findings(text)) | {"source": text, "refusal": refusal}
-    return render(request, "plans/editor.html", context, status=refusal.status if refusal else 200)
+    return render(request, "plans/editor.html", context | ({} if is_sound else _findings(text)) | {"source": text})
 
 
 def _findings(text: str) -> dict[str, Any]:

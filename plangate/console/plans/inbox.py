@@ -4,7 +4,6 @@ from django import forms
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.http import HttpResponse
 from django.shortcuts import render
-from django.utils import timezone
 
 from plangate.accounts.models import Account
 from plangate.console.plans.status import status_of, with_status
@@ -14,10 +13,11 @@ from plangate.plans import access
 from plangate.plans.listing import find_plans
 from plangate.plans.models import Plan, PlanRecord, State
 from plangate.plans.policy import policy
-from plangate.plans.selectors import author_ids
+from plangate.review import gate
+from plangate.review.audit.search import OUTCOMES, ended_as
 
 _STATES = {"": "Any", State.EDITABLE: "Draft", State.REVIEWABLE: "Waiting", State.EXECUTABLE: "Approved"}
-_OUTCOMES = {"": "Any", "running": "Running", "completed": "Completed", "halted": "Halted", "aborted": "Aborted"}
+_OUTCOMES = {"": "Any"} | {outcome: outcome.capitalize() for outcome in OUTCOMES}
 
 
 class Filters(forms.Form):
@@ -58,22 +58,20 @@ def _matching(reader: Account, filters: Filters, waiting: bool) -> QuerySet[Plan
     outcome = wanted.pop("outcome")
     plans = find_plans(reader, **wanted, oldest_first=waiting)
     if outcome:
-        plans = plans.filter(run__outcome=outcome)
+        plans = plans.filter(ended_as(outcome, "run__"))
     return _waiting_for(reader, plans) if waiting else plans
 
 
 def _waiting_for(approver: Account, plans: QuerySet[Plan]) -> QuerySet[Plan]:
-    """Leaves out what they have voted for, and what they may not approve because they helped to write it."""
+    """The plans that `gate.awaits` them. Only those in which they may have had a part are asked one by one."""
+    plans = plans.filter(state=State.REVIEWABLE)
     voted = PlanRecord.objects.filter(type="voted", by=approver, plan=OuterRef("pk"), revision=OuterRef("revision"))
-    # A vote lapses with age, and on a clone when its family does more. Such a plan must not wait unseen.
-    vote_stands = Q(state_since__gt=timezone.now() - policy().approval_lifetime, parent=None)
-    plans = plans.filter(state=State.REVIEWABLE).exclude(vote_stands & Exists(voted))
-    if policy().allow_self_approval:
-        return plans
-    theirs = Q(by=approver) | Q(owner=approver) | Q(by__owner=approver)
-    written = PlanRecord.objects.filter(theirs, type__in=("created", "edited"))
-    plans = plans.exclude(Exists(written.filter(plan=OuterRef("pk"))))
-    # Writing an ancestor counts and writing a sibling does not, so these few clones are asked one by one.
-    related = plans.filter(Exists(written.filter(plan__family=OuterRef("family"))), parent__isnull=False)
-    inherited = [clone.pk for clone in related.prefetch_related(None) if approver.pk in author_ids(clone)]
-    return plans.exclude(pk__in=inherited)
+    in_doubt = Q(Exists(voted))
+    if not policy().allow_self_approval:
+        theirs = Q(by=approver) | Q(owner=approver) | Q(by__owner=approver)
+        written = PlanRecord.objects.filter(theirs, type__in=("created", "edited"))
+        plans = plans.exclude(Exists(written.filter(plan=OuterRef("pk"))))
+        # Writing an ancestor counts, and writing a sibling does not.
+        in_doubt |= Q(Exists(written.filter(plan__family=OuterRef("family"))), parent__isnull=False)
+    asked = plans.filter(in_doubt).prefetch_related(None)
+    return plans.exclude(pk__in=[plan.pk for plan in asked if not gate.awaits(approver, plan)])

@@ -1,6 +1,12 @@
-"""The form for a run's input, made from the entry's fields. Numbers are typed as text, so each digit is kept."""
+"""The form for a run's input, made from the entry's fields. Numbers are typed as text, so each digit is kept.
 
+Controls are named after their fields, and options after their values. What was typed for one text of a plan
+therefore never turns into another field or another choice of the next.
+"""
+
+import json
 from dataclasses import dataclass
+from itertools import islice
 
 from django.http import QueryDict
 
@@ -8,67 +14,93 @@ from plangate.common import jsontext
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import Json, JsonObject
 from plangate.common.wording import quoted
-from plangate.plans.core.frozen import Frozen
+from plangate.console.views import version_of
 from plangate.plans.core.graph import Graph
+from plangate.plans.models import Plan, State
+from plangate.plans.selectors import approval_of, frozen_at
 from plangate.review.core.bounds import bound
-from plangate.review.core.phrases import Phrase, written
+from plangate.review.core.phrases import Code, Phrase, written
+from plangate.runs.core.inputs import fields_of
+from plangate.runs.journal import program_at
+
+_MOST_GUARDS = 3
+
+
+def control_for(field: str) -> str:
+    """The field's name in the form. Its own may hold characters that a browser would change."""
+    return f"input-{version_of(field)}"
 
 
 @dataclass(frozen=True, slots=True)
 class InputField:
     name: str
-    control: str
-    """Its name in the form. The field's own may hold characters that a browser would change."""
     schema: JsonObject
+    guards: list[tuple[str, Json]]
+    """The calls that are given this field as it is, each with its guard."""
     typed: str
 
     @property
-    def choices(self) -> list[Json]:
-        found: list[Json] = self.schema.get("enum", [True, False] if self.schema.get("type") == "boolean" else [])
-        return found
+    def control(self) -> str:
+        return control_for(self.name)
 
     @property
-    def options(self) -> list[tuple[str, str]]:
-        return [(str(number), written(choice)) for number, choice in enumerate(self.choices)]
+    def options(self) -> dict[str, Code]:
+        choices = self.schema.get("enum", [True, False] if self.schema.get("type") == "boolean" else [])
+        return {json.dumps(choice): written(choice) for choice in choices}
 
     @property
     def is_text(self) -> bool:
-        return self.schema.get("type") == "string"
+        return self.schema.get("type") == "string" and not self.options
 
     @property
     def is_number(self) -> bool:
         return self.schema.get("type") in ("integer", "number")
 
     @property
-    def is_given(self) -> bool:
-        """An empty box stands for the default, or for an empty text where there is none."""
-        return bool(self.typed) or (self.is_text and not self.choices and "default" not in self.schema)
-
-    @property
     def hint(self) -> Phrase:
-        how = "" if self.choices or self.is_text or self.is_number else ", written as JSON"
-        otherwise = [" Left empty, it is ", written(self.schema["default"]), "."] if "default" in self.schema else []
-        return ["It may be ", *bound(self.schema).words, f"{how}.", *otherwise]
+        own = bound(self.schema).words
+        words = ["It may be ", *own, "" if self.options or self.is_text or self.is_number else ", written as JSON"]
+        narrower = ((call, bound(guard)) for call, guard in self.guards)
+        for call, guard in islice((each for each in narrower if each[1].grip != "none"), _MOST_GUARDS):
+            if guard.words != own:
+                words += [", but ", Code(call), " takes only ", *guard.words]
+        default = [" Its default is ", written(self.schema["default"]), "."] if "default" in self.schema else []
+        return [*words, ".", *default]
 
     def value(self) -> Json:
-        if self.is_text and not self.choices:
-            return self.typed.replace("\r\n", "\n")
+        if self.is_text:
+            return self.typed
         try:
-            return self.choices[int(self.typed)] if self.choices else jsontext.read(self.typed)
-        except (ValueError, IndexError):
+            return jsontext.read(self.typed)
+        except ValueError:
             fix = "Write digits only, such as 1250." if self.is_number else "Write JSON, with text in double quotes."
             raise Refusal("invalid_input", f"Input {quoted(self.name)} can't be read.", fix) from None
 
 
-def input_fields(frozen: Frozen, form: QueryDict) -> list[InputField]:
-    fields = frozen.definition(Graph(frozen.document).entry).get("fields", {})
+def input_fields(plan: Plan, form: QueryDict) -> list[InputField]:
+    """The fields that are still open: none of a draft, and none that the approval has fixed."""
+    document = frozen_at(plan.digest).document if plan.digest else None
+    if not document or not document.nodes[Graph(document).entry].get("fields"):
+        return []
+    program, fixed = program_at(plan.digest), approval_of(plan).input if plan.state == State.EXECUTABLE else {}
     return [
-        InputField(name, f"input-{number}", schema if isinstance(schema, dict) else {}, form.get(f"input-{number}", ""))
-        for number, (name, schema) in enumerate(fields.items())
+        InputField(
+            name,
+            schema if isinstance(schema, dict) else {},
+            list(program.input_limits.guards_on(name)),
+            form.get(control_for(name), ""),
+        )
+        for name, schema in fields_of(program).items()
+        if name not in fixed
     ]
 
 
-def given_input(frozen: Frozen, form: QueryDict) -> JsonObject:
-    given = {field.name: field.value() for field in input_fields(frozen, form) if field.is_given}
+def typed_input(fields: list[InputField], *, is_whole: bool) -> JsonObject:
+    """An empty box leaves its field open. In a whole input, it is an empty text where the field has no default."""
+    given = {
+        field.name: field.value()
+        for field in fields
+        if field.typed or (is_whole and field.is_text and "default" not in field.schema)
+    }
     jsontext.ensure_json(given, "invalid_input")
     return given

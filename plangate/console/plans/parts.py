@@ -5,12 +5,12 @@ from django.shortcuts import render
 
 from plangate.common.errors import Refusal
 from plangate.common.wording import quoted
-from plangate.console.plans.review import changes_context
+from plangate.console.plans.changes import PARENT, changes_context, parent_text, text_at
 from plangate.console.views import Request, page, slice_of
-from plangate.plans import access, refusals
+from plangate.plans import access
 from plangate.plans.content import Content, content_of
+from plangate.plans.core.frozen import Frozen
 from plangate.plans.models import Plan
-from plangate.plans.selectors import frozen_at
 from plangate.review.core.diff import diff
 from plangate.review.findings import issues_of
 from plangate.review.prose import meaning_of, prose
@@ -55,11 +55,18 @@ def all_prose(request: Request, plan_id: str) -> HttpResponse:
 @page
 def all_changes(request: Request, plan_id: str, since: str) -> HttpResponse:
     plan, content = _as_seen(request, plan_id)
-    if since != plan.parent_digest and not plan.frozen_texts.filter(pk=since).exists():
-        raise refusals.digest_mismatch(plan)
-    changed = diff(frozen_at(since), content.frozen)
+    earlier = _text_named(plan, since)
+    changed = diff(earlier, content.frozen)
     found = slice_of(request, changes_context(changed, len(changed))["rows"], 200)
-    return render(request, "plans/all_changes.html", {"plan": plan, "found": found, "earlier": frozen_at(since)})
+    return render(request, "plans/all_changes.html", {"plan": plan, "found": found, "earlier": earlier})
+
+
+def _text_named(plan: Plan, since: str) -> Frozen:
+    if since == PARENT and (parent := parent_text(plan)):
+        return parent
+    if since.isdecimal() and len(since) < 10 and 0 < int(since) <= plan.revision:
+        return text_at(plan, int(since))
+    raise Refusal("not_found", "The plan has no such revision.", "Choose one in its history.")
 
 
 @page

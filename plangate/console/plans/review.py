@@ -2,117 +2,97 @@
 
 from typing import Any
 
-from django.http import HttpResponse
+from django.http import HttpResponse, QueryDict
 from django.shortcuts import render
 from django.urls import reverse
 
 from plangate.accounts.models import Account
-from plangate.common.errors import Refusal
+from plangate.console.plans.changes import since_last_review, since_revision
 from plangate.console.plans.decision import decision_context
 from plangate.console.plans.history import recent_records
 from plangate.console.plans.status import status_of, with_status
+from plangate.console.submissions import number_in
 from plangate.console.views import Request, page, slice_of, unchanged
 from plangate.plans import access
-from plangate.plans.content import Content, content_of, findings
+from plangate.plans.content import Content, content_of
 from plangate.plans.core.frozen import Frozen
-from plangate.plans.core.records import Approved, Decision, Rejected, Voted
+from plangate.plans.core.records import Rejected
+from plangate.plans.log import as_of
 from plangate.plans.models import Plan, State
-from plangate.plans.selectors import decisions, frozen_at
+from plangate.plans.selectors import decisions
 from plangate.review.clones import recorded_results
 from plangate.review.core import prose
-from plangate.review.core.diff import Diff, diff
 from plangate.review.core.repeats import Repeats
+from plangate.review.findings import issues_of
 from plangate.review.prose import Meaning, meaning_of
 from plangate.review.repeats import repeats_of
 
 MOST_ISSUES = 100
-_MOST_CHANGES = 60
 _MOST_EFFECTS = 20
 _MOST_MARKED = 100
 _MOST_STEPS = 150
 
 
 @page
-def review(request: Request, plan_id: str) -> HttpResponse:
-    return review_page(request, plan_id)
-
-
-@page
 def pulse(request: Request, plan_id: str) -> HttpResponse:
     """The page never changes under its reader. It only says that it is out of date."""
     plan = access.readable(request.user, plan_id)
-    if request.GET.get("seen") == _version(plan):
+    if (request.GET.get("version"), number_in(request.GET, "seen")) == (_version(plan), plan.revision):
         return unchanged()
-    return render(request, "plans/outdated.html", {"plan": plan})
+    return render(request, "plans/outdated.html", {"plan": plan, "seen": request.GET.get("seen", "")})
 
 
 def _version(plan: Plan) -> str:
     return f"{plan.log_length}-{plan.has_run}"
 
 
-def review_page(request: Request, plan_id: str, refusal: Refusal | None = None) -> HttpResponse:
-    plan = with_status(Plan.objects.select_related("author__owner")).get(pk=access.readable(request.user, plan_id).pk)
+def review(request: Request, plan_id: str) -> HttpResponse:
+    """`as_of` in the address keeps a reader who pages through a plan on the version that they began with."""
+    now = with_status(Plan.objects.select_related("author__owner")).get(pk=access.readable(request.user, plan_id).pk)
+    plan = as_of(now, number_in(request.GET, "as_of"))
     content = content_of(plan)
     meaning, repeats = meaning_of(content), repeats_of(plan, content.frozen)
-    issues = [*findings(content), *repeats.issues]
+    issues = issues_of(plan, content, repeats)
     blocking = [issue for issue in issues if issue.severity == "blocking"]
-    seen = request.POST.get("digest") or request.GET.get("since")
     decided = decisions(plan)
-    judged = _last_judged(request.user, decided, content.digest)
-    since = _earlier_digest(plan, content, seen or judged)
-    earlier = frozen_at(since) if since else None
-    changed = diff(earlier, content.frozen) if earlier else None
+    known = number_in(request.typed, "seen") if request.refusal else number_in(request.GET, "since")
+    unseen, usual = since_revision(plan, content, known), since_last_review(request.user, plan, content, decided)
+    if unseen and usual and unseen.changed == usual.changed:
+        usual = None
     last_decision = next(reversed(decided), None)
     context = {
         "plan": plan,
         "content": content,
-        "status": status_of(plan),
+        "seen": f"{plan.revision}-{content.digest}",
         "version": _version(plan),
-        "refusal": refusal,
+        "is_outdated": plan is not now,
+        "same_version": _same_version(request, plan),
+        "status": status_of(plan),
         "rejection": last_decision if isinstance(last_decision, Rejected) else None,
         "step_link": f"{reverse('plan_step', args=[plan.pk])}?digest={content.digest}&id=",
         "blocking": blocking,
         "issue_count": len(issues),
         "issues": [(issue, None) for issue in issues[:MOST_ISSUES]],
         "more_issues": len(issues[MOST_ISSUES:]),
-        "earlier": earlier,
-        "since": since,
-        "was_seen": since and since == seen,
-        "was_judged": since and since == judged,
-        "changes": changed is not None and changes_context(changed, _MOST_CHANGES),
-        "states": (changed.node_states if changed else {})
+        "unseen": unseen,
+        "usual": usual,
+        "states": {node: state for each in (usual, unseen) if each for node, state in each.changed.node_states.items()}
         | {call.node: "repeat" for call in repeats.effects}
         | {issue.node: "blocked" for issue in blocking},
         "records": recent_records(plan),
         **_meaning_context(request, content.frozen, meaning),
         **_repeats_context(request.user, plan, content, repeats),
-        **decision_context(request, plan, content),
+        **decision_context(request, plan, known),
     }
-    return render(request, "plans/review.html", context, status=refusal.status if refusal else 200)
+    return render(request, "plans/review.html", context)
 
 
-def _last_judged(reader: Account, decided: list[Decision], current: str) -> str | None:
-    """Freezing twice must not hide a change from someone who read, and decided on, the text before it."""
-    theirs = (
-        each for each in reversed(decided) if isinstance(each, Voted | Approved | Rejected) and each.by.id == reader.pk
-    )
-    return next((each.digest for each in theirs if each.digest != current), None)
-
-
-def _earlier_digest(plan: Plan, content: Content, seen: str | None) -> str | None:
-    """What to compare with: the text that the reader saw, or else the last freeze, or else what it was cloned from."""
-    others = list(plan.frozen_texts.exclude(pk=content.digest).order_by("revision").values_list("pk", flat=True))
-    if others:
-        return seen if seen in others else others[-1]
-    return (
-        plan.parent_digest if plan.parent and plan.parent.frozen_texts.filter(pk=plan.parent_digest).exists() else None
-    )
-
-
-def changes_context(changed: Diff, most: int) -> dict[str, Any]:
-    parts = {"tool or model": changed.facts, "plan": changed.plan, "step": changed.nodes, "edge": changed.edges}
-    rows = [(subject, change) for subject, changes in parts.items() for change in changes]
-    return {"rows": rows[:most], "count": len(rows), "more": len(rows[most:])}
+def _same_version(request: Request, plan: Plan) -> QueryDict:
+    """The query for a link to another part of this page."""
+    query = QueryDict(mutable=True)
+    query.update({name: request.GET[name] for name in ("since", "page") if name in request.GET})
+    query["as_of"] = str(plan.log_length)
+    return query
 
 
 def _meaning_context(request: Request, frozen: Frozen, meaning: Meaning) -> dict[str, Any]:

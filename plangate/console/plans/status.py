@@ -32,7 +32,8 @@ def with_status(plans: QuerySet[Plan]) -> QuerySet[Plan]:
 def status_of(plan: Plan) -> Status:
     if plan.has_run:
         return _run_status(plan.run)
-    return _RETURNS.get(getattr(plan, "latest", "")) or _STATES[plan.state]
+    returned = _RETURNS.get(getattr(plan, "latest", "")) if plan.state == State.EDITABLE else None
+    return returned or _STATES[plan.state]
 
 
 def _run_status(run: Run) -> Status:

@@ -5,22 +5,26 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from django.db.models import Q
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
 from django.utils import timezone
 
 from plangate.common.errors import Refusal
+from plangate.console.plans.status import Status, status_of, with_status
 from plangate.console.runs.picture import node_states, story, timeline
-from plangate.console.runs.polling import polled, seen_mark
+from plangate.console.runs.polling import seen_mark
 from plangate.console.runs.questions import questions
+from plangate.console.submissions import number_in
 from plangate.console.views import Request, page, slice_of
 from plangate.plans import access
+from plangate.plans.models import Plan
 from plangate.plans.selectors import frozen_at
 from plangate.review.audit.log import standing_at_a_glance
 from plangate.review.audit.outcome import mishaps, standing_of
 from plangate.review.audit.people import credits_of
-from plangate.runs import selectors
+from plangate.runs import control, selectors
 from plangate.runs.core.history import History
 from plangate.runs.models import Run
 
@@ -28,22 +32,17 @@ QUICK_EVENTS = 3000
 QUICK_NODES = 40
 """What is folded and drawn before a page is sent. More is loaded after it."""
 _MOST_MISHAPS = 8
+_MOST_SUCCESSORS = 5
 _CALLS_A_PAGE = 50
 
 
-@polled
-@page
 def run_page(request: Request, plan_id: str) -> HttpResponse:
-    return shown(request, selectors.readable_run(request.user, plan_id))
-
-
-def shown(request: Request, run: Run, refusal: Refusal | None = None) -> HttpResponse:
+    run = selectors.readable_run(request.user, plan_id)
     newest, plan = selectors.newest_seq(run.pk), run.plan
     # The outcome must be no older than `newest`, or a page could miss the run's end and poll for ever.
     run.refresh_from_db(fields=["outcome", "stop_kind", "handled_failures", "skipped"])
     is_poll = bool(request.htmx) and "seen" in request.GET
     context = about(request, run) | {
-        "refusal": refusal,
         "newest": newest,
         "seen": seen_mark(run.pk, newest),
         "is_poll": is_poll,
@@ -56,13 +55,13 @@ def shown(request: Request, run: Run, refusal: Refusal | None = None) -> HttpRes
     nodes = len(frozen.document.nodes)
     if not request.htmx:
         context |= {"credits": credits_of(plan), "frozen": frozen, "draws": nodes <= QUICK_NODES}
-    template, status = "runs/live.html" if request.htmx else "runs/run.html", refusal.status if refusal else 200
+    template = "runs/live.html" if request.htmx else "runs/run.html"
     # htmx asks for the details right after a page that came without them, and `whole` does so without JavaScript.
-    may_take_long = not is_poll and (refusal or context["batch"] or request.htmx or "whole" in request.GET)
+    may_take_long = not is_poll and (request.refusal or context["batch"] or request.htmx or "whole" in request.GET)
     if not (may_take_long or _folds_quickly(run, newest, nodes)):
-        return render(request, template, context | {"standing": standing_at_a_glance(run)}, status=status)
+        return render(request, template, context | {"standing": standing_at_a_glance(run)})
     with viewed(request, run) as history:
-        return render(request, template, context | _details(request, history), status=status)
+        return render(request, template, context | _details(request, run, history))
 
 
 def _folds_quickly(run: Run, newest: int, nodes: int) -> bool:
@@ -71,20 +70,31 @@ def _folds_quickly(run: Run, newest: int, nodes: int) -> bool:
     return (newest - folded if folded else newest + nodes) <= QUICK_EVENTS
 
 
-def _details(request: Request, history: History) -> dict[str, Any]:
+def _details(request: Request, run: Run, history: History) -> dict[str, Any]:
     found, troubled = slice_of(request, history.invoked, _CALLS_A_PAGE), mishaps(history)
     return {
         "history": history,
         "standing": standing_of(history),
         "mishaps": troubled[:_MOST_MISHAPS],
         "more_mishaps": max(len(troubled) - _MOST_MISHAPS, 0),
-        "questions": questions(history, request.POST),
+        "questions": questions(history, request.typed, number_in(request.typed or request.GET, "frame")),
+        "last_event": history.last_batch.seq + len(history.last_batch.events) - 1,
+        "resume_refusal": control.why_not_resume(request.user, run.plan, history),
+        "successors": _successors(request, run) if history.stop and not _batch(request) else [],
         "states": node_states(history),
         "found": found,
         "last_page": math.ceil(len(history.invoked) / _CALLS_A_PAGE),
         "timeline": timeline(found.rows, history.last_batch.at if _batch(request) else timezone.now()),
         "story": story(history),
     }
+
+
+def _successors(request: Request, run: Run) -> list[tuple[Plan, Status]]:
+    """The relatives that have run since this run began, the latest first, and then this plan's other clones."""
+    family = access.visible(request.user).filter(family=run.plan.family)
+    later = with_status(family.filter(Q(run__pk__gt=run.pk) | Q(parent=run.plan, has_run=False)))
+    latest = later.order_by("-has_run", "-run__pk", "-created_at")[:_MOST_SUCCESSORS]
+    return [(plan, status_of(plan)) for plan in latest]
 
 
 @page

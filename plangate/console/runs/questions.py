@@ -6,10 +6,12 @@ from typing import NamedTuple
 from django.http import QueryDict
 
 from plangate.common.hidden import first_hidden
-from plangate.common.jsontext import Json
+from plangate.common.jsontext import Json, decode
 from plangate.console.runs.values import Shown, shown
 from plangate.review.core.phrases import written
+from plangate.runs.core.frames import Frame
 from plangate.runs.core.history import Attempt, FrameRecord, History
+from plangate.runs.core.program import Step
 
 _MOST_ASKED = 10
 
@@ -20,21 +22,43 @@ class Question(NamedTuple):
     args: Shown | None
     late: list[tuple[Attempt, Shown | None]]
     returned_late: bool
+    answers: int
+    """How many it has had. The form names this, so that it replaces no answer that its sender did not see."""
+    readers: list[str]
+    """The later steps that read the call's result."""
+    keys_read: list[str]
     typed: QueryDict | dict[str, str]
     """What the form holds: what was sent and refused, or else what a late result suggests."""
+
+    @property
+    def key(self) -> str:
+        return f"{self.frame.id}-{self.attempt.entered.attempt}"
+
+    @property
+    def answered_value(self) -> Json:
+        return decode(self.attempt.answer.value) if self.attempt.answer else None
 
 
 class Questions(NamedTuple):
     asked: list[Question]
-    more: int
+    more: list[Frame]
+    """Those that are only named."""
+    unsent: list[tuple[str, str]]
+    """What was typed for a call that is no longer asked about."""
 
 
-def questions(history: History, sent: QueryDict) -> Questions:
-    waiting = [history.frames[frame.id] for frame in history.indeterminate()]
-    return Questions([_question(frame, sent) for frame in waiting[:_MOST_ASKED]], max(len(waiting) - _MOST_ASKED, 0))
+def questions(history: History, sent: QueryDict, chosen: int) -> Questions:
+    """The frame that is `chosen`, the calls that wait for an answer, and those whose answer can still be changed."""
+    waiting = sorted(history.indeterminate() + history.answered(), key=lambda frame: frame.id != chosen)
+    asked = [_question(history, frame, sent) for frame in waiting[:_MOST_ASKED]]
+    is_shown = any(question.typed is sent for question in asked)
+    labels = {} if is_shown else {"value": "Its result", "reason": "How you know"}
+    unsent = [(label, sent.get(name, "")) for name, label in labels.items() if sent.get(name)]
+    return Questions(asked, waiting[_MOST_ASKED:], unsent)
 
 
-def _question(frame: FrameRecord, sent: QueryDict) -> Question:
+def _question(history: History, open_frame: Frame, sent: QueryDict) -> Question:
+    frame = history.frames[open_frame.id]
     attempt = frame.attempts[-1]
     late = [(each, shown(each.late_result)) for each in frame.attempts if each.late]
     returned = [result for each, result in late if result and each.late and each.late.status == "ok"]
@@ -42,8 +66,26 @@ def _question(frame: FrameRecord, sent: QueryDict) -> Question:
     if returned:
         spill = returned[-1].spill
         suggested["value"] = _typed(spill.handle.as_value() if spill else returned[-1].value)
-    typed = sent if sent.get("frame") == str(frame.id) else suggested
-    return Question(frame, attempt, shown(attempt.args), late, bool(returned), typed)
+    is_sent = (sent.get("frame"), sent.get("attempt")) == (str(frame.id), str(attempt.entered.attempt))
+    readers = [step for step in history.program.steps.values() if frame.step.id in step.reads]
+    keys = _keys_read(frame.step.id, readers) if frame.item is None else []
+    return Question(
+        frame,
+        attempt,
+        shown(attempt.args),
+        late,
+        bool(returned),
+        open_frame.answers,
+        [step.id for step in readers],
+        keys,
+        sent if is_sent else suggested,
+    )
+
+
+def _keys_read(node: str, readers: list[Step]) -> list[str]:
+    values = (value for step in readers for value in (step.formula, step.items) if value)
+    paths = {path for value in values for _, expression in value.expressions for path in expression.paths}
+    return sorted(key for name, key in paths if name == node and key)
 
 
 def _typed(value: Json) -> str:

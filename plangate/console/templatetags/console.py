@@ -1,8 +1,9 @@
 """`{% load console %}`: users' text and values, times, icons, and the parts of every page's frame."""
 
 import secrets
+from collections.abc import Mapping
 from datetime import datetime
-from typing import Any
+from typing import Any, cast
 
 from django import template
 from django.utils import timezone
@@ -13,8 +14,10 @@ from django.utils.timesince import timesince
 from plangate.accounts.models import Role
 from plangate.common.hidden import reveal
 from plangate.console import markup
+from plangate.console.submissions import new_ticket
+from plangate.console.views import Request
 from plangate.plans.models import Plan
-from plangate.review.core.phrases import EFFECTS, capitalised, counted
+from plangate.review.core.phrases import EFFECTS, capitalised, counted, names
 from plangate.review.core.steps import times
 from plangate.runs.presence import workers_alive
 
@@ -22,7 +25,7 @@ register = template.Library()
 
 for shown in (markup.text, markup.passage, markup.code, markup.value, markup.phrase, markup.sentence):
     register.filter(shown)
-for worded in (capitalised, counted, reveal, times):
+for worded in (capitalised, counted, names, reveal, times):
     register.filter(worded)
 
 _SECTIONS = {"/": "Plans", "/runs/": "Runs", "/attention/": "Needs a person", "/tools/": "Tools", "/people/": "People"}
@@ -32,6 +35,12 @@ def _named(moment: datetime, pattern: str) -> str:
     local = timezone.localtime(moment)
     zone = f"{local:%Z}"
     return f"{local.day} {local:%b %Y}, {local:{pattern}} {zone if zone.isalpha() else f'UTC{zone}'}"
+
+
+@register.filter
+def pairs(mapping: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    """In a template, `mapping.items` would give the value of a key named "items"."""
+    return list(mapping.items())
 
 
 @register.filter
@@ -67,6 +76,19 @@ def icon(name: str) -> SafeString:
 def clone_id(plan: Plan) -> str:
     """An id that shows the family, and that no other form has."""
     return f"{plan.family[:55]}-{secrets.token_hex(4)}"
+
+
+@register.inclusion_tag("parts/form_fields.html", takes_context=True)
+def form_fields(context: template.RequestContext, action: str, seen: object = "", key: object = "") -> dict[str, Any]:
+    """The hidden fields that begin every form. `key` tells apart the forms of one page that have the same action."""
+    request, name = cast(Request, context.request), f"{action} {key}".strip()
+    return {
+        "action": action,
+        "seen": seen,
+        "name": name,
+        "ticket": new_ticket(request.user.pk),
+        "was_refused": request.refusal and request.typed.get("form") == name,
+    }
 
 
 @register.inclusion_tag("parts/workers.html")

@@ -11,6 +11,8 @@ from plangate.common.jsontext import JsonObject
 from plangate.plans.core.frozen import Provenance
 from plangate.plans.core.ops import Logged, Op, logged
 
+TOO_OLD = "it was older than the policy allows"
+
 
 class _Record(msgspec.Struct, frozen=True, gc=False, kw_only=True, tag_field="type"):
     at: datetime
@@ -90,13 +92,13 @@ class Expired(_Record, frozen=True, kw_only=True, tag="expired"):
     cause: Literal["start", "sweep", "restore"]
     """A request to start or the sweep found it void, or a restored copy can't know that it is unused."""
     reason: str = ""
-    """Why it no longer held, unless that was its age or a restore."""
+    """Why it no longer held. Format 1 knew no other reason than age."""
 
     @property
     def why(self) -> str:
         if self.cause == "restore":
             return "the install was restored from a backup"
-        return self.reason or "it was older than the policy allows"
+        return self.reason or TOO_OLD
 
 
 Decision: TypeAlias = Froze | Voted | Approved | Rejected | Unfroze | Expired

@@ -19,3 +19,9 @@ document.addEventListener("htmx:sendError", () => (document.getElementById("offl
 document.addEventListener("click", (event) => {
   for (const menu of document.querySelectorAll(".account[open]")) menu.open = menu.contains(event.target);
 });
+document.addEventListener("keydown", (event) => {
+  const menu = event.key === "Escape" && document.querySelector(".account[open]");
+  if (!menu) return;
+  menu.open = false;
+  menu.querySelector("summary").focus();
+});

@@ -1,4 +1,9 @@
-// Line numbers, a jump from an issue to its line, and a warning before typed text is lost.
+// Line numbers, a jump from an issue to its line, a chosen file's text in the box, and a warning before text is lost.
+
+const WHY_UNCHECKED = {
+  401: "You are signed out, so this text is not checked. Sign in again, and go on typing.",
+  413: "This is too large to be a plan.",
+};
 
 const source = document.getElementById("source");
 const gutter = source.previousElementSibling;
@@ -16,8 +21,26 @@ source.addEventListener("input", () => {
   unsaved = true;
   numberLines();
 });
-source.form.addEventListener("submit", () => (unsaved = false));
+source.form.addEventListener("restored", ({ detail: draft }) => {
+  unsaved = draft.unsent;
+  numberLines();
+  htmx.trigger(source, "check");
+});
+for (const event of ["submit", "discarded"]) source.form.addEventListener(event, () => (unsaved = false));
 addEventListener("beforeunload", (event) => unsaved && event.preventDefault());
+
+// Issues of an earlier text must not pass for those of this one.
+source.form.addEventListener("htmx:afterRequest", ({ detail: { xhr } }) => {
+  const [findings, unchecked, loaded] = ["findings", "unchecked", "loaded"].map((id) => document.getElementById(id));
+  findings.hidden = xhr.status !== 200;
+  unchecked.hidden = !findings.hidden;
+  unchecked.textContent = WHY_UNCHECKED[xhr.status] ?? "The server did not check this text. It tries again as you type.";
+  if (!loaded) return;
+  source.value = loaded.value;
+  source.form.elements.file.value = "";
+  loaded.remove();
+  source.dispatchEvent(new Event("input", { bubbles: true }));
+});
 
 document.addEventListener("click", (event) => {
   const line = event.target.closest("[data-line]")?.dataset.line - 1;

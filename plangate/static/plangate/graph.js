@@ -11,6 +11,7 @@ function setUpGraph(graph) {
   const { width, height } = drawing.viewBox.baseVal;
   let scale = 1;
   let current = nodes[0];
+  let opener;
   if (!current) return;
 
   function zoom(wanted, x = view.clientWidth / 2, y = view.clientHeight / 2) {
@@ -39,7 +40,8 @@ function setUpGraph(graph) {
 
   const showDetails = (shown) => (details.hidden = !graph.classList.toggle("detailed", shown));
 
-  async function open(node) {
+  async function open(node, from = node) {
+    opener = from;
     moveTo(node);
     node.classList.add("chosen");
     await htmx.ajax("GET", node.getAttribute("href"), { source: details, target: details.lastElementChild });
@@ -51,8 +53,8 @@ function setUpGraph(graph) {
 
   function close() {
     showDetails(false);
-    moveTo(current);
-    current.focus();
+    moveTo(nodes.includes(opener) ? opener : current);
+    (opener.isConnected ? opener : current).focus();
   }
 
   nodes.forEach((node) => node.setAttribute("tabindex", node === current ? 0 : -1));
@@ -101,7 +103,7 @@ function setUpGraph(graph) {
     const onward = [...nodes.slice(from), ...nodes.slice(0, from)];
     const found = onward.find((node) => node.dataset.node === wanted) ?? onward.find((node) => node.textContent.toLowerCase().includes(wanted));
     input.setAttribute("aria-invalid", !found);
-    if (found) open(found).then(() => input.focus());
+    if (found) open(found, input).then(() => input.focus());
   });
 
   // A step's name anywhere on the page leads to its place in the graph.
@@ -111,7 +113,7 @@ function setUpGraph(graph) {
     if (!node || event.ctrlKey || event.metaKey) return;
     event.preventDefault();
     graph.scrollIntoView({ block: "nearest" });
-    open(node);
+    open(node, link);
   });
 }
 

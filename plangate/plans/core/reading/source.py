@@ -29,13 +29,18 @@ _COMMON_CAUSES = (
 
 def read_document(data: bytes | str) -> "Source":
     """Refuses with `invalid_document` or `too_large`, and then with `line` and `column` among the details."""
+    return Source(decoded(data))
+
+
+def decoded(data: bytes | str) -> str:
+    """A file's text, without its byte order mark."""
     REQUEST.enforce(len(data), "The document")
     try:
         text = data if isinstance(data, str) else data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         before = error.object[: error.start].decode(error.encoding, "replace")
         raise unreadable(_end_of(before), "this is not UTF-8 or UTF-16 text", "Save the file as UTF-8.") from None
-    return Source(text.removeprefix("\ufeff"))
+    return text.removeprefix("\ufeff")
 
 
 class Source:

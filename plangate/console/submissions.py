@@ -1,0 +1,178 @@
+"""How every form of the console is sent.
+
+A form posts to the address of its own page. `{% form_fields %}` gives it these hidden fields:
+
+- `do` names the action. A button can name another.
+- `seen` is the version that the page showed. The action refuses if that is no longer the current one.
+- `ticket` says who was shown the form. It lets a second click be told from a second decision, and lets the text of
+  someone whose session has ended be kept for them.
+
+After a refusal the page is shown again, with `request.refusal` and with `request.typed`. forms.js keeps typed text
+in the browser, for when the server never gets it.
+"""
+
+import secrets
+import time
+from collections.abc import Callable, Mapping
+from datetime import timedelta
+from functools import partial, wraps
+from typing import Any, NamedTuple, TypeAlias
+
+from django.contrib import messages
+from django.core.cache import cache
+from django.core.signing import BadSignature, TimestampSigner
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, QueryDict
+from django.http.response import HttpResponseBase
+from django.shortcuts import redirect
+
+from plangate.common.errors import Refusal
+from plangate.console.views import Request, View, form_page, version_of
+
+_TICKET_LIFETIME = timedelta(days=30)
+_UNSENT_SECONDS = 3600
+_REPEAT_SECONDS = 30
+"""For this long, the same form with the same values counts as a double click."""
+_WAIT_SECONDS = 0.02
+
+
+class Done(NamedTuple):
+    """What an action achieved: where its sender goes next, by default the same page, and what they are told."""
+
+    message: str = ""
+    next_page: str = ""
+    level: int = messages.SUCCESS
+    seen: str = ""
+    """The version that the form's text has become, for a form that is typed in further after Back."""
+
+
+Action: TypeAlias = Callable[..., Done | HttpResponse]
+"""Takes the request and the arguments in its address. It gives a response only to show something once, like a token."""
+
+
+def page_with_forms(show: View, actions: Mapping[str, Action]) -> View:
+    """A view that shows a page, and takes the forms that are on it."""
+
+    @form_page
+    def signed_in(request: Request, **arguments: Any) -> HttpResponseBase:
+        if request.method != "POST":
+            _restore_unsent(request)
+            return show(request, **arguments)
+        request.typed = _with_plain_line_ends(request.POST)
+        try:
+            return _act(request, partial(_chosen(request, actions), request, **arguments))
+        except Refusal as refusal:
+            request.refusal = refusal
+        response = show(request, **arguments)
+        response.status_code = request.refusal.status
+        return response
+
+    @wraps(show)
+    def view(request: HttpRequest, **arguments: Any) -> HttpResponseBase:
+        if request.method == "POST" and not request.user.is_authenticated and (kept := keep_unsent(request)):
+            return kept
+        return signed_in(request, **arguments)
+
+    return view
+
+
+def ensure_seen(request: Request, current: object, subject: str) -> None:
+    """Refuses a form whose page showed another version of `subject`, such as "This person's roles"."""
+    if request.typed.get("seen") != str(current):
+        message = f"{subject} changed after you opened this page, so nothing was saved."
+        raise Refusal("changed_meanwhile", message, "Read how things stand now, and decide again.")
+
+
+def number_in(form: QueryDict, name: str) -> int:
+    """A version that a page wrote into its form or its links. -1, which no version equals, if it is not one."""
+    digits = form.get(name, "").partition("-")[0]
+    return int(digits) if digits.isascii() and digits.isdecimal() and len(digits) < 10 else -1
+
+
+def _with_plain_line_ends(form: QueryDict) -> QueryDict:
+    """A browser sends each line break as CR LF."""
+    plain = QueryDict(mutable=True)
+    for name, values in form.lists():
+        plain.setlist(name, [value.replace("\r\n", "\n") for value in values])
+    return plain
+
+
+def _chosen(request: Request, actions: Mapping[str, Action]) -> Action:
+    if _reader_of(request) not in (None, request.user.pk):
+        request.typed = QueryDict()
+        message = f"That form was filled in by someone else, before {request.user.username} signed in here."
+        raise Refusal("forbidden", message, "Nothing was changed. Read the page, and decide for yourself.")
+    if action := actions.get(request.typed.get("do", "")):
+        return action
+    raise Refusal("invalid_request", "The form asks for no known action.", "Use the buttons on this page.")
+
+
+def _act(request: Request, action: Callable[[], Done | HttpResponse]) -> HttpResponse:
+    has_ticket = _reader_of(request) is not None
+    outcome = _once(request, action) if has_ticket else action()
+    response, seen = (_follow(request, outcome), outcome.seen) if isinstance(outcome, Done) else (outcome, "")
+    if has_ticket:
+        # Tells forms.js that this form's text has arrived.
+        response.set_cookie("sent", f"{request.typed['ticket']}|{seen}", max_age=60, samesite="Lax")
+    return response
+
+
+def _follow(request: Request, done: Done) -> HttpResponse:
+    # The answer to the first click of a double click may have reached the browser too.
+    pending = [(each.level, each.message) for each in messages.get_messages(request)]
+    for level, message in dict.fromkeys([*pending, (done.level, done.message)]):
+        messages.add_message(request, level, message)
+    return redirect(done.next_page or request.path)
+
+
+def _once(request: Request, action: Callable[[], Done | HttpResponse]) -> Done | HttpResponse:
+    """The second click of a double click waits for the first, in whichever process that is, and shares its success."""
+    files = [(file.name, file.size) for file in request.FILES.values()]
+    key = f"form-{version_of(request.path, sorted(request.typed.lists()), files)}"
+    deadline = time.monotonic() + _REPEAT_SECONDS
+    while not cache.add(key, None, _REPEAT_SECONDS) and time.monotonic() < deadline:
+        if isinstance(done := cache.get(key), Done):
+            return done
+        time.sleep(_WAIT_SECONDS)
+    outcome = None
+    try:
+        outcome = action()
+        return outcome
+    finally:
+        if isinstance(outcome, Done):
+            cache.set(key, outcome, _REPEAT_SECONDS)
+        else:
+            cache.delete(key)
+
+
+def new_ticket(reader_id: int) -> str:
+    return TimestampSigner(salt=__name__).sign(f"{reader_id}-{secrets.token_hex(8)}")
+
+
+def _reader_of(request: HttpRequest) -> int | None:
+    """The account that the form was shown to. No other site can forge this."""
+    try:
+        ticket = TimestampSigner(salt=__name__).unsign(request.POST.get("ticket", ""), max_age=_TICKET_LIFETIME)
+    except BadSignature:
+        return None
+    return int(ticket.partition("-")[0])
+
+
+def keep_unsent(request: HttpRequest) -> HttpResponseRedirect | None:
+    """Keeps a form from an earlier session, and sends its reader back to its page, by way of signing in if need be."""
+    if not (reader_id := _reader_of(request)):
+        return None
+    form = _with_plain_line_ends(request.POST)
+    for name in [name for name in form if "password" in name]:
+        del form[name]
+    # One for each account, so that someone who is signed out can't fill the database.
+    cache.set(f"unsent-{reader_id}", (request.path, form), _UNSENT_SECONDS)
+    return HttpResponseRedirect(f"{request.path}?unsent")
+
+
+def _restore_unsent(request: Request) -> None:
+    key = f"unsent-{request.user.pk}"
+    path, form = cache.get(key, (None, None)) if "unsent" in request.GET else (None, None)
+    if path == request.path:
+        cache.delete(key)
+        message = "Your session had ended, so nothing was changed."
+        request.typed, request.refusal = form, Refusal("unauthenticated", message, "Check the form, and send it again.")
