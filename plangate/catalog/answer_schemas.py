@@ -58,10 +58,10 @@ def without_stand_in_nulls(value: Json, schema: Json) -> Json:
             return [pruned(each, [part.get("items") for part in applying]) for each in value]
         if not isinstance(value, dict):
             return value
-        # The answer has every property of the alternative that the model chose, and no other.
-        chosen = [part for part in applying if part.get("properties", {}).keys() == value.keys()]
+        # The alternative that the model chose names every property of its answer.
+        chosen = [part for part in applying if value.keys() <= {*part.get("properties", ()), *part.get("required", ())}]
         return {
-            name: pruned(each, [part["properties"][name] for part in chosen])
+            name: pruned(each, [part.get("properties", {}).get(name) for part in chosen])
             for name, each in value.items()
             if each is not None or not chosen or any(name in part.get("required", []) for part in chosen)
         }

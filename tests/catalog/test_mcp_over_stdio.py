@@ -176,7 +176,7 @@ def test_a_changed_schema_is_noticed_and_the_tool_is_not_called(box, ctx):
     [
         ({"inputSchema": ANYTHING | {"properties": {"a": {"$ref": "#/gone"}}}}, "argument schema"),
         ({"inputSchema": ANYTHING | {"properties": {"a": "string"}}}, "argument schema"),
-        ({"inputSchema": ANYTHING | {"properties": [], "required": True}}, "argument schema"),
+        ({"inputSchema": ANYTHING | {"required": True}}, "argument schema"),
         ({"inputSchema": {"type": "array"}}, "does not describe an object"),
         ({"inputSchema": "object"}, "`inputSchema` is not valid"),
         ({"inputSchema": False}, "`inputSchema` is not valid"),
@@ -199,6 +199,7 @@ def test_a_tool_is_usable_whatever_is_wrong_with_parts_that_do_not_matter(box, c
         "empty": {"inputSchema": {}},
         "null": {"inputSchema": None},
         "php": {"inputSchema": []},
+        "go": {"inputSchema": ANYTHING | {"properties": None, "required": None}},
         "absent": {},
         "nullable": {"inputSchema": {"type": ["object", "null"]}},
         "lists": {"inputSchema": ANYTHING, "outputSchema": {"type": "array"}, "icons": "none", "title": 5},

@@ -1,9 +1,11 @@
+from copy import deepcopy
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler
 from types import SimpleNamespace
 
 import msgspec
 import pytest
+from agents.strict_schema import ensure_strict_json_schema
 
 from plangate.catalog import chat_models
 from plangate.catalog.core.facts import Facts
@@ -143,8 +145,7 @@ def test_an_endpoint_that_needs_strict_gets_it_from_then_on(ask, endpoint):
     ask(GLAD)
     assert [each.get("strict") for each in formats(endpoint)] == [None, True, True]
     schema = formats(endpoint)[1]["schema"]
-    for part in (schema, schema["$defs"]["line"]):
-        assert (part["required"], part["additionalProperties"]) == (list(part["properties"]), False)
+    assert ensure_strict_json_schema(deepcopy(schema)) == schema  # OpenAI's own library finds nothing to change.
     assert schema["properties"]["note"] == {"anyOf": [{"type": "string"}, {"type": "null"}]}
 
 

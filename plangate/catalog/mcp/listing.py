@@ -14,6 +14,7 @@ from plangate.common.jsontext import Json, JsonObject
 logger = logging.getLogger(__name__)
 
 _USED_FIELDS = ("name", "description", "annotations", "execution")
+_BLANKS = (("properties", None), ("properties", []), ("required", None))
 
 
 class ToolLister:
@@ -67,6 +68,8 @@ def _offer(listed: Json) -> Offer | None:
     except ValidationError as error:
         first = error.errors()[0]
         return Offer(name, problem=f"its {jsontext.place(first['loc'])} is not valid: {first['msg']}")
+    # Go writes an empty list or map as null.
+    schema = {key: part for key, part in schema.items() if (key, part) not in _BLANKS}
     kinds = schema.get("type", "object")
     if "object" not in (kinds if isinstance(kinds, list) else [kinds]):
         return Offer(name, problem="its argument schema does not describe an object")
