@@ -61,6 +61,11 @@ class Catalog:
         server = self._servers.get(_prefix(name))
         return server.last_known.get(name) if server else None
 
+    def is_faulty(self, name: str) -> bool:
+        """Whether an MCP server lists a tool of this name that can't be used."""
+        server = self._servers.get(_prefix(name))
+        return server is not None and name in server.listing.faulty
+
     def model(self, name: str) -> Model | None:
         return self._models.get(name)
 

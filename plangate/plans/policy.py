@@ -45,6 +45,10 @@ def check_settings() -> None:
     """For start-up. A misspelt tool would quietly need fewer approvals than was meant."""
     for name in policy().approvals_by_tool:
         facts = catalog().facts()
-        if name not in facts.tools and name.partition(".")[0] not in facts.unavailable:
+        if (
+            name not in facts.tools
+            and name.partition(".")[0] not in facts.unavailable
+            and not catalog().is_faulty(name)
+        ):
             message = f"plangate.toml, policy.approvals_by_tool: there is no tool {quoted(name)}."
             raise Refusal("invalid_setting", message, f"{nearest(name, facts.tools)}Correct the name, or remove it.")

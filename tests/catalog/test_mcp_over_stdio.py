@@ -10,6 +10,10 @@ import pytest
 from plangate import OutcomeUnknown
 from plangate.catalog.entries import CallFailed
 from plangate.catalog.mcp import server
+from plangate.catalog.registry import using
+from plangate.plans import policy
+from tests.support.documents import call, expr, plan, transform
+from tests.support.plans import refused
 from tests.support.programs import wait_for
 
 ANYTHING = {"type": "object"}
@@ -209,6 +213,23 @@ def test_a_tool_is_usable_whatever_is_wrong_with_parts_that_do_not_matter(box, c
     schemas = {name.removeprefix("box."): facts.args_schema for name, facts in catalog.facts().tools.items()}
     assert schemas == dict.fromkeys(odd, ANYTHING) | {"either": either | ANYTHING}
     assert [catalog.tool(f"box.{name}").invoke(ctx, {"id": 1}) for name in odd] == [{"id": 1}] * len(odd)
+
+
+def test_a_policy_may_name_a_faulty_tool_but_not_one_that_does_not_exist(box):
+    box.offer([{"name": "odd", "inputSchema": {"type": "array"}}])
+    with using(box.catalog('[policy.approvals_by_tool]\n"box.odd" = 2')):
+        policy.check_settings()
+    misspelt = box.catalog('tools.od.effect = "write"\n[policy.approvals_by_tool]\n"box.od" = 2')
+    with using(misspelt), refused("invalid_setting"):
+        policy.check_settings()
+
+
+def test_a_plan_reads_both_the_fields_and_the_files_of_a_result(box, runner):
+    image = {"type": "image", "data": "aGk=", "mimeType": "image/png"}
+    chart = call("box.act", gives(image, structuredContent={"total": 5}))
+    both = transform(expr("[chart.total, read_text(chart['$files'][0])]"))
+    with using(box.catalog()):
+        assert runner.run(plan("start>chart>both", chart=chart, both=both)).value("both") == [5, "hi"]
 
 
 def test_a_name_that_stands_for_two_tools_is_not_offered(box):

@@ -5,7 +5,6 @@ from types import SimpleNamespace
 
 import msgspec
 import pytest
-from agents.strict_schema import ensure_strict_json_schema
 
 from plangate.catalog import chat_models
 from plangate.catalog.core.facts import Facts
@@ -140,6 +139,8 @@ def formats(endpoint):
 
 
 def test_an_endpoint_that_needs_strict_gets_it_from_then_on(ask, endpoint):
+    from agents.strict_schema import ensure_strict_json_schema  # slow to load
+
     given = completion('{"note": null, "coupon": null, "lines": [{"id": 1, "coupon": null}]}')
     assert ask(NOT_STRICT, given, output=ORDER).value == {"coupon": None, "lines": [{"id": 1}]}
     ask(GLAD)

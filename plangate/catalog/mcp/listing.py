@@ -14,7 +14,7 @@ from plangate.common.jsontext import Json, JsonObject
 logger = logging.getLogger(__name__)
 
 _USED_FIELDS = ("name", "description", "annotations", "execution")
-_BLANKS = (("properties", None), ("properties", []), ("required", None))
+_BLANKS: tuple[tuple[str, Json], ...] = (("properties", None), ("properties", []), ("required", None))
 
 
 class ToolLister:

@@ -38,6 +38,8 @@ class Listing:
     tools: dict[str, Tool] = field(default_factory=dict)
     unavailable: dict[str, str] = field(default_factory=dict)
     """Reasons, by the name of the server or of one of its tools."""
+    faulty: set[str] = field(default_factory=set)
+    """The unavailable tools that the server does list."""
 
 
 class Server:
@@ -157,6 +159,7 @@ class Server:
                 listing.unavailable[facts.name] = f"The argument schema of `{facts.name}` can't be used: {error}."
             else:
                 listing.tools[facts.name] = self._tool(offer, facts)
+        listing.faulty.update(listing.unavailable)
         for name in {*self._settings.tools, *(only or ())} - {offer.name for offer in offers}:
             reason = f"plangate.toml names the tool `{name}`, which the MCP server `{self._name}` does not offer."
             listing.unavailable[f"{self._name}.{name}"] = reason
