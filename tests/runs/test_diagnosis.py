@@ -1,5 +1,6 @@
 """Which errors of real clients leave a write in doubt."""
 
+import errno
 import subprocess
 import sys
 import threading
@@ -97,7 +98,9 @@ def test_an_answer_that_breaks_off_is_doubt(client):
     ],
 )
 def test_grpc_statuses(code, doubt):
-    with serving_grpc(lambda server, context: context.abort(grpc.StatusCode[code], "No.")) as port:
+    with serving_grpc(
+        lambda server, context: context.abort(grpc.StatusCode[code], "upstream connect error or reset")
+    ) as port:
         assert diagnosis(grpc_call, port, PATIENT).doubt == doubt
 
 
@@ -128,6 +131,14 @@ def test_a_refusal_hides_no_other_request_s_doubt():
     assert diagnosis(with_a_fallback, "refuse", "close").doubt
     assert diagnosis(with_a_fallback, "close", "refuse").doubt
     assert diagnosis(with_a_fallback, "refuse", "refuse").doubt is None
+
+
+def test_nor_do_the_words_of_a_command():
+    assert diagnose(subprocess.TimeoutExpired(["mail", "-s", "Connection refused"], 1), __name__).doubt == "timeout"
+
+
+def test_a_route_that_is_lost_is_doubt():
+    assert diagnose(OSError(errno.EHOSTUNREACH, "No route to host"), __name__).doubt
 
 
 class Declined(Exception):

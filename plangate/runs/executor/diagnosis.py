@@ -5,6 +5,7 @@ status, so the rule reads the names of an exception's classes, its status and it
 behind it too. Where it errs, it is toward doubt, which costs a question and never a second payment.
 """
 
+import errno
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -18,19 +19,20 @@ from plangate.toolkit import OutcomeUnknown
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 _MESSAGE_CHARACTERS = 2000
 
-# Each of these is searched for in lower case, in class names that are split into words and in a library's message.
-_NOT_CONNECTED = re.compile(
-    r"connection refused|connect(or)? error|new connection|cert verification|^authentication error"
-    r"|gaierror|(failed|unable) to resolve|could not translate host|dns resolution failed"
+# These are searched for in lower case: in class names that are split into words, and in a library's message.
+_NAMED_NOT_CONNECTED = re.compile(
+    r"connection refused|connect(or)? error|new connection|server selection|gaierror|cert verification|^authentication"
 )
+_NOT_CONNECTED = re.compile(r"connection refused|(failed|unable) to resolve|could not translate host|dns resolution")
 _TIMED_OUT = re.compile(r"timed out|timeout (error|exception|expired|exceeded)|deadline exceeded")
 _DROPPED = re.compile(
     r"(connection|socket|channel|stream) (was |is |has been )?(closed|lost|reset|aborted|broken|terminated|dropped)"
     r"|(lost|closed|terminating) (the )?connection|disconnect|gone away|broken pipe|incomplete read|\b(ssl)?eof\b"
-    r"|not completed|ended prematurely"
+    r"|not completed|ended prematurely|zero return|empty reply|link failure"
 )
 _SERVER_FAILED = re.compile(r"internal server error|bad gateway|service unavailable|\b5\d\d (server )?error")
 _NETWORK_FAILED = re.compile(r"(connection|network|remote protocol) (error|exception|failure)")
+_NETWORK_ERRNOS = (errno.EHOSTUNREACH, errno.ENETUNREACH, errno.ENETDOWN, errno.ENETRESET, errno.ENOTCONN)
 
 # gRPC's codes, as the statuses that its own HTTP mapping gives them.
 _RPC_STATUSES = {"RESOURCE_EXHAUSTED": 429, "INTERNAL": 500, "UNKNOWN": 500, "DATA_LOSS": 500, "DEADLINE_EXCEEDED": 504}
@@ -105,15 +107,21 @@ def _sign(error: BaseException, message: str) -> _Sign:
     names = [_WORD_BREAK.sub(" ", kind.__name__).lower() for kind in type(error).__mro__]
     # A message's later lines quote data and statements.
     phrases = [*names, message.partition("\n")[0]]
-    if _says(_NOT_CONNECTED, [*names, message]):
+    if _says(_NAMED_NOT_CONNECTED, names):
         return _Sign.NOT_CONNECTED
     if _says(_TIMED_OUT, phrases) or any(name.endswith("timeout") for name in names):
         return _Sign.TIMED_OUT
     if _says(_SERVER_FAILED, phrases):
         return _Sign.SERVER_FAILED
-    if _says(_DROPPED, phrases) or _rpc_code(error) == "UNAVAILABLE":
+    if _says(_DROPPED, phrases):
         return _Sign.DROPPED
-    return _Sign.NETWORK_FAILED if _says(_NETWORK_FAILED, names) else _Sign.NONE
+    # After the signs of doubt, since these words may be part of a command or of data that the message quotes.
+    if _NOT_CONNECTED.search(message):
+        return _Sign.NOT_CONNECTED
+    if _rpc_code(error) == "UNAVAILABLE":
+        return _Sign.DROPPED
+    is_network = _says(_NETWORK_FAILED, names) or (isinstance(error, OSError) and error.errno in _NETWORK_ERRNOS)
+    return _Sign.NETWORK_FAILED if is_network else _Sign.NONE
 
 
 def _sign_of_status(status: int, message: str) -> _Sign:
