@@ -1,18 +1,23 @@
 """People and agents, for admins. The rules and the record of changes are in `accounts`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
-from django.contrib import messages
 from django.contrib.auth import update_session_auth_hash
 from django.http import HttpResponse, QueryDict
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import get_object_or_404, render
+from django.urls import reverse
 
-from plangate.accounts import changes, services, tokens
+from plangate.accounts import changes, invitations, services, tokens
+from plangate.accounts.credentials import credentials_of
 from plangate.accounts.models import AGENT_ROLES, Account, Role
+from plangate.accounts.single_sign_on import identity_provider, required_provider
+from plangate.common.environment import environment
 from plangate.common.errors import Refusal
-from plangate.console.views import Request, form_page, page, slice_of
+from plangate.console.submissions import Done, ensure_seen, number_in, page_with_forms
+from plangate.console.views import Request, page, slice_of, version_of
 
 _ROLES = {
     Role.AUTHOR: "writes plans, and runs them once they are approved",
@@ -36,78 +41,178 @@ def history(request: Request) -> HttpResponse:
     return render(request, "people/history.html", {"found": slice_of(request, changes.history(request.user))})
 
 
-@form_page
-def add(request: Request, agent: bool) -> HttpResponse:
-    admin, form, refusal = request.user, request.POST, None
-    owners = services.everyone(admin).filter(owner=None, is_active=True)
-    chosen = form.getlist("roles") if form else [Role.AUTHOR]
-    if request.method == "POST":
-        name = form.get("name", "").strip()
-        try:
-            if agent:
-                added, token = services.add_agent(admin, name, services.named(form.get("owner", "")), chosen)
-                return _account_page(request, added, token=token)
-            added = services.add_person(admin, name, chosen, form.get("password") or None, form.get("email", ""))
-        except Refusal as refused:
-            refusal = refused
-        else:
-            messages.success(request, f"Added {added.username}.")
-            return redirect("people")
-    context = {"agent": agent, "owners": owners, "roles": _roles(agent), "chosen": chosen, "refusal": refusal}
-    return render(request, "people/add.html", context, status=refusal.status if refusal else 200)
-
-
-@form_page
-def account(request: Request, account_id: int) -> HttpResponse:
-    subject = get_object_or_404(services.everyone(request.user), pk=account_id)
-    if request.method != "POST":
-        return _account_page(request, subject)
-    try:
-        if request.POST.get("do") == "issue":
-            return _account_page(request, subject, token=_issue_once(request.user, subject, request.POST))
-        _change(request.user, subject, request.POST)
-    except Refusal as refusal:
-        return _account_page(request, subject, refusal.status, refusal=refusal)
-    if subject == request.user:
-        update_session_auth_hash(request, subject)
-    messages.success(request, "Saved.")
-    still_admin = subject != request.user or subject.has_role(Role.ADMIN)
-    return redirect("account", subject.pk) if still_admin else redirect("inbox")
-
-
-def _issue_once(admin: Account, agent: Account, form: QueryDict) -> str:
-    """The page that shows a token answers a POST, so reloading it sends the form again."""
-    with changes.managing(admin, agent):
-        if form.get("tokens") != str(agent.tokens.count()):
-            fix = "If you missed it, revoke it and issue another."
-            raise Refusal("already_done", "A token was issued since that page was loaded.", fix)
-        return tokens.issue(admin, agent)
-
-
-def _change(admin: Account, subject: Account, form: QueryDict) -> None:
-    value = form.get("value", "")
-    edits: dict[str, Callable[[], None]] = {
-        "roles": lambda: services.set_roles(admin, subject, form.getlist("roles")),
-        "rename": lambda: services.rename(admin, subject, value.strip()),
-        "email": lambda: services.set_email(admin, subject, value.strip()),
-        "password": lambda: services.set_password(admin, subject, value),
-        "factors": lambda: services.remove_second_factors(admin, subject),
-        "deactivate": lambda: services.deactivate(admin, subject),
-        "reactivate": lambda: services.reactivate(admin, subject),
-    }
-    for token in subject.tokens.all():
-        edits[f"revoke-{token.pk}"] = partial(tokens.revoke, admin, token)
-    if not (edit := edits.get(form.get("do", ""))):
-        raise Refusal("invalid_request", "The form asks for no known change.", "Use the buttons on this page.")
-    edit()
-
-
-def _account_page(request: Request, subject: Account, status: int = 200, **extra: Any) -> HttpResponse:
+def _add_page(request: Request, agent: bool) -> HttpResponse:
     context = {
+        "agent": agent,
+        "owners": services.everyone(request.user).filter(owner=None, is_active=True),
+        "roles": _roles(agent),
+        "chosen": request.typed.getlist("roles") if request.typed else [Role.AUTHOR],
+    }
+    return render(request, "people/add.html", context)
+
+
+def _add(request: Request, agent: bool) -> Done | HttpResponse:
+    admin, form = request.user, request.typed
+    changes.require_admin(admin)
+    name, roles = form.get("name", "").strip(), form.getlist("roles")
+    if agent:
+        added, token = services.add_agent(admin, name, services.named(form.get("owner", "")), roles)
+        return _account_page(request, added.pk, token=token)
+    added = services.add_person(admin, name, roles, _chosen_password(form), form.get("email", "").strip())
+    return Done(f"Added {added.username}.", reverse("account", args=[added.pk]))
+
+
+def _chosen_password(form: QueryDict) -> str | None:
+    """An empty field can't mean "none": it is also empty after a refusal, a reload or Back."""
+    password, wants_none = form.get("password", ""), "single_sign_on_only" in form
+    if bool(password) == wants_none:
+        message = "A password is typed, and No password is ticked." if password else "The password is empty."
+        raise Refusal("invalid_request", message, "Either type a password, or tick No password.")
+    return password or None
+
+
+add = page_with_forms(_add_page, {"add": _add})
+
+
+def _subject(request: Request, account_id: int) -> Account:
+    return get_object_or_404(services.everyone(request.user), pk=account_id)
+
+
+class Version(NamedTuple):
+    """The part of an account that one form depends on. A change to another part is no conflict."""
+
+    value: str
+    subject: str
+
+
+def _versions(account: Account) -> dict[str, Version]:
+    name, has = account.username, credentials_of(account)
+    link = has.identity and has.identity.pk, has.invitation and has.invitation.sha256
+    switches = account.changes.filter(action__in=("deactivated", "reactivated"))
+    return {
+        "roles": Version(",".join(account.roles), f"The roles of {name}"),
+        "name": Version(name, "The name of this account"),
+        "email": Version(version_of(account.email, link), f"The address or the single sign-on of {name}"),
+        "password": Version(version_of(account.password), f"The password of {name}"),
+        "factors": Version(version_of([factor.pk for factor in has.factors]), f"The second factors of {name}"),
+        "link": Version(version_of(link), f"The single sign-on of {name}"),
+        "active": Version(str(switches.count()), f"Whether {name} is active"),
+        "tokens": Version(str(account.tokens.count()), f"The tokens of {name}"),
+    }
+
+
+def _account_page(request: Request, account_id: int, **shown_once: str) -> HttpResponse:
+    subject = _subject(request, account_id)
+    context: dict[str, Any] = {
         "subject": subject,
+        "versions": _versions(subject),
+        "has": credentials_of(subject),
+        "provider": identity_provider(),
         "roles": _roles(subject.is_agent),
-        "chosen": subject.roles,
+        "chosen": _ticked_roles(request.typed, subject),
+        "agents": subject.agents.order_by("username"),
         "tokens": subject.tokens.order_by("-pk"),
         "found": slice_of(request, changes.history(request.user).filter(account=subject), 20),
     }
-    return render(request, "people/account.html", context | extra, status=status)
+    return render(request, "people/account.html", context | shown_once)
+
+
+def _ticked_roles(form: QueryDict, account: Account) -> set[str]:
+    """After a refusal, the reader's own ticks are laid over the roles as they are now, and not as they were."""
+    if form.get("do") != "roles":
+        return set(account.roles)
+    seen, ticked = set(form.get("seen", "").split(",")), set(form.getlist("roles"))
+    return (set(account.roles) - (seen - ticked)) | (ticked - seen)
+
+
+@contextmanager
+def _changing(request: Request, account_id: int, part: str) -> Iterator[Account]:
+    """Gives the account, and keeps other admins out. Refuses if that part of it is not as the page showed it."""
+    subject = _subject(request, account_id)
+    with _staying_signed_in(request, subject), changes.managing(request.user, subject):
+        ensure_seen(request, *_versions(subject)[part])
+        yield subject
+
+
+@contextmanager
+def _staying_signed_in(request: Request, subject: Account) -> Iterator[None]:
+    """An admin who ends their own sessions keeps the one in which they do it."""
+    before = request.user.get_session_auth_hash()
+    yield
+    if subject == request.user and subject.get_session_auth_hash() != before:
+        update_session_auth_hash(request, subject)
+
+
+def _set_roles(request: Request, account_id: int) -> Done:
+    with _changing(request, account_id, "roles") as subject:
+        services.set_roles(request.user, subject, request.typed.getlist("roles"))
+    is_still_admin = subject != request.user or subject.has_role(Role.ADMIN)
+    return Done(f"{subject.username} is now {', '.join(subject.roles)}.", "" if is_still_admin else reverse("inbox"))
+
+
+def _rename(request: Request, account_id: int) -> Done:
+    with _changing(request, account_id, "name") as subject:
+        services.rename(request.user, subject, request.typed.get("name", "").strip())
+    return Done(f"Renamed to {subject.username}.")
+
+
+def _set_email(request: Request, account_id: int) -> Done:
+    with _changing(request, account_id, "email") as person:
+        services.set_email(request.user, person, request.typed.get("email", "").strip())
+    return Done("Saved the address.")
+
+
+def _set_password(request: Request, account_id: int) -> Done:
+    person = _subject(request, account_id)
+    # Not under the lock, because hashing is slow, and on SQLite every run would wait for it.
+    ensure_seen(request, *_versions(person)["password"])
+    with _staying_signed_in(request, person):
+        services.set_password(request.user, person, request.typed.get("password", ""))
+    return Done(f"Set the password of {person.username}.")
+
+
+def _apply(
+    part: str, change: Callable[[Account, Account], None], message: str, request: Request, account_id: int
+) -> Done:
+    """For a button that needs no field."""
+    with _changing(request, account_id, part) as subject:
+        change(request.user, subject)
+    return Done(message.format(subject.username))
+
+
+def _invite(request: Request, account_id: int) -> HttpResponse:
+    with _changing(request, account_id, "link") as person:
+        required_provider()
+        path = invitations.invite(request.user, person)
+    link = request.build_absolute_uri(environment().public_url + path)
+    return _account_page(request, account_id, invitation=link)
+
+
+def _issue_token(request: Request, account_id: int) -> HttpResponse:
+    with _changing(request, account_id, "tokens") as agent:
+        token = tokens.issue(request.user, agent)
+    return _account_page(request, account_id, token=token)
+
+
+def _revoke_token(request: Request, account_id: int) -> Done:
+    token = get_object_or_404(_subject(request, account_id).tokens, pk=number_in(request.typed, "token"))
+    tokens.revoke(request.user, token)
+    return Done(f"Revoked the token ending in {token.hint}.")
+
+
+account = page_with_forms(
+    _account_page,
+    {
+        "roles": _set_roles,
+        "rename": _rename,
+        "email": _set_email,
+        "password": _set_password,
+        "factors": partial(_apply, "factors", services.remove_second_factors, "Removed the second factors of {}."),
+        "invite": _invite,
+        "unlink": partial(_apply, "link", services.unlink, "{} now has no linked identity and no invitation."),
+        "deactivate": partial(_apply, "active", services.deactivate, "Deactivated {}."),
+        "reactivate": partial(_apply, "active", services.reactivate, "Reactivated {}."),
+        "issue": _issue_token,
+        "revoke": _revoke_token,
+    },
+)

@@ -23,6 +23,7 @@ def test_an_export_uses_what_is_typed_and_an_ended_session_saves_nothing(server,
     page.on("download", lambda download: saved.append(download.suggested_filename))
     for path, name in [
         ("/runs/", "CSV"),
+        (f"/plans/{run.id}/", "Export evidence"),
         (f"/plans/{run.id}/run/", "Export evidence"),
         (f"/plans/{run.id}/run/frames/2/", "Download note.txt"),
     ]:

@@ -92,6 +92,7 @@ def test_a_clone_is_credited_to_whoever_had_written_its_ancestors(runner, cast, 
         assert [row["written_by"] for row in exported(auditor, person="owned_agent")] == [["admin", "owned_agent"]]
 
     assert_credited()
+    assert "admin, owned_agent wrote the plan that" in words(auditor.get(f"/plans/{grandchild.pk}/run/"))
     Credit.objects.exclude(account__in=[cast.admin, cast.approver]).delete()  # as 0.1.0 left them
     import_module("plangate.review.migrations.0002_credit_inherited_authors").credit_inherited_authors(apps, None)
     assert_credited()

@@ -1,64 +1,183 @@
 import re
 
 import pytest
+from allauth.mfa.models import Authenticator
+from allauth.socialaccount.models import SocialAccount
 
-from plangate.accounts import tokens
+from plangate.accounts import services, tokens
+from plangate.accounts.changes import Outside
 from plangate.accounts.models import Account
-from tests.console.pages import words
+from tests.console.pages import addresses, form_on, words
 
 PASSWORD = "a long enough password"
+COLLEAGUE = Outside.COMMAND_LINE
 
 
-def token_on(response):
-    return re.search(r'id="token"[^>]*>([^<]+)', response.text)[1]
+@pytest.fixture
+def admin(cast, visitor):
+    return visitor(cast.admin)
 
 
-def test_an_admin_adds_a_person_changes_them_and_sees_each_change_recorded(cast, visitor):
-    admin = visitor(cast.admin)
-    admin.post("/people/add-person/", {"name": "night-approver", "password": PASSWORD, "roles": ["approver"]})
-    person = Account.objects.get(username="night-approver")
+@pytest.fixture
+def provider(configure, monkeypatch):
+    monkeypatch.setenv("SSO_SECRET", "the client's secret")
+    configure('[sign_in]\nissuer = "http://localhost:1"\nclient_id = "plangate"\nclient_secret_env = "SSO_SECRET"')
+
+
+def path_of(account):
+    return f"/people/{account.pk}/"
+
+
+def press(browser, account, action, **typed):
+    return browser.post(path_of(account), form_on(browser.get(path_of(account)), action) | typed)
+
+
+def shown_once(response, what="token"):
+    return re.search(rf'id="{what}"[^>]*>([^<]+)', response.text)[1]
+
+
+def add_factor(person):
+    Authenticator.objects.create(user=person, type="totp", data={})
+
+
+def link(person):
+    SocialAccount.objects.create(user=person, provider="sso", uid="one")
+
+
+def test_an_admin_adds_a_person_changes_them_and_an_auditor_finds_the_record(cast, admin, visitor):
+    admin.post("/people/add-person/", {"do": "add", "name": "night", "password": PASSWORD, "roles": ["approver"]})
+    person = Account.objects.get(username="night")
     assert person.check_password(PASSWORD)
 
-    admin.post(f"/people/{person.pk}/", {"do": "roles", "roles": ["approver", "auditor"]})
-    admin.post(f"/people/{person.pk}/", {"do": "deactivate"})
+    press(admin, person, "roles", roles=["approver", "auditor"])
+    press(admin, person, "deactivate")
 
     person.refresh_from_db()
     assert (person.roles, person.is_active) == (["approver", "auditor"], False)
-    assert re.search("deactivated By admin.* roles set .* added", words(visitor(cast.auditor).get("/people/changes/")))
+    auditor = visitor(cast.auditor)
+    assert "/people/changes/" in addresses(auditor.get("/")) - addresses(visitor(cast.approver).get("/"))
+    assert re.search("deactivated By admin.* roles set .* added", words(auditor.get("/people/changes/")))
 
 
-def test_a_token_is_shown_once_and_can_be_revoked(cast, visitor):
-    admin = visitor(cast.admin)
-    token = token_on(admin.post("/people/add-agent/", {"name": "bot", "owner": "author", "roles": ["author"]}))
+@pytest.mark.parametrize(
+    ("typed", "has_password"),
+    [
+        ({"password": PASSWORD}, True),
+        ({"single_sign_on_only": "on"}, False),
+        ({"password": ""}, None),
+        ({"password": PASSWORD, "single_sign_on_only": "on"}, None),
+    ],
+)
+def test_a_person_gets_no_password_only_when_that_is_asked_for(admin, typed, has_password):
+    answer = admin.post("/people/add-person/", {"do": "add", "name": "ada", "roles": ["author"]} | typed)
+    added = Account.objects.filter(username="ada").first()
+    assert (added and added.has_usable_password()) == has_password
+    assert answer.status_code == (302 if added else 422)
+    assert PASSWORD not in answer.text
+
+
+def test_a_token_is_shown_once_and_can_be_revoked(admin):
+    form = {"do": "add", "name": "bot", "owner": "author", "roles": ["author"]}
+    token = shown_once(admin.post("/people/add-agent/", form))
     agent = tokens.account_for(token)
-    assert token not in admin.get(f"/people/{agent.pk}/").text
+    assert token not in admin.get(path_of(agent)).text
 
-    admin.post(f"/people/{agent.pk}/", {"do": f"revoke-{agent.tokens.get().pk}"})
+    press(admin, agent, "revoke")
 
     assert tokens.account_for(token) is None
 
 
-def test_reloading_the_page_with_a_new_token_issues_no_other(cast, visitor):
-    admin = visitor(cast.admin)
+def test_sending_the_form_for_a_token_again_issues_no_other(cast, admin):
+    form = form_on(admin.get(path_of(cast.agent)), "issue")
 
-    first, again = (admin.post(f"/people/{cast.agent.pk}/", {"do": "issue", "tokens": 0}) for _ in range(2))
+    first, again = (admin.post(path_of(cast.agent), form) for _ in range(2))
 
-    assert tokens.account_for(token_on(first)) == cast.agent
+    assert tokens.account_for(shown_once(first)) == cast.agent
     assert (again.status_code, cast.agent.tokens.count()) == (409, 1)
 
 
+def off_and_on(person):
+    services.deactivate(COLLEAGUE, person)
+    services.reactivate(COLLEAGUE, person)
+
+
 @pytest.mark.parametrize(
-    ("form", "said"),
+    ("action", "typed", "meanwhile"),
     [
-        ({"do": "deactivate"}, "the only admin"),
-        ({"do": "rename", "value": "a\0b"}, "can't be a name"),
-        ({"do": "email", "value": "\0@x.example"}, "no email address"),
-        ({"do": "password", "value": "short"}, "too short"),
-        ({"do": "revoke-1"}, "no known change"),
+        ("roles", {"roles": ["approver", "auditor"]}, lambda person: services.set_roles(COLLEAGUE, person, ["author"])),
+        ("rename", {"name": "mine"}, lambda person: services.rename(COLLEAGUE, person, "theirs")),
+        ("email", {"email": "a@example.com"}, lambda person: services.set_email(COLLEAGUE, person, "b@example.com")),
+        ("email", {"email": "a@example.com"}, link),
+        ("password", {"password": PASSWORD}, lambda person: services.set_password(COLLEAGUE, person, PASSWORD * 2)),
+        ("factors", {}, lambda person: services.remove_second_factors(COLLEAGUE, person) or add_factor(person)),
+        ("invite", {}, link),
+        ("deactivate", {}, off_and_on),
     ],
 )
-def test_a_change_that_is_refused_says_why_on_the_same_page(cast, visitor, form, said):
-    answer = visitor(cast.admin).post(f"/people/{cast.admin.pk}/", form)
+def test_no_form_undoes_what_its_page_did_not_show(cast, admin, provider, action, typed, meanwhile):
+    person = cast.approver
+    add_factor(person)
+    form = form_on(admin.get(path_of(person)), action)
+    meanwhile(person)
+    recorded = person.changes.count()
+
+    assert "changed after you opened this page" in words(admin.post(path_of(person), form | typed), 409)
+    assert person.changes.count() == recorded
+
+
+def test_a_change_to_another_part_is_no_conflict(cast, admin):
+    form = form_on(admin.get(path_of(cast.approver)), "roles")
+    services.rename(COLLEAGUE, cast.approver, "ada")
+    admin.post(path_of(cast.approver), form | {"roles": ["auditor"]})
+    assert services.named("ada").roles == ["auditor"]
+
+
+def test_a_persons_page_says_how_they_can_sign_in(cast, admin, provider):
+    person = services.add_person(cast.admin, "ada", ["author"])
+    assert "Password None Second factor None Single sign-on Not linked" in words(admin.get(path_of(person)))
+
+    invitation = shown_once(press(admin, person, "invite"), "invitation")
+    assert "becomes ada" in words(admin.get(invitation))
+    assert invitation not in admin.get(path_of(person)).text
+    press(admin, person, "unlink")
+    assert admin.get(invitation).status_code == 404
+
+    press(admin, person, "password", password=PASSWORD)
+    add_factor(person), link(person)
+    assert re.search("Password Set Second factor Added .* Single sign-on Linked", words(admin.get(path_of(person))))
+
+
+def test_an_agent_looks_stopped_when_it_or_its_owner_is_deactivated(cast, admin):
+    services.deactivate(cast.admin, cast.author_approver)
+    services.deactivate(cast.admin, cast.agent)
+    listed = words(admin.get("/people/"))
+    assert "owned_agent Stopped: its owner is deactivated" in listed
+    assert " agent Deactivated" in listed
+    for account in (cast.owned_agent, cast.author_approver):
+        assert "Stopped: its owner is deactivated" in words(admin.get(path_of(account)))
+
+
+@pytest.mark.parametrize(("action", "typed"), [("password", {"password": PASSWORD}), ("factors", {})])
+def test_an_admin_who_ends_their_own_sessions_keeps_this_one(cast, admin, visitor, action, typed):
+    add_factor(cast.admin)
+    other = visitor(cast.admin)
+    press(admin, cast.admin, action, **typed)
+    assert [browser.get("/people/").status_code for browser in (admin, other)] == [200, 302]
+
+
+@pytest.mark.parametrize(
+    ("action", "typed", "said"),
+    [
+        ("deactivate", {}, "the only admin"),
+        ("roles", {"roles": ["author"]}, "the only admin"),
+        ("rename", {"name": "a\0b"}, "can't be a name"),
+        ("email", {"email": "\0@x.example"}, "no email address"),
+        ("password", {"password": "short"}, "too short"),
+        ("rename", {"do": "promote"}, "no known action"),
+    ],
+)
+def test_a_change_that_is_refused_says_why_on_the_same_page(cast, admin, action, typed, said):
+    answer = press(admin, cast.admin, action, **typed)
 
     assert said in words(answer, answer.status_code)
     assert answer.status_code in (409, 422)

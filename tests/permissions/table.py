@@ -95,9 +95,9 @@ _PAGES = [
     Row("GET /plans/{halted}/evidence/", AUDITORS),
     *(Row(f"GET /people/{part}", ADMINS) for part in ("", "add-person/", "add-agent/", "{account}/")),
     Row("GET /people/changes/", ADMINS | AUDITORS),
-    Row("POST /people/add-person/", ADMINS, {"name": "newcomer", "roles": "admin"}),
-    Row("POST /people/add-agent/", ADMINS, {"name": "newcomer", "roles": "author", "owner": "admin"}),
-    Row("POST /people/{account}/", ADMINS, {"do": "roles", "roles": "admin"}),
+    Row("POST /people/add-person/", ADMINS, {"do": "add", "name": "a", "roles": "admin", "single_sign_on_only": "on"}),
+    Row("POST /people/add-agent/", ADMINS, {"do": "add", "name": "a", "roles": "author", "owner": "admin"}),
+    Row("POST /people/{account}/", ADMINS, {"do": "roles", "seen": "approver", "roles": "admin"}),
     *(
         Row(f"GET /accounts/{part}/", PEOPLE)
         for part in ("reauthenticate", "password/change", "2fa", "2fa/reauthenticate", "2fa/totp/activate")

@@ -28,7 +28,7 @@ for shown in (markup.text, markup.passage, markup.code, markup.value, markup.phr
 for worded in (capitalised, counted, names, reveal, times):
     register.filter(worded)
 
-_SECTIONS = {"/": "Plans", "/runs/": "Runs", "/attention/": "Needs a person", "/tools/": "Tools", "/people/": "People"}
+_SECTIONS = {"/": "Plans", "/runs/": "Runs", "/attention/": "Needs a person", "/tools/": "Tools"}
 
 
 def _named(moment: datetime, pattern: str) -> str:
@@ -99,10 +99,14 @@ def worker_banner() -> dict[str, Any]:
 @register.inclusion_tag("parts/navigation.html", takes_context=True)
 def navigation(context: template.RequestContext) -> dict[str, Any]:
     user, path = context["user"], context.request.path
-    current = max(filter(path.startswith, _SECTIONS), key=len)
+    sections = dict(_SECTIONS)
+    if user.has_role(Role.ADMIN):
+        sections["/people/"] = "People"
+    elif user.has_role(Role.AUDITOR):
+        sections["/people/changes/"] = "Account changes"
+    current = max(filter(path.startswith, sections), key=len)
     links = [
         {"label": label, "url": url, "current": url == current and not path.startswith("/accounts/")}
-        for url, label in _SECTIONS.items()
-        if url != "/people/" or user.has_role(Role.ADMIN)
+        for url, label in sections.items()
     ]
     return {"links": links, "user": user, "csrf_token": context.get("csrf_token")}
