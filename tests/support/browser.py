@@ -1,5 +1,6 @@
 """A pytest plugin: Playwright on the system's Chromium. A script error or a CSP violation fails the test."""
 
+import re
 import shutil
 from contextlib import contextmanager
 
@@ -46,7 +47,7 @@ def new_page(chromium):
 
     def note(message):
         # A refusal's status is logged as an error too, and tests provoke those on purpose.
-        if message.type == "error" and "status of 4" not in message.text:
+        if message.type == "error" and not re.search("(status of|Error Code) 4", message.text):
             faults.append(message.text)
 
     def open_page(**options):
