@@ -4,14 +4,19 @@ import base64
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from urllib.parse import quote, quote_plus
 
 from plangate.catalog.entries import NothingSent
 from plangate.common.errors import Refusal
+from plangate.common.jsontext import Json
 
 REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 SHORTEST = 6
+# In the credentials that clouds hand out, these hold words such as "orders". Masking them would garble results.
+_PUBLIC_KEYS = {"type", "project_id", "region", "engine", "host", "dbname", "database"}
+_PUBLIC_KEYS |= {"auth_uri", "token_uri", "universe_domain"}
+_AS_GO_ESCAPES = str.maketrans({character: f"\\u{ord(character):04x}" for character in "<>&"})
 
 
 def missing(names: Iterable[str]) -> list[str]:
@@ -33,19 +38,29 @@ def _value(name: str) -> str:
     return os.environ.get(name, "").strip()
 
 
+def mask_for(name: str) -> str:
+    return f"[secret:{name}]"
+
+
 class Masker:
     def __init__(self, names: Iterable[str]) -> None:
-        masks: dict[str, str] = {}
+        self.forms: dict[str, set[str]] = {}
+        """By name, the ways in which a secret may be written. There are none where this process lacks it."""
+        self.parsed: list[tuple[Json, str]] = []
+        """Each secret that is a JSON object or list, with its name."""
         for name in sorted(names):
-            if not (secret := _value(name)):
-                continue
-            if len(secret) < SHORTEST:
+            secret = _value(name)
+            if 0 < len(secret) < SHORTEST:
                 raise Refusal(
                     "invalid_setting",
                     f"The secret {name} has fewer than {SHORTEST} characters, so masking it would garble results.",
                     "Use a longer secret. Write a value that is no secret straight into plangate.toml.",
                 )
-            masks |= dict.fromkeys(_forms(secret), f"[secret:{name}]")
+            self.forms[name] = {form for text in _texts(secret) for form in _forms(text)}
+            if isinstance(parsed := _parsed(secret), dict | list) and parsed:
+                self.parsed.append((parsed, name))
+                self.forms[name] |= {repr(parsed), json.dumps(parsed), json.dumps(parsed, separators=(",", ":"))}
+        masks = {form: mask_for(name) for name, forms in self.forms.items() for form in forms}
         # The longest first, since one secret may hold another.
         self._masks = sorted(masks.items(), key=lambda mask: (-len(mask[0]), mask[0]))
 
@@ -55,13 +70,48 @@ class Masker:
         return text
 
 
+def masked(value: Json, mask: Callable[[str], str]) -> Json:
+    """The value with a mask for each secret in its keys, texts and numbers, and for each that it holds parsed."""
+    if isinstance(value, str):
+        return mask(value)
+    if type(value) in (int, float):
+        return value if (hidden := mask(digits := repr(value))) == digits else hidden
+    for secret, name in mask.parsed if isinstance(mask, Masker) else ():
+        if value == secret:
+            return mask_for(name)
+    if isinstance(value, dict):
+        return {mask(key): masked(part, mask) for key, part in value.items()}
+    return [masked(part, mask) for part in value] if isinstance(value, list) else value
+
+
+def _parsed(text: str) -> Json:
+    try:
+        # Not strictly, since a key that is pasted into a variable often has real line breaks.
+        return json.loads(text, strict=False)
+    except ValueError:
+        return None
+
+
+def _texts(value: Json) -> Iterator[str]:
+    """A secret, and if it is JSON, each value in it that a tool might pick out."""
+    if isinstance(value, dict):
+        value = [part for key, part in value.items() if key not in _PUBLIC_KEYS or isinstance(part, dict | list)]
+    if isinstance(value, list):
+        for part in value:
+            yield from _texts(part)
+    elif len(text := str(value).strip()) >= SHORTEST:
+        yield text
+        if isinstance(inner := _parsed(text), dict | list | str):
+            yield from _texts(inner)
+
+
 def _forms(secret: str) -> Iterator[str]:
     raw = os.fsencode(secret)
     yield from (secret, repr(secret)[1:-1])
     for in_url in (quote(raw), quote(raw, safe=""), quote_plus(raw)):
         yield from (in_url, re.sub("%..", lambda escape: escape[0].lower(), in_url))
     for in_json in (json.dumps(secret)[1:-1], json.dumps(secret, ensure_ascii=False)[1:-1]):
-        yield from (in_json, in_json.replace("/", "\\/"))
+        yield from (in_json, in_json.replace("/", "\\/"), in_json.translate(_AS_GO_ESCAPES))
     for encode in (base64.b64encode, base64.urlsafe_b64encode):
         yield encode(raw).decode()
         # Inside a longer text, such as `user:secret`, it starts at one of three offsets, and shares the characters

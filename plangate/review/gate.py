@@ -26,6 +26,7 @@ from plangate.review.repeats import repeats_of
 from plangate.runs import control
 from plangate.runs.core.inputs import check_partial_input, input_to_start
 from plangate.runs.family import lock_family
+from plangate.runs.inputs import refuse_secrets
 from plangate.runs.journal import program_at
 
 COMMENT = Limit("comment", 10_000, "characters", "Shorten the comment.")
@@ -119,6 +120,7 @@ def approve(
     _ensure(why_not_approve(account, plan), plan, digest)
     _ensure_comment(comment)
     ensure_tools_unchanged(plan)
+    refuse_secrets(fixed)
     if start:
         values = input_to_start(program_at(digest), {}, fixed)
     elif fixed:

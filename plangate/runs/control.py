@@ -25,6 +25,7 @@ from plangate.runs.core.state import RunState
 from plangate.runs.core.stops import Obstacle
 from plangate.runs.executor.results import ResultWriter
 from plangate.runs.family import lock_family, make_way_for
+from plangate.runs.inputs import refuse_secrets
 from plangate.runs.journal import Amendment, Journal, amending, program_at
 from plangate.runs.models import Run
 from plangate.runs.obstacles import obstacle_ahead
@@ -47,6 +48,7 @@ def start(account: Account, plan_id: str, given: JsonObject, digest: str | None 
     if plan.digest and digest not in (None, plan.digest):
         raise refusals.digest_mismatch(plan)
     approval = ensure_startable(plan)
+    refuse_secrets(given)
     values = input_to_start(program_at(plan.digest), approval.input, given)
     with transaction.atomic():
         lock_family(plan)

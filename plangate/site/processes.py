@@ -15,6 +15,7 @@ from django.db import connection
 
 from plangate.accounts.single_sign_on import identity_provider
 from plangate.catalog.registry import catalog
+from plangate.catalog.secret_search import save_fingerprints
 from plangate.common.environment import environment
 from plangate.plans import policy
 from plangate.review import notices
@@ -38,6 +39,7 @@ def prepare() -> None:
     notices.check_settings()
     resolvers()
     start_logging(catalog().mask)
+    save_fingerprints(catalog().mask)
     catalog().check_servers()
 
 

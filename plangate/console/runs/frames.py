@@ -15,7 +15,7 @@ from plangate.console.runs.picture import LOOKS, duration, status_of
 from plangate.console.runs.values import files_of, shown
 from plangate.console.views import Request, page, slice_of
 from plangate.runs import selectors
-from plangate.runs.artifacts.shelf import open_artifact
+from plangate.runs.artifacts.shelf import open_masked
 from plangate.runs.core.history import FrameRecord, History, Invoked
 from plangate.runs.core.stops import Obstacle
 
@@ -98,7 +98,7 @@ def download(request: Request, plan_id: str, frame_id: int, key: str) -> FileRes
     if not handle:
         raise Refusal("not_found", "This frame made no such file.", "Choose one on the frame's page.")
     try:
-        reader = open_artifact(handle)
+        reader = open_masked(handle)
     except Obstacle as obstacle:
         raise Refusal(obstacle.kind, obstacle.message, "Ask an operator to restore it.") from None
     # A tool chose the name and the type, so neither is trusted: the content is only ever saved, and never shown.

@@ -29,6 +29,9 @@ class PackShelf:
             raise Obstacle("artifact_unavailable", "It is not in the pack.")
         return self.readers[handle.sha256]()
 
+    def read_masked(self, handle: Handle) -> bytes:
+        raise Obstacle("artifact_unavailable", "Files that tools made are not in a pack.")
+
     def check(self, handle: Handle) -> None:
         """Handing an artifact to a tool takes only its handle."""
 

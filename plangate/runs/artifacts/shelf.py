@@ -1,5 +1,6 @@
 """Stores artifacts, and opens them again only as they were recorded. Content is streamed, never held whole."""
 
+import codecs
 import hashlib
 import io
 import logging
@@ -12,7 +13,9 @@ from functools import partial
 from typing import IO, Any
 
 from plangate.catalog.registry import catalog
-from plangate.common.jsontext import encodable
+from plangate.catalog.secret_search import SecretSearch
+from plangate.catalog.secrets import masked
+from plangate.common.jsontext import Json, decode, encodable, encode
 from plangate.runs.artifacts.resolvers import Resolver, resolvers
 from plangate.runs.core.handles import Handle
 from plangate.runs.core.stops import Obstacle
@@ -130,6 +133,25 @@ def open_artifact(handle: Handle) -> IO[bytes]:
         return reader
 
 
+def open_masked(handle: Handle) -> IO[bytes]:
+    """As `open_artifact`, with secrets masked. Only a tool gets the content whole."""
+    if not (search := SecretSearch(catalog().mask)):
+        return open_artifact(handle)
+    with open_artifact(handle) as reader, ExitStack() as unless_returned:
+        copy = unless_returned.enter_context(tempfile.TemporaryFile())
+        copy.writelines(search.masked(iter(partial(reader.read, _CHUNK), b"")))
+        copy.seek(0)
+        unless_returned.pop_all()
+        return copy
+
+
+def _as_json(content: bytes) -> Json:
+    try:
+        return decode(content.removeprefix(codecs.BOM_UTF8))
+    except (ValueError, RecursionError):
+        return None
+
+
 def as_artifact(handle: Handle) -> Artifact:
     reader = partial(open_artifact, handle)
     return Artifact(reader, handle.name, handle.media_type, handle.tag, handle.locator, handle.size, handle.sha256)
@@ -146,6 +168,17 @@ class _Shelf:
     def read(self, handle: Handle) -> bytes:
         with open_artifact(handle) as reader:
             return reader.read()
+
+    def read_masked(self, handle: Handle) -> bytes:
+        content, mask = self.read(handle), catalog().mask
+        if not (search := SecretSearch(mask)):
+            return content
+        hidden = b"".join(search.masked([content]))
+        # In JSON, an escape can keep a secret from the search, and a mask in place of a number breaks the syntax.
+        if (hidden != content or b"\\u" in content) and (value := _as_json(content)) is not None:
+            value = masked(value, mask)
+            return hidden if value == _as_json(hidden) else b"".join(search.masked([encode(value)]))
+        return hidden
 
     def check(self, handle: Handle) -> None:
         with _reaching(handle) as resolver:

@@ -40,6 +40,8 @@ class _Untouched:
     def read(self, handle: Handle) -> bytes:
         raise NotNow
 
+    read_masked = read
+
     def check(self, handle: Handle) -> None:
         raise NotNow
 
@@ -160,7 +162,7 @@ class _Scope:
             raise ExpressionFailed(
                 f"The artifact has {found.size:,} bytes; an expression reads {most_bytes:,} at most."
             )
-        return self._evaluator.shelf.read(found)
+        return self._evaluator.shelf.read_masked(found)
 
 
 def _excerpt(value: Json) -> str:

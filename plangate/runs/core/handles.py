@@ -43,11 +43,14 @@ def replace_handles(value: Json, replacement: Callable[[Handle, Json], object]) 
 
 
 class Shelf(Protocol):
-    """Artifact storage, as the core sees it. `read` and `check` raise `Obstacle` where an artifact can't be had."""
+    """Artifact storage, as the core sees it. Reads and `check` raise `Obstacle` where an artifact can't be had."""
 
     def put(self, json: bytes) -> Handle | None:
         """Keeps a value that is too large for the log. None if it can't, and then the log takes it after all."""
 
     def read(self, handle: Handle) -> bytes: ...
+
+    def read_masked(self, handle: Handle) -> bytes:
+        """The content with secrets masked, for an expression, whose value goes into the history."""
 
     def check(self, handle: Handle) -> None: ...

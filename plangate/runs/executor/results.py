@@ -9,6 +9,7 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from plangate.catalog.plain import plainer
+from plangate.catalog.secrets import masked
 from plangate.common.jsontext import Json, encodable, encode
 from plangate.common.limits import MOST_DIGITS
 from plangate.runs.artifacts.shelf import SHELF, keep_patiently
@@ -65,7 +66,7 @@ class ResultWriter:
 
     def json(self, value: object) -> Json:
         try:
-            return self._convert(value, 0)
+            return masked(self._convert(value, 0), self._mask)
         except _TooDeep:
             return {"$unstored": f"The result contains itself, or is nested more than {_DEEPEST} deep."}
 
@@ -81,10 +82,9 @@ class ResultWriter:
     def _convert(self, value: Any, depth: int) -> Json:
         kind = type(value)
         if kind is str:
-            return self.text(value)
+            return encodable(value)
         if kind is int:
-            digits = format(Decimal(value), "f")
-            return value if (masked := self._mask(digits)) == digits and abs(value) < _TOO_LONG else masked
+            return value if abs(value) < _TOO_LONG else format(Decimal(value), "f")
         if value is None or kind is bool:
             return value
         if kind is float:
@@ -103,7 +103,7 @@ class ResultWriter:
             return {"$unstored": f"{kind.__name__}: {self.error(error)}"}
 
     def _key(self, key: object) -> str:
-        converted = self.text(key) if type(key) is str else self.json(key)
+        converted = self._convert(key, 0)
         return converted if isinstance(converted, str) else encode(converted).decode()
 
     def _masked(self, handle: Handle) -> Handle:

@@ -1,0 +1,100 @@
+"""Finds secrets in bytes, also in a process that does not hold them.
+
+Only workers need the secrets, but it is the web process that takes inputs and serves downloads. So each process saves
+fingerprints of its secrets in the home, and the others search by those.
+"""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from plangate.catalog.secrets import Masker, mask_for
+from plangate.common.environment import home
+from plangate.common.jsontext import encodable, encode
+from plangate.common.keys import fingerprint
+
+_START_BYTES = 2
+"""They spare a search nearly all of its hashing, and give away next to nothing."""
+
+
+class Fingerprint(msgspec.Struct, frozen=True):
+    start: bytes
+    length: int
+    digest: str
+
+    @classmethod
+    def of(cls, form: bytes) -> "Fingerprint":
+        return cls(form[:_START_BYTES], len(form), fingerprint(form.hex()))
+
+
+class Found(NamedTuple):
+    start: int
+    end: int
+    name: str
+
+
+def save_fingerprints(mask: Masker) -> None:
+    for name, forms in mask.forms.items():
+        if forms:
+            _path(name).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with tempfile.NamedTemporaryFile(dir=_path(name).parent, delete=False) as draft:
+                draft.write(encode([Fingerprint.of(form) for form in _as_bytes(forms)]))
+            Path(draft.name).replace(_path(name))
+
+
+def _path(name: str) -> Path:
+    return home() / "catalog" / "secrets" / f"{name.encode().hex()}.json"
+
+
+def _as_bytes(forms: Iterable[str]) -> list[bytes]:
+    return [encodable(form).encode() for form in forms]
+
+
+class SecretSearch:
+    def __init__(self, mask: Masker) -> None:
+        self._held = {form: name for name, forms in mask.forms.items() for form in _as_bytes(forms)}
+        saved = {
+            each: name
+            for name in mask.forms
+            if _path(name).exists()
+            for each in msgspec.json.decode(_path(name).read_bytes(), type=list[Fingerprint])
+        }
+        self._others = {each: saved[each] for each in saved.keys() - map(Fingerprint.of, self._held)}
+        self._longest = max([0, *map(len, self._held), *(each.length for each in self._others)])
+
+    def __bool__(self) -> bool:
+        """Whether there is anything to search for."""
+        return bool(self._longest)
+
+    def find(self, data: bytes) -> list[Found]:
+        """From left to right, and the longest first."""
+        found = [Found(at, at + len(form), name) for form, name in self._held.items() for at in _places(form, data)]
+        for each, name in self._others.items():
+            spans = ((at, at + each.length) for at in _places(each.start, data))
+            found += [Found(at, end, name) for at, end in spans if fingerprint(data[at:end].hex()) == each.digest]
+        return sorted(found, key=lambda each: (each.start, -each.end))
+
+    def masked(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        """The same bytes with `[secret:NAME]` for each secret, also for one that spans two chunks."""
+        data, done = b"", 0
+        for chunk in chain(filter(None, chunks), [b""]):
+            data += chunk
+            # Up to here, whatever secret begins has also ended.
+            settled = max(len(data) - self._longest, 0) if chunk else len(data)
+            for start, end, name in self.find(data):
+                if start < settled:
+                    if start >= done:
+                        yield data[done:start] + mask_for(name).encode()
+                    done = max(done, end)
+            yield data[done:settled]
+            data, done = data[settled:], max(done - settled, 0)
+
+
+def _places(needle: bytes, data: bytes) -> Iterator[int]:
+    at = -1
+    while (at := data.find(needle, at + 1)) >= 0:
+        yield at
