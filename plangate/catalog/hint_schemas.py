@@ -20,6 +20,7 @@ _ARTIFACT = {
     "properties": {"$artifact": {"type": "object"}},
     "required": ["$artifact"],
 }
+_AS_RETURNED = {"title": "as a result names them"}
 _HIDDEN_SECRET = "**********"
 # What Python writes and the formats of JSON Schema don't allow: no time zone, a sign or a fraction, a bare bracket.
 _TIME = r"([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d+)?"
@@ -73,7 +74,7 @@ class HintSchema(PlainWriter):
         super().__init__()
         self.readings: dict[int, Reading] = {}
         """By the `id` of a part of `definition`."""
-        self.keeps_extras = self.reads_by_name = False
+        self.has_union = self.keeps_extras = self.reads_by_name = False
         # Pydantic copies the parts as it goes, and a class may edit its own. So they are finished afterwards.
         self._notes: list[_Fields | Reading] = []
         self.definition: JsonObject = self.generate(adapter.core_schema)
@@ -88,6 +89,10 @@ class HintSchema(PlainWriter):
 
     def typed_dict_schema(self, schema: core_schema.TypedDictSchema) -> JsonSchemaValue:
         return self._record(super().typed_dict_schema(schema), schema, None)
+
+    def union_schema(self, schema: core_schema.UnionSchema) -> JsonSchemaValue:
+        self.has_union = True
+        return super().union_schema(schema)
 
     def dict_schema(self, schema: core_schema.DictSchema) -> JsonSchemaValue:
         written, keys = super().dict_schema(schema), schema.get("keys_schema", {"type": "any"})
@@ -194,8 +199,10 @@ class HintSchema(PlainWriter):
         renames = {returned: key for key, returned in spelt.items() if returned != key}
         if renames:
             shared = {keyword: part.pop(keyword) for keyword in ("type", "additionalProperties") if keyword in part}
-            part["anyOf"] = [shared | spelling({key: key for key in spelt}, {}), shared | as_returned]
-            part = part["anyOf"][1]
+            options = [shared | spelling({key: key for key in spelt}, {}), shared | as_returned | _AS_RETURNED]
+            # Where one field's alias is another's name, an object that fits both spellings has two meanings.
+            part["oneOf" if renames.keys() & spelt.keys() else "anyOf"] = options
+            part = options[1]
         else:
             part |= as_returned
         if renames or fields.computed:

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails, to_jsonable_python
 
 from plangate.catalog.entries import CallFailed
-from plangate.catalog.hint_schemas import HintSchema, PlainWriter, Reading, Record
+from plangate.catalog.hint_schemas import HintSchema, PlainWriter, Record
 from plangate.catalog.plain import plainer
 from plangate.common.jsontext import Json, JsonObject, Path, encode, place
 from plangate.common.schemas import schema_for
@@ -39,66 +39,60 @@ class Parameters:
         self.schema = self._hints.definition
         self.format_1_schema: JsonObject = adapter.json_schema(schema_generator=PlainWriter)
         """What a plan of format 1 holds for these same hints."""
-        self._subschemas = Subschemas.root(self.schema)
+        self._subschemas, self._by_name = Subschemas.root(self.schema), self._hints.reads_by_name or None
 
     def convert(self, args: dict[str, Any]) -> Any:
         """The function's keyword arguments. The schema has judged the types, so pydantic need not be strict."""
+        hints, given = self._hints, args
         try:
-            try:
-                # Forbidding extra keys keeps a union from choosing a member that would drop some.
-                return self._converted(args, None if self._hints.keeps_extras else "forbid")
-            except ValidationError:
-                if not schema_for(self.schema).problem(_with_handles(args)):
-                    raise
-                # They were approved under the looser schema of format 1.
-                return self._converted(args, None)
+            if hints.readings:
+                args = _read(args, _with_handles(args), self._subschemas, hints, ())
+            if hints.has_union:
+                try:
+                    # Forbidding extra keys keeps a union from choosing a member that would drop some.
+                    extra = None if hints.keeps_extras else "forbid"
+                    return _validated(self._validator, args, hints, extra=extra, by_name=self._by_name)
+                except ValidationError:
+                    # Arguments that miss the schema were approved in format 1, which ignores unknown keys.
+                    if not schema_for(self.schema).problem(_with_handles(given)):
+                        raise
+            return self._validator.validate_python(args, strict=False, by_name=self._by_name)
         except ValidationError as error:
             raise CallFailed(_described(error.errors()[0]), "invalid_args") from None
 
-    def _converted(self, args: dict[str, Any], extra: Any) -> Any:
-        options = {"strict": False, "extra": extra, "by_name": self._hints.reads_by_name or None}
-        try:
-            json = encode(args)
-        except TypeError:  # there is an Artifact among them
-            json = None
-        if self._hints.readings:
-            reader = _Reader(self._hints.readings)
-            args = reader.read(args, args if json else _with_handles(args), self._subschemas, ())
-            json = encode(args) if json and reader.is_json else None
-        # Only from JSON does pydantic tell the members of `date | datetime` or `float | Decimal` apart.
-        if json:
-            return self._validator.validate_json(json, **options)
-        return self._validator.validate_python(args, **options)
+
+def _validated(validator: Any, value: Any, hints: HintSchema, **options: Any) -> Any:
+    """Only in JSON does pydantic tell the members of `date | datetime` apart, and only in Python `bytes | str`."""
+    if bytes not in hints.readings.values() and _is_json(value):
+        return validator.validate_json(encode(value), strict=False, **options)
+    return validator.validate_python(value, strict=False, **options)
 
 
-class _Reader:
-    """Undoes what storing a result did to it, where pydantic can't."""
-
-    def __init__(self, readings: dict[int, Reading]) -> None:
-        self._readings = readings
-        self.is_json = True
-
-    def read(self, value: Any, json: Json, schema: Subschemas, path: Path) -> Any:
-        """`json` is the value with a handle for each Artifact."""
-        if not schema.parts:
-            return value
-        here = schema.of(json)
-        if type(value) is dict:
-            value = {key: self.read(part, json[key], here.at(key), (*path, key)) for key, part in value.items()}
-        elif type(value) is list:
-            value = [self.read(part, json[n], here.at(n), (*path, n)) for n, part in enumerate(value)]
-        reading = next((self._readings[id(part)] for part in here.parts if id(part) in self._readings), None)
-        if isinstance(reading, Record) and type(value) is dict:
-            return _fields(value, reading, path)
-        if reading is bytes and isinstance(value, Artifact):
-            return value.read_bytes()
-        if reading is dict and type(value) is dict:
-            self.is_json = False
-            return {_key(key): part for key, part in value.items()}
-        if isinstance(reading, type) and issubclass(reading, Enum):
-            self.is_json = False
-            return next((member for member in reading if to_jsonable_python(member) == json), value)
+def _read(value: Any, json: Json, schema: Subschemas, hints: HintSchema, path: Path) -> Any:
+    """Undoes what storing a result did to it, where pydantic can't. `json` has a handle for each Artifact."""
+    if not schema.parts:
         return value
+    here = schema.of(json)
+    if type(value) is dict:
+        value = {key: _read(part, json[key], here.at(key), hints, (*path, key)) for key, part in value.items()}
+    elif type(value) is list:
+        value = [_read(part, json[n], here.at(n), hints, (*path, n)) for n, part in enumerate(value)]
+    reading = next((hints.readings[id(part)] for part in here.parts if id(part) in hints.readings), None)
+    if isinstance(reading, Record) and type(value) is dict:
+        return _fields(value, reading, hints, path)
+    if reading is bytes and isinstance(value, Artifact):
+        return value.read_bytes()
+    if reading is dict and type(value) is dict:
+        return {_key(key): part for key, part in value.items()}
+    if isinstance(reading, type) and issubclass(reading, Enum):
+        return next((member for member in reading if to_jsonable_python(member) == json), value)
+    return value
+
+
+def _is_json(value: object) -> bool:
+    if type(value) is dict:
+        return all(type(key) is str and _is_json(part) for key, part in value.items())
+    return all(map(_is_json, value)) if type(value) is list else value is None or type(value) in (str, int, float, bool)
 
 
 def _key(text: str) -> object:
@@ -108,11 +102,11 @@ def _key(text: str) -> object:
         return text
 
 
-def _fields(given: dict[str, Any], record: Record, path: Path) -> dict[str, Any]:
+def _fields(given: dict[str, Any], record: Record, hints: HintSchema, path: Path) -> dict[str, Any]:
     fields = {record.renames.get(key, key): part for key, part in given.items() if key not in record.computed}
     if computed := [key for key in record.computed if key in given]:
         with suppress(ValidationError):  # the conversion as a whole reports it, with its place
-            made: Any = plainer(_adapter(record.cls).validate_python(fields, strict=False))
+            made: Any = plainer(_validated(_adapter(record.cls), fields, hints))
             for key in computed:
                 if key in made and not _is_stored_as(made[key], given[key]):
                     message = f"{place((*path, key))} is computed from the other fields, which give another value."
@@ -127,9 +121,9 @@ def _is_stored_as(value: Any, stored: Any) -> bool:
     if isinstance(value, bytes):
         return isinstance(stored, Artifact) and stored.read_bytes() == value
     if type(value) is dict:
-        parts = to_jsonable_python(dict.fromkeys(value))  # its keys as text
-        is_alike = type(stored) is dict and stored.keys() == parts.keys()
-        return is_alike and _is_stored_as(list(value.values()), [stored[key] for key in parts])
+        if type(stored) is dict and stored.keys() == value.keys():
+            stored = {key: stored[key] for key in value}  # a constant's keys have been sorted
+        return type(stored) is dict and _is_stored_as(list(value.values()), list(stored.values()))
     if type(value) is list:
         return type(stored) is list and len(value) == len(stored) and all(map(_is_stored_as, value, stored))
     if value is None or type(value) in (str, int, float, bool):

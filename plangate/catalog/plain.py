@@ -5,7 +5,9 @@ import numbers
 from collections import UserString
 from collections.abc import Iterable, Iterator, Mapping, Sized
 from enum import Enum
+from pathlib import PurePath
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
@@ -26,6 +28,8 @@ def plainer(value: Any) -> object:
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, str | UserString):
         return "".join(map(str, value))
+    if isinstance(value, PurePath | ZoneInfo):
+        return str(value)
     if kind.__name__ in _MISSING:
         return None
     if hasattr(kind, "__array_interface__") and hasattr(kind, "dtype"):

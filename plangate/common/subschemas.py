@@ -12,7 +12,8 @@ from plangate.common.jsontext import Json, JsonObject
 from plangate.common.schemas import InvalidSchema, Schema
 
 _ROOT = "urn:plangate:root"
-_WHOLE_FLOAT = re.compile(rb"(?:\.0|e\d+)[,\]}]")
+# As two patterns, each begins with a fixed byte, which is several times quicker to search for.
+_POINT_ZERO, _EXPONENT = re.compile(rb"\.0\b"), re.compile(rb"e\d\d\d?\b")
 _Fits: TypeAlias = Callable[[Json], bool]
 
 
@@ -98,6 +99,9 @@ class Subschemas:
         """Other parts of the same schema."""
         return Subschemas(self._document, list(parts))
 
+    def referenced(self, reference: str) -> Json:
+        return self._document.referenced(reference)
+
     def said(self, keyword: str) -> list[Json]:
         """The value of that keyword in each part that has it."""
         return [part[keyword] for part in self.parts if keyword in part]
@@ -144,7 +148,7 @@ class Subschemas:
 
 def may_hold_whole_floats(json: bytes) -> bool:
     """Most values hold none, and this finds that out far sooner than `with_integers` would."""
-    return _WHOLE_FLOAT.search(json + b",") is not None
+    return bool(_POINT_ZERO.search(json) or _EXPONENT.search(json))
 
 
 def with_integers(value: Json, schema: Subschemas) -> Json:

@@ -8,9 +8,10 @@ from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from fractions import Fraction
 from ipaddress import IPv4Address, IPv4Network
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Generic, Literal, NamedTuple, NotRequired, TypeVar
 from uuid import UUID
+from zoneinfo import ZoneInfo
 
 import pydantic
 import pytest
@@ -161,6 +162,9 @@ HASHABLE = [
     (time, st.times(timezones=ZONES)),
     (timedelta, st.timedeltas(timedelta(days=-9999), timedelta(days=9999))),
     (Path, st.sampled_from([Path("/a b/é"), Path("c")])),
+    (PurePosixPath, st.just(PurePosixPath("a/b"))),
+    (ZoneInfo, st.just(ZoneInfo("UTC"))),
+    (bytes | str, st.binary() | st.text()),
     (IPv4Address, st.ip_addresses(v=4)),
     (IPv4Network, st.just(IPv4Network("10.0.0.0/8"))),
     (pydantic.HttpUrl, st.just(pydantic.HttpUrl("https://example.com/a?ids[]=1|2"))),
@@ -251,14 +255,29 @@ def test_a_result_keeps_its_field_names_and_a_plan_may_write_the_aliases():
     assert parameters_for(Camel[str]).convert({"value": {"theValue": "a", "amountCents": 5000}}) == {"value": order}
 
 
+def test_a_union_does_not_fall_back_on_a_member_that_drops_a_key():
+    class Checked(BaseModel):
+        the_value: int
+        dry_run: Annotated[bool, pydantic.AfterValidator(lambda _: int("never"))]
+
+    with pytest.raises(CallFailed):
+        parameters_for(Plain[int] | Checked).convert({"value": {"the_value": 1, "dry_run": True}})
+
+
 def test_a_computed_field_can_not_be_set():
     with pytest.raises(CallFailed, match=r"`value\[0\].twice_over` is computed") as failure:
         parameters_for(list[Computing[int]]).convert({"value": [{"the_value": 1, "twice_over": [1, 2]}]})
     assert failure.value.code == "invalid_args"
 
 
+class Swapped(BaseModel):
+    a: int = Field(alias="b")
+    b: int = Field(alias="a")
+
+
 @pytest.mark.parametrize(
-    ("hint", "value"), [(pydantic.SecretStr, pydantic.SecretStr("hunter2")), (float, float("inf"))]
+    ("hint", "value"),
+    [(pydantic.SecretStr, pydantic.SecretStr("hunter2")), (float, float("inf")), (Swapped, Swapped(a=1, b=2))],
 )
 def test_what_a_history_can_not_hold_is_refused_and_not_altered(hint, value):
     assert Schema(parameters_for(hint).schema).problem({"value": ResultWriter(str).json(value)})
