@@ -4,12 +4,9 @@ from django.http import HttpResponse
 from django.shortcuts import render
 
 from plangate.catalog.registry import catalog
-from plangate.common.jsontext import Json
-from plangate.common.schemas import InvalidSchema, Schema
 from plangate.console.views import Request, page, unchanged
 from plangate.plans.policy import policy
-from plangate.review.core.bounds import bound
-from plangate.review.core.phrases import Phrase, written
+from plangate.review.core.parameters import parameters_of
 from plangate.runs.presence import workers_alive
 
 
@@ -20,25 +17,13 @@ def tools(request: Request) -> HttpResponse:
         {
             "tool": tool,
             "approvals": policy().approvals_for([tool.facts]),
-            "arguments": [
-                (name, _in_words(schema), name in tool.facts.args_schema.get("required", ()))
-                for name, schema in tool.facts.args_schema.get("properties", {}).items()
-            ],
+            "groups": parameters_of(tool.facts.args_schema),
         }
         for tool in offered.tools()
     ]
     facts = offered.facts()
     context = {"rows": rows, "models": facts.models.values(), "unavailable": sorted(facts.unavailable.items())}
     return render(request, "catalog.html", context)
-
-
-def _in_words(schema: Json) -> Phrase:
-    """An MCP server's schema may be invalid, and any part of one may lean on a `$ref` to another."""
-    try:
-        Schema(schema)
-    except InvalidSchema:
-        return [written(schema)]
-    return bound(schema).words
 
 
 @page

@@ -1,6 +1,7 @@
 """Tools with nested parameters. Each gives back what it was handed."""
 
 import dataclasses
+import enum
 import uuid
 
 from pydantic import BaseModel, Field
@@ -35,8 +36,14 @@ class Retention(BaseModel):
     after: "Retention | None" = None
 
 
+class Medium(enum.Enum):
+    DISK = "disk"
+    TAPE = "tape"
+
+
 class Policy(BaseModel):
     force: bool = True
+    medium: Medium = Field(Medium.DISK, description="Where it is <kept>.")
 
 
 @tool(name="db.purge", effect="destructive")

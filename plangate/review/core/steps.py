@@ -137,8 +137,10 @@ def _describe_call(step: Step, call: Call, analysis: Analysis) -> None:
     defaults = defaults_of(analysis.args_schema(tool.name), call.args, origins)
     step.arguments += [default_argument(default) for default in defaults if default.value not in _EMPTY]
     if step.has_effect and (empty := [default for default in defaults if default.value in _EMPTY]):
-        each: list[Phrase] = [[Code(default.place), " is ", written(default.value)] for default in empty]
-        step.notes.append(["unless it is given, ", *listed(each)])
+        each: list[Phrase] = [
+            [Code(d.place), " is ", written(d.value), "" if d.is_certain else " wherever it is left out"] for d in empty
+        ]
+        step.notes.append(["by the tool's default, ", *listed(each)])
     if loop := call.for_each:
         items = analysis.items(step.node)
         fixed = items.values[0] if items.is_constant else None

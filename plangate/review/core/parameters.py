@@ -1,0 +1,129 @@
+"""A tool's argument schema as an outline in words, with its references written out."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from plangate.catalog.core.facts import MADE_BY_THE_TOOL
+from plangate.common.jsontext import Json, JsonObject
+from plangate.common.subschemas import Subschemas
+from plangate.review.core.bounds import bound
+from plangate.review.core.phrases import Code, Phrase, joined, written
+
+_MOST_PARTS = 1_000
+"""Of one tool's schema. References can multiply a small one beyond any page."""
+_DEEPEST = 8
+_LIMITS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minLength", "maxLength", "pattern"}
+_LIMITS |= {"minItems", "maxItems", "type", "enum", "const"}
+
+
+@dataclass(slots=True)
+class Parameter:
+    name: str
+    is_required: bool
+    words: Phrase = field(default_factory=list)
+    description: str = ""
+    default: Phrase = field(default_factory=list)
+    groups: list["Group"] = field(default_factory=list)
+    """One for each kind of object that it may be or hold."""
+
+
+@dataclass(frozen=True, slots=True)
+class Group:
+    caption: str
+    parameters: list[Parameter]
+
+
+def parameters_of(args_schema: JsonObject) -> list[Group]:
+    return _Outline(args_schema).parameter("", args_schema, True, ()).groups
+
+
+class _Outline:
+    def __init__(self, schema: JsonObject) -> None:
+        self._root, self._parts_left = Subschemas.root(schema), _MOST_PARTS
+
+    def parameter(self, name: str, schema: Json, is_required: bool, around: tuple[int, ...]) -> Parameter:
+        found, said = Parameter(name, is_required), self._root.only(schema).any()
+        found.words = self._words(schema, found.groups, around)
+        found.description = next(iter(said.said("description")), "")
+        if defaults := said.said("default"):
+            found.default = [written(defaults[0])]
+        elif said.said(MADE_BY_THE_TOOL):
+            found.default = ["worked out by the tool"]
+        return found
+
+    def _words(self, schema: Json, groups: list[Group], around: tuple[int, ...]) -> Phrase:
+        each = [self._one_kind(option, groups, around) for option in self._options(schema, ())]
+        return joined([words for n, words in enumerate(each) if words not in each[:n]], ", or ") or ["not shown here"]
+
+    def _options(self, schema: Json, followed: tuple[str, ...]) -> Iterator[JsonObject]:
+        """Each thing that a value may be, as one schema with no `$ref`, `allOf`, `anyOf` or `oneOf`."""
+        self._parts_left -= 1
+        if self._parts_left < 0 or schema is False:
+            return
+        own = dict(schema) if isinstance(schema, dict) else {}
+        if (reference := own.pop("$ref", None)) and reference not in followed:
+            own["allOf"], followed = [self._root.referenced(reference), *own.get("allOf", ())], (*followed, reference)
+        if parts := own.pop("allOf", None):
+            for option in self._options(parts[0], followed):
+                yield from self._options(_merged(option, own) | {"allOf": parts[1:]}, followed)
+        elif choices := own.pop("anyOf", None) or own.pop("oneOf", None):
+            # Of a format and a pattern that widens it, the format says more.
+            for choice in choices[:1] if _is_widened_format(choices) else choices:
+                for option in self._options(choice, followed):
+                    yield from self._options(_merged(own, option), followed)
+        else:
+            yield own
+
+    def _one_kind(self, schema: JsonObject, groups: list[Group], around: tuple[int, ...]) -> Phrase:
+        fields = {name: part for name, part in schema.get("properties", {}).items() if part is not False}
+        inner = next(filter(None, map(schema.get, ("prefixItems", "items", "additionalProperties"))), None)
+        if "$artifact" in fields:
+            return ["an artifact"]
+        if not fields and not isinstance(inner, dict | list):
+            return _scalar(schema)
+        # Merging copies a schema but not its parts, so the first part tells where a recursive one comes round again.
+        first = id(next(iter(fields.values())) if fields else inner)
+        inside, noun = (*around, first), "a list" if "items" in schema else "an object"
+        if first in around or len(around) == _DEEPEST:
+            words = [f"{noun} like the one around it" if first in around else noun]
+        elif fields:
+            required = schema.get("required", ())
+            parameters = [self.parameter(name, part, name in required, inside) for name, part in fields.items()]
+            groups.append(Group(schema.get("title", ""), parameters))
+            words = [noun]
+        elif isinstance(inner, list):
+            words = ["a list of ", *joined([self._words(part, groups, inside) for part in inner], "; then ")]
+        else:
+            words = [f"{noun}{_size(schema)} (each: ", *self._words(inner, groups, inside), ")"]
+        return [*words, ", or null"] if "null" in schema.get("type", ()) else words
+
+
+def _scalar(schema: JsonObject) -> Phrase:
+    limits = {keyword: rule for keyword, rule in schema.items() if keyword in _LIMITS}
+    for end in ("Minimum", "Maximum"):
+        # In draft 4 it is a boolean that qualifies the plain limit.
+        if isinstance(limits.get(f"exclusive{end}"), bool) and limits.pop(f"exclusive{end}"):
+            limits[f"exclusive{end}"] = limits.pop(end.lower())
+    return [*bound(limits).words, *([" in the format ", Code(schema["format"])] if "format" in schema else [])]
+
+
+def _merged(first: JsonObject, second: JsonObject) -> JsonObject:
+    properties = first.get("properties", {}) | second.get("properties", {})
+    return (
+        first
+        | second
+        | {"properties": properties, "required": [*first.get("required", ()), *second.get("required", ())]}
+    )
+
+
+def _is_widened_format(choices: list[Json]) -> bool:
+    return [isinstance(choice, dict) and list(choice) for choice in choices] == [["format"], ["pattern"]]
+
+
+def _size(schema: JsonObject) -> str:
+    ends = [
+        f"{words} {schema[key]:,}"
+        for key, words in (("minItems", "at least"), ("maxItems", "at most"))
+        if key in schema
+    ]
+    return f" of {' and '.join(ends)}" if ends else ""
