@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, WithJsonSchema
 
 from plangate.agents import outlines
 from plangate.agents.answers import Event, Run
@@ -14,7 +14,7 @@ from plangate.common.wording import quoted
 from plangate.plans.core.expressions.functions import FUNCTIONS
 from plangate.plans.core.reading import read_document
 
-_DOCUMENT_RULES = f"""A plan, as an object or as YAML text.
+_DOCUMENT_RULES = f"""A plan, as JSON or YAML text.
 Node ids match [a-z][a-z0-9_]*. Any node may have a `label`. The graph has no cycles.
 In `args` and `value`, at any depth, {{"$expr": "…"}} is an expression's result and {{"$literal": …}} is taken as is.
 Expressions are a subset of Python over JSON: a name is an upstream node's value, `a.b` reads a key, and there are \
@@ -26,7 +26,31 @@ A failed node's value is {{"error": {{"code", "message"}}}}; with no `error` edg
 Nodes with one parent run side by side. A node that two routes both reach runs twice, so put a join before it. \
 The two sides of a branch need no join: point both at the same node."""
 
-Document = Annotated[dict[str, Any] | str, Field(description=_DOCUMENT_RULES)]
+
+def _from_json_text(value: object) -> object:
+    """An empty text counts as left out, since a strict client has to send every argument."""
+    if isinstance(value, str):
+        value = jsontext.read(value) if value.strip() else None
+        jsontext.ensure_json(value, "invalid_request")
+    return value
+
+
+# Strict function calling allows no object with free keys, so these are offered as text. Objects are accepted too.
+_TEXT = WithJsonSchema({"type": "string"})
+_TEXT_OR_NULL = WithJsonSchema({"anyOf": [{"type": "string"}, {"type": "null"}]})
+_AS_JSON = BeforeValidator(_from_json_text)
+
+Document = Annotated[dict[str, Any] | str, _TEXT, Field(description=_DOCUMENT_RULES)]
+NewDocument = Annotated[
+    dict[str, Any] | str | None, _TEXT_OR_NULL, Field(description="JSON or YAML text that replaces the whole plan.")
+]
+Ops = Annotated[list[dict[str, Any]] | None, _AS_JSON, _TEXT_OR_NULL, Field(description="A list of ops, as JSON text.")]
+Input = Annotated[
+    dict[str, Any] | None,
+    _AS_JSON,
+    _TEXT_OR_NULL,
+    Field(alias="input", description="An object with the entry's fields, as JSON text."),
+]
 NewId = Annotated[str | None, Field(description="Lower-case letters, digits, - and _. Made up if left out.")]
 Offset = Annotated[int, Field(ge=0, description="The `next_offset` of the answer before.")]
 # Many clients give up on a tool after a minute.
@@ -79,14 +103,14 @@ async def submit_plan(client: Client, document: Document, plan_id: NewId = None)
 
     The approver can't see a value that comes from input, a call or a model. So if a tool's effect is not `read`,
     each such argument needs a JSON Schema under `guards`. Keep guards tight, and use plain values where you can."""
-    return outlines.checked(await client.create(_parsed(document), plan_id))
+    return outlines.checked(await client.create(document, plan_id or None))
 
 
 async def edit_plan(
     client: Client,
     plan_id: str,
-    document: Annotated[dict[str, Any] | str | None, Field(description="Replaces the whole plan.")] = None,
-    ops: list[dict[str, Any]] | None = None,
+    document: NewDocument = None,
+    ops: Ops = None,
     unfreeze: Annotated[bool, Field(description="First withdraws a frozen plan from review or approval.")] = False,
 ) -> JsonObject:
     """Changes a draft, and gives the issues that remain. Send a whole `document`, or `ops`:
@@ -96,10 +120,12 @@ async def edit_plan(
     {"op": "add_edge", "edge": {"from": ID, "to": ID, "handle": "ok"}}
     {"op": "remove_edge", "edge_id": "FROM>TO/HANDLE"}
     {"op": "set_plan", "field": "title" or "goal" or "limits", "value": …}"""
+    document = None if document == "" else document
     if (document is None) == (ops is None) and not (unfreeze and ops is None):
         raise Refusal("invalid_request", "An edit is either a `document` or `ops`.", "Send one of the two.")
-    document = _parsed(document)
     if unfreeze:
+        if isinstance(document, str):
+            read_document(document)  # A typing mistake must not cost the plan its approval.
         await client.unfreeze(plan_id)
     if document is not None:
         return outlines.checked(await client.replace(plan_id, document))
@@ -137,7 +163,7 @@ async def wait_for_decision(client: Client, plan_id: str, wait_seconds: Wait = 4
 async def start_run(
     client: Client,
     plan_id: str,
-    run_input: Annotated[dict[str, Any] | None, Field(alias="input", description="The entry's fields.")] = None,
+    run_input: Input = None,
     wait_seconds: Wait = 30,
 ) -> JsonObject:
     """Starts an approved plan, and answers as get_run does. A plan runs once, ever."""
@@ -206,10 +232,6 @@ async def clone_plan(client: Client, plan_id: str, clone_id: NewId = None) -> Js
     """Copies a plan into a new draft, which needs its own approval. It is the way on after a failed run. A
     `repeats_effect` issue marks each call that was already made: remove those that must not happen twice."""
     return outlines.checked(await client.clone(plan_id, clone_id))
-
-
-def _parsed(document: Json) -> Json:
-    return read_document(document).value if isinstance(document, str) else document
 
 
 READING = (list_tools, list_plans, get_plan, wait_for_decision, get_run, read_in_full)

@@ -48,6 +48,7 @@ class Commands:
         # The same file under the same id again finds its plan where the first attempt left it.
         if plan["state"] == "editable" and not is_blocked:
             plan = await client.freeze(plan["id"], plan["digest"])
+        plan["issues"] += msgspec.to_builtins(source.issues)
         self.terminal.issues(plan["issues"], place)
         self.terminal.standing(plan)
         if is_blocked:

@@ -42,7 +42,9 @@ class _Action:
         # The SDK lets NaN through, and encoding would quietly make it null. The API has the last word on nesting.
         jsontext.ensure_json(arguments, "invalid_request", depth=-8)
         try:
-            converted = self._parameters.convert(arguments)
+            converted = self._parameters.convert(
+                {name: value for name, value in arguments.items() if value is not None}
+            )
         except CallFailed as fault:
             raise Refusal("invalid_request", str(fault), "Follow this tool's input schema.") from None
         return await self._function(client, **converted)

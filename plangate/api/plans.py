@@ -13,15 +13,31 @@ from plangate.plans import access, editing, lifecycle
 from plangate.plans.core.document import WrittenDocument
 from plangate.plans.core.issues import Issue
 from plangate.plans.core.ops import Op
+from plangate.plans.core.reading import read_document
 from plangate.plans.core.records import Edited
 from plangate.plans.listing import find_plans
+from plangate.plans.models import Plan
 from plangate.plans.selectors import log_of
 
 router = Router(tags=["plans"])
 
 PLAN = answer(answers.Whole)
 PlanId = Annotated[str, Field(json_schema_extra={"pattern": f"^{access.PLAN_ID.pattern}$"})]
-SentDocument = Annotated[Any, schema_of(WrittenDocument)]
+SentDocument = Annotated[Any, schema_of(WrittenDocument | str), Field(description="An object, or YAML or JSON text.")]
+
+
+def _read(document: object) -> tuple[object, list[Issue]]:
+    """The document's value, and the issues that only its text can show."""
+    if not isinstance(document, str):
+        return document, []
+    source = read_document(document)
+    source.document()  # The services refuse a wrong shape too, but can't name its line.
+    return source.value, source.issues
+
+
+def _with_issues(request: Request, plan: Plan, more: list[Issue]) -> answers.Whole:
+    whole = answers.whole(request, plan)
+    return msgspec.structs.replace(whole, issues=[*whole.issues, *more])
 
 
 class NewPlan(Body):
@@ -32,8 +48,9 @@ class NewPlan(Body):
 @router.post("/plans", response={201: PLAN, 200: PLAN})
 def create_plan(request: Request, body: NewPlan) -> Status[answers.Whole]:
     """The same author sending the same `id` and `document` again gets 200."""
-    plan, is_new = editing.create(request.auth, body.document, body.id)
-    return Status(201 if is_new else 200, answers.whole(request, plan))
+    document, issues = _read(body.document)
+    plan, is_new = editing.create(request.auth, document, body.id)
+    return Status(201 if is_new else 200, _with_issues(request, plan, issues))
 
 
 class PlanQuery(Paging):
@@ -70,7 +87,8 @@ class NewDocument(Body):
 @router.put("/plans/{plan_id}/document", response=PLAN)
 def replace_document(request: Request, plan_id: str, body: NewDocument) -> answers.Whole:
     """Stores the ops that lead to this document."""
-    return answers.whole(request, editing.replace_document(request.auth, plan_id, body.document, body.revision))
+    document, issues = _read(body.document)
+    return _with_issues(request, editing.replace_document(request.auth, plan_id, document, body.revision), issues)
 
 
 class NewOps(Body):

@@ -53,7 +53,7 @@ def _issues(data: bytes) -> list[dict[str, Any]]:
         message = refusal.message.removeprefix(f"Line {line}, column {column}: ")
         placed = [((line, column), blocking(refusal.code, message, refusal.fix))]
     else:
-        found = checks.check(folded.document, catalog().facts(), folded.issues)
+        found = [*checks.check(folded.document, catalog().facts(), folded.issues), *source.issues]
         placed = sorted(((source.position_of(issue), issue) for issue in found), key=lambda pair: pair[0])
     return [asdict(issue) | {"line": line, "column": column} for (line, column), issue in placed]
 

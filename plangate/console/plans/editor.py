@@ -33,7 +33,8 @@ def _show_new(request: Request) -> HttpResponse:
 
 def _create(request: Request) -> Done:
     plan_id = request.typed.get("id") or request.typed.get("spare_id")
-    return _saved(request, editing.create(request.user, _sent(request).value, plan_id)[0])
+    source = _sent(request)
+    return _warned(_saved(request, editing.create(request.user, source.value, plan_id)[0]), source)
 
 
 def _show_draft(request: Request, plan_id: str) -> HttpResponse:
@@ -53,8 +54,8 @@ def _show_draft(request: Request, plan_id: str) -> HttpResponse:
 
 
 def _replace(request: Request, plan_id: str) -> Done:
-    document, revision = _sent(request).value, number_in(request.typed, "seen")
-    return _saved(request, editing.replace_document(request.user, plan_id, document, revision))
+    source, revision = _sent(request), number_in(request.typed, "seen")
+    return _warned(_saved(request, editing.replace_document(request.user, plan_id, source.value, revision)), source)
 
 
 new = page_with_forms(_show_new, {"save": _create, "freeze": _create})
@@ -112,6 +113,14 @@ def _saved(request: Request, plan: Plan) -> Done:
     return done._replace(message=FROZEN)
 
 
+def _warned(done: Done, source: Source) -> Done:
+    """The text is not stored, so this is the last chance to say what only it can show."""
+    if not source.issues:
+        return done
+    said = " ".join([done.message or "Saved.", *(issue.message for issue in source.issues[:3])])
+    return done._replace(message=said, level=messages.ERROR)
+
+
 def _editor(request: Request, text: str, context: dict[str, Any], is_sound: bool = False) -> HttpResponse:
     """A text that is known to be sound has no issue to find a line for, and is not read again."""
     return render(request, "plans/editor.html", context | ({} if is_sound else _findings(text)) | {"source": text})
@@ -123,7 +132,7 @@ def _findings(text: str) -> dict[str, Any]:
         folded = fold_document(source.document())
     except Refusal as refusal:
         return {"unreadable": refusal}
-    issues = check(folded.document, catalog().facts(), folded.issues)
+    issues = [*check(folded.document, catalog().facts(), folded.issues), *source.issues]
     return {
         "issues": [(issue, source.position_of(issue)[0]) for issue in issues[:MOST_ISSUES]],
         "more_issues": len(issues[MOST_ISSUES:]),

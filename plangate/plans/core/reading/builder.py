@@ -1,7 +1,8 @@
 """Builds JSON from libyaml's events, and notes where each part was written."""
 
+import re
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias, cast
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import yaml
 
@@ -16,6 +17,8 @@ Position: TypeAlias = tuple[int, int]
 
 _MERGE = object()
 _TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
+# People put a space after the `#` of a comment, and none in "order #1042" or "#general".
+_NUMBER_SIGN = re.compile(r"(?:[ \t]+(?=#[^\s#])| (?=# \d))(#[^\r\n]*)")
 _BYTES_A_PART = 16
 _PARTS = Limit("yaml_parts", 1_500_000, "keys, values and ends of lists or mappings", "Write it as JSON.")
 
@@ -32,6 +35,14 @@ def unreadable(position: Position, problem: str, fix: str) -> Refusal:
 
 def position_of(mark: Any) -> Position:
     return mark.line + 1, mark.column + 1
+
+
+class CutText(NamedTuple):
+    """An unquoted value that ends at a ` #` which does not look like the start of a comment."""
+
+    path: list[str | int]
+    line: int
+    lost: str
 
 
 @dataclass(slots=True)
@@ -51,6 +62,7 @@ class Builder:
         self.value: Json = None
         self.positions: dict[int, dict[Any, Position]] = {}
         """By the `id` of a list or dict, the position of each index or key."""
+        self.cut_texts: list[CutText] = []
         self._text = text
         self._open: list[_Open] = []
         self._anchors: dict[str, tuple[Json, int]] = {}
@@ -89,6 +101,10 @@ class Builder:
             raise _tagged(event)
         if event.style or event.tag:
             return event.value
+        if cut := _NUMBER_SIGN.match(self._text, event.end_mark.index):
+            path = [len(each.value) if type(each.value) is list else each.key for each in self._open]
+            steps = [step for step in path if isinstance(step, str | int)]
+            self.cut_texts.append(CutText(steps, position_of(event.end_mark)[0], cut[1].rstrip()))
         try:
             return plain_value(event.value)
         except ValueError as error:

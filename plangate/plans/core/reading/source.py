@@ -9,17 +9,18 @@ import yaml
 
 from plangate.common import jsontext
 from plangate.common.errors import Refusal
-from plangate.common.jsontext import Json, Path, ensure_json
+from plangate.common.jsontext import Json, Path, ensure_json, place
 from plangate.common.limits import NESTING, REQUEST
-from plangate.common.wording import one_line
+from plangate.common.wording import one_line, quoted
 from plangate.plans.core.document import Document, parse_document
-from plangate.plans.core.issues import Issue
-from plangate.plans.core.reading.builder import Builder, Position, position_of, refusal_at, unreadable
+from plangate.plans.core.issues import Issue, advisory
+from plangate.plans.core.reading.builder import Builder, CutText, Position, position_of, refusal_at, unreadable
 
 # libyaml refuses most of these without a line, and takes U+0085, U+2028 and U+2029 for line breaks, as YAML 1.1 did.
 _NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 _ONLY_IN_JSON = re.compile(rf"{_NEEDS_ESCAPE.pattern}|(?<=\\u)[dD](?=[89a-fA-F])")
 _LINE_BREAK = re.compile(r"\r\n?|\n")
+_MOST_ISSUES = 50
 _COMMON_CAUSES = (
     (r"^(```)", "this is a Markdown fence", "Remove the lines of backticks around the plan."),
     (r"^[ \t]*+(//)", "`//` begins no comment", "Remove it, or use `#`."),
@@ -47,11 +48,14 @@ class Source:
     def __init__(self, text: str) -> None:
         self._text = text
         self.value: Json
+        self.issues: list[Issue] = []
+        """What only the text can show."""
         try:
             self.value = jsontext.read(text)
         except ValueError:
             self._built = _build(text)
             self.value = self._built.value
+            self.issues = list(map(_cut_text, self._built.cut_texts[:_MOST_ISSUES]))
         if self.value is None:
             raise unreadable((1, 1), "the document is empty", "Write a plan with `title`, `nodes` and `edges`.")
         try:
@@ -100,6 +104,15 @@ class Source:
         return Builder("")
 
 
+def _cut_text(cut: CutText) -> Issue:
+    message = f"On line {cut.line}, {quoted(cut.lost)} is read as a comment, so {place(cut.path)} ends before it."
+    fix = "Put the whole text in quotes. If it is a comment, write a space and a word after the `#`."
+    match cut.path:
+        case ["nodes", str(node), *within]:
+            return advisory("cut_text", message, fix, node).at(*within)
+    return advisory("cut_text", message, fix).at(*cut.path)
+
+
 def _build(text: str) -> Builder:
     if found := _NEEDS_ESCAPE.search(text):
         fix = f'Remove it, or write it inside double quotes as "{one_line(found[0])}".'
@@ -114,8 +127,8 @@ def _build(text: str) -> Builder:
 
 
 def _common_cause(text: str, noticed_on: int) -> Refusal | None:
-    """libyaml notices these up to a line later, and under another name."""
-    first = max(noticed_on - 1, 1)
+    """libyaml notices these up to two lines later, and under another name."""
+    first = max(noticed_on - 2, 1)
     for number, line in enumerate(_LINE_BREAK.split(text, noticed_on)[first - 1 : noticed_on], first):
         for sign, problem, fix in _COMMON_CAUSES:
             if found := re.search(sign, line):
