@@ -13,6 +13,7 @@ class Decision(TypedDict):
     type: Literal["froze", "voted", "approved", "rejected", "unfroze", "expired"]
     by: NotRequired[Person]
     comment: NotRequired[str]
+    input: NotRequired[JsonObject]
 
 
 class Issue(TypedDict):

@@ -59,6 +59,8 @@ def standing(plan: Status) -> JsonObject:
     answer = picked(plan, "id", "state", "revision", "url")
     if plan["decisions"] and (last := plan["decisions"][-1])["type"] != "froze":
         answer["decision"] = picked(last, "type", "comment") | ({"by": last["by"]["name"]} if "by" in last else {})
+        if fixed := last.get("input"):
+            answer["input_fixed_by_approver"] = abridged(fixed)
     return answer | {"next": _next_for_plan(plan)}
 
 
