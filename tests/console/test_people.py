@@ -151,10 +151,10 @@ def test_an_agent_looks_stopped_when_it_or_its_owner_is_deactivated(cast, admin)
     services.deactivate(cast.admin, cast.author_approver)
     services.deactivate(cast.admin, cast.agent)
     listed = words(admin.get("/people/"))
-    assert "owned_agent Stopped: its owner is deactivated" in listed
+    assert "owned_agent Stopped with its owner" in listed
     assert " agent Deactivated" in listed
     for account in (cast.owned_agent, cast.author_approver):
-        assert "Stopped: its owner is deactivated" in words(admin.get(path_of(account)))
+        assert "Stopped with its owner" in words(admin.get(path_of(account)))
 
 
 @pytest.mark.parametrize(("action", "typed"), [("password", {"password": PASSWORD}), ("factors", {})])
