@@ -68,7 +68,9 @@ def test_a_failed_run_is_listed_until_a_clone_starts_or_someone_closes_it(runner
     control.start(cast.admin, clone.id, {})
     clone.ends("node_failed")
     assert (parent.ends("node_failed").row.needs_person, clone.row.needs_person) == (False, True)
+    assert "Close without a clone" in words(admin.get(f"/plans/{clone.id}/run/"))
     clone.abort(cast.admin, final=True).ends("node_failed")
+    assert "admin closed it" in words(admin.get(f"/plans/{clone.id}/run/"))
     assert "No run needs anyone" in listed(admin)
     assert all(verified(exported(cast, run.id)).is_sealed for run in (parent, clone))
 
@@ -96,8 +98,9 @@ def test_a_possible_double_effect_shows_wherever_the_outcome_does(slow, cast, ad
     run = slow.returns()
     page = words(admin.get(f"/plans/{run.id}/run/"))
     assert "Completed, with 1 possible double effect" in page
-    assert "Happened after all" in page
+    assert "Did happen" in page
     assert "Every step" not in page
+    assert "Completed, possible double effect" in words(admin.get("/runs/"))
 
     rows = map(json.loads, b"".join(admin.get("/runs/calls.jsonl").streaming_content).splitlines())
     assert [(row["status"], row["possible_double_effect"]) for row in rows] == [

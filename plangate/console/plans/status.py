@@ -37,12 +37,17 @@ def status_of(plan: Plan) -> Status:
 
 
 def _run_status(run: Run) -> Status:
-    if run.outcome == "running":
-        return Status("Running", "info", "entry")
+    status = _run_outcome(run)
+    return Status(f"{status.label}, possible double effect", "bad", "alert") if run.double_effects else status
+
+
+def _run_outcome(run: Run) -> Status:
     if run.outcome == "completed":
         flaws = {"handled failure": run.handled_failures, "skipped call": run.skipped}
         notes = [counted(number, flaw) for flaw, number in flaws.items() if number]
         return Status(", ".join(["Completed", *notes]), "warn" if notes else "good", "check")
+    if run.stop_kind == "node_failed":
+        return Status("Failed", "bad", "cross")
     if run.needs_person:
         return Status("Needs a person", "warn", "alert")
-    return Status("Failed", "bad", "cross") if run.stop_kind == "node_failed" else Status("Stopped", "warn", "cross")
+    return Status("Running", "info", "entry") if run.outcome == "running" else Status("Stopped", "warn", "cross")

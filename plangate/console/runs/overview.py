@@ -40,7 +40,7 @@ def run_page(request: Request, plan_id: str) -> HttpResponse:
     run = selectors.readable_run(request.user, plan_id)
     newest, plan = selectors.newest_seq(run.pk), run.plan
     # The outcome must be no older than `newest`, or a page could miss the run's end and poll for ever.
-    run.refresh_from_db(fields=["outcome", "stop_kind", "handled_failures", "skipped"])
+    run.refresh_from_db(fields=["outcome", "stop_kind", "handled_failures", "skipped", "double_effects"])
     is_poll = bool(request.htmx) and "seen" in request.GET
     context = about(request, run) | {
         "newest": newest,

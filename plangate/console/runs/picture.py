@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from functools import partial
 from typing import NamedTuple
 
 from plangate.review.audit.outcome import stopped
@@ -28,7 +29,7 @@ LOOKS = {
     "parked": Look("Arrived", "plain", "join"),
     "unfinished": Look("Unfinished", "warn", "clock"),
     "happened": Look("Happened", "good", "check"),
-    "happened_after_all": Look("Happened after all", "bad", "alert"),
+    "happened_after_all": Look("Did happen", "bad", "alert"),
     "doubled": Look("Possible double effect", "bad", "alert"),
     "did_not_happen": Look("Did not happen", "plain", "cross"),
 }
@@ -48,16 +49,15 @@ def node_states(history: History) -> dict[str, str]:
     """A node with several frames shows the gravest of their states."""
     states: dict[str, str] = {}
     for frame in history.frames.values():
-        state, node = _state(status_of(frame, history)), frame.step.id
+        state, node = _state(frame, history), frame.step.id
         if node not in states or _GRAVITY.index(state) > _GRAVITY.index(states[node]):
             states[node] = state
     return states
 
 
-def _state(status: str) -> str:
-    return {"ok": "done", "happened": "done", "doubled": "unknown"}.get(
-        status, status if status in _GRAVITY else "waiting"
-    )
+def _state(frame: FrameRecord, history: History) -> str:
+    status = frame.status if frame.id in history.double_effects else status_of(frame, history)
+    return "done" if status in ("ok", "happened") else status if status in _GRAVITY else "waiting"
 
 
 class Bar(NamedTuple):
@@ -103,17 +103,21 @@ class Line(NamedTuple):
 def story(history: History) -> list[Line | int]:
     """Of a very long one, the beginning and the end, with the number left out between them."""
     moments, half = history.moments, _MOST_MOMENTS // 2
+    has_failed = history.is_over and bool(history.stop and history.stop.kind != "cancelled")
+    line = partial(_line, has_failed=has_failed)
     if len(moments) <= _MOST_MOMENTS:
-        return [*map(_line, moments)]
-    return [*map(_line, moments[:half]), len(moments) - _MOST_MOMENTS, *map(_line, moments[-half:])]
+        return [*map(line, moments)]
+    return [*map(line, moments[:half]), len(moments) - _MOST_MOMENTS, *map(line, moments[-half:])]
 
 
-def _line(moment: Moment) -> Line:
+def _line(moment: Moment, has_failed: bool) -> Line:
     match event := moment.event:
         case ev.RunStarted():
             return Line(moment, event.by.name, "started it")
         case ev.AbortRequested(by=None):
             return Line(moment, "", "A restore put it on hold")
+        case ev.AbortRequested(by=by, final=True) if by and has_failed:
+            return Line(moment, by.name, "closed it", event.reason)
         case ev.AbortRequested(by=by) if by:
             return Line(moment, by.name, "cancelled it" if event.final else "asked it to stop")
         case ev.RunResumed():

@@ -20,6 +20,8 @@ class Question(NamedTuple):
     frame: FrameRecord
     attempt: Attempt
     args: Shown | None
+    why: str
+    """Why it is put to a person, where its attempts do not show that."""
     late: list[tuple[Attempt, Shown | None]]
     returned_late: bool
     answers: int
@@ -73,6 +75,7 @@ def _question(history: History, open_frame: Frame, sent: QueryDict) -> Question:
         frame,
         attempt,
         shown(attempt.args),
+        open_frame.question.message if open_frame.question else "",
         late,
         bool(returned),
         open_frame.answers,

@@ -87,10 +87,7 @@ def unreadable(refusal: Refusal | None) -> Standing:
 def with_double_effects(standing: Standing, count: int, nodes: str = "") -> Standing:
     if not count:
         return standing
-    cause = (
-        f"The run went on from an answer that {nodes or 'a call'} had failed or not happened, "
-        "and a late result shows that it did happen."
-    )
+    cause = f"A late result shows that {nodes or 'a call'} did happen, after the run had gone on as if it had not."
     advice = "Look in the other system, and undo whatever was done twice."
     return standing._replace(
         tone="bad",
@@ -127,10 +124,14 @@ def _standing(history: History) -> Standing:
 
 
 def mishaps(history: History) -> list[FrameRecord]:
-    """The frames that failed or were skipped. A failed item shows as the failure of its whole list."""
+    """The frames that failed, were skipped, or may have had their effect twice.
+
+    A failed item shows as the failure of its whole list.
+    """
     return [
         frame
         for frame in history.frames.values()
-        if (settled := frame.settled)
-        and (settled.status == "skipped" or (settled.status == "failed" and frame.item is None))
+        if frame.id in history.double_effects
+        or frame.status == "skipped"
+        or (frame.status == "failed" and frame.item is None)
     ]

@@ -26,12 +26,16 @@ def pause_seconds(frame: Frame) -> float:
     asked = ended.retry_after if ended.retry_after <= LONGEST_RETRY_AFTER_SECONDS else 0
     if frame.answer:
         return asked
-    doubling = 2.0 ** min(frame.attempt - 1, 20)
-    # A service that was slow to answer gets as long again to finish.
-    backoff = (
-        max(FIRST_DOUBT_SECONDS * doubling, frame.doubt.seconds) if frame.doubt else FIRST_BACKOFF_SECONDS * doubling
-    )
+    if doubt := frame.doubt:
+        # A service that was slow to answer gets as long again to finish.
+        backoff = max(_doubled(FIRST_DOUBT_SECONDS, frame.attempt - doubt.attempt), doubt.seconds)
+    else:
+        backoff = _doubled(FIRST_BACKOFF_SECONDS, frame.attempt - 1)
     return max(asked, min(backoff, LONGEST_BACKOFF_SECONDS))
+
+
+def _doubled(seconds: float, times: int) -> float:
+    return seconds * 2.0 ** min(times, 20)
 
 
 class _Pause(NamedTuple):
