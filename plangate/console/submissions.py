@@ -126,7 +126,7 @@ def _follow(request: Request, done: Done) -> HttpResponse:
 
 def _once(request: Request, action: Callable[[], Done | HttpResponse]) -> Done | HttpResponse:
     """The second click of a double click waits for the first, in whichever process that is, and shares its success."""
-    files = [(file.name, file.size) for file in request.FILES.values()]
+    files = [(file.name, file.size) for name in request.FILES for file in request.FILES.getlist(name)]
     key = f"form-{version_of(request.path, sorted(request.typed.lists()), files)}"
     deadline = time.monotonic() + _REPEAT_SECONDS
     while not cache.add(key, None, _REPEAT_SECONDS) and time.monotonic() < deadline:
@@ -171,7 +171,9 @@ def keep_unsent(request: HttpRequest) -> HttpResponseRedirect | None:
 
 def _restore_unsent(request: Request) -> None:
     key = f"unsent-{request.user.pk}"
-    path, form = cache.get(key, (None, None)) if "unsent" in request.GET else (None, None)
+    if "unsent" not in request.GET:
+        return
+    path, form = cache.get(key, ("", None))
     if path == request.path:
         cache.delete(key)
         message = "Your session had ended, so nothing was changed."

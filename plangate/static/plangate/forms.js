@@ -4,6 +4,7 @@
 const cookie = (name) => document.cookie.match(`(?:^|; )${name}=([^;]*)`)?.[1];
 const field = (form, name) => form.querySelector(`input[type=hidden][name=${name}]`);
 const isChoice = (control) => control.type === "checkbox" || control.type === "radio";
+const stateOf = (control) => (isChoice(control) ? control.checked : control.value);
 const controlsOf = (form) =>
   [...form.elements].filter((control) => control.name && !["hidden", "password", "file", "submit"].includes(control.type));
 const valuesOf = (form) =>
@@ -44,7 +45,7 @@ function forgetWhatWasSent() {
 }
 
 function putBack(form, draft) {
-  const before = valuesOf(form);
+  const before = controlsOf(form).map(stateOf);
   for (const control of controlsOf(form)) {
     const typed = draft.values.filter(([name]) => name === control.name).map(([, value]) => value);
     if (isChoice(control)) control.checked = typed.includes(control.value) && !control.disabled;
@@ -55,8 +56,8 @@ function putBack(form, draft) {
   if (draft.seen !== shownSince) field(form, "seen").value = draft.seen;
 
   if (draft.unsent) form.closest("details")?.setAttribute("open", "");
-  const after = JSON.stringify(valuesOf(form));
-  if (before.some((entry) => entry[1] && !after.includes(JSON.stringify(entry)))) offerToDiscard(form);
+  // Text in an empty box speaks for itself. Anything else could pass for what is stored.
+  if (controlsOf(form).some((control, n) => before[n] !== "" && before[n] !== stateOf(control))) offerToDiscard(form);
   form.dispatchEvent(new CustomEvent("restored", { bubbles: true, detail: draft }));
 }
 
@@ -88,7 +89,9 @@ function setUpForm(form) {
 forgetWhatWasSent();
 
 // The answer to a form becomes its plain page, so that Back and a reload send nothing again.
-if (document.body.hasAttribute("data-answers-form")) history.replaceState(null, "", location.pathname);
+if (document.body.hasAttribute("data-answers-form")) {
+  history.replaceState(null, "", document.querySelector("link[rel=canonical]")?.href ?? location.pathname);
+}
 
 document.addEventListener("htmx:load", ({ target }) => {
   for (const form of target.querySelectorAll("form:has([name=ticket])")) setUpForm(form);
@@ -104,6 +107,14 @@ document.addEventListener("submit", ({ target: form }) => {
 });
 document.addEventListener("htmx:configRequest", ({ detail: { parameters } }) => {
   if (parameters.csrfmiddlewaretoken) parameters.csrfmiddlewaretoken = cookie("csrftoken");
+});
+
+// A second request would throw away the first one's answer, which the server can give only once.
+document.addEventListener("submit", (event) => {
+  const form = event.target;
+  if (!form.hasAttribute("data-sends-once")) return;
+  if (event.timeStamp < form.busyUntil) event.preventDefault();
+  else form.busyUntil = event.timeStamp + 10_000;
 });
 
 // The second click of a double click may land on the next page, on a button that its reader has not seen.
