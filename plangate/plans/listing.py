@@ -15,6 +15,7 @@ from plangate.plans.name_filter import NameFilter
 
 _TITLE_CHARACTERS = 200
 _MOST_CALLS = 2**53
+_FEW_PLANS = 5_000
 
 
 def find_plans(
@@ -36,12 +37,19 @@ def find_plans(
     plans = visible(account).filter(**{lookup: value for lookup, value in filters.items() if value})
     if author:
         named = Q(username=reveal(author)) if exact_names else NameFilter.typed(author).on("username")
-        plans = plans.filter(author__in=list(Account.objects.filter(named)))
+        plans = plans.filter(_written_by(list(Account.objects.filter(named).values_list("pk", flat=True))))
     if tool:
         uses = ToolUse.objects.filter(tool=reveal(tool)) if exact_names else uses_of(NameFilter.typed(tool))
-        plans = plans.filter(plan_among(uses, "pk", few=5_000))
+        plans = plans.filter(plan_among(uses, "pk", _FEW_PLANS))
     order = ("state_since", "id") if oldest_first else ("-state_since", "-id")
     return plans.order_by(*order).prefetch_related("author", "tool_uses")
+
+
+def _written_by(authors: list[int]) -> Q:
+    """An index has one author's plans in order. For several, SQLite would sort all their plans to show one page."""
+    if len(authors) > 1 and Plan.objects.filter(author__in=authors)[_FEW_PLANS:].exists():
+        return Q(Exists(Account.objects.filter(pk=OuterRef("author"), pk__in=authors)))
+    return Q(author__in=authors)
 
 
 def uses_of(tool: NameFilter) -> QuerySet[ToolUse]:

@@ -46,7 +46,9 @@ def test_only_authors_and_admins_create(cast, who):
         editing.create(getattr(cast, who), plan("start>a"))
 
 
-def test_finding_plans(cast):
+@pytest.mark.parametrize("few", [0, 100])
+def test_finding_plans(cast, monkeypatch, few):
+    monkeypatch.setattr("plangate.plans.listing._FEW_PLANS", few)
     frozen(cast, plan("start>a", title="Überweisung 100%", a=send()), plan_id="one")
     drafted(cast, plan("start>a", title="nul\x00"), by=cast.author, plan_id="two")
 
