@@ -6,8 +6,9 @@ from plangate.catalog.core.facts import MADE_BY_THE_TOOL
 from plangate.common.jsontext import Json, JsonObject, encode
 from plangate.common.schemas import UNKNOWN
 from plangate.common.subschemas import Subschemas
-from plangate.plans.core.analysis import ALL_ARGUMENTS, Origin
-from plangate.plans.core.values import is_marked, known_parts
+from plangate.plans.core.analysis import ALL_ARGUMENTS, Analysis, Origin
+from plangate.plans.core.nodes import Call
+from plangate.plans.core.values import known_parts
 
 _MOST_OPEN_PLACES = 2_000
 _PAST_ANY_PREFIX = 10**9
@@ -23,16 +24,33 @@ class Default:
     """Otherwise it applies to some calls or elements only, or the run decides whether it does."""
 
 
-def defaults_of(schema: Subschemas, args: JsonObject, origins: dict[str, Origin]) -> list[Default]:
-    search = _Search()
-    if ALL_ARGUMENTS in origins:
-        for value in _possible(origins[ALL_ARGUMENTS], args):
-            search.inside(value, schema, "")
-    else:
-        given = {name: _possible(origins[name], None if is_marked(args) else args[name]) for name in origins}
-        whole = {name: values[0] if len(values) == 1 else UNKNOWN for name, values in given.items()}
-        search.among(given, schema.of_partial(whole), "")
-    return [Default(place, value, place not in search.may_be_given) for (place, _), value in search.found.items()]
+class Defaults:
+    """For the calls of one plan. A large constant that many of them are given is searched once."""
+
+    def __init__(self, analysis: Analysis) -> None:
+        self._analysis = analysis
+        self._searched: dict[tuple[object, ...], tuple[Json, _Search]] = {}
+
+    def of(self, node: str, call: Call) -> list[Default]:
+        schema, origins, search = self._analysis.args_schema(call.tool), self._analysis.arguments(node), _Search()
+        if ALL_ARGUMENTS in origins:
+            for value in _possible(origins[ALL_ARGUMENTS], call.args):
+                search.inside(value, schema, "")
+        else:
+            given = {name: _possible(origin, call.args.get(name)) for name, origin in origins.items()}
+            here = schema.of_partial({name: each[0] if len(each) == 1 else UNKNOWN for name, each in given.items()})
+            search.left_out_of(given, here, "")
+            for name, values in given.items():
+                for value in values:
+                    if isinstance(value, dict | list) or value == UNKNOWN:
+                        search.add(self._inside(value, here.at(name), name))
+        return [Default(place, value, place not in search.may_be_given) for (place, _), value in search.found.items()]
+
+    def _inside(self, value: Json, schema: Subschemas, name: str) -> "_Search":
+        if (key := (name, id(value), *map(id, schema.parts))) not in self._searched:
+            self._searched[key] = value, _Search()  # the value is kept, so that no other gets its id
+            self._searched[key][1].inside(value, schema, name)
+        return self._searched[key][1]
 
 
 def _possible(origin: Origin, template: Json) -> tuple[Json, ...]:
@@ -47,11 +65,19 @@ class _Search:
         self._around: set[int] = set()
         """The parts of the schema that are being searched without a given value. A recursive one ends there."""
 
+    def add(self, other: "_Search") -> None:
+        self.found |= other.found
+        self.may_be_given |= other.may_be_given
+
     def inside(self, value: Json, schema: Subschemas, place: str) -> None:
         if not schema.parts:
             return
         if isinstance(value, dict):
-            self.among({key: (part,) for key, part in value.items()}, schema.of_partial(value), place)
+            here = schema.of_partial(value)
+            self.left_out_of(value, here, place)
+            for name, part in value.items():
+                self.may_be_given.add(_joined(place, name))
+                self.inside(part, here.at(name), _joined(place, name))
         elif isinstance(value, list):
             here = schema.of_partial(value)
             for index, part in enumerate(value):
@@ -60,14 +86,10 @@ class _Search:
         elif value == UNKNOWN:
             self._inside_open(schema, place)
 
-    def among(self, given: dict[str, tuple[Json, ...]], here: Subschemas, place: str) -> None:
+    def left_out_of(self, given: JsonObject, here: Subschemas, place: str) -> None:
         for name in here.names:
             if name not in given:
                 self._left_out(here.at(name), _joined(place, name))
-        for name, values in given.items():
-            self.may_be_given.add(_joined(place, name))
-            for value in values:
-                self.inside(value, here.at(name), _joined(place, name))
 
     def _left_out(self, schema: Subschemas, place: str) -> None:
         here, ids = schema.any(), set(map(id, schema.parts))

@@ -9,7 +9,7 @@ from plangate.plans.core.analysis.traffic import COUNTLESS
 from plangate.plans.core.nodes import Branch, Call, Entry, Join, Reason, Select, Transform, on_indeterminate
 from plangate.review.core.arguments import Argument, arguments_of, default_argument, formula, told
 from plangate.review.core.bounds import Grip, bound
-from plangate.review.core.defaults import defaults_of
+from plangate.review.core.defaults import Default, Defaults
 from plangate.review.core.order import reading_order
 from plangate.review.core.phrases import EFFECTS, Code, Phrase, counted, figure, joined, listed, names, written
 from plangate.review.core.wording import Wording, claim
@@ -70,13 +70,13 @@ def steps_of(analysis: Analysis) -> dict[str, Step]:
     """For a plan with no blocking issue. No step comes before one that leads to it."""
     wording = Wording(analysis)
     numbers = {node: number for number, node in enumerate(reading_order(analysis.graph), 1)}
-    steps = {}
+    steps, defaults = {}, Defaults(analysis)
     for node, number in numbers.items():
         label, onward = analysis.nodes[node].label, _onward(analysis.routes.targets[node], numbers)
         steps[node] = Step(
             number, node, label, wording.when(node), wording.legend(node), analysis.most_runs(node), onward
         )
-        _describe(steps[node], analysis)
+        _describe(steps[node], analysis, defaults)
     return steps
 
 
@@ -91,13 +91,13 @@ def _onward(targets: dict[str, list[str]], numbers: dict[str, int]) -> Phrase:
     return joined(ways, "; ")
 
 
-def _describe(step: Step, analysis: Analysis) -> None:
+def _describe(step: Step, analysis: Analysis, defaults: Defaults) -> None:
     match node := analysis.nodes[step.node]:
         case Entry():
             step.does = ["the run begins", ", with input from whoever starts it" if node.fields else ""]
             step.notes = [["input ", Code(name), ": ", *_field(schema)] for name, schema in node.fields.items()]
         case Call():
-            _describe_call(step, node, analysis)
+            _describe_call(step, node, analysis, defaults.of(step.node, node))
         case Reason():
             model = analysis.facts.model_for(node.model)
             assert model
@@ -124,7 +124,7 @@ def _field(schema: Json) -> Phrase:
     return [*bound(schema).words, *(["; by default ", written(schema["default"])] if has_default else [])]
 
 
-def _describe_call(step: Step, call: Call, analysis: Analysis) -> None:
+def _describe_call(step: Step, call: Call, analysis: Analysis, defaults: list[Default]) -> None:
     tool = step.tool = analysis.facts.tools[call.tool]
     step.summary = analysis.facts.summaries.get(tool.name, "")
     origins = analysis.arguments(step.node)
@@ -134,7 +134,6 @@ def _describe_call(step: Step, call: Call, analysis: Analysis) -> None:
     given = arguments_of(call.args, origins, call.guards)
     step.arguments = sorted(given, key=lambda argument: places.get(argument.name, len(places)))
     # What is left out, such as `force`, still decides what the call does.
-    defaults = defaults_of(analysis.args_schema(tool.name), call.args, origins)
     step.arguments += [default_argument(default) for default in defaults if default.value not in _EMPTY]
     if step.has_effect and (empty := [default for default in defaults if default.value in _EMPTY]):
         each: list[Phrase] = [
