@@ -8,8 +8,8 @@ from functools import cache
 from typing import Any
 
 import msgspec
-from pydantic import TypeAdapter, ValidationError
-from pydantic_core import ErrorDetails, to_jsonable_python
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+from pydantic_core import ErrorDetails, SchemaError, to_jsonable_python
 
 from plangate.catalog.entries import CallFailed
 from plangate.catalog.hint_schemas import HintSchema, PlainWriter, Record
@@ -34,7 +34,11 @@ class Parameters:
                 self.context = parameter.name
             else:
                 named.append(parameter.replace(kind=parameter.KEYWORD_ONLY))
-        adapter: TypeAdapter[dict[str, Any]] = TypeAdapter(_collector(named))
+        try:
+            adapter: TypeAdapter[dict[str, Any]] = TypeAdapter(_collector(named))
+        except SchemaError:
+            # Pydantic's own engine has no look-around. The schema matches each text first, with bounded work.
+            adapter = TypeAdapter(_collector(named), config=ConfigDict(regex_engine="python-re"))
         self._validator, self._hints = adapter.validator, HintSchema(adapter)
         self.schema = self._hints.definition
         self.format_1_schema: JsonObject = adapter.json_schema(schema_generator=PlainWriter)

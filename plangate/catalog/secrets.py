@@ -74,7 +74,8 @@ def masked(value: Json, mask: Callable[[str], str]) -> Json:
     """The value with a mask for each secret in its keys, texts and numbers, and for each that it holds parsed."""
     if isinstance(value, str):
         return mask(value)
-    if type(value) in (int, float):
+    # Among the many digits of a fraction, a secret's could turn up by chance.
+    if type(value) is int or (type(value) is float and value.is_integer()):
         return value if (hidden := mask(digits := repr(value))) == digits else hidden
     for secret, name in mask.parsed if isinstance(mask, Masker) else ():
         if value == secret:

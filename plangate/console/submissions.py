@@ -25,6 +25,8 @@ from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, QueryDi
 from django.http.response import HttpResponseBase
 from django.shortcuts import redirect
 
+from plangate.catalog.registry import catalog
+from plangate.catalog.secret_search import SecretSearch
 from plangate.common.errors import Refusal
 from plangate.console.views import Request, View, form_page, version_of
 
@@ -162,7 +164,8 @@ def keep_unsent(request: HttpRequest) -> HttpResponseRedirect | None:
     if not (reader_id := _reader_of(request)):
         return None
     form = _with_plain_line_ends(request.POST)
-    for name in [name for name in form if "password" in name]:
+    search = SecretSearch(catalog().mask)
+    for name in [name for name, values in form.lists() if "password" in name or search.find(" ".join(values).encode())]:
         del form[name]
     # One for each account, so that someone who is signed out can't fill the database.
     cache.set(f"unsent-{reader_id}", (request.path, form), _UNSENT_SECONDS)

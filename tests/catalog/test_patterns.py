@@ -42,6 +42,18 @@ def test_a_match_that_takes_too_much_work_refuses_the_value(schema, value):
     assert Schema(schema).problem(value).endswith("takes too much work")
 
 
+def test_a_python_tool_s_parameter_may_have_such_a_pattern(load, ctx):
+    python = f"""
+        import pydantic
+        @tool(name="ping", effect="read")
+        def ping(host: str = pydantic.Field(pattern={ZOD["hostname"]!r})):
+            return host
+    """
+    tool = load(python=python).tool("ping")
+    assert tool.invoke(ctx, {"host": "example.com"}) == "example.com"
+    assert "does not match" in Schema(tool.facts.args_schema).problem({"host": "a..b"})
+
+
 def test_a_malformed_pattern_is_still_refused():
     with pytest.raises(InvalidSchema, match="regex"):
         Schema({"pattern": "(?=a"})

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from django.core.cache import cache
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -10,6 +11,7 @@ from plangate import Artifact
 from plangate.catalog.registry import catalog
 from plangate.catalog.secret_search import SecretSearch, save_fingerprints
 from plangate.catalog.secrets import Masker
+from plangate.console.submissions import new_ticket
 from plangate.runs.executor.results import ResultWriter
 from tests.audit.pages import address
 from tests.support.documents import call, expr, plan, send, transform
@@ -41,6 +43,7 @@ def mask(monkeypatch):
         (f"bad credentials {KEY}", "bad credentials [secret:KEY]"),
         (json.dumps(KEY), "[secret:KEY]"),
         ({"key": KEY["private_key"]}, {"key": "[secret:KEY]\n"}),
+        ([0.4815162342, 4815162342.0], [0.4815162342, "[secret:KEY].0"]),
         ([4815162342, "is hunter2!"], ["[secret:KEY]", "is [secret:KEY]"]),
         (TOKEN.replace("<", "\\u003c").replace(">", "\\u003e").replace("&", "\\u0026"), "[secret:TOKEN]"),
         ({"type": "service_account", "private_key": 1234}, {"type": "service_account", "private_key": 1234}),
@@ -88,6 +91,13 @@ def test_a_stream_is_masked_wherever_it_is_cut(mask, monkeypatch, is_held):
         assert b"".join(search.masked(chunks)).decode() == mask("".join(parts))
 
     check()
+
+
+def test_a_form_that_is_kept_for_an_ended_session_is_kept_without_its_secret(mask, cast, client):
+    form = {"ticket": new_ticket(cast.approver.pk), "do": "approve", "comment": "Fine", "input-0": f"key={TOKEN}"}
+    client.post("/plans/any/", form)
+    _, kept = cache.get(f"unsent-{cast.approver.pk}")
+    assert (kept["comment"], "input-0" in kept) == ("Fine", False)
 
 
 def test_a_web_process_without_the_secret_refuses_it_as_input_and_masks_it_in_a_download(install, redis):
