@@ -164,3 +164,13 @@ def test_a_clone_begins_with_its_warning(cast):
 def test_it_is_only_for_those_who_may_read_the_plan(cast):
     with refused("not_found"):
         prose(cast.author, drafted(cast, plan("start>a")).pk)
+
+
+@pytest.mark.parametrize("max_parallel", [1, 2])
+def test_a_list_is_said_to_go_in_order_only_where_it_does(told, max_parallel):
+    each = send(expr("item"), for_each={"items": [1, 2], "max_items": 2})
+
+    text = told(plan("start>each", each=each, limits={"max_parallel": max_parallel}))
+
+    assert ("in order" in text, "in any order" in text) == (max_parallel == 1, max_parallel > 1)
+    assert "in this order" not in text

@@ -42,7 +42,7 @@ class Argument:
         if self.origin.sources:
             return ["decided during the run from ", *sources_of(self.origin), ", as ", formula(self.template)]
         if self.origin.per_item:
-            return ["one for each call, in this order"]
+            return ["one for each call"]
         if not self.is_known:
             return ["it can't be worked out, so this step fails: ", Code(self.origin.failure)]
         return []

@@ -21,6 +21,7 @@ _IF_UNKNOWN = {
 }
 _EMPTY: tuple[Json, ...] = (None, "", [], {})
 """Defaults that share one line, since many tools have dozens of them."""
+_IN_ANY_ORDER = "several calls may run at once, and they may end in any order"
 _HANDLES = {"ok": "then", "match": "if yes,", "no_match": "if no,", "default": "otherwise", "error": "if it fails,"}
 
 
@@ -150,6 +151,8 @@ def _describe_call(step: Step, call: Call, analysis: Analysis, defaults: list[De
             step.most *= loop.max_items
             limit = f"; a list of more than {loop.max_items:,} fails before any call"
             step.notes.append(["one call for each ", Code("item"), " of ", formula(loop.items), limit])
+        in_order = analysis.document.limits.max_parallel == 1
+        step.notes.append(["the calls go one at a time, in order" if in_order else _IN_ANY_ORDER])
     step.notes += _attempts(call)
     if step.has_effect:
         step.doubt = [_IF_UNKNOWN[on_indeterminate(call, tool.replay_safe)]]
