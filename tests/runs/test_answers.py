@@ -1,6 +1,7 @@
 """Answers for a call that may have happened: replacing one, and a late result that contradicts one."""
 
 import pytest
+from django.db import connections
 
 from plangate import TryLater
 from plangate.accounts.models import Account
@@ -71,6 +72,7 @@ def test_a_late_result_after_the_resume_flags_a_possible_double_effect(slow, ver
 def test_a_failure_does_not_settle_a_call_whose_first_attempt_has_since_returned(slow):
     def refused_as_a_duplicate():
         slow.returns()
+        connections.close_all()
         raise RuntimeError("duplicate")
 
     slow.again = refused_as_a_duplicate
