@@ -46,7 +46,7 @@ def find_plans(
 
 
 def _written_by(authors: list[int]) -> Q:
-    """An index has one author's plans in order. For several, SQLite would sort all their plans to show one page."""
+    """Keeps SQLite from starting with the many plans of several authors, where another filter may be narrower."""
     if len(authors) > 1 and Plan.objects.filter(author__in=authors)[_FEW_PLANS:].exists():
         return Q(Exists(Account.objects.filter(pk=OuterRef("author"), pk__in=authors)))
     return Q(author__in=authors)

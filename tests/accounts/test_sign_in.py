@@ -155,6 +155,7 @@ def test_a_second_factor_is_asked_for_until_an_admin_removes_it(cast, person):
 
 
 @pytest.mark.parametrize("page", ["totp/deactivate/", "recovery-codes/generate/"])
+@time_machine.travel("2030-01-01", tick=False)
 def test_a_change_of_second_factors_ends_the_other_sessions(person, page):
     own, other = sign_in("approver"), sign_in("approver")
     add_factor(own)
@@ -180,6 +181,7 @@ def test_a_new_password_lifts_a_lock_out_for_wrong_codes(cast, person):
         assert signed_in(browser)
 
 
+@time_machine.travel("2030-01-01", tick=False)
 def test_a_page_for_second_factors_that_is_out_of_date_leads_to_how_things_stand(person):
     browser = sign_in("approver")
     assert browser.post("/accounts/2fa/totp/deactivate/").url == "/accounts/2fa/"
