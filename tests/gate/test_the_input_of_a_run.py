@@ -106,6 +106,7 @@ EACH = pay("item", for_each={"items": expr("start.amounts"), "max_items": 2})
         (paying(fields=LIST, pay=EACH), {"amounts": [5, 5, 5]}),
         (paying("start>tell>due:match>pay", due=branch("tell.value == null")), TOO_MUCH),
         (paying("start>tell>how:default>pay", how=select("start.mode")), TOO_MUCH),
+        (paying("start>tell>due:match>pay due:no_match>rest", due=branch("tell.value == 1"), rest=pay()), TOO_MUCH),
         (paying("start>tell>both>pay start>other>both", both=JOIN), TOO_MUCH),
     ],
 )
@@ -128,7 +129,25 @@ def test_an_input_that_a_call_would_refuse_is_refused_before_the_claim(cast, doc
             "start>ask>fine:match>pay fine:no_match>tell", ask=look(expr("start.cents")), fine=branch("ask.value < 9")
         ),
         paying("start>pay:error>tell"),
+        paying(
+            "start>tier>basic:match>pay basic:no_match>tell",
+            basic=branch("tier.value == 1"),
+            tell=send(expr("start.cents")),
+        ),
+        paying("start>pay>tell", pay=pay(for_each={"items": [], "max_items": 2})),
     ],
 )
 def test_a_plan_that_has_its_own_answer_to_such_an_input_runs(runner, document):
     assert runner.run(document, cents=6000).called[-1] == "tell"
+
+
+def test_an_approver_may_fix_a_value_that_only_one_of_the_routes_accepts(cast, runner):
+    routes = "start>small:match>pay small:no_match>tell"
+    document = paying(routes, small=branch("start.mode == 'pay'"), tell=send(expr("start.cents")))
+    ready = approve(cast, frozen(cast, document), TOO_MUCH)
+
+    with refused("invalid_input"):
+        control.start(cast.agent, ready.pk, {})
+    control.start(cast.agent, ready.pk, {"mode": "large"})
+
+    assert Started(runner, ready.pk).ends().got("tell") == [6000]

@@ -73,11 +73,10 @@ class InputLimits:
             return {}
         known = self._analysis.with_input(given)
         misfits = list(self._misfits(known))
-        tested = self._fields_tested_before(known) if misfits else {}
+        excused = self._fields_excused(known, {call for call, _, _ in misfits}) if misfits else {}
         found: dict[str, str] = {}
         for call, fields, problem in misfits:
-            # A condition on the way that reads the same field may be what keeps such a value from the call.
-            if call in tested and not fields & tested[call]:
+            if call in excused and not fields & excused[call]:
                 found.setdefault(min(fields & given.keys()), problem)
         return found
 
@@ -92,25 +91,42 @@ class InputLimits:
         for issue in invalid_arguments(known):
             passed = self._passed.get(issue.node or "", {})
             fields = passed.get(tuple(issue.within[:2])) or passed.get(("args",))
-            if issue.node and fields:
+            # With an empty list, a loop never works out its arguments.
+            if issue.node and fields and known.items(issue.node).values != ([],):
                 yield issue.node, fields, issue.message[0].lower() + issue.message[1:].removesuffix(".")
 
-    def _fields_tested_before(self, known: Analysis) -> dict[str, set[str]]:
-        """For each node that this input can lead to, the fields that the undecided conditions before it read."""
-        routes = known.routes
+    def _fields_excused(self, known: Analysis, refusing: set[str]) -> dict[str, set[str]]:
+        """For each node that this input can lead to, the fields whose values may be meant for another route.
+
+        That is so where an undecided condition on the way reads the field, or can lead to a call that accepts it.
+        """
+        routes, accepted = known.routes, self._fields_accepted(refusing)
         arrived: dict[str, list[set[str]]] = {self._entry: [set()]}
-        tested = {}
+        excused = {}
         for name in routes.order:
             if name not in arrived or (routes.is_join(name) and len(arrived[name]) < len(routes.arrivals[name])):
                 continue
-            tested[name] = fields = set[str]().union(*arrived[name])
-            handles, decided = routes.targets[name], None
-            if isinstance(known.nodes[name], Branch | Select) or "error" in handles:
-                decided = known.only_handle(name)
-                fields = fields if decided else fields | self._fields_read[name]
-            for target in {target for handle in handles if decided in (None, handle) for target in handles[handle]}:
-                arrived.setdefault(target, []).append(fields)
-        return tested
+            excused[name] = fields = set[str]().union(*arrived[name])
+            handles = routes.targets[name]
+            chooses = isinstance(known.nodes[name], Branch | Select) or "error" in handles
+            decided = known.only_handle(name) if chooses else "ok"
+            passed_on = {}
+            for handle in handles.keys() & {decided} if decided else handles:
+                others = (accepted[target] for other in handles if other != handle for target in handles[other])
+                reasons = fields if decided else fields.union(self._fields_read[name], *others)
+                passed_on |= dict.fromkeys(handles[handle], reasons)
+            for target, reasons in passed_on.items():
+                arrived.setdefault(target, []).append(reasons)
+        return excused
+
+    def _fields_accepted(self, refusing: set[str]) -> dict[str, set[str]]:
+        """By node: the fields that calls read from there on, short of the calls that refuse this input."""
+        routes, accepted = self._analysis.routes, defaultdict[str, set[str]](set)
+        for name in reversed(routes.order):
+            if name not in refusing:
+                own = self._fields_read[name] if isinstance(self._analysis.nodes[name], Call) else set()
+                accepted[name] = own.union(*(accepted[edge.target] for edge in routes.graph.outgoing[name]))
+        return accepted
 
 
 def _only_copies(value: Value | None, copies: set[str]) -> bool:
