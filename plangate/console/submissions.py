@@ -20,6 +20,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from django.contrib import messages
 from django.core.cache import cache
+from django.core.files.uploadedfile import SimpleUploadedFile
 from django.core.signing import BadSignature, TimestampSigner
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, QueryDict
 from django.http.response import HttpResponseBase
@@ -167,8 +168,13 @@ def keep_unsent(request: HttpRequest) -> HttpResponseRedirect | None:
     search = SecretSearch(catalog().mask)
     for name in [name for name, values in form.lists() if "password" in name or search.find(" ".join(values).encode())]:
         del form[name]
+    files = {
+        name: SimpleUploadedFile("unsent", file.read())
+        for name in request.FILES
+        for file in request.FILES.getlist(name)
+    }
     # One for each account, so that someone who is signed out can't fill the database.
-    cache.set(f"unsent-{reader_id}", (request.path, form), _UNSENT_SECONDS)
+    cache.set(f"unsent-{reader_id}", (request.path, form, files), _UNSENT_SECONDS)
     return HttpResponseRedirect(f"{request.path}?unsent")
 
 
@@ -176,8 +182,12 @@ def _restore_unsent(request: Request) -> None:
     key = f"unsent-{request.user.pk}"
     if "unsent" not in request.GET:
         return
-    path, form = cache.get(key, ("", None))
+    path, form, files = cache.get(key, ("", None, None))
     if path == request.path:
         cache.delete(key)
+        request.FILES.update(files)
         message = "Your session had ended, so nothing was changed."
         request.typed, request.refusal = form, Refusal("unauthenticated", message, "Check the form, and send it again.")
+    else:  # It was someone else's, or it is no longer kept.
+        message = "A form was sent from a session that had ended, so it changed nothing."
+        request.refusal = Refusal("unauthenticated", message, "Read the page as it is now.")

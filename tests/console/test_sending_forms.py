@@ -138,6 +138,7 @@ def test_one_persons_form_is_neither_sent_as_another_nor_shown_to_them(cast, vis
     pages = [words(browser.get(back)), words(browser.post(waiting.console_path, form), 403)]
 
     assert ["A private thought" in page for page in pages] == [False, False]
+    assert "so it changed nothing" in pages[0]
     assert Plan.objects.get().state == "reviewable"
 
 
@@ -170,3 +171,41 @@ def test_a_file_that_the_box_cannot_hold_leaves_the_box_alone(cast, visitor, con
     refusal = visitor(cast.author).post("/new/", form)
 
     assert ("The file was not loaded. Line 1" in words(refusal, 422), typed_text(refusal)) == (True, "title: Typed")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "said", "in_the_box"),
+    [("utf-8", "Your session had ended", YAML), ("latin-1", "The file was not loaded", "title: Typed")],
+)
+def test_a_file_from_an_ended_session_comes_back_in_the_box(cast, visitor, encoding, said, in_the_box):
+    author = visitor(cast.author)
+    form = form_on(author.get("/new/"), "save") | {"source": "title: Typed"}
+    author.logout()
+    back = author.post("/new/", form | {"file": SimpleUploadedFile("plan.yaml", YAML.encode(encoding))}).url
+    author.force_login(cast.author)
+
+    page = author.get(back)
+
+    assert (said in words(page), typed_text(page)) == (True, in_the_box)
+
+
+def test_the_editor_shows_the_stored_plan_in_place_of_another_persons_text(cast, visitor):
+    path, browser = f"{drafted(cast, refund(), cast.author).console_path}edit/", visitor(cast.author)
+    opened = browser.get(path)
+    browser.force_login(cast.admin)
+
+    refusal = browser.post(path, form_on(opened, "save") | {"source": YAML})
+
+    assert "filled in by someone else" in words(refusal, 403)
+    assert (typed_text(refusal), form_on(refusal, "save")["seen"]) == (typed_text(opened), "1")
+
+
+def test_a_comment_on_a_second_vote_is_not_dropped_in_silence(cast, visitor, configure):
+    configure("[policy]\napprovals = 2")
+    waiting, approver = frozen(cast, refund()), visitor(cast.approver)
+    form = form_on(approver.get(waiting.console_path), "approve") | {"comment": "Check the address"}
+    gate.approve(cast.approver, waiting.pk, waiting.digest)
+
+    page = words(approver.post(waiting.console_path, form), 409)
+
+    assert ("this comment was not recorded" in page, "Check the address" in page) == (True, True)

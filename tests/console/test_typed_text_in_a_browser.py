@@ -69,6 +69,36 @@ def test_a_page_that_comes_back_changed_approves_nothing_until_the_change_is_sho
     expect(page.get_by_text("Approved, and not started")).to_be_visible()
 
 
+def test_back_to_a_page_of_the_old_version_does_not_approve_the_new_one(server, tab):
+    waiting = server.submit(payments()).freeze()
+    page = tab("approver", f"/plans/{waiting.id}/")
+    refreeze(server, waiting, payments(999_999))
+    page.get_by_role("link", name="Next").click()
+    page.get_by_role("link", name="See it as it is now").click()
+    page.wait_for_url("**since=*")
+
+    page.go_back()
+    button(page, "Approve").click()
+
+    expect(page.get_by_text("The plan changed while you had it open")).to_be_visible()
+    assert waiting.get()["state"] == "reviewable"
+
+
+def test_text_whose_form_has_gone_can_be_copied_until_it_is_discarded(server, tab):
+    waiting = server.submit(refund()).freeze()
+    page = tab("approver", f"/plans/{waiting.id}/")
+    page.get_by_label("Comment").fill("<b>Too much.</b>")
+    ok(waiting.post("unfreeze"))
+
+    page.reload()
+    expect(page.locator(".stranded dl > *")).to_have_text(["Comment", "<b>Too much.</b>"])
+    button(page, "Discard it").click()
+
+    waiting.freeze()
+    page.reload()
+    expect(page.get_by_label("Comment")).to_have_value("")
+
+
 def test_following_the_notice_keeps_the_comment_and_lets_the_decision_through(server, tab):
     waiting = server.submit(refund(100)).freeze()
     page = tab("approver", f"/plans/{waiting.id}/")
@@ -222,3 +252,17 @@ def test_answering_one_call_keeps_what_was_typed_for_another_and_can_be_changed(
     expect(page.get_by_role("heading", name="Completed")).to_be_visible()
     expect(page.get_by_role("alert")).to_have_count(0)
     assert len(run.invocations()) == 2
+
+
+def test_a_password_that_was_never_sent_leaves_no_old_version_in_its_form(tab):
+    page = tab("admin", "/people/add-person/")
+    page.get_by_label("Name").fill("forgetful")
+    page.get_by_label("No password").check()
+    button(page, "Add").click()
+    page.get_by_label("New password").fill("half a pass")
+
+    for each in (tab("admin", page.url), page):
+        each.goto(page.url)
+        each.get_by_label("New password").fill(PASSWORD)
+        button(each, "Set password").click()
+        expect(each.get_by_text("Set the password of forgetful")).to_be_visible()

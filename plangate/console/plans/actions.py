@@ -1,5 +1,6 @@
 """The buttons of a plan's page. Each form names the revision and the digest that were on the page."""
 
+from plangate.common.errors import Refusal
 from plangate.common.jsontext import JsonObject
 from plangate.console.plans.inputs import input_fields, typed_input
 from plangate.console.submissions import Action, Done, number_in
@@ -36,9 +37,12 @@ def _unfreeze(request: Request, plan_id: str) -> Done:
 
 
 def _approve(request: Request, plan_id: str, *, start: bool = False) -> Done:
-    form = request.typed
-    given = _input(request, _as_seen(request, plan_id), is_whole=start)
+    form, plan = request.typed, _as_seen(request, plan_id)
+    given = _input(request, plan, is_whole=start)
     comment, acknowledged = form.get("comment", ""), form.get("acknowledge", False)
+    if comment and not (gate.why_not_approve(request.user, plan) or gate.awaits(request.user, plan)):
+        message = "You have approved this plan already, so this comment was not recorded."
+        raise Refusal("changed_meanwhile", message, "Your approval still counts.")
     plan = gate.approve(request.user, plan_id, _digest(request), comment, acknowledged, given, start=start)
     if start:
         return Done(next_page=plan.run_path)

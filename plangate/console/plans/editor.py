@@ -28,7 +28,7 @@ def _show_new(request: Request) -> HttpResponse:
     _ensure_author(request)
     # Chosen with the form, so that sending it again after a lost answer makes one plan.
     spare_id = request.typed.get("spare_id") or editing.new_plan_id()
-    return _editor(request, request.typed.get("source", STARTER), {"spare_id": spare_id})
+    return _editor(request, _typed_again(request) if request.typed else STARTER, {"spare_id": spare_id})
 
 
 def _create(request: Request) -> Done:
@@ -39,13 +39,13 @@ def _create(request: Request) -> Done:
 
 def _show_draft(request: Request, plan_id: str) -> HttpResponse:
     plan = access.writable(request.user, plan_id)
-    if not request.refusal:
+    if not (request.refusal and request.typed):
         if plan.state != State.EDITABLE:
             raise refusals.not_editable(plan)
         content = content_of(plan)
         opened = {"plan": plan, "seen": plan.revision}
         return _editor(request, as_yaml(content.document), opened, is_sound=not findings(content))
-    text = request.typed.get("source", "")
+    text = _typed_again(request)
     context: dict[str, Any] = {"plan": plan, "seen": request.typed.get("seen")}
     if request.refusal.code == "revision_mismatch":
         typed = draft(plan, fold_document(read_document(text).document()), plan.revision)
@@ -84,6 +84,7 @@ def _uploaded(request: Request) -> str | None:
     if not (upload := request.FILES.get("file")):
         return None
     try:
+        upload.seek(0)
         text = decoded(upload.read(REQUEST.most + 1))
         if "\0" in text:  # the box would turn it into another character
             read_document(text)
@@ -93,11 +94,23 @@ def _uploaded(request: Request) -> str | None:
     return text
 
 
+def _typed(request: Request) -> str:
+    """A chosen file takes the place of the text in the box."""
+    text = _uploaded(request)
+    return request.typed.get("source", "") if text is None else text
+
+
+def _typed_again(request: Request) -> str:
+    """What the box holds after a refusal, which makes the browser forget the chosen file."""
+    try:
+        return _typed(request)
+    except Refusal as refusal:
+        request.refusal = refusal
+        return request.typed.get("source", "")
+
+
 def _sent(request: Request) -> Source:
-    # A browser forgets the chosen file after a refusal, so its text takes its place in the box.
-    if (text := _uploaded(request)) is not None:
-        request.typed["source"] = text
-    source = read_document(request.typed.get("source", ""))
+    source = read_document(_typed(request))
     source.document()  # The services refuse a wrong shape too, but can't name its line.
     return source
 

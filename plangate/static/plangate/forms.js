@@ -3,15 +3,19 @@
 
 const cookie = (name) => document.cookie.match(`(?:^|; )${name}=([^;]*)`)?.[1];
 const field = (form, name) => form.querySelector(`input[type=hidden][name=${name}]`);
+const copyOf = (template) => document.getElementById(template).content.firstElementChild.cloneNode(true);
 const isChoice = (control) => control.type === "checkbox" || control.type === "radio";
 const stateOf = (control) => (isChoice(control) ? control.checked : control.value);
 const controlsOf = (form) =>
   [...form.elements].filter((control) => control.name && !["hidden", "password", "file", "submit"].includes(control.type));
 const valuesOf = (form) =>
   controlsOf(form).filter((control) => !isChoice(control) || control.checked).map(({ name, value }) => [name, value]);
+const labelsOf = (form) =>
+  controlsOf(form).filter((control) => !isChoice(control)).map(({ name, labels }) => [name, labels[0].firstChild.textContent]);
 
 const drafts = {
-  key: (form) => `draft ${document.body.dataset.reader} ${form.getAttribute("action")} ${field(form, "form").value}`,
+  prefix: (path) => `draft ${document.body.dataset.reader} ${path} `,
+  key: (form) => drafts.prefix(form.getAttribute("action")) + field(form, "form").value,
   read: (key) => JSON.parse(sessionStorage.getItem(key)),
   write(key, draft) {
     sessionStorage.removeItem(key);
@@ -26,6 +30,7 @@ const drafts = {
 function remember(form, unsent) {
   drafts.write(drafts.key(form), {
     values: valuesOf(form),
+    labels: Object.fromEntries(labelsOf(form)),
     seen: field(form, "seen").value,
     ticket: field(form, "ticket").value,
     outlivesSending: form.hasAttribute("data-outlives-sending"),
@@ -53,7 +58,10 @@ function putBack(form, draft) {
   }
   // A page that lists the changes since that version has brought its reader up to date.
   const shownSince = new URLSearchParams(location.search).get("since");
-  if (draft.seen !== shownSince) field(form, "seen").value = draft.seen;
+  // Back can also lead to an earlier revision than the draft's, and a form never decides on more than its page shows.
+  const seen = field(form, "seen");
+  const showsEarlier = form.hasAttribute("data-rests-on-reading") && parseInt(seen.value) < parseInt(draft.seen);
+  if (draft.seen !== shownSince && !showsEarlier) seen.value = draft.seen;
 
   if (draft.unsent) form.closest("details")?.setAttribute("open", "");
   // Text in an empty box speaks for itself. Anything else could pass for what is stored.
@@ -62,13 +70,33 @@ function putBack(form, draft) {
 }
 
 function offerToDiscard(form) {
-  const note = document.getElementById("restored").content.firstElementChild.cloneNode(true);
+  const note = copyOf("restored");
   note.querySelector("button").addEventListener("click", () => {
     sessionStorage.removeItem(drafts.key(form));
     form.dispatchEvent(new Event("discarded"));
     location.replace(location.pathname);
   });
   form.prepend(note);
+}
+
+// The plan or the run has moved on, and its page has no place for the text. It can still be copied.
+function showStranded() {
+  for (const card of document.querySelectorAll(".stranded")) card.remove();
+  if (document.getElementById("unsent")) return;
+  const placed = [...document.querySelectorAll("form:has([name=ticket])")].map(drafts.key);
+  for (const key of Object.keys(sessionStorage).filter((key) => key.startsWith(drafts.prefix(location.pathname)))) {
+    const { values, labels, unsent } = drafts.read(key);
+    const texts = values.filter(([name, value]) => value && name in labels);
+    if (placed.includes(key) || !unsent || !texts.length) continue;
+    const card = copyOf("stranded");
+    const element = (tag, textContent) => Object.assign(document.createElement(tag), { textContent });
+    for (const [name, value] of texts) card.querySelector("dl").append(element("dt", labels[name]), element("dd", value));
+    card.querySelector("button").addEventListener("click", () => {
+      sessionStorage.removeItem(key);
+      card.remove();
+    });
+    document.getElementById("main").prepend(card);
+  }
 }
 
 function setUpForm(form) {
@@ -95,9 +123,12 @@ if (document.body.hasAttribute("data-answers-form")) {
 
 document.addEventListener("htmx:load", ({ target }) => {
   for (const form of target.querySelectorAll("form:has([name=ticket])")) setUpForm(form);
+  showStranded();
 });
 
-document.addEventListener("input", ({ target: { form } }) => form && field(form, "ticket") && remember(form, true));
+document.addEventListener("input", ({ target, target: { form } }) => {
+  if (form && field(form, "ticket") && controlsOf(form).includes(target)) remember(form, true);
+});
 
 // Signing in again, in another tab, changes the CSRF token.
 document.addEventListener("submit", ({ target: form }) => {
