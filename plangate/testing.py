@@ -145,12 +145,14 @@ def _approve_and_run(document: Json, run_input: JsonObject, seconds: float) -> R
 
 
 def _result(history: "History") -> Result:
-    from plangate.runs.artifacts.shelf import SHELF
+    from plangate.runs.artifacts.storage import ARTIFACT_STORE
 
     frames, stop = history.frames.values(), history.stop
-    values = {frame.step.id: frame.result.load(SHELF) for frame in frames if frame.result and frame.item is None}
+    values = {
+        frame.step.id: frame.result.load(ARTIFACT_STORE) for frame in frames if frame.result and frame.item is None
+    }
     calls = [
-        Call(frame.step.id, frame.step.tool.name, attempt.args.load(SHELF))
+        Call(frame.step.id, frame.step.tool.name, attempt.args.load(ARTIFACT_STORE))
         for frame in frames
         for attempt in frame.attempts
         if frame.step.tool and attempt.args

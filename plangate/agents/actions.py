@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
 from plangate.agents import outlines
-from plangate.agents.answers import Event, Run
+from plangate.agents.answers import Event, RunDetail
 from plangate.agents.client import Client
 from plangate.common import jsontext
 from plangate.common.errors import Refusal
@@ -183,7 +183,7 @@ async def get_run(
     return outlines.progress(run) | await _settled(client, plan_id, run, after)
 
 
-async def _settled(client: Client, plan_id: str, run: Run, after: int) -> JsonObject:
+async def _settled(client: Client, plan_id: str, run: RunDetail, after: int) -> JsonObject:
     steps: list[JsonObject] = []
     while outlines.fits(steps) and (events := await client.events(plan_id, after)):
         steps += [_step(event) for event in events if event["type"] == "node_settled"]

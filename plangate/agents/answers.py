@@ -25,7 +25,7 @@ class Issue(TypedDict):
     fix: str
 
 
-class Standing(TypedDict):
+class PlanBrief(TypedDict):
     id: str
     state: Literal["editable", "reviewable", "executable"]
     revision: int
@@ -33,15 +33,15 @@ class Standing(TypedDict):
     url: str
 
 
-class ListedPlan(Standing):
+class ListedPlan(PlanBrief):
     title: str
 
 
-class Status(Standing):
+class PlanStatus(PlanBrief):
     decisions: list[Decision]
 
 
-class Plan(Status):
+class Plan(PlanStatus):
     digest: str
     document: JsonObject
     provenance: JsonObject | None
@@ -64,7 +64,7 @@ class Place(TypedDict):
     node: str
 
 
-class Run(TypedDict):
+class RunDetail(TypedDict):
     outcome: Literal["running", "completed", "halted", "aborted"]
     interruption: Interruption | None
     frontier: list[Place]

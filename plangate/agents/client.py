@@ -13,7 +13,7 @@ from urllib.parse import quote
 
 import httpx
 
-from plangate.agents.answers import Event, Issue, ListedPlan, Plan, Run, Status, Tool
+from plangate.agents.answers import Event, Issue, ListedPlan, Plan, PlanStatus, RunDetail, Tool
 from plangate.common import jsontext
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import Json, JsonObject
@@ -75,8 +75,8 @@ class Client:
     async def plan(self, plan_id: str) -> Plan:
         return cast(Plan, await self.get(plan_path(plan_id)))
 
-    async def status(self, plan_id: str) -> Status:
-        return cast(Status, await self.get(plan_path(plan_id, "/status")))
+    async def status(self, plan_id: str) -> PlanStatus:
+        return cast(PlanStatus, await self.get(plan_path(plan_id, "/status")))
 
     async def prose(self, plan_id: str) -> str:
         return cast(str, (await self.get(plan_path(plan_id, "/prose")))["text"])
@@ -90,41 +90,41 @@ class Client:
     async def clone(self, plan_id: str, clone_id: str | None = None) -> Plan:
         return cast(Plan, await self._post(plan_id, "/clone", id=clone_id))
 
-    async def start(self, plan_id: str, run_input: Json = None) -> Run:
-        return cast(Run, await self._post(plan_id, "/run", input=run_input))
+    async def start(self, plan_id: str, run_input: Json = None) -> RunDetail:
+        return cast(RunDetail, await self._post(plan_id, "/run", input=run_input))
 
-    async def run(self, plan_id: str) -> Run:
-        return cast(Run, await self.get(plan_path(plan_id, "/run")))
+    async def run(self, plan_id: str) -> RunDetail:
+        return cast(RunDetail, await self.get(plan_path(plan_id, "/run")))
 
     async def events(self, plan_id: str, after: int = 0) -> list[Event]:
         """One page, which is empty at the end."""
         return cast(list[Event], (await self.get(plan_path(plan_id, "/run/events"), after=after))["events"])
 
-    async def abort(self, plan_id: str, *, final: bool = False) -> Run:
-        return cast(Run, await self._post(plan_id, "/run/abort", final=final))
+    async def abort(self, plan_id: str, *, final: bool = False) -> RunDetail:
+        return cast(RunDetail, await self._post(plan_id, "/run/abort", final=final))
 
-    async def resume(self, plan_id: str) -> Run:
-        return cast(Run, await self._post(plan_id, "/run/resume"))
+    async def resume(self, plan_id: str) -> RunDetail:
+        return cast(RunDetail, await self._post(plan_id, "/run/resume"))
 
-    async def decided(self, plan_id: str, seconds: float = float("inf")) -> Status:
+    async def decided(self, plan_id: str, seconds: float = float("inf")) -> PlanStatus:
         """The plan once it has left review, or as it stands when the time is up."""
         async for status in self._polling(lambda: self.status(plan_id), seconds):
             if status["state"] != "reviewable":
                 break
         return status
 
-    async def stopped(self, plan_id: str, seconds: float) -> Run:
+    async def stopped(self, plan_id: str, seconds: float) -> RunDetail:
         """The run once it has stopped, or as it stands when the time is up."""
         async for run in self._polling(lambda: self.run(plan_id), seconds):
             if run["outcome"] != "running":
                 break
         return run
 
-    async def follow(self, plan_id: str) -> AsyncIterator[tuple[Run, list[Event]]]:
+    async def follow(self, plan_id: str) -> AsyncIterator[tuple[RunDetail, list[Event]]]:
         """The run and its new events, again and again until it has stopped."""
         seen = 0
 
-        async def look() -> tuple[Run, list[Event]]:
+        async def look() -> tuple[RunDetail, list[Event]]:
             # The run first: if it has stopped, the events read after it reach its end.
             run = await self.run(plan_id)
             events: list[Event] = []

@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 import msgspec
 
-from plangate.agents.answers import Issue, Run
+from plangate.agents.answers import Issue, RunDetail
 from plangate.agents.client import Client
 from plangate.agents.terminal import Terminal
 from plangate.common import jsontext
@@ -80,7 +80,7 @@ class Commands:
     async def follow(self, plan_id: str) -> Exit:
         return self._ended(await self.terminal.follow(self.client, plan_id))
 
-    def _ended(self, run: Run) -> Exit:
+    def _ended(self, run: RunDetail) -> Exit:
         self.terminal.outcome(run)
         self.terminal.result(run)
         if not run["interruption"]:

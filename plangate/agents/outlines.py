@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
-from plangate.agents.answers import Plan, Run, Status, Tool
+from plangate.agents.answers import Plan, PlanStatus, RunDetail, Tool
 from plangate.common import jsontext
 from plangate.common.jsontext import Json, JsonObject
 
@@ -55,7 +55,7 @@ def with_issues(answer: JsonObject) -> JsonObject:
     return answer | {"issues": shown} | ({"more_issues": len(issues) - len(shown)} if issues[len(shown) :] else {})
 
 
-def standing(plan: Status) -> JsonObject:
+def standing(plan: PlanStatus) -> JsonObject:
     answer = picked(plan, "id", "state", "revision", "url")
     if plan["decisions"] and (last := plan["decisions"][-1])["type"] != "froze":
         answer["decision"] = picked(last, "type", "comment") | ({"by": last["by"]["name"]} if "by" in last else {})
@@ -64,7 +64,7 @@ def standing(plan: Status) -> JsonObject:
     return answer | {"next": _next_for_plan(plan)}
 
 
-def _next_for_plan(plan: Status) -> str:
+def _next_for_plan(plan: PlanStatus) -> str:
     if plan["has_run"]:
         return "It has had its one run: see get_run. To do more, clone_plan."
     return {
@@ -96,7 +96,7 @@ def content(plan: Plan, offset: int) -> JsonObject:
     return heading | paged("outline", [{key: abridged(part) for key, part in line.items()} for line in lines], offset)
 
 
-def progress(run: Run) -> JsonObject:
+def progress(run: RunDetail) -> JsonObject:
     answer = picked(run, "outcome", "interruption", "steps", "handled_failures")
     for name in ("frontier", "indeterminate", "possible_double_effects"):
         if places := run[name]:
@@ -105,7 +105,7 @@ def progress(run: Run) -> JsonObject:
     return answer | {"next": warning + _next_for_run(run)}
 
 
-def _next_for_run(run: Run) -> str:
+def _next_for_run(run: RunDetail) -> str:
     if run["outcome"] == "running":
         return "Follow it with get_run."
     if not run["interruption"]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from rich.console import Console
 from rich.text import Text
 
-from plangate.agents.answers import Event, Issue, Run, Status
+from plangate.agents.answers import Event, Issue, PlanStatus, RunDetail
 from plangate.agents.client import Client
 from plangate.common import jsontext
 from plangate.common.errors import Refusal
@@ -43,7 +43,7 @@ class Terminal:
         for issue in issues:
             self.say(f"{place(issue)}{issue['severity']} {issue['code']}: {issue['message']}\n    {issue['fix']}")
 
-    def standing(self, plan: Status) -> None:
+    def standing(self, plan: PlanStatus) -> None:
         state = "has had its run" if plan["has_run"] else f"is {plan['state']}"
         self.say(f"Plan {plan['id']} {state}: {plan['url']}")
         if plan["decisions"] and (last := plan["decisions"][-1])["type"] != "froze":
@@ -51,7 +51,7 @@ class Terminal:
             what = {"unfroze": "Unfrozen", "voted": "One vote"}.get(last["type"], last["type"].capitalize())
             self.say(f"{what}{who}{': ' + one_line(last['comment']) if last.get('comment') else '.'}")
 
-    def outcome(self, run: Run) -> None:
+    def outcome(self, run: RunDetail) -> None:
         handled = f" Handled failures: {run['handled_failures']}." if run["handled_failures"] else ""
         self.say(f"Run: {run['outcome']}. Steps: {run['steps']}.{handled}")
         if stop := run["interruption"]:
@@ -61,11 +61,11 @@ class Terminal:
         if run["indeterminate"]:
             self.say(f"An admin must answer for {listed([place['node'] for place in run['indeterminate']])}.")
 
-    async def await_decision(self, client: Client, plan_id: str) -> Status:
+    async def await_decision(self, client: Client, plan_id: str) -> PlanStatus:
         with self._console.status("Waiting for a decision"):
             return await client.decided(plan_id)
 
-    async def follow(self, client: Client, plan_id: str) -> Run:
+    async def follow(self, client: Client, plan_id: str) -> RunDetail:
         with self._console.status("Starting") as spinner:
             async for run, events in client.follow(plan_id):
                 if lines := [_step(event) for event in events if event["type"] == "node_settled"]:

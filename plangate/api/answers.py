@@ -22,7 +22,7 @@ from plangate.review.gate import tally
 StateName = Literal["editable", "reviewable", "executable"]
 
 
-class Standing(msgspec.Struct):
+class PlanBrief(msgspec.Struct):
     id: str
     state: StateName
     state_since: datetime
@@ -38,7 +38,7 @@ class Change(msgspec.Struct):
     calls: int
 
 
-class Listed(Standing):
+class ListedPlan(PlanBrief):
     """A plan in a list. Its `title` is shortened and escaped, and `changes` has the tools that do not only read."""
 
     title: str
@@ -51,14 +51,14 @@ class Votes(msgspec.Struct):
     given: list[Actor]
 
 
-class Status(Standing):
+class PlanStatus(PlanBrief):
     """`decisions` has every transition and vote, oldest first. `votes` is null while the plan is editable."""
 
     votes: Votes | None
     decisions: list[Decision]
 
 
-class Whole(Status):
+class PlanDetail(PlanStatus):
     """A plan with its content, and what all the checks find in it."""
 
     author: str
@@ -74,19 +74,19 @@ def _standing(request: Request, plan: Plan) -> tuple[str, StateName, datetime, i
     return plan.pk, state, plan.state_since, plan.revision, plan.has_run, site + plan.console_path
 
 
-def listed(request: Request, plan: Plan) -> Listed:
+def listed(request: Request, plan: Plan) -> ListedPlan:
     changes = [Change(use.tool, cast(Effect, use.effect), use.calls) for use in plan.changes]
-    return Listed(*_standing(request, plan), plan.title, plan.author.username, changes)
+    return ListedPlan(*_standing(request, plan), plan.title, plan.author.username, changes)
 
 
-def status(request: Request, plan: Plan) -> Status:
+def status(request: Request, plan: Plan) -> PlanStatus:
     count = tally(plan)
-    return Status(*_standing(request, plan), Votes(count.needed, count.voters) if count else None, decisions(plan))
+    return PlanStatus(*_standing(request, plan), Votes(count.needed, count.voters) if count else None, decisions(plan))
 
 
-def whole(request: Request, plan: Plan) -> Whole:
+def whole(request: Request, plan: Plan) -> PlanDetail:
     content = content_of(plan)
-    return Whole(
+    return PlanDetail(
         **msgspec.structs.asdict(status(request, plan)),
         author=plan.author.username,
         digest=content.digest,

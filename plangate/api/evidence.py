@@ -4,8 +4,8 @@ from django.http import StreamingHttpResponse
 from ninja import Router
 
 from plangate.api.wire import Request
-from plangate.review.evidence.export import download
-from plangate.review.evidence.pack import MEDIA_TYPE
+from plangate.audit.evidence.export import download
+from plangate.audit.evidence.pack import MEDIA_TYPE
 
 router = Router(tags=["evidence"])
 

@@ -21,7 +21,7 @@ from plangate.plans.selectors import log_of
 
 router = Router(tags=["plans"])
 
-PLAN = answer(answers.Whole)
+PLAN = answer(answers.PlanDetail)
 PlanId = Annotated[str, Field(json_schema_extra={"pattern": f"^{access.PLAN_ID.pattern}$"})]
 SentDocument = Annotated[Any, schema_of(WrittenDocument | str), Field(description="An object, or YAML or JSON text.")]
 
@@ -35,7 +35,7 @@ def _read(document: object) -> tuple[object, list[Issue]]:
     return source.value, source.issues
 
 
-def _with_issues(request: Request, plan: Plan, more: list[Issue]) -> answers.Whole:
+def _with_issues(request: Request, plan: Plan, more: list[Issue]) -> answers.PlanDetail:
     whole = answers.whole(request, plan)
     return msgspec.structs.replace(whole, issues=[*whole.issues, *more])
 
@@ -46,7 +46,7 @@ class NewPlan(Body):
 
 
 @router.post("/plans", response={201: PLAN, 200: PLAN})
-def create_plan(request: Request, body: NewPlan) -> Status[answers.Whole]:
+def create_plan(request: Request, body: NewPlan) -> Status[answers.PlanDetail]:
     """The same author sending the same `id` and `document` again gets 200."""
     document, issues = _read(body.document)
     plan, is_new = editing.create(request.auth, document, body.id)
@@ -61,20 +61,20 @@ class PlanQuery(Paging):
     order: Literal["newest", "oldest"] = Field("newest", description="By when each plan entered its state.")
 
 
-@router.get("/plans", response=answer(Page[answers.Listed]))
-def list_plans(request: Request, query: Query[PlanQuery]) -> Page[answers.Listed]:
+@router.get("/plans", response=answer(Page[answers.ListedPlan]))
+def list_plans(request: Request, query: Query[PlanQuery]) -> Page[answers.ListedPlan]:
     filters = query.model_dump(include={"state", "author", "tool", "search"})
     plans = find_plans(request.auth, **filters, oldest_first=query.order == "oldest", exact_names=True)
     return query.page(plans, lambda plan: answers.listed(request, plan))
 
 
 @router.get("/plans/{plan_id}", response=PLAN)
-def get_plan(request: Request, plan_id: str) -> answers.Whole:
+def get_plan(request: Request, plan_id: str) -> answers.PlanDetail:
     return answers.whole(request, access.readable(request.auth, plan_id))
 
 
-@router.get("/plans/{plan_id}/status", response=answer(answers.Status))
-def get_plan_status(request: Request, plan_id: str) -> answers.Status:
+@router.get("/plans/{plan_id}/status", response=answer(answers.PlanStatus))
+def get_plan_status(request: Request, plan_id: str) -> answers.PlanStatus:
     """The plan without its content, for clients that wait for a decision."""
     return answers.status(request, access.readable(request.auth, plan_id))
 
@@ -85,7 +85,7 @@ class NewDocument(Body):
 
 
 @router.put("/plans/{plan_id}/document", response=PLAN)
-def replace_document(request: Request, plan_id: str, body: NewDocument) -> answers.Whole:
+def replace_document(request: Request, plan_id: str, body: NewDocument) -> answers.PlanDetail:
     """Stores the ops that lead to this document."""
     document, issues = _read(body.document)
     return _with_issues(request, editing.replace_document(request.auth, plan_id, document, body.revision), issues)
@@ -123,12 +123,12 @@ class Freezing(Body):
 
 
 @router.post("/plans/{plan_id}/freeze", response=PLAN)
-def freeze_plan(request: Request, plan_id: str, body: Freezing | None = None) -> answers.Whole:
+def freeze_plan(request: Request, plan_id: str, body: Freezing | None = None) -> answers.PlanDetail:
     """Runs every check, and puts the plan up for review."""
     return answers.whole(request, lifecycle.freeze(request.auth, plan_id, body.digest if body else None))
 
 
 @router.post("/plans/{plan_id}/unfreeze", response=PLAN)
-def unfreeze_plan(request: Request, plan_id: str) -> answers.Whole:
+def unfreeze_plan(request: Request, plan_id: str) -> answers.PlanDetail:
     """Makes the plan editable again, and withdraws any approval."""
     return answers.whole(request, lifecycle.unfreeze(request.auth, plan_id))

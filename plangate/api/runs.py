@@ -41,7 +41,7 @@ class Answered(Place):
     by: Actor
 
 
-class Run(msgspec.Struct):
+class RunDetail(msgspec.Struct):
     id: int
     plan: str
     digest: str
@@ -60,12 +60,12 @@ class Events(msgspec.Struct):
     events: list[JsonObject]
 
 
-RUN = answer(Run)
+RUN = answer(RunDetail)
 
 
-def _described(run_id: int, state: RunState) -> Run:
+def _described(run_id: int, state: RunState) -> RunDetail:
     stop = state.stop
-    return Run(
+    return RunDetail(
         id=run_id,
         plan=state.program.frozen.plan,
         digest=state.started.digest,
@@ -90,13 +90,13 @@ class Start(Body):
 
 
 @router.post("/plans/{plan_id}/run", response={201: RUN})
-def start_run(request: Request, plan_id: str, body: Start | None = None) -> Status[Run]:
+def start_run(request: Request, plan_id: str, body: Start | None = None) -> Status[RunDetail]:
     """A plan runs once, ever. A start that is refused leaves it runnable."""
     return Status(201, _described(*control.start(request.auth, plan_id, (body and body.input) or {})))
 
 
 @router.get("/plans/{plan_id}/run", response=RUN)
-def get_run(request: Request, plan_id: str) -> Run:
+def get_run(request: Request, plan_id: str) -> RunDetail:
     run = selectors.readable_run(request.auth, plan_id)
     with selectors.history_of(run) as history:
         return _described(run.pk, history)
@@ -113,13 +113,13 @@ class Abort(Body):
 
 
 @router.post("/plans/{plan_id}/run/abort", response=RUN)
-def abort_run(request: Request, plan_id: str, body: Abort | None = None) -> Run:
+def abort_run(request: Request, plan_id: str, body: Abort | None = None) -> RunDetail:
     """Nothing more is entered, and the run stops once its calls in flight are recorded. With `final`, for good."""
     return _described(*control.abort(request.auth, plan_id, final=bool(body and body.final)))
 
 
 @router.post("/plans/{plan_id}/run/resume", response=RUN)
-def resume_run(request: Request, plan_id: str) -> Run:
+def resume_run(request: Request, plan_id: str) -> RunDetail:
     """Where the run can't go on, the answer is the stopped run, and its `interruption` says why."""
     return _described(*control.resume(request.auth, plan_id))
 
@@ -134,7 +134,7 @@ class Resolution(Body):
 
 
 @router.post("/plans/{plan_id}/run/resolve", response=RUN)
-def resolve_call(request: Request, plan_id: str, body: Resolution) -> Run:
+def resolve_call(request: Request, plan_id: str, body: Resolution) -> RunDetail:
     """For a signed-in admin, and never for a token. The answer takes effect at the resume, and can be replaced until
     then. To replace someone else's, give its `number` as `replaces`."""
     answered = control.resolve(

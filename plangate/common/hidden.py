@@ -17,7 +17,7 @@ _RANGES = (
 _HIDDEN = re.compile(f"([{_RANGES}]+)")
 
 
-class Run(NamedTuple):
+class Segment(NamedTuple):
     text: str
     """Safe to show: a hidden run is already written as escapes."""
     hidden: bool
@@ -33,11 +33,11 @@ def reveal(text: str) -> str:
     return _HIDDEN.sub(lambda found: _escaped(found[0]), text)
 
 
-def runs(text: str) -> Iterator[Run]:
+def runs(text: str) -> Iterator[Segment]:
     """The text in plain and hidden runs, for a page that marks the hidden ones up."""
     for position, part in enumerate(_HIDDEN.split(text)):
         if part:
-            yield Run(_escaped(part), True) if position % 2 else Run(part, False)
+            yield Segment(_escaped(part), True) if position % 2 else Segment(part, False)
 
 
 def _escaped(characters: str) -> str:

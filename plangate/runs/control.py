@@ -14,7 +14,7 @@ from plangate.plans import refusals
 from plangate.plans.access import controllable, may_answer, readable
 from plangate.plans.lifecycle import claim, ensure_startable, is_past_lifetime
 from plangate.plans.models import Plan
-from plangate.runs.artifacts.shelf import SHELF
+from plangate.runs.artifacts.storage import ARTIFACT_STORE
 from plangate.runs.core import events as ev
 from plangate.runs.core.batches import Head
 from plangate.runs.core.conclusion import conclusion
@@ -22,11 +22,11 @@ from plangate.runs.core.frames import Frame
 from plangate.runs.core.inputs import input_to_start
 from plangate.runs.core.scheduler import Scheduler
 from plangate.runs.core.state import RunState
-from plangate.runs.core.stops import Obstacle
+from plangate.runs.core.stops import RunBlocked
 from plangate.runs.executor.results import ResultWriter
-from plangate.runs.family import lock_family, make_way_for
+from plangate.runs.family import cancel_related_runs, lock_family
 from plangate.runs.inputs import refuse_secrets
-from plangate.runs.journal import Amendment, Journal, amending, program_at
+from plangate.runs.journal import Journal, PendingBatch, append_transaction, program_at
 from plangate.runs.models import Run
 from plangate.runs.obstacles import obstacle_ahead
 from plangate.runs.selectors import run_of
@@ -35,11 +35,11 @@ from plangate.runs.tasks import wake_after_commit
 
 logger = logging.getLogger(__name__)
 
-Standing = tuple[int, RunState]
+RunAfterRequest = tuple[int, RunState]
 """A run's id, and its state just after the request."""
 
 
-def start(account: Account, plan_id: str, given: JsonObject, digest: str | None = None) -> Standing:
+def start(account: Account, plan_id: str, given: JsonObject, digest: str | None = None) -> RunAfterRequest:
     """Starts the plan's one run. With `digest`, only if that is still the plan's text.
 
     Everything that can refuse comes before the claim commits, so a refused start leaves the plan runnable.
@@ -55,13 +55,13 @@ def start(account: Account, plan_id: str, given: JsonObject, digest: str | None 
         return create_run(account, plan, values)
 
 
-def create_run(account: Account, plan: Plan, values: JsonObject) -> Standing:
+def create_run(account: Account, plan: Plan, values: JsonObject) -> RunAfterRequest:
     """Claims the plan's one run. The caller has checked the input, and is in a transaction that locked the family."""
     state = RunState(program_at(plan.digest))
     started = ev.RunStarted(plan.digest, plan.head, plan.nonce, account.actor, Raw(encode(values)))
     state.apply(started)
     claim(plan)
-    make_way_for(plan, account)
+    cancel_related_runs(plan, account)
     now = timezone.now()
     first, _ = Head().write([started], now)
     run_id = SqlStore().claim(plan.id, account.pk, now, first)
@@ -69,24 +69,24 @@ def create_run(account: Account, plan: Plan, values: JsonObject) -> Standing:
     return run_id, state
 
 
-def abort(account: Account, plan_id: str, *, final: bool = False, seen: int | None = None) -> Standing:
+def abort(account: Account, plan_id: str, *, final: bool = False, seen: int | None = None) -> RunAfterRequest:
     """On a run that can't go on anyway, `final` says that nobody will finish its work, and its stop stays as it is.
 
     `seen` is the last event that the caller knows of. With it, the request is refused if there are more.
     """
     run = run_of(controllable(account, plan_id))
     request, journal = ev.AbortRequested(account.actor, final), Journal(run.pk, RunState)
-    with amending(SqlStore(), journal) as amendment:
-        state = _unfinished(amendment.state)
+    with append_transaction(SqlStore(), journal) as pending:
+        state = _unfinished(pending.state)
         _ensure_seen(journal, seen)
         if (final or state.outcome == "running") and not state.is_closed and request not in state.aborts:
-            _stop(amendment, request)
+            _stop(pending, request)
     if state.outcome == "running":
         wake_after_commit(run.pk)
     return run.pk, state
 
 
-def resume(account: Account, plan_id: str, *, seen: int | None = None) -> Standing:
+def resume(account: Account, plan_id: str, *, seen: int | None = None) -> RunAfterRequest:
     """Where the run can't go on, it stays stopped, and its stop says why. `seen` is as for `abort`."""
     plan = controllable(account, plan_id)
     run = run_of(plan)
@@ -104,20 +104,20 @@ def resume(account: Account, plan_id: str, *, seen: int | None = None) -> Standi
     if may_go_on():
         # These two may ask other servers, so they come before the turn.
         obstacle = obstacle_ahead(state) or _artifact_still_missing(journal)
-        with amending(SqlStore(), journal) as amendment:
+        with append_transaction(SqlStore(), journal) as pending:
             if may_go_on():
-                _go_on(amendment, account, obstacle)
+                _go_on(pending, account, obstacle)
         if state.outcome == "running":
             wake_after_commit(run.pk)
     return run.pk, state
 
 
-def _go_on(amendment: Amendment[RunState], account: Account, obstacle: Obstacle | None) -> None:
+def _go_on(pending: PendingBatch[RunState], account: Account, obstacle: RunBlocked | None) -> None:
     # A crash loop outranks every obstacle, until a resume ends it.
-    if not obstacle or amendment.state.is_crash_looping:
-        amendment.add(ev.RunResumed(account.actor))
-    if obstacle and (stop := conclusion(amendment.state, obstacle)) and stop != amendment.state.stop:
-        amendment.add(stop)
+    if not obstacle or pending.state.is_crash_looping:
+        pending.add(ev.RunResumed(account.actor))
+    if obstacle and (stop := conclusion(pending.state, obstacle)) and stop != pending.state.stop:
+        pending.add(stop)
 
 
 def resolve(
@@ -130,7 +130,7 @@ def resolve(
     value: Json = None,
     attempt: int | None = None,
     replaces: int | None = None,
-) -> Standing:
+) -> RunAfterRequest:
     """Records a person's answer for a call that may or may not have happened. It takes effect at the resume.
 
     Until then another answer replaces it. `replaces` is the number of the answer that the caller saw, or 0 for none.
@@ -144,8 +144,8 @@ def resolve(
     if verdict != "happened" and value is not None:
         raise Refusal("invalid_request", "Only a call that happened has a value.", "Leave `value` out.")
     run, writer = run_of(plan), ResultWriter(catalog().mask)
-    with amending(SqlStore(), Journal(run.pk, RunState)) as amendment:
-        state = amendment.state
+    with append_transaction(SqlStore(), Journal(run.pk, RunState)) as pending:
+        state = pending.state
         frame = next((frame for frame in state.indeterminate() + state.answered() if frame.id == frame_id), None)
         if not frame or attempt not in (None, frame.attempt):
             which = f"Frame {frame_id}" if attempt is None else f"Attempt {attempt} of frame {frame_id}"
@@ -158,7 +158,7 @@ def resolve(
         answer = ev.CallResolved(frame.id, frame.step.id, frame.attempt, verdict, recorded, words, account.actor)
         if not _is_repeated(answer, frame.answer):
             _ensure_may_replace(account, frame, replaces)
-            amendment.add(answer)
+            pending.add(answer)
     return run.pk, state
 
 
@@ -197,20 +197,20 @@ def _hold(run_id: int) -> bool:
         "This install was restored from a backup, which does not know what ran after it was taken. "
         "An admin must check whether the remaining calls happened before resuming."
     )
-    with transaction.atomic(), amending(SqlStore(), Journal(run_id, RunState)) as amendment:
-        if amendment.state.flying:
-            amendment.add(ev.RunInterrupted("process_death", "The run was under way when the backup was taken."))
-        if not amendment.state.is_over:
-            _stop(amendment, ev.AbortRequested(None, False, reason))
-    return bool(amendment.events)
+    with transaction.atomic(), append_transaction(SqlStore(), Journal(run_id, RunState)) as pending:
+        if pending.state.in_flight:
+            pending.add(ev.RunInterrupted("process_death", "The run was under way when the backup was taken."))
+        if not pending.state.is_over:
+            _stop(pending, ev.AbortRequested(None, False, reason))
+    return bool(pending.events)
 
 
-def _stop(amendment: Amendment[RunState], request: ev.AbortRequested) -> None:
+def _stop(pending: PendingBatch[RunState], request: ev.AbortRequested) -> None:
     """With calls in flight, it is their executor that stops the run, once it has recorded them."""
-    amendment.add(request)
-    state = amendment.state
-    if not (state.flying or state.is_over) and (last := conclusion(state)):
-        amendment.add(last)
+    pending.add(request)
+    state = pending.state
+    if not (state.in_flight or state.is_over) and (last := conclusion(state)):
+        pending.add(last)
 
 
 def _unfinished(state: RunState) -> RunState:
@@ -240,12 +240,12 @@ def why_not_resume(account: Account, plan: Plan, state: RunState) -> Refusal | N
     return None
 
 
-def _artifact_still_missing(journal: Journal[RunState]) -> Obstacle | None:
+def _artifact_still_missing(journal: Journal[RunState]) -> RunBlocked | None:
     """Tries the next step on a fold of its own, and throws that away."""
     if not (journal.state.stop and journal.state.stop.kind == "artifact_unavailable"):
         return None
     state = Journal(journal.run_id, RunState).catch_up(SqlStore()).state
     state.apply(ev.RunResumed(state.started.by))
-    scheduler = Scheduler(state, SHELF, check_facts=lambda _: None)
+    scheduler = Scheduler(state, ARTIFACT_STORE, check_facts=lambda _: None)
     scheduler.decide([])
     return scheduler.obstacle

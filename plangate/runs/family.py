@@ -9,7 +9,7 @@ from plangate.plans.models import Plan
 from plangate.plans.selectors import decisions
 from plangate.runs.core.events import AbortRequested, RunInterrupted
 from plangate.runs.core.history import History
-from plangate.runs.journal import Journal, amending
+from plangate.runs.journal import Journal, append_transaction
 from plangate.runs.models import Run
 from plangate.runs.selectors import history_of
 from plangate.runs.store.sql import SqlStore
@@ -36,7 +36,7 @@ def lock_family(plan: Plan) -> None:
         Plan.objects.filter(pk=plan.family).update(family=plan.family)
 
 
-def make_way_for(plan: Plan, starter: Account) -> None:
+def cancel_related_runs(plan: Plan, starter: Account) -> None:
     """Closes the family's other runs in the start's own transaction, and cancels those that could resume. Refuses,
     which undoes that, if the family has moved since the approver looked."""
     calls = sum(_cancel(run, plan, starter) for run in relatives_runs(plan))
@@ -47,14 +47,14 @@ def make_way_for(plan: Plan, starter: Account) -> None:
 
 def _cancel(run: Run, successor: Plan, starter: Account) -> int:
     """Gives the number of calls that the run has made."""
-    with amending(SqlStore(), Journal(run.pk, History)) as amendment:
-        history = amendment.state
+    with append_transaction(SqlStore(), Journal(run.pk, History)) as pending:
+        history = pending.state
         if history.outcome == "running":
             fix = f"Wait for `{run.plan_id}` or abort it. If it made a call meanwhile, get this plan approved again."
             raise Refusal("family_changed", f"`{run.plan_id}`, a plan of the same family, is running.", fix)
         if not history.is_closed:
             reason = f"`{successor.id}`, a plan of the same family, was started in its place."
-            amendment.add(AbortRequested(starter.actor, True, reason))
+            pending.add(AbortRequested(starter.actor, True, reason))
             if not history.is_over:
-                amendment.add(RunInterrupted("cancelled", reason))
+                pending.add(RunInterrupted("cancelled", reason))
     return sum(call.frame.step.tool is not None for call in history.invoked)

@@ -59,7 +59,7 @@ class Journal(Generic[State]):
                     break
                 batch, head = self.head.read(row)
                 if head.batch == 1 and isinstance(started := batch.events[0], RunStarted):
-                    with store.lent():
+                    with store.as_default_connection():
                         self.state = self._state_type(program_at(started.digest))
                 self.state.apply_batch(batch)
                 self.head, self.size = head, self.size + len(row.text)
@@ -109,7 +109,7 @@ def needs_person(state: RunState) -> bool:
     return bool(state.stop and (state.indeterminate() or not state.is_closed))
 
 
-class Amendment(Generic[State]):
+class PendingBatch(Generic[State]):
     def __init__(self, state: State) -> None:
         self.state = state
         self.events: list[Event] = []
@@ -121,19 +121,19 @@ class Amendment(Generic[State]):
 
 
 @contextmanager
-def amending(store: RunStore, journal: Journal[State]) -> Iterator[Amendment[State]]:
+def append_transaction(store: RunStore, journal: Journal[State]) -> Iterator[PendingBatch[State]]:
     """Appends to a log from outside its executor. What the block adds is one batch, on the state that it saw."""
     journal.catch_up(store)  # the long read, before anyone is kept waiting
     with store.turn(journal.run_id):
-        amendment, head = Amendment(journal.catch_up(store).state), journal.head
+        pending, head = PendingBatch(journal.catch_up(store).state), journal.head
         was_running = journal.state.outcome == "running"
-        yield amendment
-        if amendment.events:
+        yield pending
+        if pending.events:
             if not was_running:
                 _check_seal(store, journal.run_id, head)
             # Stopping a run fences its executor, just as a takeover does.
             stops_it = was_running and journal.state.outcome != "running"
-            journal.commit(store, journal.entry(amendment.events, new_epoch=stops_it))
+            journal.commit(store, journal.entry(pending.events, new_epoch=stops_it))
 
 
 def _check_seal(store: RunStore, run_id: int, head: Head) -> None:

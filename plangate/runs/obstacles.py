@@ -3,20 +3,20 @@
 from collections.abc import Iterator
 
 from plangate.catalog.registry import catalog
-from plangate.runs.artifacts.shelf import require_resolvers
+from plangate.runs.artifacts.storage import require_resolvers
 from plangate.runs.core.state import RunState
-from plangate.runs.core.stops import Obstacle
+from plangate.runs.core.stops import RunBlocked
 
 
-def obstacle_ahead(state: RunState) -> Obstacle | None:
+def obstacle_ahead(state: RunState) -> RunBlocked | None:
     """Found before anything is invoked, so that a run does not get further half-way than it already is."""
     program = state.program
     facts = program.facts_from(_nodes_to_enter(state)) if state.steps else program.frozen.facts
     if change := catalog().changed(facts):
-        return Obstacle("tool_changed", change)
+        return RunBlocked("tool_changed", change)
     try:
         require_resolvers(state.handles_in_reach())
-    except Obstacle as obstacle:
+    except RunBlocked as obstacle:
         return obstacle
     return None
 

@@ -17,8 +17,8 @@ from plangate.accounts.single_sign_on import identity_provider
 from plangate.catalog.registry import catalog
 from plangate.catalog.secret_search import save_fingerprints
 from plangate.common.environment import environment
+from plangate.notices import sending as notices
 from plangate.plans import policy
-from plangate.review import notices
 from plangate.runs.artifacts.resolvers import resolvers
 from plangate.site.logs import start_logging
 

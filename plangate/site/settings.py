@@ -42,6 +42,8 @@ INSTALLED_APPS = [
     "plangate.plans",
     "plangate.runs",
     "plangate.review",
+    "plangate.audit",
+    "plangate.notices",
     "plangate.console",
     "django.contrib.auth",
     "django.contrib.contenttypes",

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from plangate.agents.outlines import progress
 from plangate.agents.terminal import Terminal
-from plangate.review.evidence.report import report
+from plangate.audit.evidence.report import report
 from plangate.runs import control, tasks
 from plangate.runs.models import Batch, Run
 from tests.audit.pages import address, browser, words

@@ -8,11 +8,11 @@ import pytest
 import time_machine
 from django.apps import apps
 
+from plangate.audit import search
+from plangate.audit.calls import as_text
 from plangate.plans import lifecycle
 from plangate.plans.models import PlanRecord
 from plangate.review import clones, gate
-from plangate.review.audit import search
-from plangate.review.audit.calls import as_text
 from plangate.review.models import Credit
 from plangate.runs import control
 from plangate.runs.models import Batch

@@ -24,7 +24,7 @@ from typing_extensions import TypedDict
 from plangate.catalog.entries import CallFailed
 from plangate.catalog.hints import Parameters
 from plangate.common.schemas import Schema
-from plangate.runs.artifacts.shelf import SHELF, as_artifact
+from plangate.runs.artifacts.storage import ARTIFACT_STORE, as_artifact
 from plangate.runs.core.handles import replace_handles
 from plangate.runs.executor.results import ResultWriter
 
@@ -222,7 +222,7 @@ def parameters_for(hint):
 def passed_on(hint, value, parameters=None):
     """Stores the value as a result, and then hands it over as a run would."""
     parameters = parameters or parameters_for(hint)
-    args = {"value": ResultWriter(str).payload(value).load(SHELF)}
+    args = {"value": ResultWriter(str).payload(value).load(ARTIFACT_STORE)}
     assert Schema(parameters.schema).problem(args) is None
     return parameters.convert(replace_handles(args, lambda handle, _: as_artifact(handle)))["value"]
 

@@ -64,7 +64,7 @@ def test_the_answer_form_says_what_later_steps_read(cast, visitor, runner):
     doubtful = {"pay": send(script=["unknown"]), "alone": send(script=["unknown"])}
     run = runner.run(plan("start>pay>tell start>alone", tell=send(expr("pay.id")), **doubtful), "indeterminate_call")
 
-    alone, pay = words(visitor(cast.admin).get(f"/plans/{run.id}/run/")).split("Did ")[1:3]
+    alone, pay = sorted(words(visitor(cast.admin).get(f"/plans/{run.id}/run/")).split("Did ")[1:3])
 
     assert "No later step reads it, so null will do." in alone
     assert "It is read by tell, so it needs id." in pay

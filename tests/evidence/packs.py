@@ -6,12 +6,12 @@ import json
 import pytest
 from msgspec.structs import replace
 
+from plangate.audit.evidence import pack
+from plangate.audit.evidence.export import export
+from plangate.audit.evidence.verify import verify
 from plangate.common.chain import link
 from plangate.common.jsontext import encode
 from plangate.common.keys import signing_key
-from plangate.review.evidence import pack
-from plangate.review.evidence.export import export
-from plangate.review.evidence.verify import verify
 from plangate.runs.core.batches import sealed_message
 from tests.support.documents import JOIN, branch, expr, look, plan, select, send, transform
 

@@ -10,13 +10,13 @@ from cryptography.hazmat.primitives.serialization import load_pem_public_key
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from plangate.audit.evidence.export import export
+from plangate.audit.evidence.pack import Line
+from plangate.audit.evidence.report import report
 from plangate.common.keys import public_key_pem
 from plangate.plans import editing, lifecycle
 from plangate.plans.core.records import Record
 from plangate.review import clones, gate
-from plangate.review.evidence.export import export
-from plangate.review.evidence.pack import Line
-from plangate.review.evidence.report import report
 from plangate.runs import control
 from plangate.runs.core.events import Event
 from tests.evidence.packs import BUSY, exported, verified, why_not
@@ -32,7 +32,7 @@ def content(runner, cast):
 
 def test_a_run_with_every_kind_of_step_verifies(content):
     proved = verified(content)
-    assert (proved.is_sealed, proved.replay.calls, proved.replay.reworker.unchecked) == (True, 7, {})
+    assert (proved.is_sealed, proved.replay.calls, proved.replay.evaluator.unchecked) == (True, 7, {})
     assert "by approver" in "".join(report(proved))
 
 
@@ -96,7 +96,7 @@ def test_large_values_are_in_the_pack_and_are_checked(runner, cast):
     document = plan("start>a>b", fields={"text": {}}, a=look(expr("start.text")), b=send(expr("len(a.value)")))
     content = exported(cast, runner.run(document, text="x" * 1_100_000).id)
     assert b'{"type":"value"' in content
-    assert not verified(content).replay.reworker.unchecked
+    assert not verified(content).replay.evaluator.unchecked
 
 
 def test_what_depends_on_a_file_is_reported_as_not_fully_checked(runner, cast):
@@ -153,7 +153,7 @@ def test_a_pack_survives_an_editor_or_says_why_not(content):
 
 
 def test_the_verifier_loads_without_django():
-    code = "import sys, plangate.review.evidence.report; sys.exit('django' in sys.modules)"
+    code = "import sys, plangate.audit.evidence.report; sys.exit('django' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

@@ -8,8 +8,8 @@ import pytest
 
 from plangate.catalog.python_tools import python_tools
 from plangate.common.config import section
+from plangate.notices.sending import Notices
 from plangate.plans.policy import policy
-from plangate.review.notices import Notices
 from plangate.runs.artifacts.resolvers import ArtifactSettings
 from plangate.toolkit import Artifact, CallContext
 from tests.examples.test_docs import blocks

@@ -6,7 +6,8 @@ import pytest
 from django.db import transaction
 
 from plangate.common.environment import environment
-from plangate.review import gate, notices
+from plangate.notices import sending as notices
+from plangate.review import gate
 from tests.support.documents import plan, send
 from tests.support.plans import approved, frozen, refused
 from tests.support.programs import wait_for

@@ -83,7 +83,7 @@ def test_no_start_gets_between_an_approval_and_its_own(cast, runner, monkeypatch
 
 def test_an_approval_is_undone_if_its_start_fails(cast, monkeypatch):
     waiting = frozen(cast, paying())
-    just_before(monkeypatch, control, "make_way_for", lambda: 1 / 0)
+    just_before(monkeypatch, control, "cancel_related_runs", lambda: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         approve(cast, waiting, {}, start=True)
     assert (Plan.objects.get().state, Plan.objects.get().has_run) == ("reviewable", False)

@@ -9,9 +9,9 @@ from unittest import mock
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from plangate.plans.core.analysis.relation import Relation
+from plangate.plans.core.analysis.bit_matrix import BitMatrix
+from plangate.plans.core.analysis.execution_counts import ExecutionCounts, most_steps
 from plangate.plans.core.analysis.starvation import starving_joins
-from plangate.plans.core.analysis.traffic import Traffic, most_steps
 from tests.language.helpers import analyse
 from tests.support.documents import JOIN, branch, look, plan, select
 
@@ -87,14 +87,14 @@ def test_a_fork_is_the_last_node_on_every_route(analysis):
 @settings(max_examples=300)
 @given(plans())
 def test_no_run_does_what_the_analysis_rules_out(analysis):
-    traffic, routes = analysis.traffic, analysis.routes
+    execution_counts, routes = analysis.execution_counts, analysis.routes
     starving = {join for join, _, _ in starving_joins(routes)}
     for run in every_run(analysis):
-        assert traffic.ambiguous or not run.twice
-        if traffic.ambiguous:
+        assert execution_counts.ambiguous or not run.twice
+        if execution_counts.ambiguous:
             continue
-        assert not any(run.runs[join] for join in traffic.impossible)
-        assert starving or traffic.impossible or not run.starved
+        assert not any(run.runs[join] for join in execution_counts.impossible)
+        assert starving or execution_counts.impossible or not run.starved
         assert run.runs.total() <= most_steps(routes)
         for node, tables in run.tables.items():
             assert len(tables) <= analysis.most_runs(node)
@@ -104,7 +104,7 @@ def test_no_run_does_what_the_analysis_rules_out(analysis):
 @settings(max_examples=300)
 @given(plans())
 def test_up_to_the_first_join_the_analysis_is_exact(analysis):
-    traffic, routes, runs = analysis.traffic, analysis.routes, every_run(analysis)
+    execution_counts, routes, runs = analysis.execution_counts, analysis.routes, every_run(analysis)
     starving = {join for join, _, _ in starving_joins(routes)}
     for node in routes.order:
         before = {name for route in routes_to(analysis.graph, node) for name in route[:-1]}
@@ -114,26 +114,31 @@ def test_up_to_the_first_join_the_analysis_is_exact(analysis):
         if not routes.is_join(node):
             certain = set.intersection(*(table for run in runs for table in run.tables[node]))
             assert certain == {name for name in routes.order if routes.surely_ran(name, node)}
-            assert (node in traffic.doubled_by) == any(run.runs[node] > 1 for run in runs)
+            assert (node in execution_counts.doubled_by) == any(run.runs[node] > 1 for run in runs)
             continue
-        assert (node in traffic.ambiguous) == any(node in run.twice for run in runs)
+        assert (node in execution_counts.ambiguous) == any(node in run.twice for run in runs)
         assert (node in starving) == any(node in run.starved for run in runs)
-        if len(routes.arrivals[node]) == 2 and node not in traffic.ambiguous:
-            assert (node in traffic.impossible) == (not any(run.runs[node] for run in runs))
+        if len(routes.arrivals[node]) == 2 and node not in execution_counts.ambiguous:
+            assert (node in execution_counts.impossible) == (not any(run.runs[node] for run in runs))
 
 
 @given(plans())
 def test_renumbering_after_every_node_changes_no_finding(analysis):
-    def found(traffic):
-        return traffic.most_runs, traffic.doubled_by, traffic.impossible, traffic.ambiguous
+    def found(execution_counts):
+        return (
+            execution_counts.most_runs,
+            execution_counts.doubled_by,
+            execution_counts.impossible,
+            execution_counts.ambiguous,
+        )
 
-    with mock.patch.object(Relation, "is_mostly_released", True):
-        renumbered = Traffic(analysis.routes)
-    assert found(renumbered) == found(analysis.traffic)
+    with mock.patch.object(BitMatrix, "is_mostly_released", True):
+        renumbered = ExecutionCounts(analysis.routes)
+    assert found(renumbered) == found(analysis.execution_counts)
 
 
 def test_the_relation_is_symmetric_across_its_blocks():
-    chance, relation, rows = random.Random(0), Relation(), []
+    chance, relation, rows = random.Random(0), BitMatrix(), []
     for member in range(2_100):
         rows.append(chance.getrandbits(member))
         assert relation.add(rows[-1]) == member

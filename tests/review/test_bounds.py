@@ -10,7 +10,7 @@ CLOSED = {"type": "object", "properties": {"n": SMALL}, "required": ["n"], "addi
 
 
 @pytest.mark.parametrize(
-    ("schema", "words", "grip"),
+    ("schema", "words", "strength"),
     [
         (True, "anything", "none"),
         ({"description": "at most 5"}, "anything", "none"),
@@ -40,8 +40,8 @@ CLOSED = {"type": "object", "properties": {"n": SMALL}, "required": ["n"], "addi
         ({"$defs": {"unused": SMALL}, "$schema": DIALECT}, "anything", "none"),
     ],
 )
-def test_a_schema_in_plain_words(schema, words, grip):
-    assert (plain(bound(schema).words), bound(schema).grip) == (words, grip)
+def test_a_schema_in_plain_words(schema, words, strength):
+    assert (plain(bound(schema).words), bound(schema).strength) == (words, strength)
 
 
 @pytest.mark.parametrize(
@@ -62,4 +62,4 @@ def test_a_schema_in_plain_words(schema, words, grip):
 def test_a_schema_that_only_looks_tight_is_not_called_firm(schema, slips_through, admission):
     assert Schema(schema).problem(slips_through) is None
     assert admission in plain(bound(schema).words)
-    assert bound(schema).grip == "loose"
+    assert bound(schema).strength == "loose"

@@ -6,12 +6,12 @@ from random import Random
 import pytest
 from msgspec import Raw
 
+from plangate.audit.evidence.evaluation import PackValues
+from plangate.audit.evidence.replay import Replay
 from plangate.common.chain import Actor
-from plangate.review.evidence.replay import Replay
-from plangate.review.evidence.reworking import PackShelf
 from plangate.runs.core import events as ev
 from plangate.runs.core.doubt import after_late_result
-from plangate.runs.core.scheduler import Ending, Scheduler
+from plangate.runs.core.scheduler import AttemptResult, Scheduler
 from plangate.runs.core.state import RunState
 from tests.runs.test_any_timing import Simulation
 from tests.support.documents import plan, send, store
@@ -44,7 +44,7 @@ class Payment(Simulation):
             self.answer_or_resume(state)
 
     def return_late(self, state, call):
-        state.apply(late := Ending(call, "ok").as_late())
+        state.apply(late := AttemptResult(call, "ok").as_late())
         self.commit([late, *filter(None, [after_late_result(state, late)])])
         self.open_attempts.setdefault(call.attempt, self.now)
 
@@ -58,7 +58,7 @@ class Payment(Simulation):
             if status == "died":
                 self.commit([ev.RunInterrupted("process_death", "")])
                 return
-            endings = [Ending(call, status, error=ev.Error(code, "") if code else None)]
+            endings = [AttemptResult(call, status, error=ev.Error(code, "") if code else None)]
         state.now, is_paused = self.now, self.random.random() < 0.5
         scheduler = Scheduler(state, None, lambda step: None, lambda step: 24)
         decision = scheduler.decide(endings, is_paused=lambda frame: is_paused)
@@ -68,9 +68,9 @@ class Payment(Simulation):
             assert self.is_replay_safe or not self.open_attempts, "repeated while in doubt"
             if call.step.id == "voucher":
                 self.overdue.clear()
-                self.commit(scheduler.decide([Ending(call, "ok")]).events)
+                self.commit(scheduler.decide([AttemptResult(call, "ok")]).events)
                 return
-            has_returned = state.flying[call.frame].late
+            has_returned = state.in_flight[call.frame].late
             assert has_returned or all(self.now - at < timedelta(1) for at in self.open_attempts.values())
             self.call, self.called_at = call, self.now
 
@@ -85,7 +85,7 @@ class Payment(Simulation):
         self.open_attempts.clear()
 
     def verify(self):
-        replay, head = Replay(self.program, PackShelf()), type(self.head)()
+        replay, head = Replay(self.program, PackValues()), type(self.head)()
         for row in self.rows:
             batch, head = head.read(row)
             for event in batch.events:

@@ -18,7 +18,7 @@ from plangate.runs.core.frames import Frontier
 from plangate.runs.core.history import History
 from plangate.runs.core.payloads import Payload
 from plangate.runs.core.program import Program
-from plangate.runs.core.scheduler import Ending, Scheduler
+from plangate.runs.core.scheduler import AttemptResult, Scheduler
 from plangate.runs.core.state import RunState
 from tests.support.documents import JOIN, branch, expr, look, plan, transform
 
@@ -64,26 +64,26 @@ class Simulation:
         return state
 
     def run(self, deaths=0):
-        scheduler, flying, endings = self.take_over(), [], []
+        scheduler, in_flight, endings = self.take_over(), [], []
         while scheduler.state.outcome == "running":
             decision = scheduler.decide(endings)
             if decision.events:
                 self.commit(decision.events)
-            flying += decision.invocations
+            in_flight += decision.invocations
             self.invoked.update(call.key for call in decision.invocations)
-            assert len(flying) <= self.max_parallel
+            assert len(in_flight) <= self.max_parallel
             assert ids_in(scheduler.state.frontier) == sorted(frame.id for frame in scheduler.state.open_frames())
-            if deaths and flying and self.random.random() < 0.3:
+            if deaths and in_flight and self.random.random() < 0.3:
                 self.commit([ev.RunInterrupted("process_death", "")])
-                scheduler, flying, deaths = self.take_over(), [], deaths - 1
-            self.random.shuffle(flying)
-            ending = self.random.randint(1, len(flying)) if flying else 0
-            endings = [Ending(call, "ok", Payload(Raw(call.arguments.json))) for call in flying[:ending]]
-            del flying[:ending]
+                scheduler, in_flight, deaths = self.take_over(), [], deaths - 1
+            self.random.shuffle(in_flight)
+            ending = self.random.randint(1, len(in_flight)) if in_flight else 0
+            endings = [AttemptResult(call, "ok", Payload(Raw(call.arguments.json))) for call in in_flight[:ending]]
+            del in_flight[:ending]
         return self.fold()
 
     def take_over(self):
-        return Scheduler(self.fold(RunState), shelf=None, check_facts=lambda step: None)
+        return Scheduler(self.fold(RunState), artifact_store=None, check_facts=lambda step: None)
 
 
 def ids_in(frontier):

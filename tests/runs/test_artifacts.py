@@ -7,8 +7,8 @@ import pytest
 from django.core.files.storage import storages
 
 from plangate import Artifact
-from plangate.runs.artifacts.shelf import SHELF, keep, open_artifact
-from plangate.runs.core.stops import Obstacle
+from plangate.runs.artifacts.storage import ARTIFACT_STORE, keep, open_artifact
+from plangate.runs.core.stops import RunBlocked
 from tests.support.documents import call, expr, look, plan, send, transform
 from tests.support.programs import wait_for
 
@@ -123,8 +123,8 @@ def test_fetch_reads_only_listed_hosts_and_follows_no_redirect(site, configure):
     with open_artifact(handle) as reader:
         assert (reader.seekable(), reader.read()) == (True, b"the report")
     configure("")
-    with pytest.raises(Obstacle, match="fetch_hosts"):
-        SHELF.read(handle)
+    with pytest.raises(RunBlocked, match="fetch_hosts"):
+        ARTIFACT_STORE.read(handle)
 
 
 def test_an_artifact_waits_out_a_full_disk(runner, monkeypatch):
@@ -136,7 +136,7 @@ def test_an_artifact_waits_out_a_full_disk(runner, monkeypatch):
         return save(*arguments)
 
     monkeypatch.setattr(storages["default"], "save", filling_up)
-    monkeypatch.setattr("plangate.runs.artifacts.shelf.RETRY_SECONDS", 0)
+    monkeypatch.setattr("plangate.runs.artifacts.storage.RETRY_SECONDS", 0)
     assert runner.run(plan("start>made>read", made=make("minutes"), read=READ_IT)).got("read") == ["minutes"]
 
 

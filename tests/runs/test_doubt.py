@@ -8,9 +8,9 @@ import pytest
 import time_machine
 
 from plangate import OutcomeUnknown, TryLater
+from plangate.audit.evidence.report import report
 from plangate.catalog.entries import CallFailed, NothingSent
 from plangate.catalog.registry import catalog
-from plangate.review.evidence.report import report
 from plangate.runs.core.evaluation import Evaluator, NodeFailed
 from plangate.runs.core.frames import Frame
 from plangate.runs.executor import pauses

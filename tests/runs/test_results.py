@@ -13,7 +13,7 @@ import requests
 
 from plangate import Artifact
 from plangate.catalog.entries import NothingSent
-from plangate.runs.artifacts.shelf import SHELF
+from plangate.runs.artifacts.storage import ARTIFACT_STORE
 from plangate.runs.executor.results import ResultWriter
 from tests.support.documents import look, plan, send
 
@@ -37,7 +37,7 @@ class Opaque:
 
 
 def written(value, mask=lambda text: text):
-    return ResultWriter(mask).payload(value).load(SHELF)
+    return ResultWriter(mask).payload(value).load(ARTIFACT_STORE)
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,7 @@ def test_what_can_not_be_stored_says_why_and_spares_the_rest():
 def test_bytes_become_an_artifact():
     payload = ResultWriter(lambda text: text).payload({"blob": b"\x00\xff"})
     (handle,) = payload.artifacts
-    assert (payload.load(SHELF), SHELF.read(handle)) == ({"blob": handle.as_value()}, b"\x00\xff")
+    assert (payload.load(ARTIFACT_STORE), ARTIFACT_STORE.read(handle)) == ({"blob": handle.as_value()}, b"\x00\xff")
 
 
 @pytest.mark.parametrize("secret", ["hunter2", 'hun"ter\n2'])

@@ -51,10 +51,10 @@ def verify(
     key: Annotated[Path, typer.Option("--key", help="What `plangate public-key` printed.")],
 ) -> None:
     """Check an evidence pack, with no server or database. Exits with 1 if anything is wrong."""
+    from plangate.audit.evidence import verify as packs
+    from plangate.audit.evidence.pack import Unproven
+    from plangate.audit.evidence.report import report
     from plangate.common.wording import one_line
-    from plangate.review.evidence import verify as packs
-    from plangate.review.evidence.pack import Unproven
-    from plangate.review.evidence.report import report
 
     try:
         with file.open("rb") as opened:

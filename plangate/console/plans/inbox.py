@@ -6,6 +6,7 @@ from django.http import HttpResponse
 from django.shortcuts import render
 
 from plangate.accounts.models import Account
+from plangate.audit.search import OUTCOMES, ended_as
 from plangate.console.plans.status import status_of, with_status
 from plangate.console.templatetags.console import age
 from plangate.console.views import Request, page, slice_of, unchanged, version_of
@@ -14,7 +15,6 @@ from plangate.plans.listing import find_plans
 from plangate.plans.models import Plan, PlanRecord, State
 from plangate.plans.policy import policy
 from plangate.review import gate
-from plangate.review.audit.search import OUTCOMES, ended_as
 
 _STATES = {"": "Any", State.EDITABLE: "Draft", State.REVIEWABLE: "Waiting", State.EXECUTABLE: "Approved"}
 _OUTCOMES = {"": "Any"} | {outcome: outcome.capitalize() for outcome in OUTCOMES}

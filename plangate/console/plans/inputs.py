@@ -61,7 +61,7 @@ class InputField:
         own = bound(self.schema).words
         words = ["It may be ", *own, "" if self.options or self.is_text or self.is_number else ", written as JSON"]
         narrower = ((call, bound(guard)) for call, guard in self.guards)
-        for call, guard in islice((each for each in narrower if each[1].grip != "none"), _MOST_GUARDS):
+        for call, guard in islice((each for each in narrower if each[1].strength != "none"), _MOST_GUARDS):
             if guard.words != own:
                 words += [", but ", Code(call), " takes only ", *guard.words]
         default = [" Its default is ", written(self.schema["default"]), "."] if "default" in self.schema else []

@@ -9,18 +9,18 @@ from plangate.review.core.phrases import counted
 from plangate.runs.models import Run
 
 
-class Status(NamedTuple):
+class Badge(NamedTuple):
     label: str
     tone: str
     icon: str
 
 
-_STATES: dict[str, Status] = {
-    State.EDITABLE: Status("Draft", "plain", "write"),
-    State.REVIEWABLE: Status("Waiting for review", "info", "clock"),
-    State.EXECUTABLE: Status("Approved", "good", "check"),
+_STATES: dict[str, Badge] = {
+    State.EDITABLE: Badge("Draft", "plain", "write"),
+    State.REVIEWABLE: Badge("Waiting for review", "info", "clock"),
+    State.EXECUTABLE: Badge("Approved", "good", "check"),
 }
-_RETURNS = {"rejected": Status("Rejected", "bad", "cross"), "expired": Status("Approval expired", "warn", "clock")}
+_RETURNS = {"rejected": Badge("Rejected", "bad", "cross"), "expired": Badge("Approval expired", "warn", "clock")}
 
 
 def with_status(plans: QuerySet[Plan]) -> QuerySet[Plan]:
@@ -29,25 +29,25 @@ def with_status(plans: QuerySet[Plan]) -> QuerySet[Plan]:
     return plans.annotate(latest=Subquery(latest.values("type"))).prefetch_related("run")
 
 
-def status_of(plan: Plan) -> Status:
+def status_of(plan: Plan) -> Badge:
     if plan.has_run:
         return _run_status(plan.run)
     returned = _RETURNS.get(getattr(plan, "latest", "")) if plan.state == State.EDITABLE else None
     return returned or _STATES[plan.state]
 
 
-def _run_status(run: Run) -> Status:
+def _run_status(run: Run) -> Badge:
     status = _run_outcome(run)
-    return Status(f"{status.label}, possible double effect", "bad", "alert") if run.double_effects else status
+    return Badge(f"{status.label}, possible double effect", "bad", "alert") if run.double_effects else status
 
 
-def _run_outcome(run: Run) -> Status:
+def _run_outcome(run: Run) -> Badge:
     if run.outcome == "completed":
         flaws = {"handled failure": run.handled_failures, "skipped call": run.skipped}
         notes = [counted(number, flaw) for flaw, number in flaws.items() if number]
-        return Status(", ".join(["Completed", *notes]), "warn" if notes else "good", "check")
+        return Badge(", ".join(["Completed", *notes]), "warn" if notes else "good", "check")
     if run.stop_kind == "node_failed":
-        return Status("Failed", "bad", "cross")
+        return Badge("Failed", "bad", "cross")
     if run.needs_person:
-        return Status("Needs a person", "warn", "alert")
-    return Status("Running", "info", "entry") if run.outcome == "running" else Status("Stopped", "warn", "cross")
+        return Badge("Needs a person", "warn", "alert")
+    return Badge("Running", "info", "entry") if run.outcome == "running" else Badge("Stopped", "warn", "cross")

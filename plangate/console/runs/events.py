@@ -7,12 +7,12 @@ from django import forms
 from django.http import HttpResponse, StreamingHttpResponse
 from django.shortcuts import render
 
+from plangate.audit.evidence.export import download
+from plangate.audit.log import END, EventPage, Events
 from plangate.common.jsontext import JsonObject
 from plangate.console.downloads import file_page
 from plangate.console.runs.overview import about
 from plangate.console.views import Request, page
-from plangate.review.audit.log import END, EventPage, Events
-from plangate.review.evidence.export import download
 from plangate.runs import selectors
 from plangate.runs.core.events import Event
 

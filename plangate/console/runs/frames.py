@@ -15,9 +15,9 @@ from plangate.console.runs.picture import LOOKS, duration, status_of
 from plangate.console.runs.values import files_of, shown
 from plangate.console.views import Request, page, slice_of
 from plangate.runs import selectors
-from plangate.runs.artifacts.shelf import open_masked
+from plangate.runs.artifacts.storage import open_masked
 from plangate.runs.core.history import FrameRecord, History, Invoked
-from plangate.runs.core.stops import Obstacle
+from plangate.runs.core.stops import RunBlocked
 
 _ROUTE_STEPS = 12
 
@@ -99,7 +99,7 @@ def download(request: Request, plan_id: str, frame_id: int, key: str) -> FileRes
         raise Refusal("not_found", "This frame made no such file.", "Choose one on the frame's page.")
     try:
         reader = open_masked(handle)
-    except Obstacle as obstacle:
+    except RunBlocked as obstacle:
         raise Refusal(obstacle.kind, obstacle.message, "Ask an operator to restore it.") from None
     # A tool chose the name and the type, so neither is trusted: the content is only ever saved, and never shown.
     name = get_valid_filename(f"{plan_id}-{handle.name[-100:] or frame_id}")

@@ -11,13 +11,13 @@ from django.shortcuts import render
 from django.utils import timezone
 from django.utils.http import content_disposition_header
 
+from plangate.audit.calls import as_csv, as_json_lines, find_calls
+from plangate.audit.log import why_it_waits
+from plangate.audit.people import approvers_of
+from plangate.audit.search import OUTCOMES, PARTS, Search, find_runs, needing_a_person
 from plangate.console.downloads import file_page
 from plangate.console.plans.status import status_of
 from plangate.console.views import Request, page, slice_of, unchanged, version_of
-from plangate.review.audit.calls import as_csv, as_json_lines, find_calls
-from plangate.review.audit.log import why_it_waits
-from plangate.review.audit.people import approvers_of
-from plangate.review.audit.search import OUTCOMES, PARTS, Search, find_runs, needing_a_person
 from plangate.runs.models import Run
 
 _FORMATS = {"csv": (as_csv, "text/csv; charset=utf-8"), "jsonl": (as_json_lines, "application/jsonl")}

@@ -11,8 +11,11 @@ from django.shortcuts import render
 from django.urls import reverse
 from django.utils import timezone
 
+from plangate.audit.log import quick_summary_of_run
+from plangate.audit.outcome import failed_or_skipped, summary_of_run
+from plangate.audit.people import credits_of
 from plangate.common.errors import Refusal
-from plangate.console.plans.status import Status, status_of, with_status
+from plangate.console.plans.status import Badge, status_of, with_status
 from plangate.console.runs.picture import node_states, story, timeline
 from plangate.console.runs.polling import seen_mark
 from plangate.console.runs.questions import questions
@@ -21,9 +24,6 @@ from plangate.console.views import Request, page, slice_of
 from plangate.plans import access
 from plangate.plans.models import Plan
 from plangate.plans.selectors import frozen_at
-from plangate.review.audit.log import standing_at_a_glance
-from plangate.review.audit.outcome import mishaps, standing_of
-from plangate.review.audit.people import credits_of
 from plangate.runs import control, selectors
 from plangate.runs.core.history import History
 from plangate.runs.models import Run
@@ -59,7 +59,7 @@ def run_page(request: Request, plan_id: str) -> HttpResponse:
     # htmx asks for the details right after a page that came without them, and `whole` does so without JavaScript.
     may_take_long = not is_poll and (request.refusal or context["batch"] or request.htmx or "whole" in request.GET)
     if not (may_take_long or _folds_quickly(run, newest, nodes)):
-        return render(request, template, context | {"standing": standing_at_a_glance(run)})
+        return render(request, template, context | {"standing": quick_summary_of_run(run)})
     with viewed(request, run) as history:
         return render(request, template, context | _details(request, run, history))
 
@@ -71,10 +71,10 @@ def _folds_quickly(run: Run, newest: int, nodes: int) -> bool:
 
 
 def _details(request: Request, run: Run, history: History) -> dict[str, Any]:
-    found, troubled = slice_of(request, history.invoked, _CALLS_A_PAGE), mishaps(history)
+    found, troubled = slice_of(request, history.invoked, _CALLS_A_PAGE), failed_or_skipped(history)
     return {
         "history": history,
-        "standing": standing_of(history),
+        "standing": summary_of_run(history),
         "mishaps": troubled[:_MOST_MISHAPS],
         "more_mishaps": max(len(troubled) - _MOST_MISHAPS, 0),
         "questions": questions(history, request.typed, number_in(request.typed or request.GET, "frame")),
@@ -89,7 +89,7 @@ def _details(request: Request, run: Run, history: History) -> dict[str, Any]:
     }
 
 
-def _successors(request: Request, run: Run) -> list[tuple[Plan, Status]]:
+def _successors(request: Request, run: Run) -> list[tuple[Plan, Badge]]:
     """The relatives that have run since this run began, the latest first, and then this plan's other clones."""
     family = access.visible(request.user).filter(family=run.plan.family)
     later = with_status(family.filter(Q(run__pk__gt=run.pk) | Q(parent=run.plan, has_run=False)))

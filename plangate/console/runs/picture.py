@@ -5,7 +5,7 @@ from datetime import datetime
 from functools import partial
 from typing import NamedTuple
 
-from plangate.review.audit.outcome import stopped
+from plangate.audit.outcome import stopped
 from plangate.runs.core import events as ev
 from plangate.runs.core.history import FrameRecord, History, Invoked, Moment
 

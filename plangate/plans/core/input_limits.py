@@ -110,7 +110,7 @@ class InputLimits:
             handles = routes.targets[name]
             chooses = isinstance(known.nodes[name], Branch | Select) or "error" in handles
             decided = known.only_handle(name) if chooses else "ok"
-            passed_on = {}
+            passed_on: dict[str, set[str]] = {}
             for handle in handles.keys() & {decided} if decided else handles:
                 others = (accepted[target] for other in handles if other != handle for target in handles[other])
                 reasons = fields if decided else fields.union(self._fields_read[name], *others)

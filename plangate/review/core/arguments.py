@@ -50,7 +50,7 @@ class Argument:
     @property
     def line(self) -> Phrase:
         lacking = ["left out" if self.default else "nothing"]
-        what = self.bound.words if self.bound else told(self.value, self.template) if self.is_known else lacking
+        what = self.bound.words if self.bound else format_value(self.value, self.template) if self.is_known else lacking
         remark = ["; ", *self.remark] if self.remark else []
         return [Code(self.name), ": ", *what, *remark]
 
@@ -76,7 +76,7 @@ def formula(template: Json) -> Code:
     return Code(template["$expr"]) if is_expression else written(template)
 
 
-def told(value: Json, template: Json) -> Phrase:
+def format_value(value: Json, template: Json) -> Phrase:
     """One long constant that a thousand steps read must not be written out a thousand times."""
     text = written(value)
     if template is None or len(text) <= len(formula(template)) + _MOST_GROWTH:

@@ -7,7 +7,7 @@ from plangate.common.jsontext import Json, JsonObject
 from plangate.plans.core.authored_schemas import DIALECT
 from plangate.review.core.phrases import Code, Phrase, counted, figure, joined, listed, written
 
-Grip: TypeAlias = Literal["none", "loose", "firm"]
+GuardStrength: TypeAlias = Literal["none", "loose", "firm"]
 """`none` lets anything through. `loose` leaves the size or the content open, or can't be put into words."""
 
 _REMARKS = {"title", "description", "default", "examples", "$comment", "deprecated", "readOnly", "writeOnly"}
@@ -22,7 +22,7 @@ _SAID = {
 @dataclass(frozen=True, slots=True)
 class Bound:
     words: Phrase
-    grip: Grip
+    strength: GuardStrength
 
 
 def bound(schema: Json) -> Bound:
@@ -47,7 +47,7 @@ def bound(schema: Json) -> Bound:
     found = _either([_of_type(kind, schema) for kind in kinds])
     further = {key: rule for key, rule in schema.items() if not _is_said(key, rule)}
     rest = [", with a further rule that may exclude nothing: ", written(further)] if further else []
-    return Bound(found.words + rest, found.grip)
+    return Bound(found.words + rest, found.strength)
 
 
 def _is_remark(key: str, rule: Json) -> bool:
@@ -64,9 +64,9 @@ def _unsaid(schema: JsonObject) -> Bound:
 
 
 def _either(options: list[Bound]) -> Bound:
-    grips = {option.grip for option in options}
-    grip: Grip = "none" if "none" in grips else "loose" if "loose" in grips else "firm"
-    return Bound(joined([option.words for option in options], ", or "), grip)
+    strengths = {option.strength for option in options}
+    strength: GuardStrength = "none" if "none" in strengths else "loose" if "loose" in strengths else "firm"
+    return Bound(joined([option.words for option in options], ", or "), strength)
 
 
 def _of_type(kind: str, schema: JsonObject) -> Bound:
@@ -116,7 +116,7 @@ def _list(schema: JsonObject) -> Bound:
     size = _size(schema.get("minItems", 0), schema.get("maxItems"), "item") or " of any length"
     each = bound(schema.get("items", True))
     which = "each after the first few" if "prefixItems" in schema else "each"
-    firm = "maxItems" in schema and each.grip == "firm" and "prefixItems" not in schema
+    firm = "maxItems" in schema and each.strength == "firm" and "prefixItems" not in schema
     return Bound([f"a list{size} ({which}: ", *each.words, ")"], "firm" if firm else "loose")
 
 
@@ -128,6 +128,6 @@ def _record(schema: JsonObject) -> Bound:
         [Code(name), " (" if name in required else " (optional: ", *field.words, ")"] for name, field in fields.items()
     ]
     parts.append(["nothing else" if closed else "perhaps other fields"])
-    firm = closed and all(field.grip == "firm" for field in fields.values())
+    firm = closed and all(field.strength == "firm" for field in fields.values())
     words = ["an object with ", *listed(parts)] if fields else ["an empty object" if closed else "any object"]
     return Bound(words, "firm" if firm else "loose")

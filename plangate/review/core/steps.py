@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from plangate.catalog.core.facts import ToolFacts
 from plangate.common.jsontext import Json
 from plangate.plans.core.analysis import Analysis
-from plangate.plans.core.analysis.traffic import COUNTLESS
+from plangate.plans.core.analysis.execution_counts import COUNTLESS
 from plangate.plans.core.nodes import Branch, Call, Entry, Join, Reason, Select, Transform, on_indeterminate
-from plangate.review.core.arguments import Argument, arguments_of, default_argument, formula, told
-from plangate.review.core.bounds import Grip, bound
+from plangate.review.core.arguments import Argument, arguments_of, default_argument, format_value, formula
+from plangate.review.core.bounds import GuardStrength, bound
 from plangate.review.core.defaults import Default, Defaults
 from plangate.review.core.order import reading_order
 from plangate.review.core.phrases import EFFECTS, Code, Phrase, counted, figure, joined, listed, names, written
@@ -57,8 +57,8 @@ class Step:
     def loosely_bounded(self) -> int:
         return self._held("loose")
 
-    def _held(self, grip: Grip) -> int:
-        return sum(argument.bound is not None and argument.bound.grip == grip for argument in self.arguments)
+    def _held(self, strength: GuardStrength) -> int:
+        return sum(argument.bound is not None and argument.bound.strength == strength for argument in self.arguments)
 
 
 def times(most: int) -> str:
@@ -109,7 +109,7 @@ def _describe(step: Step, analysis: Analysis, defaults: Defaults) -> None:
         case Transform():
             known = analysis.value(step.node)
             if known.is_constant:
-                step.does = ["take the value ", *told(known.values[0], node.value)]
+                step.does = ["take the value ", *format_value(known.values[0], node.value)]
             else:
                 step.does = ["compute ", formula(node.value)]
         case Branch():
@@ -146,7 +146,7 @@ def _describe_call(step: Step, call: Call, analysis: Analysis, defaults: list[De
         fixed = items.values[0] if items.is_constant else None
         if isinstance(fixed, list) and len(fixed) <= loop.max_items:
             step.most *= len(fixed)
-            step.notes.append(["one call for each ", Code("item"), " of ", *told(fixed, loop.items)])
+            step.notes.append(["one call for each ", Code("item"), " of ", *format_value(fixed, loop.items)])
         else:
             step.most *= loop.max_items
             limit = f"; a list of more than {loop.max_items:,} fails before any call"

@@ -6,8 +6,8 @@ from itertools import islice
 from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.expressions.syntax import parse
 from plangate.plans.core.nodes import Branch, Call, Select
+from plangate.review.core.condition_sources import ConditionSources
 from plangate.review.core.conditions import Conditions, Outcome
-from plangate.review.core.grounds import Grounds
 from plangate.review.core.phrases import Code, Phrase, counted, joined, listed, written
 
 _COMPARISONS: dict[type[ast.cmpop], tuple[str, str]] = {
@@ -32,7 +32,7 @@ class Wording:
 
     def __init__(self, analysis: Analysis) -> None:
         self._analysis, self._conditions = analysis, Conditions(analysis.routes)
-        self._grounds = Grounds(analysis)
+        self._condition_sources = ConditionSources(analysis)
         self._said: dict[Outcome, Phrase] = {}
 
     def when(self, node: str) -> list[Phrase]:
@@ -46,7 +46,7 @@ class Wording:
 
     def legend(self, node: str) -> Phrase:
         """What the names in `when` stand for."""
-        return self._grounds.legend(
+        return self._condition_sources.legend(
             outcome for way in self._conditions.ways[node].each for outcome in self._nearest(way)
         )
 
@@ -57,7 +57,7 @@ class Wording:
         nearest = self._nearest(way)
         for outcome in nearest:
             if outcome not in self._said:
-                self._said[outcome] = self._outcome(*outcome) + self._grounds.foregone(outcome)
+                self._said[outcome] = self._outcome(*outcome) + self._condition_sources.foregone(outcome)
         earlier = way.bit_count() - len(nearest)
         rest = [f", and depending on {counted(earlier, 'earlier choice')}"] if earlier else []
         said = [self._said[outcome] for outcome in reversed(nearest)]

@@ -5,7 +5,7 @@ from plangate.common.wording import listed
 from plangate.runs.core.events import AbortRequested, RunCompleted, RunInterrupted
 from plangate.runs.core.frames import Frame
 from plangate.runs.core.state import RunState
-from plangate.runs.core.stops import Obstacle
+from plangate.runs.core.stops import RunBlocked
 
 _MOST_JOINS_NAMED = 10
 
@@ -22,12 +22,12 @@ def may_enter(state: RunState) -> bool:
 def is_past_budget(state: RunState, frame: Frame) -> bool:
     """Whether entering this frame would go past `max_steps`, counting the open frames as good as settled."""
     spare = state.program.limits.max_steps - state.steps - len(state.loops)
-    if spare > len(state.flying) + len(state.stalled) or frame.loop or state.would_park(frame):
+    if spare > len(state.in_flight) + len(state.stalled) or frame.loop or state.would_park(frame):
         return False
-    return spare <= sum(not other.loop for other in (*state.flying.values(), *state.stalled.values()))
+    return spare <= sum(not other.loop for other in (*state.in_flight.values(), *state.stalled.values()))
 
 
-def conclusion(state: RunState, obstacle: Obstacle | None = None) -> RunCompleted | RunInterrupted | None:
+def conclusion(state: RunState, obstacle: RunBlocked | None = None) -> RunCompleted | RunInterrupted | None:
     """None while the run can go on. Where stops coincide, the first one here wins."""
     head = state.next_frame()
     is_spent = not (head or state.stalled or state.loops)
@@ -45,7 +45,9 @@ def conclusion(state: RunState, obstacle: Obstacle | None = None) -> RunComplete
         most = state.program.limits.max_steps
         return RunInterrupted("budget_exhausted", f"`{head.step.id}` would go past `max_steps`, which is {most:,}.")
     if state.is_crash_looping:
-        return RunInterrupted("crash_loop", f"{state.fruitless_takeovers} workers in a row died with nothing settled.")
+        return RunInterrupted(
+            "crash_loop", f"{state.takeovers_without_progress} workers in a row died with nothing settled."
+        )
     if unanswered := [frame for frame in state.stalled.values() if frame.needs_answer]:
         return RunInterrupted("indeterminate_call", unknown_calls(unanswered))
     if obstacle:

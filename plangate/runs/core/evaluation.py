@@ -10,12 +10,12 @@ from plangate.plans.core.nodes import Branch, ForEach, Select
 from plangate.plans.core.values import Value
 from plangate.runs.core.events import Error
 from plangate.runs.core.frames import Frame, Loop
-from plangate.runs.core.handles import MARKER, Handle, Shelf, as_handle, replace_handles
+from plangate.runs.core.handles import MARKER, ArtifactStore, Handle, as_handle, replace_handles
 from plangate.runs.core.payloads import Payload
 from plangate.runs.core.state import RunState
 
 _MARKER_BYTES = encode(MARKER)
-_WORK_IN_A_HURRY = MOST_WORK // 256
+_LIMITED_WORK = MOST_WORK // 256
 """Some milliseconds."""
 
 
@@ -24,26 +24,26 @@ class NodeFailed(Exception):
         self.error = Error(code, message)
 
 
-class NotNow(Exception):
+class DeferToNextBatch(Exception):
     """The work is too slow for a batch that others are waiting for. It goes first in the next one."""
 
 
 class _Untouched:
     """A shelf for work that is in a hurry."""
 
-    def __init__(self, shelf: Shelf) -> None:
-        self._shelf = shelf
+    def __init__(self, artifact_store: ArtifactStore) -> None:
+        self._artifact_store = artifact_store
 
     def put(self, json: bytes) -> Handle | None:
-        return self._shelf.put(json)
+        return self._artifact_store.put(json)
 
     def read(self, handle: Handle) -> bytes:
-        raise NotNow
+        raise DeferToNextBatch
 
     read_masked = read
 
     def check(self, handle: Handle) -> None:
-        raise NotNow
+        raise DeferToNextBatch
 
 
 class Arguments(NamedTuple):
@@ -53,19 +53,19 @@ class Arguments(NamedTuple):
 
 
 class Evaluator:
-    """Raises NodeFailed where the plan is at fault, and Obstacle where an artifact is missing."""
+    """Raises NodeFailed where the plan is at fault, and RunBlocked where an artifact is missing."""
 
-    def __init__(self, state: RunState, shelf: Shelf) -> None:
-        self.state, self.shelf = state, shelf
-        self._shelves: dict[bool, Shelf] = {False: shelf, True: _Untouched(shelf)}
+    def __init__(self, state: RunState, artifact_store: ArtifactStore) -> None:
+        self.state, self.artifact_store = state, artifact_store
+        self._artifact_stores: dict[bool, ArtifactStore] = {False: artifact_store, True: _Untouched(artifact_store)}
         self._work_left: int | None = None
         self._items: dict[int, list[Json]] = {}
 
-    def hurry(self, is_hurried: bool) -> None:
-        """In a hurry, all work shares a small allowance and opens no artifact. What needs more raises NotNow."""
-        self.shelf = self._shelves[is_hurried]
-        if not is_hurried or self._work_left is None:
-            self._work_left = _WORK_IN_A_HURRY if is_hurried else None
+    def limit_work(self, is_limited: bool) -> None:
+        """While limited, all work shares a small allowance and opens no artifact. More raises DeferToNextBatch."""
+        self.artifact_store = self._artifact_stores[is_limited]
+        if not is_limited or self._work_left is None:
+            self._work_left = _LIMITED_WORK if is_limited else None
 
     def value(self, frame: Frame) -> Json:
         value, node = self._evaluate(frame), frame.step.node
@@ -110,7 +110,7 @@ class Evaluator:
     def gathered(self, loop: Loop) -> tuple[bool, Payload]:
         """Whether every item of a finished loop succeeded, and the node's value."""
         settled = sorted(loop.settled.items())
-        done = [(n, Payload(e.value, e.spilled).load(self.shelf)) for n, e in settled if e.status != "failed"]
+        done = [(n, Payload(e.value, e.spilled).load(self.artifact_store)) for n, e in settled if e.status != "failed"]
         failure = next((event for _, event in settled if event.status == "failed"), None)
         value: Json = [result for _, result in done]
         if failure:
@@ -118,7 +118,7 @@ class Evaluator:
             value = decode(failure.value) | {"done": [{"index": n, "item": items[n], "value": v} for n, v in done]}
         self._items.pop(loop.frame.id, None)
         artifacts = tuple(handle for _, event in settled for handle in event.artifacts)
-        return not failure, Payload.of(encode(value), self.shelf, artifacts)
+        return not failure, Payload.of(encode(value), self.artifact_store, artifacts)
 
     def _evaluate(self, frame: Frame, formula: Value | None = None) -> Json:
         work_left = self._work_left
@@ -126,7 +126,7 @@ class Evaluator:
         try:
             value = (formula or frame.step.formula).within(evaluation)
         except ExpressionFailed as error:
-            raise NodeFailed("expression_failed", str(error)) if work_left is None else NotNow from None
+            raise NodeFailed("expression_failed", str(error)) if work_left is None else DeferToNextBatch from None
         if work_left is not None:
             self._work_left = evaluation.work_left
         return value
@@ -136,7 +136,7 @@ class Evaluator:
         replace_handles(args, lambda handle, _: spelled.add(handle))
         allowed = frozenset(handle for handle in spelled if self.state.results.may_open(frame.table, handle))
         for handle in allowed:
-            self.shelf.check(handle)
+            self.artifact_store.check(handle)
         return allowed
 
 
@@ -152,7 +152,7 @@ class _Scope:
         evaluator, frame = self._evaluator, self._frame
         if name == "item" and frame.loop and frame.item is not None:
             return evaluator.items(frame.loop.frame)[frame.item]
-        return evaluator.state.results.value(frame.table, name, evaluator.shelf)
+        return evaluator.state.results.value(frame.table, name, evaluator.artifact_store)
 
     def read_artifact(self, handle: Json, most_bytes: int) -> bytes:
         found = as_handle(handle)
@@ -162,7 +162,7 @@ class _Scope:
             raise ExpressionFailed(
                 f"The artifact has {found.size:,} bytes; an expression reads {most_bytes:,} at most."
             )
-        return self._evaluator.shelf.read_masked(found)
+        return self._evaluator.artifact_store.read_masked(found)
 
 
 def _excerpt(value: Json) -> str:

@@ -13,7 +13,7 @@ from plangate.runs.core.stops import Kind
 ABSENT = Raw(b"")
 NULL = Raw(b"null")
 
-Status: TypeAlias = Literal["ok", "failed", "skipped"]
+SettledStatus: TypeAlias = Literal["ok", "failed", "skipped"]
 Verdict: TypeAlias = Literal["happened", "did_not_happen", "failed"]
 
 
@@ -71,7 +71,7 @@ class NodeEntered(_Event, frozen=True, tag="node_entered"):
 class NodeSettled(_Event, frozen=True, tag="node_settled"):
     frame: int
     node: str
-    status: Status
+    status: SettledStatus
     value: Raw
     spilled: bool = False
     """`value` is the handle of an artifact that holds it."""

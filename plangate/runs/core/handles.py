@@ -42,8 +42,8 @@ def replace_handles(value: Json, replacement: Callable[[Handle, Json], object]) 
     return value
 
 
-class Shelf(Protocol):
-    """Artifact storage, as the core sees it. Reads and `check` raise `Obstacle` where an artifact can't be had."""
+class ArtifactStore(Protocol):
+    """Artifact storage, as the core sees it. Reads and `check` raise `RunBlocked` where an artifact can't be had."""
 
     def put(self, json: bytes) -> Handle | None:
         """Keeps a value that is too large for the log. None if it can't, and then the log takes it after all."""

@@ -142,7 +142,7 @@ class History(RunState):
         if type(event) is ev.NodeEntered:
             self._remember_entry(event, at)
             return
-        dying = list(self.flying) if type(event) is ev.RunInterrupted else ()
+        dying = list(self.in_flight) if type(event) is ev.RunInterrupted else ()
         super().apply(event)
         if type(event) is ev.EdgeTaken:
             self._parents[event.to_frame] = event.from_frame

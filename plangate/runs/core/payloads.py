@@ -8,7 +8,7 @@ from plangate.common.jsontext import Json, decode, encode
 from plangate.common.limits import INLINE_VALUE_BYTES
 from plangate.runs.core.batches import BrokenLog
 from plangate.runs.core.events import NULL, Error
-from plangate.runs.core.handles import Handle, Shelf, as_handle
+from plangate.runs.core.handles import ArtifactStore, Handle, as_handle
 
 
 class Payload(NamedTuple):
@@ -17,8 +17,8 @@ class Payload(NamedTuple):
     artifacts: tuple[Handle, ...] = ()
 
     @classmethod
-    def of(cls, json: bytes, shelf: Shelf, artifacts: tuple[Handle, ...] = ()) -> "Payload":
-        if len(json) > INLINE_VALUE_BYTES and (handle := shelf.put(json)):
+    def of(cls, json: bytes, artifact_store: ArtifactStore, artifacts: tuple[Handle, ...] = ()) -> "Payload":
+        if len(json) > INLINE_VALUE_BYTES and (handle := artifact_store.put(json)):
             return cls(Raw(encode(handle.as_value())), True, artifacts)
         return cls(Raw(json), False, artifacts)
 
@@ -34,6 +34,6 @@ class Payload(NamedTuple):
             return handle
         raise BrokenLog("a spilled value has no handle")
 
-    def load(self, shelf: Shelf) -> Json:
+    def load(self, artifact_store: ArtifactStore) -> Json:
         handle = self.spill
-        return decode(shelf.read(handle) if handle else self.raw)
+        return decode(artifact_store.read(handle) if handle else self.raw)

@@ -11,13 +11,13 @@ from plangate.plans.core.nodes import Call, Entry, Reason
 from plangate.runs.core import events as ev
 from plangate.runs.core.conclusion import conclusion, is_past_budget, may_enter
 from plangate.runs.core.doubt import after_late_result, despite_failure, why_not_retry
-from plangate.runs.core.evaluation import Arguments, Evaluator, NodeFailed, NotNow
+from plangate.runs.core.evaluation import Arguments, DeferToNextBatch, Evaluator, NodeFailed
 from plangate.runs.core.frames import Frame
-from plangate.runs.core.handles import Shelf
+from plangate.runs.core.handles import ArtifactStore
 from plangate.runs.core.payloads import Payload
 from plangate.runs.core.program import Step
 from plangate.runs.core.state import RunState
-from plangate.runs.core.stops import LONGEST_RETRY_AFTER_SECONDS, Obstacle
+from plangate.runs.core.stops import LONGEST_RETRY_AFTER_SECONDS, RunBlocked
 
 MOST_PARALLEL = 1000
 """Each call in flight holds a thread."""
@@ -37,7 +37,7 @@ class Invocation(NamedTuple):
     arguments: Arguments
 
 
-class Ending(NamedTuple):
+class AttemptResult(NamedTuple):
     """How an attempt ended."""
 
     invocation: Invocation
@@ -65,22 +65,22 @@ class Scheduler:
     def __init__(
         self,
         state: RunState,
-        shelf: Shelf,
+        artifact_store: ArtifactStore,
         check_facts: Callable[[Step], None],
         idempotency_hours: Callable[[Step], float] = lambda _: math.inf,
     ) -> None:
-        """`check_facts` raises Obstacle if a step's tool or model is no longer the approved one."""
-        self.state, self._shelf = state, shelf
+        """`check_facts` raises RunBlocked if a step's tool or model is no longer the approved one."""
+        self.state, self._artifact_store = state, artifact_store
         self._check_facts, self._idempotency_hours = check_facts, idempotency_hours
-        self.obstacle: Obstacle | None = None
-        self._evaluator = Evaluator(state, shelf)
+        self.obstacle: RunBlocked | None = None
+        self._evaluator = Evaluator(state, artifact_store)
         self._parallel = min(state.program.limits.max_parallel, MOST_PARALLEL)
         self._events: list[ev.Event] = []
         self._invocations: list[Invocation] = []
         self._bytes = 0
 
     def decide(
-        self, endings: list[Ending], *, is_paused: Callable[[Frame], bool] = lambda _: False, enter: bool = True
+        self, endings: list[AttemptResult], *, is_paused: Callable[[Frame], bool] = lambda _: False, enter: bool = True
     ) -> Decision:
         """One batch: these endings, and all that can follow from them. A paused frame is not yet tried again."""
         state = self.state
@@ -91,13 +91,13 @@ class Scheduler:
         is_cut_short = not state.is_crash_looping and self._advance(is_paused, enter)
         if self._events:
             self._emit(ev.FrontierSnapshot(state.frontier.ranges()))
-        if not (state.flying or is_cut_short) and (last := conclusion(state, self.obstacle)):
+        if not (state.in_flight or is_cut_short) and (last := conclusion(state, self.obstacle)):
             self._emit(last)
         return Decision(self._events, self._invocations, is_cut_short)
 
     def _advance(self, is_paused: Callable[[Frame], bool], enter: bool) -> bool:
         """Whether work is left for the next batch."""
-        self._evaluator.hurry(False)
+        self._evaluator.limit_work(False)
         try:
             if self.state.stalled:
                 self._settle_stalled()
@@ -105,9 +105,9 @@ class Scheduler:
                 self._close_loops()
             if enter and not self.obstacle and may_enter(self.state):
                 self._enter_frames(is_paused)
-        except Obstacle as obstacle:
+        except RunBlocked as obstacle:
             self.obstacle = obstacle
-        except NotNow:
+        except DeferToNextBatch:
             return True
         return self._is_full()
 
@@ -118,21 +118,21 @@ class Scheduler:
     def _is_full(self) -> bool:
         return len(self._events) > _BATCH_EVENTS or self._bytes > _BATCH_BYTES
 
-    def _record(self, ending: Ending) -> None:
+    def _record(self, ending: AttemptResult) -> None:
         if ending.source == "late call":
             self._emit(late := ending.as_late())
             if question := after_late_result(self.state, late):
                 self._emit(question)
             return
-        frame = self.state.flying[ending.invocation.frame]
+        frame = self.state.in_flight[ending.invocation.frame]
         if ending.error:
             self._record_error(frame, ending, ending.error)
         else:
             self._settle(frame, "ok", ending.result, exchange=ending.exchange)
 
-    def _record_error(self, frame: Frame, ending: Ending, error: ev.Error) -> None:
+    def _record_error(self, frame: Frame, ending: AttemptResult, error: ev.Error) -> None:
         if error.code == "tool_changed":
-            self.obstacle = Obstacle("tool_changed", error.message)
+            self.obstacle = RunBlocked("tool_changed", error.message)
         status: Literal["failed", "unknown"] = "unknown"
         if ending.status == "failed" and frame.may_have_happened:
             error = despite_failure(frame, error)
@@ -151,7 +151,7 @@ class Scheduler:
             answer = frame.answer
             if result := frame.answered_result:
                 self._settle(
-                    frame, "ok", result if result is frame.late else Payload.of(bytes(result.raw), self._shelf)
+                    frame, "ok", result if result is frame.late else Payload.of(bytes(result.raw), self._artifact_store)
                 )
             elif answer and answer.verdict == "failed":
                 self._settle(frame, "failed", Payload.of_error(ev.Error("tool_failed", answer.reason)))
@@ -162,7 +162,7 @@ class Scheduler:
 
     def _close_loops(self) -> None:
         for loop in [loop for loop in self.state.loops.values() if not loop.pending]:
-            self._evaluator.hurry(bool(self._events))
+            self._evaluator.limit_work(bool(self._events))
             succeeded, payload = self._evaluator.gathered(loop)
             self._settle(loop.frame, "ok" if succeeded else "failed", payload)
 
@@ -173,7 +173,7 @@ class Scheduler:
             if stalled.question or state.failure:
                 return
         while (
-            len(state.flying) + len(state.stalled) < self._parallel
+            len(state.in_flight) + len(state.stalled) < self._parallel
             and not (state.failure or self._is_full())
             and (frame := state.next_frame())
             and not is_past_budget(state, frame)
@@ -186,7 +186,7 @@ class Scheduler:
         """Everything is worked out before the frame is entered, so that an obstacle leaves it in the queue."""
         node = frame.step.node
         # Only what comes first in a batch may be slow. A finished call must not wait for it to be committed.
-        self._evaluator.hurry(bool(self._events))
+        self._evaluator.limit_work(bool(self._events))
         try:
             if frame.step.items and not frame.loop:
                 count = len(self._evaluator.items(frame))
@@ -206,7 +206,7 @@ class Scheduler:
     def _invoke(self, frame: Frame) -> None:
         self._check_facts(frame.step)
         arguments = self._evaluator.arguments(frame)
-        args = Payload.of(arguments.json, self._shelf)
+        args = Payload.of(arguments.json, self._artifact_store)
         self._bytes += len(args.raw)
         self._emit(ev.NodeEntered(frame.id, frame.step.id, frame.attempt + 1, args.raw, args.spilled, item=frame.item))
         self._invocations.append(Invocation(frame.id, frame.attempt, frame.step, frame.key, arguments))
@@ -215,11 +215,11 @@ class Scheduler:
         step = frame.step
         value: Json = self.state.started.input if isinstance(step.node, Entry) else self._evaluator.value(frame)
         self._emit(ev.NodeEntered(frame.id, step.id, 1))
-        if frame.id in self.state.flying:  # and not parked at a join
-            self._settle(frame, "ok", Payload.of(encode(value), self._shelf), step.handle_for(value))
+        if frame.id in self.state.in_flight:  # and not parked at a join
+            self._settle(frame, "ok", Payload.of(encode(value), self._artifact_store), step.handle_for(value))
 
     def _settle(
-        self, frame: Frame, status: ev.Status, result: Payload, handle: str = "ok", exchange: Raw = ev.ABSENT
+        self, frame: Frame, status: ev.SettledStatus, result: Payload, handle: str = "ok", exchange: Raw = ev.ABSENT
     ) -> None:
         self._bytes += len(result.raw)
         self._emit(ev.NodeSettled(frame.id, frame.step.id, status, *result, exchange))

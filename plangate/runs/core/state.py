@@ -9,7 +9,7 @@ from plangate.runs.core.frames import NEVER, Barrier, Doubt, Frame, Frontier, Lo
 from plangate.runs.core.handles import Handle
 from plangate.runs.core.payloads import Payload
 from plangate.runs.core.program import Program
-from plangate.runs.core.stops import HALTING, MOST_FRUITLESS_TAKEOVERS, OUTCOME, Outcome
+from plangate.runs.core.stops import HALTING, MOST_TAKEOVERS_WITHOUT_PROGRESS, OUTCOME, Outcome
 from plangate.runs.core.tables import EMPTY, Results
 
 _DEATH = ev.Error("process_death", "Its worker stopped while the call was in flight.")
@@ -28,7 +28,7 @@ class RunState:
         """Since the last resume."""
         self.failure: ev.NodeSettled | None = None
         """The first failure that had no `error` edge."""
-        self.steps = self.handled_failures = self.skipped = self.fruitless_takeovers = 0
+        self.steps = self.handled_failures = self.skipped = self.takeovers_without_progress = 0
         self.tools_called: set[str] = set()
         self.double_effects: dict[int, Frame] = {}
         """Calls that returned a late result, though the run went on from an answer that they had no effect."""
@@ -36,7 +36,7 @@ class RunState:
         self.results = Results()
         self.frontier = Frontier()
         self.waves = Waves()
-        self.flying: dict[int, Frame] = {}
+        self.in_flight: dict[int, Frame] = {}
         self.stalled: dict[int, Frame] = {}
         """Frames whose latest attempt ended without settling them."""
         self.loops: dict[int, Loop] = {}
@@ -60,7 +60,7 @@ class RunState:
 
     def next_frame(self) -> Frame | None:
         """The head of the queue. A deeper frame shows only once every frame of this depth has settled or parked."""
-        if not (self.waves.current or self.flying or self.stalled or self.loops):
+        if not (self.waves.current or self.in_flight or self.stalled or self.loops):
             self.waves.go_deeper()
         return self.waves.current[0] if self.waves.current else None
 
@@ -68,7 +68,7 @@ class RunState:
         """The frontier: every frame that is entered and waiting, then the queue."""
         yield from (loop.frame for loop in self.loops.values())
         yield from self.stalled.values()
-        yield from self.flying.values()
+        yield from self.in_flight.values()
         yield from self.waves
 
     @property
@@ -83,7 +83,7 @@ class RunState:
 
     @property
     def is_crash_looping(self) -> bool:
-        return self.fruitless_takeovers >= MOST_FRUITLESS_TAKEOVERS
+        return self.takeovers_without_progress >= MOST_TAKEOVERS_WITHOUT_PROGRESS
 
     def indeterminate(self) -> list[Frame]:
         """The calls that a person can answer for. One that a resume would simply try again is not among them."""
@@ -129,7 +129,7 @@ class RunState:
         if event.items is not None:
             self._open_loop(frame, event.items)
         elif not (frame.step.is_join and self._parks(frame)):
-            self.flying[frame.id] = frame
+            self.in_flight[frame.id] = frame
             if frame.step.tool and event.args:
                 self.tools_called.add(frame.step.tool.name)
 
@@ -168,12 +168,12 @@ class RunState:
         self.waves.current.extendleft(reversed(items))
 
     def _node_settled(self, event: ev.NodeSettled) -> None:
-        frame = self.flying.pop(event.frame, None) or self.stalled.pop(event.frame, None)
+        frame = self.in_flight.pop(event.frame, None) or self.stalled.pop(event.frame, None)
         frame = self._just_settled = frame or self.loops.pop(event.frame).frame
         self.frontier.remove(frame.id)
         if frame.answer and frame.answer.verdict == "failed":
             self._write_off(frame)
-        self.fruitless_takeovers = 0
+        self.takeovers_without_progress = 0
         self.skipped += event.status == "skipped"
         if event.status == "failed" and "error" not in frame.step.edges:
             self.failure = self.failure or event
@@ -208,7 +208,7 @@ class RunState:
             self._stall(event.unsettled)
 
     def _stall(self, ended: ev.Unsettled) -> None:
-        frame = self.stalled[ended.frame] = self.flying.pop(ended.frame)
+        frame = self.stalled[ended.frame] = self.in_flight.pop(ended.frame)
         frame.ended, frame.ended_at = ended, self.now
         if ended.error.sent_nothing:
             return
@@ -227,8 +227,8 @@ class RunState:
 
     def _run_interrupted(self, event: ev.RunInterrupted) -> None:
         if event.kind == "process_death":
-            self.fruitless_takeovers += 1
-            for frame in list(self.flying.values()):
+            self.takeovers_without_progress += 1
+            for frame in list(self.in_flight.values()):
                 self._stall(ev.Unsettled(frame.id, frame.attempt, "unknown", _DEATH))
         else:
             self.outcome, self.stop = OUTCOME[event.kind], event
@@ -236,7 +236,7 @@ class RunState:
     def _run_resumed(self, event: ev.RunResumed) -> None:
         if self.is_over:
             raise BrokenLog("the run had stopped for good")
-        self.outcome, self.stop, self.aborts, self.fruitless_takeovers = "running", None, [], 0
+        self.outcome, self.stop, self.aborts, self.takeovers_without_progress = "running", None, [], 0
 
     def _answer_needed(self, event: ev.AnswerNeeded) -> None:
         frame = self.stalled[event.frame]
@@ -253,7 +253,7 @@ class RunState:
             written_off, last_attempt = self._written_off[event.frame]
             if event.attempt <= last_attempt:
                 self.double_effects[event.frame] = written_off
-        if frame := self.stalled.get(event.frame) or self.flying.get(event.frame):
+        if frame := self.stalled.get(event.frame) or self.in_flight.get(event.frame):
             frame.late = Payload(event.value, event.spilled, event.artifacts)
             # The answer was given before this evidence came, and acting on it would repeat the effect.
             if frame.answer and frame.answer.verdict == "did_not_happen":

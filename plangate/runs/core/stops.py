@@ -37,14 +37,14 @@ MOST_FREE_RETRIES = 6
 """After answers that say "try later". More of them count as failures."""
 LONGEST_RETRY_AFTER_SECONDS = 3600
 """A call that is told to wait longer is not tried again by itself."""
-MOST_FRUITLESS_TAKEOVERS = 5
+MOST_TAKEOVERS_WITHOUT_PROGRESS = 5
 
 
 def class_of(kind: Kind) -> Literal["halting", "resumable"]:
     return "halting" if kind in HALTING else "resumable"
 
 
-class Obstacle(Exception):
+class RunBlocked(Exception):
     """Something outside the plan keeps the next frame from being entered. The run halts until it is gone."""
 
     def __init__(self, kind: Literal["tool_changed", "artifact_unavailable"], message: str) -> None:

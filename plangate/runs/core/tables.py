@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import TypeAlias
 
 from plangate.common.jsontext import Json
-from plangate.runs.core.handles import Handle, Shelf
+from plangate.runs.core.handles import ArtifactStore, Handle
 from plangate.runs.core.payloads import Payload
 
 Table: TypeAlias = int
@@ -45,12 +45,12 @@ class Results:
             return found.bit_length() - 1
         raise KeyError(node)
 
-    def value(self, table: Table, node: str, shelf: Shelf) -> Json:
+    def value(self, table: Table, node: str, artifact_store: ArtifactStore) -> Json:
         index = self.find(table, node)
         if index not in self._decoded:
             if len(self._decoded) == _KEPT_DECODED:
                 del self._decoded[next(iter(self._decoded))]
-            self._decoded[index] = self._payloads[index].load(shelf)
+            self._decoded[index] = self._payloads[index].load(artifact_store)
         return self._decoded[index]
 
     def may_open(self, table: Table, handle: Handle) -> bool:

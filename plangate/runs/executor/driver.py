@@ -16,8 +16,8 @@ from functools import partial
 from typing import NamedTuple
 
 from plangate.runs import faults
-from plangate.runs.artifacts.shelf import SHELF
-from plangate.runs.core.scheduler import Decision, Ending, Invocation, Scheduler
+from plangate.runs.artifacts.storage import ARTIFACT_STORE
+from plangate.runs.core.scheduler import AttemptResult, Decision, Invocation, Scheduler
 from plangate.runs.core.state import RunState
 from plangate.runs.executor.invoking import attempt, check_facts, idempotency_hours, not_started, timed_out
 from plangate.runs.executor.late import LateResults
@@ -48,13 +48,13 @@ class Driver:
         self.holder, self.run_id, self.plan_id = holder, journal.run_id, journal.state.program.frozen.plan
         self._journal, self._epoch = journal, journal.head.epoch
         self._stores, self._threads, self._on_end = stores, threads, on_end
-        self._scheduler = Scheduler(journal.state, SHELF, check_facts, idempotency_hours)
+        self._scheduler = Scheduler(journal.state, ARTIFACT_STORE, check_facts, idempotency_hours)
         self._late = LateResults(self.run_id)
         self._log = logging.LoggerAdapter(logger, {"plan": self.plan_id, "run": self.run_id})
 
         self._flights: dict[tuple[int, int], _Flight] = {}
         """By frame and attempt. Of a call's thread and its timeout, whichever pops the flight says how it ended."""
-        self._endings: deque[Ending] = deque()
+        self._endings: deque[AttemptResult] = deque()
         self._unstarted: deque[Invocation] = deque()
         """Entered, and waiting because no thread could be started for them."""
         self._pauses = Pauses()
@@ -131,7 +131,7 @@ class Driver:
                 self._unstarted.extend(call for call in calls if self._flights.pop((call.frame, call.attempt), None))
                 return
 
-    def _turn(self, endings: list[Ending]) -> list[_Flight]:
+    def _turn(self, endings: list[AttemptResult]) -> list[_Flight]:
         if self._is_new:
             self._is_new = False
             if not self._journal.state.is_crash_looping:
@@ -143,7 +143,7 @@ class Driver:
         if decision is None:
             # A timeout is only this driver's guess. The call's own result may still come, and that is the evidence.
             if late := [ending for ending in endings if ending.source != "timeout"]:
-                self._stores.patiently(partial(self._late.record, late))
+                self._stores.retry_on_db_error(partial(self._late.record, late))
             return []
         now, state = time.monotonic(), self._journal.state
         if state.outcome != "running":
@@ -151,8 +151,8 @@ class Driver:
         elif now - began > _SLOW_COMMIT_SECONDS:
             # The lease may have gone meanwhile. Its new holder counts these calls as unknown; they need not happen.
             self._catch_up()
-        if self._is_handing_over and not (self._has_ended or state.flying):
-            self._stores.patiently(lambda store: store.release(self.run_id, self.holder))
+        if self._is_handing_over and not (self._has_ended or state.in_flight):
+            self._stores.retry_on_db_error(lambda store: store.release(self.run_id, self.holder))
             self._end()
         if self._has_ended:
             return []
@@ -173,7 +173,7 @@ class Driver:
         self._wants_turn = True
         return []
 
-    def _commit_next(self, endings: list[Ending]) -> Decision | None:
+    def _commit_next(self, endings: list[AttemptResult]) -> Decision | None:
         """None if the run is no longer this driver's."""
         while not self._has_ended:
             self._journal.state.now = datetime.now(UTC)
@@ -182,7 +182,9 @@ class Driver:
                 return decision
             faults.reach("before_commit", self.plan_id, decision.events)
             try:
-                self._stores.patiently(partial(self._journal.commit, entry=self._journal.entry(decision.events)))
+                self._stores.retry_on_db_error(
+                    partial(self._journal.commit, entry=self._journal.entry(decision.events))
+                )
             except Conflict:
                 self._start_over()
             else:
@@ -194,12 +196,12 @@ class Driver:
         """The state has applied events that did not commit, so it is folded again from the log."""
         obstacle, self._journal = self._scheduler.obstacle, Journal(self.run_id, RunState)
         self._catch_up()
-        self._scheduler = Scheduler(self._journal.state, SHELF, check_facts, idempotency_hours)
+        self._scheduler = Scheduler(self._journal.state, ARTIFACT_STORE, check_facts, idempotency_hours)
         self._scheduler.obstacle = obstacle
 
     def _catch_up(self) -> None:
         self._is_behind = False
-        if not self._has_ended and self._stores.patiently(self._journal.catch_up).head.epoch != self._epoch:
+        if not self._has_ended and self._stores.retry_on_db_error(self._journal.catch_up).head.epoch != self._epoch:
             self._log.info("The run was stopped or taken over from outside")
             self._end()
 
@@ -221,7 +223,7 @@ class Driver:
             Driver, plan_id=self.plan_id, outcome=state.outcome, kind=kind, needs_person=needs_person(state)
         )
 
-    def _give_up(self, endings: list[Ending]) -> None:
+    def _give_up(self, endings: list[AttemptResult]) -> None:
         """The lease runs out as after a death, and one more turn keeps these endings as late results."""
         self._log.exception("The run is left for a takeover")
         if not self._has_ended:

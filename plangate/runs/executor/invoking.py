@@ -9,12 +9,12 @@ from plangate.catalog.registry import catalog
 from plangate.common.jsontext import decode
 from plangate.plans.core.nodes import Reason
 from plangate.runs import faults
-from plangate.runs.artifacts.shelf import as_artifact
+from plangate.runs.artifacts.storage import as_artifact
 from plangate.runs.core.events import ABSENT, Error
 from plangate.runs.core.handles import replace_handles
 from plangate.runs.core.program import Step
-from plangate.runs.core.scheduler import Ending, Invocation
-from plangate.runs.core.stops import Obstacle
+from plangate.runs.core.scheduler import AttemptResult, Invocation
+from plangate.runs.core.stops import RunBlocked
 from plangate.runs.executor.diagnosis import Diagnosis, diagnose
 from plangate.runs.executor.results import ResultWriter
 from plangate.toolkit import CallContext, TryLater
@@ -28,7 +28,7 @@ def check_facts(step: Step) -> None:
     if step.tool:
         tool = catalog().tool(step.tool.name)
         if not tool or tool.facts_like(step.tool) != step.tool:
-            raise Obstacle("tool_changed", f"`{step.tool.name}` is gone, or is no longer the tool that was approved.")
+            raise RunBlocked("tool_changed", f"`{step.tool.name}` is gone, or is no longer the tool that was approved.")
 
 
 def idempotency_hours(step: Step) -> float:
@@ -37,7 +37,7 @@ def idempotency_hours(step: Step) -> float:
     return tool.idempotency_hours if tool else math.inf
 
 
-def attempt(invocation: Invocation, ctx: CallContext) -> Ending:
+def attempt(invocation: Invocation, ctx: CallContext) -> AttemptResult:
     writer = ResultWriter(catalog().mask)
     faults.reach("before_call", ctx.plan_id, invocation)
     try:
@@ -48,39 +48,41 @@ def attempt(invocation: Invocation, ctx: CallContext) -> Ending:
         faults.reach("after_call", ctx.plan_id, invocation)
 
 
-def timed_out(invocation: Invocation) -> Ending:
+def timed_out(invocation: Invocation) -> AttemptResult:
     step = invocation.step
     error = Error("timeout", f"No answer came within {step.timeout:g} s.")
-    return Ending(invocation, "unknown" if step.has_effect else "failed", error=error, source="timeout")
+    return AttemptResult(invocation, "unknown" if step.has_effect else "failed", error=error, source="timeout")
 
 
-def not_started(invocation: Invocation) -> Ending:
+def not_started(invocation: Invocation) -> AttemptResult:
     error = Error("not_started", "The worker had no thread for it, so nothing was sent.")
-    return Ending(invocation, "failed", error=error)
+    return AttemptResult(invocation, "failed", error=error)
 
 
-def _invoke(invocation: Invocation, ctx: CallContext, writer: ResultWriter) -> Ending:
+def _invoke(invocation: Invocation, ctx: CallContext, writer: ResultWriter) -> AttemptResult:
     step, args = invocation.step, decode(invocation.arguments.json)
     if step.tool and (tool := catalog().tool(step.tool.name)):
         if allowed := invocation.arguments.artifacts:
             args = replace_handles(args, lambda handle, spelled: as_artifact(handle) if handle in allowed else spelled)
         result = tool.invoke(ctx, args)
         # A generator's body runs only now, and what it raises is the tool's error.
-        return Ending(invocation, "ok", writer.payload(list(result) if isinstance(result, Iterator) else result))
+        return AttemptResult(invocation, "ok", writer.payload(list(result) if isinstance(result, Iterator) else result))
     if step.model and isinstance(step.node, Reason) and (model := catalog().model(step.model.name)):
         answer = model.ask(ctx, step.node.prompt, args, step.node.output)
-        return Ending(invocation, "ok", writer.payload(answer.value), exchange=writer.raw(answer.exchange))
+        return AttemptResult(invocation, "ok", writer.payload(answer.value), exchange=writer.raw(answer.exchange))
     raise NothingSent(f"What `{step.id}` calls has left the catalog.")
 
 
-def _unsuccessful(invocation: Invocation, ctx: CallContext, error: BaseException, writer: ResultWriter) -> Ending:
+def _unsuccessful(
+    invocation: Invocation, ctx: CallContext, error: BaseException, writer: ResultWriter
+) -> AttemptResult:
     step = invocation.step
     diagnosis = diagnose(error, tool_module=step.tool.target.partition(":")[0] if step.tool else "")
     status, code = _judged(error, diagnosis, step, ctx)
     message = ("" if isinstance(error, Setback) else f"{type(error).__name__}: ") + writer.error(error)
     if len(message) > _MESSAGE_CHARACTERS:
         message = f"{message[:_MESSAGE_CHARACTERS]}… ({len(message):,} characters in all)"
-    ending = Ending(invocation, status, error=Error(code, message), retry_after=diagnosis.retry_after)
+    ending = AttemptResult(invocation, status, error=Error(code, message), retry_after=diagnosis.retry_after)
     if isinstance(error, CallFailed):
         return ending._replace(exchange=writer.raw(error.exchange) if error.exchange else ABSENT, is_final=error.final)
     return ending

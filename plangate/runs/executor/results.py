@@ -12,7 +12,7 @@ from plangate.catalog.plain import plainer
 from plangate.catalog.secrets import masked
 from plangate.common.jsontext import Json, encodable, encode
 from plangate.common.limits import MOST_DIGITS
-from plangate.runs.artifacts.shelf import SHELF, keep_patiently
+from plangate.runs.artifacts.storage import ARTIFACT_STORE, store_with_retries
 from plangate.runs.core.handles import Handle
 from plangate.runs.core.payloads import Payload
 from plangate.toolkit import Artifact
@@ -48,7 +48,7 @@ class ResultWriter:
         self._artifacts: list[Handle] = []
 
     def payload(self, result: object) -> Payload:
-        return Payload.of(self._as_it_is(result) or encode(self.json(result)), SHELF, tuple(self._artifacts))
+        return Payload.of(self._as_it_is(result) or encode(self.json(result)), ARTIFACT_STORE, tuple(self._artifacts))
 
     def _as_it_is(self, result: object) -> bytes | None:
         """Most results are plain JSON with nothing to mask, and this finds that out without copying them."""
@@ -113,7 +113,7 @@ class ResultWriter:
         if isinstance(value, bytes | bytearray | memoryview):
             value = Artifact.from_bytes(bytes(value))
         if isinstance(value, Artifact):
-            handle = self._masked(keep_patiently(value))
+            handle = self._masked(store_with_retries(value))
             self._artifacts.append(handle)
             return handle.as_value()
         return plainer(value)

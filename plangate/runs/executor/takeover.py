@@ -23,7 +23,7 @@ def take_lease(store: RunStore, run_id: int, holder: str, seconds: float) -> Jou
     if state.outcome != "running":
         return None
     opening: Event = FrontierSnapshot(state.frontier.ranges())
-    if lease.holder or state.flying:
+    if lease.holder or state.in_flight:
         opening = RunInterrupted("process_death", "Its worker stopped answering, and another took the run over.")
     state.now = datetime.now(UTC)
     state.apply(opening)

@@ -49,7 +49,7 @@ class RunStore(Protocol):
     def turn(self, run_id: int) -> AbstractContextManager[object]:
         """A transaction during which nobody else appends, so that an abort gets in between a busy run's commits."""
 
-    def lent(self) -> AbstractContextManager[object]:
+    def as_default_connection(self) -> AbstractContextManager[object]:
         """Lets the ORM read through this store, so that a thread which makes calls opens no connection of its own."""
 
     def seal(self, run_id: int) -> str: ...

@@ -46,7 +46,7 @@ class StorePool:
         finally:
             self._give_back(store)
 
-    def patiently(self, work: Callable[[RunStore], Result]) -> Result:
+    def retry_on_db_error(self, work: Callable[[RunStore], Result]) -> Result:
         """Waits out a lost database or a full disk, so `work` must be safe to repeat. Only `close` ends the wait."""
         is_first_failure = True
         while True:

@@ -92,7 +92,7 @@ class SqlStore:
             yield
 
     @contextmanager
-    def lent(self) -> Iterator[None]:
+    def as_default_connection(self) -> Iterator[None]:
         own, connections[DEFAULT_DB_ALIAS] = connections[DEFAULT_DB_ALIAS], self.db
         try:
             yield

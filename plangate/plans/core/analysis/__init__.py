@@ -7,10 +7,10 @@ from plangate.catalog.core.facts import Facts
 from plangate.common.jsontext import Json, JsonObject, decode, encode
 from plangate.common.schemas import Schema
 from plangate.common.subschemas import Subschemas
+from plangate.plans.core.analysis.execution_counts import ExecutionCounts
 from plangate.plans.core.analysis.origins import ALL_ARGUMENTS, Origin, Origins, Source
 from plangate.plans.core.analysis.parsing import Parsed
 from plangate.plans.core.analysis.routes import Routes
-from plangate.plans.core.analysis.traffic import Traffic
 from plangate.plans.core.authored_schemas import authored_schema
 from plangate.plans.core.document import Document, Edge
 from plangate.plans.core.frozen import Format
@@ -37,8 +37,8 @@ class Analysis:
         return Routes(self.document, self.graph, self.parsed.kinds)
 
     @cached_property
-    def traffic(self) -> Traffic:
-        return Traffic(self.routes)
+    def execution_counts(self) -> ExecutionCounts:
+        return ExecutionCounts(self.routes)
 
     @cached_property
     def origins(self) -> Origins:
@@ -67,7 +67,7 @@ class Analysis:
 
     def most_runs(self, node: str) -> int:
         """An upper bound on the node's frames, not counting `for_each` items. 0 if no route reaches it."""
-        return self.traffic.most_runs.get(node, 0)
+        return self.execution_counts.most_runs.get(node, 0)
 
     def arguments(self, node: str) -> dict[str, Origin]:
         """Of a `call` or `reason` node, by name. Where one expression gives them all, the name is ALL_ARGUMENTS."""

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from plangate.common.limits import MOST_FRAMES
 from plangate.common.wording import listed, quoted
 from plangate.plans.core.analysis import Analysis
+from plangate.plans.core.analysis.execution_counts import COUNTLESS, most_steps
 from plangate.plans.core.analysis.starvation import starving_joins
-from plangate.plans.core.analysis.traffic import COUNTLESS, most_steps
 from plangate.plans.core.issues import Issue, advisory, blocking
 
 
@@ -15,7 +15,7 @@ def _count(number: int) -> str:
 
 
 def impossible_joins(plan: Analysis) -> Iterator[Issue]:
-    for join, rivals in plan.traffic.impossible.items():
+    for join, rivals in plan.execution_counts.impossible.items():
         if join in plan.misrouted:
             continue
         fork = plan.routes.graph.common_fork(*rivals[:2])
@@ -38,7 +38,7 @@ def impossible_joins(plan: Analysis) -> Iterator[Issue]:
 
 
 def ambiguous_joins(plan: Analysis) -> Iterator[Issue]:
-    for join, (source, merge) in plan.traffic.ambiguous.items():
+    for join, (source, merge) in plan.execution_counts.ambiguous.items():
         if join not in plan.misrouted:
             message = (
                 f"{quoted(source)} can arrive twice at the join {quoted(join)}, because {quoted(merge)} runs once for "
@@ -55,7 +55,7 @@ def _join_before(plan: Analysis, merge: str) -> str:
 
 
 def repeated_calls(plan: Analysis) -> Iterator[Issue]:
-    for node, merge in plan.traffic.doubled_by.items():
+    for node, merge in plan.execution_counts.doubled_by.items():
         if plan.parsed.kinds.get(node) == "call" and node not in plan.misrouted:
             message = (
                 f"The call {quoted(node)} can run {_count(plan.most_runs(node))} times: routes meet at "
@@ -66,7 +66,7 @@ def repeated_calls(plan: Analysis) -> Iterator[Issue]:
 
 def joins_that_may_starve(plan: Analysis) -> Iterator[Issue]:
     for join, arrives, absent in starving_joins(plan.routes):
-        if join not in plan.misrouted and join not in plan.traffic.impossible:
+        if join not in plan.misrouted and join not in plan.execution_counts.impossible:
             message = (
                 f"{quoted(arrives)} can arrive at the join {quoted(join)} while {quoted(absent)} never does. The run "
                 "would then halt there."

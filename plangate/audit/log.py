@@ -7,10 +7,10 @@ from typing import NamedTuple
 import msgspec
 from django.db.models import QuerySet
 
+from plangate.audit import outcome
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import JsonObject, encode
 from plangate.common.limits import MIB
-from plangate.review.audit import outcome
 from plangate.runs.core.batches import public_events
 from plangate.runs.core.events import RunInterrupted
 from plangate.runs.models import Batch, Run
@@ -82,24 +82,24 @@ def _one_page(events: Iterator[JsonObject]) -> tuple[list[JsonObject], bool]:
     return page, False
 
 
-def standing_at_a_glance(run: Run) -> outcome.Standing:
+def quick_summary_of_run(run: Run) -> outcome.RunSummary:
     """From the run's cached columns and the end of its log."""
     return outcome.with_double_effects(_as_it_stopped(run), run.double_effects)
 
 
-def why_it_waits(run: Run) -> outcome.Standing:
+def why_it_waits(run: Run) -> outcome.RunSummary:
     """For a run that needs a person. Its log is folded only if something has happened since it stopped."""
     try:
         last = next(Events(run, {}).earlier_than(END), None)
         if run.outcome != "running" and last and last.get("type") == "run_interrupted":
-            return standing_at_a_glance(run)
+            return quick_summary_of_run(run)
         with history_of(run) as history:
-            return outcome.unreadable(None) if run.outcome == "running" else outcome.standing_of(history)
+            return outcome.unreadable(None) if run.outcome == "running" else outcome.summary_of_run(history)
     except Refusal as refusal:
         return outcome.unreadable(refusal)
 
 
-def _as_it_stopped(run: Run) -> outcome.Standing:
+def _as_it_stopped(run: Run) -> outcome.RunSummary:
     if run.outcome == "completed":
         return outcome.completed(run.handled_failures, run.skipped)
     stops = Events(run, {"type": "run_interrupted", "kind": run.stop_kind}).earlier_than(END)

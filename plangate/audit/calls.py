@@ -10,11 +10,11 @@ import msgspec
 from msgspec import Raw
 
 from plangate.accounts.models import Account
+from plangate.audit.people import credits_of
+from plangate.audit.search import Search, find_runs
 from plangate.common.errors import Refusal
 from plangate.common.hidden import reveal
 from plangate.common.jsontext import encode
-from plangate.review.audit.people import credits_of
-from plangate.review.audit.search import Search, find_runs
 from plangate.runs.core.events import NULL
 from plangate.runs.models import Run
 from plangate.runs.selectors import history_after

@@ -11,7 +11,7 @@ from plangate.runs.core.history import FrameRecord, History
 from plangate.runs.core.stops import HALTING, Kind
 
 
-class Standing(NamedTuple):
+class RunSummary(NamedTuple):
     tone: str
     icon: str
     headline: str
@@ -53,38 +53,38 @@ _STOPS: dict[Kind, tuple[str, str]] = {
 }
 
 
-def running(is_stopping: bool = False) -> Standing:
+def running(is_stopping: bool = False) -> RunSummary:
     if is_stopping:
         advice = "It starts nothing further, and stops once the calls in flight are recorded."
-        return Standing("warn", "clock", "Stopping", "", advice, is_running=True)
-    return Standing("info", "entry", "Running", "", "Nothing is needed from anyone.", is_running=True)
+        return RunSummary("warn", "clock", "Stopping", "", advice, is_running=True)
+    return RunSummary("info", "entry", "Running", "", "Nothing is needed from anyone.", is_running=True)
 
 
-def completed(handled_failures: int, skipped: int) -> Standing:
+def completed(handled_failures: int, skipped: int) -> RunSummary:
     flaws = {"handled failure": handled_failures, "skipped call": skipped}
     if not (notes := [counted(number, flaw) for flaw, number in flaws.items() if number]):
-        return Standing("good", "check", "Completed", "", "Every step on its route succeeded.")
+        return RunSummary("good", "check", "Completed", "", "Every step on its route succeeded.")
     advice = "The plan allowed for this, and went on."
     if skipped:
         advice += " Nobody knows whether a skipped call happened."
-    return Standing("warn", "check", f"Completed, with {' and '.join(notes)}", "", advice)
+    return RunSummary("warn", "check", f"Completed, with {' and '.join(notes)}", "", advice)
 
 
-def stopped(stop: RunInterrupted) -> Standing:
+def stopped(stop: RunInterrupted) -> RunSummary:
     """Whether it may be resumed takes the whole history to say."""
     headline, advice = _STOPS[stop.kind]
     if stop.kind in HALTING:
-        return Standing("plain" if stop.kind == "cancelled" else "bad", "cross", headline, stop.message, advice)
-    return Standing("warn", "alert", headline, stop.message, advice)
+        return RunSummary("plain" if stop.kind == "cancelled" else "bad", "cross", headline, stop.message, advice)
+    return RunSummary("warn", "alert", headline, stop.message, advice)
 
 
-def unreadable(refusal: Refusal | None) -> Standing:
+def unreadable(refusal: Refusal | None) -> RunSummary:
     """Without a refusal, only the workers fail to read it."""
     cause = refusal.message if refusal else "A worker could not take it. The worker's log says why."
-    return Standing("bad", "cross", "Can't be read", cause, refusal.fix if refusal else "")
+    return RunSummary("bad", "cross", "Can't be read", cause, refusal.fix if refusal else "")
 
 
-def with_double_effects(standing: Standing, count: int, nodes: str = "") -> Standing:
+def with_double_effects(standing: RunSummary, count: int, nodes: str = "") -> RunSummary:
     if not count:
         return standing
     cause = f"A late result shows that {nodes or 'a call'} did happen, after the run had gone on as if it had not."
@@ -98,12 +98,12 @@ def with_double_effects(standing: Standing, count: int, nodes: str = "") -> Stan
     )
 
 
-def standing_of(history: History) -> Standing:
+def summary_of_run(history: History) -> RunSummary:
     doubled = history.double_effects.values()
     return with_double_effects(_standing(history), len(doubled), listed(sorted({frame.step.id for frame in doubled})))
 
 
-def _standing(history: History) -> Standing:
+def _standing(history: History) -> RunSummary:
     if history.outcome == "completed":
         return completed(history.handled_failures, history.skipped)
     if not history.stop:
@@ -117,13 +117,13 @@ def _standing(history: History) -> Standing:
         return standing._replace(advice=_STOPS["indeterminate_call"][1])
     if history.stop.kind == "indeterminate_call":
         advice = "The answers take effect when the run is resumed."
-        return Standing("info", "check", "Answered, and ready to go on", "", advice, can_resume=True)
+        return RunSummary("info", "check", "Answered, and ready to go on", "", advice, can_resume=True)
     if any(abort.by is None for abort in history.aborts):
         standing = standing._replace(headline="Held after a restore")
     return standing._replace(can_resume=True)
 
 
-def mishaps(history: History) -> list[FrameRecord]:
+def failed_or_skipped(history: History) -> list[FrameRecord]:
     """The frames that failed, were skipped, or may have had their effect twice.
 
     A failed item shows as the failure of its whole list.

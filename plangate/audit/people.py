@@ -4,16 +4,17 @@ from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
 from datetime import datetime
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import msgspec
 from django.db.models import Min
 
 from plangate.common.chain import Actor
 from plangate.common.errors import Refusal
-from plangate.plans.core.records import Approved, Created, Voted
+from plangate.plans.core.records import Approved, Created, Record, Voted
 from plangate.plans.models import Plan, PlanRecord
 from plangate.plans.selectors import decisions, lineage
+from plangate.review.models import Credit
 
 
 class Writer(msgspec.Struct):
@@ -81,3 +82,14 @@ def approvers_of(plans: Collection[Plan]) -> dict[str, list[str]]:
             if row.hash in heads and isinstance(approval := row.record, Approved):
                 names[row.plan_id] = [voter.name for voter in approval.voters]
     return names
+
+
+def record_participants(plan: Plan, record: Record, **_: Any) -> None:
+    """Stores who wrote and who approved the plan, in the approval's own transaction."""
+    if isinstance(record, Approved):
+        writers = plan.records.filter(type="edited").values_list("by", "owner").distinct()
+        parts = {(account, "wrote") for pair in writers for account in pair if account}
+        parts |= {(author.id, "wrote") for author in inherited_authors(plan)}
+        parts |= {(voter.id, "approved") for voter in record.voters}
+        Credit.objects.filter(plan=plan).delete()
+        Credit.objects.bulk_create(Credit(plan=plan, account_id=account, part=part) for account, part in parts)

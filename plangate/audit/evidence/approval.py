@@ -4,12 +4,12 @@ from typing import Literal
 
 import msgspec
 
+from plangate.audit.evidence.pack import RecordLine, require
 from plangate.common.chain import link
 from plangate.plans.core import records as rec
 from plangate.plans.core.fold import fold
 from plangate.plans.core.frozen import Frozen, digest_of, read_frozen
 from plangate.plans.core.ops import Logged
-from plangate.review.evidence.pack import RecordLine, require
 
 
 class PlanLog:

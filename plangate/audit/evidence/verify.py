@@ -11,12 +11,12 @@ from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
+from plangate.audit.evidence import pack
+from plangate.audit.evidence.approval import PlanLog
+from plangate.audit.evidence.evaluation import PackValues
+from plangate.audit.evidence.pack import Unproven, require
+from plangate.audit.evidence.replay import Replay
 from plangate.common.jsontext import decode, same
-from plangate.review.evidence import pack
-from plangate.review.evidence.approval import PlanLog
-from plangate.review.evidence.pack import Unproven, require
-from plangate.review.evidence.replay import Replay
-from plangate.review.evidence.reworking import PackShelf
 from plangate.runs.core.batches import BrokenLog, Head, Row, sealed_message
 from plangate.runs.core.events import RunStarted
 from plangate.runs.core.program import Program
@@ -53,7 +53,7 @@ class Verifier:
         self.log, self.head = PlanLog(self.header.plan), Head()
         self.replay: Replay | None = None
         self.is_sealed = False
-        self._whole, self._shelf = hashlib.sha256(first + b"\n"), PackShelf()
+        self._whole, self._artifact_store = hashlib.sha256(first + b"\n"), PackValues()
         self._place = ""
 
     def check(self) -> None:
@@ -89,7 +89,9 @@ class Verifier:
             case pack.ValueLine():
                 self._place = " (a large value)"
                 _content(line, line.sha256)
-                self._shelf.readers[line.sha256] = partial(self._value_at, self._file.tell() - length, line.sha256)
+                self._artifact_store.readers[line.sha256] = partial(
+                    self._value_at, self._file.tell() - length, line.sha256
+                )
             case pack.BatchLine():
                 self._batch(line)
             case pack.Seal():
@@ -113,7 +115,7 @@ class Verifier:
             assert log.approval
             values = decode(started.input)
             require(same(values | log.approval.input, values), "its input is not what the approver fixed")
-            self.replay = Replay(Program(log.frozen), self._shelf)
+            self.replay = Replay(Program(log.frozen), self._artifact_store)
         seq = batch.seq
         try:
             for event in batch.events:

@@ -1,12 +1,12 @@
 from django.apps import AppConfig
 
 
-class ReviewConfig(AppConfig):
-    name = "plangate.review"
+class NoticesConfig(AppConfig):
+    name = "plangate.notices"
 
     def ready(self) -> None:
+        from plangate.notices import sending as notices
         from plangate.plans.signals import recorded
-        from plangate.review import notices
         from plangate.runs.signals import run_stopped
 
         recorded.connect(notices.on_record)

@@ -13,7 +13,7 @@ _MOST_NAMES = 6
 _LONGEST_VALUE = 200
 
 
-class Grounds:
+class ConditionSources:
     """For a plan with no blocking issue."""
 
     def __init__(self, analysis: Analysis) -> None:

@@ -11,6 +11,7 @@ from django.utils import timezone
 from django.utils.http import content_disposition_header
 
 from plangate.accounts.models import Account
+from plangate.audit.evidence import pack
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import decode
 from plangate.common.keys import signing_key
@@ -18,10 +19,9 @@ from plangate.common.limits import MIB
 from plangate.plans.access import may_export, readable
 from plangate.plans.models import Plan
 from plangate.plans.selectors import log_of
-from plangate.review.evidence import pack
-from plangate.runs.artifacts.shelf import SHELF
+from plangate.runs.artifacts.storage import ARTIFACT_STORE
 from plangate.runs.core.handles import Handle, as_handle
-from plangate.runs.core.stops import Obstacle
+from plangate.runs.core.stops import RunBlocked
 from plangate.runs.models import Batch, Run
 from plangate.runs.store.sql import SqlStore
 
@@ -87,8 +87,8 @@ def _values(handles: list[Handle], included: set[str]) -> Iterator[pack.Line]:
     for handle in handles:
         if handle.sha256 not in included and handle.size <= _LARGEST_VALUE:
             included.add(handle.sha256)
-            with suppress(Obstacle, UnicodeDecodeError):
-                yield pack.ValueLine(handle.sha256, SHELF.read(handle).decode())
+            with suppress(RunBlocked, UnicodeDecodeError):
+                yield pack.ValueLine(handle.sha256, ARTIFACT_STORE.read(handle).decode())
 
 
 def _in_chunks(lines: Iterable[bytes]) -> Iterator[bytes]:

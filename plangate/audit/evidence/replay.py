@@ -9,11 +9,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from plangate.audit.evidence.evaluation import PackValues, ReplayEvaluator, holds
+from plangate.audit.evidence.pack import require
 from plangate.common.jsontext import decode, encode, same
 from plangate.common.schemas import schema_for
 from plangate.plans.core.nodes import Branch, Call, Entry, Reason, Select
-from plangate.review.evidence.pack import require
-from plangate.review.evidence.reworking import PackShelf, Reworker, holds
 from plangate.runs.core import events as ev
 from plangate.runs.core.conclusion import conclusion, is_past_budget, may_enter
 from plangate.runs.core.evaluation import NodeFailed
@@ -22,7 +22,7 @@ from plangate.runs.core.inputs import completed_input
 from plangate.runs.core.payloads import Payload
 from plangate.runs.core.program import Program
 from plangate.runs.core.state import RunState
-from plangate.runs.core.stops import Obstacle
+from plangate.runs.core.stops import RunBlocked
 
 _AFTER_A_STOP = (ev.AbortRequested, ev.RunInterrupted, ev.RunResumed, ev.AnswerNeeded, ev.CallResolved)
 
@@ -30,15 +30,15 @@ _AFTER_A_STOP = (ev.AbortRequested, ev.RunInterrupted, ev.RunResumed, ev.AnswerN
 class _Due(NamedTuple):
     """How a frame must settle. What is None can't be known."""
 
-    status: ev.Status | None = None
+    status: ev.SettledStatus | None = None
     value: bytes | None = None
     error_code: str | None = None
 
 
 class Replay:
-    def __init__(self, program: Program, shelf: PackShelf) -> None:
-        self.state, self._shelf = RunState(program), shelf
-        self.reworker = Reworker(self.state, shelf)
+    def __init__(self, program: Program, artifact_store: PackValues) -> None:
+        self.state, self._artifact_store = RunState(program), artifact_store
+        self.evaluator = ReplayEvaluator(self.state, artifact_store)
         self.calls = 0
         self.failed_in_doubt: dict[str, None] = {}
         """The nodes of writes that a failure settled after an attempt in doubt, as version 0.1.0 let it."""
@@ -77,7 +77,7 @@ class Replay:
             frame = state.next_frame()
             require(frame and (frame.id, frame.step.id) == (event.frame, event.node), "it is not this step's turn")
             assert frame
-            require(len(state.flying) < state.program.limits.max_parallel, "it goes past `max_parallel`")
+            require(len(state.in_flight) < state.program.limits.max_parallel, "it goes past `max_parallel`")
             require(not is_past_budget(state, frame), "it goes past `max_steps`")
         require(event.item == frame.item, "it names another item than its own")
         try:
@@ -85,8 +85,8 @@ class Replay:
         except NodeFailed as failure:
             due = _Due("failed", error_code=failure.error.code)
             require(not event.args, f"`{frame.step.id}` should not have been called: {failure.error.message}")
-        except Obstacle:
-            self.reworker.unchecked[frame.step.id] = None
+        except RunBlocked:
+            self.evaluator.unchecked[frame.step.id] = None
             is_call = isinstance(frame.step.node, Call | Reason)
             due = None if event.args or event.items is not None else _Due("failed" if is_call else None)
         if event.args:
@@ -100,30 +100,30 @@ class Replay:
         node = frame.step.node
         if isinstance(node, Call) and node.for_each and not frame.loop:
             require(not event.args and (event.items or 0) <= node.for_each.max_items, "it goes past `max_items`")
-            require(event.items == len(self.reworker.items(frame)), "the plan gives it another number of items")
+            require(event.items == len(self.evaluator.items(frame)), "the plan gives it another number of items")
             return None
         require(event.items is None, "it has no list to go through")
         if isinstance(node, Call | Reason):
-            recorded = self.reworker.recorded = Payload(event.args, event.spilled) if event.args else None
-            json = self.reworker.arguments(frame).json
+            recorded = self.evaluator.recorded = Payload(event.args, event.spilled) if event.args else None
+            json = self.evaluator.arguments(frame).json
             require(recorded and holds(recorded, json), f"`{frame.step.id}` got other arguments than the plan gives it")
             return None
         require(not event.args, f"`{frame.step.id}` is no call")
-        return _Due("ok", encode(self.state.started.input if isinstance(node, Entry) else self.reworker.value(frame)))
+        return _Due("ok", encode(self.state.started.input if isinstance(node, Entry) else self.evaluator.value(frame)))
 
     def _node_settled(self, event: ev.NodeSettled) -> None:
         state, result = self.state, Payload(event.value, event.spilled, event.artifacts)
-        frame = state.flying.get(event.frame) or state.stalled.get(event.frame) or state.loops[event.frame].frame
+        frame = state.in_flight.get(event.frame) or state.stalled.get(event.frame) or state.loops[event.frame].frame
         step, due = frame.step, self._how_it_settles(frame, event)
         require(event.node == step.id, "it names another step than its frame's")
         require(due.status in (None, event.status), f"`{step.id}` should have settled as {due.status}")
         require(due.value is None or holds(result, due.value), f"the plan gives `{step.id}` another value")
         if due.error_code:
             require(decode(event.value)["error"]["code"] == due.error_code, f"its error should be {due.error_code}")
-        if result.spill and result.spill.sha256 not in self._shelf.readers:
-            self.reworker.unchecked[step.id] = None
+        if result.spill and result.spill.sha256 not in self._artifact_store.readers:
+            self.evaluator.unchecked[step.id] = None
         elif isinstance(step.node, Reason) and event.status == "ok":
-            problem = schema_for(step.node.output).problem(result.load(self._shelf))
+            problem = schema_for(step.node.output).problem(result.load(self._artifact_store))
             require(not problem, f"the model's answer does not fit `output`: {problem}")
         if event.status == "failed" and frame.may_have_happened and not frame.answer:
             self.failed_in_doubt[step.id] = None
@@ -135,15 +135,15 @@ class Replay:
             (_, due), self._computed = self._computed, None
             require(not event.artifacts and event.status != "skipped", "only a call makes artifacts, or is skipped")
             return due
-        if frame.id in self.state.flying:
+        if frame.id in self.state.in_flight:
             require(event.status != "skipped", "only a call whose outcome is unknown can be skipped")
             return _Due()
         if loop := self.state.loops.get(frame.id):
             require(not loop.pending, "some of its items are still open")
-            with suppress(Obstacle):
-                succeeded, gathered = self.reworker.gathered(loop)
+            with suppress(RunBlocked):
+                succeeded, gathered = self.evaluator.gathered(loop)
                 return _Due("ok" if succeeded else "failed", bytes(gathered.raw))
-            self.reworker.unchecked[frame.step.id] = None
+            self.evaluator.unchecked[frame.step.id] = None
             return _Due("failed" if any(item.status == "failed" for item in loop.settled.values()) else "ok")
         if frame.answer and frame.answer.verdict != "did_not_happen":
             answered = frame.answered_result
@@ -155,13 +155,13 @@ class Replay:
         require(may_skip, f"neither a call nor a person has said how `{frame.step.id}` ended")
         return _Due("skipped", b"null")
 
-    def _handle(self, frame: Frame, status: ev.Status, result: Payload) -> str:
+    def _handle(self, frame: Frame, status: ev.SettledStatus, result: Payload) -> str:
         if status == "failed":
             return "error"
         value = None
         if isinstance(frame.step.node, Branch | Select):
-            with suppress(Obstacle):
-                value = result.load(self._shelf)
+            with suppress(RunBlocked):
+                value = result.load(self._artifact_store)
         return frame.step.handle_for(value)
 
     def _frontier_snapshot(self, event: ev.FrontierSnapshot) -> None:
@@ -170,8 +170,8 @@ class Replay:
     def _run_interrupted(self, event: ev.RunInterrupted) -> None:
         if event.kind != "process_death":
             kind = event.kind
-            obstacle = Obstacle(kind, "") if kind == "tool_changed" or kind == "artifact_unavailable" else None
-            due = None if self.state.flying else conclusion(self.state, obstacle)
+            obstacle = RunBlocked(kind, "") if kind == "tool_changed" or kind == "artifact_unavailable" else None
+            due = None if self.state.in_flight else conclusion(self.state, obstacle)
             require(isinstance(due, ev.RunInterrupted) and due.kind == kind, f"nothing before it leads to {kind}")
 
     def _run_resumed(self, event: ev.RunResumed) -> None:

@@ -6,7 +6,7 @@ _BLOCK = 1024
 """Members whose rows are stored at the same width."""
 
 
-class Relation:
+class BitMatrix:
     """A new member says how it relates to the earlier ones. Telling each of them would take a Python step for every
     pair. So each eight rows are stored transposed, which gives every earlier member one byte about those eight, and a
     row catches up when it is read, by slicing its bytes out."""
@@ -53,9 +53,9 @@ class Relation:
     def is_mostly_released(self) -> bool:
         return self._stored > 16 * len(self._rows) + 256
 
-    def compacted(self) -> tuple["Relation", dict[int, int]]:
+    def compacted(self) -> tuple["BitMatrix", dict[int, int]]:
         """The same among the members that were not released, and their new numbers. Its rows are that much narrower."""
-        narrower, numbers = Relation(), dict[int, int]()
+        narrower, numbers = BitMatrix(), dict[int, int]()
         for member in sorted(self._rows):
             digits = f"{self.row(member):b}"
             numbers[member] = narrower.add(int("0" + "".join([digits[~other] for other in reversed(numbers)]), 2))

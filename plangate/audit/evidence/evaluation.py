@@ -11,10 +11,10 @@ from plangate.runs.core.frames import Frame
 from plangate.runs.core.handles import Handle
 from plangate.runs.core.payloads import Payload
 from plangate.runs.core.state import RunState
-from plangate.runs.core.stops import Obstacle
+from plangate.runs.core.stops import RunBlocked
 
 
-class PackShelf:
+class PackValues:
     """The pack's large values. They stay in the file until one is needed."""
 
     def __init__(self) -> None:
@@ -26,11 +26,11 @@ class PackShelf:
 
     def read(self, handle: Handle) -> bytes:
         if handle.sha256 not in self.readers:
-            raise Obstacle("artifact_unavailable", "It is not in the pack.")
+            raise RunBlocked("artifact_unavailable", "It is not in the pack.")
         return self.readers[handle.sha256]()
 
     def read_masked(self, handle: Handle) -> bytes:
-        raise Obstacle("artifact_unavailable", "Files that tools made are not in a pack.")
+        raise RunBlocked("artifact_unavailable", "Files that tools made are not in a pack.")
 
     def check(self, handle: Handle) -> None:
         """Handing an artifact to a tool takes only its handle."""
@@ -42,12 +42,12 @@ def holds(recorded: Payload, json: bytes) -> bool:
     return bytes(recorded.raw) == json or same(decode(recorded.raw), decode(json))
 
 
-class Reworker(Evaluator):
+class ReplayEvaluator(Evaluator):
     """An argument that depends on something outside the pack is taken as it was recorded, and then still has to pass
     its guard and the tool's schema. The other arguments of that call are worked out as usual."""
 
-    def __init__(self, state: RunState, shelf: PackShelf) -> None:
-        super().__init__(state, shelf)
+    def __init__(self, state: RunState, artifact_store: PackValues) -> None:
+        super().__init__(state, artifact_store)
         self.recorded: Payload | None = None
         """The arguments of the attempt that is being checked."""
         self.unchecked: dict[str, None] = {}
@@ -57,11 +57,11 @@ class Reworker(Evaluator):
         node = frame.step.node
         try:
             return super()._evaluate(frame, formula)
-        except Obstacle:
+        except RunBlocked:
             if formula or not self.recorded or not isinstance(node, Call | Reason):
                 raise
         self.unchecked[frame.step.id] = None
-        recorded = self.recorded.load(self.shelf)
+        recorded = self.recorded.load(self.artifact_store)
         if is_marked(node.args):
             return recorded
         return {name: self._argument(frame, template, recorded.get(name)) for name, template in node.args.items()}
@@ -73,5 +73,5 @@ class Reworker(Evaluator):
     def _argument(self, frame: Frame, template: Json, recorded: Json) -> Json:
         try:
             return super()._evaluate(frame, Value(template))
-        except Obstacle:
+        except RunBlocked:
             return recorded

@@ -18,7 +18,7 @@ from plangate.catalog.secrets import masked
 from plangate.common.jsontext import Json, decode, encodable, encode
 from plangate.runs.artifacts.resolvers import Resolver, resolvers
 from plangate.runs.core.handles import Handle
-from plangate.runs.core.stops import Obstacle
+from plangate.runs.core.stops import RunBlocked
 from plangate.toolkit import Artifact
 from plangate.toolkit.artifact import BINARY
 
@@ -60,7 +60,7 @@ def _resolver(tag: str) -> Resolver:
     message = (
         f"E_NO_READER_RESOLVER: no resolver is registered for the tag `{tag}`. Add it under [artifacts.resolvers]."
     )
-    raise Obstacle("artifact_unavailable", message)
+    raise RunBlocked("artifact_unavailable", message)
 
 
 def require_resolvers(handles: Iterable[Handle]) -> None:
@@ -95,7 +95,7 @@ def _save(resolver: Resolver, content: _Measured) -> str:
         raise StorageDown(error) from error
 
 
-def keep_patiently(artifact: Artifact) -> Handle:
+def store_with_retries(artifact: Artifact) -> Handle:
     """Waits out a full disk, as a commit does. The run's timeout still applies, and then the result comes late."""
     while True:
         try:
@@ -114,7 +114,7 @@ def _reaching(handle: Handle) -> Iterator[Resolver]:
         message = (
             f"The artifact {handle.tag}:{handle.locator} can't be read: {getattr(error, 'strerror', '') or error}."
         )
-        raise Obstacle("artifact_unavailable", encodable(catalog().mask(message))) from error
+        raise RunBlocked("artifact_unavailable", encodable(catalog().mask(message))) from error
 
 
 def open_artifact(handle: Handle) -> IO[bytes]:
@@ -157,7 +157,7 @@ def as_artifact(handle: Handle) -> Artifact:
     return Artifact(reader, handle.name, handle.media_type, handle.tag, handle.locator, handle.size, handle.sha256)
 
 
-class _Shelf:
+class _ResolverStore:
     def put(self, json: bytes) -> Handle | None:
         try:
             return keep(Artifact.from_bytes(json, name="value.json", media_type="application/json"))
@@ -185,4 +185,4 @@ class _Shelf:
             resolver.open(handle.locator).close()
 
 
-SHELF = _Shelf()
+ARTIFACT_STORE = _ResolverStore()

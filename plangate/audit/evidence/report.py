@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from plangate.audit.evidence.verify import Verifier
 from plangate.common.wording import listed, quoted
 from plangate.review.core.phrases import counted
-from plangate.review.evidence.verify import Verifier
 
 
 def report(proved: Verifier) -> Iterator[str]:
@@ -26,7 +26,7 @@ def report(proved: Verifier) -> Iterator[str]:
             yield f"Possible double effect: a late result of {listed(doubled)} contradicts an answer."
         if in_doubt := replay.failed_in_doubt:
             yield f"May have happened: {listed(in_doubt)} settled as failed after an attempt whose outcome is unknown."
-        if unchecked := replay.reworker.unchecked:
+        if unchecked := replay.evaluator.unchecked:
             yield f"Not fully checked: {listed(unchecked)}, for which a file or a large value is not in the pack."
     if log.self_approvers:
         yield f"Self-approved: {listed(log.self_approvers)} wrote part of the plan, and the policy allowed that."

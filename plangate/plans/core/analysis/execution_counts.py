@@ -9,7 +9,7 @@ from collections import Counter
 from functools import reduce
 from operator import and_, or_
 
-from plangate.plans.core.analysis.relation import Relation
+from plangate.plans.core.analysis.bit_matrix import BitMatrix
 from plangate.plans.core.analysis.routes import Routes
 
 COUNTLESS = 10**18
@@ -17,7 +17,7 @@ COUNTLESS = 10**18
 _GROUPS_TRIED = 8
 
 
-class Traffic:
+class ExecutionCounts:
     def __init__(self, routes: Routes) -> None:
         self.most_runs: dict[str, int] = {}
         self.doubled_by: dict[str, str] = {}
@@ -27,7 +27,7 @@ class Traffic:
         self.ambiguous: dict[str, tuple[str, str]] = {}
         """For a join, a predecessor that can arrive twice, and the node that doubles it."""
         self._routes = routes
-        self._together = Relation()
+        self._together = BitMatrix()
         self._outcome: dict[tuple[str, str], int] = {}
         self._readers: Counter[int] = Counter()
         for node in routes.order:

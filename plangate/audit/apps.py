@@ -1,0 +1,11 @@
+from django.apps import AppConfig
+
+
+class AuditConfig(AppConfig):
+    name = "plangate.audit"
+
+    def ready(self) -> None:
+        from plangate.audit.people import record_participants
+        from plangate.plans.signals import recorded
+
+        recorded.connect(record_participants)

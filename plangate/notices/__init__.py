@@ -1,0 +1,1 @@
+"""Tells people outside the console what has happened."""
