@@ -130,6 +130,6 @@ def test_a_pattern_cannot_backtrack():
     ("items", "found"),
     [([1, 2, 3, 4], "too_many_items"), (expr("t + t"), "too_many_items"), ("ab", "invalid_node"), ([1, 2, 3], None)],
 )
-def test_a_constant_list_that_would_fail_its_node_blocks_the_freeze(items, found):
+def test_a_constant_list_that_would_fail_its_node_is_an_issue(items, found):
     document = plan("start>t>pay", t=transform([1, 2]), pay=charge("item", for_each=each(items)))
     assert findings(document) == ([(found, "pay")] if found else [])

@@ -11,7 +11,7 @@ from plangate.common.wording import listed, nearest, quoted
 from plangate.plans.core.analysis import ALL_ARGUMENTS, Analysis, Origin
 from plangate.plans.core.checks.tools import known_calls
 from plangate.plans.core.expressions.evaluation import kind_of
-from plangate.plans.core.issues import Issue, blocking
+from plangate.plans.core.issues import Issue, advisory, blocking
 from plangate.plans.core.nodes import Call
 from plangate.plans.core.values import ITEMS, known_parts
 
@@ -108,9 +108,9 @@ def unusable_lists(plan: Analysis) -> Iterator[Issue]:
             message = f"In {quoted(name)}, `for_each.items` is {kind_of(items)}, and must be a list."
             yield blocking("invalid_node", message, "Write a list, or an expression that gives one.", name).at(*ITEMS)
         elif len(items) > most:
-            message = f"{quoted(name)} goes through {len(items):,} items, and its `max_items` is {most:,}."
+            message = f"{quoted(name)} goes through {len(items):,} items, so it fails: its `max_items` is {most:,}."
             fix = f"Raise `max_items` to {len(items)}, or shorten the list."
-            yield blocking("too_many_items", message, fix, name).at("for_each", "max_items")
+            yield advisory("too_many_items", message, fix, name).at("for_each", "max_items")
 
 
 def idle_guards(plan: Analysis) -> Iterator[Issue]:
