@@ -1,4 +1,4 @@
-"""Stores an install of this version beside the earlier ones: `python -m tests.stored.make`. Once for each release."""
+"""Stores an install of this version beside the earlier ones: `python -m tests.stored.make`. Once for each format."""
 
 import json
 import shutil
@@ -32,7 +32,9 @@ PLANS = {
     "completed": document(call("stored.send", {"number": 1})),
     "halted": document(call("stored.send", {"number": 1, "drops": True})),
     "crashed": document(call("stored.sync")),
+    "approved": document(call("stored.send", {"number": expr("start.n")}, guards={"number": {"maximum": 9}})),
 }
+PLANS["approved"]["nodes"]["start"]["fields"] = {"n": {"type": "integer"}}
 
 
 def fill(install):
@@ -41,8 +43,12 @@ def fill(install):
         ok(install.client("agent").post("/api/plans", json={"id": name, "document": each}))
     plans = {name: RemotePlan(install, name) for name in PLANS}
     plans["waiting"].freeze()
+    plans["approved"].freeze().approve(input={"n": 7})
     for name in ("completed", "halted"):
         plans[name].freeze().approve().start().ends()
+    (frame,) = plans["halted"].ends()["indeterminate"]
+    for verdict in ("happened", "failed"):
+        ok(plans["halted"].post("run/resolve", "admin", frame=frame["frame"], verdict=verdict, reason="A guess."))
     crashed = plans["crashed"].freeze().approve().start()
     wait_for(lambda: "middle" in [event["node"] for event in crashed.events("node_entered")], "the call that hangs")
     record = {

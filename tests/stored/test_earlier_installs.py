@@ -40,11 +40,16 @@ def test_its_install_opens_whole_and_its_runs_go_on(stored, source, install, tmp
     for name, then in expected["plans"].items():
         assert then.items() <= plans[name].get().items()
 
-    (frame,) = plans["halted"].ends()["indeterminate"]
+    halted = plans["halted"].ends()
+    (frame,) = halted["indeterminate"] + halted["answered"]
     ok(plans["halted"].post("run/resolve", "admin", frame=frame["frame"], verdict="did_not_happen", reason="Checked."))
     for name in ("halted", "crashed") if source == "backup.zip" else ("halted",):
         ok(plans[name].post("run/resume", "admin"))
     plans["waiting"].approve().start()
+    # A restore withdraws an approval, and 0.1.0 could not fix an input.
+    if source == "home.zip" and "approved" in plans:
+        assert plans["approved"].start().ends()["outcome"] == "completed"
+        assert plans["approved"].events("run_started")[0]["input"] == {"n": 7}
 
     for name in ("completed", "halted", "crashed", "waiting"):
         assert plans[name].ends()["outcome"] == "completed"
