@@ -4,12 +4,12 @@ import tomllib
 from functools import cache
 from typing import Any, TypeVar, cast
 
-from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, PositiveInt, TypeAdapter, ValidationError
 
 from plangate.common.environment import home
 from plangate.common.errors import Refusal
 
-SECTIONS = ("artifacts", "http", "mcp", "models", "notices", "policy", "secrets", "sign_in")
+SECTIONS = ("artifacts", "http", "limits", "mcp", "models", "notices", "policy", "secrets", "sign_in")
 FILE_PATTERN = "[Pp]langate.[Tt][Oo][Mm][Ll]"
 """In either case, since passing over a `plangate.TOML` would quietly drop its policy."""
 
@@ -53,6 +53,17 @@ def _validated(name: str, shape: Any) -> Any:
 
 def section(name: str, shape: type[Shape]) -> Shape:
     return cast(Shape, _validated(name, cast(Any, shape)))
+
+
+class Limits(Section):
+    """`[limits]`: how much of the install one author or one tool can take up."""
+
+    waiting_plans: PositiveInt = 500
+    unapproved_megabytes: PositiveInt = 1_000
+
+
+def limits() -> Limits:
+    return section("limits", Limits)
 
 
 def forget() -> None:

@@ -15,6 +15,7 @@ HTTP_STATUS = {
     "invalid_document": 422,
     "invalid_input": 422,
     "invalid_request": 422,
+    "quota_exceeded": 429,
     "unavailable": 503,
 }
 
@@ -25,6 +26,9 @@ class Refusal(Exception):
     def __init__(self, code: str, message: str, fix: str, **details: Any) -> None:
         super().__init__(message)
         self.code, self.message, self.fix, self.details = code, message, fix, details
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.code, self.message, self.fix), self.__dict__
 
     @property
     def status(self) -> int:

@@ -1,0 +1,75 @@
+"""Runs heavy work in a child process at low priority, so that it never holds the GIL of the process that asks."""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar, cast
+
+IDLE_SECONDS = 120
+_NICENESS = 5
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+class ProcessDied(Exception):
+    """The child process ended during a call, for example because it ran out of memory."""
+
+
+class OffloadProcess:
+    """A child process that makes one call at a time.
+
+    It starts at the first call, and ends when it has been idle for a while or its parent ends. The next call starts
+    it again. Functions, arguments, results and exceptions cross by pickling.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._executor: Any = None
+
+    def call(self, function: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        """Waits for the result, and raises what the function raised, or `ProcessDied`."""
+        # Imported here, since most processes never need it.
+        from loky import BrokenProcessPool, ProcessPoolExecutor
+
+        with self._lock:
+            future = None
+            while future is None:
+                self._executor = self._executor or ProcessPoolExecutor(
+                    max_workers=1,
+                    timeout=IDLE_SECONDS,
+                    initializer=_set_up_child,
+                    initargs=(os.getpid(),),
+                    env={"PYTHONSAFEPATH": "1"},  # A tools module in the working directory must not hide a library.
+                )
+                try:
+                    future = self._executor.submit(function, *args, **kwargs)
+                except BrokenProcessPool:  # It died while it was idle, which is no fault of this call.
+                    self._executor = None
+            try:
+                return cast(Result, future.result())
+            except BrokenProcessPool as error:
+                self._executor = None
+                raise ProcessDied(str(error)) from error
+
+    def close(self) -> None:
+        """Ends the process now. A call in progress fails."""
+        executor, self._executor = self._executor, None
+        if executor:
+            executor.shutdown(kill_workers=True)
+
+
+def _set_up_child(parent: int) -> None:
+    os.nice(_NICENESS)
+    # A terminal or a service manager signals the whole group, and the parent decides when its calls end.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    threading.Thread(target=_exit_with_parent, args=(parent,), daemon=True).start()
+
+
+def _exit_with_parent(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)
