@@ -3,7 +3,7 @@ import pytest
 from plangate.common.errors import Refusal
 from plangate.plans.core.expressions import ExpressionFailed
 from plangate.plans.core.nodes import NODE
-from plangate.plans.core.values import InvalidValue, Value, ensure_expressions_fit, reads, templates
+from plangate.plans.core.values import InvalidValue, Value, ensure_expressions_fit, reads
 from tests.language.helpers import Scope
 from tests.support.documents import branch, expr, look
 
@@ -45,7 +45,7 @@ def test_a_value_cannot_grow_without_end_from_node_to_node(template):
 )
 def test_what_a_node_reads(node, names):
     typed = NODE.validate_python(node)
-    assert reads(typed, {place: Value(template) for place, template in templates(typed).items()}) == names
+    assert reads(typed, {place: Value(template) for place, template in typed.templates().items()}) == names
 
 
 @pytest.mark.parametrize("node", [branch, lambda text: look([expr(text)])])

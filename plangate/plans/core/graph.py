@@ -4,12 +4,13 @@ from collections.abc import Container, Iterable
 from functools import cached_property
 
 from plangate.plans.core.document import Document, Edge
+from plangate.plans.core.nodes import Entry, class_of
 
 
 class Graph:
     def __init__(self, document: Document) -> None:
         nodes = document.nodes
-        self.entries = [name for name, node in nodes.items() if type(node) is dict and node.get("kind") == "entry"]
+        self.entries = [name for name, node in nodes.items() if class_of(node) is Entry]
         self.outgoing: dict[str, list[Edge]] = {name: [] for name in nodes}
         self.incoming: dict[str, list[Edge]] = {name: [] for name in nodes}
         for edge in document.edges:
@@ -33,6 +34,13 @@ class Graph:
                 if not waiting[edge.target]:
                     order.append(edge.target)
         return order
+
+    def edges_by_handle(self, node: str) -> dict[str, list[Edge]]:
+        """The node's outgoing edges, grouped by handle. Each group is sorted by target, which is the order of a run."""
+        groups: dict[str, list[Edge]] = {}
+        for edge in sorted(self.outgoing[node], key=lambda edge: edge.target):
+            groups.setdefault(edge.handle, []).append(edge)
+        return groups
 
     def predecessors(self, node: str) -> list[str]:
         """Each once, sorted by id."""

@@ -1,6 +1,7 @@
 """In a plan's own schemas, a keyword implies its type. In JSON Schema itself, `{maximum: 5}` lets any text through."""
 
 from plangate.common.jsontext import Json, JsonObject
+from plangate.plans.core.nodes import class_of
 
 _KEYWORDS_BY_TYPE = {
     "number": {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"},
@@ -21,9 +22,12 @@ HOLDS_NAMED = {"properties", "patternProperties", "dependentSchemas", "$defs", "
 
 def node_with_implied_types(definition: JsonObject) -> JsonObject:
     """The node with `type` written out in its guards, input fields and output. It may be a draft's, and malformed."""
-    typed: JsonObject = {field: _each_named(definition[field]) for field in ("guards", "fields") if field in definition}
-    if "output" in definition:
-        typed["output"] = with_implied_types(definition["output"])
+    kind = class_of(definition)
+    typed = {
+        field: (with_implied_types if holds == "one" else _each_named)(definition[field])
+        for field, holds in (kind.schema_fields.items() if kind else ())
+        if field in definition
+    }
     return definition | typed if typed else definition
 
 

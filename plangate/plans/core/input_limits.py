@@ -12,8 +12,8 @@ from plangate.common.wording import quoted
 from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.checks.arguments import invalid_arguments
 from plangate.plans.core.expressions.syntax import parse
-from plangate.plans.core.nodes import Branch, Call, Entry, Select, Transform
-from plangate.plans.core.values import ITEM, ITEMS, Place, Value
+from plangate.plans.core.nodes import ITEM, ITEMS, Call, Decision, Entry, FieldPath, Transform
+from plangate.plans.core.values import Value
 
 
 class InputLimits:
@@ -23,7 +23,7 @@ class InputLimits:
         self._analysis, self._entry = analysis, analysis.graph.entry
         self._fields_read: dict[str, set[str]] = {}
         """By node: the input fields on which its value depends, also through calls."""
-        self._passed: dict[str, dict[Place, set[str]]] = defaultdict(dict)
+        self._passed: dict[str, dict[FieldPath, set[str]]] = defaultdict(dict)
         """By call, and by its argument or list: the input fields that it is given unchanged."""
         copies = {self._entry}
         for name in analysis.routes.order:
@@ -35,7 +35,7 @@ class InputLimits:
             elif isinstance(node, Call) and "error" not in analysis.routes.targets[name]:
                 self._note_passed(name, values, copies)
 
-    def _note_passed(self, call: str, values: dict[Place, Value | None], copies: set[str]) -> None:
+    def _note_passed(self, call: str, values: dict[FieldPath, Value | None], copies: set[str]) -> None:
         items = values.get(ITEMS)
         if items:
             copies = copies | {ITEM} if _only_copies(items, copies) else copies - {ITEM}
@@ -108,7 +108,7 @@ class InputLimits:
                 continue
             excused[name] = fields = set[str]().union(*arrived[name])
             handles = routes.targets[name]
-            chooses = isinstance(known.nodes[name], Branch | Select) or "error" in handles
+            chooses = isinstance(known.nodes[name], Decision) or "error" in handles
             decided = known.only_handle(name) if chooses else "ok"
             passed_on: dict[str, set[str]] = {}
             for handle in handles.keys() & {decided} if decided else handles:

@@ -1,11 +1,27 @@
-"""The seven kinds of node."""
+"""The kinds of node. Each class declares its fields, and what the rest of the code must know about its kind.
+
+A class's docstring and its fields' descriptions are published in the JSON Schema of a plan.
+"""
 
 import keyword
-from typing import Annotated, Literal, TypeAlias, get_args
+from abc import abstractmethod
+from collections.abc import Container
+from typing import Annotated, ClassVar, Literal, TypeAlias, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from plangate.common.jsontext import Json, JsonObject
+
+NODE_ID = "[a-z][a-z0-9_]{0,63}"
+RESERVED_IDS = frozenset({*keyword.kwlist, "true", "false", "null"})
+CASE = "case:"
+"""The prefix of the handles that a `select` chooses between."""
+ITEM = "item"
+"""The name under which the `args` of a `for_each` call see each element."""
+
+FieldPath: TypeAlias = tuple[str | int, ...]
+"""The keys and indexes that lead to a part of a node's definition."""
+ITEMS: FieldPath = ("for_each", "items")
 
 Seconds = Annotated[float, Field(gt=0, le=30 * 24 * 3600, description="Seconds that one attempt may take.")]
 Retries = Annotated[int, Field(ge=0, le=100, description="How often a failed attempt is repeated, with backoff.")]
@@ -16,12 +32,50 @@ class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
 
 
-class _Node(_Strict):
+class BaseNode(_Strict):
+    """What a kind can declare. By default a node evaluates nothing, holds no schema, and always leaves by `ok`."""
+
+    handles: ClassVar[tuple[str, ...]] = ("ok",)
+    """The handles that its edges may have. A kind that can fail has `error`."""
+    has_cases: ClassVar[bool] = False
+    """Whether it also has every handle that begins with CASE."""
+    schema_fields: ClassVar[dict[str, Literal["one", "by name"]]] = {}
+    """The fields that hold JSON Schemas: either one schema, or an object of name → schema."""
+
     label: str = Field("", description="Words for people. It changes nothing.")
 
+    @classmethod
+    def kind_name(cls) -> str:
+        return cls.__name__.lower()
 
-class Entry(_Node):
+    @classmethod
+    def has_handle(cls, handle: str) -> bool:
+        return handle in cls.handles or (cls.has_cases and handle.startswith(CASE))
+
+    def handle_for(self, value: Json, connected: Container[str]) -> str:
+        """The handle that the node takes when it succeeds with this value. `connected` are those that have edges."""
+        return "ok"
+
+    def templates(self) -> dict[FieldPath, Json]:
+        """Each value that the node evaluates, as JSON that may hold `{$expr: …}`."""
+        return {}
+
+    def local_names(self, path: FieldPath) -> tuple[str, ...]:
+        """The names, besides node ids, that the expressions at this path can read."""
+        return ()
+
+    def schemas(self) -> dict[FieldPath, Json]:
+        found: dict[FieldPath, Json] = {}
+        for field, holds in self.schema_fields.items():
+            value = getattr(self, field)
+            found |= {(field,): value} if holds == "one" else {(field, name): value[name] for name in value}
+        return found
+
+
+class Entry(BaseNode):
     """Where the run begins. Its value is the run's input."""
+
+    schema_fields = {"fields": "by name"}
 
     kind: Literal["entry"]
     fields: JsonObject = Field({}, description="Name → JSON Schema. A field is required unless it has a `default`.")
@@ -32,8 +86,11 @@ class ForEach(_Strict):
     max_items: int = Field(ge=1, description="A longer list fails the node before any call.")
 
 
-class Call(_Node):
+class Call(BaseNode):
     """Invokes a tool. Its value is the tool's result."""
+
+    handles = ("ok", "error")
+    schema_fields = {"guards": "by name"}
 
     kind: Literal["call"]
     tool: str
@@ -47,9 +104,22 @@ class Call(_Node):
     retries: Retries = 0
     for_each: ForEach | None = None
 
+    def templates(self) -> dict[FieldPath, Json]:
+        return {ITEMS: self.for_each.items, ("args",): self.args} if self.for_each else {("args",): self.args}
 
-class Reason(_Node):
+    def local_names(self, path: FieldPath) -> tuple[str, ...]:
+        return (ITEM,) if self.for_each and path[0] == "args" else ()
+
+    def indeterminate_policy(self, tool_is_replay_safe: bool) -> Literal["retry", "halt", "skip"]:
+        """The call's own `on_indeterminate`, or else the default for its tool."""
+        return self.on_indeterminate or ("retry" if tool_is_replay_safe and self.replay_safe is not False else "halt")
+
+
+class Reason(BaseNode):
     """Asks a model, which has no tools. Its value is the answer."""
+
+    handles = ("ok", "error")
+    schema_fields = {"output": "one"}
 
     kind: Literal["reason"]
     prompt: str
@@ -59,57 +129,84 @@ class Reason(_Node):
     timeout: Seconds = 300
     retries: Retries = 0
 
+    def templates(self) -> dict[FieldPath, Json]:
+        return {("args",): self.args}
 
-class Transform(_Node):
+
+class Transform(BaseNode):
     """Computes a value."""
+
+    handles = ("ok", "error")
 
     kind: Literal["transform"]
     value: Json
 
+    def templates(self) -> dict[FieldPath, Json]:
+        return {("value",): self.value}
 
-class Branch(_Node):
+
+class Decision(BaseNode):
+    """A node that evaluates one expression, and takes the handle that the result chooses."""
+
+    expression_field: ClassVar[str]
+    """The field that holds the expression, as bare text."""
+    value_type: ClassVar[type]
+    """The node fails if the expression gives any other type."""
+
+    @property
+    def expression(self) -> str:
+        text: str = getattr(self, self.expression_field)
+        return text
+
+    def templates(self) -> dict[FieldPath, Json]:
+        return {(self.expression_field,): {"$expr": self.expression}}
+
+    @abstractmethod
+    def handle_for(self, value: Json, connected: Container[str]) -> str: ...
+
+
+class Branch(Decision):
     """Follows its `match` or its `no_match` edges."""
+
+    handles = ("match", "no_match", "error")
+    expression_field = "when"
+    value_type = bool
 
     kind: Literal["branch"]
     when: str = Field(description="An expression that gives a boolean.")
 
+    def handle_for(self, value: Json, connected: Container[str]) -> str:
+        return "match" if value else "no_match"
 
-class Select(_Node):
+
+class Select(Decision):
     """Follows its `case:<label>` edges, or `default` where no case matches."""
+
+    handles = ("default", "error")
+    has_cases = True
+    expression_field = "by"
+    value_type = str
 
     kind: Literal["select"]
     by: str = Field(description="An expression that gives a string.")
 
+    def handle_for(self, value: Json, connected: Container[str]) -> str:
+        return f"{CASE}{value}" if f"{CASE}{value}" in connected else "default"
 
-class Join(_Node):
+
+class Join(BaseNode):
     """Waits for each of its predecessors, and merges their values."""
 
     kind: Literal["join"]
 
 
 Node: TypeAlias = Entry | Call | Reason | Transform | Branch | Select | Join
+"""Add a kind here, and mypy names each `match` that must learn about it."""
 NODE: TypeAdapter[Node] = TypeAdapter(Annotated[Node, Field(discriminator="kind")])
-
-KINDS: dict[str, type[Node]] = {model.__name__.lower(): model for model in get_args(Node)}
-HANDLES = {
-    "entry": ("ok",),
-    "call": ("ok", "error"),
-    "reason": ("ok", "error"),
-    "transform": ("ok", "error"),
-    "branch": ("match", "no_match", "error"),
-    "select": ("default", "error"),
-    "join": ("ok",),
-}
-CASE = "case:"
-"""A `select` also has every handle that begins with this."""
-NODE_ID = "[a-z][a-z0-9_]{0,63}"
-RESERVED_IDS = frozenset({*keyword.kwlist, "true", "false", "null"})
+KINDS: dict[str, type[Node]] = {kind.kind_name(): kind for kind in get_args(Node)}
 
 
-def has_handle(kind: str, handle: str) -> bool:
-    return handle in HANDLES[kind] or (kind == "select" and handle.startswith(CASE))
-
-
-def on_indeterminate(call: Call, tool_is_replay_safe: bool) -> Literal["retry", "halt", "skip"]:
-    """The call's own decision, or else the default for its tool."""
-    return call.on_indeterminate or ("retry" if tool_is_replay_safe and call.replay_safe is not False else "halt")
+def class_of(definition: Json) -> type[Node] | None:
+    """The class that a draft's node names as its `kind`, if it names one. Its other fields may be wrong."""
+    kind = definition.get("kind") if isinstance(definition, dict) else None
+    return KINDS.get(kind) if isinstance(kind, str) else None

@@ -7,7 +7,7 @@ from plangate.common.jsontext import JsonObject
 from plangate.common.limits import EDGES, NODES
 from plangate.plans.core.authored_schemas import DIALECT
 from plangate.plans.core.document import Limits, WrittenEdge
-from plangate.plans.core.nodes import CASE, HANDLES, KINDS, NODE_ID, RESERVED_IDS
+from plangate.plans.core.nodes import CASE, KINDS, NODE_ID, RESERVED_IDS
 
 
 class _WithoutFieldTitles(GenerateJsonSchema):
@@ -21,7 +21,7 @@ def document_schema() -> JsonObject:
         [(model, "validation") for model in KINDS.values()], schema_generator=_WithoutFieldTitles
     )
     (limits, edge), others = msgspec.json.schema_components([Limits, WrittenEdge])
-    handles = dict.fromkeys(handle for of_kind in HANDLES.values() for handle in of_kind)
+    handles = dict.fromkeys(handle for kind in KINDS.values() for handle in kind.handles)
     others[WrittenEdge.__name__]["properties"]["handle"]["pattern"] = rf"^({'|'.join(handles)}|{CASE}[\s\S]*)$"
     return {
         "$schema": DIALECT,

@@ -1,24 +1,17 @@
 """Values: JSON in which `{$expr: …}` stands for an expression's result and `{$literal: …}` for its content."""
 
-from typing import TypeAlias
-
 from plangate.common.jsontext import Json, place
 from plangate.common.limits import EXPRESSION
 from plangate.common.schemas import UNKNOWN
 from plangate.plans.core.expressions import Evaluation, Expression, InvalidExpression, Scope
 from plangate.plans.core.expressions.evaluation import Step
-from plangate.plans.core.nodes import Branch, Call, Node, Reason, Select, Transform
-
-Place: TypeAlias = tuple[str | int, ...]
-ITEM = "item"
-"""The name under which the `args` of a `for_each` call see each element."""
-ITEMS: Place = ("for_each", "items")
+from plangate.plans.core.nodes import Decision, FieldPath, Node, class_of
 
 
 class InvalidValue(InvalidExpression):
     """Reads as the first fault in a value, and lists them all."""
 
-    def __init__(self, faults: list[tuple[Place, InvalidExpression]]) -> None:
+    def __init__(self, faults: list[tuple[FieldPath, InvalidExpression]]) -> None:
         super().__init__(faults[0][1].message, faults[0][1].fix)
         self.faults = faults
 
@@ -29,8 +22,8 @@ class Value:
     __slots__ = ("_faults", "_prepared", "expressions", "references")
 
     def __init__(self, template: Json) -> None:
-        self.expressions: list[tuple[Place, Expression]] = []
-        self._faults: list[tuple[Place, InvalidExpression]] = []
+        self.expressions: list[tuple[FieldPath, Expression]] = []
+        self._faults: list[tuple[FieldPath, InvalidExpression]] = []
         self._prepared = self._prepare(template, ())
         if self._faults:
             raise InvalidValue(self._faults)
@@ -47,7 +40,7 @@ class Value:
         """All of a value's expressions share one allowance of work, and its size is bounded as a whole."""
         return run.bounded(self._prepared(run)) if self.expressions else self._prepared
 
-    def _prepare(self, template: Json, path: Place) -> Json | Step:
+    def _prepare(self, template: Json, path: FieldPath) -> Json | Step:
         """The JSON itself where it holds no expression, and otherwise a function that gives it."""
         before = len(self.expressions)
         if type(template) is list:
@@ -68,7 +61,7 @@ class Value:
             return fields
         return lambda run: {key: part(run) if callable(part) else part for key, part in fields.items()}
 
-    def _marked(self, template: dict[str, Json], path: Place) -> Json | Step:
+    def _marked(self, template: dict[str, Json], path: FieldPath) -> Json | Step:
         if len(template) > 1:
             raise InvalidExpression(
                 "`$expr` or `$literal` must be the only key of its object",
@@ -106,13 +99,14 @@ def holds_expression(template: Json) -> bool:
     return type(template) is list and any(map(holds_expression, template))
 
 
-def ensure_expressions_fit(value: Json, at: Place = ()) -> None:
+def ensure_expressions_fit(value: Json, at: FieldPath = ()) -> None:
     """Refuses an overlong expression in a node's definition, or in a part of one, before the draft is stored."""
     if type(value) is list:
         for position, part in enumerate(value):
             ensure_expressions_fit(part, (*at, position))
     elif type(value) is dict and "$literal" not in value:
-        field = {"branch": "when", "select": "by"}.get(kind) if type(kind := value.get("kind")) is str else None
+        kind = class_of(value)
+        field = kind.expression_field if kind and issubclass(kind, Decision) else None
         for key, part in value.items():
             if type(part) is not str:
                 ensure_expressions_fit(part, (*at, key))
@@ -122,28 +116,6 @@ def ensure_expressions_fit(value: Json, at: Place = ()) -> None:
                 raise refusal
 
 
-def templates(node: Node) -> dict[Place, Json]:
-    """Each value that a node evaluates, by its place in the node."""
-    match node:
-        case Call(for_each=for_each) if for_each:
-            return {ITEMS: for_each.items, ("args",): node.args}
-        case Call() | Reason():
-            return {("args",): node.args}
-        case Transform():
-            return {("value",): node.value}
-        case Branch():
-            return {("when",): {"$expr": node.when}}
-        case Select():
-            return {("by",): {"$expr": node.by}}
-    return {}
-
-
-def sees_item(node: Node, path: Place) -> bool:
-    return isinstance(node, Call) and node.for_each is not None and path[0] == "args"
-
-
-def reads(node: Node, values: dict[Place, Value]) -> frozenset[str]:
-    """The nodes whose values this node reads, given its compiled `templates`."""
-    return frozenset(
-        name for path, value in values.items() for name in value.references if name != ITEM or not sees_item(node, path)
-    )
+def reads(node: Node, values: dict[FieldPath, Value]) -> frozenset[str]:
+    """The nodes whose values this node reads, given its compiled `templates()`."""
+    return frozenset(name for path, value in values.items() for name in value.references - {*node.local_names(path)})

@@ -6,7 +6,7 @@ from plangate.catalog.core.facts import ToolFacts
 from plangate.common.jsontext import Json
 from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.analysis.execution_counts import COUNTLESS
-from plangate.plans.core.nodes import Branch, Call, Entry, Join, Reason, Select, Transform, on_indeterminate
+from plangate.plans.core.nodes import Branch, Call, Entry, Join, Reason, Select, Transform
 from plangate.review.core.arguments import Argument, arguments_of, default_argument, format_value, formula
 from plangate.review.core.bounds import GuardStrength, bound
 from plangate.review.core.defaults import Default, Defaults
@@ -155,7 +155,7 @@ def _describe_call(step: Step, call: Call, analysis: Analysis, defaults: list[De
         step.notes.append(["the calls go one at a time, in order" if in_order else _IN_ANY_ORDER])
     step.notes += _attempts(call)
     if step.has_effect:
-        step.doubt = [_IF_UNKNOWN[on_indeterminate(call, tool.replay_safe)]]
+        step.doubt = [_IF_UNKNOWN[call.indeterminate_policy(tool.replay_safe)]]
 
 
 def _attempts(node: Call | Reason) -> list[Phrase]:

@@ -12,8 +12,8 @@ from plangate.plans.core.document import Edge
 from plangate.plans.core.frozen import Frozen
 from plangate.plans.core.graph import Graph
 from plangate.plans.core.input_limits import InputLimits
-from plangate.plans.core.nodes import NODE, Branch, Call, Join, Node, Reason, Select, on_indeterminate
-from plangate.plans.core.values import ITEMS, Value, reads, templates
+from plangate.plans.core.nodes import ITEMS, NODE, Call, Join, Node, Reason
+from plangate.plans.core.values import Value, reads
 
 _NOTHING = Value(None)
 
@@ -21,7 +21,7 @@ _NOTHING = Value(None)
 class Step:
     """One node, with what running it needs."""
 
-    def __init__(self, node_id: str, node: Node, edges: list[Edge], facts: Facts) -> None:
+    def __init__(self, node_id: str, node: Node, edges: dict[str, list[Edge]], facts: Facts) -> None:
         self.id, self.node = node_id, node
         self.tool: ToolFacts | None = facts.tools[node.tool] if isinstance(node, Call) else None
         self.model: ModelFacts | None = facts.model_for(node.model) if isinstance(node, Reason) else None
@@ -32,26 +32,20 @@ class Step:
         self.on_indeterminate = "retry"
         self.guards: dict[str, Schema] = {}
         if isinstance(node, Call) and self.tool:
-            self.on_indeterminate = on_indeterminate(node, self.tool.replay_safe)
+            self.on_indeterminate = node.indeterminate_policy(self.tool.replay_safe)
             self.guards = {name: schema_for(guard) for name, guard in node.guards.items()}
-        values = {place: Value(template) for place, template in templates(node).items()}
+        values = {place: Value(template) for place, template in node.templates().items()}
         self.reads = reads(node, values)
         self.items = values.pop(ITEMS, None)
         """What a `for_each` goes through."""
         self.formula = next(iter(values.values()), _NOTHING)
         """What the node computes: its value, its condition or its arguments."""
-        self.edges: dict[str, list[Edge]] = {}
+        self.edges = edges
         """By handle, each list sorted by target."""
-        for edge in sorted(edges, key=lambda edge: edge.target):
-            self.edges.setdefault(edge.handle, []).append(edge)
 
     def handle_for(self, value: Json) -> str:
         """Which edges fire when the node succeeds with this value."""
-        if isinstance(self.node, Branch):
-            return "match" if value else "no_match"
-        if isinstance(self.node, Select):
-            return f"case:{value}" if f"case:{value}" in self.edges else "default"
-        return "ok"
+        return self.node.handle_for(value, self.edges)
 
 
 class Program:
@@ -64,7 +58,7 @@ class Program:
         facts = frozen.facts
         self.steps = {
             node_id: Step(
-                node_id, NODE.validate_python(frozen.definition(node_id)), self.graph.outgoing[node_id], facts
+                node_id, NODE.validate_python(frozen.definition(node_id)), self.graph.edges_by_handle(node_id), facts
             )
             for node_id in frozen.document.nodes
         }

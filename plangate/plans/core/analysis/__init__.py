@@ -15,7 +15,7 @@ from plangate.plans.core.authored_schemas import authored_schema
 from plangate.plans.core.document import Document, Edge
 from plangate.plans.core.frozen import Format
 from plangate.plans.core.graph import Graph
-from plangate.plans.core.nodes import CASE, Branch, Call, Select, has_handle
+from plangate.plans.core.nodes import Call
 
 __all__ = ["ALL_ARGUMENTS", "Analysis", "Origin", "Source"]
 
@@ -53,7 +53,7 @@ class Analysis:
     @cached_property
     def wrong_handles(self) -> list[Edge]:
         kinds, edges = self.parsed.kinds, self.document.edges
-        return [edge for edge in edges if edge.source in kinds and not has_handle(kinds[edge.source], edge.handle)]
+        return [edge for edge in edges if edge.source in kinds and not kinds[edge.source].has_handle(edge.handle)]
 
     @cached_property
     def misrouted(self) -> set[str]:
@@ -87,11 +87,4 @@ class Analysis:
         needed = [self.items(name)] if isinstance(node, Call) and node.for_each else self.arguments(name).values()
         if any(part.failure for part in (origin, *needed)):
             return "error"
-        if not origin.is_constant:
-            return None
-        if isinstance(node, Branch):
-            return "match" if origin.values[0] else "no_match"
-        if isinstance(node, Select):
-            case = f"{CASE}{origin.values[0]}"
-            return case if case in self.routes.targets[name] else "default"
-        return "ok"
+        return node.handle_for(origin.values[0], self.routes.targets[name]) if origin.is_constant else None

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from itertools import groupby, islice
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, assert_never
 
 from plangate.common.jsontext import Json, JsonObject, encode
 from plangate.common.subschemas import Subschemas, may_hold_whole_floats, with_integers
@@ -11,14 +11,13 @@ from plangate.plans.core.analysis.parsing import Parsed
 from plangate.plans.core.analysis.routes import Routes
 from plangate.plans.core.expressions import Evaluation, ExpressionFailed
 from plangate.plans.core.expressions.evaluation import MOST_WORK, STEP, kind_of
-from plangate.plans.core.nodes import Call, Entry, Join, Node, Reason
-from plangate.plans.core.values import ITEM, ITEMS, Value
+from plangate.plans.core.nodes import ITEM, ITEMS, Call, Decision, Entry, Join, Node, Reason, Transform
+from plangate.plans.core.values import Value
 
 ALL_ARGUMENTS = "$expr"
 MOST_SOURCES = 20
 """Of each kind, so that many inputs can't hide one model."""
 _LEAST_WORK = 256 * STEP
-_GIVES = {"branch": bool, "select": str}
 
 
 class Source(NamedTuple):
@@ -90,16 +89,23 @@ class Origins:
                 self.values[name] = self._of_node(name, parsed.nodes[name])
 
     def _of_node(self, name: str, node: Node) -> Origin:
-        if isinstance(node, Entry):
-            return Origin(sources=(Source("input", name),))
-        if isinstance(node, Join):
-            return Origin((None,))
-        if isinstance(node, Call | Reason):
-            self._trace_arguments(name, node)
-            return Origin(sources=(Source(node.kind, name),))
+        match node:
+            case Entry():
+                return Origin(sources=(Source("input", name),))
+            case Join():
+                return Origin((None,))
+            case Call() | Reason():
+                self._trace_arguments(name, node)
+                return Origin(sources=(Source(node.kind, name),))
+            case Transform() | Decision():
+                return self._computed(name, node)
+            case _:
+                assert_never(node)
+
+    def _computed(self, name: str, node: Node) -> Origin:
         (value,) = self._parsed.values[name].values()
         origin = self._trace(name, value)
-        if origin.values and (needed := _GIVES.get(node.kind)) and type(origin.values[0]) is not needed:
+        if isinstance(node, Decision) and origin.values and type(origin.values[0]) is not node.value_type:
             origin = Origin(failure=f"a {node.kind} can't decide by {kind_of(origin.values[0])}")
         return origin._replace(sources=(Source("error", name),)) if origin.failure else origin
 

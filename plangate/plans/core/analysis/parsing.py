@@ -10,25 +10,24 @@ from plangate.plans.core.document import Document
 from plangate.plans.core.expressions import InvalidExpression
 from plangate.plans.core.frozen import Format
 from plangate.plans.core.implied_types import node_with_implied_types
-from plangate.plans.core.nodes import KINDS, Node
-from plangate.plans.core.values import InvalidValue, Place, Value, is_marked, templates
+from plangate.plans.core.nodes import FieldPath, Node, class_of
+from plangate.plans.core.values import InvalidValue, Value, is_marked
 
 
 class Parsed:
     def __init__(self, document: Document, frozen_format: Format) -> None:
-        self.kinds: dict[str, str] = {}
+        self.kinds: dict[str, type[Node]] = {}
         self.nodes: dict[str, Node] = {}
         self.mistakes: dict[str, list[ErrorDetails]] = {}
         """Wrong fields. Such a node is among `nodes` too, without them, unless it needs them."""
-        self.values: dict[str, dict[Place, Value | None]] = {}
+        self.values: dict[str, dict[FieldPath, Value | None]] = {}
         """What each node evaluates, with each argument by itself. None stands for one of the `faults`."""
-        self.faults: list[tuple[str, Place, InvalidExpression]] = []
+        self.faults: list[tuple[str, FieldPath, InvalidExpression]] = []
         for name, definition in document.nodes.items():
-            kind = definition.get("kind") if isinstance(definition, dict) else None
-            if isinstance(kind, str) and kind in KINDS:
+            if kind := class_of(definition):
                 self.kinds[name] = kind
                 enforced = node_with_implied_types(definition) if frozen_format > 1 else definition
-                self._read_node(name, KINDS[kind], enforced)
+                self._read_node(name, kind, enforced)
         for name, node in self.nodes.items():
             self.values[name] = {place: self._read_value(name, place, part) for place, part in _parts(node).items()}
 
@@ -43,7 +42,7 @@ class Parsed:
                     {key: definition[key] for key in definition if key not in wrong}
                 )
 
-    def _read_value(self, name: str, place: Place, template: Json) -> Value | None:
+    def _read_value(self, name: str, place: FieldPath, template: Json) -> Value | None:
         try:
             return Value(template)
         except InvalidValue as invalid:
@@ -51,8 +50,8 @@ class Parsed:
             return None
 
 
-def _parts(node: Node) -> dict[Place, Json]:
-    parts = templates(node)
+def _parts(node: Node) -> dict[FieldPath, Json]:
+    parts = node.templates()
     if ("args",) in parts and not is_marked(parts["args",]):
         parts |= {("args", name): template for name, template in parts.pop(("args",)).items()}
     return parts

@@ -6,13 +6,13 @@ from operator import and_, attrgetter, or_
 
 from plangate.plans.core.document import Document, Edge
 from plangate.plans.core.graph import Graph
-from plangate.plans.core.nodes import HANDLES
+from plangate.plans.core.nodes import Join, Node
 
 
 class Routes:
     """Sets of nodes are integers here, with one bit for each position in `order`."""
 
-    def __init__(self, document: Document, whole: Graph, kinds: dict[str, str]) -> None:
+    def __init__(self, document: Document, whole: Graph, kinds: dict[str, type[Node]]) -> None:
         self.graph = _walkable(document, whole)
         self.order = self.graph.order
         self.position = {name: position for position, name in enumerate(self.order)}
@@ -27,11 +27,11 @@ class Routes:
                 self.arrivals[name].setdefault(edge.source, []).append(edge.handle)
 
     def is_join(self, node: str) -> bool:
-        return self._kinds.get(node) == "join"
+        return self._kinds.get(node) is Join
 
     def endings(self, node: str) -> set[str]:
         """The handles that the node can take while the run goes on. A failure with no `error` edge stops it."""
-        return {*HANDLES.get(self._kinds.get(node, ""), ())} - {"error"} | self.targets[node].keys()
+        return {*(self._kinds[node].handles if node in self._kinds else ())} - {"error"} | self.targets[node].keys()
 
     def is_upstream(self, earlier: str, node: str) -> bool:
         return bool(self._upstream[node] >> self.position[earlier] & 1)

@@ -12,8 +12,8 @@ from plangate.plans.core.analysis import ALL_ARGUMENTS, Analysis, Origin
 from plangate.plans.core.checks.tools import known_calls
 from plangate.plans.core.expressions.evaluation import kind_of
 from plangate.plans.core.issues import Issue, advisory, blocking
-from plangate.plans.core.nodes import Call
-from plangate.plans.core.values import ITEMS, known_parts
+from plangate.plans.core.nodes import ITEMS, Call
+from plangate.plans.core.values import known_parts
 
 _ABOUT_ONE_ARGUMENT = ("properties", "patternProperties", "additionalProperties", "$defs", "definitions", "$schema")
 

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 
 from pydantic_core import ErrorDetails
 
-from plangate.common.jsontext import Json, place
+from plangate.common.jsontext import place
 from plangate.common.schemas import InvalidSchema
 from plangate.common.wording import listed, nearest, quoted
 from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.issues import Issue, blocking
-from plangate.plans.core.nodes import KINDS, NODE_ID, RESERVED_IDS, Call, Entry, ForEach, Node, Reason
-from plangate.plans.core.values import Place
+from plangate.plans.core.nodes import KINDS, NODE_ID, RESERVED_IDS, Entry, ForEach, Node
 
 _ID = re.compile(NODE_ID)
 _ID_RULE = "a lower-case letter followed by at most 63 lower-case letters, digits and underscores"
@@ -49,10 +48,10 @@ def fields(plan: Analysis) -> Iterator[Issue]:
             yield blocking("invalid_node", message, fix, node).at(*mistake["loc"])
 
 
-def _explained(node: str, kind: str, mistake: ErrorDetails) -> tuple[str, str]:
+def _explained(node: str, kind: type[Node], mistake: ErrorDetails) -> tuple[str, str]:
     *outer, name = mistake["loc"]
-    known = (ForEach if outer else KINDS[kind]).model_fields
-    field, subject = place(mistake["loc"]), f"The {kind} {quoted(node)}"
+    known = (ForEach if outer else kind).model_fields
+    field, subject = place(mistake["loc"]), f"The {kind.kind_name()} {quoted(node)}"
     if mistake["type"] == "extra_forbidden":
         return (
             f"{subject} has the unknown field {field}.",
@@ -67,7 +66,7 @@ def _explained(node: str, kind: str, mistake: ErrorDetails) -> tuple[str, str]:
 
 def schemas(plan: Analysis) -> Iterator[Issue]:
     for name, node in plan.nodes.items():
-        for path, definition in _schemas_of(node).items():
+        for path, definition in node.schemas().items():
             try:
                 schema = plan.schema(definition)
             except InvalidSchema as error:
@@ -80,14 +79,3 @@ def schemas(plan: Analysis) -> Iterator[Issue]:
                 message = f"In {quoted(name)}, the default of {place(path)} misses its own schema: {problem}."
                 fix = "Change the default, or widen the schema. Without a default the field is required."
                 yield blocking("invalid_node", message, fix, name).at(*path, "default")
-
-
-def _schemas_of(node: Node) -> dict[Place, Json]:
-    match node:
-        case Entry():
-            return {("fields", name): schema for name, schema in node.fields.items()}
-        case Call():
-            return {("guards", name): schema for name, schema in node.guards.items()}
-        case Reason():
-            return {("output",): node.output}
-    return {}

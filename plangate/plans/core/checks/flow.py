@@ -8,6 +8,7 @@ from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.analysis.execution_counts import COUNTLESS, most_steps
 from plangate.plans.core.analysis.starvation import starving_joins
 from plangate.plans.core.issues import Issue, advisory, blocking
+from plangate.plans.core.nodes import Call
 
 
 def _count(number: int) -> str:
@@ -56,7 +57,7 @@ def _join_before(plan: Analysis, merge: str) -> str:
 
 def repeated_calls(plan: Analysis) -> Iterator[Issue]:
     for node, merge in plan.execution_counts.doubled_by.items():
-        if plan.parsed.kinds.get(node) == "call" and node not in plan.misrouted:
+        if plan.parsed.kinds.get(node) is Call and node not in plan.misrouted:
             message = (
                 f"The call {quoted(node)} can run {_count(plan.most_runs(node))} times: routes meet at "
                 f"{quoted(merge)}, which runs once for each."

@@ -9,13 +9,12 @@ from plangate.common.wording import listed, nearest, quoted
 from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.expressions import Expression
 from plangate.plans.core.issues import Issue, blocking
-from plangate.plans.core.nodes import Entry
-from plangate.plans.core.values import ITEM, Place, sees_item
+from plangate.plans.core.nodes import ITEM, Entry, FieldPath
 
 
 class _Reading(NamedTuple):
     node: str
-    path: Place
+    path: FieldPath
     expression: Expression
     name: str
 
@@ -35,7 +34,7 @@ def _readings(plan: Analysis) -> Iterator[_Reading]:
         for outer, value in values.items():
             for inner, expression in value.expressions if value else ():
                 for name in sorted(expression.references):
-                    if name != ITEM or not sees_item(plan.nodes[node], outer):
+                    if name not in plan.nodes[node].local_names(outer):
                         yield _Reading(node, (*outer, *inner), expression, name)
 
 

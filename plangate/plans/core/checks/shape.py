@@ -6,7 +6,7 @@ from plangate.common.wording import listed, nearest, quoted
 from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.document import Edge
 from plangate.plans.core.issues import Issue, blocking
-from plangate.plans.core.nodes import CASE, HANDLES
+from plangate.plans.core.nodes import CASE, Select
 
 
 def entries(plan: Analysis) -> Iterator[Issue]:
@@ -89,19 +89,19 @@ def duplicate_edges(plan: Analysis) -> Iterator[Issue]:
 def handles(plan: Analysis) -> Iterator[Issue]:
     for edge in plan.wrong_handles:
         kind = plan.parsed.kinds[edge.source]
-        valid = [f"{CASE}<label>"] * (kind == "select") + [*HANDLES[kind]]
+        valid = [f"{CASE}<label>"] * kind.has_cases + [*kind.handles]
         message = (
-            f"The edge to {quoted(edge.target)} leaves the {kind} {quoted(edge.source)} on {quoted(edge.handle)}, "
-            "which is not one of its handles."
+            f"The edge to {quoted(edge.target)} leaves the {kind.kind_name()} {quoted(edge.source)} on "
+            f"{quoted(edge.handle)}, which is not one of its handles."
         )
-        fix = f"{nearest(edge.handle, HANDLES[kind])}Set the edge's `handle` to one of: {listed(valid)}."
+        fix = f"{nearest(edge.handle, kind.handles)}Set the edge's `handle` to one of: {listed(valid)}."
         yield blocking("invalid_handle", message, fix, edge.source, edge.id).at("handle")
 
 
 def selects_without_default(plan: Analysis) -> Iterator[Issue]:
     with_default = {edge.source for edge in plan.document.edges if edge.handle == "default"}
     for node, kind in plan.parsed.kinds.items():
-        if kind == "select" and node not in with_default:
+        if kind is Select and node not in with_default:
             message = f"The select {quoted(node)} has no edge to follow when no case matches."
             fix = f"Add an edge from {quoted(node)} with `handle: default`. To do nothing, lead it to a `transform`."
             yield blocking("select_needs_default", message, fix, node)

@@ -8,7 +8,7 @@ from plangate.common.jsontext import Json, encode, place
 from plangate.common.wording import quoted
 from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.issues import Issue, advisory
-from plangate.plans.core.values import Place
+from plangate.plans.core.nodes import FieldPath
 
 _FIX = "Remove it, unless it is meant. The approver sees it as an escape, and tools get it unchanged."
 
@@ -35,7 +35,7 @@ def _is_plain(value: object) -> bool:
     return "\\" not in text and not first_hidden(text)
 
 
-def _search(value: Json) -> tuple[Place, str] | None:
+def _search(value: Json) -> tuple[FieldPath, str] | None:
     if type(value) is str:
         return ((), character) if (character := first_hidden(value)) else None
     for key, part in value.items() if type(value) is dict else enumerate(value) if type(value) is list else ():
@@ -44,7 +44,7 @@ def _search(value: Json) -> tuple[Place, str] | None:
     return None
 
 
-def _issue(owner: str, path: Place, character: str, node: str | None = None, edge: str | None = None) -> Issue:
+def _issue(owner: str, path: FieldPath, character: str, node: str | None = None, edge: str | None = None) -> Issue:
     name = f"U+{ord(character):04X} {unicodedata.name(character, 'control character').lower()}"
     message = f"In {owner}, {place(path)} holds a character that can't be seen: {name}."
     return advisory("hidden_characters", message, _FIX, node, edge).at(*path)
