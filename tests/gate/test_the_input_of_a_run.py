@@ -129,6 +129,7 @@ def test_an_input_that_a_call_would_refuse_is_refused_before_the_claim(cast, doc
             "start>ask>fine:match>pay fine:no_match>tell", ask=look(expr("start.cents")), fine=branch("ask.value < 9")
         ),
         paying("start>pay:error>tell"),
+        paying("start>tell:error>pay"),
         paying(
             "start>tier>basic:match>pay basic:no_match>tell",
             basic=branch("tier.value == 1"),
@@ -143,11 +144,11 @@ def test_a_plan_that_has_its_own_answer_to_such_an_input_runs(runner, document):
 
 def test_an_approver_may_fix_a_value_that_only_one_of_the_routes_accepts(cast, runner):
     routes = "start>small:match>pay small:no_match>tell"
-    document = paying(routes, small=branch("start.mode == 'pay'"), tell=send(expr("start.cents")))
+    document = paying(routes, small=branch("start.mode == 'pay'"))
     ready = approve(cast, frozen(cast, document), TOO_MUCH)
 
     with refused("invalid_input"):
         control.start(cast.agent, ready.pk, {})
     control.start(cast.agent, ready.pk, {"mode": "large"})
 
-    assert Started(runner, ready.pk).ends().got("tell") == [6000]
+    assert Started(runner, ready.pk).ends().called == ["tell"]

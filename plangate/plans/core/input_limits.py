@@ -73,7 +73,9 @@ class InputLimits:
             return {}
         known = self._analysis.with_input(given)
         misfits = list(self._misfits(known))
-        excused = self._fields_excused(known, {call for call, _, _ in misfits}) if misfits else {}
+        if not misfits:
+            return {}
+        excused = self._fields_excused(known, set(given), refusing={call for call, _, _ in misfits})
         found: dict[str, str] = {}
         for call, fields, problem in misfits:
             if call in excused and not fields & excused[call]:
@@ -95,8 +97,8 @@ class InputLimits:
             if issue.node and fields and known.items(issue.node).values != ([],):
                 yield issue.node, fields, issue.message[0].lower() + issue.message[1:].removesuffix(".")
 
-    def _fields_excused(self, known: Analysis, refusing: set[str]) -> dict[str, set[str]]:
-        """For each node that this input can lead to, the fields whose values may be meant for another route.
+    def _fields_excused(self, known: Analysis, given: set[str], refusing: set[str]) -> dict[str, set[str]]:
+        """For each node that this input is expected to lead to, the fields whose values may be meant for another route.
 
         That is so where an undecided condition on the way reads the field, or can lead to a call that accepts it.
         """
@@ -110,8 +112,10 @@ class InputLimits:
             handles = routes.targets[name]
             chooses = isinstance(known.nodes[name], Decision) or "error" in handles
             decided = known.only_handle(name) if chooses else "ok"
+            if not (decided or self._fields_read[name] <= given):
+                continue  # The start will have the fields that decide it.
             passed_on: dict[str, set[str]] = {}
-            for handle in handles.keys() & {decided} if decided else handles:
+            for handle in handles.keys() & {decided} if decided else handles.keys() - {"error"}:
                 others = (accepted[target] for other in handles if other != handle for target in handles[other])
                 reasons = fields if decided else fields.union(self._fields_read[name], *others)
                 passed_on |= dict.fromkeys(handles[handle], reasons)
