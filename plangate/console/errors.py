@@ -21,8 +21,9 @@ def refused(request: HttpRequest, refusal: Refusal, status: int | None = None) -
 
 
 def error_page(refusal: Refusal, status: int, request: HttpRequest | None = None) -> str:
-    context = {"refusal": refusal, "heading": _HEADINGS.get(status, "That did not work")}
-    return render_to_string("error.html", context, request)
+    # Back leads to the editor of a plan that was just frozen, where nothing has gone wrong.
+    heading = "This plan is frozen" if refusal.code == "not_editable" else _HEADINGS.get(status, "That did not work")
+    return render_to_string("error.html", {"refusal": refusal, "heading": heading}, request)
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:

@@ -176,7 +176,7 @@ def _ensure_may_replace(account: Account, frame: Frame, replaces: int | None) ->
     has_seen_it = standing.by.id == account.pk if replaces is None else replaces == frame.answers
     if not has_seen_it:
         message = f"{standing.by.name} has answered that `{frame.step.id}` {standing.verdict.replace('_', ' ')}."
-        fix = f"Read that answer. To replace it, answer again, with `replaces` set to {frame.answers}."
+        fix = f"Read that answer. To replace it, answer again (in the API, with `replaces` set to {frame.answers})."
         raise Refusal("changed_meanwhile", message, fix)
 
 

@@ -7,7 +7,7 @@ from plangate.accounts import services
 from plangate.plans import editing, lifecycle
 from plangate.review import clones, gate
 from plangate.runs import control
-from tests.console.pages import AMOUNT, asks_for, refund, words
+from tests.console.pages import AMOUNT, asks_for, form_on, refund, words
 from tests.support.api import Api, ok
 from tests.support.documents import expr, plan, send
 from tests.support.plans import approved, frozen, tool_upgraded
@@ -90,3 +90,21 @@ def test_an_owner_reads_their_agents_plans_and_changes_none(cast, visitor):
     assert [each.pk in words(owner.get("/")) for each in (theirs, others)] == [True, False]
     assert [owner.get(each.console_path).status_code for each in (theirs, others)] == [200, 404]
     assert Api(cast.author).post(f"/plans/{theirs.pk}/unfreeze").status_code == 403
+
+
+def test_a_resume_that_meets_a_changed_tool_names_it(cast, visitor, runner):
+    run, admin = runner.run(plan("start>a", a=send(script=["unknown"])), "indeterminate_call"), visitor(cast.admin)
+    control.resolve(cast.admin, run.id, run.history.indeterminate()[0].id, "did_not_happen", "The ledger")
+    path = f"/plans/{run.id}/run/"
+    form = form_on(admin.get(path), "resume")
+
+    with tool_upgraded("test.send"):
+        page = words(admin.post(path, form, follow=True))
+
+    assert "The run was not resumed, and nothing was called. The tool test.send has changed" in page
+    assert "It can go on once an operator has restored the tool." in page
+
+
+def test_back_to_the_editor_of_a_frozen_plan_reports_no_failure(cast, visitor):
+    path = f"{frozen(cast, refund(), cast.author).console_path}edit/"
+    assert "This plan is frozen" in words(visitor(cast.author).get(path), 409)
