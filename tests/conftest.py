@@ -8,7 +8,7 @@ from plangate.common.environment import home
 from tests.support.database import db, django_db_modify_db_settings, on_postgres, postgres, redis  # noqa: F401
 from tests.support.seed import make_cast
 
-pytest_plugins = ["tests.support.browser", "tests.support.install"]
+pytest_plugins = ["tests.support.behaviour", "tests.support.browser", "tests.support.install", "tests.support.runs"]
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")

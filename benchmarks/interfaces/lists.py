@@ -83,7 +83,7 @@ def _fill(server, originals):
         dates = {"created_at": "at", "state_since": "at"}
         found_by = "copies.id || ' ' || lower(copies.title)"
         _copy(database, "plans_plan", "old.id = of_plan", **names, **dates, search_text=found_by)
-        for table in ("plans_planrecord", "plans_tooluse", "review_credit"):
+        for table in ("plans_planrecord", "plans_tooluse", "audit_participant"):
             _copy(database, table, "old.plan_id = of_plan", id=None, plan_id="copies.id")
         _copy(database, "runs_run", "old.id = of_run", id="run", plan_id="copies.id", started_at="at", stopped_at="at")
         _copy(database, "runs_batch", "old.run_id = of_run", run_id="run")

@@ -8,8 +8,8 @@ from typing import TypeAlias
 from django.db import transaction
 from django.db.models import QuerySet
 
-from plangate.accounts.models import Account, Change, Role
-from plangate.common.errors import Refusal
+from plangate.accounts.models import Account, Change
+from plangate.accounts.permissions import Action, require
 
 
 class Outside(StrEnum):
@@ -22,11 +22,6 @@ class Outside(StrEnum):
 Manager: TypeAlias = Account | Outside
 
 
-def require_admin(by: Account) -> None:
-    if not by.has_role(Role.ADMIN):
-        raise Refusal("forbidden", "Only an admin may manage people and agents.", "Ask an admin.")
-
-
 @contextmanager
 def managing(by: Manager, *subjects: Account) -> Iterator[None]:
     """Checks permission and lets one change through at a time, so that two admins can't remove each other."""
@@ -34,7 +29,7 @@ def managing(by: Manager, *subjects: Account) -> Iterator[None]:
         list(Account.objects.select_for_update(no_key=True).order_by("pk").values_list("pk")[:1])
         if not isinstance(by, Outside):
             by.refresh_from_db()
-            require_admin(by)
+            require(by, Action.MANAGE_ACCOUNTS)
         for subject in subjects:
             subject.refresh_from_db()
         yield
@@ -49,6 +44,5 @@ def record(by: Manager, account: Account, action: str, detail: str = "") -> None
 
 def history(reader: Account) -> QuerySet[Change]:
     """Newest first."""
-    if not reader.has_role(Role.ADMIN, Role.AUDITOR):
-        raise Refusal("forbidden", "Only an admin or an auditor may read the changes to accounts.", "Ask one of them.")
+    require(reader, Action.READ_ACCOUNT_CHANGES)
     return Change.objects.order_by("-pk")

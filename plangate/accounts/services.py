@@ -8,13 +8,14 @@ from django.contrib.auth.hashers import make_password
 from django.db.models import QuerySet
 
 from plangate.accounts import lockouts, tokens, validation
-from plangate.accounts.changes import Manager, managing, record, require_admin
+from plangate.accounts.changes import Manager, managing, record
 from plangate.accounts.models import Account, Invitation, Role
+from plangate.accounts.permissions import Action, allows, require
 from plangate.common.errors import Refusal
 
 
 def everyone(by: Account) -> QuerySet[Account]:
-    require_admin(by)
+    require(by, Action.MANAGE_ACCOUNTS)
     return Account.objects.select_related("owner").order_by("username")
 
 
@@ -25,7 +26,7 @@ def named(name: str) -> Account:
 
 
 def admins() -> list[Account]:
-    return [person for person in Account.objects.filter(owner=None) if person.has_role(Role.ADMIN)]
+    return [person for person in Account.objects.filter(owner=None) if allows(person, Action.MANAGE_ACCOUNTS)]
 
 
 def add_person(by: Manager, name: str, roles: Iterable[str], password: str | None = None, email: str = "") -> Account:

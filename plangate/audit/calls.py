@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Raw
 
 from plangate.accounts.models import Account
-from plangate.audit.people import credits_of
+from plangate.audit.people import people_of
 from plangate.audit.search import Search, find_runs
 from plangate.common.errors import Refusal
 from plangate.common.hidden import reveal
@@ -63,7 +63,7 @@ def _calls(run: Run, search: Search) -> list[Row]:
     plan = run.plan
     blank = Row(plan=plan.pk, title=plan.title, status="", run_outcome=run.outcome, digest=plan.digest)
     try:
-        history, people = history_after(run, None), credits_of(plan)
+        history, people = history_after(run, None), people_of(plan)
     except Refusal as refusal:
         # The download has begun, and a run that is silently left out would pass for one with no calls.
         return [msgspec.structs.replace(blank, status=refusal.code, result=Raw(encode(refusal.body())))]

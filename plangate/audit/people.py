@@ -9,12 +9,13 @@ from typing import Any, NamedTuple, cast
 import msgspec
 from django.db.models import Min
 
+from plangate.audit.models import Participant
 from plangate.common.chain import Actor
 from plangate.common.errors import Refusal
+from plangate.plans.authorship import author_ids
 from plangate.plans.core.records import Approved, Created, Record, Voted
 from plangate.plans.models import Plan, PlanRecord
 from plangate.plans.selectors import decisions, lineage
-from plangate.review.models import Credit
 
 
 class Writer(msgspec.Struct):
@@ -25,7 +26,9 @@ class Writer(msgspec.Struct):
     at: datetime
 
 
-class Credits(NamedTuple):
+class People(NamedTuple):
+    """The names that a run's page and its exported calls show."""
+
     writers: list[Writer]
     """Each with their first edit."""
     inherited: list[Actor]
@@ -37,21 +40,21 @@ class Credits(NamedTuple):
         return list({author.id: author for author in [*self.inherited, *(w.by for w in self.writers)]}.values())
 
 
-def credits_of(plan: Plan) -> Credits:
+def people_of(plan: Plan) -> People:
     try:
-        return _credits(plan)
+        return _read_people(plan)
     except msgspec.DecodeError:
         fix = "The database was altered. Export the evidence, and `plangate verify` names the record."
         raise Refusal("history_broken", f"A record of `{plan.pk}` can't be read.", fix) from None
 
 
-def _credits(plan: Plan) -> Credits:
+def _read_people(plan: Plan) -> People:
     firsts = plan.records.filter(type="edited").values("by").annotate(first=Min("position")).values("first")
     texts = plan.records.filter(position__in=firsts).order_by("position").values_list("text", flat=True)
     # A revision is up for review once, so these are the votes on what ran.
     votes = {d.by.id: d for d in decisions(plan) if isinstance(d, Voted | Approved) and d.revision == plan.revision}
     counted = next((vote.voters for vote in votes.values() if isinstance(vote, Approved)), [])
-    return Credits(
+    return People(
         [msgspec.json.decode(text, type=Writer) for text in texts],
         _inherited(plan),
         [votes[voter.id] for voter in counted if voter.id in votes],
@@ -59,17 +62,13 @@ def _credits(plan: Plan) -> Credits:
 
 
 def _inherited(plan: Plan) -> list[Actor]:
-    if not (authors := inherited_authors(plan)):
+    if not plan.parent_id:
         return []
+    authors = cast(Created, plan.records.get(position=1).record).inherited_authors
     # The record also names the owners of agents, who wrote nothing themselves.
     edits = PlanRecord.objects.filter(plan__in=lineage(plan)[1:], type="edited")
     writers = set(edits.values_list("by", flat=True).distinct())
     return [author for author in authors if author.id in writers]
-
-
-def inherited_authors(plan: Plan) -> list[Actor]:
-    """Whoever had written a clone's ancestors, or owned an agent that had, as its first record names them."""
-    return cast(Created, plan.records.get(position=1).record).inherited_authors if plan.parent_id else []
 
 
 def approvers_of(plans: Collection[Plan]) -> dict[str, list[str]]:
@@ -87,9 +86,7 @@ def approvers_of(plans: Collection[Plan]) -> dict[str, list[str]]:
 def record_participants(plan: Plan, record: Record, **_: Any) -> None:
     """Stores who wrote and who approved the plan, in the approval's own transaction."""
     if isinstance(record, Approved):
-        writers = plan.records.filter(type="edited").values_list("by", "owner").distinct()
-        parts = {(account, "wrote") for pair in writers for account in pair if account}
-        parts |= {(author.id, "wrote") for author in inherited_authors(plan)}
+        parts = {(author, "wrote") for author in author_ids(plan)}
         parts |= {(voter.id, "approved") for voter in record.voters}
-        Credit.objects.filter(plan=plan).delete()
-        Credit.objects.bulk_create(Credit(plan=plan, account_id=account, part=part) for account, part in parts)
+        Participant.objects.filter(plan=plan).delete()
+        Participant.objects.bulk_create(Participant(plan=plan, account_id=pk, part=part) for pk, part in parts)

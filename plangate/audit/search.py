@@ -10,11 +10,11 @@ from django.db.models.lookups import GreaterThan
 from django.utils import timezone
 
 from plangate.accounts.models import Account, Change
+from plangate.audit.models import Participant
 from plangate.common.errors import Refusal
 from plangate.plans.access import visible
 from plangate.plans.listing import plan_among, uses_of
 from plangate.plans.name_filter import NameFilter
-from plangate.review.models import Credit
 from plangate.runs.core.history import Invoked
 from plangate.runs.models import Run
 from plangate.runs.selectors import history_of
@@ -108,6 +108,6 @@ def _took_part(name: NameFilter, parts: list[str]) -> Q:
     """A name finds its account even after a rename."""
     once_named = Change.objects.filter(name.on("account_name")).values("account")
     ids = list(Account.objects.filter(name.on("username") | Q(pk__in=once_named)).values_list("pk", flat=True))
-    # No account has the id 0. Under an OR, PostgreSQL hashes the credits once, and does not look one up for each run.
+    # No account has the id 0. Under an OR, PostgreSQL hashes the participants once instead of once a run.
     started = Q(started_by__in=ids if "started" in parts else [0])
-    return started | plan_among(Credit.objects.filter(account__in=ids, part__in=parts), "plan", _FEW_PLANS)
+    return started | plan_among(Participant.objects.filter(account__in=ids, part__in=parts), "plan", _FEW_PLANS)

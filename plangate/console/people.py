@@ -13,6 +13,7 @@ from django.urls import reverse
 from plangate.accounts import changes, invitations, services, tokens
 from plangate.accounts.credentials import credentials_of
 from plangate.accounts.models import AGENT_ROLES, Account, Role
+from plangate.accounts.permissions import Action, allows, require
 from plangate.accounts.single_sign_on import identity_provider, required_provider
 from plangate.common.environment import environment
 from plangate.common.errors import Refusal
@@ -53,7 +54,7 @@ def _add_page(request: Request, agent: bool) -> HttpResponse:
 
 def _add(request: Request, agent: bool) -> Done | HttpResponse:
     admin, form = request.user, request.typed
-    changes.require_admin(admin)
+    require(admin, Action.MANAGE_ACCOUNTS)
     name, roles = form.get("name", "").strip(), form.getlist("roles")
     if agent:
         added, token = services.add_agent(admin, name, services.named(form.get("owner", "")), roles)
@@ -146,7 +147,7 @@ def _staying_signed_in(request: Request, subject: Account) -> Iterator[None]:
 def _set_roles(request: Request, account_id: int) -> Done:
     with _changing(request, account_id, "roles") as subject:
         services.set_roles(request.user, subject, request.typed.getlist("roles"))
-    is_still_admin = subject != request.user or subject.has_role(Role.ADMIN)
+    is_still_admin = subject != request.user or allows(subject, Action.MANAGE_ACCOUNTS)
     return Done(f"{subject.username} is now {', '.join(subject.roles)}.", "" if is_still_admin else reverse("inbox"))
 
 

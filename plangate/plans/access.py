@@ -1,10 +1,13 @@
-"""Who may do what with a plan. One that an account may not read does not exist for it."""
+"""Which plans an account can see, and what it may do with one. A plan that it can't see does not exist for it."""
 
 import re
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from django.db.models import Q, QuerySet
 
-from plangate.accounts.models import Account, Role
+from plangate.accounts.models import Account
+from plangate.accounts.permissions import Action, allows, forbidden
 from plangate.common.errors import Refusal
 from plangate.common.wording import quoted
 from plangate.plans.models import Plan
@@ -12,68 +15,62 @@ from plangate.plans.models import Plan
 PLAN_ID = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 
 
-def _reads_all(account: Account) -> bool:
-    return account.has_role(Role.APPROVER, Role.AUDITOR, Role.ADMIN)
+class _Reader(NamedTuple):
+    """Everything about an account that decides which plans it sees. It is also the key of the compiled query."""
+
+    id: int
+    is_agent: bool
+    reads_all: bool
+    reads_own: bool
+
+    @classmethod
+    def of(cls, account: Account) -> "_Reader":
+        reads_all, reads_own = allows(account, Action.READ), allows(account, Action.READ, own_plan=True)
+        return cls(account.pk, account.is_agent, reads_all, reads_own)
+
+    def plans(self) -> QuerySet[Plan]:
+        """The visibility rule. An author sees their own plans, and those of the agents that they own."""
+        if self.reads_all:
+            return Plan.objects.all()
+        if not self.reads_own:
+            return Plan.objects.filter(author=None)  # matches nothing, and unlike none() it compiles to SQL
+        if self.is_agent:
+            return Plan.objects.filter(author=self.id)
+        return Plan.objects.filter(author__in=Account.objects.filter(Q(pk=self.id) | Q(owner=self.id)))
+
+
+@lru_cache(maxsize=1024)
+def _sql_for_one_plan(reader: _Reader) -> tuple[str, tuple[Any, ...]]:
+    """The reader's query, with a plan's id left as its last parameter.
+
+    Nearly every request reads a plan, and building the query costs the ORM more than running it.
+    """
+    sql, parameters = reader.plans().filter(pk="id").query.sql_with_params()
+    return sql, parameters[:-1]
 
 
 def visible(account: Account) -> QuerySet[Plan]:
-    """An author reads their own plans, and those of the agents that they own."""
-    if _reads_all(account):
-        return Plan.objects.all()
-    if not account.has_role(Role.AUTHOR):
-        return Plan.objects.none()
-    return Plan.objects.filter(author__in=Account.objects.filter(Q(pk=account.pk) | Q(owner=account)))
+    """Every plan that the account may read."""
+    return _Reader.of(account).plans()
 
 
 def readable(account: Account, plan_id: str) -> Plan:
-    # Nearly every request comes through here, and building this query costs the ORM more than running it.
-    found = Plan.objects.raw("SELECT * FROM plans_plan WHERE id = %s", [plan_id]) if PLAN_ID.fullmatch(plan_id) else ()
-    for plan in found:
-        if _reads_all(account) or may_write(account, plan) or visible(account).filter(pk=plan_id).exists():
-            return plan
+    """The plan, if it is among the `visible` ones. Otherwise it is refused as if it did not exist."""
+    sql, parameters = _sql_for_one_plan(_Reader.of(account))
+    for plan in Plan.objects.raw(sql, [*parameters, plan_id]) if PLAN_ID.fullmatch(plan_id) else ():
+        return plan
     message = f"There is no plan {quoted(plan_id)} that you may read."
     raise Refusal("not_found", message, "Check the id against the list of plans.")
 
 
-def may_create(account: Account) -> bool:
-    return account.has_role(Role.AUTHOR, Role.ADMIN)
+def may(account: Account, action: Action, plan: Plan) -> bool:
+    """Whether the account may take this action on a plan that it can see."""
+    return allows(account, action, own_plan=plan.author_id == account.pk)
 
 
-def may_write(account: Account, plan: Plan) -> bool:
-    """Edit, freeze and clone."""
-    return account.has_role(Role.ADMIN) or (account.has_role(Role.AUTHOR) and plan.author_id == account.pk)
-
-
-def may_decide(account: Account) -> bool:
-    """Approve and reject. No agent may, whatever roles it was given."""
-    return account.has_role(Role.APPROVER) and not account.is_agent
-
-
-def may_export(account: Account) -> bool:
-    return account.has_role(Role.AUDITOR)
-
-
-def may_answer(account: Account) -> bool:
-    """Say whether a call happened. No agent may."""
-    return account.has_role(Role.ADMIN) and not account.is_agent
-
-
-def may_control(account: Account, plan: Plan) -> bool:
-    """Unfreeze, start, abort and resume."""
-    return may_write(account, plan) or may_decide(account)
-
-
-def writable(account: Account, plan_id: str) -> Plan:
+def authorize(account: Account, action: Action, plan_id: str) -> Plan:
+    """The plan, if the account can see it and may take this action on it. Refuses with `not_found` or `forbidden`."""
     plan = readable(account, plan_id)
-    if not may_write(account, plan):
-        message = f"Only its author or an admin may edit, freeze or clone `{plan_id}`."
-        raise Refusal("forbidden", message, "Ask one of them.")
-    return plan
-
-
-def controllable(account: Account, plan_id: str) -> Plan:
-    plan = readable(account, plan_id)
-    if not may_control(account, plan):
-        message = f"Only its author, an approver or an admin may unfreeze, start, abort or resume `{plan_id}`."
-        raise Refusal("forbidden", message, "Ask one of them.")
+    if not may(account, action, plan):
+        raise forbidden(action, plan_id)
     return plan

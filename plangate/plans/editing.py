@@ -8,10 +8,12 @@ from functools import partial
 from django.db import IntegrityError, transaction
 
 from plangate.accounts.models import Account
+from plangate.accounts.permissions import Action, require
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import malformed, same
 from plangate.common.limits import MIB, Limit
 from plangate.plans import access, drafts, refusals
+from plangate.plans.authorship import author_ids
 from plangate.plans.content import Content, draft
 from plangate.plans.core.document import Document, parse_document
 from plangate.plans.core.fold import EMPTY, fold, fold_document, ops_between
@@ -23,7 +25,6 @@ from plangate.plans.core.records import Created, Edited, ops_of
 from plangate.plans.listing import refresh_columns
 from plangate.plans.log import act_of, append, locked
 from plangate.plans.models import Plan, State
-from plangate.plans.selectors import author_ids
 
 OP_LOG = Limit("op_log", 128 * MIB, "characters", "Clone the plan: a clone starts a new log, with the same content.")
 
@@ -40,8 +41,7 @@ class Edit:
 
 def create(account: Account, document: object, plan_id: str | None = None) -> tuple[Plan, bool]:
     """The plan, and whether it is new: the same author sending the same id and document again gets the first one."""
-    if not access.may_create(account):
-        raise Refusal("forbidden", "Only an author or an admin may create a plan.", "Ask an admin for the author role.")
+    require(account, Action.CREATE)
     return originate(account, parse_document(document), plan_id)
 
 
@@ -98,7 +98,7 @@ def _created_before(wanted: Plan, document: Document) -> Plan:
 
 def replace_document(account: Account, plan_id: str, document: object, revision: int | None = None) -> Plan:
     """With `revision`, the save is refused if the plan has changed since then, unless it holds this very document."""
-    plan = access.writable(account, plan_id)
+    plan = access.authorize(account, Action.EDIT, plan_id)
     wanted = parse_document(document)
     with locked(plan):
         before = _editable(plan)
@@ -118,7 +118,7 @@ def _ensure_revision(plan: Plan, revision: int | None) -> None:
 
 def apply_ops(account: Account, plan_id: str, ops: object, revision: int | None = None) -> Edit:
     """Stores all of the ops or none. With `revision`, none if the plan has changed since then."""
-    plan = access.writable(account, plan_id)
+    plan = access.authorize(account, Action.EDIT, plan_id)
     parsed = parse_ops(ops)
     with locked(plan):
         before = _editable(plan)

@@ -8,6 +8,7 @@ from django.db import connection
 from django.utils import timezone
 
 from plangate.accounts.models import Account
+from plangate.accounts.permissions import Action
 from plangate.catalog.registry import catalog
 from plangate.common.errors import Refusal
 from plangate.plans import access, drafts, refusals
@@ -21,7 +22,7 @@ from plangate.plans.selectors import approval_of, decisions, frozen_at
 
 
 def freeze(account: Account, plan_id: str, digest: str | None = None) -> Plan:
-    plan = access.writable(account, plan_id)
+    plan = access.authorize(account, Action.EDIT, plan_id)
     if plan.state != State.EDITABLE:
         raise refusals.not_editable(plan)
     content = content_of(plan)
@@ -49,7 +50,7 @@ def freeze(account: Account, plan_id: str, digest: str | None = None) -> Plan:
 
 def unfreeze(account: Account, plan_id: str, log_length: int | None = None) -> Plan:
     """With `log_length`, it is refused if the plan's log has grown since, so that no unseen vote is withdrawn."""
-    plan = access.controllable(account, plan_id)
+    plan = access.authorize(account, Action.CONTROL, plan_id)
     with locked(plan):
         if plan.has_run:
             raise refusals.run_exists(plan)
@@ -95,7 +96,7 @@ def why_void(plan: Plan, approval: Approved) -> str:
     # By hand, because every start asks.
     query = f"SELECT * FROM accounts_account WHERE id IN ({', '.join(['%s'] * len(voters))})"
     for account in Account.objects.raw(query, voters):
-        if not access.may_decide(account):
+        if not access.may(account, Action.DECIDE, plan):
             return f"{account.username} can no longer approve"
     for vote in decisions(plan) if len(voters) > 1 else [approval]:
         if not (isinstance(vote, Voted | Approved) and vote.digest == plan.digest and vote.by.id in voters):

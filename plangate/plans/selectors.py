@@ -61,9 +61,3 @@ def lineage(plan: Plan) -> list[str]:
         while parent := parents[line[-1]]:
             line.append(parent)
     return line
-
-
-def author_ids(plan: Plan) -> set[int]:
-    """Whoever wrote an op of the plan or of its ancestors, cloned it, or owns an agent that did."""
-    written = PlanRecord.objects.filter(plan__in=lineage(plan), type__in=("created", "edited"))
-    return {pk for accounts in written.values_list("by", "owner", "by__owner").distinct() for pk in accounts if pk}

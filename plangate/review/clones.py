@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from plangate.accounts.models import Account
+from plangate.accounts.permissions import Action
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import JsonObject
 from plangate.common.wording import quoted
@@ -19,7 +20,7 @@ _BY_HAND = "Edit the plan yourself, or leave the call in and let the approver ac
 
 def clone(account: Account, plan_id: str, clone_id: str | None = None) -> tuple[Plan, bool]:
     """The clone, and whether it is new. A form that carries `editing.new_plan_id()` can be sent twice safely."""
-    parent = access.writable(account, plan_id)
+    parent = access.authorize(account, Action.EDIT, plan_id)
     content = content_of(parent)
     return originate(account, content.document, clone_id, Provenance(parent.pk, content.digest))
 
@@ -40,7 +41,7 @@ def keep_results(
 ) -> list[str]:
     """One ordinary edit, which replaces these calls with their recorded results. Without `nodes`, it replaces every
     call that can be. Gives the nodes that were replaced. With `revision`, it is refused if the plan has changed."""
-    plan = access.writable(account, plan_id)
+    plan = access.authorize(account, Action.EDIT, plan_id)
     if plan.state != State.EDITABLE:
         raise refusals.not_editable(plan)
     results = recorded_results(account, plan, content_of(plan))

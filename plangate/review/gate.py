@@ -9,18 +9,20 @@ from msgspec import to_builtins
 from msgspec.structs import asdict
 
 from plangate.accounts.models import Account
+from plangate.accounts.permissions import Action, forbidden
 from plangate.common.chain import Actor
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import JsonObject, ensure_json, malformed
 from plangate.common.limits import Limit
 from plangate.common.wording import listed
 from plangate.plans import access, refusals
+from plangate.plans.authorship import author_ids
 from plangate.plans.core.records import Approved, Rejected, Voted
 from plangate.plans.lifecycle import ensure_tools_unchanged
 from plangate.plans.log import act_of, append, locked
 from plangate.plans.models import Plan, State
 from plangate.plans.policy import policy
-from plangate.plans.selectors import author_ids, decisions, frozen_at
+from plangate.plans.selectors import decisions, frozen_at
 from plangate.review.core.repeats import Repeats
 from plangate.review.repeats import repeats_of
 from plangate.runs import control
@@ -73,7 +75,7 @@ def _count(plan: Plan, fingerprint: str, now: datetime) -> Tally:
         and (rules.allow_self_approval or not vote.self_approval)
     ]
     accounts = Account.objects.in_bulk([vote.by.id for vote in votes])
-    voters = {vote.by.id: vote.by for vote in votes if access.may_decide(accounts[vote.by.id])}
+    voters = {vote.by.id: vote.by for vote in votes if access.may(accounts[vote.by.id], Action.DECIDE, plan)}
     return Tally(rules.approvals_for(frozen_at(plan.digest).tools.values()), list(voters.values()))
 
 
@@ -89,9 +91,8 @@ def why_not_approve(account: Account, plan: Plan) -> Refusal | None:
 
 
 def why_not_reject(account: Account, plan: Plan) -> Refusal | None:
-    if not access.may_decide(account):
-        message = "Only a person with the approver role may approve or reject a plan."
-        return Refusal("forbidden", message, "Ask an approver to open it in the console.")
+    if not access.may(account, Action.DECIDE, plan):
+        return forbidden(Action.DECIDE)
     return None if plan.state == State.REVIEWABLE else refusals.not_reviewable(plan)
 
 

@@ -6,12 +6,13 @@ from django.db import transaction
 from django.utils import timezone
 from msgspec import Raw
 
-from plangate.accounts.models import Account, Role
+from plangate.accounts.models import Account
+from plangate.accounts.permissions import Action, forbidden
 from plangate.catalog.registry import catalog
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import Json, JsonObject, decode, encode, same
 from plangate.plans import refusals
-from plangate.plans.access import controllable, may_answer, readable
+from plangate.plans.access import authorize, may
 from plangate.plans.lifecycle import claim, ensure_startable, is_past_lifetime
 from plangate.plans.models import Plan
 from plangate.runs.artifacts.storage import ARTIFACT_STORE
@@ -44,7 +45,7 @@ def start(account: Account, plan_id: str, given: JsonObject, digest: str | None 
 
     Everything that can refuse comes before the claim commits, so a refused start leaves the plan runnable.
     """
-    plan = controllable(account, plan_id)
+    plan = authorize(account, Action.CONTROL, plan_id)
     if plan.digest and digest not in (None, plan.digest):
         raise refusals.digest_mismatch(plan)
     approval = ensure_startable(plan)
@@ -74,7 +75,7 @@ def abort(account: Account, plan_id: str, *, final: bool = False, seen: int | No
 
     `seen` is the last event that the caller knows of. With it, the request is refused if there are more.
     """
-    run = run_of(controllable(account, plan_id))
+    run = run_of(authorize(account, Action.CONTROL, plan_id))
     request, journal = ev.AbortRequested(account.actor, final), Journal(run.pk, RunState)
     with append_transaction(SqlStore(), journal) as pending:
         state = _unfinished(pending.state)
@@ -88,7 +89,7 @@ def abort(account: Account, plan_id: str, *, final: bool = False, seen: int | No
 
 def resume(account: Account, plan_id: str, *, seen: int | None = None) -> RunAfterRequest:
     """Where the run can't go on, it stays stopped, and its stop says why. `seen` is as for `abort`."""
-    plan = controllable(account, plan_id)
+    plan = authorize(account, Action.CONTROL, plan_id)
     run = run_of(plan)
     journal = Journal(run.pk, RunState).catch_up(SqlStore())
     state = _unfinished(journal.state)
@@ -136,9 +137,7 @@ def resolve(
     Until then another answer replaces it. `replaces` is the number of the answer that the caller saw, or 0 for none.
     Without it, callers can replace only their own.
     """
-    plan = readable(account, plan_id)
-    if not may_answer(account):
-        raise Refusal("forbidden", "Only an admin can answer for a call.", "Ask an admin to answer in the console.")
+    plan = authorize(account, Action.ANSWER, plan_id)
     if not reason.strip():
         raise Refusal("invalid_request", "`reason` is empty.", "Say how you know what happened.")
     if verdict != "happened" and value is not None:
@@ -228,9 +227,9 @@ def _ensure_seen(journal: Journal[RunState], seen: int | None) -> None:
 def why_not_resume(account: Account, plan: Plan, state: RunState) -> Refusal | None:
     """Why someone who may control this stopped run may still not resume it. None if they may."""
     stoppers = [abort.by for abort in state.aborts]
-    if None in stoppers and not account.has_role(Role.ADMIN):
-        return Refusal("forbidden", "The run is held after a restore.", "Ask an admin to check it and resume it.")
-    if account.has_role(Role.APPROVER, Role.ADMIN):
+    if None in stoppers and not may(account, Action.RESUME_RESTORED, plan):
+        return forbidden(Action.RESUME_RESTORED)
+    if may(account, Action.RESUME_ANY, plan):
         return None
     fix = "Ask an approver or an admin to resume it."
     if other := next((stopper for stopper in stoppers if stopper and stopper.id != account.pk), None):

@@ -6,14 +6,15 @@ from importlib import import_module
 
 import pytest
 import time_machine
-from django.apps import apps
+from django.db import connection
+from django.db.migrations.loader import MigrationLoader
 
 from plangate.audit import search
 from plangate.audit.calls import as_text
+from plangate.audit.models import Participant
 from plangate.plans import lifecycle
 from plangate.plans.models import PlanRecord
 from plangate.review import clones, gate
-from plangate.review.models import Credit
 from plangate.runs import control
 from plangate.runs.models import Batch
 from tests.audit.pages import browser, words
@@ -93,9 +94,23 @@ def test_a_clone_is_credited_to_whoever_had_written_its_ancestors(runner, cast, 
 
     assert_credited()
     assert "admin, owned_agent wrote the plan that" in words(auditor.get(f"/plans/{grandchild.pk}/run/"))
-    Credit.objects.exclude(account__in=[cast.admin, cast.approver]).delete()  # as 0.1.0 left them
-    import_module("plangate.review.migrations.0002_credit_inherited_authors").credit_inherited_authors(apps, None)
+
+    # The table as 0.1.0 left it, and then the upgrade.
+    before = MigrationLoader(None).project_state([("review", "0001_initial")]).apps
+    credit = before.get_model("review", "Credit")
+    with connection.schema_editor() as editor:
+        editor.create_model(credit)
+    kept = Participant.objects.filter(account__in=[cast.admin, cast.approver]).values("plan_id", "account_id", "part")
+    credit.objects.bulk_create(credit(**row) for row in kept)
+    Participant.objects.all().delete()
+    with connection.schema_editor() as editor:
+        import_module("plangate.review.migrations.0002_credit_inherited_authors").credit_inherited_authors(
+            before, editor
+        )
+        import_module("plangate.audit.migrations.0001_initial").copy_credits(before, editor)
+        editor.delete_model(credit)
     assert_credited()
+    assert plans_found(auditor, person="approver", part="approved") == [grandchild.pk]
 
 
 @pytest.mark.parametrize("path", ["/runs/", "/runs/calls.csv"])

@@ -8,7 +8,6 @@ from plangate import CallContext
 from plangate.catalog.registry import Catalog
 from plangate.catalog.settings import CatalogSettings
 from tests.catalog.endpoint import serving
-from tests.support.runs import runner, worker  # noqa: F401
 
 
 @pytest.fixture

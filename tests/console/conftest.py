@@ -1,8 +1,6 @@
 import pytest
 from django.test import Client
 
-from tests.support.runs import runner, worker  # noqa: F401
-
 
 @pytest.fixture
 def visitor(db):

@@ -1,5 +1,8 @@
+from contextlib import nullcontext
+
 import pytest
 
+from plangate.accounts.permissions import Action
 from plangate.common.errors import Refusal
 from plangate.plans import access, editing
 from plangate.plans.listing import find_plans
@@ -8,9 +11,9 @@ from tests.support.documents import erase, plan, send
 from tests.support.plans import drafted, frozen, refused
 
 
-def answer(check, account, plan_id):
+def answer(action, account, plan_id):
     try:
-        check(account, plan_id)
+        access.authorize(account, action, plan_id)
     except Refusal as refusal:
         return refusal.code
     return "yes"
@@ -30,8 +33,20 @@ def answer(check, account, plan_id):
 )
 def test_each_role_on_an_agents_plan(cast, who, read, control, write):
     plan_id = drafted(cast, plan("start>a"), by=cast.owned_agent).pk
-    checks = (access.readable, access.controllable, access.writable)
-    assert [answer(check, getattr(cast, who), plan_id) for check in checks] == [read, control, write]
+    account = getattr(cast, who)
+    assert [answer(action, account, plan_id) for action in (Action.CONTROL, Action.EDIT)] == [control, write]
+    assert access.visible(account).exists() == (read == "yes")
+
+
+def test_reading_a_plan_takes_one_query_and_agrees_with_the_list(cast, django_assert_num_queries):
+    plan_ids = [drafted(cast, plan("start>a"), by=by).pk for by in (cast.owned_agent, cast.agent, cast.author)]
+    for roles, listed in (["approver"], plan_ids), (["author"], plan_ids[:1]), ([], []):
+        owner = cast.author_approver
+        owner.roles = roles
+        assert set(access.visible(owner).values_list("pk", flat=True)) == set(listed)
+        for plan_id in plan_ids:
+            with django_assert_num_queries(1), nullcontext() if plan_id in listed else refused("not_found"):
+                assert access.readable(owner, plan_id).pk == plan_id
 
 
 def test_a_deactivated_account_sees_nothing(cast):

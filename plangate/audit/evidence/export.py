@@ -11,12 +11,12 @@ from django.utils import timezone
 from django.utils.http import content_disposition_header
 
 from plangate.accounts.models import Account
+from plangate.accounts.permissions import Action
 from plangate.audit.evidence import pack
-from plangate.common.errors import Refusal
 from plangate.common.jsontext import decode
 from plangate.common.keys import signing_key
 from plangate.common.limits import MIB
-from plangate.plans.access import may_export, readable
+from plangate.plans.access import authorize
 from plangate.plans.models import Plan
 from plangate.plans.selectors import log_of
 from plangate.runs.artifacts.storage import ARTIFACT_STORE
@@ -31,9 +31,7 @@ _RECORDS_A_READ = 100
 
 
 def export(account: Account, plan_id: str) -> Iterator[bytes]:
-    readable(account, plan_id)
-    if not may_export(account):
-        raise Refusal("forbidden", "Only an auditor may export evidence.", "Ask an admin for the auditor role.")
+    authorize(account, Action.EXPORT, plan_id)
     # One statement reads where both logs end, with the seal. They only grow, so what is before those ends is a
     # snapshot, and no transaction has to stay open.
     newest = Batch.objects.filter(run=OuterRef("run")).order_by("-seq").values("seq")[:1]

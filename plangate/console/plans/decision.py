@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from plangate.accounts.permissions import Action
 from plangate.console.plans.inputs import InputField, input_fields
 from plangate.console.views import Request
 from plangate.plans import access, lifecycle
@@ -17,9 +18,9 @@ def decision_context(request: Request, plan: Plan, known_revision: int) -> dict[
     """`known_revision` is the one that a refused form was filled in for."""
     reader, tally = request.user, gate.tally(plan)
     context: dict[str, Any] = {
-        "may_write": access.may_write(reader, plan),
-        "may_control": access.may_control(reader, plan),
-        "may_export": access.may_export(reader),
+        "may_write": access.may(reader, Action.EDIT, plan),
+        "may_control": access.may(reader, Action.CONTROL, plan),
+        "may_export": access.may(reader, Action.EXPORT, plan),
         "tally": tally,
     }
     takes_comment = takes_input = False

@@ -6,6 +6,7 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import render
 
+from plangate.accounts.permissions import Action, require
 from plangate.catalog.registry import catalog
 from plangate.common.errors import Refusal
 from plangate.common.limits import REQUEST
@@ -25,7 +26,7 @@ from plangate.review.core.diff import diff
 
 
 def _show_new(request: Request) -> HttpResponse:
-    _ensure_author(request)
+    require(request.user, Action.CREATE)
     # Chosen with the form, so that sending it again after a lost answer makes one plan.
     spare_id = request.typed.get("spare_id") or editing.new_plan_id()
     return _editor(request, _typed_again(request) if request.typed else STARTER, {"spare_id": spare_id})
@@ -38,7 +39,7 @@ def _create(request: Request) -> Done:
 
 
 def _show_draft(request: Request, plan_id: str) -> HttpResponse:
-    plan = access.writable(request.user, plan_id)
+    plan = access.authorize(request.user, Action.EDIT, plan_id)
     if not (request.refusal and request.typed):
         if plan.state != State.EDITABLE:
             raise refusals.not_editable(plan)
@@ -65,18 +66,13 @@ edit = page_with_forms(_show_draft, {"save": _replace, "freeze": _replace})
 @action
 def check_typed(request: Request) -> HttpResponse:
     """Checks a text, or a chosen file, whose text it also gives back. It stores nothing."""
-    _ensure_author(request)
+    require(request.user, Action.CREATE)
     try:
         loaded = _uploaded(request)
     except Refusal as refusal:
         return render(request, "plans/findings.html", {"unreadable": refusal})
     text = request.POST.get("source", "") if loaded is None else loaded
     return render(request, "plans/findings.html", _findings(text) | {"loaded": loaded})
-
-
-def _ensure_author(request: Request) -> None:
-    if not access.may_create(request.user):
-        raise Refusal("forbidden", "Only an author or an admin may write a plan.", "Ask an admin for the author role.")
 
 
 def _uploaded(request: Request) -> str | None:

@@ -1,16 +1,18 @@
 """The first page: what waits for the reader, and every plan that they may read."""
 
 from django import forms
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 from django.http import HttpResponse
 from django.shortcuts import render
 
 from plangate.accounts.models import Account
+from plangate.accounts.permissions import Action, allows
 from plangate.audit.search import OUTCOMES, ended_as
 from plangate.console.plans.status import status_of, with_status
 from plangate.console.templatetags.console import age
 from plangate.console.views import Request, page, slice_of, unchanged, version_of
 from plangate.plans import access
+from plangate.plans.authorship import not_written_by
 from plangate.plans.listing import find_plans
 from plangate.plans.models import Plan, PlanRecord, State
 from plangate.plans.policy import policy
@@ -30,7 +32,7 @@ class Filters(forms.Form):
 
 @page
 def inbox(request: Request) -> HttpResponse:
-    decides = access.may_decide(request.user)
+    decides = allows(request.user, Action.DECIDE)
     waiting = decides and request.GET.get("show") != "all"
     filters = Filters(request.GET)
     found = slice_of(request, with_status(_matching(request.user, filters, waiting)))
@@ -46,7 +48,7 @@ def inbox(request: Request) -> HttpResponse:
         "rows": rows,
         "version": version,
         "no_plans": not rows and not access.visible(request.user).exists(),
-        "may_create": access.may_create(request.user),
+        "may_create": allows(request.user, Action.CREATE),
     }
     return render(request, "plans/list.html" if request.htmx else "plans/inbox.html", context)
 
@@ -63,15 +65,10 @@ def _matching(reader: Account, filters: Filters, waiting: bool) -> QuerySet[Plan
 
 
 def _waiting_for(approver: Account, plans: QuerySet[Plan]) -> QuerySet[Plan]:
-    """The plans that `gate.awaits` them. Only those in which they may have had a part are asked one by one."""
+    """The plans that `gate.awaits` them. Only those that they have voted on are checked one by one."""
     plans = plans.filter(state=State.REVIEWABLE)
     voted = PlanRecord.objects.filter(type="voted", by=approver, plan=OuterRef("pk"), revision=OuterRef("revision"))
-    in_doubt = Q(Exists(voted))
     if not policy().allow_self_approval:
-        theirs = Q(by=approver) | Q(owner=approver) | Q(by__owner=approver)
-        written = PlanRecord.objects.filter(theirs, type__in=("created", "edited"))
-        plans = plans.exclude(Exists(written.filter(plan=OuterRef("pk"))))
-        # Writing an ancestor counts, and writing a sibling does not.
-        in_doubt |= Q(Exists(written.filter(plan__family=OuterRef("family"))), parent__isnull=False)
-    asked = plans.filter(in_doubt).prefetch_related(None)
+        plans = not_written_by(approver, plans)
+    asked = plans.filter(Exists(voted)).prefetch_related(None)
     return plans.exclude(pk__in=[plan.pk for plan in asked if not gate.awaits(approver, plan)])

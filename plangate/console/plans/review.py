@@ -7,6 +7,7 @@ from django.shortcuts import render
 from django.urls import reverse
 
 from plangate.accounts.models import Account
+from plangate.accounts.permissions import Action
 from plangate.console.plans.changes import since_last_review, since_revision
 from plangate.console.plans.decision import decision_context
 from plangate.console.plans.history import recent_records
@@ -110,7 +111,7 @@ def _meaning_context(request: Request, frozen: Frozen, meaning: Meaning) -> dict
 
 
 def _repeats_context(reader: Account, plan: Plan, content: Content, repeats: Repeats) -> dict[str, Any]:
-    may_keep = repeats.past and plan.state == State.EDITABLE and access.may_write(reader, plan)
+    may_keep = repeats.past and plan.state == State.EDITABLE and access.may(reader, Action.EDIT, plan)
     results = recorded_results(reader, plan, content) if may_keep else {}
     calls = sorted(repeats.calls, key=lambda call: not call.repeats_effect)
     return {

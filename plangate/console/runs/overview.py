@@ -11,9 +11,10 @@ from django.shortcuts import render
 from django.urls import reverse
 from django.utils import timezone
 
+from plangate.accounts.permissions import Action
 from plangate.audit.log import quick_summary_of_run
 from plangate.audit.outcome import failed_or_skipped, summary_of_run
-from plangate.audit.people import credits_of
+from plangate.audit.people import people_of
 from plangate.common.errors import Refusal
 from plangate.console.plans.status import Badge, status_of, with_status
 from plangate.console.runs.picture import node_states, story, timeline
@@ -47,14 +48,14 @@ def run_page(request: Request, plan_id: str) -> HttpResponse:
         "seen": seen_mark(run.pk, newest),
         "is_poll": is_poll,
         "pause": 2 if newest < QUICK_EVENTS else 5,
-        "may_control": access.may_control(request.user, plan),
-        "may_clone": access.may_write(request.user, plan),
-        "may_answer": access.may_answer(request.user),
+        "may_control": access.may(request.user, Action.CONTROL, plan),
+        "may_clone": access.may(request.user, Action.EDIT, plan),
+        "may_answer": access.may(request.user, Action.ANSWER, plan),
     }
     frozen = frozen_at(plan.digest)
     nodes = len(frozen.document.nodes)
     if not request.htmx:
-        context |= {"credits": credits_of(plan), "frozen": frozen, "draws": nodes <= QUICK_NODES}
+        context |= {"people": people_of(plan), "frozen": frozen, "draws": nodes <= QUICK_NODES}
     template = "runs/live.html" if request.htmx else "runs/run.html"
     # htmx asks for the details right after a page that came without them, and `whole` does so without JavaScript.
     may_take_long = not is_poll and (request.refusal or context["batch"] or request.htmx or "whole" in request.GET)
@@ -116,7 +117,7 @@ def about(request: Request, run: Run) -> dict[str, Any]:
         "batch": batch,
         "then": then and f"?{then}",
         "step_link": f"{reverse('run_step', args=[run.plan_id])}?{then and then + '&'}node=",
-        "may_export": access.may_export(request.user),
+        "may_export": access.may(request.user, Action.EXPORT, run.plan),
     }
 
 

@@ -11,7 +11,7 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 from django.utils.timesince import timesince
 
-from plangate.accounts.models import Role
+from plangate.accounts.permissions import Action, allows
 from plangate.common.hidden import reveal
 from plangate.console import markup
 from plangate.console.submissions import new_ticket
@@ -100,9 +100,9 @@ def worker_banner() -> dict[str, Any]:
 def navigation(context: template.RequestContext) -> dict[str, Any]:
     user, path = context["user"], context.request.path
     sections = dict(_SECTIONS)
-    if user.has_role(Role.ADMIN):
+    if allows(user, Action.MANAGE_ACCOUNTS):
         sections["/people/"] = "People"
-    elif user.has_role(Role.AUDITOR):
+    elif allows(user, Action.READ_ACCOUNT_CHANGES):
         sections["/people/changes/"] = "Account changes"
     current = max(filter(path.startswith, sections), key=len)
     links = [

@@ -1,0 +1,30 @@
+"""Who counts as an author of a plan, and so may not approve it unless the policy allows self-approval.
+
+An author is whoever created or edited the plan or one of its ancestors, or owns an agent that did. An evidence pack
+holds no ancestors, so a clone's first record lists their authors, and `core.records.authors_of` reads them there.
+"""
+
+from django.db.models import Exists, OuterRef, Q, QuerySet
+
+from plangate.accounts.models import Account
+from plangate.plans.models import Plan, PlanRecord
+from plangate.plans.selectors import lineage
+
+
+def _contributions() -> QuerySet[PlanRecord]:
+    return PlanRecord.objects.filter(type__in=("created", "edited"))
+
+
+def author_ids(plan: Plan) -> set[int]:
+    """The account ids of the plan's authors."""
+    contributors = _contributions().filter(plan__in=lineage(plan)).values_list("by", "owner").distinct()
+    return {pk for pair in contributors for pk in pair if pk}
+
+
+def not_written_by(account: Account, plans: QuerySet[Plan]) -> QuerySet[Plan]:
+    """Those of the plans that don't have the account among their `author_ids`."""
+    theirs = _contributions().filter(Q(by=account) | Q(owner=account))
+    plans = plans.exclude(Exists(theirs.filter(plan=OuterRef("pk"))))
+    # Writing an ancestor counts and writing a sibling does not, so clones of such a family are checked one by one.
+    clones = plans.filter(Exists(theirs.filter(plan__family=OuterRef("family"))), parent__isnull=False)
+    return plans.exclude(pk__in=[plan.pk for plan in clones.prefetch_related(None) if account.pk in author_ids(plan)])

@@ -1,1 +1,0 @@
-from tests.support.runs import at_fault_point, runner, worker  # noqa: F401

@@ -1,1 +1,0 @@
-from tests.support.runs import runner, worker  # noqa: F401
