@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import Any, Self, TypeVar, cast
 from urllib.parse import quote
 
-import httpx
+import httpx2
 
 from plangate.agents.answers import Event, Issue, ListedPlan, Plan, PlanStatus, RunDetail, Tool
 from plangate.common import jsontext
@@ -28,7 +28,7 @@ _LONGEST_PAUSE_SECONDS = 1
 
 
 class Client:
-    def __init__(self, http: httpx.AsyncClient) -> None:
+    def __init__(self, http: httpx2.AsyncClient) -> None:
         """`http` has the server's address as its base URL, and sends the token."""
         self._http = http
         self._answered_at = float("-inf")
@@ -39,10 +39,10 @@ class Client:
         if not (token and token.isascii() and token.isprintable()):
             fix = "Set it to the last line that `plangate agent add NAME --owner PERSON` prints."
             raise Refusal("invalid_setting", "PLANGATE_TOKEN holds no token.", fix)
-        with suppress(httpx.InvalidURL):
-            if (base := httpx.URL(url)).scheme in ("http", "https") and base.host:
-                headers, timeout = {"Authorization": f"Bearer {token}"}, httpx.Timeout(120, connect=10)
-                return cls(httpx.AsyncClient(base_url=base, headers=headers, timeout=timeout))
+        with suppress(httpx2.InvalidURL):
+            if (base := httpx2.URL(url)).scheme in ("http", "https") and base.host:
+                headers, timeout = {"Authorization": f"Bearer {token}"}, httpx2.Timeout(120, connect=10)
+                return cls(httpx2.AsyncClient(base_url=base, headers=headers, timeout=timeout))
         raise Refusal("invalid_setting", f"PLANGATE_URL is not a URL: {quoted(url)}.", f"Write it like {DEFAULT_URL}.")
 
     async def __aenter__(self) -> Self:
@@ -174,9 +174,9 @@ class Client:
         server = f"{self._http.base_url.scheme}://{self._http.base_url.netloc.decode()}"
         try:
             response = await self._http.request(method, f"/api{path}", params=query, content=content, headers=headers)
-        except httpx.InvalidURL as error:
+        except httpx2.InvalidURL as error:
             raise Refusal("invalid_request", f"It can't be sent: {error}.", "Shorten the id or the search.") from None
-        except httpx.RequestError as error:
+        except httpx2.RequestError as error:
             message = f"{server} gave no answer: {str(error) or type(error).__name__}."
             raise Refusal("unavailable", message, "Check PLANGATE_URL, and that `plangate serve` is running.") from None
         with suppress(ValueError, TypeError, KeyError):

@@ -2,7 +2,7 @@
 
 from typing import IO
 
-import httpx
+import httpx2
 
 from plangate.agents.client import Client, plan_path
 from plangate.common.errors import Refusal
@@ -19,7 +19,7 @@ class EvidenceClient(Client):
                     return
             # It was no pack. Asking in the usual way raises the refusal.
             await self.get(path)
-        except httpx.RequestError as error:
+        except httpx2.RequestError as error:
             message = f"The pack did not arrive whole: {str(error) or type(error).__name__}."
         else:
             message = "The answer was no evidence pack."

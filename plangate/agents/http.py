@@ -2,7 +2,7 @@
 
 from typing import Any
 
-import httpx
+import httpx2
 from a2wsgi import WSGIMiddleware
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.datastructures import Headers
@@ -24,8 +24,8 @@ def mcp_app(wsgi_application: Any) -> ASGIApp:
 
     async def application(scope: Scope, receive: Receive, send: Send) -> None:
         headers = [header for header in scope["headers"] if header[0] in _PASSED_ON]
-        in_process = httpx.ASGITransport(api, raise_app_exceptions=False)
-        http = httpx.AsyncClient(transport=in_process, base_url=f"{scope['scheme']}://localhost", headers=headers)
+        in_process = httpx2.ASGITransport(api, raise_app_exceptions=False)
+        http = httpx2.AsyncClient(transport=in_process, base_url=f"{scope['scheme']}://localhost", headers=headers)
         async with Client(http) as client:
             try:
                 _ensure_same_origin(Headers(scope=scope))

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
-import httpx
+import httpx2
 import msgspec
 
 from plangate.catalog import answer_schemas, http_client, remote
@@ -96,7 +96,7 @@ def chat_model(name: str, settings: ModelSettings, default: bool, mask: Callable
         raise failure
 
     bare = ModelFacts(name, settings.model, settings.url, default)
-    return Model(msgspec.structs.replace(bare, target=model_target(settings), format=2), ask, bare)
+    return Model(msgspec.structs.replace(bare, target=model_target(settings), format=2), ask, bare, settings.queue)
 
 
 @dataclass
@@ -154,7 +154,7 @@ class _Conversation:
             body["response_format"] = {"type": "json_object"}
         return body | {"messages": self.messages}
 
-    async def _response(self) -> httpx.Response:
+    async def _response(self) -> httpx2.Response:
         base = urlsplit(self.settings.url)
         url = base._replace(path=f"{base.path.rstrip('/')}/chat/completions").geturl()
         body = http_client.Body.of_json(self._request())

@@ -1,10 +1,12 @@
-"""What every adapter gives the executor: something with facts that can be invoked."""
+"""What the catalog holds: tools, models and the sources that offer tools, and the errors that their calls raise."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Collection
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import Any, Protocol
 
 from plangate.catalog.core.facts import ModelFacts, ToolFacts
+from plangate.common.errors import Refusal
 from plangate.common.jsontext import Json, JsonObject
 from plangate.toolkit import CallContext
 from plangate.toolkit.calls import Setback
@@ -12,7 +14,7 @@ from plangate.toolkit.declaration import IDEMPOTENCY_HOURS
 
 
 class CallFailed(Setback):
-    """An adapter's word that the call is over and did not succeed, whatever error lay behind it."""
+    """The call is known to have failed, so it is not in doubt, whatever error lay behind it."""
 
     def __init__(
         self,
@@ -44,10 +46,65 @@ class Tool:
     idempotency_hours: float = IDEMPOTENCY_HOURS
     """How long its service remembers a key. It is no part of the facts, so changing it voids no approval."""
     facts_in_format_1: ToolFacts | None = None
+    queue: str | None = None
+    """The queue of the workers that may call it, where the operator has named one."""
 
     def facts_like(self, frozen: ToolFacts) -> ToolFacts:
         """Its facts in the format of the frozen ones, so that the two can be compared."""
         return self.facts if frozen.format else self.facts_in_format_1 or self.facts
+
+
+@dataclass(frozen=True, eq=False)
+class Listing:
+    """What a source offers at one moment. A source replaces its listing when that changes."""
+
+    tools: dict[str, Tool] = field(default_factory=dict)
+    unavailable: dict[str, str] = field(default_factory=dict)
+    """Reasons, by the name of a tool, or by the prefix of a whole server's tools."""
+    faulty: set[str] = field(default_factory=set)
+    """The unavailable tools that the source does list."""
+
+
+class ToolSource(Protocol):
+    """Where tools come from. The default methods suit a source whose tools never change."""
+
+    listing: Listing
+
+    def find(self, name: str) -> Tool | None:
+        """The tool as it was last listed, also during an outage. It never waits."""
+        return self.listing.tools.get(name)
+
+    def refresh_for(self, names: Collection[str]) -> Future[None] | None:
+        """Starts to update the listing, if any of these tools may be its own."""
+        return None
+
+    def refresh_if_stale(self) -> None:
+        """Starts to update a listing that is too old for a page or a freeze."""
+
+    def wait_briefly(self) -> None:
+        """Waits for that update, for as long as a page can."""
+
+    def check(self) -> None:
+        """For start-up: logs why any of its tools can't be used. It does not wait."""
+
+    def close(self) -> None:
+        """Ends its connections and processes."""
+
+
+class FixedTools(ToolSource):
+    def __init__(self, tools: list[Tool]) -> None:
+        self.listing = Listing(by_name(tools))
+
+
+def by_name(tools: list[Tool]) -> dict[str, Tool]:
+    """Refuses two tools with one name."""
+    found: dict[str, Tool] = {}
+    for tool in tools:
+        name, target = tool.facts.name, tool.facts.target
+        if (first := found.setdefault(name, tool)) is not tool:
+            message = f"The tool `{name}` is declared twice: by {first.facts.target} and by {target}."
+            raise Refusal("invalid_setting", message, "Rename one of them.")
+    return found
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +121,7 @@ class Model:
     ask: Callable[[CallContext, str, JsonObject, Json], Answer]
     """Takes the prompt, the arguments and the output schema."""
     facts_in_format_1: ModelFacts | None = None
+    queue: str | None = None
 
     def facts_like(self, frozen: ModelFacts) -> ModelFacts:
         """Its facts in the format of the frozen ones, so that the two can be compared."""

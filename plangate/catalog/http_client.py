@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from typing import NamedTuple, Self
 
-import httpx
+import httpx2
 
 from plangate.catalog.entries import CallFailed
 from plangate.catalog.remote import NoAnswer, filled_url
@@ -14,7 +14,7 @@ from plangate.common.jsontext import JsonObject
 
 _CONNECT_SECONDS = 10
 _EXCERPT_CHARACTERS = 500
-_NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError)
+_NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
 
 
 class Body(NamedTuple):
@@ -27,32 +27,32 @@ class Body(NamedTuple):
 
 
 @cache
-def _client() -> httpx.AsyncClient:
-    return httpx.AsyncClient(limits=httpx.Limits(max_connections=None, max_keepalive_connections=32))
+def _client() -> httpx2.AsyncClient:
+    return httpx2.AsyncClient(limits=httpx2.Limits(max_connections=None, max_keepalive_connections=32))
 
 
-async def send(method: str, url: str, headers: Mapping[str, str], body: Body | None, timeout: float) -> httpx.Response:
+async def send(method: str, url: str, headers: Mapping[str, str], body: Body | None, timeout: float) -> httpx2.Response:
     """Fills in the secrets. Raises `CallFailed` if nothing was sent, and `NoAnswer` if something may have been."""
-    sent = httpx.Headers({"User-Agent": "plangate"} | ({"Content-Type": body.media_type} if body else {}))
+    sent = httpx2.Headers({"User-Agent": "plangate"} | ({"Content-Type": body.media_type} if body else {}))
     # Connecting gives up well before the call does, so that a host that is down is not left in doubt.
-    connecting = httpx.Timeout(None, connect=min(_CONNECT_SECONDS, timeout / 2))
+    connecting = httpx2.Timeout(None, connect=min(_CONNECT_SECONDS, timeout / 2))
     try:
         sent.update({name: filled(value) for name, value in headers.items()})
         content = body.content if body else None
         # Made by hand, since a request that the client builds would carry the cookies of earlier answers.
-        request = httpx.Request(
+        request = httpx2.Request(
             method, filled_url(url), headers=sent, content=content, extensions={"timeout": connecting.as_dict()}
         )
         return await _client().send(request)
-    except (httpx.InvalidURL, httpx.LocalProtocolError, UnicodeEncodeError) as error:
+    except (httpx2.InvalidURL, httpx2.LocalProtocolError, UnicodeEncodeError) as error:
         raise CallFailed(f"The request is not valid HTTP, so nothing was sent: {error}") from None
     except _NEVER_SENT as error:
         raise CallFailed(f"Could not connect to {request.url.host}, so nothing was sent: {error!r}") from None
-    except httpx.RequestError as error:
+    except httpx2.RequestError as error:
         raise NoAnswer(f"The connection to {request.url.host} broke before the whole answer came: {error!r}") from None
 
 
-def complaint(response: httpx.Response, mask: Callable[[str], str]) -> str:
+def complaint(response: httpx2.Response, mask: Callable[[str], str]) -> str:
     status = f"{response.url.host} answered {response.status_code} {response.reason_phrase}"
     if response.has_redirect_location:
         return f"{status}, and redirects are not followed."

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, urlencode
 
-import httpx
+import httpx2
 from msgspec.structs import replace
 
 from plangate.catalog import http_client, remote
@@ -29,7 +29,7 @@ def http_tool(name: str, settings: HttpSettings, mask: Callable[[str], str]) -> 
     bare = ToolFacts(name, schema, settings.effect, replay_safe, settings.version, f"{settings.method} {settings.url}")
     facts = replace(bare, target=http_target(settings), places=_places(settings), format=2)
 
-    async def request(ctx: CallContext, url: str, body: Body | None) -> httpx.Response:
+    async def request(ctx: CallContext, url: str, body: Body | None) -> httpx2.Response:
         headers = settings.headers | {"Idempotency-Key": ctx.idempotency_key}
         response = await http_client.send(settings.method, url, headers, body, ctx.timeout)
         if not response.is_success:
@@ -46,7 +46,8 @@ def http_tool(name: str, settings: HttpSettings, mask: Callable[[str], str]) -> 
         return {"body": _content(response), "headers": headers} if headers else _content(response)
 
     fits_format_1 = settings.body == "json" and not settings.response_headers
-    return Tool(facts, settings.description, invoke, settings.idempotency_hours, bare if fits_format_1 else None)
+    in_format_1 = bare if fits_format_1 else None
+    return Tool(facts, settings.description, invoke, settings.idempotency_hours, in_format_1, settings.queue)
 
 
 def _places(settings: HttpSettings) -> dict[str, Place]:
@@ -72,7 +73,7 @@ def _url_and_body(settings: HttpSettings, facts: ToolFacts, args: JsonObject) ->
     return (f"{url}{'&' if '?' in url else '?'}{encoded}" if encoded else url), None
 
 
-def _content(response: httpx.Response) -> object:
+def _content(response: httpx2.Response) -> object:
     """JSON, text, an artifact or None. The call succeeded, so what is not as it claims to be is kept as it came."""
     if not response.content:
         return None

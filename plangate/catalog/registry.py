@@ -4,81 +4,86 @@ import atexit
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
 import msgspec
 
 from plangate.catalog.core.facts import Facts, ModelFacts, ToolFacts, summary_of
-from plangate.catalog.entries import Model, Tool
-from plangate.catalog.python_tools import python_tools
+from plangate.catalog.entries import FixedTools, Listing, Model, Tool, ToolSource, by_name
+from plangate.catalog.python.functions import python_tools
 from plangate.catalog.secrets import Masker
 from plangate.catalog.settings import CatalogSettings
 from plangate.common import jsontext
 from plangate.common.environment import environment
 from plangate.common.errors import Refusal
 
-if TYPE_CHECKING:
-    from plangate.catalog.mcp.server import Server
-
 
 class Catalog:
     def __init__(self, module_names: Iterable[str], settings: CatalogSettings, stand_ins: Iterable[Model] = ()) -> None:
         """`stand_ins` take the place of the configured models, in the tests of a tool's author."""
-        functions = python_tools(module_names)
+        functions = [replace(tool, queue=settings.python.queue) for tool in python_tools(module_names)]
         # After the tools modules, since one of them may load a .env file.
         self.mask = Masker(settings.secret_names())
-        self._tools = _by_name(functions + _http_tools(settings, self.mask), settings)
+        endpoints = _http_tools(settings, self.mask)
+        _check_names(functions + endpoints, settings)
         self._models = {model.facts.name: model for model in stand_ins} or _models(settings, self.mask)
-        self._servers = _servers(settings, self.mask)
-        self._fixed_facts = Facts(
-            {name: tool.facts for name, tool in self._tools.items()},
-            {name: model.facts for name, model in self._models.items()},
-            summaries=_summaries(self._tools.values()),
-        )
+        self.python = FixedTools(functions)
+        self._sources: list[ToolSource] = [self.python, FixedTools(endpoints), *_servers(settings, self.mask)]
+        self._cached_facts: tuple[list[Listing], Facts] = [], Facts()
 
     def facts(self) -> Facts:
-        if not self._servers:
-            return self._fixed_facts
-        offered = self.tools()
-        tools = {tool.facts.name: tool.facts for tool in offered}
-        reasons = {name: why for server in self._servers.values() for name, why in server.listing.unavailable.items()}
-        return Facts(tools, self._fixed_facts.models, reasons, _summaries(offered))
+        listings, (cached_for, facts) = self._fresh_listings(), self._cached_facts
+        if listings != cached_for:
+            tools = _sorted_tools(listings)
+            facts = Facts(
+                {tool.facts.name: tool.facts for tool in tools},
+                {name: model.facts for name, model in self._models.items()},
+                _unavailable(listings),
+                {tool.facts.name: summary_of(tool.description) for tool in tools},
+            )
+            self._cached_facts = listings, facts
+        return facts
 
     def tools(self) -> list[Tool]:
-        """In order of name, without those of a server that is down."""
-        for server in self._servers.values():
-            server.ask_if_stale()
-        found = dict(self._tools)
-        for server in self._servers.values():
-            server.wait_briefly()
-            found |= server.listing.tools
-        return [found[name] for name in sorted(found)]
+        """In order of name, without those of a source that is down."""
+        return _sorted_tools(self._fresh_listings())
+
+    def _fresh_listings(self) -> list[Listing]:
+        for source in self._sources:
+            source.refresh_if_stale()
+        for source in self._sources:
+            source.wait_briefly()
+        return [source.listing for source in self._sources]
 
     def tool(self, name: str) -> Tool | None:
-        """Asks no server, so an MCP tool is found only after `facts`, `tools` or `changed`."""
-        if tool := self._tools.get(name):
-            return tool
-        server = self._servers.get(_prefix(name))
-        return server.last_known.get(name) if server else None
+        """Asks no source, so an MCP tool is found only after `facts`, `tools` or `changed`."""
+        for source in self._sources:
+            if tool := source.find(name):
+                return tool
+        return None
 
     def is_faulty(self, name: str) -> bool:
-        """Whether an MCP server lists a tool of this name that can't be used."""
-        server = self._servers.get(_prefix(name))
-        return server is not None and name in server.listing.faulty
+        """Whether a source lists a tool of this name that can't be used."""
+        return any(name in source.listing.faulty for source in self._sources)
 
     def model(self, name: str) -> Model | None:
         return self._models.get(name)
 
+    def queues(self, facts: Facts) -> set[str]:
+        """The queues that the operator has named for these tools and models."""
+        entries = [*map(self.tool, facts.tools), *map(self.model, facts.models)]
+        return {entry.queue for entry in entries if entry and entry.queue}
+
     def changed(self, facts: Facts) -> str | None:
         """A sentence on the first of these tools and models that is gone, unavailable or different."""
-        concerned = [self._servers[prefix] for prefix in self._servers.keys() & map(_prefix, facts.tools)]
-        for answer in [server.ask() for server in concerned]:
-            answer.result()
+        for refresh in [source.refresh_for(facts.tools) for source in self._sources]:
+            if refresh:
+                refresh.result()
         return next((change for _, change in self.changes(facts)), None)
 
     def changes(self, facts: Facts) -> Iterator[tuple[ToolFacts | ModelFacts, str]]:
-        """Like `changed`, but each of them, and by what the servers last listed."""
-        reasons = {name: why for server in self._servers.values() for name, why in server.listing.unavailable.items()}
+        """Like `changed`, but each of them, and by what the sources last listed."""
+        reasons = _unavailable(source.listing for source in self._sources)
         for name, frozen in facts.tools.items():
             if reason := reasons.get(name) or reasons.get(_prefix(name)):
                 yield frozen, f"The tool `{name}` can't be used now. {reason}"
@@ -89,16 +94,16 @@ class Catalog:
                 yield frozen_model, change
 
     def check_servers(self) -> None:
-        """For start-up: logs why a server or one of its tools can't be used. It waits for none of them."""
-        for server in self._servers.values():
-            server.check()
+        """For start-up: logs why a source or one of its tools can't be used. It waits for none of them."""
+        for source in self._sources:
+            source.check()
 
     def close(self) -> None:
-        for server in self._servers.values():
-            server.close()
+        for source in self._sources:
+            source.close()
 
 
-# The three adapters below are imported only where they are configured: mcp and httpx are slow to load.
+# The three adapters below are imported only where they are configured: mcp and httpx2 are slow to load.
 
 
 def _http_tools(settings: CatalogSettings, mask: Callable[[str], str]) -> list[Tool]:
@@ -118,33 +123,33 @@ def _models(settings: CatalogSettings, mask: Callable[[str], str]) -> dict[str, 
     return {name: chat_model(name, model, model.default or alone, mask) for name, model in settings.models.items()}
 
 
-def _servers(settings: CatalogSettings, mask: Callable[[str], str]) -> dict[str, "Server"]:
+def _servers(settings: CatalogSettings, mask: Callable[[str], str]) -> list[ToolSource]:
     if not settings.mcp:
-        return {}
+        return []
     from plangate.catalog.mcp.server import Server
 
-    return {name: Server(name, server, mask) for name, server in settings.mcp.items()}
+    return [Server(name, server, mask) for name, server in settings.mcp.items()]
 
 
-def _summaries(tools: Iterable[Tool]) -> dict[str, str]:
-    return {tool.facts.name: summary_of(tool.description) for tool in tools}
+def _sorted_tools(listings: Iterable[Listing]) -> list[Tool]:
+    return sorted((tool for listing in listings for tool in listing.tools.values()), key=lambda tool: tool.facts.name)
+
+
+def _unavailable(listings: Iterable[Listing]) -> dict[str, str]:
+    return {name: reason for listing in listings for name, reason in listing.unavailable.items()}
 
 
 def _prefix(name: str) -> str:
     return name.partition(".")[0]
 
 
-def _by_name(tools: list[Tool], settings: CatalogSettings) -> dict[str, Tool]:
-    found: dict[str, Tool] = {}
+def _check_names(tools: list[Tool], settings: CatalogSettings) -> None:
+    by_name(tools)
     for tool in tools:
         name, target = tool.facts.name, tool.facts.target
-        if (first := found.setdefault(name, tool)) is not tool:
-            message = f"The tool `{name}` is declared twice: by {first.facts.target} and by {target}."
-            raise Refusal("invalid_setting", message, "Rename one of them.")
         if _prefix(name) in settings.mcp:
             message = f"The tool `{name}` ({target}) has a name that belongs to the MCP server `{_prefix(name)}`."
             raise Refusal("invalid_setting", message, "Rename the tool or the server.")
-    return found
 
 
 def _change(subject: str, frozen: ToolFacts | ModelFacts, entry: Tool | Model | None) -> str | None:

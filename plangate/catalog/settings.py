@@ -48,15 +48,22 @@ Url = Annotated[str, AfterValidator(_fixed_host)]
 HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")]
 Hours = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 ServerName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
+QueueName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]*$", max_length=64)]
 
 
 class Secrets(Section):
     names: list[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]] = []
 
 
-class UsesSecrets(Section):
+class SourceSettings(Section):
+    queue: QueueName | None = None
+
     def secret_names(self) -> set[str]:
         return set(REFERENCE.findall(self.model_dump_json(include={"api_key", "command", "env", "headers", "url"})))
+
+
+class PythonSettings(SourceSettings):
+    pass
 
 
 class McpToolSettings(Section):
@@ -66,7 +73,7 @@ class McpToolSettings(Section):
     idempotency_hours: Hours = IDEMPOTENCY_HOURS
 
 
-class McpSettings(UsesSecrets):
+class McpSettings(SourceSettings):
     command: list[str] = []
     env: dict[str, str] = {}
     cwd: str | None = None
@@ -86,7 +93,7 @@ class McpSettings(UsesSecrets):
         return self
 
 
-class HttpSettings(UsesSecrets):
+class HttpSettings(SourceSettings):
     method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
     url: Url
     description: str = ""
@@ -115,7 +122,7 @@ class HttpSettings(UsesSecrets):
         return self
 
 
-class ModelSettings(UsesSecrets):
+class ModelSettings(SourceSettings):
     url: Url
     model: str
     api_key: Annotated[str, AfterValidator(_by_name_only)] = ""
@@ -148,6 +155,7 @@ class CatalogSettings:
     http: dict[str, HttpSettings] = field(default_factory=dict)
     models: dict[str, ModelSettings] = field(default_factory=dict)
     secrets: Secrets = field(default_factory=Secrets)
+    python: PythonSettings = field(default_factory=PythonSettings)
 
     @classmethod
     def from_file(cls) -> Self:
@@ -156,8 +164,9 @@ class CatalogSettings:
             section("http", dict[str, HttpSettings]),
             section("models", Annotated[dict[str, ModelSettings], AfterValidator(_one_default)]),  # type: ignore[arg-type]
             section("secrets", Secrets),
+            section("python", PythonSettings),
         )
 
     def secret_names(self) -> set[str]:
-        users = (*self.mcp.values(), *self.http.values(), *self.models.values())
+        users = (self.python, *self.mcp.values(), *self.http.values(), *self.models.values())
         return set(self.secrets.names).union(*(user.secret_names() for user in users))

@@ -1,11 +1,12 @@
-"""Writing files that hold secrets."""
+"""Helpers for files and streams."""
 
+import io
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 
 @contextmanager
@@ -18,3 +19,27 @@ def new_private_file(path: Path) -> Iterator[IO[bytes]]:
         draft.flush()
         os.fsync(draft.fileno())
         os.link(draft.name, path)
+
+
+def reader_of(chunks: Iterator[bytes], on_close: Callable[[], object] = lambda: None) -> IO[bytes]:
+    """A binary reader that takes its content from these chunks as it is read."""
+    return io.BufferedReader(_ChunkReader(chunks, on_close))
+
+
+class _ChunkReader(io.RawIOBase):
+    def __init__(self, chunks: Iterator[bytes], on_close: Callable[[], object]) -> None:
+        self._chunks, self._on_close, self._rest = filter(None, chunks), on_close, memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        rest = self._rest or memoryview(next(self._chunks, b""))
+        size = min(len(buffer), len(rest))
+        buffer[:size], self._rest = rest[:size], rest[size:]
+        return size
+
+    def close(self) -> None:
+        if not self.closed:
+            super().close()
+            self._on_close()

@@ -115,4 +115,4 @@ def test_python_tools_load_without_django_mcp_or_httpx(tmp_path):
     env = os.environ | {"PLANGATE_HOME": str(tmp_path)}
     loaded = subprocess.check_output([sys.executable, "-c", script], env=env, text=True).split()
     assert "tests.support.tools" in loaded
-    assert not {"django", "mcp", "httpx"} & set(loaded)
+    assert not {"django", "mcp", "httpx2"} & set(loaded)

@@ -22,7 +22,7 @@ from pydantic.alias_generators import to_camel
 from typing_extensions import TypedDict
 
 from plangate.catalog.entries import CallFailed
-from plangate.catalog.hints import Parameters
+from plangate.catalog.python.hints import Parameters
 from plangate.common.schemas import Schema
 from plangate.runs.artifacts.storage import ARTIFACT_STORE, as_artifact
 from plangate.runs.core.handles import replace_handles

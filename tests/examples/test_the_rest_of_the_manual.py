@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from plangate.catalog.python_tools import python_tools
+from plangate.catalog.python.functions import python_tools
 from plangate.common.config import section
 from plangate.notices.sending import Notices
 from plangate.plans.policy import policy

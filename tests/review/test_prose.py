@@ -96,7 +96,7 @@ def test_a_tool_is_described_as_it_was_at_the_freeze_and_rewording_it_voids_noth
     waiting = frozen(cast, plan("start>z", z=send()))
     reworded = msgspec.structs.replace(catalog().facts(), summaries={"test.send": "Other words."})
 
-    with mock.patch.object(catalog(), "_fixed_facts", reworded):
+    with mock.patch.object(catalog(), "facts", return_value=reworded):
         gate.approve(cast.approver, waiting.pk, waiting.digest)
 
         assert "Notes its invocation" in prose(cast.agent, waiting.pk)

@@ -10,7 +10,7 @@ import psycopg
 import pytest
 
 from plangate import OutcomeUnknown
-from plangate.runs.executor.diagnosis import diagnose
+from plangate.catalog.diagnosis import diagnose
 from tests.runs.services import (
     CLIENTS,
     HTTP_CLIENTS,

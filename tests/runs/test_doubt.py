@@ -137,7 +137,7 @@ def test_arguments_that_no_longer_pass_put_it_to_a_person(runner, monkeypatch):
 def test_a_retry_is_made_only_while_the_service_remembers_the_key(runner, monkeypatch, hours, waited, stop):
     if hours:
         tool = dataclasses.replace(catalog().tool("test.store"), idempotency_hours=hours)
-        monkeypatch.setitem(catalog()._tools, "test.store", tool)
+        monkeypatch.setitem(catalog().python.listing.tools, "test.store", tool)
     run = runner.start(plan("start>pay", pay=store(script=["cancelled drop", "drop"]))).reaches("pay")
     run.abort().ends("turn_abort")
     with later(hours=waited):

@@ -153,5 +153,5 @@ def test_a_history_that_was_cut_short_is_not_resumed(runner):
 
 def test_a_call_that_happened_does_not_need_its_tool_any_more(runner, monkeypatch):
     run = runner.run(plan("start>a>b", a=send(script=["unknown"])), "indeterminate_call").answer("happened")
-    monkeypatch.delitem(catalog()._tools, "test.send")
+    monkeypatch.delitem(catalog().python.listing.tools, "test.send")
     assert run.resume().ends().called == ["a", "b"]

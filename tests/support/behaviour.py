@@ -15,7 +15,7 @@ def behave(monkeypatch):
 
     def replace(name, behaviour):
         tool = dataclasses.replace(catalog().tool(name), invoke=lambda ctx, args: behaviour())
-        monkeypatch.setitem(catalog()._tools, name, tool)
+        monkeypatch.setitem(catalog().python.listing.tools, name, tool)
 
     return replace
 

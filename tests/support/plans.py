@@ -41,4 +41,4 @@ def tool_upgraded(name):
     """A context in which the catalog has another version of this tool."""
     tool = catalog().tool(name)
     upgraded = replace(tool, facts=msgspec.structs.replace(tool.facts, version="next"))
-    return mock.patch.dict(catalog()._tools, {name: upgraded})
+    return mock.patch.dict(catalog().python.listing.tools, {name: upgraded})

@@ -4,16 +4,15 @@ import asyncio
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent import futures
-from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 
 from plangate.catalog import remote, secrets
 from plangate.catalog.core.facts import ToolFacts
-from plangate.catalog.entries import CallFailed, NothingSent, Tool
+from plangate.catalog.entries import CallFailed, Listing, NothingSent, Tool, ToolSource
 from plangate.catalog.mcp.link import Down, Link
 from plangate.catalog.mcp.offers import Offer, SavedOffers, facts_of
 from plangate.catalog.settings import McpSettings, McpToolSettings
@@ -28,28 +27,19 @@ logger = logging.getLogger(__name__)
 FRESH_SECONDS = 10
 """How long a listing serves pages and freezes."""
 FRESH_FOR_A_CALL_SECONDS = 1
-_PATIENCE_SECONDS = 0.5
+_BRIEF_WAIT_SECONDS = 0.5
 _LEAST_PAUSE_SECONDS = 0.5
 _MOST_UNCONFIRMED_SECONDS = 120
 
 
-@dataclass(frozen=True)
-class Listing:
-    tools: dict[str, Tool] = field(default_factory=dict)
-    unavailable: dict[str, str] = field(default_factory=dict)
-    """Reasons, by the name of the server or of one of its tools."""
-    faulty: set[str] = field(default_factory=set)
-    """The unavailable tools that the server does list."""
-
-
-class Server:
+class Server(ToolSource):
     def __init__(self, name: str, settings: McpSettings, mask: Callable[[str], str]) -> None:
         self._name, self._settings, self._mask = name, settings, mask
         self._link = Link(name, settings, mask)
         self._target = mcp_target(settings)
         self._saved = SavedOffers(name, self._target)
         self.listing = Listing()
-        self.last_known: dict[str, Tool] = {}
+        self._last_known: dict[str, Tool] = {}
         """These outlast an outage, so that a run in progress can reconnect by calling one."""
         self._offers: list[Offer] | None = None
         self._listed_at = self._confirmed_until = float("-inf")
@@ -58,15 +48,21 @@ class Server:
         self._was_needed = False
         self._lock = threading.Lock()
         self._asking: futures.Future[None] | None = None
-        self._worth_waiting_until = 0.0
+        self._wait_until = 0.0
         if settings.secret_names() and not secrets.missing(settings.secret_names()):
-            self.ask()  # Other processes may be waiting for the saved list.
+            self._ask()  # Other processes may be waiting for the saved list.
 
-    def ask(self) -> futures.Future[None]:
+    def find(self, name: str) -> Tool | None:
+        return self._last_known.get(name)
+
+    def refresh_for(self, names: Collection[str]) -> futures.Future[None] | None:
+        return self._ask() if any(name.partition(".")[0] == self._name for name in names) else None
+
+    def _ask(self) -> futures.Future[None]:
         """Starts to list its tools, unless that is under way."""
         with self._lock:
             if self._asking is None or self._asking.done():
-                self._worth_waiting_until = time.monotonic() + self._patience()
+                self._wait_until = time.monotonic() + self._seconds_to_wait()
                 self._asking = remote.loop.submit(self._list())
             return self._asking
 
@@ -78,18 +74,18 @@ class Server:
                 logger.warning("%s", reason)
 
         if not secrets.missing(self._settings.secret_names()):
-            self.ask().add_done_callback(log)
+            self._ask().add_done_callback(log)
 
-    def ask_if_stale(self) -> None:
+    def refresh_if_stale(self) -> None:
         # A server that was down at start-up may only have been starting too.
         is_due = self._offers is None and not self._was_needed
         if is_due or time.monotonic() - self._listed_at >= FRESH_SECONDS or self._awaits_saved_list():
-            self.ask()
+            self._ask()
         self._was_needed = True
 
     def wait_briefly(self) -> None:
         if self._asking and not self._asking.done():
-            futures.wait([self._asking], max(0, self._worth_waiting_until - time.monotonic()))
+            futures.wait([self._asking], max(0, self._wait_until - time.monotonic()))
 
     def close(self) -> None:
         if self._asking:
@@ -99,11 +95,11 @@ class Server:
     def _awaits_saved_list(self) -> bool:
         return self._offers is None and bool(secrets.missing(self._settings.secret_names()))
 
-    def _patience(self) -> float:
+    def _seconds_to_wait(self) -> float:
         """Its start is waited for at first need. After that nobody waits long, and nobody for a server that is down."""
         if (self._offers is None and not self._was_needed) or self._awaits_saved_list():
             return self._settings.start_seconds + 10  # With time to stop one that hangs.
-        return 0 if self._offers is None else _PATIENCE_SECONDS
+        return 0 if self._offers is None else _BRIEF_WAIT_SECONDS
 
     async def _list(self) -> None:
         rate_limit = None
@@ -113,7 +109,7 @@ class Server:
                 if self._link.connected and self._settings.secret_names():
                     self._saved.write(offers)
                 self.listing = self._listing_of(offers)
-                self._offers, self.last_known = offers, self.listing.tools
+                self._offers, self._last_known = offers, self.listing.tools
         except TryLater as refusal:
             rate_limit = refusal
         except (Down, OSError, ValueError) as error:
@@ -185,7 +181,7 @@ class Server:
 
         hours = self._settings.tools.get(offer.name, McpToolSettings()).idempotency_hours
         bare = msgspec.structs.replace(facts, target=mcp_target_in_format_1(self._settings), format=msgspec.UNSET)
-        return Tool(facts, offer.description, invoke, hours, bare)
+        return Tool(facts, offer.description, invoke, hours, bare, self._settings.queue)
 
     async def _confirm(self, facts: ToolFacts, timeout: float) -> None:
         """Asks before a call, so that a connection that died while idle is reopened and leaves no write in doubt."""
@@ -194,7 +190,7 @@ class Server:
         if self._offers is None or self._rate_limit or not (fresh or self._link.busy):
             try:
                 # It gives up before the call does, whose timeout would leave in doubt what was never sent.
-                await asyncio.wait_for(asyncio.shield(asyncio.wrap_future(self.ask())), timeout * 0.9)
+                await asyncio.wait_for(asyncio.shield(asyncio.wrap_future(self._ask())), timeout * 0.9)
             except TimeoutError:
                 raise NothingSent(
                     f"The MCP server `{self._name}` did not list its tools in time for the call."

@@ -3,11 +3,12 @@
 import io
 import os
 import pkgutil
-import urllib.request
 import uuid
+from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 from typing import IO, Protocol
+from urllib.parse import urlsplit
 
 from django.core.files import File
 from django.core.files.storage import FileSystemStorage, storages
@@ -15,6 +16,7 @@ from django.core.files.storage import FileSystemStorage, storages
 from plangate.catalog.registry import catalog
 from plangate.common.config import Section, section
 from plangate.common.errors import Refusal
+from plangate.common.files import reader_of
 
 _FETCH_SECONDS = 30
 
@@ -81,22 +83,20 @@ class MemoryResolver:
 class FetchResolver:
     """Reads a URL on a listed host. It follows no redirect, since that could lead to any other."""
 
-    def __init__(self) -> None:
-        self._opener = urllib.request.OpenerDirector()
-        for handler in (
-            urllib.request.HTTPHandler,
-            urllib.request.HTTPSHandler,
-            urllib.request.HTTPErrorProcessor,
-            urllib.request.HTTPDefaultErrorHandler,
-        ):
-            self._opener.add_handler(handler())
-
     def open(self, locator: str) -> IO[bytes]:
-        request = urllib.request.Request(locator)
-        if request.type not in ("http", "https") or request.host not in _settings().fetch_hosts:
-            raise PermissionError(f"{request.type}://{request.host} is not in `fetch_hosts` under [artifacts]")
-        response: IO[bytes] = self._opener.open(request, timeout=_FETCH_SECONDS)
-        return response
+        import httpx2  # slow to load, and seldom needed
+
+        url = httpx2.URL(locator)
+        host = urlsplit(locator).netloc
+        if url.scheme not in ("http", "https") or host not in _settings().fetch_hosts:
+            raise PermissionError(f"{url.scheme}://{host} is not in `fetch_hosts` under [artifacts]")
+        with ExitStack() as connection:
+            # With a transport of its own, the client uses no proxy from the environment.
+            client = connection.enter_context(httpx2.Client(transport=httpx2.HTTPTransport(), timeout=_FETCH_SECONDS))
+            response = connection.enter_context(client.stream("GET", url, headers={"Accept-Encoding": "identity"}))
+            if not response.is_success:
+                raise OSError(f"{host} answered {response.status_code} {response.reason_phrase}")
+            return reader_of(response.iter_raw(), on_close=connection.pop_all().close)
 
     def save(self, content: IO[bytes]) -> str:
         raise ValueError("`fetch` only reads: return Artifact.at('fetch', url)")

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Literal
 
+from plangate.catalog.diagnosis import Diagnosis, diagnose
 from plangate.catalog.entries import CallFailed, NothingSent
 from plangate.catalog.registry import catalog
 from plangate.common.jsontext import decode
@@ -15,7 +16,6 @@ from plangate.runs.core.handles import replace_handles
 from plangate.runs.core.program import Step
 from plangate.runs.core.scheduler import AttemptResult, Invocation
 from plangate.runs.core.stops import RunBlocked
-from plangate.runs.executor.diagnosis import Diagnosis, diagnose
 from plangate.runs.executor.results import ResultWriter
 from plangate.toolkit import CallContext, TryLater
 from plangate.toolkit.calls import Setback

@@ -14,8 +14,8 @@ from msgspec.structs import replace
 
 from plangate.catalog.core.facts import EFFECTS, ToolFacts
 from plangate.catalog.entries import Tool
-from plangate.catalog.hints import Parameters
 from plangate.catalog.loop import BackgroundLoop
+from plangate.catalog.python.hints import Parameters
 from plangate.common.environment import home
 from plangate.common.errors import Refusal
 from plangate.common.schemas import Schema
