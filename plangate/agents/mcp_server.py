@@ -12,7 +12,7 @@ from mcp.server import Server
 from plangate.agents import actions, outlines
 from plangate.agents.client import Client
 from plangate.catalog.entries import CallFailed
-from plangate.catalog.hints import Parameters
+from plangate.catalog.python.hints import Parameters
 from plangate.common import jsontext
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import JsonObject
