@@ -16,7 +16,7 @@ from plangate.plans.core.issues import Issue
 from plangate.plans.core.records import Decision
 from plangate.plans.models import Plan
 from plangate.plans.selectors import decisions
-from plangate.review.findings import issues_of
+from plangate.review.description import issues_of
 from plangate.review.gate import tally
 
 StateName = Literal["editable", "reviewable", "executable"]

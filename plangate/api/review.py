@@ -11,7 +11,7 @@ from plangate.api.plans import PLAN, PlanId
 from plangate.api.wire import Body, Request, answer
 from plangate.plans.access import readable
 from plangate.review import clones, gate
-from plangate.review.prose import prose
+from plangate.review.description import prose
 
 router = Router(tags=["review"])
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from plangate.common.errors import Refusal
 from plangate.common.wording import listed
-from plangate.review.core.phrases import counted
+from plangate.review.core.prose.phrases import counted
 from plangate.runs.core.conclusion import unknown_calls
 from plangate.runs.core.events import RunInterrupted
 from plangate.runs.core.history import FrameRecord, History

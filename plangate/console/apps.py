@@ -6,6 +6,6 @@ class ConsoleConfig(AppConfig):
 
     def ready(self) -> None:
         from plangate.plans.signals import recorded
-        from plangate.review.layout import ahead
+        from plangate.review import layout_engine
 
-        recorded.connect(ahead.on_record)
+        recorded.connect(layout_engine.lay_out_when_frozen)

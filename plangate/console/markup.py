@@ -7,7 +7,7 @@ from django.utils.safestring import SafeString
 
 from plangate.common.hidden import first_hidden, reveal, runs
 from plangate.common.jsontext import Json
-from plangate.review.core.phrases import Code, Phrase, written
+from plangate.review.core.prose.phrases import Code, Phrase, as_json
 
 _RIGHT_TO_LEFT = r"[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff]"
 _RIGHT_TO_LEFT_WORDS = re.compile(f"{_RIGHT_TO_LEFT}+(?:[ 0-9.,:!?-]+{_RIGHT_TO_LEFT}+)*")
@@ -64,8 +64,8 @@ def value(json: Json) -> SafeString:
     """Any JSON, with every digit. Text of several lines, such as a letter, reads as those lines."""
     if isinstance(json, str) and "\n" in json.strip():
         return code(json)
-    line = written(json)
-    return code(line if len(line) <= _ONE_LINE else written(json, indent=2))
+    line = as_json(json)
+    return code(line if len(line) <= _ONE_LINE else as_json(json, indent=2))
 
 
 def phrase(parts: Phrase) -> SafeString:

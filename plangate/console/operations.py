@@ -6,7 +6,7 @@ from django.shortcuts import render
 from plangate.catalog.registry import catalog
 from plangate.console.views import Request, page, unchanged
 from plangate.plans.policy import policy
-from plangate.review.core.parameters import parameters_of
+from plangate.review.core.prose.parameters import parameters_of
 from plangate.runs.presence import workers_alive
 
 

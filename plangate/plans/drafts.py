@@ -7,7 +7,7 @@ from cachetools import LRUCache
 
 from plangate.common.limits import MIB
 from plangate.plans.core.fold import Folded, fold
-from plangate.plans.core.ops import Logged
+from plangate.plans.core.ops import LoggedOp
 from plangate.plans.core.records import ops_of, read_record
 from plangate.plans.models import Plan
 from plangate.plans.selectors import log_of
@@ -54,7 +54,7 @@ def forget(plan: Plan) -> None:
         _drafts.pop(plan.pk, None)
 
 
-def logged_ops(plan: Plan) -> list[Logged]:
+def logged_ops(plan: Plan) -> list[LoggedOp]:
     return ops_of(map(read_record, _edits(plan)))
 
 

@@ -23,8 +23,8 @@ from plangate.plans.log import act_of, append, locked
 from plangate.plans.models import Plan, State
 from plangate.plans.policy import policy
 from plangate.plans.selectors import decisions, frozen_at
+from plangate.review.clones import repeats_of
 from plangate.review.core.repeats import Repeats
-from plangate.review.repeats import repeats_of
 from plangate.runs import control
 from plangate.runs.core.inputs import check_partial_input, input_to_start
 from plangate.runs.family import lock_family
@@ -59,10 +59,10 @@ def tally(plan: Plan) -> Tally | None:
         return Tally(last.needed, last.voters)
     # Clients poll this, so the family is read only where there is a vote to weigh.
     fingerprint = repeats_of(plan, frozen_at(plan.digest)).fingerprint if isinstance(last, Voted) else ""
-    return _count(plan, fingerprint, timezone.now())
+    return _count_votes(plan, fingerprint, timezone.now())
 
 
-def _count(plan: Plan, fingerprint: str, now: datetime) -> Tally:
+def _count_votes(plan: Plan, fingerprint: str, now: datetime) -> Tally:
     """A vote counts while its voter could cast it again, it is no older than an approval may be, and it
     acknowledged the repeats as they are now."""
     rules = policy()
@@ -118,7 +118,7 @@ def approve(
     are. The last vote needed may fix fields of the run's input, and may `start` the run in the same transaction.
     """
     plan, fixed = access.readable(account, plan_id), run_input or {}
-    _ensure(why_not_approve(account, plan), plan, digest)
+    _ensure_may_decide(why_not_approve(account, plan), plan, digest)
     _ensure_comment(comment)
     ensure_tools_unchanged(plan)
     refuse_secrets(fixed)
@@ -130,7 +130,7 @@ def approve(
         if start:
             lock_family(plan)
         with locked(plan):
-            _ensure(why_not_approve(account, plan), plan, digest)
+            _ensure_may_decide(why_not_approve(account, plan), plan, digest)
             _vote(account, plan, comment, acknowledge_repeats, fixed, must_be_last=start or bool(fixed))
         if start:
             control.create_run(account, plan, values)
@@ -143,7 +143,7 @@ def _vote(
     act = act_of(account)
     repeats = repeats_of(plan, frozen_at(plan.digest))
     _ensure_acknowledged(repeats, acknowledged)
-    count = _count(plan, repeats.fingerprint, act["at"])
+    count = _count_votes(plan, repeats.fingerprint, act["at"])
     vote = Voted(
         **act,
         revision=plan.revision,
@@ -179,7 +179,7 @@ def reject(account: Account, plan_id: str, digest: str, comment: str) -> Plan:
     """One rejection outweighs any votes."""
     plan = access.readable(account, plan_id)
     with locked(plan):
-        _ensure(why_not_reject(account, plan), plan, digest)
+        _ensure_may_decide(why_not_reject(account, plan), plan, digest)
         _ensure_comment(comment)
         if not comment.strip():
             raise malformed("invalid_request", ["comment"], "a rejection needs a comment", "Say what should change.")
@@ -187,9 +187,9 @@ def reject(account: Account, plan_id: str, digest: str, comment: str) -> Plan:
     return plan
 
 
-def _ensure(obstacle: Refusal | None, plan: Plan, digest: str) -> None:
-    if obstacle:
-        raise obstacle
+def _ensure_may_decide(refusal: Refusal | None, plan: Plan, digest: str) -> None:
+    if refusal:
+        raise refusal
     if digest != plan.digest:
         raise refusals.digest_mismatch(plan)
 

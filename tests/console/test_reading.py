@@ -7,7 +7,7 @@ from django.test.utils import CaptureQueriesContext
 
 from plangate.plans import editing, lifecycle
 from plangate.plans.content import content_of
-from plangate.review.prose import prose
+from plangate.review.description import prose
 from plangate.runs import presence
 from tests.console.pages import addresses, asks_for, refund, words
 from tests.support.documents import call, erase, expr, plan, send

@@ -4,8 +4,8 @@ import pytest
 
 from plangate.catalog import registry
 from plangate.catalog.settings import CatalogSettings
-from plangate.review.core.parameters import parameters_of
-from plangate.review.core.phrases import plain
+from plangate.review.core.prose.parameters import parameters_of
+from plangate.review.core.prose.phrases import to_text
 from tests.console.pages import words
 
 
@@ -38,7 +38,7 @@ def test_it_shows_fields_choices_descriptions_and_defaults_in_place_of_reference
 )
 def test_an_argument_in_words(schema, said):
     (group,) = parameters_of({"properties": {"x": schema, "other": {"type": "integer", "minimum": 1}}})
-    assert plain(group.parameters[0].words) == said
+    assert to_text(group.parameters[0].words) == said
 
 
 def test_references_that_multiply_are_cut_short():

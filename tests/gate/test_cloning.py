@@ -8,8 +8,8 @@ from plangate.plans.core.expressions import compiler
 from plangate.plans.models import Plan
 from plangate.plans.selectors import decisions
 from plangate.review import clones, gate
-from plangate.review.findings import issues_of
-from plangate.review.repeats import repeats_of
+from plangate.review.clones import repeats_of
+from plangate.review.description import issues_of
 from plangate.runs import control
 from tests.support.documents import call, expr, look, plan, send
 from tests.support.plans import drafted, refused
@@ -102,7 +102,7 @@ def test_an_admins_answer_says_how_a_call_ended(cast, runner, verdict, ending):
     parent = runner.run(plan("start>a", a=send(1, ["unknown"])), "indeterminate_call")
     if verdict:
         parent.answer(verdict)
-    assert [past.ending for past in repeats(clone_of(cast, parent.id)).past] == [ending]
+    assert [past.outcome for past in repeats(clone_of(cast, parent.id)).past] == [ending]
 
 
 def test_repeats_must_be_acknowledged_and_that_is_recorded(cast, parent):

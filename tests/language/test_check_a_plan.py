@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from plangate.catalog.core.facts import Facts
 from plangate.common.hidden import reveal
 from plangate.common.jsontext import decode, encode
-from plangate.plans.core.checks import MOST_OF_A_KIND
+from plangate.plans.core.checks import MAX_ISSUES_PER_CODE
 from plangate.plans.core.nodes import KINDS
 from tests.language.helpers import FACTS, JSON, findings, issues
 from tests.support.documents import JOIN, branch, call, expr, look, plan, select, send, store, transform
@@ -143,7 +143,7 @@ def test_an_issue_is_written_without_its_place_in_the_file():
 def test_a_huge_bad_plan_gets_a_short_answer():
     names = [f"n{number}" for number in range(3_000)]
     found = issues(plan(">".join(["start", *names]), **dict.fromkeys(names, call("x" * 1_000))))
-    assert len(found) == MOST_OF_A_KIND + 1
+    assert len(found) == MAX_ISSUES_PER_CODE + 1
     assert "more `unknown_tool`" in found[-1].message
     assert len(encode(found)) < 30_000
 

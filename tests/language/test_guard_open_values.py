@@ -1,12 +1,12 @@
 import pytest
 
-from plangate.plans.core.analysis import ALL_ARGUMENTS, Origin, Source
+from plangate.plans.core.analysis import ALL_ARGUMENTS, Dependency, Origin
 from tests.language.helpers import analyse, findings, issues
 from tests.support.documents import JOIN, branch, call, expr, look, plan, transform
 
 N = {"n": {"type": "integer"}}
 ASK = {"kind": "reason", "prompt": "How much?", "output": {"type": "integer"}}
-INPUT = Source("input", "start", "n")
+INPUT = Dependency("input", "start", "n")
 
 
 def charge(text, **fields):
@@ -19,12 +19,18 @@ def each(items):
 
 OPEN = {
     "input": (plan("start>t>pay", fields=N, t=transform([expr("start.n")]), pay=charge("t[0]")), [INPUT]),
-    "all input": (plan("start>pay", fields=N, pay=charge("len(start)")), [Source("input", "start")]),
-    "results": (plan("start>a>b>pay", b=ASK, pay=charge("a + b")), [Source("call", "a"), Source("reason", "b")]),
-    "item": (plan("start>a>pay", pay=charge("item", for_each=each(expr("a")))), [Source("call", "a")]),
-    "a call's error": (plan("start>a:error>pay", pay=charge("len(a.error.message)")), [Source("call", "a")]),
-    "a failure": (plan("start>t:error>pay", t=transform(expr("1 / 0")), pay=charge("len(t)")), [Source("error", "t")]),
-    "no boolean": (plan("start>q:error>pay", q=branch("5"), pay=charge("len(q)")), [Source("error", "q")]),
+    "all input": (plan("start>pay", fields=N, pay=charge("len(start)")), [Dependency("input", "start")]),
+    "results": (
+        plan("start>a>b>pay", b=ASK, pay=charge("a + b")),
+        [Dependency("call", "a"), Dependency("reason", "b")],
+    ),
+    "item": (plan("start>a>pay", pay=charge("item", for_each=each(expr("a")))), [Dependency("call", "a")]),
+    "a call's error": (plan("start>a:error>pay", pay=charge("len(a.error.message)")), [Dependency("call", "a")]),
+    "a failure": (
+        plan("start>t:error>pay", t=transform(expr("1 / 0")), pay=charge("len(t)")),
+        [Dependency("error", "t")],
+    ),
+    "no boolean": (plan("start>q:error>pay", q=branch("5"), pay=charge("len(q)")), [Dependency("error", "q")]),
     "control": (
         plan(
             "start>q:match>t>pay q:no_match>pay",
@@ -33,20 +39,20 @@ OPEN = {
             t=transform(9),
             pay=charge("default(t, 1)"),
         ),
-        [INPUT, Source("route", "t")],
+        [INPUT, Dependency("route", "t")],
     ),
-    "an artifact": (plan("start>pay", pay=charge("read_json({})")), [Source("uncomputed", "pay")]),
-    "too costly": (plan("start>pay", pay=charge("len('x' * 10 ** 8)")), [Source("uncomputed", "pay")]),
+    "an artifact": (plan("start>pay", pay=charge("read_json({})")), [Dependency("uncomputed", "pay")]),
+    "too costly": (plan("start>pay", pay=charge("len('x' * 10 ** 8)")), [Dependency("uncomputed", "pay")]),
     "a failing item": (
         plan("start>pay", pay=charge("9 // item", for_each=each([1, 0]))),
-        [Source("uncomputed", "pay")],
+        [Dependency("uncomputed", "pay")],
     ),
 }
 
 
 @pytest.mark.parametrize(("document", "sources"), OPEN.values(), ids=OPEN)
 def test_an_open_argument_needs_a_guard(document, sources):
-    assert analyse(document).arguments("pay") == {"cents": Origin(sources=tuple(sources))}
+    assert analyse(document).arguments("pay") == {"cents": Origin(dependencies=tuple(sources))}
     assert findings(document) == [("unguarded_argument", "pay")]
     guarded = document["nodes"]["pay"] | {"guards": {"cents": True}}
     assert findings(document | {"nodes": document["nodes"] | {"pay": guarded}}) == []
@@ -77,7 +83,7 @@ def test_many_inputs_do_not_hide_a_model():
     fields = {f"f{number}": True for number in range(100)}
     text = " + ".join(["ask", *(f"start.{name}" for name in fields)])
     origin = analyse(plan("start>ask>pay", fields=fields, ask=ASK, pay=charge(text))).arguments("pay")["cents"]
-    assert Source("reason", "ask") in origin.sources
+    assert Dependency("reason", "ask") in origin.dependencies
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from plangate.plans.core.analysis.bit_matrix import BitMatrix
-from plangate.plans.core.analysis.execution_counts import ExecutionCounts, most_steps
+from plangate.plans.core.analysis.execution_counts import ExecutionCounts, count_steps
 from plangate.plans.core.analysis.starvation import starving_joins
 from tests.language.helpers import analyse
 from tests.support.documents import JOIN, branch, look, plan, select
@@ -95,10 +95,10 @@ def test_no_run_does_what_the_analysis_rules_out(analysis):
             continue
         assert not any(run.runs[join] for join in execution_counts.impossible)
         assert starving or execution_counts.impossible or not run.starved
-        assert run.runs.total() <= most_steps(routes)
+        assert run.runs.total() <= count_steps(routes)
         for node, tables in run.tables.items():
-            assert len(tables) <= analysis.most_runs(node)
-            assert all(name in table for table in tables for name in routes.order if routes.surely_ran(name, node))
+            assert len(tables) <= analysis.max_runs(node)
+            assert all(name in table for table in tables for name in routes.order if routes.always_precedes(name, node))
 
 
 @settings(max_examples=300)
@@ -113,8 +113,8 @@ def test_up_to_the_first_join_the_analysis_is_exact(analysis):
             continue
         if not routes.is_join(node):
             certain = set.intersection(*(table for run in runs for table in run.tables[node]))
-            assert certain == {name for name in routes.order if routes.surely_ran(name, node)}
-            assert (node in execution_counts.doubled_by) == any(run.runs[node] > 1 for run in runs)
+            assert certain == {name for name in routes.order if routes.always_precedes(name, node)}
+            assert (node in execution_counts.repeated_by) == any(run.runs[node] > 1 for run in runs)
             continue
         assert (node in execution_counts.ambiguous) == any(node in run.twice for run in runs)
         assert (node in starving) == any(node in run.starved for run in runs)
@@ -126,8 +126,8 @@ def test_up_to_the_first_join_the_analysis_is_exact(analysis):
 def test_renumbering_after_every_node_changes_no_finding(analysis):
     def found(execution_counts):
         return (
-            execution_counts.most_runs,
-            execution_counts.doubled_by,
+            execution_counts.max_runs,
+            execution_counts.repeated_by,
             execution_counts.impossible,
             execution_counts.ambiguous,
         )

@@ -9,7 +9,7 @@ from plangate.common.errors import Refusal
 from plangate.common.hidden import first_hidden
 from plangate.common.jsontext import encode, same
 from plangate.plans.core.reading import read_document, to_yaml
-from plangate.plans.core.reading.builder import Builder
+from plangate.plans.core.reading.yaml_reader import YamlReader
 from tests.language.helpers import JSON
 
 TEXT = """\
@@ -108,9 +108,9 @@ def test_a_bomb_is_too_large(text, limit):
 
 
 def test_yaml_of_too_many_parts_is_refused_before_any_is_built():
-    with mock.patch.object(Builder, "_take") as take, pytest.raises(Refusal) as raised:
+    with mock.patch.object(YamlReader, "_handle") as handle, pytest.raises(Refusal) as raised:
         read_document("a: [" + "[]," * 750_000 + "]")
-    assert (raised.value.details["limit"], take.call_count) == ("yaml_parts", 0)
+    assert (raised.value.details["limit"], handle.call_count) == ("yaml_parts", 0)
 
 
 def test_a_place_has_a_line_and_a_column():

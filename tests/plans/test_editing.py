@@ -2,7 +2,7 @@ import pytest
 
 from plangate.plans import editing, lifecycle
 from plangate.plans.content import content_of
-from plangate.plans.core.ops import FREE_CLOCKS
+from plangate.plans.core.ops import MAX_CHOSEN_CLOCK
 from plangate.plans.models import Plan
 from tests.support.documents import look, plan, send
 from tests.support.plans import drafted, frozen, refused
@@ -102,7 +102,7 @@ def test_a_bad_op_stores_none_of_its_request(draft, edit):
 def test_no_clock_can_wedge_a_plan(draft, edit):
     with refused("invalid_document"):
         edit(retitle("Forever", clock=10**30))
-    edit(retitle("Highest", clock=FREE_CLOCKS))
+    edit(retitle("Highest", clock=MAX_CHOSEN_CLOCK))
     clock = edit(retitle("The server's")).clock
     assert document_of(draft).title == "The server's"
     edit(retitle("A client's", clock=clock + 1))

@@ -32,12 +32,12 @@ ops = st.one_of(
 
 
 def send(log, actor, parsed):
-    standing = fold(log)
-    before = encode(standing)
-    merged = merge(standing, log.copy, actor, parsed, f"r{len(log)}")
+    current = fold(log)
+    before = encode(current)
+    merged = merge(current, log.copy, actor, parsed, f"r{len(log)}")
     log += logged(actor, merged.ops)
-    assert encode(standing) == before
-    assert encode(replace(merged.folded, missed={})) == encode(replace(fold(log), missed={}))
+    assert encode(current) == before
+    assert encode(replace(merged.folded, ignored_ops={})) == encode(replace(fold(log), ignored_ops={}))
     return merged
 
 
@@ -67,7 +67,7 @@ def test_the_ops_between_two_documents_lead_from_one_to_the_other(history, writt
     reached = fold(log)
     assert same(reached.document.nodes, written["nodes"])
     assert reached.document.title == written["title"]
-    assert {*reached.document.edges, *reached.rivals} == set(wanted.edges)
+    assert {*reached.document.edges, *reached.duplicate_edges} == set(wanted.edges)
     assert set(reached.issues) == set(direct.issues)
     assert merged.ignored == []
     assert ops_between(reached, wanted) == []

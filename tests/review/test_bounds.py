@@ -2,8 +2,8 @@ import pytest
 
 from plangate.common.schemas import Schema
 from plangate.plans.core.authored_schemas import DIALECT
-from plangate.review.core.bounds import bound
-from plangate.review.core.phrases import plain
+from plangate.review.core.prose.bounds import describe_schema
+from plangate.review.core.prose.phrases import to_text
 
 SMALL = {"type": "integer", "minimum": 1, "maximum": 5}
 CLOSED = {"type": "object", "properties": {"n": SMALL}, "required": ["n"], "additionalProperties": False}
@@ -15,33 +15,33 @@ CLOSED = {"type": "object", "properties": {"n": SMALL}, "required": ["n"], "addi
         (True, "anything", "none"),
         ({"description": "at most 5"}, "anything", "none"),
         ({"anyOf": [SMALL, {}]}, "a whole number from 1 to 5, or anything", "none"),
-        ({"type": "integer", "minimum": 1, "maximum": 5000}, "a whole number from 1 to 5,000", "firm"),
-        ({**SMALL, "maximum": 9007199254740993}, "a whole number from 1 to 9,007,199,254,740,993", "firm"),
-        ({"type": "number", "exclusiveMinimum": 0, "maximum": 0.5}, "a number of more than 0 and at most 0.5", "firm"),
-        ({"type": "integer", "maximum": 5}, "a whole number of at most 5, with no lower limit", "loose"),
-        ({"enum": ["a", 1, None]}, '`"a"`, `1` or `null`', "firm"),
-        ({"type": "string"}, "any text", "loose"),
-        ({"type": "string", "maxLength": 80}, "any text of up to 80 characters", "loose"),
-        ({"type": "string", "format": "email"}, "any email address", "loose"),
+        ({"type": "integer", "minimum": 1, "maximum": 5000}, "a whole number from 1 to 5,000", "tight"),
+        ({**SMALL, "maximum": 9007199254740993}, "a whole number from 1 to 9,007,199,254,740,993", "tight"),
+        ({"type": "number", "exclusiveMinimum": 0, "maximum": 0.5}, "a number of more than 0 and at most 0.5", "tight"),
+        ({"type": "integer", "maximum": 5}, "a whole number of at most 5, with no lower limit", "weak"),
+        ({"enum": ["a", 1, None]}, '`"a"`, `1` or `null`', "tight"),
+        ({"type": "string"}, "any text", "weak"),
+        ({"type": "string", "maxLength": 80}, "any text of up to 80 characters", "weak"),
+        ({"type": "string", "format": "email"}, "any email address", "weak"),
         (
             {"type": "array", "items": SMALL, "maxItems": 3},
             "a list of up to 3 items (each: a whole number from 1 to 5)",
-            "firm",
+            "tight",
         ),
-        (CLOSED, "an object with `n` (a whole number from 1 to 5) and nothing else", "firm"),
+        (CLOSED, "an object with `n` (a whole number from 1 to 5) and nothing else", "tight"),
         (
             {**SMALL, "multipleOf": 2},
             'a whole number from 1 to 5, with a further rule that may exclude nothing: `{"multipleOf": 2}`',
-            "firm",
+            "tight",
         ),
-        ({**SMALL, "maximum": 1e22, "x-maximum": 5}, "a whole number from 1 to 10" + ",000" * 7, "firm"),
-        ({"type": "number", "minimum": 1e-7, "maximum": 5.0}, "a number from 0.0000001 to 5", "firm"),
+        ({**SMALL, "maximum": 1e22, "x-maximum": 5}, "a whole number from 1 to 10" + ",000" * 7, "tight"),
+        ({"type": "number", "minimum": 1e-7, "maximum": 5.0}, "a number from 0.0000001 to 5", "tight"),
         ({"x-limit": "at most 5", "contentMediaType": "text/plain"}, "anything", "none"),
         ({"$defs": {"unused": SMALL}, "$schema": DIALECT}, "anything", "none"),
     ],
 )
 def test_a_schema_in_plain_words(schema, words, strength):
-    assert (plain(bound(schema).words), bound(schema).strength) == (words, strength)
+    assert (to_text(describe_schema(schema).words), describe_schema(schema).strength) == (words, strength)
 
 
 @pytest.mark.parametrize(
@@ -61,5 +61,5 @@ def test_a_schema_in_plain_words(schema, words, strength):
 )
 def test_a_schema_that_only_looks_tight_is_not_called_firm(schema, slips_through, admission):
     assert Schema(schema).problem(slips_through) is None
-    assert admission in plain(bound(schema).words)
-    assert bound(schema).strength == "loose"
+    assert admission in to_text(describe_schema(schema).words)
+    assert describe_schema(schema).strength == "weak"

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from plangate.catalog.registry import catalog
 from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.document import parse_document
-from plangate.review.core.conditions import Conditions
-from plangate.review.core.phrases import plain
-from plangate.review.core.wording import Wording, claim
+from plangate.review.core.prose.choices import Choices
+from plangate.review.core.prose.conditions import Conditions, describe_condition
+from plangate.review.core.prose.phrases import to_text
 from tests.support.documents import JOIN, branch, expr, plan, select, send, transform
 
 A, B = branch("start.a > 1"), branch("start.b")
@@ -32,7 +32,7 @@ def analysed(document):
     ],
 )
 def test_a_condition_in_words(condition, holds, words):
-    assert plain(claim(condition, holds)) == words
+    assert to_text(describe_condition(condition, holds)) == words
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,7 @@ def test_a_condition_in_words(condition, holds, words):
     ],
 )
 def test_when_a_step_runs(document, said):
-    assert " / ".join(map(plain, Wording(analysed(document)).when("z"))) == said
+    assert " / ".join(map(to_text, Conditions(analysed(document)).when("z"))) == said
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,7 @@ def test_when_a_step_runs(document, said):
 def test_a_name_in_a_condition_cannot_pass_for_a_tools_answer(manager, said):
     document = plan("start>order>manager>a:match>z", manager=manager, a=branch("manager.agrees or order.value"))
 
-    assert plain(Wording(analysed(document)).legend("z")) == said
+    assert to_text(Conditions(analysed(document)).legend("z")) == said
 
 
 @st.composite
@@ -91,7 +91,7 @@ def graphs(draw):
         name, kind = f"n{number}", draw(st.sampled_from(["branch", "branch", "call", "join"]))
         exits = [f"{source}:{handle}" for source in handles for handle in handles[source]]
         paths += [
-            f"{way}>{name}" for way in draw(st.lists(st.sampled_from(exits), min_size=1, max_size=3, unique=True))
+            f"{path}>{name}" for path in draw(st.lists(st.sampled_from(exits), min_size=1, max_size=3, unique=True))
         ]
         kinds[name] = {"branch": B, "call": send(), "join": JOIN}[kind]
         handles[name] = {"branch": ["match", "no_match"], "call": ["ok", "error"], "join": ["ok"]}[kind]
@@ -102,12 +102,12 @@ def graphs(draw):
 @settings(max_examples=200)
 def test_the_ways_are_necessary_and_where_they_are_complete_also_enough(document):
     routes = analysed(document).routes
-    conditions = Conditions(routes)
-    for endings in product(*(routes.endings(node) for node in routes.order)):
+    choices = Choices(routes)
+    for endings in product(*(routes.possible_handles(node) for node in routes.order)):
         took, reached = dict(zip(routes.order, endings, strict=True)), {"start": True}
         for node in routes.order[1:]:
             arrived = [reached[source] and took[source] in by for source, by in routes.arrivals[node].items()]
             reached[node] = all(arrived) if routes.is_join(node) else any(arrived)
-            ways = conditions.ways[node]
-            met = any(all(took[name] == handle for name, handle in conditions.outcomes(way)) for way in ways.each)
-            assert met == reached[node] or (met and not ways.complete)
+            paths = choices.preconditions[node]
+            met = any(all(took[name] == handle for name, handle in choices.choices(path)) for path in paths.paths)
+            assert met == reached[node] or (met and not paths.complete)

@@ -9,9 +9,9 @@ from plangate.catalog.registry import catalog
 from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.document import parse_document
 from plangate.review import clones, gate
-from plangate.review.core.prose import as_text
-from plangate.review.core.steps import steps_of
-from plangate.review.prose import prose
+from plangate.review.core.prose.steps import describe_steps
+from plangate.review.core.prose.text import as_text
+from plangate.review.description import prose
 from tests.support.documents import JOIN, branch, call, erase, expr, plan, send, store, transform
 from tests.support.plans import drafted, frozen, refused
 
@@ -116,7 +116,7 @@ def test_a_question_to_a_model_says_where_the_data_goes_and_what_may_come_back()
     document = parse_document(plan("start>a>ask>z", ask=ask, z=send(expr("ask"))))
     models = {"local": ModelFacts("local", "small-model", "http://127.0.0.1/v1", default=True)}
 
-    text = as_text([], steps_of(Analysis(document, Facts(catalog().facts().tools, models))).values())
+    text = as_text([], describe_steps(Analysis(document, Facts(catalog().facts().tools, models))).values())
 
     assert "`ask`: ask the model `small-model` at `http://127.0.0.1/v1`, which has no tools." in text
     assert 'The prompt is `"Is it spam?"`.\n   It must answer true or false.' in text

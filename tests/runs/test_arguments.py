@@ -14,7 +14,7 @@ from plangate.common.subschemas import Subschemas, with_integers
 from plangate.plans import content, lifecycle
 from plangate.plans.core.frozen import Frozen
 from plangate.review import gate
-from plangate.review.prose import prose
+from plangate.review.description import prose
 from plangate.runs import control
 from plangate.runs.core.evaluation import Evaluator
 from tests.catalog.endpoint import serving

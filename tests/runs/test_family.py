@@ -5,7 +5,7 @@ import pytest
 from plangate.plans import editing, lifecycle
 from plangate.plans.content import content_of
 from plangate.review import clones, gate
-from plangate.review.repeats import repeats_of
+from plangate.review.clones import repeats_of
 from plangate.runs import control
 from tests.support.documents import expr, plan, send, transform
 from tests.support.plans import refused

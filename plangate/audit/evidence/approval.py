@@ -9,7 +9,7 @@ from plangate.common.chain import link
 from plangate.plans.core import records as rec
 from plangate.plans.core.fold import fold
 from plangate.plans.core.frozen import Frozen, digest_of, read_frozen
-from plangate.plans.core.ops import Logged
+from plangate.plans.core.ops import LoggedOp
 
 
 class PlanLog:
@@ -24,7 +24,7 @@ class PlanLog:
         self.awaits_text = False
         self.digest = ""
         self._revision = 0
-        self._ops: list[Logged] = []
+        self._ops: list[LoggedOp] = []
         self._authors: set[int] = set()
         self._votes: dict[int, rec.Voted | rec.Approved] = {}
 

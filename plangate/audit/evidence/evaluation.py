@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from plangate.common.jsontext import Json, decode, same
 from plangate.plans.core.nodes import Call, Reason
-from plangate.plans.core.values import Value, is_marked
+from plangate.plans.core.values import Value, is_expr_or_literal
 from plangate.runs.core.evaluation import Evaluator
 from plangate.runs.core.frames import Frame
 from plangate.runs.core.handles import Handle
@@ -62,7 +62,7 @@ class ReplayEvaluator(Evaluator):
                 raise
         self.unchecked[frame.step.id] = None
         recorded = self.recorded.load(self.artifact_store)
-        if is_marked(node.args):
+        if is_expr_or_literal(node.args):
             return recorded
         return {name: self._argument(frame, template, recorded.get(name)) for name, template in node.args.items()}
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from plangate.audit.evidence.verify import Verifier
 from plangate.common.wording import listed, quoted
-from plangate.review.core.phrases import counted
+from plangate.review.core.prose.phrases import counted
 
 
 def report(proved: Verifier) -> Iterator[str]:

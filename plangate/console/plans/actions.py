@@ -8,7 +8,7 @@ from plangate.console.views import Request
 from plangate.plans import access, lifecycle, refusals
 from plangate.plans.models import Plan, State
 from plangate.review import clones, gate
-from plangate.review.core.phrases import counted
+from plangate.review.core.prose.phrases import counted
 from plangate.runs import control
 
 FROZEN = "Frozen. It now waits for review."

@@ -11,7 +11,7 @@ from plangate.plans.models import Plan, State
 from plangate.plans.policy import policy
 from plangate.plans.selectors import approval_of
 from plangate.review import gate
-from plangate.review.core.phrases import counted
+from plangate.review.core.prose.phrases import counted
 
 
 def decision_context(request: Request, plan: Plan, known_revision: int) -> dict[str, Any]:

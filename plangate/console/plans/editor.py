@@ -20,7 +20,7 @@ from plangate.plans import access, editing, lifecycle, refusals
 from plangate.plans.content import content_of, draft, findings
 from plangate.plans.core.checks import check
 from plangate.plans.core.fold import fold_document
-from plangate.plans.core.reading import Source, decoded, read_document
+from plangate.plans.core.reading import PlanFile, decoded, read_document
 from plangate.plans.models import Plan, State
 from plangate.review.core.diff import diff
 
@@ -105,7 +105,7 @@ def _typed_again(request: Request) -> str:
         return request.typed.get("source", "")
 
 
-def _sent(request: Request) -> Source:
+def _sent(request: Request) -> PlanFile:
     source = read_document(_typed(request))
     source.document()  # The services refuse a wrong shape too, but can't name its line.
     return source
@@ -122,7 +122,7 @@ def _saved(request: Request, plan: Plan) -> Done:
     return done._replace(message=FROZEN)
 
 
-def _warned(done: Done, source: Source) -> Done:
+def _warned(done: Done, source: PlanFile) -> Done:
     """The text is not stored, so this is the last chance to say what only it can show."""
     if not source.issues:
         return done

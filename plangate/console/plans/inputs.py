@@ -18,8 +18,8 @@ from plangate.console.views import version_of
 from plangate.plans.core.graph import Graph
 from plangate.plans.models import Plan, State
 from plangate.plans.selectors import approval_of, frozen_at
-from plangate.review.core.bounds import bound
-from plangate.review.core.phrases import Code, Phrase, written
+from plangate.review.core.prose.bounds import describe_schema
+from plangate.review.core.prose.phrases import Code, Phrase, as_json
 from plangate.runs.core.inputs import fields_of
 from plangate.runs.journal import program_at
 
@@ -46,7 +46,7 @@ class InputField:
     @property
     def options(self) -> dict[str, Code]:
         choices = self.schema.get("enum", [True, False] if self.schema.get("type") == "boolean" else [])
-        return {json.dumps(choice): written(choice) for choice in choices}
+        return {json.dumps(choice): as_json(choice) for choice in choices}
 
     @property
     def is_text(self) -> bool:
@@ -58,13 +58,13 @@ class InputField:
 
     @property
     def hint(self) -> Phrase:
-        own = bound(self.schema).words
+        own = describe_schema(self.schema).words
         words = ["It may be ", *own, "" if self.options or self.is_text or self.is_number else ", written as JSON"]
-        narrower = ((call, bound(guard)) for call, guard in self.guards)
+        narrower = ((call, describe_schema(guard)) for call, guard in self.guards)
         for call, guard in islice((each for each in narrower if each[1].strength != "none"), _MOST_GUARDS):
             if guard.words != own:
                 words += [", but ", Code(call), " takes only ", *guard.words]
-        default = [" Its default is ", written(self.schema["default"]), "."] if "default" in self.schema else []
+        default = [" Its default is ", as_json(self.schema["default"]), "."] if "default" in self.schema else []
         return [*words, ".", *default]
 
     def value(self) -> Json:

@@ -12,8 +12,7 @@ from plangate.plans.content import Content, content_of
 from plangate.plans.core.frozen import Frozen
 from plangate.plans.models import Plan
 from plangate.review.core.diff import diff
-from plangate.review.findings import issues_of
-from plangate.review.prose import meaning_of, prose
+from plangate.review.description import describe, issues_of, prose
 
 
 def _as_seen(request: Request, plan_id: str) -> tuple[Plan, Content]:
@@ -40,7 +39,7 @@ def step(request: Request, plan_id: str) -> HttpResponse:
         "plan": plan,
         "node": node,
         "definition": content.document.nodes[node],
-        "step": meaning_of(content).steps.get(node),
+        "step": describe(content).steps.get(node),
         "issues": [(issue, None) for issue in issues_of(plan, content) if issue.node == node],
     }
     return render(request, "plans/step.html" if request.htmx else "plans/step_page.html", context)

@@ -21,12 +21,10 @@ from plangate.plans.core.records import Rejected
 from plangate.plans.log import as_of
 from plangate.plans.models import Plan, State
 from plangate.plans.selectors import decisions
-from plangate.review.clones import recorded_results
-from plangate.review.core import prose
+from plangate.review.clones import recorded_results, repeats_of
+from plangate.review.core.prose.text import clone_warning, introduction, step_lines
 from plangate.review.core.repeats import Repeats
-from plangate.review.findings import issues_of
-from plangate.review.prose import Meaning, meaning_of
-from plangate.review.repeats import repeats_of
+from plangate.review.description import PlanDescription, describe, issues_of
 
 MOST_ISSUES = 100
 _MOST_EFFECTS = 20
@@ -52,7 +50,7 @@ def review(request: Request, plan_id: str) -> HttpResponse:
     now = with_status(Plan.objects.select_related("author__owner")).get(pk=access.readable(request.user, plan_id).pk)
     plan = as_of(now, number_in(request.GET, "as_of"))
     content = content_of(plan)
-    meaning, repeats = meaning_of(content), repeats_of(plan, content.frozen)
+    description, repeats = describe(content), repeats_of(plan, content.frozen)
     issues = issues_of(plan, content, repeats)
     blocking = [issue for issue in issues if issue.severity == "blocking"]
     decided = decisions(plan)
@@ -81,7 +79,7 @@ def review(request: Request, plan_id: str) -> HttpResponse:
         | {call.node: "repeat" for call in repeats.effects}
         | {issue.node: "blocked" for issue in blocking},
         "records": recent_records(plan),
-        **_meaning_context(request, content.frozen, meaning),
+        **_description_context(request, content.frozen, description),
         **_repeats_context(request.user, plan, content, repeats),
         **decision_context(request, plan, known),
     }
@@ -96,16 +94,16 @@ def _same_version(request: Request, plan: Plan) -> QueryDict:
     return query
 
 
-def _meaning_context(request: Request, frozen: Frozen, meaning: Meaning) -> dict[str, Any]:
-    effects, steps = meaning.effects, list(meaning.steps.values())
+def _description_context(request: Request, frozen: Frozen, description: PlanDescription) -> dict[str, Any]:
+    effects, steps = description.effects, list(description.steps.values())
     is_long = bool(effects and len(effects.steps) > _MOST_EFFECTS)
-    cards = [] if not effects else effects.gravest_first if is_long else effects.steps
+    cards = [] if not effects else effects.riskiest_first if is_long else effects.steps
     return {
         "effects": effects,
         "is_long": is_long,
         "found": slice_of(request, cards, _MOST_EFFECTS),
-        "opening": prose.opening(frozen, effects),
-        "steps": [prose.lines_of(step) for step in steps[:_MOST_STEPS]],
+        "opening": introduction(frozen, effects),
+        "steps": [step_lines(step) for step in steps[:_MOST_STEPS]],
         "more_steps": len(steps[_MOST_STEPS:]),
     }
 
@@ -117,9 +115,9 @@ def _repeats_context(reader: Account, plan: Plan, content: Content, repeats: Rep
     return {
         "repeats": repeats,
         "repeated": {call.node for call in repeats.effects},
-        "warning": prose.warning(content.frozen, repeats),
+        "warning": clone_warning(content.frozen, repeats),
         "marked": [(call, results.get(call.node)) for call in calls[:_MOST_MARKED]],
         "more_marked": len(calls[_MOST_MARKED:]),
-        "can_keep": any(not result.obstacle for result in results.values()),
+        "can_keep": any(not result.why_not_keep for result in results.values()),
         "has_family": bool(plan.parent_id) or plan.clones.exists(),
     }

@@ -4,9 +4,8 @@ from msgspec import to_builtins
 
 from plangate.common.jsontext import Json, JsonObject
 from plangate.plans.core.document import Document, Edge, Limits, default_edge_id
-from plangate.plans.core.graph import Graph
+from plangate.plans.core.graph import Graph, reading_order
 from plangate.plans.core.reading import to_yaml
-from plangate.review.core.order import reading_order
 
 STARTER = """\
 title: What this plan is for

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from django.db.models import OuterRef, QuerySet, Subquery
 
 from plangate.plans.models import Plan, PlanRecord, State
-from plangate.review.core.phrases import counted
+from plangate.review.core.prose.phrases import counted
 from plangate.runs.models import Run
 
 

@@ -8,7 +8,7 @@ from django.http import QueryDict
 from plangate.common.hidden import first_hidden
 from plangate.common.jsontext import Json, decode
 from plangate.console.runs.values import Shown, shown
-from plangate.review.core.phrases import written
+from plangate.review.core.prose.phrases import as_json
 from plangate.runs.core.frames import Frame
 from plangate.runs.core.history import Attempt, FrameRecord, History
 from plangate.runs.core.program import Step
@@ -93,5 +93,5 @@ def _keys_read(node: str, readers: list[Step]) -> list[str]:
 
 def _typed(value: Json) -> str:
     """A text box would hide or change some characters, so a value that has them is written with JSON's escapes."""
-    text = written(value, indent=2)
+    text = as_json(value, indent=2)
     return json.dumps(value, indent=2) if first_hidden(text) else str(text)

@@ -17,15 +17,15 @@ from plangate.console import markup
 from plangate.console.submissions import new_ticket
 from plangate.console.views import Request
 from plangate.plans.models import Plan
-from plangate.review.core.phrases import EFFECTS, capitalised, counted, names
-from plangate.review.core.steps import times
+from plangate.review.core.prose.phrases import EFFECTS, capitalised, counted, name_list
+from plangate.review.core.prose.steps import times
 from plangate.runs.presence import workers_alive
 
 register = template.Library()
 
 for shown in (markup.text, markup.passage, markup.code, markup.value, markup.phrase, markup.sentence):
     register.filter(shown)
-for worded in (capitalised, counted, names, reveal, times):
+for worded in (capitalised, counted, name_list, reveal, times):
     register.filter(worded)
 
 _SECTIONS = {"/": "Plans", "/runs/": "Runs", "/attention/": "Needs a person", "/tools/": "Tools"}

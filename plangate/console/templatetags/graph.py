@@ -10,8 +10,8 @@ from django.utils.safestring import SafeString
 from plangate.common.hidden import reveal
 from plangate.common.jsontext import encode
 from plangate.plans.core.frozen import Frozen
-from plangate.review.core.drawing import figure, svg
-from plangate.review.layout import engine
+from plangate.review.core.drawing import drawing_of, svg
+from plangate.review.layout_engine import engine
 
 register = template.Library()
 
@@ -33,7 +33,7 @@ def graph(
     A node links to `link` followed by its id. With JavaScript, what htmx gets from there opens beside the graph.
     A state is a word on the node. graph.css colours done, running, failed, unknown, skipped and waiting, among others.
     """
-    drawn = figure(frozen)
+    drawn = drawing_of(frozen)
     picture = svg(drawn, engine.layout(drawn.shape), link, states or {}, frozenset(taken))
     return {"svg": SafeString(picture), "size": len(drawn.boxes)}
 

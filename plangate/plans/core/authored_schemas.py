@@ -8,8 +8,8 @@ from plangate.common.wording import nearest, quoted
 from plangate.plans.core.implied_types import HOLDS_LIST, HOLDS_NAMED, HOLDS_ONE, TYPE_OF_KEYWORD
 
 DIALECT = "https://json-schema.org/draft/2020-12/schema"
-_MOST_PARTS = 2_000
-_MOST_DEPTH = 64
+_MAX_PARTS = 2_000
+_MAX_DEPTH = 64
 
 _HOLDS_ONE = HOLDS_ONE | {"not", "if"}
 _ASSERTS = {"$ref", "type", "enum", "const", *TYPE_OF_KEYWORD}
@@ -23,8 +23,8 @@ _FORMATS |= {"uri", "uri-reference", "iri", "iri-reference", "uri-template", "uu
 def authored_schema(definition: Json) -> Schema:
     """Raises InvalidSchema. JSON Schema itself ignores `maximun: 5`, which as a guard would allow anything."""
     for count, _ in enumerate(_parts(definition, definition, ())):
-        if count == _MOST_PARTS:
-            raise InvalidSchema(f"it has more than {_MOST_PARTS:,} parts, counting each `$ref` in full")
+        if count == _MAX_PARTS:
+            raise InvalidSchema(f"it has more than {_MAX_PARTS:,} parts, counting each `$ref` in full")
     return Schema(definition, look_around=False)
 
 
@@ -35,8 +35,8 @@ def _parts(schema: Json, root: Json, around: tuple[int, ...]) -> Iterator[Json]:
         return
     if id(schema) in around:
         raise InvalidSchema("a `$ref` leads back to a schema that holds it; write out the levels that you need")
-    if len(around) == _MOST_DEPTH:
-        raise InvalidSchema(f"it is more than {_MOST_DEPTH} schemas deep")
+    if len(around) == _MAX_DEPTH:
+        raise InvalidSchema(f"it is more than {_MAX_DEPTH} schemas deep")
     _refuse_what_is_ignored(schema)
     for inner in _subschemas(schema, root):
         yield from _parts(inner, root, (*around, id(schema)))

@@ -1,12 +1,12 @@
 """The plan document. Its outer shape is always right; a draft's nodes may hold anything."""
 
-from typing import Annotated
+import re
+from typing import Annotated, Any
 
 import msgspec
 
-from plangate.common.jsontext import Json, ensure_json
+from plangate.common.jsontext import Json, Path, ensure_json, malformed
 from plangate.common.limits import EDGES, NODES
-from plangate.plans.core.shapes import shaped
 from plangate.plans.core.values import ensure_expressions_fit
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
@@ -55,7 +55,7 @@ class WrittenDocument(msgspec.Struct, forbid_unknown_fields=True):
     edges: list[WrittenEdge] = []
 
 
-_SHAPE = (
+_SHAPE_HELP = (
     "Send an object with `title` and `goal` (text), `limits` (`max_steps`, `max_parallel`), `nodes` (an object of id → "
     "node) and `edges` (a list of objects with `from`, `to` and optionally `handle` and `id`, all text)."
 )
@@ -69,7 +69,7 @@ def parse_document(value: object) -> Document:
     """Refuses a wrong outer shape, with a `path` from the document's root. What is inside a node is for the checks."""
     enforce_size(_count(value, "nodes"), _count(value, "edges"))
     ensure_json(value, "invalid_document")
-    written: WrittenDocument = shaped(value, WrittenDocument, (), _SHAPE)
+    written: WrittenDocument = convert_or_refuse(value, WrittenDocument, (), _SHAPE_HELP)
     for node, definition in written.nodes.items():
         ensure_expressions_fit(definition, ("nodes", node))
     edges = [edge.complete() for edge in written.edges]
@@ -85,3 +85,23 @@ def _count(document: object, field: str) -> int:
 def enforce_size(nodes: int, edges: int) -> None:
     NODES.enforce(nodes, f"A plan of {nodes:,} nodes")
     EDGES.enforce(edges, f"A plan of {edges:,} edges")
+
+
+_PROBLEM_CHARACTERS = 200
+_ERROR = re.compile(r"(?P<problem>.*?)(?: - at `\$(?P<place>[\w.\[\]]*)`)?", re.DOTALL)
+_UNKNOWN_FIELD = re.compile(r"Object contains unknown field `(.*)`", re.DOTALL)
+
+
+def convert_or_refuse(value: Json, shape: Any, at: Path, fix: str) -> Any:
+    """The value as an instance of `shape`. msgspec tells the place of a mistake only inside its message."""
+    try:
+        return msgspec.convert(value, shape)
+    except msgspec.ValidationError as error:
+        found = _ERROR.fullmatch(str(error))
+        assert found
+        problem = found["problem"]
+        path = [*at, *(int(step) if step.isdigit() else step for step in re.findall(r"\w+", found["place"] or ""))]
+        if unknown := _UNKNOWN_FIELD.fullmatch(problem):
+            problem, path = "there is no such field", [*path, unknown[1]]
+        problem = problem[0].lower() + problem[1:_PROBLEM_CHARACTERS]
+        raise malformed("invalid_document", path, problem, fix) from None

@@ -11,7 +11,7 @@ from plangate.common.jsontext import Json, same
 from plangate.common.wording import quoted
 from plangate.plans.core.document import Document, Edge, Limits, WrittenEdge
 from plangate.plans.core.issues import Issue
-from plangate.plans.core.ops import AddEdge, Logged, Op, PutNode, RemoveEdge, RemoveNode, SetField, SetPlan
+from plangate.plans.core.ops import AddEdge, LoggedOp, Op, PutNode, RemoveEdge, RemoveNode, SetField, SetPlan
 
 _PLAN_FIELDS: Final = ("title", "goal", "limits")
 
@@ -20,9 +20,9 @@ class Folded(msgspec.Struct, frozen=True):
     document: Document
     issues: tuple[Issue, ...]
     """Advisory here; the freeze checks make them blocking."""
-    rivals: list[Edge]
+    duplicate_edges: list[Edge]
     """Edges that were added under an id that another edge of the document already had."""
-    missed: dict[str, str]
+    ignored_ops: dict[str, str]
     """Why an op found nothing to act on, by its id. It covers only the ops that were folded last."""
     clock: int
     """The highest of any op."""
@@ -40,7 +40,7 @@ class _Draft:
         self.edges: dict[str, dict[Edge, None]] = {}
         """For each id, the different edges that claim it, oldest first."""
         self.touching: defaultdict[str, list[Edge]] = defaultdict(list)
-        for edge in [*before.document.edges, *before.rivals]:
+        for edge in [*before.document.edges, *before.duplicate_edges]:
             self._add_edge(edge)
 
     def apply(self, op: Op) -> str | None:
@@ -91,26 +91,26 @@ class _Draft:
         return None if found else f"the node {quoted(node)} is missing"
 
 
-def fold(ops: Iterable[Logged], onto: Folded = EMPTY) -> Folded:
+def fold(ops: Iterable[LoggedOp], onto: Folded = EMPTY) -> Folded:
     """Every op must come after all those of `onto`, which is left as it is."""
     draft, ordered = _Draft(onto), sorted(ops)
-    missed = {entry.id: reason for entry in ordered if (reason := draft.apply(entry.op))}
+    ignored_ops = {entry.id: reason for entry in ordered if (reason := draft.apply(entry.op))}
     edges = [next(iter(claims)) for claims in draft.edges.values()]
     contested = [list(claims) for claims in draft.edges.values() if len(claims) > 1]
     document = Document(**draft.plan, nodes=draft.nodes, edges=edges)
     issues = (*(_duplicate_id(*claims[:2]) for claims in contested), *_dangling(document))
-    rivals = [rival for claims in contested for rival in claims[1:]]
-    return Folded(document, issues, rivals, missed, ordered[-1].clock if ordered else onto.clock)
+    duplicate_edges = [duplicate for claims in contested for duplicate in claims[1:]]
+    return Folded(document, issues, duplicate_edges, ignored_ops, ordered[-1].clock if ordered else onto.clock)
 
 
 def _route(edge: Edge) -> str:
     return f"from {quoted(edge.source)} to {quoted(edge.target)} on {quoted(edge.handle)}"
 
 
-def _duplicate_id(standing: Edge, rival: Edge) -> Issue:
-    message = f"The edge id {quoted(standing.id)} names an edge {_route(standing)} and another {_route(rival)}."
+def _duplicate_id(current: Edge, duplicate: Edge) -> Issue:
+    message = f"The edge id {quoted(current.id)} names an edge {_route(current)} and another {_route(duplicate)}."
     fix = "Give each edge an id of its own. With ops, send `remove_edge` for this id, then add the edges that you want."
-    return Issue("duplicate_edge_id", "advisory", message, fix, edge=standing.id)
+    return Issue("duplicate_edge_id", "advisory", message, fix, edge=current.id)
 
 
 def _dangling(document: Document) -> Iterator[Issue]:
@@ -125,14 +125,14 @@ def _dangling(document: Document) -> Iterator[Issue]:
 
 def fold_document(document: Document) -> Folded:
     """What a new plan holds once the document has been submitted."""
-    return fold(Logged(clock, 0, "", op) for clock, op in enumerate(ops_between(EMPTY, document)))
+    return fold(LoggedOp(clock, 0, "", op) for clock, op in enumerate(ops_between(EMPTY, document)))
 
 
 def ops_between(before: Folded, after: Document) -> list[Op]:
     """The ops that, applied in this order, lead from one to the other. They leave alone whatever is alike."""
     old = before.document
     gone = {node: None for node in old.nodes if node not in after.nodes}
-    had, wanted = _by_id([*old.edges, *before.rivals]), _by_id(after.edges)
+    had, wanted = _by_id([*old.edges, *before.duplicate_edges]), _by_id(after.edges)
     # Removing a node takes its edges too, even one that `after` keeps as a dangling edge.
     kept = {
         edge_id

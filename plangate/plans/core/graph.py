@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterable
 from functools import cached_property
+from heapq import heapify, heappop, heappush
 
 from plangate.plans.core.document import Document, Edge
 from plangate.plans.core.nodes import Entry, class_of
@@ -66,9 +67,9 @@ class Graph:
         return reached
 
     @cached_property
-    def _dominators(self) -> "_Tree":
+    def _dominators(self) -> "_AncestorTree":
         """Without cycles, a node's immediate dominator is the common ancestor of its predecessors in this tree."""
-        tree = _Tree(self.entry)
+        tree = _AncestorTree(self.entry)
         for name in self.order:
             sources = [edge.source for edge in self.incoming[name] if edge.source in tree.parent]
             if sources and name != self.entry:
@@ -79,7 +80,7 @@ class Graph:
         return tree
 
 
-class _Tree:
+class _AncestorTree:
     """A tree that grows at its leaves. One skew-binary jump for each node reaches any ancestor in O(log n) moves."""
 
     def __init__(self, root: str) -> None:
@@ -100,3 +101,23 @@ class _Tree:
         while one != other:
             one, other = (jump[one], jump[other]) if jump[one] != jump[other] else (parent[one], parent[other])
         return one
+
+
+def reading_order(graph: Graph) -> list[str]:
+    """Every node, each after all that lead to it. Those on or behind a draft's cycle come last."""
+    waiting = {node: len(edges) for node, edges in graph.incoming.items()}
+    # How far a node is from the main line: the failures and the else-sides on its best route, and then its depth.
+    ranks: dict[str, tuple[int, int, int]] = {}
+    ready = [((0, 0, 0), node) for node, count in waiting.items() if not count]
+    heapify(ready)
+    order = []
+    while ready:
+        (failures, elses, depth), node = heappop(ready)
+        order.append(node)
+        for edge in graph.outgoing[node]:
+            rank = (failures + (edge.handle == "error"), elses + (edge.handle in ("no_match", "default")), depth + 1)
+            ranks[edge.target] = min(rank, ranks.get(edge.target, rank))
+            waiting[edge.target] -= 1
+            if not waiting[edge.target]:
+                heappush(ready, (ranks[edge.target], edge.target))
+    return order + [node for node, count in waiting.items() if count]

@@ -12,7 +12,7 @@ from plangate.common.wording import quoted
 from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.checks.arguments import invalid_arguments
 from plangate.plans.core.expressions.syntax import parse
-from plangate.plans.core.nodes import ITEM, ITEMS, Call, Decision, Entry, FieldPath, Transform
+from plangate.plans.core.nodes import ITEM, ITEMS, Call, Conditional, Entry, FieldPath, Transform
 from plangate.plans.core.values import Value
 
 
@@ -33,9 +33,9 @@ class InputLimits:
                 copies.add(name)
             # With an `error` edge, the plan has its own answer to a value that does not fit.
             elif isinstance(node, Call) and "error" not in analysis.routes.targets[name]:
-                self._note_passed(name, values, copies)
+                self._record_passed_fields(name, values, copies)
 
-    def _note_passed(self, call: str, values: dict[FieldPath, Value | None], copies: set[str]) -> None:
+    def _record_passed_fields(self, call: str, values: dict[FieldPath, Value | None], copies: set[str]) -> None:
         items = values.get(ITEMS)
         if items:
             copies = copies | {ITEM} if _only_copies(items, copies) else copies - {ITEM}
@@ -72,17 +72,17 @@ class InputLimits:
         if not (self._passed and given):
             return {}
         known = self._analysis.with_input(given)
-        misfits = list(self._misfits(known))
-        if not misfits:
+        rejections = list(self._rejections(known))
+        if not rejections:
             return {}
-        excused = self._fields_excused(known, set(given), refusing={call for call, _, _ in misfits})
+        exempt = self._exempt_fields(known, set(given), refusing={call for call, _, _ in rejections})
         found: dict[str, str] = {}
-        for call, fields, problem in misfits:
-            if call in excused and not fields & excused[call]:
+        for call, fields, problem in rejections:
+            if call in exempt and not fields & exempt[call]:
                 found.setdefault(min(fields & given.keys()), problem)
         return found
 
-    def _misfits(self, known: Analysis) -> Iterator[tuple[str, set[str], str]]:
+    def _rejections(self, known: Analysis) -> Iterator[tuple[str, set[str], str]]:
         for name, passed in self._passed.items():
             call, lists = known.nodes[name], known.items(name).values
             assert isinstance(call, Call)
@@ -97,21 +97,21 @@ class InputLimits:
             if issue.node and fields and known.items(issue.node).values != ([],):
                 yield issue.node, fields, issue.message[0].lower() + issue.message[1:].removesuffix(".")
 
-    def _fields_excused(self, known: Analysis, given: set[str], refusing: set[str]) -> dict[str, set[str]]:
+    def _exempt_fields(self, known: Analysis, given: set[str], refusing: set[str]) -> dict[str, set[str]]:
         """For each node that this input is expected to lead to, the fields whose values may be meant for another route.
 
         That is so where an undecided condition on the way reads the field, or can lead to a call that accepts it.
         """
         routes, accepted = known.routes, self._fields_accepted(refusing)
         arrived: dict[str, list[set[str]]] = {self._entry: [set()]}
-        excused = {}
+        exempt = {}
         for name in routes.order:
             if name not in arrived or (routes.is_join(name) and len(arrived[name]) < len(routes.arrivals[name])):
                 continue
-            excused[name] = fields = set[str]().union(*arrived[name])
+            exempt[name] = fields = set[str]().union(*arrived[name])
             handles = routes.targets[name]
-            chooses = isinstance(known.nodes[name], Decision) or "error" in handles
-            decided = known.only_handle(name) if chooses else "ok"
+            chooses = isinstance(known.nodes[name], Conditional) or "error" in handles
+            decided = known.fixed_handle(name) if chooses else "ok"
             if not (decided or self._fields_read[name] <= given):
                 continue  # The start will have the fields that decide it.
             passed_on: dict[str, set[str]] = {}
@@ -121,7 +121,7 @@ class InputLimits:
                 passed_on |= dict.fromkeys(handles[handle], reasons)
             for target, reasons in passed_on.items():
                 arrived.setdefault(target, []).append(reasons)
-        return excused
+        return exempt
 
     def _fields_accepted(self, refusing: set[str]) -> dict[str, set[str]]:
         """By node: the fields that calls read from there on, short of the calls that refuse this input."""

@@ -12,7 +12,7 @@ from plangate.plans.core import ops as op_log
 from plangate.plans.core.document import enforce_size
 from plangate.plans.core.fold import Folded, fold
 from plangate.plans.core.issues import Issue
-from plangate.plans.core.ops import AddEdge, Logged, Op, PutNode, RemoveEdge, RemoveNode, SetField, SetPlan
+from plangate.plans.core.ops import AddEdge, LoggedOp, Op, PutNode, RemoveEdge, RemoveNode, SetField, SetPlan
 
 DOCUMENT = Limit("document", 64 * MIB, "bytes", "Let a tool fetch large data while the plan runs.")
 """Above what one request can bring. It stops a plan from growing without end, op by op."""
@@ -29,28 +29,28 @@ class Merged(msgspec.Struct, frozen=True):
 
 
 def merge(
-    standing: Folded, read_log: Callable[[], list[Logged]], actor: int, ops: Sequence[Op], id_prefix: str
+    current: Folded, read_log: Callable[[], list[LoggedOp]], actor: int, ops: Sequence[Op], id_prefix: str
 ) -> Merged:
-    """`standing` is the fold of the log. The log is read only for an op that may be in it, or may belong inside it."""
-    op_log.ensure_clocks_in_reach(ops, standing.clock)
-    come_last = all(op.clock is None or op.clock > standing.clock for op in ops)
+    """`current` is the fold of the log. The log is read only for an op that may be in it, or may belong inside it."""
+    op_log.ensure_clocks_in_range(ops, current.clock)
+    come_last = all(op.clock is None or op.clock > current.clock for op in ops)
     log = [] if come_last and all(op.id is None for op in ops) else read_log()
-    fresh, ignored = _unseen(log, ops)
+    fresh, ignored = _new_ops(log, ops)
     # An op with an id or a clock is always kept: a removal that arrives later may be ordered before it.
     if all(isinstance(op, AddEdge) and op.id is None and op.clock is None for op in fresh.values()):
         edges = {op.edge.complete() for op in fresh.values() if isinstance(op, AddEdge)}
-        if edges.issubset(standing.document.edges):
-            return Merged([], standing, ignored)
+        if edges.issubset(current.document.edges):
+            return Merged([], current, ignored)
 
     # As the log will give them back, so that the fold shares nothing with the caller.
-    stored = _read_ops(encode(op_log.stamped(list(fresh.values()), standing.clock, id_prefix)))
+    stored = _read_ops(encode(op_log.with_ids_and_clocks(list(fresh.values()), current.clock, id_prefix)))
     added = op_log.logged(actor, stored)
-    folded = fold(added, standing) if come_last else fold([*log, *added])
-    enforce_size(len(folded.document.nodes), len(folded.document.edges) + len(folded.rivals))
+    folded = fold(added, current) if come_last else fold([*log, *added])
+    enforce_size(len(folded.document.nodes), len(folded.document.edges) + len(folded.duplicate_edges))
     DOCUMENT.enforce(len(encode(folded.document)), "The plan")
     overridden = set(() if come_last else _overridden(log, added))
     for index, entry in zip(fresh, added, strict=True):
-        if reason := folded.missed.get(entry.id):
+        if reason := folded.ignored_ops.get(entry.id):
             fix = "Check the name against the plan as it stands. A node must be put before it is changed."
             ignored.append(_ignored(index, entry.op, reason, fix))
         elif entry.id in overridden:
@@ -59,7 +59,7 @@ def merge(
     return Merged(stored, folded, ignored)
 
 
-def _unseen(log: list[Logged], ops: Sequence[Op]) -> tuple[dict[int, Op], list[Issue]]:
+def _new_ops(log: list[LoggedOp], ops: Sequence[Op]) -> tuple[dict[int, Op], list[Issue]]:
     """The ops whose ids are new, by their index in the request, and a word on each id used for something else."""
     seen = {entry.id: entry.op for entry in log}
     fresh, ignored = {}, []
@@ -84,7 +84,7 @@ def _ignored(index: int, op: Op, reason: str, fix: str) -> Issue:
     return Issue("op_ignored", "advisory", f"`ops[{index}]` had no effect: {reason}.", fix, node, edge)
 
 
-def _overridden(log: list[Logged], added: list[Logged]) -> Iterator[str]:
+def _overridden(log: list[LoggedOp], added: list[LoggedOp]) -> Iterator[str]:
     """The ids of the added ops that an op already in the log undoes."""
     first, ids = min(added), {entry.id for entry in added}
     written: set[_Part] = set()

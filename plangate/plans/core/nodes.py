@@ -145,7 +145,7 @@ class Transform(BaseNode):
         return {("value",): self.value}
 
 
-class Decision(BaseNode):
+class Conditional(BaseNode):
     """A node that evaluates one expression, and takes the handle that the result chooses."""
 
     expression_field: ClassVar[str]
@@ -165,7 +165,7 @@ class Decision(BaseNode):
     def handle_for(self, value: Json, connected: Container[str]) -> str: ...
 
 
-class Branch(Decision):
+class Branch(Conditional):
     """Follows its `match` or its `no_match` edges."""
 
     handles = ("match", "no_match", "error")
@@ -179,7 +179,7 @@ class Branch(Decision):
         return "match" if value else "no_match"
 
 
-class Select(Decision):
+class Select(Conditional):
     """Follows its `case:<label>` edges, or `default` where no case matches."""
 
     handles = ("default", "error")

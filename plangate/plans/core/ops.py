@@ -7,11 +7,10 @@ import msgspec
 from msgspec import UNSET
 
 from plangate.common.jsontext import Json, ensure_json, malformed
-from plangate.plans.core.document import Limits, WrittenEdge
-from plangate.plans.core.shapes import shaped
+from plangate.plans.core.document import Limits, WrittenEdge, convert_or_refuse
 from plangate.plans.core.values import ensure_expressions_fit
 
-FREE_CLOCKS = 2**52
+MAX_CHOSEN_CLOCK = 2**52
 """A client may pick any clock up to this one. Past it, clocks go up one at a time, so there is always a next one."""
 
 
@@ -60,7 +59,7 @@ class SetPlan(_Op, frozen=True, tag="set_plan"):
 Op: TypeAlias = PutNode | SetField | RemoveNode | AddEdge | RemoveEdge | SetPlan
 
 
-class Logged(msgspec.Struct, frozen=True, order=True, gc=False):
+class LoggedOp(msgspec.Struct, frozen=True, order=True, gc=False):
     """An op with its place in the one order that every fold uses. No two have the same id."""
 
     clock: int
@@ -69,11 +68,11 @@ class Logged(msgspec.Struct, frozen=True, order=True, gc=False):
     op: Op
 
 
-def logged(actor: int, ops: Iterable[Op]) -> list[Logged]:
-    return [Logged(op.clock or 0, actor, op.id or "", op) for op in ops]
+def logged(actor: int, ops: Iterable[Op]) -> list[LoggedOp]:
+    return [LoggedOp(op.clock or 0, actor, op.id or "", op) for op in ops]
 
 
-_SHAPE = (
+_SHAPE_HELP = (
     "Send a list of objects, each with an `op` and its fields: put_node (node, definition), set_field (node, field, "
     "value), remove_node (node), add_edge (edge), remove_edge (edge_id) or set_plan (field, value)."
 )
@@ -82,7 +81,7 @@ _PLAN_FIELDS = "`title` and `goal` are text, and `limits` is an object with `max
 
 def parse_ops(value: object) -> list[Op]:
     if not isinstance(value, list):
-        raise malformed("invalid_document", ["ops"], "expected a list", _SHAPE)
+        raise malformed("invalid_document", ["ops"], "expected a list", _SHAPE_HELP)
     return [_parse_op(item, ("ops", index)) for index, item in enumerate(value)]
 
 
@@ -90,26 +89,26 @@ def _parse_op(value: Json, at: tuple[str, int]) -> Op:
     # Nesting is counted as it will be in the document, so that whatever ops build can also be sent whole.
     sets_field = isinstance(value, dict) and value.get("op") == "set_field"
     ensure_json(value, "invalid_document", at, depth=2 if sets_field else 1)
-    op: Op = shaped(value, Op, at, _SHAPE)
+    op: Op = convert_or_refuse(value, Op, at, _SHAPE_HELP)
     if isinstance(op, PutNode):
         ensure_expressions_fit(op.definition, (*at, "definition"))
     elif isinstance(op, SetField):
         ensure_expressions_fit({"$expr": op.value} if op.field in ("when", "by") else op.value, (*at, "value"))
     elif isinstance(op, SetPlan):
-        shaped(op.value, Limits if op.field == "limits" else str, (*at, "value"), _PLAN_FIELDS)
+        convert_or_refuse(op.value, Limits if op.field == "limits" else str, (*at, "value"), _PLAN_FIELDS)
     return op
 
 
-def ensure_clocks_in_reach(ops: Sequence[Op], highest: int) -> None:
+def ensure_clocks_in_range(ops: Sequence[Op], highest: int) -> None:
     """`highest` is the highest clock that the plan has seen."""
-    most = max(FREE_CLOCKS, highest + len(ops))
+    most = max(MAX_CHOSEN_CLOCK, highest + len(ops))
     for index, op in enumerate(ops):
         if (op.clock or 0) > most:
             fix = f"Leave `clock` out, or count on from the plan's highest, which is {highest}."
             raise malformed("invalid_document", ["ops", index, "clock"], f"the clock is above {most}", fix)
 
 
-def stamped(ops: Sequence[Op], highest: int, id_prefix: str) -> list[Op]:
+def with_ids_and_clocks(ops: Sequence[Op], highest: int, id_prefix: str) -> list[Op]:
     """Fills in missing ids and clocks, so that ops without a clock apply last, in the order given."""
     after = max([highest, *(op.clock or 0 for op in ops)])
     return [

@@ -9,7 +9,7 @@ import msgspec
 from plangate.common.chain import Actor
 from plangate.common.jsontext import JsonObject
 from plangate.plans.core.frozen import Provenance
-from plangate.plans.core.ops import Logged, Op, logged
+from plangate.plans.core.ops import LoggedOp, Op, logged
 
 TOO_OLD = "it was older than the policy allows"
 
@@ -108,7 +108,7 @@ _DECODER: msgspec.json.Decoder[Record] = msgspec.json.Decoder(Record)
 read_record = _DECODER.decode
 
 
-def ops_of(records: Iterable[Record]) -> list[Logged]:
+def ops_of(records: Iterable[Record]) -> list[LoggedOp]:
     """What `fold` takes."""
     return [entry for record in records if isinstance(record, Edited) for entry in logged(record.by.id, record.ops)]
 

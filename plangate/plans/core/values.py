@@ -4,8 +4,8 @@ from plangate.common.jsontext import Json, place
 from plangate.common.limits import EXPRESSION
 from plangate.common.schemas import UNKNOWN
 from plangate.plans.core.expressions import Evaluation, Expression, InvalidExpression, Scope
-from plangate.plans.core.expressions.evaluation import Step
-from plangate.plans.core.nodes import Decision, FieldPath, Node, class_of
+from plangate.plans.core.expressions.evaluation import Compiled
+from plangate.plans.core.nodes import Conditional, FieldPath, Node, class_of
 
 
 class InvalidValue(InvalidExpression):
@@ -34,23 +34,23 @@ class Value:
         return not self.expressions
 
     def evaluate(self, scope: Scope) -> Json:
-        return self.within(Evaluation(scope)) if self.expressions else self._prepared
+        return self.evaluate_in(Evaluation(scope)) if self.expressions else self._prepared
 
-    def within(self, run: Evaluation) -> Json:
+    def evaluate_in(self, evaluation: Evaluation) -> Json:
         """All of a value's expressions share one allowance of work, and its size is bounded as a whole."""
-        return run.bounded(self._prepared(run)) if self.expressions else self._prepared
+        return evaluation.check_size(self._prepared(evaluation)) if self.expressions else self._prepared
 
-    def _prepare(self, template: Json, path: FieldPath) -> Json | Step:
+    def _prepare(self, template: Json, path: FieldPath) -> Json | Compiled:
         """The JSON itself where it holds no expression, and otherwise a function that gives it."""
         before = len(self.expressions)
         if type(template) is list:
             parts = [self._prepare(part, (*path, position)) for position, part in enumerate(template)]
             if len(self.expressions) == before:
                 return parts
-            return lambda run: [part(run) if callable(part) else part for part in parts]
+            return lambda evaluation: [part(evaluation) if callable(part) else part for part in parts]
         if type(template) is not dict:
             return template
-        if is_marked(template):
+        if is_expr_or_literal(template):
             try:
                 return self._marked(template, path)
             except InvalidExpression as fault:
@@ -59,9 +59,9 @@ class Value:
         fields = {key: self._prepare(part, (*path, key)) for key, part in template.items()}
         if len(self.expressions) == before:
             return fields
-        return lambda run: {key: part(run) if callable(part) else part for key, part in fields.items()}
+        return lambda evaluation: {key: part(evaluation) if callable(part) else part for key, part in fields.items()}
 
-    def _marked(self, template: dict[str, Json], path: FieldPath) -> Json | Step:
+    def _marked(self, template: dict[str, Json], path: FieldPath) -> Json | Compiled:
         if len(template) > 1:
             raise InvalidExpression(
                 "`$expr` or `$literal` must be the only key of its object",
@@ -73,10 +73,10 @@ class Value:
             raise InvalidExpression("`$expr` takes a string", 'Put the expression in quotes: `{$expr: "[a, b]"}`.')
         expression = Expression(template["$expr"])
         self.expressions.append((path, expression))
-        return expression.within
+        return expression.evaluate_in
 
 
-def is_marked(template: dict[str, Json]) -> bool:
+def is_expr_or_literal(template: dict[str, Json]) -> bool:
     """Whether the object stands for something else, so that its keys are not the keys of the result."""
     return "$expr" in template or "$literal" in template
 
@@ -87,7 +87,7 @@ def known_parts(template: Json) -> Json:
         return list(map(known_parts, template))
     if type(template) is not dict:
         return template
-    if is_marked(template):
+    if is_expr_or_literal(template):
         return template.get("$literal", UNKNOWN)
     return {key: known_parts(part) for key, part in template.items()}
 
@@ -95,7 +95,7 @@ def known_parts(template: Json) -> Json:
 def holds_expression(template: Json) -> bool:
     """Valid or not. Unlike making a `Value`, this compiles nothing."""
     if type(template) is dict:
-        return "$expr" in template if is_marked(template) else any(map(holds_expression, template.values()))
+        return "$expr" in template if is_expr_or_literal(template) else any(map(holds_expression, template.values()))
     return type(template) is list and any(map(holds_expression, template))
 
 
@@ -106,7 +106,7 @@ def ensure_expressions_fit(value: Json, at: FieldPath = ()) -> None:
             ensure_expressions_fit(part, (*at, position))
     elif type(value) is dict and "$literal" not in value:
         kind = class_of(value)
-        field = kind.expression_field if kind and issubclass(kind, Decision) else None
+        field = kind.expression_field if kind and issubclass(kind, Conditional) else None
         for key, part in value.items():
             if type(part) is not str:
                 ensure_expressions_fit(part, (*at, key))

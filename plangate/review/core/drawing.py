@@ -1,4 +1,4 @@
-"""A plan's graph as SVG. It takes any draft, and every word of it passes through `_shown`."""
+"""A plan's graph as SVG. It takes any draft, and every word of it passes through `_display_text`."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -11,10 +11,9 @@ from plangate.common.hidden import reveal
 from plangate.common.jsontext import Json
 from plangate.plans.core.document import Edge
 from plangate.plans.core.frozen import Frozen
-from plangate.plans.core.graph import Graph
-from plangate.review.core.geometry import LABEL_HEIGHT, NODE_HEIGHT, Curve, Layout, Link, Point, Shape
-from plangate.review.core.order import reading_order
-from plangate.review.core.phrases import EFFECTS
+from plangate.plans.core.graph import Graph, reading_order
+from plangate.review.core.layout import LABEL_HEIGHT, NODE_HEIGHT, Curve, Layout, Link, Point, Shape
+from plangate.review.core.prose.phrases import EFFECTS
 
 _MARGIN = 20
 _TEXT_LEFT = 36
@@ -35,26 +34,26 @@ class Box:
 
 
 @dataclass(frozen=True, slots=True)
-class Figure:
+class Drawing:
     boxes: list[Box]
     """In reading order, which is also the order of the keyboard."""
     edges: list[Edge]
     shape: Shape
 
 
-def figure(frozen: Frozen) -> Figure:
+def drawing_of(frozen: Frozen) -> Drawing:
     graph = Graph(frozen.document)
     order = reading_order(graph)
     position = {name: number for number, name in enumerate(order)}
     boxes = [_box(name, frozen) for name in order]
     edges = [edge for name in order for edge in sorted(graph.outgoing[name], key=lambda edge: position[edge.target])]
     links = (Link(position[edge.source], position[edge.target], _label_width(_label(edge))) for edge in edges)
-    return Figure(boxes, edges, Shape(tuple(box.width for box in boxes), tuple(links)))
+    return Drawing(boxes, edges, Shape(tuple(box.width for box in boxes), tuple(links)))
 
 
 def _box(name: str, frozen: Frozen) -> Box:
     look, detail = _look(frozen.document.nodes[name], frozen)
-    return Box(name, look, _shown(name, 28), _shown(detail, 38))
+    return Box(name, look, _display_text(name, 28), _display_text(detail, 38))
 
 
 def _look(node: Json, frozen: Frozen) -> tuple[str, str]:
@@ -81,14 +80,14 @@ def _look(node: Json, frozen: Frozen) -> tuple[str, str]:
 
 def _label(edge: Edge) -> str:
     label = edge.handle.removeprefix("case:")
-    return _shown(_HANDLES.get(label, label) if label == edge.handle else f'"{label}"', 20)
+    return _display_text(_HANDLES.get(label, label) if label == edge.handle else f'"{label}"', 20)
 
 
 def _label_width(label: str) -> int:
     return round(10 + 5.8 * _columns(label)) if label else 0
 
 
-def _shown(text: str, most: int) -> str:
+def _display_text(text: str, most: int) -> str:
     text = " ".join(reveal(text[: most * 4]).split())
     return text if len(text) <= most else f"{text[: most - 1]}…"
 
@@ -97,11 +96,11 @@ def _columns(text: str) -> int:
     return len(text) if text.isascii() else sum(1 + (east_asian_width(letter) in "WF") for letter in text)
 
 
-def svg(drawn: Figure, layout: Layout, link: str, states: Mapping[str, str], taken: Collection[str]) -> str:
+def svg(drawing: Drawing, layout: Layout, link: str, states: Mapping[str, str], taken: Collection[str]) -> str:
     """A node links to `link` followed by its id. `taken` holds edge ids."""
     width, height = layout.width + 2 * _MARGIN, layout.height + 2 * _MARGIN
-    edges = list(zip(drawn.edges, layout.curves, strict=True))
-    boxes = zip(drawn.boxes, layout.centres, strict=True)
+    edges = list(zip(drawing.edges, layout.curves, strict=True))
+    boxes = zip(drawing.boxes, layout.centres, strict=True)
     return "".join([
         f'<svg class="drawing" width="{width}" height="{height}" viewBox="-{_MARGIN} -{_MARGIN} {width} {height}">',
         '<marker id="arrow" viewBox="0 0 8 8" refX="1" refY="4" markerWidth="8" markerHeight="8" '
@@ -123,14 +122,14 @@ def _edge(edge: Edge, curve: Curve, taken: bool) -> str:
 def _label_place(curve: Curve) -> Point:
     """On the edge itself. Graphviz makes room beside it, where the label could be taken for a neighbour's."""
     on_the_edge = (
-        _along(curve.points[start : start + 4], eighths / 8)
+        _point_on_bezier(curve.points[start : start + 4], eighths / 8)
         for start in range(0, len(curve.points) - 3, 3)
         for eighths in range(9)
     )
     return min(on_the_edge, key=lambda point: abs(point[1] - curve.label_at[1]))
 
 
-def _along(segment: list[Point], t: float) -> Point:
+def _point_on_bezier(segment: list[Point], t: float) -> Point:
     weights = ((1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t**2 * (1 - t), t**3)
     x, y = (round(sum(map(mul, weights, axis))) for axis in zip(*segment, strict=True))
     return x, y

@@ -10,9 +10,9 @@ from plangate.common.wording import quoted
 from plangate.plans.core.analysis import ALL_ARGUMENTS, Analysis
 from plangate.plans.core.frozen import Frozen, named_tools
 from plangate.plans.core.issues import Issue
-from plangate.review.core.past import CompletedNode, PastCall, signature, written_signature
+from plangate.review.core.past_calls import CompletedNode, PastCall, signature, written_signature
 
-_MOST_NAMED = 3
+_MAX_NAMED = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +39,7 @@ class Repeats:
     @property
     def uncertain(self) -> list[PastCall]:
         """The family's calls that did not complete, but may have happened."""
-        return [call for call in self.past if call.ending in ("failed", "unknown", "running")]
+        return [call for call in self.past if call.outcome in ("failed", "unknown", "running")]
 
     @property
     def effects(self) -> list[MarkedCall]:
@@ -97,16 +97,16 @@ def _known_arguments(analysis: Analysis, node: str) -> list[Json]:
 
 
 def _issue(call: MarkedCall) -> Issue:
-    endings = [
+    outcomes = [
         f"in `{past.plan}`{'' if past.node == call.node else f', as `{past.node}`,'} it {past.how_it_ended}"
-        for past in call.earlier[-_MOST_NAMED:]
+        for past in call.earlier[-_MAX_NAMED:]
     ]
-    if (more := len(call.earlier) - _MOST_NAMED) > 0:
-        endings.append(f"and there are {more:,} more")
+    if (more := len(call.earlier) - _MAX_NAMED) > 0:
+        outcomes.append(f"and there are {more:,} more")
     before = "the same tool and arguments" if call.mark == "repeat" else "this node, written differently"
     message = f"{quoted(call.node)} calls {quoted(call.tool)}, and the family has already invoked {before}"
     fix = (
         "If it must not happen again, keep its recorded result in place of the call, or remove the node. "
         "Otherwise the approver acknowledges the repeat."
     )
-    return Issue("repeats_effect", "advisory", f"{message}: {'; '.join(endings)}.", fix, node=call.node)
+    return Issue("repeats_effect", "advisory", f"{message}: {'; '.join(outcomes)}.", fix, node=call.node)

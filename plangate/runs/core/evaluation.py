@@ -5,7 +5,7 @@ from typing import NamedTuple
 from plangate.common.jsontext import Json, decode, encode
 from plangate.common.subschemas import may_hold_whole_floats, with_integers
 from plangate.plans.core.expressions import Evaluation, ExpressionFailed
-from plangate.plans.core.expressions.evaluation import MOST_WORK
+from plangate.plans.core.expressions.evaluation import MAX_WORK
 from plangate.plans.core.nodes import Branch, ForEach, Select
 from plangate.plans.core.values import Value
 from plangate.runs.core.events import Error
@@ -15,7 +15,7 @@ from plangate.runs.core.payloads import Payload
 from plangate.runs.core.state import RunState
 
 _MARKER_BYTES = encode(MARKER)
-_LIMITED_WORK = MOST_WORK // 256
+_LIMITED_WORK = MAX_WORK // 256
 """Some milliseconds."""
 
 
@@ -122,9 +122,9 @@ class Evaluator:
 
     def _evaluate(self, frame: Frame, formula: Value | None = None) -> Json:
         work_left = self._work_left
-        evaluation = Evaluation(_Scope(self, frame), MOST_WORK if work_left is None else work_left)
+        evaluation = Evaluation(_Scope(self, frame), MAX_WORK if work_left is None else work_left)
         try:
-            value = (formula or frame.step.formula).within(evaluation)
+            value = (formula or frame.step.formula).evaluate_in(evaluation)
         except ExpressionFailed as error:
             raise NodeFailed("expression_failed", str(error)) if work_left is None else DeferToNextBatch from None
         if work_left is not None:

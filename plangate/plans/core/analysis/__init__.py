@@ -8,8 +8,8 @@ from plangate.common.jsontext import Json, JsonObject, decode, encode
 from plangate.common.schemas import Schema
 from plangate.common.subschemas import Subschemas
 from plangate.plans.core.analysis.execution_counts import ExecutionCounts
-from plangate.plans.core.analysis.origins import ALL_ARGUMENTS, Origin, Origins, Source
-from plangate.plans.core.analysis.parsing import Parsed
+from plangate.plans.core.analysis.origins import ALL_ARGUMENTS, Dependency, Origin, Origins
+from plangate.plans.core.analysis.parsing import ParsedNodes
 from plangate.plans.core.analysis.routes import Routes
 from plangate.plans.core.authored_schemas import authored_schema
 from plangate.plans.core.document import Document, Edge
@@ -17,7 +17,7 @@ from plangate.plans.core.frozen import Format
 from plangate.plans.core.graph import Graph
 from plangate.plans.core.nodes import Call
 
-__all__ = ["ALL_ARGUMENTS", "Analysis", "Origin", "Source"]
+__all__ = ["ALL_ARGUMENTS", "Analysis", "Dependency", "Origin"]
 
 
 class Analysis:
@@ -26,7 +26,7 @@ class Analysis:
     def __init__(self, document: Document, facts: Facts, frozen_format: Format = 2) -> None:
         self.document, self.facts = document, facts
         self.graph = Graph(document)
-        self.parsed = Parsed(document, frozen_format)
+        self.parsed = ParsedNodes(document, frozen_format)
         self.nodes = self.parsed.nodes
         """The typed nodes, without those that can't be read."""
         self._compiled = lru_cache(64)(lambda text: authored_schema(decode(text)))
@@ -56,7 +56,7 @@ class Analysis:
         return [edge for edge in edges if edge.source in kinds and not kinds[edge.source].has_handle(edge.handle)]
 
     @cached_property
-    def misrouted(self) -> set[str]:
+    def behind_routing_errors(self) -> set[str]:
         """What lies behind a wrong handle or an unknown kind, where any finding about routes would be a guess."""
         targets = {edge.target for edge in self.wrong_handles} & self.document.nodes.keys()
         return self.graph.reached_from(targets | (self.document.nodes.keys() - self.parsed.kinds.keys()))
@@ -65,9 +65,9 @@ class Analysis:
         """One of the plan's own schemas, or InvalidSchema. Generated plans repeat the same few."""
         return self._compiled(encode(definition))
 
-    def most_runs(self, node: str) -> int:
+    def max_runs(self, node: str) -> int:
         """An upper bound on the node's frames, not counting `for_each` items. 0 if no route reaches it."""
-        return self.execution_counts.most_runs.get(node, 0)
+        return self.execution_counts.max_runs.get(node, 0)
 
     def arguments(self, node: str) -> dict[str, Origin]:
         """Of a `call` or `reason` node, by name. Where one expression gives them all, the name is ALL_ARGUMENTS."""
@@ -80,7 +80,7 @@ class Analysis:
     def value(self, node: str) -> Origin:
         return self.origins.values.get(node, Origin())
 
-    def only_handle(self, name: str) -> str | None:
+    def fixed_handle(self, name: str) -> str | None:
         """The handle that the node takes in every run, or None where the run decides."""
         node, origin = self.nodes[name], self.value(name)
         # With an empty list, a loop never works out its arguments.

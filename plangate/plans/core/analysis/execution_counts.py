@@ -12,60 +12,60 @@ from operator import and_, or_
 from plangate.plans.core.analysis.bit_matrix import BitMatrix
 from plangate.plans.core.analysis.routes import Routes
 
-COUNTLESS = 10**18
+MAX_COUNT = 10**18
 """Counts stop here: sixty diamonds in a row would pass it."""
 _GROUPS_TRIED = 8
 
 
 class ExecutionCounts:
     def __init__(self, routes: Routes) -> None:
-        self.most_runs: dict[str, int] = {}
-        self.doubled_by: dict[str, str] = {}
+        self.max_runs: dict[str, int] = {}
+        self.repeated_by: dict[str, str] = {}
         """For a node that can run more than once, the last place on the way where two live routes meet."""
         self.impossible: dict[str, list[str]] = {}
         """For a join, predecessors that can't all arrive."""
         self.ambiguous: dict[str, tuple[str, str]] = {}
         """For a join, a predecessor that can arrive twice, and the node that doubles it."""
         self._routes = routes
-        self._together = BitMatrix()
-        self._outcome: dict[tuple[str, str], int] = {}
+        self._compatible = BitMatrix()
+        self._numbers: dict[tuple[str, str], int] = {}
         self._readers: Counter[int] = Counter()
         for node in routes.order:
             self._visit(node)
-            if self._together.is_mostly_released:
+            if self._compatible.is_mostly_released:
                 self._renumber()
 
     def _renumber(self) -> None:
         """Rows then span only the outcomes that a later node will read, so they don't widen along a chain."""
-        self._together, numbers = self._together.compacted()
-        self._outcome = {way: numbers[outcome] for way, outcome in self._outcome.items() if outcome in numbers}
+        self._compatible, numbers = self._compatible.compacted()
+        self._numbers = {key: numbers[number] for key, number in self._numbers.items() if number in numbers}
         self._readers = Counter({new: self._readers[old] for old, new in numbers.items()})
 
     def _visit(self, node: str) -> None:
         arrivals, targets = self._routes.arrivals[node], self._routes.targets[node]
-        incoming = {source: [self._outcome[source, handle] for handle in arrivals[source]] for source in arrivals}
-        outcomes = [outcome for group in incoming.values() for outcome in group]
+        incoming = {source: [self._numbers[source, handle] for handle in arrivals[source]] for source in arrivals}
+        numbers_in = [number for group in incoming.values() for number in group]
         if not incoming:
-            self.most_runs[node], row = 1, 0
+            self.max_runs[node], row = 1, 0
         elif self._routes.is_join(node):
             row = self._join(node, incoming)
         else:
             row = self._merge(node, incoming)
         for handle in targets:
             # With one way in and one way out, it happens together with just what its predecessor does.
-            outcome = outcomes[0] if len(outcomes) == len(targets) == 1 else self._together.add(row)
-            self._outcome[node, handle] = outcome
-            self._readers[outcome] += len(targets[handle])
-        for outcome in outcomes:
-            self._readers[outcome] -= 1
-            if not self._readers[outcome]:
-                self._together.release(outcome)
+            number = numbers_in[0] if len(numbers_in) == len(targets) == 1 else self._compatible.add(row)
+            self._numbers[node, handle] = number
+            self._readers[number] += len(targets[handle])
+        for number in numbers_in:
+            self._readers[number] -= 1
+            if not self._readers[number]:
+                self._compatible.release(number)
 
     def _merge(self, node: str, incoming: dict[str, list[int]]) -> int:
         """Packs the arrivals into groups that exclude each other within: only a group's largest count can come."""
         groups: list[int] = []
         row = runs = 0
-        for source in sorted(incoming, key=self.most_runs.__getitem__, reverse=True):
+        for source in sorted(incoming, key=self.max_runs.__getitem__, reverse=True):
             rows, members = self._rows_of(incoming[source]), _bits(incoming[source])
             row |= rows
             for group in range(max(len(groups) - _GROUPS_TRIED, 0), len(groups)):
@@ -74,44 +74,44 @@ class ExecutionCounts:
                     break
             else:
                 groups.append(members)
-                runs += self.most_runs[source]
-        self.most_runs[node] = min(runs, COUNTLESS)
+                runs += self.max_runs[source]
+        self.max_runs[node] = min(runs, MAX_COUNT)
         if len(groups) > 1:
-            self.doubled_by[node] = node
-        elif doubled := self._last_doubled(incoming):
-            self.doubled_by[node] = self.doubled_by[doubled]
+            self.repeated_by[node] = node
+        elif repeated := self._last_repeated(incoming):
+            self.repeated_by[node] = self.repeated_by[repeated]
         return row
 
     def _join(self, join: str, incoming: dict[str, list[int]]) -> int:
         fork, position = self._routes.graph.fork_of(join), self._routes.position
-        self.most_runs[join] = self.most_runs[fork]
-        if fork in self.doubled_by:
-            self.doubled_by[join] = self.doubled_by[fork]
-        if (doubled := self._last_doubled(incoming)) and position[self.doubled_by[doubled]] > position[fork]:
-            self.ambiguous[join] = doubled, self.doubled_by[doubled]
-        rows = {source: self._rows_of(outcomes) for source, outcomes in incoming.items()}
+        self.max_runs[join] = self.max_runs[fork]
+        if fork in self.repeated_by:
+            self.repeated_by[join] = self.repeated_by[fork]
+        if (repeated := self._last_repeated(incoming)) and position[self.repeated_by[repeated]] > position[fork]:
+            self.ambiguous[join] = repeated, self.repeated_by[repeated]
+        rows = {source: self._rows_of(numbers_in) for source, numbers_in in incoming.items()}
         row = reduce(and_, rows.values())
-        for source, outcomes in incoming.items():
-            if not row & (members := _bits(outcomes)):
-                rival = next((other for other in rows if not rows[other] & members), None)
-                self.impossible[join] = [source, rival] if rival else list(incoming)
+        for source, numbers_in in incoming.items():
+            if not row & (members := _bits(numbers_in)):
+                conflicting = next((other for other in rows if not rows[other] & members), None)
+                self.impossible[join] = [source, conflicting] if conflicting else list(incoming)
                 # Goes on as if it had been mended, so that what lies behind it is not blamed too.
                 return reduce(or_, rows.values())
         return row
 
-    def _rows_of(self, outcomes: list[int]) -> int:
-        return reduce(or_, map(self._together.row, outcomes))
+    def _rows_of(self, numbers_in: list[int]) -> int:
+        return reduce(or_, map(self._compatible.row, numbers_in))
 
-    def _last_doubled(self, incoming: dict[str, list[int]]) -> str | None:
-        doubled = (source for source in incoming if source in self.doubled_by)
-        return max(doubled, key=lambda source: self._routes.position[self.doubled_by[source]], default=None)
+    def _last_repeated(self, incoming: dict[str, list[int]]) -> str | None:
+        repeated = (source for source in incoming if source in self.repeated_by)
+        return max(repeated, key=lambda source: self._routes.position[self.repeated_by[source]], default=None)
 
 
 def _bits(members: list[int]) -> int:
     return reduce(or_, [1 << member for member in members])
 
 
-def most_steps(routes: Routes) -> int:
+def count_steps(routes: Routes) -> int:
     """An upper bound on the frames that a run settles. A join is counted with the last of its predecessors."""
     last = {
         node: max(routes.arrivals[node], key=routes.position.__getitem__)
@@ -123,5 +123,5 @@ def most_steps(routes: Routes) -> int:
             sum(steps[target] for target in targets if last.get(target, node) == node)
             for targets in routes.targets[node].values()
         )
-        steps[node] = min(1 + max(behind, default=0), COUNTLESS)
+        steps[node] = min(1 + max(behind, default=0), MAX_COUNT)
     return steps[routes.order[0]] if steps else 0

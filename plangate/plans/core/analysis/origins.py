@@ -7,20 +7,20 @@ from typing import Literal, NamedTuple, assert_never
 from plangate.common.jsontext import Json, JsonObject, encode
 from plangate.common.subschemas import Subschemas, may_hold_whole_floats, with_integers
 from plangate.common.wording import quoted
-from plangate.plans.core.analysis.parsing import Parsed
+from plangate.plans.core.analysis.parsing import ParsedNodes
 from plangate.plans.core.analysis.routes import Routes
 from plangate.plans.core.expressions import Evaluation, ExpressionFailed
-from plangate.plans.core.expressions.evaluation import MOST_WORK, STEP, kind_of
-from plangate.plans.core.nodes import ITEM, ITEMS, Call, Decision, Entry, Join, Node, Reason, Transform
+from plangate.plans.core.expressions.evaluation import MAX_WORK, UNIT, type_name
+from plangate.plans.core.nodes import ITEM, ITEMS, Call, Conditional, Entry, Join, Node, Reason, Transform
 from plangate.plans.core.values import Value
 
 ALL_ARGUMENTS = "$expr"
-MOST_SOURCES = 20
+MAX_DEPENDENCIES = 20
 """Of each kind, so that many inputs can't hide one model."""
-_LEAST_WORK = 256 * STEP
+_MIN_WORK = 256 * UNIT
 
 
-class Source(NamedTuple):
+class Dependency(NamedTuple):
     kind: Literal["input", "reason", "call", "route", "error", "uncomputed"]
     """`route`: whether `node` ran. `error`: how `node` fails. `uncomputed`: `node` is too costly to work out now."""
     node: str
@@ -45,7 +45,7 @@ class Origin(NamedTuple):
     values: tuple[Json, ...] = ()
     """The constant; or, if `per_item`, one for each element of a constant `for_each` list."""
     per_item: bool = False
-    sources: tuple[Source, ...] = ()
+    dependencies: tuple[Dependency, ...] = ()
     """It is open if it has any."""
     failure: str = ""
     """Why it fails in every run."""
@@ -55,24 +55,24 @@ class Origin(NamedTuple):
         return bool(self.values) and not self.per_item
 
 
-class _Constants(dict[str, Json]):
+class _ConstantScope(dict[str, Json]):
     """A scope of what is known before the run."""
 
     def value(self, name: str) -> Json:
         return self[name]
 
     def read_artifact(self, handle: Json, most_bytes: int) -> bytes:
-        raise _OnlyInARun
+        raise _NeedsARun
 
 
-class _OnlyInARun(Exception):
+class _NeedsARun(Exception):
     pass
 
 
 class Origins:
     def __init__(
         self,
-        parsed: Parsed,
+        parsed: ParsedNodes,
         routes: Routes,
         args_schema: Callable[[str], Subschemas],
         given: JsonObject | None = None,
@@ -82,7 +82,7 @@ class Origins:
         self.items: dict[str, Origin] = {}
         self.arguments: dict[str, dict[str, Origin]] = {}
         self._parsed, self._routes, self._given = parsed, routes, given or {}
-        self._args_schema, self._work_left = args_schema, MOST_WORK
+        self._args_schema, self._work_left = args_schema, MAX_WORK
         self._sent: dict[tuple[str, str, int], tuple[Json, Json]] = {}
         for name in [*routes.order, *sorted(parsed.nodes.keys() - routes.position.keys())]:
             if name in parsed.nodes:
@@ -91,13 +91,13 @@ class Origins:
     def _of_node(self, name: str, node: Node) -> Origin:
         match node:
             case Entry():
-                return Origin(sources=(Source("input", name),))
+                return Origin(dependencies=(Dependency("input", name),))
             case Join():
                 return Origin((None,))
             case Call() | Reason():
                 self._trace_arguments(name, node)
-                return Origin(sources=(Source(node.kind, name),))
-            case Transform() | Decision():
+                return Origin(dependencies=(Dependency(node.kind, name),))
+            case Transform() | Conditional():
                 return self._computed(name, node)
             case _:
                 assert_never(node)
@@ -105,9 +105,9 @@ class Origins:
     def _computed(self, name: str, node: Node) -> Origin:
         (value,) = self._parsed.values[name].values()
         origin = self._trace(name, value)
-        if isinstance(node, Decision) and origin.values and type(origin.values[0]) is not node.value_type:
-            origin = Origin(failure=f"a {node.kind} can't decide by {kind_of(origin.values[0])}")
-        return origin._replace(sources=(Source("error", name),)) if origin.failure else origin
+        if isinstance(node, Conditional) and origin.values and type(origin.values[0]) is not node.value_type:
+            origin = Origin(failure=f"a {node.kind} can't decide by {type_name(origin.values[0])}")
+        return origin._replace(dependencies=(Dependency("error", name),)) if origin.failure else origin
 
     def _trace_arguments(self, name: str, node: Call | Reason) -> None:
         values, items = self._parsed.values[name], None
@@ -144,20 +144,20 @@ class Origins:
         if value is None:
             return Origin()
         if value.is_constant:
-            return Origin((value.evaluate(_Constants()),))
-        sources: set[Source] = set()
-        known = _Constants()
+            return Origin((value.evaluate(_ConstantScope()),))
+        dependencies: set[Dependency] = set()
+        known = _ConstantScope()
         for name, key in {path for _, expression in value.expressions for path in expression.paths}:
             origin = items if items is not None and name == ITEM else self._read(node, name, key)
-            sources.update(origin.sources)
+            dependencies.update(origin.dependencies)
             if origin.values:
                 known[name] = origin.values[0]
-        if sources:
-            return Origin(sources=_capped(sources))
+        if dependencies:
+            return Origin(dependencies=_capped(dependencies))
         per_item = items is not None and ITEM in value.references
         if len(known) < len(value.references):
             return Origin(failure=items.failure if items is not None and per_item else "")
-        return self._work_out(node, value, known, per_item)
+        return self._evaluate(node, value, known, per_item)
 
     def _read(self, node: str, name: str, key: str | None) -> Origin:
         routes = self._routes
@@ -167,13 +167,22 @@ class Origins:
             return Origin()
         if name == routes.graph.entry:
             return (
-                Origin((self._given,)) if self._is_given(key) else Origin(sources=(Source("input", name, key or ""),))
+                Origin((self._given,))
+                if self._is_given(key)
+                else Origin(dependencies=(Dependency("input", name, key or ""),))
             )
         origin = self.values[name]
-        if routes.surely_ran(name, node) or not origin.values:
+        if routes.always_precedes(name, node) or not origin.values:
             return origin
-        deciders = [self.values.get(decider, Origin()) for decider in islice(routes.deciders(name, node), MOST_SOURCES)]
-        return Origin(sources=(Source("route", name), *(source for decider in deciders for source in decider.sources)))
+        deciders = [
+            self.values.get(decider, Origin()) for decider in islice(routes.deciders(name, node), MAX_DEPENDENCIES)
+        ]
+        return Origin(
+            dependencies=(
+                Dependency("route", name),
+                *(dependency for decider in deciders for dependency in decider.dependencies),
+            )
+        )
 
     def _is_given(self, field: str | None) -> bool:
         """None stands for all of the input."""
@@ -182,28 +191,28 @@ class Origins:
         entry = self._parsed.nodes[self._routes.graph.entry]
         return isinstance(entry, Entry) and entry.fields.keys() <= self._given.keys()
 
-    def _work_out(self, node: str, value: Value, known: _Constants, per_item: bool) -> Origin:
+    def _evaluate(self, node: str, value: Value, known: _ConstantScope, per_item: bool) -> Origin:
         """The whole plan shares one allowance. What does not fit in it counts as open, which is the safe side."""
-        allowed = max(self._work_left // 4, _LEAST_WORK)
-        run = Evaluation(known, allowed)
+        allowed = max(self._work_left // 4, _MIN_WORK)
+        evaluation = Evaluation(known, allowed)
         try:
             if not per_item:
-                return Origin((value.within(run),))
+                return Origin((value.evaluate_in(evaluation),))
             items, results = known[ITEM], []
-            run.spend(len(items) * STEP * sum(16 + len(expression.text) for _, expression in value.expressions))
+            evaluation.spend(len(items) * UNIT * sum(16 + len(expression.text) for _, expression in value.expressions))
             for item in items:
                 known[ITEM] = item
-                results.append(value.within(run))
+                results.append(value.evaluate_in(evaluation))
             return Origin(tuple(results), per_item=True)
-        except (ExpressionFailed, _OnlyInARun) as failure:
+        except (ExpressionFailed, _NeedsARun) as failure:
             # Earlier items are still called when a later one fails, so their values must not go unseen.
-            if run.work_left < 0 or per_item or isinstance(failure, _OnlyInARun):
-                return Origin(sources=(Source("uncomputed", node),))
+            if evaluation.work_left < 0 or per_item or isinstance(failure, _NeedsARun):
+                return Origin(dependencies=(Dependency("uncomputed", node),))
             return Origin(failure=str(failure))
         finally:
-            self._work_left -= allowed - max(run.work_left, 0)
+            self._work_left -= allowed - max(evaluation.work_left, 0)
 
 
-def _capped(sources: Iterable[Source]) -> tuple[Source, ...]:
-    by_kind = groupby(sorted(sources), key=lambda source: source.kind)
-    return tuple(source for _, group in by_kind for source in islice(group, MOST_SOURCES))
+def _capped(dependencies: Iterable[Dependency]) -> tuple[Dependency, ...]:
+    by_kind = groupby(sorted(dependencies), key=lambda dependency: dependency.kind)
+    return tuple(dependency for _, group in by_kind for dependency in islice(group, MAX_DEPENDENCIES))

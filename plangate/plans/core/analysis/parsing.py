@@ -11,18 +11,18 @@ from plangate.plans.core.expressions import InvalidExpression
 from plangate.plans.core.frozen import Format
 from plangate.plans.core.implied_types import node_with_implied_types
 from plangate.plans.core.nodes import FieldPath, Node, class_of
-from plangate.plans.core.values import InvalidValue, Value, is_marked
+from plangate.plans.core.values import InvalidValue, Value, is_expr_or_literal
 
 
-class Parsed:
+class ParsedNodes:
     def __init__(self, document: Document, frozen_format: Format) -> None:
         self.kinds: dict[str, type[Node]] = {}
         self.nodes: dict[str, Node] = {}
-        self.mistakes: dict[str, list[ErrorDetails]] = {}
+        self.field_errors: dict[str, list[ErrorDetails]] = {}
         """Wrong fields. Such a node is among `nodes` too, without them, unless it needs them."""
         self.values: dict[str, dict[FieldPath, Value | None]] = {}
-        """What each node evaluates, with each argument by itself. None stands for one of the `faults`."""
-        self.faults: list[tuple[str, FieldPath, InvalidExpression]] = []
+        """What each node evaluates, with each argument by itself. None stands for one of the `expression_errors`."""
+        self.expression_errors: list[tuple[str, FieldPath, InvalidExpression]] = []
         for name, definition in document.nodes.items():
             if kind := class_of(definition):
                 self.kinds[name] = kind
@@ -35,8 +35,8 @@ class Parsed:
         try:
             self.nodes[name] = model.model_validate(definition)
         except ValidationError as error:
-            self.mistakes[name] = error.errors(include_url=False, include_context=False, include_input=False)
-            wrong = {mistake["loc"][0] for mistake in self.mistakes[name]}
+            self.field_errors[name] = error.errors(include_url=False, include_context=False, include_input=False)
+            wrong = {field_error["loc"][0] for field_error in self.field_errors[name]}
             with suppress(ValidationError):
                 self.nodes[name] = model.model_validate(
                     {key: definition[key] for key in definition if key not in wrong}
@@ -46,12 +46,12 @@ class Parsed:
         try:
             return Value(template)
         except InvalidValue as invalid:
-            self.faults += [(name, (*place, *inner), fault) for inner, fault in invalid.faults]
+            self.expression_errors += [(name, (*place, *inner), fault) for inner, fault in invalid.faults]
             return None
 
 
 def _parts(node: Node) -> dict[FieldPath, Json]:
     parts = node.templates()
-    if ("args",) in parts and not is_marked(parts["args",]):
+    if ("args",) in parts and not is_expr_or_literal(parts["args",]):
         parts |= {("args", name): template for name, template in parts.pop(("args",)).items()}
     return parts

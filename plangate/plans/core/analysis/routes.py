@@ -13,7 +13,7 @@ class Routes:
     """Sets of nodes are integers here, with one bit for each position in `order`."""
 
     def __init__(self, document: Document, whole: Graph, kinds: dict[str, type[Node]]) -> None:
-        self.graph = _walkable(document, whole)
+        self.graph = _reachable_graph(document, whole)
         self.order = self.graph.order
         self.position = {name: position for position, name in enumerate(self.order)}
         self._kinds = kinds
@@ -29,38 +29,38 @@ class Routes:
     def is_join(self, node: str) -> bool:
         return self._kinds.get(node) is Join
 
-    def endings(self, node: str) -> set[str]:
+    def possible_handles(self, node: str) -> set[str]:
         """The handles that the node can take while the run goes on. A failure with no `error` edge stops it."""
         return {*(self._kinds[node].handles if node in self._kinds else ())} - {"error"} | self.targets[node].keys()
 
     def is_upstream(self, earlier: str, node: str) -> bool:
         return bool(self._upstream[node] >> self.position[earlier] & 1)
 
-    def surely_ran(self, earlier: str, node: str) -> bool:
+    def always_precedes(self, earlier: str, node: str) -> bool:
         """Whether every frame of `node` has a value for `earlier`."""
         return bool(self._certain[node] >> self.position[earlier] & 1)
 
     def deciders(self, earlier: str, node: str) -> Iterator[str]:
         """The nodes whose handles may decide whether a route to `node` passes `earlier`, latest first."""
-        found = self._upstream[node] & ~self._upstream[self.graph.common_fork(earlier, node)] & self._choosing
+        found = self._upstream[node] & ~self._upstream[self.graph.common_fork(earlier, node)] & self._branching
         while found:
             position = found.bit_length() - 1
             yield self.order[position]
             found ^= 1 << position
 
     @cached_property
-    def _choosing(self) -> int:
+    def _branching(self) -> int:
         return sum(1 << self.position[name] for name in self.order if len(self.targets[name]) > 1)
 
     @cached_property
     def _upstream(self) -> dict[str, int]:
-        return self._gathered(on_every_route=False)
+        return self._ancestors(on_every_route=False)
 
     @cached_property
     def _certain(self) -> dict[str, int]:
-        return self._gathered(on_every_route=True)
+        return self._ancestors(on_every_route=True)
 
-    def _gathered(self, *, on_every_route: bool) -> dict[str, int]:
+    def _ancestors(self, *, on_every_route: bool) -> dict[str, int]:
         before: dict[str, int] = {}
         through: dict[str, int] = {}
         for position, name in enumerate(self.order):
@@ -70,7 +70,7 @@ class Routes:
         return before
 
 
-def _walkable(document: Document, whole: Graph) -> Graph:
+def _reachable_graph(document: Document, whole: Graph) -> Graph:
     """Sorted, so that a draft and its frozen text give the same answers."""
     if len(whole.entries) != 1:
         return Graph(Document())

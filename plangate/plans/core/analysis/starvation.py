@@ -52,6 +52,6 @@ def _sure_to_follow(routes: Routes, numbers: dict[tuple[str, frozenset[str]], in
                 or_, map(whatever_it_takes.__getitem__, targets), follows.get((node, handle), 0)
             )
         whatever_it_takes[node] = reduce(
-            and_, [follows.get((node, handle), 0) for handle in routes.endings(node)] or [0]
+            and_, [follows.get((node, handle), 0) for handle in routes.possible_handles(node)] or [0]
         )
     return follows

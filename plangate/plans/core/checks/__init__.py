@@ -12,7 +12,7 @@ from plangate.plans.core.document import Document
 from plangate.plans.core.frozen import Format
 from plangate.plans.core.issues import Issue
 
-MOST_OF_A_KIND = 50
+MAX_ISSUES_PER_CODE = 50
 
 _CHECKS: tuple[Callable[[Analysis], Iterator[Issue]], ...] = (
     shape.entries,
@@ -35,7 +35,7 @@ _CHECKS: tuple[Callable[[Analysis], Iterator[Issue]], ...] = (
     arguments.invalid_arguments,
     tools.inexpressible_arguments,
     arguments.unusable_lists,
-    arguments.idle_guards,
+    arguments.guards_without_argument,
     arguments.unguarded_arguments,
     flow.impossible_joins,
     flow.ambiguous_joins,
@@ -52,16 +52,16 @@ def check(
 ) -> list[Issue]:
     """Blocking issues first. Only `repeats_effect` is missing, since it needs the history of the plan's family."""
     analysis = Analysis(document, facts, frozen_format)
-    from_the_fold: dict[str, list[Issue]] = {}
+    fold_issues_by_code: dict[str, list[Issue]] = {}
     for issue in fold_issues:
-        from_the_fold.setdefault(issue.code, []).append(replace(issue, severity="blocking"))
-    kinds = [*from_the_fold.values(), *(find(analysis) for find in _CHECKS)]
+        fold_issues_by_code.setdefault(issue.code, []).append(replace(issue, severity="blocking"))
+    kinds = [*fold_issues_by_code.values(), *(find(analysis) for find in _CHECKS)]
     return list(dict.fromkeys(issue for found in kinds for issue in _capped(found)))
 
 
 def _capped(issues: Iterable[Issue]) -> list[Issue]:
-    kept = list(islice(issues, MOST_OF_A_KIND + 1))
-    if len(kept) > MOST_OF_A_KIND:
-        message = f"There are more `{kept[-1].code}` issues than the {MOST_OF_A_KIND} listed."
+    kept = list(islice(issues, MAX_ISSUES_PER_CODE + 1))
+    if len(kept) > MAX_ISSUES_PER_CODE:
+        message = f"There are more `{kept[-1].code}` issues than the {MAX_ISSUES_PER_CODE} listed."
         kept[-1] = Issue(kept[-1].code, kept[-1].severity, message, "Mend those, then check again to see the rest.")
     return kept

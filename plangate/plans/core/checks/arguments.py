@@ -10,28 +10,30 @@ from plangate.common.schemas import InvalidSchema, Schema
 from plangate.common.wording import listed, nearest, quoted
 from plangate.plans.core.analysis import ALL_ARGUMENTS, Analysis, Origin
 from plangate.plans.core.checks.tools import known_calls
-from plangate.plans.core.expressions.evaluation import kind_of
+from plangate.plans.core.expressions.evaluation import type_name
 from plangate.plans.core.issues import Issue, advisory, blocking
 from plangate.plans.core.nodes import ITEMS, Call
 from plangate.plans.core.values import known_parts
 
-_ABOUT_ONE_ARGUMENT = ("properties", "patternProperties", "additionalProperties", "$defs", "definitions", "$schema")
+_PER_ARGUMENT_KEYWORDS = ("properties", "patternProperties", "additionalProperties", "$defs", "definitions", "$schema")
 
 
 class _Signature:
     def __init__(self, tool: ToolFacts) -> None:
         schema = tool.args_schema
         self.tool = quoted(tool.name)
-        self.whole = self.single = Schema(True)
-        """`single` judges one argument while the others are still unknown."""
-        self.unusable = ""
+        self.all_arguments = self.one_argument = Schema(True)
+        """`one_argument` judges one argument while the others are still unknown."""
+        self.schema_error = ""
         try:
-            self.whole = Schema(schema)
+            self.all_arguments = Schema(schema)
         except InvalidSchema as error:
-            self.unusable = str(error)
+            self.schema_error = str(error)
             return
         with suppress(InvalidSchema):
-            self.single = Schema({keyword: schema[keyword] for keyword in _ABOUT_ONE_ARGUMENT if keyword in schema})
+            self.one_argument = Schema(
+                {keyword: schema[keyword] for keyword in _PER_ARGUMENT_KEYWORDS if keyword in schema}
+            )
         self.names: JsonObject = schema.get("properties", {})
         self.required: list[str] = schema.get("required", [])
         self.is_closed = schema.get("additionalProperties") is False and "patternProperties" not in schema
@@ -40,16 +42,16 @@ class _Signature:
 def invalid_arguments(plan: Analysis) -> Iterator[Issue]:
     signature_of = cache(lambda tool: _Signature(plan.facts.tools[tool]))
     for name, call, _ in known_calls(plan):
-        for argument, problem, fix in _misfits(plan, call, plan.arguments(name), signature_of(call.tool)):
+        for argument, problem, fix in _problems(plan, call, plan.arguments(name), signature_of(call.tool)):
             yield blocking("invalid_args", f"In {quoted(name)}, {problem}.", fix, name).at("args", argument)
 
 
-def _misfits(
+def _problems(
     plan: Analysis, call: Call, arguments: dict[str, Origin], signature: _Signature
 ) -> Iterator[tuple[str, str, str]]:
     tool = signature.tool
-    if signature.unusable:
-        yield "", f"the schema of {tool} can't be used: {signature.unusable}", "Ask the operator to mend that tool."
+    if signature.schema_error:
+        yield "", f"the schema of {tool} can't be used: {signature.schema_error}", "Ask the operator to mend that tool."
         return
     if ALL_ARGUMENTS in arguments:
         complete = list(arguments[ALL_ARGUMENTS].values)
@@ -58,7 +60,7 @@ def _misfits(
         yield from found
         is_known = not found and all(origin.is_constant for origin in arguments.values())
         complete = [{name: origin.values[0] for name, origin in arguments.items()}] if is_known else []
-    if problem := _first_problem(signature.whole, complete):
+    if problem := _first_problem(signature.all_arguments, complete):
         yield "", f"the arguments miss the schema of {tool}: {problem}", f"Correct `args` to fit the schema of {tool}."
 
 
@@ -80,10 +82,10 @@ def _wrong_values(
     for name, origin in arguments.items():
         if signature.is_closed and name not in signature.names:
             continue
-        if origin.sources:
-            problem = signature.single.problem_so_far({name: known_parts(call.args[name])})
+        if origin.dependencies:
+            problem = signature.one_argument.problem_so_far({name: known_parts(call.args[name])})
         else:
-            problem = _first_problem(signature.single, [{name: value} for value in origin.values])
+            problem = _first_problem(signature.one_argument, [{name: value} for value in origin.values])
         if problem:
             fix = f'Change {quoted(name)} to fit. Nothing is coerced: `5` and `"5"` are different values.'
             yield name, f"an argument misses the schema of {signature.tool}: {problem}", fix
@@ -105,7 +107,7 @@ def unusable_lists(plan: Analysis) -> Iterator[Issue]:
             continue
         (items,), most = plan.items(name).values, call.for_each.max_items
         if not isinstance(items, list):
-            message = f"In {quoted(name)}, `for_each.items` is {kind_of(items)}, and must be a list."
+            message = f"In {quoted(name)}, `for_each.items` is {type_name(items)}, and must be a list."
             yield blocking("invalid_node", message, "Write a list, or an expression that gives one.", name).at(*ITEMS)
         elif len(items) > most:
             message = f"{quoted(name)} goes through {len(items):,} items, so it fails: its `max_items` is {most:,}."
@@ -113,7 +115,7 @@ def unusable_lists(plan: Analysis) -> Iterator[Issue]:
             yield advisory("too_many_items", message, fix, name).at("for_each", "max_items")
 
 
-def idle_guards(plan: Analysis) -> Iterator[Issue]:
+def guards_without_argument(plan: Analysis) -> Iterator[Issue]:
     for name, call, _ in known_calls(plan):
         arguments = plan.arguments(name)
         for guard in call.guards:
@@ -128,7 +130,7 @@ def unguarded_arguments(plan: Analysis) -> Iterator[Issue]:
         if tool.effect == "read":
             continue
         for argument, origin in plan.arguments(name).items():
-            if not origin.sources or (argument in call.guards and argument != ALL_ARGUMENTS):
+            if not origin.dependencies or (argument in call.guards and argument != ALL_ARGUMENTS):
                 continue
             if argument == ALL_ARGUMENTS:
                 what = "all its arguments from one expression"
@@ -139,8 +141,9 @@ def unguarded_arguments(plan: Analysis) -> Iterator[Issue]:
                     f"Add {quoted(argument)} to `guards`, with a JSON Schema as tight as you can make it, such as "
                     "`{type: integer, minimum: 1, maximum: 100}` or `{enum: [a, b]}`. `true` allows anything."
                 )
+            causes = ", ".join(map(str, origin.dependencies[:3])) + ", …" * (len(origin.dependencies) > 3)
             message = (
                 f"{quoted(name)} gives the {tool.effect} tool {quoted(tool.name)} {what}, which the approver can't "
-                f"see: it depends on {', '.join(map(str, origin.sources[:3]))}{', …' * (len(origin.sources) > 3)}."
+                f"see: it depends on {causes}."
             )
             yield blocking("unguarded_argument", message, fix, name).at("args", argument)

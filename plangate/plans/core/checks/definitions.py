@@ -42,25 +42,29 @@ def kinds(plan: Analysis) -> Iterator[Issue]:
 
 
 def fields(plan: Analysis) -> Iterator[Issue]:
-    for node, mistakes in plan.parsed.mistakes.items():
-        for mistake in mistakes:
-            message, fix = _explained(node, plan.parsed.kinds[node], mistake)
-            yield blocking("invalid_node", message, fix, node).at(*mistake["loc"])
+    for node, field_errors in plan.parsed.field_errors.items():
+        for field_error in field_errors:
+            message, fix = _explained(node, plan.parsed.kinds[node], field_error)
+            yield blocking("invalid_node", message, fix, node).at(*field_error["loc"])
 
 
-def _explained(node: str, kind: type[Node], mistake: ErrorDetails) -> tuple[str, str]:
-    *outer, name = mistake["loc"]
+def _explained(node: str, kind: type[Node], field_error: ErrorDetails) -> tuple[str, str]:
+    *outer, name = field_error["loc"]
     known = (ForEach if outer else kind).model_fields
-    field, subject = place(mistake["loc"]), f"The {kind.kind_name()} {quoted(node)}"
-    if mistake["type"] == "extra_forbidden":
+    field, subject = place(field_error["loc"]), f"The {kind.kind_name()} {quoted(node)}"
+    if field_error["type"] == "extra_forbidden":
         return (
             f"{subject} has the unknown field {field}.",
             f"{nearest(str(name), known)}The fields are: {listed(known)}.",
         )
     meaning = f" {known[str(name)].description or ''}".rstrip()
-    if mistake["type"] == "missing":
+    if field_error["type"] == "missing":
         return f"{subject} lacks the field {field}.", f"Add {field}.{meaning}"
-    wanted = "be an object" if mistake["type"] in ("dict_type", "model_type") else mistake["msg"].split("should ")[-1]
+    wanted = (
+        "be an object"
+        if field_error["type"] in ("dict_type", "model_type")
+        else field_error["msg"].split("should ")[-1]
+    )
     return f"{subject} has a wrong {field}: it should {wanted}.", f"Correct {field}.{meaning}"
 
 

@@ -12,7 +12,7 @@ from plangate.plans.core.issues import Issue, blocking
 from plangate.plans.core.nodes import ITEM, Entry, FieldPath
 
 
-class _Reading(NamedTuple):
+class _Reference(NamedTuple):
     node: str
     path: FieldPath
     expression: Expression
@@ -24,48 +24,50 @@ class _Reading(NamedTuple):
 
 
 def invalid_expressions(plan: Analysis) -> Iterator[Issue]:
-    for node, path, fault in plan.parsed.faults:
+    for node, path, fault in plan.parsed.expression_errors:
         message = f"In {quoted(node)}, {place(path)} is not a valid expression: {fault.message}."
         yield blocking("invalid_expression", message, fault.fix, node).at(*path)
 
 
-def _readings(plan: Analysis) -> Iterator[_Reading]:
+def _references(plan: Analysis) -> Iterator[_Reference]:
     for node, values in plan.parsed.values.items():
         for outer, value in values.items():
             for inner, expression in value.expressions if value else ():
                 for name in sorted(expression.references):
                     if name not in plan.nodes[node].local_names(outer):
-                        yield _Reading(node, (*outer, *inner), expression, name)
+                        yield _Reference(node, (*outer, *inner), expression, name)
 
 
-def _both_on_routes(plan: Analysis, reading: _Reading) -> bool:
+def _both_on_routes(plan: Analysis, reference: _Reference) -> bool:
     """Where they are not, the graph's shape has an issue that says why."""
-    return reading.node in plan.routes.position and reading.name in plan.routes.position
+    return reference.node in plan.routes.position and reference.name in plan.routes.position
 
 
 def unknown_references(plan: Analysis) -> Iterator[Issue]:
-    for reading in _readings(plan):
-        node, _, _, name = reading
+    for reference in _references(plan):
+        node, _, _, name = reference
         if name not in plan.document.nodes:
-            yield reading.issue("unknown_reference", f"{quoted(name)}, which is no node", _other_name(plan, reading))
+            yield reference.issue(
+                "unknown_reference", f"{quoted(name)}, which is no node", _fix_for_unknown_name(plan, reference)
+            )
         elif name == node:
-            yield reading.issue("unknown_reference", "its own node", "Read a node that runs before it.")
-        elif _both_on_routes(plan, reading) and not plan.routes.is_upstream(name, node):
+            yield reference.issue("unknown_reference", "its own node", "Read a node that runs before it.")
+        elif _both_on_routes(plan, reference) and not plan.routes.is_upstream(name, node):
             fix = (
                 f"Put {quoted(name)} on the route to {quoted(node)}. If it runs on a parallel route, lead both "
                 f"routes into a `join`, and put {quoted(node)} after that."
             )
-            yield reading.issue("unknown_reference", f"{quoted(name)}, which does not run before it", fix)
-        elif isinstance(entry := plan.nodes.get(name), Entry) and name not in plan.parsed.mistakes:
-            for key in sorted(key for owner, key in reading.expression.paths if owner == name and key is not None):
+            yield reference.issue("unknown_reference", f"{quoted(name)}, which does not run before it", fix)
+        elif isinstance(entry := plan.nodes.get(name), Entry) and name not in plan.parsed.field_errors:
+            for key in sorted(key for owner, key in reference.expression.paths if owner == name and key is not None):
                 if key not in entry.fields:
                     fix = f"{nearest(key, entry.fields)}Declare it under `fields` of {quoted(name)}, which has: "
                     what = f"the undeclared input field {quoted(key)}"
-                    yield reading.issue("unknown_reference", what, f"{fix}{listed(entry.fields)}.")
+                    yield reference.issue("unknown_reference", what, f"{fix}{listed(entry.fields)}.")
 
 
-def _other_name(plan: Analysis, reading: _Reading) -> str:
-    name = reading.name
+def _fix_for_unknown_name(plan: Analysis, reference: _Reference) -> str:
+    name = reference.name
     if name == ITEM:
         return "Only the `args` of a call with `for_each` see `item`. Add `for_each`, or read a node."
     for entry in islice(plan.graph.entries, 1):
@@ -76,13 +78,17 @@ def _other_name(plan: Analysis, reading: _Reading) -> str:
 
 def uncertain_references(plan: Analysis) -> Iterator[Issue]:
     routes = plan.routes
-    for reading in _readings(plan):
-        node, _, expression, name = reading
-        if name not in expression.required or not _both_on_routes(plan, reading):
+    for reference in _references(plan):
+        node, _, expression, name = reference
+        if name not in expression.required or not _both_on_routes(plan, reference):
             continue
-        if routes.is_upstream(name, node) and not routes.surely_ran(name, node) and node not in plan.misrouted:
+        if (
+            routes.is_upstream(name, node)
+            and not routes.always_precedes(name, node)
+            and node not in plan.behind_routing_errors
+        ):
             fix = (
                 f"Wrap what reads it in `default(…, fallback)`, as in `default({name}, null)`. If the routes run side "
                 f"by side and {quoted(node)} should wait for all of them, lead them into a `join` first."
             )
-            yield reading.issue("uncertain_reference", f"{quoted(name)}, but some route arrives without it", fix)
+            yield reference.issue("uncertain_reference", f"{quoted(name)}, but some route arrives without it", fix)

@@ -14,7 +14,7 @@ from plangate.plans.core.nodes import Call, Reason
 def known_calls(plan: Analysis) -> Iterator[tuple[str, Call, ToolFacts]]:
     """Without those that have a wrong field, which may be the very one that a check would miss."""
     for name, node in plan.nodes.items():
-        if isinstance(node, Call) and node.tool in plan.facts.tools and name not in plan.parsed.mistakes:
+        if isinstance(node, Call) and node.tool in plan.facts.tools and name not in plan.parsed.field_errors:
             yield name, node, plan.facts.tools[node.tool]
 
 

@@ -11,9 +11,9 @@ from typing import Protocol, TypeAlias
 from plangate.common.jsontext import Json
 from plangate.common.limits import MIB, MOST_DIGITS, NESTING
 
-MOST_WORK = 256 * MIB
-MOST_SIZE = 64 * MIB
-STEP = 16
+MAX_WORK = 256 * MIB
+MAX_SIZE = 64 * MIB
+UNIT = 16
 """The cost of one operation, and the size of one element."""
 INTEGER_BOUND = 10**MOST_DIGITS
 TOO_LARGE = f"a number is too large: integers have at most {MOST_DIGITS:,} digits, and others end near 1e308"
@@ -23,7 +23,7 @@ class ExpressionFailed(Exception):
     pass
 
 
-class Missing(ExpressionFailed):
+class MissingValue(ExpressionFailed):
     """The failures that `default` stands in for."""
 
 
@@ -38,7 +38,7 @@ class Scope(Protocol):
 class Evaluation:
     __slots__ = ("scope", "variables", "work_left")
 
-    def __init__(self, scope: Scope, work: int = MOST_WORK) -> None:
+    def __init__(self, scope: Scope, work: int = MAX_WORK) -> None:
         self.scope = scope
         self.work_left = work
         self.variables: dict[int, Json] = {}
@@ -52,20 +52,20 @@ class Evaluation:
         """One wide character makes Python store the whole string at up to four bytes a character."""
         self.spend(len(text) * times * (1 if text.isascii() else 4))
 
-    def bounded(self, value: Json) -> Json:
+    def check_size(self, value: Json) -> Json:
         """The value, if it is small and shallow enough to be written out."""
         size = _measure(value, 0, {})[0]
-        if size > MOST_SIZE:
-            raise ExpressionFailed(f"its result is larger than {MOST_SIZE // MIB} MiB")
+        if size > MAX_SIZE:
+            raise ExpressionFailed(f"its result is larger than {MAX_SIZE // MIB} MiB")
         self.spend(size)
         return value
 
 
-Step: TypeAlias = Callable[[Evaluation], Json]
+Compiled: TypeAlias = Callable[[Evaluation], Json]
 """A compiled piece of an expression."""
 
 
-def representable(number: Json) -> Json:
+def check_number(number: Json) -> Json:
     if not (abs(number) < INTEGER_BOUND if type(number) is int else math.isfinite(number)):
         raise ExpressionFailed(TOO_LARGE)
     return number
@@ -77,14 +77,14 @@ def _measure(value: Json, depth: int, seen: dict[int, tuple[int, int]]) -> tuple
     if kind is str:
         return len(value), 0
     if kind is int:
-        return representable(value).bit_length() // 3, 0
+        return check_number(value).bit_length() // 3, 0
     if kind is not list and kind is not dict:
         return 0, 0
     size, height = seen.get(id(value), (0, 1))
     if depth + height > NESTING.most:
         raise ExpressionFailed(f"its result is nested more than {NESTING.most} levels deep")
     if not size:
-        size = STEP * (len(value) + 1) + (sum(map(len, value)) if kind is dict else 0)
+        size = UNIT * (len(value) + 1) + (sum(map(len, value)) if kind is dict else 0)
         for element in value.values() if kind is dict else value:
             if type(element) is str:
                 size += len(element)
@@ -93,14 +93,14 @@ def _measure(value: Json, depth: int, seen: dict[int, tuple[int, int]]) -> tuple
                 size += element_size
                 if element_height >= height:
                     height = element_height + 1
-                if size > MOST_SIZE:
+                if size > MAX_SIZE:
                     break
-        if size > 16 * STEP:
+        if size > 16 * UNIT:
             seen[id(value)] = size, height
     return size, height
 
 
-_KINDS = {
+_TYPE_NAMES = {
     type(None): "null",
     bool: "a boolean",
     int: "an integer",
@@ -111,13 +111,13 @@ _KINDS = {
 }
 
 
-def kind_of(value: Json) -> str:
-    return _KINDS[type(value)]
+def type_name(value: Json) -> str:
+    return _TYPE_NAMES[type(value)]
 
 
-def expect(value: Json, user: str, *kinds: type) -> Json:
+def expect(value: Json, needed_by: str, *kinds: type) -> Json:
     """The value, if it is of exactly one of these types: a boolean is no integer."""
     if type(value) not in kinds:
-        wanted = " or ".join(_KINDS[kind] for kind in kinds if not (kind is int and float in kinds))
-        raise ExpressionFailed(f"{user} needs {wanted}, not {kind_of(value)}")
+        wanted = " or ".join(_TYPE_NAMES[kind] for kind in kinds if not (kind is int and float in kinds))
+        raise ExpressionFailed(f"{needed_by} needs {wanted}, not {type_name(value)}")
     return value

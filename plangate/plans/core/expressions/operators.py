@@ -9,14 +9,14 @@ from plangate.common.jsontext import Json
 from plangate.common.wording import listed, quoted
 from plangate.plans.core.expressions.evaluation import (
     INTEGER_BOUND,
-    STEP,
     TOO_LARGE,
+    UNIT,
     Evaluation,
     ExpressionFailed,
-    Missing,
+    MissingValue,
+    check_number,
     expect,
-    kind_of,
-    representable,
+    type_name,
 )
 
 Operator: TypeAlias = Callable[[Evaluation, Json, Json], Json]
@@ -24,16 +24,16 @@ NUMBERS = (int, float)
 
 
 def _arithmetic(symbol: str, apply: Callable[[Json, Json], Json]) -> Operator:
-    def calculate(run: Evaluation, left: Json, right: Json) -> Json:
+    def calculate(evaluation: Evaluation, left: Json, right: Json) -> Json:
         if type(left) not in NUMBERS or type(right) not in NUMBERS:
-            raise ExpressionFailed(f"`{symbol}` can't combine {kind_of(left)} and {kind_of(right)}")
+            raise ExpressionFailed(f"`{symbol}` can't combine {type_name(left)} and {type_name(right)}")
         try:
-            result = representable(apply(left, right))
+            result = check_number(apply(left, right))
         except ZeroDivisionError:
             raise ExpressionFailed("division by zero") from None
         except OverflowError:
             raise ExpressionFailed(TOO_LARGE) from None
-        run.spend(2 * STEP + _bits(left) + _bits(right) + _bits(result))
+        evaluation.spend(2 * UNIT + _bits(left) + _bits(right) + _bits(result))
         return result
 
     return calculate
@@ -56,31 +56,31 @@ add_numbers = _arithmetic("+", operator.add)
 _multiply_numbers = _arithmetic("*", operator.mul)
 
 
-def _spend_on_copy(run: Evaluation, sequence: Json, times: int = 1) -> None:
+def _spend_on_copy(evaluation: Evaluation, sequence: Json, times: int = 1) -> None:
     if type(sequence) is str:
-        run.spend_on_text(sequence, times)
+        evaluation.spend_on_text(sequence, times)
     else:
-        run.spend(len(sequence) * times * STEP)
+        evaluation.spend(len(sequence) * times * UNIT)
 
 
-def _add(run: Evaluation, left: Json, right: Json) -> Json:
+def _add(evaluation: Evaluation, left: Json, right: Json) -> Json:
     if type(left) is type(right) and type(left) in (str, list):
-        _spend_on_copy(run, left)
-        _spend_on_copy(run, right)
+        _spend_on_copy(evaluation, left)
+        _spend_on_copy(evaluation, right)
         return left + right
-    return add_numbers(run, left, right)
+    return add_numbers(evaluation, left, right)
 
 
-def _multiply(run: Evaluation, left: Json, right: Json) -> Json:
+def _multiply(evaluation: Evaluation, left: Json, right: Json) -> Json:
     sequence, times = (right, left) if type(left) is int else (left, right)
     if type(sequence) in (str, list) and type(times) is int:
         times = max(times, 0) if sequence else 0
-        _spend_on_copy(run, sequence, times)
+        _spend_on_copy(evaluation, sequence, times)
         return sequence * times
-    return _multiply_numbers(run, left, right)
+    return _multiply_numbers(evaluation, left, right)
 
 
-def equal(run: Evaluation, left: Json, right: Json) -> bool:
+def equal(evaluation: Evaluation, left: Json, right: Json) -> bool:
     """As in JSON: `1` equals `1.0`, and neither equals `true`."""
     pending = [(left, right)]
     while pending:
@@ -91,40 +91,40 @@ def equal(run: Evaluation, left: Json, right: Json) -> bool:
         if kind is list:
             if len(left) != len(right):
                 return False
-            run.spend(2 * STEP * len(left))
+            evaluation.spend(2 * UNIT * len(left))
             pending += zip(left, right, strict=True)
         elif kind is dict:
-            run.spend(2 * STEP * len(left) + sum(map(len, left)))
+            evaluation.spend(2 * UNIT * len(left) + sum(map(len, left)))
             if left.keys() != right.keys():
                 return False
             pending += [(left[key], right[key]) for key in left]
         else:
             if kind is str:
-                run.spend(min(len(left), len(right)) // STEP)
+                evaluation.spend(min(len(left), len(right)) // UNIT)
             if left != right:
                 return False
     return True
 
 
-def _contains(run: Evaluation, wanted: Json, container: Json) -> bool:
+def _contains(evaluation: Evaluation, wanted: Json, container: Json) -> bool:
     if type(expect(container, "`in`", list, str, dict)) is not list:
-        expect(wanted, f"looking in {kind_of(container)}", str)
-        run.spend(len(wanted) + (len(container) if type(container) is str else 0))
+        expect(wanted, f"looking in {type_name(container)}", str)
+        evaluation.spend(len(wanted) + (len(container) if type(container) is str else 0))
     elif type(wanted) is str or (type(wanted) in NUMBERS and wanted not in (0, 1)):
         # Python's own search is right for these, and much faster.
-        run.spend(len(container) * (2 + (len(wanted) if type(wanted) is str else _bits(wanted)) // 64))
+        evaluation.spend(len(container) * (2 + (len(wanted) if type(wanted) is str else _bits(wanted)) // 64))
     else:
-        run.spend(len(container) * 2 * STEP)
-        return any(equal(run, wanted, element) for element in container)
+        evaluation.spend(len(container) * 2 * UNIT)
+        return any(equal(evaluation, wanted, element) for element in container)
     return wanted in container
 
 
 def _ordering(symbol: str, apply: Callable[[Json, Json], bool]) -> Operator:
-    def compare(run: Evaluation, left: Json, right: Json) -> bool:
+    def compare(evaluation: Evaluation, left: Json, right: Json) -> bool:
         if type(left) is str and type(right) is str:
-            run.spend(min(len(left), len(right)))
+            evaluation.spend(min(len(left), len(right)))
         elif type(left) not in NUMBERS or type(right) not in NUMBERS:
-            raise ExpressionFailed(f"`{symbol}` can't compare {kind_of(left)} with {kind_of(right)}")
+            raise ExpressionFailed(f"`{symbol}` can't compare {type_name(left)} with {type_name(right)}")
         return apply(left, right)
 
     return compare
@@ -139,40 +139,40 @@ OPERATORS: dict[type[ast.AST], Operator] = {
     ast.Mod: _arithmetic("%", operator.mod),
     ast.Pow: _arithmetic("**", _power),
     ast.Eq: equal,
-    ast.NotEq: lambda run, left, right: not equal(run, left, right),
+    ast.NotEq: lambda evaluation, left, right: not equal(evaluation, left, right),
     ast.Lt: _ordering("<", operator.lt),
     ast.LtE: _ordering("<=", operator.le),
     ast.Gt: _ordering(">", operator.gt),
     ast.GtE: _ordering(">=", operator.ge),
     ast.In: _contains,
-    ast.NotIn: lambda run, left, right: not _contains(run, left, right),
+    ast.NotIn: lambda evaluation, left, right: not _contains(evaluation, left, right),
 }
 
 
-def index(run: Evaluation, container: Json, key: Json) -> Json:
+def index(evaluation: Evaluation, container: Json, key: Json) -> Json:
     kind = type(container)
     if kind is dict and type(key) is str:
-        run.spend(len(key) // STEP)
+        evaluation.spend(len(key) // UNIT)
         if key in container:
             return container[key]
-        run.spend(32 * STEP)
-        raise Missing(f"there is no key {quoted(key)}; the object has {listed(container, 6)}")
+        evaluation.spend(32 * UNIT)
+        raise MissingValue(f"there is no key {quoted(key)}; the object has {listed(container, 6)}")
     if kind in (list, str) and type(key) is int:
         if -len(container) <= key < len(container):
             return container[key]
-        raise Missing(f"the index is outside {kind_of(container)} of length {len(container)}")
+        raise MissingValue(f"the index is outside {type_name(container)} of length {len(container)}")
     # A skipped call's value is null, and `default(call.key, …)` must be able to stand in for it.
-    failure = Missing if container is None else ExpressionFailed
+    failure = MissingValue if container is None else ExpressionFailed
     if type(key) is str:
-        raise failure(f"{kind_of(container)} has no key {quoted(key)}")
-    raise failure(f"{kind_of(container)} can't be indexed by {kind_of(key)}")
+        raise failure(f"{type_name(container)} has no key {quoted(key)}")
+    raise failure(f"{type_name(container)} can't be indexed by {type_name(key)}")
 
 
-def cut(run: Evaluation, sequence: Json, bounds: list[Json]) -> Json:
+def slice_of(evaluation: Evaluation, sequence: Json, bounds: list[Json]) -> Json:
     expect(sequence, "a slice", list, str)
     start, stop, stride = (expect(bound, "a slice's bound", int, type(None)) for bound in bounds)
     if stride == 0:
         raise ExpressionFailed("a slice's step can't be zero")
     piece = sequence[start:stop:stride]
-    _spend_on_copy(run, piece)
+    _spend_on_copy(evaluation, piece)
     return piece

@@ -12,7 +12,7 @@ _FILENAME = "<plan expression>"
 warnings.filterwarnings("ignore", module=_FILENAME)
 
 _KEYWORD_AS_KEY = re.compile(rf"\.({'|'.join(keyword.kwlist)})\b")
-_INSTEAD: dict[type[ast.AST], tuple[str, str]] = {
+_ALTERNATIVES: dict[type[ast.AST], tuple[str, str]] = {
     ast.Tuple: ("tuples", "Write a list: `[a, b]`."),
     ast.Set: ("sets", "Write a list: `[a, b]`. An expression needs no braces around it."),
     ast.SetComp: ("sets", "Write a list comprehension."),
@@ -26,14 +26,14 @@ _INSTEAD: dict[type[ast.AST], tuple[str, str]] = {
     ast.BitOr: ("`|`", "Use `or`."),
     ast.BitXor: ("`^`", "Use `**` for a power, or `!=` between booleans."),
 }
-_SUBSET = (
+_SYNTAX_HELP = (
     "Use Python's expression syntax, with node ids as names: `order.total * 2`, `a.ok and not b.ok`, "
     "`x if c else y`, `[i.id for i in order.items]`, `f'{order.id}'`. Text needs quotes."
 )
 
 
 class InvalidExpression(ValueError):
-    def __init__(self, message: str, fix: str = _SUBSET) -> None:
+    def __init__(self, message: str, fix: str = _SYNTAX_HELP) -> None:
         super().__init__(message)
         self.message, self.fix = message, fix
 
@@ -43,7 +43,7 @@ def too_deep() -> InvalidExpression:
 
 
 def unsupported(construct: type[ast.AST]) -> InvalidExpression:
-    name, fix = _INSTEAD.get(construct, (f"`{construct.__name__}` syntax", _SUBSET))
+    name, fix = _ALTERNATIVES.get(construct, (f"`{construct.__name__}` syntax", _SYNTAX_HELP))
     return InvalidExpression(f"expressions have no {name}", fix)
 
 
@@ -65,5 +65,5 @@ def _syntax_fix(text: str) -> str:
     if key := _KEYWORD_AS_KEY.search(text):
         return f'`{key[1]}` is a keyword: read that key as `["{key[1]}"]`.'
     if "\n" in text.strip():
-        return f"Put parentheses around an expression of several lines. {_SUBSET}"
-    return _SUBSET
+        return f"Put parentheses around an expression of several lines. {_SYNTAX_HELP}"
+    return _SYNTAX_HELP

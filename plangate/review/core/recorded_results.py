@@ -10,7 +10,7 @@ from plangate.common.jsontext import Json, JsonObject, decode, ensure_json
 from plangate.common.limits import INLINE_VALUE_BYTES
 from plangate.plans.core.document import Document
 from plangate.plans.core.frozen import named_tools
-from plangate.review.core.past import written_signature
+from plangate.review.core.past_calls import written_signature
 from plangate.runs.core.handles import replace_handles
 from plangate.runs.core.history import FrameRecord, History
 from plangate.runs.core.payloads import Payload
@@ -19,24 +19,24 @@ _LEVELS_AROUND_A_LITERAL = 4
 
 
 @dataclass(frozen=True, slots=True)
-class Result:
+class RecordedResult:
     """What a call gave when it completed in `plan`."""
 
     plan: str
     tool: str
     value: Json
-    obstacle: str | None
+    why_not_keep: str | None
     """Why it can't be kept."""
 
     @property
-    def stand_in(self) -> JsonObject:
+    def replacement(self) -> JsonObject:
         """A transform has an `error` handle too, so the call's edges all stay, and what they lead to stays valid."""
         label = f"Result of {self.tool}, kept from {self.plan}"
         return {"kind": "transform", "label": label, "value": {"$literal": self.value}}
 
 
-def results_in(history: History, document: Document, many_routes: set[str | None]) -> dict[str, Result]:
-    """For each call of the document that completed in this run. `many_routes` has the nodes that can run twice."""
+def results_in(history: History, document: Document, repeating_nodes: set[str | None]) -> dict[str, RecordedResult]:
+    """For each call of the document that completed in this run. `repeating_nodes` has the nodes that can run twice."""
     frames = defaultdict(list)
     for frame in history.frames.values():
         if frame.step.tool and frame.item is None:
@@ -47,14 +47,14 @@ def results_in(history: History, document: Document, many_routes: set[str | None
         if (payload := next(filter(None, map(_result, frames[node])), None)) is None:
             continue
         value = decode(payload.raw)
-        obstacle: str | None
+        why_not_keep: str | None
         if written_signature(call) != written_signature(ran.document.nodes[node]):
-            obstacle = "its tool or arguments have been changed since it ran"
-        elif len(frames[node]) > 1 or node in many_routes:
-            obstacle = "it runs once for each of several routes, and one value can't stand for them all"
+            why_not_keep = "its tool or arguments have been changed since it ran"
+        elif len(frames[node]) > 1 or node in repeating_nodes:
+            why_not_keep = "it runs once for each of several routes, and one value can't stand for them all"
         else:
-            obstacle = _why_no_literal(payload, value)
-        found[node] = Result(ran.plan, tool, value, obstacle)
+            why_not_keep = _why_no_literal(payload, value)
+        found[node] = RecordedResult(ran.plan, tool, value, why_not_keep)
     return found
 
 

@@ -10,7 +10,7 @@ from plangate.plans.core.analysis import ALL_ARGUMENTS, Analysis, Origin
 from plangate.plans.core.nodes import Call
 from plangate.plans.core.values import known_parts
 
-_MOST_OPEN_PLACES = 2_000
+_MAX_OPEN_PLACES = 2_000
 _PAST_ANY_PREFIX = 10**9
 
 
@@ -29,15 +29,19 @@ class Defaults:
 
     def __init__(self, analysis: Analysis) -> None:
         self._analysis = analysis
-        self._searched: dict[tuple[object, ...], tuple[Json, _Search]] = {}
+        self._searched: dict[tuple[object, ...], tuple[Json, _DefaultSearch]] = {}
 
     def of(self, node: str, call: Call) -> list[Default]:
-        schema, origins, search = self._analysis.args_schema(call.tool), self._analysis.arguments(node), _Search()
+        schema, origins, search = (
+            self._analysis.args_schema(call.tool),
+            self._analysis.arguments(node),
+            _DefaultSearch(),
+        )
         if ALL_ARGUMENTS in origins:
-            for value in _possible(origins[ALL_ARGUMENTS], call.args):
+            for value in _possible_values(origins[ALL_ARGUMENTS], call.args):
                 search.inside(value, schema, "")
         else:
-            given = {name: _possible(origin, call.args.get(name)) for name, origin in origins.items()}
+            given = {name: _possible_values(origin, call.args.get(name)) for name, origin in origins.items()}
             here = schema.of_partial({name: each[0] if len(each) == 1 else UNKNOWN for name, each in given.items()})
             search.left_out_of(given, here, "")
             for name, values in given.items():
@@ -46,26 +50,26 @@ class Defaults:
                         search.add(self._inside(value, here.at(name), name))
         return [Default(place, value, place not in search.may_be_given) for (place, _), value in search.found.items()]
 
-    def _inside(self, value: Json, schema: Subschemas, name: str) -> "_Search":
+    def _inside(self, value: Json, schema: Subschemas, name: str) -> "_DefaultSearch":
         if (key := (name, id(value), *map(id, schema.parts))) not in self._searched:
-            self._searched[key] = value, _Search()  # the value is kept, so that no other gets its id
+            self._searched[key] = value, _DefaultSearch()  # the value is kept, so that no other gets its id
             self._searched[key][1].inside(value, schema, name)
         return self._searched[key][1]
 
 
-def _possible(origin: Origin, template: Json) -> tuple[Json, ...]:
-    return (known_parts(template),) if origin.sources else origin.values
+def _possible_values(origin: Origin, template: Json) -> tuple[Json, ...]:
+    return (known_parts(template),) if origin.dependencies else origin.values
 
 
-class _Search:
+class _DefaultSearch:
     def __init__(self) -> None:
         self.found: dict[tuple[str, bytes], Json] = {}
         self.may_be_given: set[str] = set()
         self._open_places = 0
-        self._around: set[int] = set()
+        self._visiting: set[int] = set()
         """The parts of the schema that are being searched without a given value. A recursive one ends there."""
 
-    def add(self, other: "_Search") -> None:
+    def add(self, other: "_DefaultSearch") -> None:
         self.found |= other.found
         self.may_be_given |= other.may_be_given
 
@@ -76,8 +80,8 @@ class _Search:
             here = schema.of_partial(value)
             self.left_out_of(value, here, place)
             for name, part in value.items():
-                self.may_be_given.add(_joined(place, name))
-                self.inside(part, here.at(name), _joined(place, name))
+                self.may_be_given.add(_child_place(place, name))
+                self.inside(part, here.at(name), _child_place(place, name))
         elif isinstance(value, list):
             here = schema.of_partial(value)
             for index, part in enumerate(value):
@@ -89,33 +93,33 @@ class _Search:
     def left_out_of(self, given: JsonObject, here: Subschemas, place: str) -> None:
         for name in here.names:
             if name not in given:
-                self._left_out(here.at(name), _joined(place, name))
+                self._left_out(here.at(name), _child_place(place, name))
 
     def _left_out(self, schema: Subschemas, place: str) -> None:
         here, ids = schema.any(), set(map(id, schema.parts))
         for value in here.said("default")[:1] or [UNKNOWN for _ in here.said(MADE_BY_THE_TOOL)]:
             self.found[place, encode(value)] = value
-            if value != UNKNOWN and not ids & self._around:
-                self._around |= ids
+            if value != UNKNOWN and not ids & self._visiting:
+                self._visiting |= ids
                 self.inside(value, schema, place)
-                self._around -= ids
+                self._visiting -= ids
 
     def _inside_open(self, schema: Subschemas, place: str) -> None:
-        here = schema.only(*(part for part in schema.any().parts if id(part) not in self._around))
+        here = schema.only(*(part for part in schema.any().parts if id(part) not in self._visiting))
         self._open_places += 1
-        if not here.parts or self._open_places > _MOST_OPEN_PLACES:
+        if not here.parts or self._open_places > _MAX_OPEN_PLACES:
             return
-        self._around |= set(map(id, here.parts))
+        self._visiting |= set(map(id, here.parts))
         for name in here.names:
-            self.may_be_given.add(_joined(place, name))
-            self._left_out(here.at(name), _joined(place, name))
-            self._inside_open(here.at(name), _joined(place, name))
+            self.may_be_given.add(_child_place(place, name))
+            self._left_out(here.at(name), _child_place(place, name))
+            self._inside_open(here.at(name), _child_place(place, name))
         firsts = [part for parts in here.said("prefixItems") for part in parts]
         self._inside_open(here.only(*firsts, *here.at(_PAST_ANY_PREFIX).parts), f"{place}[]")
         by_pattern = [part for parts in here.said("patternProperties") for part in parts.values()]
-        self._inside_open(here.only(*by_pattern, *here.said("additionalProperties")), _joined(place, "*"))
-        self._around -= set(map(id, here.parts))
+        self._inside_open(here.only(*by_pattern, *here.said("additionalProperties")), _child_place(place, "*"))
+        self._visiting -= set(map(id, here.parts))
 
 
-def _joined(place: str, name: str) -> str:
+def _child_place(place: str, name: str) -> str:
     return f"{place}.{name}" if place else name

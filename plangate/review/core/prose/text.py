@@ -4,15 +4,23 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from plangate.plans.core.frozen import Frozen
-from plangate.review.core.effects import Effects
-from plangate.review.core.phrases import Code, Phrase, counted, joined, names, plain, sentence, written
+from plangate.review.core.prose.phrases import (
+    Code,
+    Phrase,
+    as_json,
+    counted,
+    join_phrases,
+    name_list,
+    sentence,
+    to_text,
+)
+from plangate.review.core.prose.steps import Effects, StepDescription, times
 from plangate.review.core.repeats import Repeats
-from plangate.review.core.steps import Step, times
 
-_MOST_NAMED = 10_000
+_MAX_NAMED = 10_000
 
 
-def warning(frozen: Frozen, repeats: Repeats) -> list[Phrase]:
+def clone_warning(frozen: Frozen, repeats: Repeats) -> list[Phrase]:
     """What the plan's family has already done. It names every node, since each one is a reason to look twice."""
     lines: list[Phrase] = []
     if frozen.provenance:
@@ -23,11 +31,11 @@ def warning(frozen: Frozen, repeats: Repeats) -> list[Phrase]:
     for done in repeats.completed:
         completed[done.plan].append(done.node)
     for plan, nodes in completed.items():
-        lines.append(["Already completed in ", Code(plan), ": ", *names(nodes, _MOST_NAMED), "."])
+        lines.append(["Already completed in ", Code(plan), ": ", *name_list(nodes, _MAX_NAMED), "."])
     for call in repeats.uncertain:
         lines.append(["In ", Code(call.plan), ", the step ", Code(call.node), f" {call.how_it_ended}."])
     if repeats.effects:
-        again = names([call.node for call in repeats.effects], _MOST_NAMED)
+        again = name_list([call.node for call in repeats.effects], _MAX_NAMED)
         lines.append(["This plan would repeat the effect of ", *again, "."])
     elif repeats.past:
         lines.append(["As it stands, no call that has an effect is a repeat."])
@@ -36,11 +44,11 @@ def warning(frozen: Frozen, repeats: Repeats) -> list[Phrase]:
     return lines
 
 
-def opening(frozen: Frozen, effects: Effects | None) -> list[Phrase]:
+def introduction(frozen: Frozen, effects: Effects | None) -> list[Phrase]:
     """`effects` is None for a draft with blocking issues."""
     document = frozen.document
     claims = {"title": document.title, "goal": document.goal}
-    lines = [[f"The author's {what}: ", written(words)] for what, words in claims.items() if words]
+    lines = [[f"The author's {what}: ", as_json(words)] for what, words in claims.items() if words]
     if effects is None:
         return [*lines, ["This draft has blocking issues. What it would do can be worked out once they are fixed."]]
     limits = document.limits
@@ -51,30 +59,30 @@ def opening(frozen: Frozen, effects: Effects | None) -> list[Phrase]:
     return [*lines, effects.headline, [size, " ", stop]]
 
 
-def lines_of(step: Step) -> list[Phrase]:
+def step_lines(step: StepDescription) -> list[Phrase]:
     """The first line says what the step does, and the others belong under it."""
-    often = f", {times(step.most)}" if step.has_effect or step.most != 1 else ""
+    often = f", {times(step.max_runs)}" if step.has_effect or step.max_runs != 1 else ""
     lines = [[Code(step.node), ": ", *step.does, often, "."]]
     if step.summary and step.has_effect:
-        lines.append(["The tool's description: ", written(step.summary)])
+        lines.append(["The tool's description: ", as_json(step.summary)])
     if step.label:
-        lines.append(["The author's label: ", written(step.label)])
+        lines.append(["The author's label: ", as_json(step.label)])
     if step.tool and step.has_effect:
-        lines += map(sentence, filter(None, [joined(step.when, "; "), step.legend]))
+        lines += map(sentence, filter(None, [join_phrases(step.when, "; "), step.legend]))
         lines.append(["It goes to ", Code(step.tool.target), "."])
     lines += [["With ", *argument.line, "."] for argument in step.arguments]
     lines += map(sentence, step.notes)
-    if step.doubt:
-        lines.append(["If nobody knows whether it happened, ", *step.doubt, "."])
-    if step.onward:
-        lines.append(sentence(step.onward))
+    if step.if_unknown:
+        lines.append(["If nobody knows whether it happened, ", *step.if_unknown, "."])
+    if step.next_steps:
+        lines.append(sentence(step.next_steps))
     return lines
 
 
-def as_text(paragraphs: Iterable[list[Phrase]], steps: Iterable[Step]) -> str:
+def as_text(paragraphs: Iterable[list[Phrase]], steps: Iterable[StepDescription]) -> str:
     def numbered() -> Iterator[str]:
         for step in steps:
-            yield f"{step.number}. " + "\n   ".join(map(plain, lines_of(step)))
+            yield f"{step.number}. " + "\n   ".join(map(to_text, step_lines(step)))
 
-    blocks = ["\n".join(map(plain, lines)) for lines in paragraphs] + ["\n".join(numbered())]
+    blocks = ["\n".join(map(to_text, lines)) for lines in paragraphs] + ["\n".join(numbered())]
     return "\n\n".join(filter(None, blocks)) + "\n"

@@ -1,15 +1,49 @@
-"""A plain layered layout in about linear time, for graphs that Graphviz would take too long over."""
+"""A graph as a layout engine sees it. It holds numbers only, so no author's text can reach Graphviz."""
 
 from collections import defaultdict
+from typing import TypeAlias
 
-from plangate.review.core.geometry import ARROW_LENGTH, NODE_HEIGHT, Curve, Layout, Point, Shape
+import msgspec
+
+Point: TypeAlias = tuple[int, int]
+
+NODE_HEIGHT = 48
+LABEL_HEIGHT = 18
+ARROW_LENGTH = 7
+
+
+class Link(msgspec.Struct, frozen=True, array_like=True):
+    source: int
+    target: int
+    label_width: int
+
+
+class Shape(msgspec.Struct, frozen=True):
+    widths: tuple[int, ...]
+    links: tuple[Link, ...]
+
+
+class Curve(msgspec.Struct, frozen=True, array_like=True):
+    points: list[Point]
+    """A start, and three more points for each cubic Bézier segment. The arrowhead comes after the last."""
+    label_at: Point
+
+
+class Layout(msgspec.Struct, frozen=True):
+    """In pixels from the top left, and in the order of the shape."""
+
+    width: int
+    height: int
+    centres: list[Point]
+    curves: list[Curve]
+
 
 _GAP = 24
 _LAYER_HEIGHT = NODE_HEIGHT + 56
 _DETOUR = 220
 
 
-def layered(shape: Shape) -> Layout:
+def layered_layout(shape: Shape) -> Layout:
     parents: list[list[int]] = [[] for _ in shape.widths]
     for link in shape.links:
         parents[link.target].append(link.source)

@@ -14,13 +14,13 @@ from plangate.common.limits import NESTING, REQUEST
 from plangate.common.wording import one_line, quoted
 from plangate.plans.core.document import Document, parse_document
 from plangate.plans.core.issues import Issue, advisory
-from plangate.plans.core.reading.builder import Builder, CutText, Position, position_of, refusal_at, unreadable
+from plangate.plans.core.reading.yaml_reader import CutText, Position, YamlReader, position_of, refusal_at, unreadable
 
 # libyaml refuses most of these without a line, and takes U+0085, U+2028 and U+2029 for line breaks, as YAML 1.1 did.
 _NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 _ONLY_IN_JSON = re.compile(rf"{_NEEDS_ESCAPE.pattern}|(?<=\\u)[dD](?=[89a-fA-F])")
 _LINE_BREAK = re.compile(r"\r\n?|\n")
-_MOST_ISSUES = 50
+_MAX_ISSUES = 50
 _COMMON_CAUSES = (
     (r"^(```)", "this is a Markdown fence", "Remove the lines of backticks around the plan."),
     (r"^[ \t]*+(//)", "`//` begins no comment", "Remove it, or use `#`."),
@@ -28,9 +28,9 @@ _COMMON_CAUSES = (
 )
 
 
-def read_document(data: bytes | str) -> "Source":
+def read_document(data: bytes | str) -> "PlanFile":
     """Refuses with `invalid_document` or `too_large`, and then with `line` and `column` among the details."""
-    return Source(decoded(data))
+    return PlanFile(decoded(data))
 
 
 def decoded(data: bytes | str) -> str:
@@ -44,7 +44,7 @@ def decoded(data: bytes | str) -> str:
     return text.removeprefix("\ufeff")
 
 
-class Source:
+class PlanFile:
     def __init__(self, text: str) -> None:
         self._text = text
         self.value: Json
@@ -53,9 +53,9 @@ class Source:
         try:
             self.value = jsontext.read(text)
         except ValueError:
-            self._built = _build(text)
-            self.value = self._built.value
-            self.issues = list(map(_cut_text, self._built.cut_texts[:_MOST_ISSUES]))
+            self._reader = _read_yaml(text)
+            self.value = self._reader.value
+            self.issues = list(map(_cut_text, self._reader.cut_texts[:_MAX_ISSUES]))
         if self.value is None:
             raise unreadable((1, 1), "the document is empty", "Write a plan with `title`, `nodes` and `edges`.")
         try:
@@ -63,7 +63,7 @@ class Source:
         except Refusal as refusal:
             # Of a key written twice, the builder names both lines, and `ensure_json` only the object.
             with suppress(yaml.YAMLError):
-                Builder(_ONLY_IN_JSON.sub("0", text))
+                YamlReader(_ONLY_IN_JSON.sub("0", text))
             raise self.located(refusal) from None
 
     def document(self) -> Document:
@@ -79,9 +79,9 @@ class Source:
 
     def position(self, path: Path) -> Position:
         """Where that key or element is written, or else the nearest one around it."""
-        position, value = (1, 1), self._built.value
+        position, value = (1, 1), self._reader.value
         for step in path:
-            inside = self._built.positions.get(id(value), {}) if isinstance(value, dict | list) else {}
+            inside = self._reader.positions.get(id(value), {}) if isinstance(value, dict | list) else {}
             if step not in inside:
                 break
             position, value = inside[step], value[step]
@@ -97,11 +97,11 @@ class Source:
         return {edge.id: number for number, edge in enumerate(self.document().edges)}
 
     @cached_property
-    def _built(self) -> Builder:
+    def _reader(self) -> YamlReader:
         """JSON gets its positions only when asked, by being read as the YAML that it nearly is."""
         with suppress(Refusal):
-            return _build(_ONLY_IN_JSON.sub("0", self._text))
-        return Builder("")
+            return _read_yaml(_ONLY_IN_JSON.sub("0", self._text))
+        return YamlReader("")
 
 
 def _cut_text(cut: CutText) -> Issue:
@@ -113,16 +113,16 @@ def _cut_text(cut: CutText) -> Issue:
     return advisory("cut_text", message, fix).at(*cut.path)
 
 
-def _build(text: str) -> Builder:
+def _read_yaml(text: str) -> YamlReader:
     if found := _NEEDS_ESCAPE.search(text):
         fix = f'Remove it, or write it inside double quotes as "{one_line(found[0])}".'
         raise unreadable(_end_of(text[: found.start()]), f"YAML can't hold U+{ord(found[0]):04X} as it is", fix)
     try:
-        return Builder(text)
+        return YamlReader(text)
     except yaml.MarkedYAMLError as error:
         refusal = _syntax_error(text, error)
-    except Refusal as of_the_builder:
-        refusal = of_the_builder
+    except Refusal as of_the_reader:
+        refusal = of_the_reader
     raise _common_cause(text, refusal.details["line"]) or refusal
 
 

@@ -7,12 +7,17 @@ from concurrent.futures import Future
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from subprocess import DEVNULL, PIPE, Popen
+from threading import Timer
 
 import msgspec
 from cachetools import LRUCache
 
-from plangate.review.core.geometry import Layout, Shape
-from plangate.review.core.layers import layered
+from plangate.plans.core.frozen import Frozen
+from plangate.plans.core.records import Froze, Record
+from plangate.plans.models import Plan
+from plangate.plans.selectors import frozen_at
+from plangate.review.core.drawing import drawing_of
+from plangate.review.core.layout import Layout, Shape, layered_layout
 
 LARGE_FROM = 200
 """Nodes. A smaller graph is laid out in a moment, and is worth waiting for even on a busy machine."""
@@ -29,14 +34,14 @@ def _suits_graphviz(shape: Shape) -> bool:
     return 0 < len(shape.widths) + len(shape.links) <= GRAPHVIZ_UP_TO
 
 
-class Engine:
+class LayoutEngine:
     """Keeps layouts by shape, so a draft, its freeze and its clones share one, and many readers wait for one."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._layouts: LRUCache[Shape, Future[Layout]] = LRUCache(32)
         self._queue: SimpleQueue[tuple[Shape, Future[Layout]]] = SimpleQueue()
-        self._feeding = False
+        self._has_thread = False
         self._child: Popen[bytes] | None = None
 
     def begin(self, shape: Shape) -> Future[Layout]:
@@ -44,38 +49,38 @@ class Engine:
             if shape not in self._layouts:
                 self._layouts[shape] = Future()
                 self._queue.put((shape, self._layouts[shape]))
-                if not self._feeding:
-                    self._feeding = True
-                    threading.Thread(target=self._feed, name="layout", daemon=True).start()
+                if not self._has_thread:
+                    self._has_thread = True
+                    threading.Thread(target=self._work, name="layout", daemon=True).start()
             return self._layouts[shape]
 
     def layout(self, shape: Shape) -> Layout:
         """Graphviz's if it comes soon, and otherwise a plain one for this time."""
         if not _suits_graphviz(shape):
-            return layered(shape)
+            return layered_layout(shape)
         try:
             return self.begin(shape).result(PAGE_WAITS_SECONDS["small" if len(shape.widths) < LARGE_FROM else "large"])
         except TimeoutError:
-            return layered(shape)
+            return layered_layout(shape)
 
-    def _feed(self) -> None:
+    def _work(self) -> None:
         while True:
             try:
-                shape, wanted = self._queue.get(timeout=IDLE_SECONDS)
+                shape, future = self._queue.get(timeout=IDLE_SECONDS)
             except Empty:
                 with self._lock:
                     if self._queue.empty():
                         self._end_child()
-                        self._feeding = False
+                        self._has_thread = False
                         return
             else:
-                wanted.set_result(self._ask_child(shape) if _suits_graphviz(shape) else layered(shape))
+                future.set_result(self._ask_child(shape) if _suits_graphviz(shape) else layered_layout(shape))
 
     def _ask_child(self, shape: Shape) -> Layout:
         try:
             if self._child is None:
                 # -P: the server's working directory is not searched for modules.
-                command = [sys.executable, "-P", "-m", f"{__name__}.graphviz", str(GRAPHVIZ_SECONDS)]
+                command = [sys.executable, "-P", "-m", "plangate.review.graphviz_process", str(GRAPHVIZ_SECONDS)]
                 self._child = Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, start_new_session=True)
             assert self._child.stdin
             assert self._child.stdout
@@ -85,7 +90,7 @@ class Engine:
         except (OSError, msgspec.DecodeError):
             log.warning("Graphviz gave no layout for %d nodes in time; using a plain one", len(shape.widths))
             self._end_child()
-            return layered(shape)
+            return layered_layout(shape)
 
     def _end_child(self) -> None:
         if child := self._child:
@@ -94,4 +99,24 @@ class Engine:
                 child.kill()
 
 
-engine = Engine()
+engine = LayoutEngine()
+
+
+DELAY_SECONDS = 2.0
+"""A plan that moves on sooner was not read by a person, and its run should have the processor."""
+
+_timers: dict[str, Timer] = {}
+
+
+def lay_out_when_frozen(plan: Plan, record: Record, **_: object) -> None:
+    if timer := _timers.pop(plan.pk, None):
+        timer.cancel()
+    if isinstance(record, Froze) and len((frozen := frozen_at(record.digest)).document.nodes) >= LARGE_FROM:
+        timer = _timers[plan.pk] = Timer(DELAY_SECONDS, _begin_layout, [frozen])
+        timer.daemon = True
+        timer.start()
+
+
+def _begin_layout(frozen: Frozen) -> None:
+    _timers.pop(frozen.plan, None)
+    engine.begin(drawing_of(frozen).shape)

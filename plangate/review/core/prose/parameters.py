@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from plangate.catalog.core.facts import MADE_BY_THE_TOOL
 from plangate.common.jsontext import Json, JsonObject
 from plangate.common.subschemas import Subschemas
-from plangate.review.core.bounds import bound
-from plangate.review.core.phrases import Code, Phrase, joined, written
+from plangate.review.core.prose.bounds import describe_schema
+from plangate.review.core.prose.phrases import Code, Phrase, as_json, join_phrases
 
-_MOST_PARTS = 1_000
+_MAX_PARTS = 1_000
 """Of one tool's schema. References can multiply a small one beyond any page."""
-_DEEPEST = 8
+_MAX_DEPTH = 8
 _LIMITS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minLength", "maxLength", "pattern"}
 _LIMITS |= {"minItems", "maxItems", "type", "enum", "const"}
 
@@ -39,21 +39,23 @@ def parameters_of(args_schema: JsonObject) -> list[Group]:
 
 class _Outline:
     def __init__(self, schema: JsonObject) -> None:
-        self._root, self._parts_left = Subschemas.root(schema), _MOST_PARTS
+        self._root, self._parts_left = Subschemas.root(schema), _MAX_PARTS
 
-    def parameter(self, name: str, schema: Json, is_required: bool, around: tuple[int, ...]) -> Parameter:
+    def parameter(self, name: str, schema: Json, is_required: bool, ancestors: tuple[int, ...]) -> Parameter:
         found, said = Parameter(name, is_required), self._root.only(schema).any()
-        found.words = self._words(schema, found.groups, around)
+        found.words = self._words(schema, found.groups, ancestors)
         found.description = next(iter(said.said("description")), "")
         if defaults := said.said("default"):
-            found.default = [written(defaults[0])]
+            found.default = [as_json(defaults[0])]
         elif said.said(MADE_BY_THE_TOOL):
             found.default = ["worked out by the tool"]
         return found
 
-    def _words(self, schema: Json, groups: list[Group], around: tuple[int, ...]) -> Phrase:
-        each = [self._one_kind(option, groups, around) for option in self._options(schema, ())]
-        return joined([words for n, words in enumerate(each) if words not in each[:n]], ", or ") or ["not shown here"]
+    def _words(self, schema: Json, groups: list[Group], ancestors: tuple[int, ...]) -> Phrase:
+        each = [self._one_kind(option, groups, ancestors) for option in self._options(schema, ())]
+        return join_phrases([words for n, words in enumerate(each) if words not in each[:n]], ", or ") or [
+            "not shown here"
+        ]
 
     def _options(self, schema: Json, followed: tuple[str, ...]) -> Iterator[JsonObject]:
         """Each thing that a value may be, as one schema with no `$ref`, `allOf`, `anyOf` or `oneOf`."""
@@ -74,7 +76,7 @@ class _Outline:
         else:
             yield own
 
-    def _one_kind(self, schema: JsonObject, groups: list[Group], around: tuple[int, ...]) -> Phrase:
+    def _one_kind(self, schema: JsonObject, groups: list[Group], ancestors: tuple[int, ...]) -> Phrase:
         fields = {name: part for name, part in schema.get("properties", {}).items() if part is not False}
         inner = next(filter(None, map(schema.get, ("prefixItems", "items", "additionalProperties"))), None)
         if "$artifact" in fields:
@@ -83,16 +85,16 @@ class _Outline:
             return _scalar(schema)
         # Merging copies a schema but not its parts, so the first part tells where a recursive one comes round again.
         first = id(next(iter(fields.values())) if fields else inner)
-        inside, noun = (*around, first), "a list" if "items" in schema else "an object"
-        if first in around or len(around) == _DEEPEST:
-            words = [f"{noun} like the one around it" if first in around else noun]
+        inside, noun = (*ancestors, first), "a list" if "items" in schema else "an object"
+        if first in ancestors or len(ancestors) == _MAX_DEPTH:
+            words = [f"{noun} like the one around it" if first in ancestors else noun]
         elif fields:
             required = schema.get("required", ())
             parameters = [self.parameter(name, part, name in required, inside) for name, part in fields.items()]
             groups.append(Group(schema.get("title", ""), parameters))
             words = [noun]
         elif isinstance(inner, list):
-            words = ["a list of ", *joined([self._words(part, groups, inside) for part in inner], "; then ")]
+            words = ["a list of ", *join_phrases([self._words(part, groups, inside) for part in inner], "; then ")]
         else:
             words = [f"{noun}{_size(schema)} (each: ", *self._words(inner, groups, inside), ")"]
         return [*words, ", or null"] if "null" in schema.get("type", ()) else words
@@ -104,7 +106,10 @@ def _scalar(schema: JsonObject) -> Phrase:
         # In draft 4 it is a boolean that qualifies the plain limit.
         if isinstance(limits.get(f"exclusive{end}"), bool) and limits.pop(f"exclusive{end}"):
             limits[f"exclusive{end}"] = limits.pop(end.lower())
-    return [*bound(limits).words, *([" in the format ", Code(schema["format"])] if "format" in schema else [])]
+    return [
+        *describe_schema(limits).words,
+        *([" in the format ", Code(schema["format"])] if "format" in schema else []),
+    ]
 
 
 def _merged(first: JsonObject, second: JsonObject) -> JsonObject:

@@ -34,7 +34,7 @@ def _block(container: Json, indent: str) -> Iterator[str]:
 
 def _entry(head: str, value: Json, indent: str) -> Iterator[str]:
     inner = f"{indent}  "
-    if isinstance(value, str) and _suits_a_block(value):
+    if isinstance(value, str) and _fits_block_style(value):
         yield f"{head} |{'' if value.endswith(chr(10)) else '-'}"
         yield from (line and inner + line for line in value.removesuffix("\n").split("\n"))
     elif not (isinstance(value, dict | list) and value):
@@ -62,7 +62,7 @@ def _flow(value: Json, room: int) -> str | None:
     return f"{{{', '.join(parts)}}}" if isinstance(value, dict) else f"[{', '.join(parts)}]"
 
 
-def _suits_a_block(text: str) -> bool:
+def _fits_block_style(text: str) -> bool:
     """Several lines, with no white space whose meaning a reader would have to guess."""
     is_tidy = text.removesuffix("\n") == text.strip() and " \n" not in text and "\t" not in text
     return "\n" in text.strip() and is_tidy and not first_hidden(text)

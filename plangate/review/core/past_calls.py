@@ -17,10 +17,14 @@ from plangate.plans.core.values import InvalidValue, Value, holds_expression
 from plangate.runs.core.history import FrameRecord, History
 from plangate.runs.core.payloads import Payload
 
-Ending: TypeAlias = Literal["completed", "failed", "unknown", "running", "did_not_happen"]
+PastOutcome: TypeAlias = Literal["completed", "failed", "unknown", "running", "did_not_happen"]
 
-_ANSWERS: dict[str, Ending] = {"happened": "completed", "failed": "failed", "did_not_happen": "did_not_happen"}
-_WORDS: dict[Ending, str] = {
+_OUTCOME_OF_ANSWER: dict[str, PastOutcome] = {
+    "happened": "completed",
+    "failed": "failed",
+    "did_not_happen": "did_not_happen",
+}
+_OUTCOME_WORDS: dict[PastOutcome, str] = {
     "completed": "completed",
     "failed": "failed, but may still have had its effect",
     "unknown": "may have happened",
@@ -37,7 +41,7 @@ class PastCall:
     node: str
     tool: str
     effect: Effect
-    ending: Ending
+    outcome: PastOutcome
     times: int
     """Above 1 for the items of a `for_each`, and for a node that several routes reached."""
     attempts: int
@@ -46,7 +50,7 @@ class PastCall:
 
     @property
     def how_it_ended(self) -> str:
-        return _WORDS[self.ending] + (f" ({self.times:,} calls)" if self.times > 1 else "")
+        return _OUTCOME_WORDS[self.outcome] + (f" ({self.times:,} calls)" if self.times > 1 else "")
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,29 +87,31 @@ def written_signature(call: JsonObject) -> str:
 
 def past_calls(history: History, before: datetime | None) -> list[PastCall]:
     frozen = history.program.frozen
-    groups: defaultdict[tuple[str, str, Ending], list[FrameRecord]] = defaultdict(list)
+    groups: defaultdict[tuple[str, str, PastOutcome], list[FrameRecord]] = defaultdict(list)
     for frame in _frames(history, before):
         if frame.step.tool and frame.was_invoked:
-            groups[frame.step.id, frame.step.tool.name, _ending(frame, history)].append(frame)
+            groups[frame.step.id, frame.step.tool.name, _outcome(frame, history)].append(frame)
     return [
-        _past_call(frozen.plan, frozen.tools[tool], frozen.document.nodes[node], ending, frames)
-        for (node, tool, ending), frames in groups.items()
+        _past_call(frozen.plan, frozen.tools[tool], frozen.document.nodes[node], outcome, frames)
+        for (node, tool, outcome), frames in groups.items()
     ]
 
 
-def _past_call(plan: str, tool: ToolFacts, call: JsonObject, ending: Ending, frames: list[FrameRecord]) -> PastCall:
+def _past_call(
+    plan: str, tool: ToolFacts, call: JsonObject, outcome: PastOutcome, frames: list[FrameRecord]
+) -> PastCall:
     sent = [args for frame in frames for attempt in frame.attempts if (args := attempt.args)]
     signatures = {written_signature(call), *(_sent_signature(tool.name, args) for args in sent)}
     node = frames[0].step.id
-    return PastCall(plan, node, tool.name, tool.effect, ending, len(frames), len(sent), frozenset(signatures))
+    return PastCall(plan, node, tool.name, tool.effect, outcome, len(frames), len(sent), frozenset(signatures))
 
 
-def _ending(frame: FrameRecord, history: History) -> Ending:
+def _outcome(frame: FrameRecord, history: History) -> PastOutcome:
     last = frame.attempts[-1]
     if frame.status == "ok" or any(attempt.late and attempt.late.status == "ok" for attempt in frame.attempts):
         return "completed"
     if last.answer:
-        return _ANSWERS[last.answer.verdict]
+        return _OUTCOME_OF_ANSWER[last.answer.verdict]
     if frame.status in ("failed", "retrying"):
         return "failed"
     return "running" if frame.status == history.outcome == "running" else "unknown"
@@ -114,7 +120,7 @@ def _ending(frame: FrameRecord, history: History) -> Ending:
 def completed_nodes(history: History, before: datetime | None) -> list[CompletedNode]:
     """In the order of entry."""
     frames = (frame for frame in _frames(history, before) if frame.item is None)
-    steps = {frame.step.id: frame.step for frame in frames if _ending(frame, history) == "completed"}
+    steps = {frame.step.id: frame.step for frame in frames if _outcome(frame, history) == "completed"}
     plan = history.program.frozen.plan
     return [CompletedNode(plan, node, step.tool.name if step.tool else None) for node, step in steps.items()]
 

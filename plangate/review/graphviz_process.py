@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 import pygraphviz
 
-from plangate.review.core.geometry import ARROW_LENGTH, LABEL_HEIGHT, NODE_HEIGHT, Curve, Layout, Point, Shape
+from plangate.review.core.layout import ARROW_LENGTH, LABEL_HEIGHT, NODE_HEIGHT, Curve, Layout, Point, Shape
 
 _POINTS_PER_INCH = 72
 _THOROUGH_UP_TO = 150

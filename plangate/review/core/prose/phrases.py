@@ -23,11 +23,11 @@ Phrase: TypeAlias = list[str]
 """Plangate's words, and `Code` between them."""
 
 
-def written(value: Json, indent: int = 0) -> Code:
+def as_json(value: Json, indent: int = 0) -> Code:
     return Code(msgspec.json.format(encode(value), indent=indent).decode())
 
 
-def plain(phrase: Phrase) -> str:
+def to_text(phrase: Phrase) -> str:
     """On one line, with the plan's own text in backticks."""
     return "".join(f"`{_escaped(part)}`" if isinstance(part, Code) else part for part in phrase)
 
@@ -36,28 +36,28 @@ def _escaped(code: str) -> str:
     return one_line(code).replace("`", "\\u0060")
 
 
-def joined(phrases: Iterable[Phrase], between: str) -> Phrase:
+def join_phrases(phrases: Iterable[Phrase], between: str) -> Phrase:
     return [part for phrase in phrases for part in (between, *phrase)][1:]
 
 
-def listed(phrases: Sequence[Phrase], last: str = "and") -> Phrase:
+def and_list(phrases: Sequence[Phrase], last: str = "and") -> Phrase:
     """a, b and c."""
     if len(phrases) < 2:
-        return joined(phrases, "")
-    return [*joined(phrases[:-1], ", "), f" {last} ", *phrases[-1]]
+        return join_phrases(phrases, "")
+    return [*join_phrases(phrases[:-1], ", "), f" {last} ", *phrases[-1]]
 
 
-def names(all_names: Sequence[str], most: int = 6) -> Phrase:
+def name_list(all_names: Sequence[str], most: int = 6) -> Phrase:
     shown: list[Phrase] = [[Code(name)] for name in all_names[:most]]
     rest = len(all_names) - len(shown)
-    return listed([*shown, [counted(rest, "other")]] if rest else shown)
+    return and_list([*shown, [counted(rest, "other")]] if rest else shown)
 
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def figure(number: float) -> str:
+def format_number(number: float) -> str:
     """With every digit: 1e+22 looks small to many readers."""
     return f"{Decimal(repr(number)):,f}".removesuffix(".0")
 

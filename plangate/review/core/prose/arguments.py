@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 from plangate.common.jsontext import Json, JsonObject
 from plangate.common.schemas import UNKNOWN
-from plangate.plans.core.analysis import ALL_ARGUMENTS, Origin, Source
-from plangate.plans.core.values import is_marked
-from plangate.review.core.bounds import Bound, bound
-from plangate.review.core.defaults import Default
-from plangate.review.core.phrases import Code, Phrase, listed, written
+from plangate.plans.core.analysis import ALL_ARGUMENTS, Dependency, Origin
+from plangate.plans.core.values import is_expr_or_literal
+from plangate.review.core.prose.bounds import Bound, describe_schema
+from plangate.review.core.prose.defaults import Default
+from plangate.review.core.prose.phrases import Code, Phrase, and_list, as_json
 
-_MOST_SOURCES = 6
-_MOST_GROWTH = 2_000
+_MAX_DEPENDENCIES = 6
+_MAX_GROWTH = 2_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,8 +39,13 @@ class Argument:
         if self.default:
             whose = "the tool's default" if self.is_known else "the tool works out a default of its own"
             return [whose, "" if self.default.is_certain else ", wherever it is left out"]
-        if self.origin.sources:
-            return ["decided during the run from ", *sources_of(self.origin), ", as ", formula(self.template)]
+        if self.origin.dependencies:
+            return [
+                "decided during the run from ",
+                *describe_dependencies(self.origin),
+                ", as ",
+                as_written(self.template),
+            ]
         if self.origin.per_item:
             return ["one for each call"]
         if not self.is_known:
@@ -55,33 +60,33 @@ class Argument:
         return [Code(self.name), ": ", *what, *remark]
 
 
-def sources_of(origin: Origin) -> Phrase:
+def describe_dependencies(origin: Origin) -> Phrase:
     """One of each kind comes first, so that many calls can't push a model or the input out of sight."""
-    firsts = {source.kind: source for source in reversed(origin.sources)}
-    ranked = sorted(origin.sources, key=lambda source: source != firsts[source.kind])
-    shown = [_source(source) for source in sorted(ranked[:_MOST_SOURCES])]
-    return listed([*shown, ["more"]] if ranked[_MOST_SOURCES:] else shown)
+    firsts = {dependency.kind: dependency for dependency in reversed(origin.dependencies)}
+    ranked = sorted(origin.dependencies, key=lambda dependency: dependency != firsts[dependency.kind])
+    shown = [_describe_dependency(dependency) for dependency in sorted(ranked[:_MAX_DEPENDENCIES])]
+    return and_list([*shown, ["more"]] if ranked[_MAX_DEPENDENCIES:] else shown)
 
 
-def _source(source: Source) -> Phrase:
+def _describe_dependency(dependency: Dependency) -> Phrase:
     """Its own words name one thing, in backticks."""
-    before, named, rest = str(source).partition("`")
+    before, named, rest = str(dependency).partition("`")
     name, _, after = rest.rpartition("`")
     return [before, Code(name), after] if named else [before]
 
 
-def formula(template: Json) -> Code:
+def as_written(template: Json) -> Code:
     """An expression without its wrapping, or a value that holds expressions."""
     is_expression = isinstance(template, dict) and "$expr" in template
-    return Code(template["$expr"]) if is_expression else written(template)
+    return Code(template["$expr"]) if is_expression else as_json(template)
 
 
 def format_value(value: Json, template: Json) -> Phrase:
     """One long constant that a thousand steps read must not be written out a thousand times."""
-    text = written(value)
-    if template is None or len(text) <= len(formula(template)) + _MOST_GROWTH:
+    text = as_json(value)
+    if template is None or len(text) <= len(as_written(template)) + _MAX_GROWTH:
         return [text]
-    return [formula(template), f", which comes to {len(text):,} characters"]
+    return [as_written(template), f", which comes to {len(text):,} characters"]
 
 
 def arguments_of(args: JsonObject, origins: dict[str, Origin], guards: JsonObject) -> list[Argument]:
@@ -89,8 +94,8 @@ def arguments_of(args: JsonObject, origins: dict[str, Origin], guards: JsonObjec
         Argument(
             "all arguments" if name == ALL_ARGUMENTS else name,
             origin,
-            args if is_marked(args) else args[name],
-            bound(guards.get(name, True)) if origin.sources else None,
+            args if is_expr_or_literal(args) else args[name],
+            describe_schema(guards.get(name, True)) if origin.dependencies else None,
         )
         for name, origin in origins.items()
     ]
