@@ -1,4 +1,4 @@
-"""Who may change accounts, and the log of what they changed."""
+"""The transaction in which accounts are changed, and the log of those changes."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +13,7 @@ from plangate.accounts.permissions import Action, require
 
 
 class Outside(StrEnum):
-    """What acts without an account. No account can have one of these names, because they hold spaces."""
+    """A source of changes that has no account. The names hold spaces, so no account can take one."""
 
     COMMAND_LINE = "the command line"
     IDENTITY_PROVIDER = "the identity provider"
@@ -36,6 +36,7 @@ def managing(by: Manager, *subjects: Account) -> Iterator[None]:
 
 
 def record(by: Manager, account: Account, action: str, detail: str = "") -> None:
+    """Appends one change to the log."""
     who, name = (None, by.value) if isinstance(by, Outside) else (by, by.username)
     Change.objects.create(
         by=who, by_name=name, account=account, account_name=account.username, action=action, detail=detail
@@ -43,6 +44,6 @@ def record(by: Manager, account: Account, action: str, detail: str = "") -> None
 
 
 def history(reader: Account) -> QuerySet[Change]:
-    """Newest first."""
+    """The log of changes to accounts, newest first."""
     require(reader, Action.READ_ACCOUNT_CHANGES)
     return Change.objects.order_by("-pk")

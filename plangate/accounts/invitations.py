@@ -21,7 +21,7 @@ LIFETIME = timedelta(days=3)
 
 
 def invite(by: Manager, person: Account) -> str:
-    """Makes a link in place of any earlier one, and gives its path. This is the only time that it can be read."""
+    """Returns the path of a new invitation link, which replaces any earlier one. Only its hash is stored."""
     with managing(by, person):
         validation.require_person(person)
         if not person.is_active:
@@ -33,10 +33,6 @@ def invite(by: Manager, person: Account) -> str:
         Invitation.objects.update_or_create(person=person, defaults=fields)
         record(by, person, "invited to single sign-on")
     return reverse("invitation", args=[secret])
-
-
-def open_invitation(person: Account) -> Invitation | None:
-    return Invitation.objects.filter(person=person, expires_at__gt=timezone.now()).first()
 
 
 def invited_person(sha256: str) -> Account:

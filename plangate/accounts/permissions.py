@@ -1,4 +1,4 @@
-"""What each role may do. This is the only place that compares roles; `plans.access` applies it to one plan."""
+"""The table of what each role may do. `plans.access` applies it to one plan."""
 
 from enum import Enum, auto
 from typing import NamedTuple
@@ -29,6 +29,7 @@ class _Rule(NamedTuple):
     on_own_plan: bool = False
     """Whether the author role is enough, for a plan that the account created."""
     people_only: bool = False
+    """Whether agents are refused, whatever roles they were given."""
 
 
 _RULES = {
@@ -77,7 +78,6 @@ def allows(account: Account, action: Action, *, own_plan: bool = False) -> bool:
     rule = _RULES[action]
     if own_plan and rule.on_own_plan and account.has_role(Role.AUTHOR):
         return True
-    # An agent is never more than an author and an auditor, whatever its row says.
     return account.has_role(*rule.roles) and not (rule.people_only and account.is_agent)
 
 

@@ -1,4 +1,4 @@
-"""What admins and the command line do to accounts. None is ever deleted, because histories point at them."""
+"""Adding and changing accounts, for admins and the command line. None is deleted, because logs refer to them."""
 
 from collections.abc import Iterable
 
@@ -7,10 +7,11 @@ from allauth.socialaccount.models import SocialAccount
 from django.contrib.auth.hashers import make_password
 from django.db.models import QuerySet
 
-from plangate.accounts import lockouts, tokens, validation
+from plangate.accounts import tokens, validation
 from plangate.accounts.changes import Manager, managing, record
 from plangate.accounts.models import Account, Invitation, Role
 from plangate.accounts.permissions import Action, allows, require
+from plangate.accounts.sign_in import lift_lockout
 from plangate.common.errors import Refusal
 
 
@@ -30,17 +31,17 @@ def admins() -> list[Account]:
 
 
 def add_person(by: Manager, name: str, roles: Iterable[str], password: str | None = None, email: str = "") -> Account:
-    """Without a password, the person can sign in only through single sign-on."""
+    """Adds a person. Without a password, the person can sign in only through single sign-on."""
     person = Account(username=name)
-    person.set_password(None if password is None else validation.strong_password(person, password))
+    person.set_password(None if password is None else validation.validate_new_password(person, password))
     with managing(by):
-        person.email = validation.free_email(person, email)
+        person.email = validation.validate_email(person, email)
         _add(by, person, roles)
     return person
 
 
 def add_agent(by: Manager, name: str, owner: Account, roles: Iterable[str] = (Role.AUTHOR,)) -> tuple[Account, str]:
-    """The agent, and its first token."""
+    """Adds an agent, and returns it with its first token."""
     with managing(by, owner):
         if owner.is_agent or not owner.is_active:
             message = f"{owner.username} is {'an agent' if owner.is_agent else 'deactivated'}, and can't own an agent."
@@ -52,8 +53,8 @@ def add_agent(by: Manager, name: str, owner: Account, roles: Iterable[str] = (Ro
 
 
 def _add(by: Manager, account: Account, roles: Iterable[str]) -> None:
-    validation.free_name(account, account.username)
-    account.roles = validation.allowed_roles(account, roles)
+    validation.validate_name(account, account.username)
+    account.roles = validation.validate_roles(account, roles)
     account.save()
     owned = f"; an agent of {account.owner.username}" if account.owner else ""
     record(by, account, "added", f"as {', '.join(account.roles)}{owned}")
@@ -61,22 +62,22 @@ def _add(by: Manager, account: Account, roles: Iterable[str]) -> None:
 
 def set_roles(by: Manager, account: Account, roles: Iterable[str]) -> None:
     with managing(by, account):
-        before, after = account.roles, validation.allowed_roles(account, roles)
+        before, after = account.roles, validation.validate_roles(account, roles)
         if Role.ADMIN not in after:
-            _keep_an_admin_besides(account)
+            _refuse_last_admin(account)
         _change(by, account, "roles set", f"from {', '.join(before)} to {', '.join(after)}", roles=after)
 
 
 def rename(by: Manager, account: Account, name: str) -> None:
     with managing(by, account):
-        _change(by, account, "renamed", f"from {account.username}", username=validation.free_name(account, name))
+        _change(by, account, "renamed", f"from {account.username}", username=validation.validate_name(account, name))
 
 
 def set_email(by: Manager, person: Account, email: str) -> None:
-    """Also unlinks the person's single sign-on, so that the address decides who is linked next."""
+    """Sets the address and unlinks single sign-on, so that the new address decides which identity is linked next."""
     with managing(by, person):
         validation.require_person(person)
-        email = validation.free_email(person, email)
+        email = validation.validate_email(person, email)
         _change(by, person, "email set", f"to {email or 'none'}", email=email)
         _unlink(by, person)
 
@@ -105,17 +106,17 @@ def _withdraw_invitation(by: Manager, person: Account) -> bool:
 
 
 def deactivate(by: Manager, account: Account) -> None:
-    """Takes effect at the account's next request, and at that of every agent it owns."""
+    """Shuts out the account and the agents that it owns, from their next request."""
     with managing(by, account):
         if not account.is_active:
             raise Refusal("already_done", f"{account.username} is already deactivated.", "Nothing more is needed.")
-        _keep_an_admin_besides(account)
+        _refuse_last_admin(account)
         _withdraw_invitation(by, account)
         _change(by, account, "deactivated", is_active=False)
 
 
 def reactivate(by: Manager, account: Account) -> None:
-    """A person must sign in afresh. The tokens of an agent, or of a person's agents, work again."""
+    """Lets the account back in. A person must sign in again; agents' tokens work as before."""
     with managing(by, account):
         if account.is_active:
             raise Refusal("already_done", f"{account.username} is already active.", "Nothing more is needed.")
@@ -124,16 +125,16 @@ def reactivate(by: Manager, account: Account) -> None:
 
 
 def set_password(by: Manager, person: Account, password: str) -> None:
-    """Also signs the person out everywhere, and lifts a lock-out."""
-    hashed = make_password(validation.strong_password(person, password))  # slow, so not while others wait
+    """Sets the password, signs the person out everywhere, and lifts a lock-out."""
+    hashed = make_password(validation.validate_new_password(person, password))  # slow, so not while others wait
     with managing(by, person):
         validation.require_person(person)
         _change(by, person, "password set", password=hashed)
-    lockouts.lift(person)
+    lift_lockout(person)
 
 
 def remove_second_factors(by: Manager, person: Account) -> None:
-    """For someone who has lost their authenticator and their recovery codes. It signs them out everywhere."""
+    """Removes the person's authenticator and recovery codes, and signs them out everywhere."""
     with managing(by, person):
         removed, _ = Authenticator.objects.filter(user=person).delete()
         if not removed:
@@ -148,6 +149,6 @@ def _change(by: Manager, account: Account, action: str, detail: str = "", **fiel
     record(by, account, action, detail)
 
 
-def _keep_an_admin_besides(account: Account) -> None:
+def _refuse_last_admin(account: Account) -> None:
     if admins() == [account]:
         raise Refusal("last_admin", f"{account.username} is the only admin.", "Make someone else an admin first.")

@@ -26,12 +26,14 @@ PROVIDER_ID = "sso"
 
 
 class SignIn(config.Section):
+    """`[sign_in]`: the identity provider."""
+
     issuer: str = Field(pattern=r"^(https://|http://(127\.0\.0\.1|localhost)[:/])")
     client_id: str
     client_secret_env: str
     label: str = "single sign-on"
     newcomer_roles: list[Literal["author", "auditor"]] = []
-    """With none, only people whom an admin has added get in."""
+    """The roles of an account made at first sign-in. With none, only people whom an admin has added get in."""
 
 
 def identity_provider() -> SignIn | None:
@@ -69,7 +71,7 @@ class SocialAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
         return [app]
 
     def populate_user(self, request: HttpRequest, sociallogin: SocialLogin, data: dict[str, Any]) -> Any:
-        """Runs before the identity is looked up. A subject is unique only at its issuer, which may be replaced."""
+        """Makes the identity's id from its issuer and subject, since a subject is unique only at one issuer."""
         subject = f"{config.section('sign_in', SignIn).issuer} {sociallogin.account.uid}"
         sociallogin.account.uid = hashlib.sha256(subject.encode()).hexdigest()
         sociallogin.user.username = data.get("username") or ""
@@ -95,7 +97,7 @@ class SocialAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
     def on_authentication_error(
         self, request: HttpRequest, provider: Any, exception: Exception | None, extra_context: dict[str, Any], **_: Any
     ) -> NoReturn:
-        """allauth would log nothing, and show one page for every cause."""
+        """Logs and explains a failed sign-in. allauth would log nothing, and show one page for every cause."""
         if exception:
             raise provider_failure((exception, exception.__cause__) if exception.__cause__ else exception)
         if "state" not in extra_context:
@@ -119,7 +121,7 @@ def _claimed_name(login: SocialLogin) -> str:
 
 
 def _person_for(login: SocialLogin) -> Account:
-    """Only an address that the provider has verified finds an account, and only once. A name never does."""
+    """Finds or adds the account for a new identity, by an address that the provider has verified, never by name."""
     email = next((address.email.lower() for address in login.email_addresses if address.verified), None)
     if not email:
         fix = "Ask an admin for an invitation link, or verify your address at the provider."

@@ -1,4 +1,4 @@
-"""Bearer tokens. One is long and random, so a quick hash protects it as well as a slow one would."""
+"""Agents' bearer tokens. They are long and random, so SHA-256 protects them as well as a password hash would."""
 
 import hashlib
 import secrets
@@ -25,12 +25,12 @@ def sha256_of(token: str) -> str:
 
 
 def account_for(token: str) -> Account | None:
-    """The agent that a token speaks for, while the token, the agent and its owner all stand."""
+    """The agent that holds this token. None if the token is revoked, or the agent or its owner is deactivated."""
     return next(iter(Account.objects.raw(_AGENT_BY_TOKEN, [sha256_of(token)])), None)
 
 
 def issue(by: Manager, agent: Account) -> str:
-    """A new token. This is the only time that it can be read."""
+    """Returns a new token. Only its hash is stored, so it can't be shown again."""
     with managing(by, agent):
         if not agent.is_agent:
             message = f"{agent.username} is a person, and only agents have tokens."

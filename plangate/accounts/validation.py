@@ -1,4 +1,4 @@
-"""What a name, a set of roles, an email address and a password must be."""
+"""Checks on an account's name, roles, email address and password. Each returns the value to store, or refuses."""
 
 import re
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ def is_free_name(name: str) -> bool:
     return bool(NAME.fullmatch(name)) and not Account.objects.filter(username__iexact=name).exists()
 
 
-def free_name(account: Account, name: str) -> str:
+def validate_name(account: Account, name: str) -> str:
     if not NAME.fullmatch(name):
         fix = "Use up to 64 letters, digits and . _ @ -, and begin with a letter or a digit."
         raise Refusal("invalid_request", f"{name[:80]!a} can't be a name.", fix)
@@ -31,7 +31,7 @@ def require_person(account: Account) -> None:
         raise Refusal("invalid_request", f"{account.username} is an agent, and never signs in.", "Issue it a token.")
 
 
-def allowed_roles(account: Account, roles: Iterable[str]) -> list[str]:
+def validate_roles(account: Account, roles: Iterable[str]) -> list[str]:
     kind, allowed = ("An agent", AGENT_ROLES) if account.is_agent else ("A person", tuple(Role))
     wanted, fix = set(roles), f"Choose from: {', '.join(allowed)}."
     if not wanted:
@@ -41,8 +41,8 @@ def allowed_roles(account: Account, roles: Iterable[str]) -> list[str]:
     return [role.value for role in allowed if role in wanted]
 
 
-def free_email(account: Account, email: str) -> str:
-    """Single sign-on finds a person by this address, so no two may share one."""
+def validate_email(account: Account, email: str) -> str:
+    """The address in lower case. It must be unique, because single sign-on finds a person by it."""
     if not email:
         return ""
     try:
@@ -54,7 +54,7 @@ def free_email(account: Account, email: str) -> str:
     return email.lower()
 
 
-def strong_password(account: Account, password: str) -> str:
+def validate_new_password(account: Account, password: str) -> str:
     if not password.isprintable():
         raise Refusal("invalid_request", "The password holds characters that can't be typed.", "Choose another.")
     try:

@@ -1,14 +1,22 @@
-"""The steps of signing in that Plangate adds to allauth's, or explains in their place."""
+"""The sign-in and account pages: those of allauth that Plangate offers, and what it adds to them.
+
+There is no sign-up, and nobody chooses their own email address.
+"""
 
 from collections.abc import Callable
 from functools import wraps
 from typing import NoReturn, TypeAlias
 
+from allauth.account import views
+from allauth.mfa.recovery_codes.views import generate_recovery_codes
+from allauth.mfa.totp.views import activate_totp, deactivate_totp
 from allauth.mfa.utils import is_mfa_enabled
 from allauth.socialaccount.adapter import get_adapter
+from allauth.socialaccount.providers.openid_connect import views as oidc_views
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import include, path
 from django.views.decorators.cache import never_cache
 from requests import RequestException
 
@@ -20,13 +28,13 @@ from plangate.common.errors import Refusal
 View: TypeAlias = Callable[..., HttpResponse]
 
 
-def no_first_password(request: HttpRequest) -> NoReturn:
-    """A password of their own would keep someone in after the identity provider has shut them out."""
+def refuse_first_password(request: HttpRequest) -> NoReturn:
+    """Refuses to set a first password, which would keep someone in after the identity provider disabled them."""
     raise Refusal("forbidden", "An account that has no password can't give itself one.", "Ask an admin to set one.")
 
 
-def own_change(view: View, needs_factor: bool | None = None) -> View:
-    """For a page on which people change their own account, when it is used after things have moved on.
+def account_page(view: View, needs_factor: bool | None = None) -> View:
+    """Wraps a page on which people change their own account, to handle an ended session or a stale form.
 
     `needs_factor` says whether the page is for those with a second factor or without. allauth would answer a second
     Activate with the page that deactivates, and a second Deactivate with a 404.
@@ -44,7 +52,7 @@ def own_change(view: View, needs_factor: bool | None = None) -> View:
     return checked
 
 
-def asking_the_provider(view: View) -> View:
+def explain_provider_errors(view: View) -> View:
     """Explains the failures that allauth lets through: no answer, or one that lacks a required field."""
 
     @wraps(view)
@@ -58,9 +66,9 @@ def asking_the_provider(view: View) -> View:
 
 
 @never_cache
-@asking_the_provider
+@explain_provider_errors
 def invitation(request: HttpRequest, secret: str) -> HttpResponse:
-    """Opening the link uses nothing up, since mail scanners open links too."""
+    """The page behind an invitation's link. Only a POST uses the invitation, since mail scanners open links too."""
     sha256 = sha256_of(secret)
     context = {"person": invited_person(sha256), "label": required_provider().label}
     if request.method != "POST":
@@ -68,3 +76,24 @@ def invitation(request: HttpRequest, secret: str) -> HttpResponse:
     provider = get_adapter().get_provider(request, PROVIDER_ID)
     response: HttpResponse = provider.redirect(request, "login", data={"invitation": sha256})
     return response
+
+
+urlpatterns = [
+    path("login/", views.login, name="account_login"),
+    path("logout/", views.logout, name="account_logout"),
+    path("inactive/", views.account_inactive, name="account_inactive"),
+    path("reauthenticate/", views.reauthenticate, name="account_reauthenticate"),
+    path("password/change/", account_page(views.password_change), name="account_change_password"),
+    path("password/set/", refuse_first_password, name="account_set_password"),
+    path("2fa/totp/activate/", account_page(activate_totp, needs_factor=False)),
+    path("2fa/totp/deactivate/", account_page(deactivate_totp, needs_factor=True)),
+    path("2fa/recovery-codes/generate/", account_page(generate_recovery_codes, needs_factor=True)),
+    path("2fa/", include("allauth.mfa.urls")),
+    path("invitation/<slug:secret>/", invitation, name="invitation"),
+    path("oidc/<provider_id>/login/", explain_provider_errors(oidc_views.login), name="openid_connect_login"),
+    path(
+        "oidc/<provider_id>/login/callback/",
+        explain_provider_errors(oidc_views.callback),
+        name="openid_connect_callback",
+    ),
+]

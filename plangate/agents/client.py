@@ -8,12 +8,12 @@ import os
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
-from typing import Any, Self, TypeVar, cast
+from typing import IO, Any, Self, TypeVar, cast
 from urllib.parse import quote
 
 import httpx2
 
-from plangate.agents.answers import Event, Issue, ListedPlan, Plan, PlanStatus, RunDetail, Tool
+from plangate.agents.responses import Event, Issue, ListedPlan, Plan, PlanStatus, RunDetail, Tool
 from plangate.common import jsontext
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import Json, JsonObject
@@ -23,7 +23,7 @@ Answer = TypeVar("Answer")
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 _RESTART_SECONDS = 60
-"""How long a wait puts up with a server that is away."""
+"""How long polling keeps trying a server that does not answer."""
 _LONGEST_PAUSE_SECONDS = 1
 
 
@@ -66,20 +66,20 @@ class Client:
         return cast(Plan, await self._send("POST", "/plans", {"id": plan_id, "document": document}))
 
     async def replace(self, plan_id: str, document: Json) -> Plan:
-        return cast(Plan, await self._send("PUT", plan_path(plan_id, "/document"), {"document": document}))
+        return cast(Plan, await self._send("PUT", _plan_path(plan_id, "/document"), {"document": document}))
 
     async def apply_ops(self, plan_id: str, ops: Json) -> list[Issue]:
-        """Gives the fold's issues only."""
+        """Applies ops to a draft, and returns only the issues of merging them."""
         return cast(list[Issue], (await self._post(plan_id, "/ops", ops=ops))["issues"])
 
     async def plan(self, plan_id: str) -> Plan:
-        return cast(Plan, await self.get(plan_path(plan_id)))
+        return cast(Plan, await self.get(_plan_path(plan_id)))
 
     async def status(self, plan_id: str) -> PlanStatus:
-        return cast(PlanStatus, await self.get(plan_path(plan_id, "/status")))
+        return cast(PlanStatus, await self.get(_plan_path(plan_id, "/status")))
 
     async def prose(self, plan_id: str) -> str:
-        return cast(str, (await self.get(plan_path(plan_id, "/prose")))["text"])
+        return cast(str, (await self.get(_plan_path(plan_id, "/prose")))["text"])
 
     async def freeze(self, plan_id: str, digest: str | None = None) -> Plan:
         return cast(Plan, await self._post(plan_id, "/freeze", digest=digest))
@@ -94,17 +94,34 @@ class Client:
         return cast(RunDetail, await self._post(plan_id, "/run", input=run_input))
 
     async def run(self, plan_id: str) -> RunDetail:
-        return cast(RunDetail, await self.get(plan_path(plan_id, "/run")))
+        return cast(RunDetail, await self.get(_plan_path(plan_id, "/run")))
 
     async def events(self, plan_id: str, after: int = 0) -> list[Event]:
-        """One page, which is empty at the end."""
-        return cast(list[Event], (await self.get(plan_path(plan_id, "/run/events"), after=after))["events"])
+        """One page of the run's events after this `seq`. It is empty at the end."""
+        return cast(list[Event], (await self.get(_plan_path(plan_id, "/run/events"), after=after))["events"])
 
     async def abort(self, plan_id: str, *, final: bool = False) -> RunDetail:
         return cast(RunDetail, await self._post(plan_id, "/run/abort", final=final))
 
     async def resume(self, plan_id: str) -> RunDetail:
         return cast(RunDetail, await self._post(plan_id, "/run/resume"))
+
+    async def save_evidence(self, plan_id: str, file: IO[bytes]) -> None:
+        """Streams the plan's evidence pack into the file, since it may be too large for memory."""
+        path = _plan_path(plan_id, "/evidence")
+        try:
+            async with self._http.stream("GET", f"/api{path}") as response:
+                if response.is_success and response.headers.get("Content-Type") == "application/jsonl":
+                    async for chunk in response.aiter_bytes():
+                        file.write(chunk)
+                    return
+            # It was no pack. Asking in the usual way raises the refusal.
+            await self.get(path)
+        except httpx2.RequestError as error:
+            message = f"The pack did not arrive whole: {str(error) or type(error).__name__}."
+        else:
+            message = "The answer was no evidence pack."
+        raise Refusal("unavailable", message, "Check PLANGATE_URL, and that `plangate serve` is running.")
 
     async def decided(self, plan_id: str, seconds: float = float("inf")) -> PlanStatus:
         """The plan once it has left review, or as it stands when the time is up."""
@@ -121,10 +138,10 @@ class Client:
         return run
 
     async def follow(self, plan_id: str) -> AsyncIterator[tuple[RunDetail, list[Event]]]:
-        """The run and its new events, again and again until it has stopped."""
+        """Yields the run with its new events, until it has stopped."""
         seen = 0
 
-        async def look() -> tuple[RunDetail, list[Event]]:
+        async def fetch() -> tuple[RunDetail, list[Event]]:
             # The run first: if it has stopped, the events read after it reach its end.
             run = await self.run(plan_id)
             events: list[Event] = []
@@ -134,7 +151,7 @@ class Client:
                     break
             return run, events
 
-        async for run, events in self._polling(look, float("inf")):
+        async for run, events in self._polling(fetch, float("inf")):
             yield run, events
             if run["outcome"] != "running":
                 return
@@ -143,13 +160,13 @@ class Client:
     async def get(self, path: str, **query: str | int) -> Json:
         return await self._send("GET", path, query=query)
 
-    async def _polling(self, look: Callable[[], Awaitable[Answer]], seconds: float) -> AsyncIterator[Answer]:
-        """Looks at once, and then less and less often. The last look is when the time is up."""
+    async def _polling(self, fetch: Callable[[], Awaitable[Answer]], seconds: float) -> AsyncIterator[Answer]:
+        """Yields what `fetch` returns: at once, then less and less often, and a last time after `seconds`."""
         give_up, pause = time.monotonic() + seconds, 0.05
         while True:
             is_last = time.monotonic() >= give_up
             try:
-                yield await look()
+                yield await fetch()
             except Refusal as refusal:
                 if is_last or refusal.code != "unavailable" or time.monotonic() - self._answered_at > _RESTART_SECONDS:
                     raise
@@ -159,7 +176,7 @@ class Client:
             pause = min(pause * 1.5, _LONGEST_PAUSE_SECONDS)
 
     async def _post(self, plan_id: str, action: str, /, **body: Json) -> Json:
-        return await self._send("POST", plan_path(plan_id, action), body or None)
+        return await self._send("POST", _plan_path(plan_id, action), body or None)
 
     async def _all_pages(self, path: str) -> list[Any]:
         items, offset = [], 0
@@ -189,7 +206,7 @@ class Client:
         raise Refusal("unavailable", message, "Check that PLANGATE_URL is the console's address, with its https://.")
 
 
-def plan_path(plan_id: str, tail: str = "") -> str:
+def _plan_path(plan_id: str, tail: str = "") -> str:
     # An id that is a path of its own would send the request to another route.
     if plan_id in ("", ".", "..") or "/" in plan_id or not plan_id.isprintable():
         raise Refusal("not_found", f"There is no plan {quoted(plan_id)}.", "Check the id.")

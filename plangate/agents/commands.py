@@ -6,8 +6,8 @@ from typing import BinaryIO
 
 import msgspec
 
-from plangate.agents.answers import Issue, RunDetail
 from plangate.agents.client import Client
+from plangate.agents.responses import Issue, RunDetail
 from plangate.agents.terminal import Terminal
 from plangate.common import jsontext
 from plangate.common.errors import Refusal
@@ -50,13 +50,13 @@ class Commands:
             plan = await client.freeze(plan["id"], plan["digest"])
         plan["issues"] += msgspec.to_builtins(source.issues)
         self.terminal.issues(plan["issues"], place)
-        self.terminal.standing(plan)
+        self.terminal.plan_status(plan)
         if is_blocked:
             self.terminal.say(f"Correct the file, and submit it with --id {plan['id']} --replace.")
         elif wait and plan["state"] == "reviewable":
             await self.terminal.await_decision(client, plan["id"])
             plan = await client.plan(plan["id"])
-            self.terminal.standing(plan)
+            self.terminal.plan_status(plan)
         self.terminal.result(plan)
         if is_blocked:
             return Exit.BLOCKING_ISSUES
@@ -67,7 +67,7 @@ class Commands:
         run = await self.client.run(plan_id) if plan["has_run"] else None
         self.terminal.say(f"{prose.rstrip()}\n")
         self.terminal.issues(plan["issues"])
-        self.terminal.standing(plan)
+        self.terminal.plan_status(plan)
         if run:
             self.terminal.outcome(run)
         self.terminal.result({**plan, "prose": prose, "run": run})
@@ -75,12 +75,12 @@ class Commands:
 
     async def run(self, plan_id: str, run_input: str, detach: bool) -> Exit:
         run = await self.client.start(plan_id, _parsed_input(run_input))
-        return self._ended(run) if detach else await self.follow(plan_id)
+        return self._report(run) if detach else await self.follow(plan_id)
 
     async def follow(self, plan_id: str) -> Exit:
-        return self._ended(await self.terminal.follow(self.client, plan_id))
+        return self._report(await self.terminal.follow(self.client, plan_id))
 
-    def _ended(self, run: RunDetail) -> Exit:
+    def _report(self, run: RunDetail) -> Exit:
         self.terminal.outcome(run)
         self.terminal.result(run)
         if not run["interruption"]:

@@ -9,7 +9,7 @@ from typing import Any
 from mcp import MCPError, stdio_server, types
 from mcp.server import Server
 
-from plangate.agents import actions, outlines
+from plangate.agents import mcp_tools, summaries
 from plangate.agents.client import Client
 from plangate.catalog.entries import CallFailed
 from plangate.catalog.python.hints import Parameters
@@ -24,21 +24,23 @@ edit_plan until no issue is blocking, freeze_plan, wait_for_decision, start_run,
 _VERSION = version("plangate")
 
 
-class _Action:
+class _Tool:
+    """One function of `mcp_tools`, with its MCP definition."""
+
     def __init__(self, function: Callable[..., Awaitable[JsonObject]]) -> None:
         self._function, self._parameters = function, Parameters(partial(function, None))
-        runs = function in actions.RUNNING
+        runs = function in mcp_tools.RUNNING
         hints = types.ToolAnnotations(
-            read_only_hint=function in actions.READING, destructive_hint=runs, open_world_hint=runs
+            read_only_hint=function in mcp_tools.READING, destructive_hint=runs, open_world_hint=runs
         )
-        self.tool = types.Tool(
+        self.definition = types.Tool(
             name=function.__name__,
             description=inspect.getdoc(function),
             input_schema=self._parameters.schema,
             annotations=hints,
         )
 
-    async def perform(self, client: Client, arguments: JsonObject) -> JsonObject:
+    async def call(self, client: Client, arguments: JsonObject) -> JsonObject:
         # The SDK lets NaN through, and encoding would quietly make it null. The API has the last word on nesting.
         jsontext.ensure_json(arguments, "invalid_request", depth=-8)
         try:
@@ -50,22 +52,22 @@ class _Action:
         return await self._function(client, **converted)
 
 
-_ACTIONS = {each.__name__: _Action(each) for each in (*actions.READING, *actions.DRAFTING, *actions.RUNNING)}
+_TOOLS = {each.__name__: _Tool(each) for each in (*mcp_tools.READING, *mcp_tools.DRAFTING, *mcp_tools.RUNNING)}
 
 
 def mcp_server(client: Client) -> Server[Any]:
     async def list_tools(*_: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[action.tool for action in _ACTIONS.values()])
+        return types.ListToolsResult(tools=[tool.definition for tool in _TOOLS.values()])
 
     async def call_tool(_: object, request: types.CallToolRequestParams) -> types.CallToolResult:
-        if request.name not in _ACTIONS:
+        if request.name not in _TOOLS:
             message = f"There is no tool {quoted(request.name)}. The tools that list_tools gives are called by plans."
             raise MCPError(types.INVALID_PARAMS, message)
         try:
-            return _result(await _ACTIONS[request.name].perform(client, request.arguments or {}))
+            return _result(await _TOOLS[request.name].call(client, request.arguments or {}))
         except Refusal as refusal:
             error = refusal.body()["error"]
-            return _result({"error": outlines.with_issues(error) if "issues" in error else error}, is_error=True)
+            return _result({"error": summaries.with_issues(error) if "issues" in error else error}, is_error=True)
 
     return Server(
         "plangate", version=_VERSION, instructions=_INSTRUCTIONS, on_list_tools=list_tools, on_call_tool=call_tool

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable
 from rich.console import Console
 from rich.text import Text
 
-from plangate.agents.answers import Event, Issue, PlanStatus, RunDetail
 from plangate.agents.client import Client
+from plangate.agents.responses import Event, Issue, PlanStatus, RunDetail
 from plangate.common import jsontext
 from plangate.common.errors import Refusal
 from plangate.common.hidden import reveal
@@ -20,7 +20,7 @@ _STYLES = {"ok": "green", "failed": "red", "skipped": "yellow"}
 
 
 class Terminal:
-    """With `as_json` standard output gets one JSON value at the end, and nothing else."""
+    """Prints plans and runs. With `as_json` it prints one JSON value at the end, and nothing else."""
 
     def __init__(self, as_json: bool) -> None:
         self._as_json = as_json
@@ -43,7 +43,7 @@ class Terminal:
         for issue in issues:
             self.say(f"{place(issue)}{issue['severity']} {issue['code']}: {issue['message']}\n    {issue['fix']}")
 
-    def standing(self, plan: PlanStatus) -> None:
+    def plan_status(self, plan: PlanStatus) -> None:
         state = "has had its run" if plan["has_run"] else f"is {plan['state']}"
         self.say(f"Plan {plan['id']} {state}: {plan['url']}")
         if plan["decisions"] and (last := plan["decisions"][-1])["type"] != "froze":

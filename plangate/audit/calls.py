@@ -1,4 +1,4 @@
-"""Every call that a search finds, one to a row, as CSV or JSON Lines. Only one run is in memory at a time."""
+"""Exports the calls that a search finds, one to a row, as CSV or JSON Lines. Only one run is in memory at a time."""
 
 import csv
 import io
@@ -52,7 +52,7 @@ class Row(msgspec.Struct, kw_only=True):
 
 
 def find_calls(reader: Account, search: Search) -> Iterator[list[Row]]:
-    """Run by run, the newest first. No cursor stays open, since the reader may take long over a download."""
+    """Yields the matching calls of each run, newest run first. No cursor stays open, as a download may be slow."""
     runs = remaining = find_runs(reader, search)
     while some := list(remaining[:_RUNS_A_READ]):
         yield from (_calls(run, search) for run in some)
@@ -128,7 +128,7 @@ def _cell(value: object) -> object:
 
 
 def as_text(text: str) -> str:
-    """An apostrophe goes before whatever a spreadsheet could take for a formula, a number, a date or a boolean."""
+    """A CSV cell. An apostrophe goes first if a spreadsheet could read it as a formula, number, date or boolean."""
     shown = reveal(text[: _CELL_CHARACTERS + 1])
     if len(shown) > _CELL_CHARACTERS:
         shown = f"{shown[:_CELL_CHARACTERS]}… (cut: JSON Lines has all {len(text):,} characters)"

@@ -1,4 +1,4 @@
-"""Slices of a run's log, read without folding it."""
+"""Pages of a run's events, and a quick summary of the run, read from its log without folding it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from plangate.runs.models import Batch, Run
 from plangate.runs.selectors import history_of
 
 END = 2**31 - 1
-"""Past every `seq`."""
+"""A number above every `seq`."""
 PAGE_EVENTS = 100
 _PAGE_BYTES = 2 * MIB
 _ROWS_A_READ = 50
@@ -30,8 +30,8 @@ class EventPage(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Events:
-    """A run's events that have these fields."""
+class EventQuery:
+    """Reads those events of a run that have these values in these fields."""
 
     run: Run
     fields: JsonObject
@@ -47,12 +47,12 @@ class Events:
     def later_than(self, seq: int) -> Iterator[JsonObject]:
         begins = self.run.batches.filter(seq__lte=seq).order_by("-seq").values_list("seq", flat=True).first() or 0
         for text in self._texts("seq", "seq__gt", begins - 1):
-            yield from (event for event in self._within(text) if event["seq"] > seq)
+            yield from (event for event in self._matching(text) if event["seq"] > seq)
 
     def earlier_than(self, seq: int) -> Iterator[JsonObject]:
-        """The newest first."""
+        """The events before this one, newest first."""
         for text in self._texts("-seq", "seq__lt", seq):
-            yield from (event for event in reversed(self._within(text)) if event["seq"] < seq)
+            yield from (event for event in reversed(self._matching(text)) if event["seq"] < seq)
 
     def _texts(self, order: str, beyond: str, seq: int) -> Iterator[str]:
         batches: QuerySet[Batch] = self.run.batches.order_by(order)
@@ -63,7 +63,7 @@ class Events:
             yield from (text for _, text in rows)
             seq = rows[-1][0]
 
-    def _within(self, text: str) -> list[JsonObject]:
+    def _matching(self, text: str) -> list[JsonObject]:
         try:
             return [event for event in public_events(text) if self.fields.items() <= event.items()]
         except (ValueError, LookupError, TypeError):
@@ -83,14 +83,14 @@ def _one_page(events: Iterator[JsonObject]) -> tuple[list[JsonObject], bool]:
 
 
 def quick_summary_of_run(run: Run) -> outcome.RunSummary:
-    """From the run's cached columns and the end of its log."""
-    return outcome.with_double_effects(_as_it_stopped(run), run.double_effects)
+    """A summary from the run's cached columns and the end of its log."""
+    return outcome.with_double_effects(_summary_of_last_stop(run), run.double_effects)
 
 
-def why_it_waits(run: Run) -> outcome.RunSummary:
-    """For a run that needs a person. Its log is folded only if something has happened since it stopped."""
+def summary_of_waiting_run(run: Run) -> outcome.RunSummary:
+    """The summary of a run that needs a person. Its log is folded only if something has happened since it stopped."""
     try:
-        last = next(Events(run, {}).earlier_than(END), None)
+        last = next(EventQuery(run, {}).earlier_than(END), None)
         if run.outcome != "running" and last and last.get("type") == "run_interrupted":
             return quick_summary_of_run(run)
         with history_of(run) as history:
@@ -99,9 +99,9 @@ def why_it_waits(run: Run) -> outcome.RunSummary:
         return outcome.unreadable(refusal)
 
 
-def _as_it_stopped(run: Run) -> outcome.RunSummary:
+def _summary_of_last_stop(run: Run) -> outcome.RunSummary:
     if run.outcome == "completed":
         return outcome.completed(run.handled_failures, run.skipped)
-    stops = Events(run, {"type": "run_interrupted", "kind": run.stop_kind}).earlier_than(END)
+    stops = EventQuery(run, {"type": "run_interrupted", "kind": run.stop_kind}).earlier_than(END)
     stop = next(stops, None) if run.stop_kind else None
     return outcome.stopped(msgspec.convert(stop, RunInterrupted)) if stop else outcome.running()

@@ -1,4 +1,4 @@
-"""How a run stands, in plain words: why it stopped, whether it can go on, and what to do next."""
+"""A run's outcome in plain words: why it stopped, whether it can go on, and what to do next."""
 
 from typing import NamedTuple
 
@@ -12,6 +12,8 @@ from plangate.runs.core.stops import HALTING, Kind
 
 
 class RunSummary(NamedTuple):
+    """What the top of a run's page says. `tone` picks its colour."""
+
     tone: str
     icon: str
     headline: str
@@ -61,8 +63,8 @@ def running(is_stopping: bool = False) -> RunSummary:
 
 
 def completed(handled_failures: int, skipped: int) -> RunSummary:
-    flaws = {"handled failure": handled_failures, "skipped call": skipped}
-    if not (notes := [counted(number, flaw) for flaw, number in flaws.items() if number]):
+    counts = {"handled failure": handled_failures, "skipped call": skipped}
+    if not (notes := [counted(number, noun) for noun, number in counts.items() if number]):
         return RunSummary("good", "check", "Completed", "", "Every step on its route succeeded.")
     advice = "The plan allowed for this, and went on."
     if skipped:
@@ -71,7 +73,7 @@ def completed(handled_failures: int, skipped: int) -> RunSummary:
 
 
 def stopped(stop: RunInterrupted) -> RunSummary:
-    """Whether it may be resumed takes the whole history to say."""
+    """The summary of a stop. It leaves `can_resume` false, since deciding that needs the whole history."""
     headline, advice = _STOPS[stop.kind]
     if stop.kind in HALTING:
         return RunSummary("plain" if stop.kind == "cancelled" else "bad", "cross", headline, stop.message, advice)
@@ -79,48 +81,48 @@ def stopped(stop: RunInterrupted) -> RunSummary:
 
 
 def unreadable(refusal: Refusal | None) -> RunSummary:
-    """Without a refusal, only the workers fail to read it."""
+    """The summary of a run whose log can't be read: by this process, or with no `refusal` by the workers."""
     cause = refusal.message if refusal else "A worker could not take it. The worker's log says why."
     return RunSummary("bad", "cross", "Can't be read", cause, refusal.fix if refusal else "")
 
 
-def with_double_effects(standing: RunSummary, count: int, nodes: str = "") -> RunSummary:
+def with_double_effects(summary: RunSummary, count: int, nodes: str = "") -> RunSummary:
     if not count:
-        return standing
+        return summary
     cause = f"A late result shows that {nodes or 'a call'} did happen, after the run had gone on as if it had not."
     advice = "Look in the other system, and undo whatever was done twice."
-    return standing._replace(
+    return summary._replace(
         tone="bad",
         icon="alert",
-        headline=f"{standing.headline}, with {counted(count, 'possible double effect')}",
-        cause=f"{cause} {standing.cause}".strip(),
-        advice=advice if standing.tone == "good" or standing.is_running else f"{advice} {standing.advice}",
+        headline=f"{summary.headline}, with {counted(count, 'possible double effect')}",
+        cause=f"{cause} {summary.cause}".strip(),
+        advice=advice if summary.tone == "good" or summary.is_running else f"{advice} {summary.advice}",
     )
 
 
 def summary_of_run(history: History) -> RunSummary:
     doubled = history.double_effects.values()
-    return with_double_effects(_standing(history), len(doubled), listed(sorted({frame.step.id for frame in doubled})))
+    return with_double_effects(_summarize(history), len(doubled), listed(sorted({frame.step.id for frame in doubled})))
 
 
-def _standing(history: History) -> RunSummary:
+def _summarize(history: History) -> RunSummary:
     if history.outcome == "completed":
         return completed(history.handled_failures, history.skipped)
     if not history.stop:
         return running(bool(history.aborts or history.failure))
-    standing = stopped(history.stop)
+    summary = stopped(history.stop)
     if history.is_over:
-        return standing
+        return summary
     if unanswered := history.indeterminate():
         if history.stop.kind == "indeterminate_call":
-            return standing._replace(cause=unknown_calls(unanswered))
-        return standing._replace(advice=_STOPS["indeterminate_call"][1])
+            return summary._replace(cause=unknown_calls(unanswered))
+        return summary._replace(advice=_STOPS["indeterminate_call"][1])
     if history.stop.kind == "indeterminate_call":
         advice = "The answers take effect when the run is resumed."
         return RunSummary("info", "check", "Answered, and ready to go on", "", advice, can_resume=True)
     if any(abort.by is None for abort in history.aborts):
-        standing = standing._replace(headline="Held after a restore")
-    return standing._replace(can_resume=True)
+        summary = summary._replace(headline="Held after a restore")
+    return summary._replace(can_resume=True)
 
 
 def failed_or_skipped(history: History) -> list[FrameRecord]:

@@ -19,7 +19,7 @@ from plangate.plans.selectors import decisions, lineage
 
 
 class Writer(msgspec.Struct):
-    """The part of an `edited` record that says who, so that its ops need not be read."""
+    """Who made an `edited` record, and when. Decoding only this skips the record's ops."""
 
     by: Actor
     owner: Actor | None
@@ -30,9 +30,9 @@ class People(NamedTuple):
     """The names that a run's page and its exported calls show."""
 
     writers: list[Writer]
-    """Each with their first edit."""
+    """Each account that edited the plan, as of its first edit."""
     inherited: list[Actor]
-    """Those who had written a clone's ancestors by the time that it was made."""
+    """Those who had edited a clone's ancestors by the time that it was made."""
     votes: list[Voted | Approved]
 
     @property
@@ -72,7 +72,7 @@ def _inherited(plan: Plan) -> list[Actor]:
 
 
 def approvers_of(plans: Collection[Plan]) -> dict[str, list[str]]:
-    """For a list, in one query."""
+    """The names of each plan's approvers, by plan id, in one query."""
     heads = {plan.head for plan in plans}
     names = defaultdict(list)
     for row in PlanRecord.objects.filter(plan__in=plans, type="approved"):

@@ -1,4 +1,4 @@
-"""Finding runs across plans, by columns that a run's own commits keep. Only dates may need a run's log."""
+"""Searches runs across plans. It reads cached columns, and a run's log only to settle a date filter."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -27,6 +27,8 @@ _FEW_PLANS = 20_000
 
 @dataclass(frozen=True)
 class Search:
+    """The filters of a search. A blank one matches everything."""
+
     tool: str = ""
     person: str = ""
     part: str = ""
@@ -77,12 +79,12 @@ def find_runs(reader: Account, search: Search) -> QuerySet[Run]:
 
 
 def needing_a_person(reader: Account) -> QuerySet[Run]:
-    """Those that have waited longest come first."""
+    """The runs that wait for a person, the longest wait first."""
     return readable_runs(reader).filter(needs_person=True).order_by("stopped_at").prefetch_related("plan")
 
 
 def _within_dates(runs: QuerySet[Run], search: Search) -> QuerySet[Run]:
-    """Those that made a call between the dates. Only the few that lasted across one of them need their log read."""
+    """The runs that made a call between the dates. A log is read only for a run that spans one of the dates."""
     across = Q()
     if search.since:
         runs = runs.filter(Q(stopped_at__gte=search.since) | Q(stopped_at=None))
@@ -105,7 +107,7 @@ def _called_within_dates(run: Run, search: Search) -> bool:
 
 
 def _took_part(name: NameFilter, parts: list[str]) -> Q:
-    """A name finds its account even after a rename."""
+    """The condition that someone of this name, now or before a rename, had one of these parts in a run."""
     once_named = Change.objects.filter(name.on("account_name")).values("account")
     ids = list(Account.objects.filter(name.on("username") | Q(pk__in=once_named)).values_list("pk", flat=True))
     # No account has the id 0. Under an OR, PostgreSQL hashes the participants once instead of once a run.

@@ -1,4 +1,4 @@
-"""Triggers that make a table a log, in the database itself."""
+"""Database triggers that refuse every UPDATE and DELETE on a table."""
 
 from django.apps.registry import Apps
 from django.db.backends.base.schema import BaseDatabaseSchemaEditor

@@ -1,4 +1,4 @@
-"""Reads CELERY_BROKER_URL. Kombu would take a URL that can't work and retry it for ever, and would trust any Redis."""
+"""Validates CELERY_BROKER_URL. Left to itself, Kombu retries a malformed URL for ever and checks no certificate."""
 
 import ssl
 from pathlib import Path
@@ -14,7 +14,7 @@ _TLS_OPTIONS = (*_TLS_FILES, "ssl_cert_reqs", "ssl_check_hostname")
 
 class Broker(NamedTuple):
     url: str
-    """Without its TLS options, since Kombu would let those replace all of `tls`."""
+    """The URL without its TLS options, since Kombu would let those replace all of `tls`."""
     tls: dict[str, Any] | None = None
 
 

@@ -6,7 +6,7 @@ import msgspec
 
 
 class Actor(msgspec.Struct, frozen=True):
-    """Who did something, as a history keeps it: the name outlives a rename, and the id tells namesakes apart."""
+    """An account as a log records it: its id, and the name that it had at the time."""
 
     id: int
     name: str

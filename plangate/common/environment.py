@@ -14,7 +14,7 @@ from plangate.common.errors import Refusal
 
 
 def _origin(text: str) -> str:
-    """As a browser writes it: lower case, with no default port and no last slash."""
+    """The URL's origin as a browser writes it: lower case, with no default port and no last slash."""
     if not text.lower().startswith(("http://", "https://")):
         raise ValueError("it must begin with https:// or http://")
     url = HttpUrl(text)

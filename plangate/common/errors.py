@@ -1,4 +1,4 @@
-"""The one way in which Plangate says no. Every interface turns it into its own kind of answer."""
+"""`Refusal`, the error for every refused request. The API, the console, MCP and the commands each present it."""
 
 from typing import Any
 
@@ -21,7 +21,7 @@ HTTP_STATUS = {
 
 
 class Refusal(Exception):
-    """A request that changed nothing. `message` says what is wrong and where; `fix` says what to send next."""
+    """A refused request, which changed nothing. `message` says what is wrong and where, and `fix` what to do."""
 
     def __init__(self, code: str, message: str, fix: str, **details: Any) -> None:
         super().__init__(message)

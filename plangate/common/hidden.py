@@ -19,7 +19,7 @@ _HIDDEN = re.compile(f"([{_RANGES}]+)")
 
 class Segment(NamedTuple):
     text: str
-    """Safe to show: a hidden run is already written as escapes."""
+    """Safe to show: hidden characters are already written as escapes."""
     hidden: bool
 
 
@@ -33,8 +33,8 @@ def reveal(text: str) -> str:
     return _HIDDEN.sub(lambda found: _escaped(found[0]), text)
 
 
-def runs(text: str) -> Iterator[Segment]:
-    """The text in plain and hidden runs, for a page that marks the hidden ones up."""
+def segments(text: str) -> Iterator[Segment]:
+    """Splits the text into plain and hidden parts, so that a page can mark the hidden ones."""
     for position, part in enumerate(_HIDDEN.split(text)):
         if part:
             yield Segment(_escaped(part), True) if position % 2 else Segment(part, False)

@@ -42,13 +42,13 @@ def same(left: Json, right: Json) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class _Unreadable:
-    """Stands where `read` met something wrong, until `ensure_json` can say where that is."""
+    """A placeholder for a value that `read` found invalid, so that `ensure_json` can report it with its path."""
 
     problem: str
 
 
 def read(text: bytes | str) -> object:
-    """Parses what someone else wrote, or raises ValueError. The result is Json only once `ensure_json` accepts it."""
+    """Parses untrusted JSON, or raises ValueError. Pass the result to `ensure_json` before using it."""
     try:
         return json.loads(text, object_pairs_hook=_object, parse_int=_integer)
     except RecursionError:
@@ -84,7 +84,7 @@ def ensure_json(value: object, code: str, at: Path = (), depth: int = 0) -> None
 
     `at` is where the value is in its request, and `depth` counts the levels that will lie around it once stored.
     """
-    if found := _flaw(value, NESTING.most - depth):
+    if found := _problem(value, NESTING.most - depth):
         problem, *outward = found
         path = [*at, *reversed(outward)]
         if problem is None:
@@ -94,12 +94,12 @@ def ensure_json(value: object, code: str, at: Path = (), depth: int = 0) -> None
         raise malformed(code, path, problem, "Write plain JSON: each key once, finite numbers, and valid Unicode text.")
 
 
-def _flaw(value: object, levels: int) -> list[Any] | None:
+def _problem(value: object, levels: int) -> list[Any] | None:
     """The first problem (None for nesting), followed by the steps from its place outward."""
     if isinstance(value, str):
         return ["the text holds a lone surrogate"] if not value.isascii() and _SURROGATE.search(value) else None
     if isinstance(value, dict | list):
-        return _flaw_inside(value, levels - 1) if levels > 0 else [None]
+        return _problem_inside(value, levels - 1) if levels > 0 else [None]
     if isinstance(value, int):
         return None if abs(value) < _TOO_LONG else [f"the integer has more than {MOST_DIGITS:,} digits"]
     if isinstance(value, float):
@@ -109,12 +109,12 @@ def _flaw(value: object, levels: int) -> list[Any] | None:
     return None if value is None else [f"JSON can't hold a value of the type {type(value).__name__}"]
 
 
-def _flaw_inside(container: dict[Any, Any] | list[Any], levels: int) -> list[Any] | None:
+def _problem_inside(container: dict[Any, Any] | list[Any], levels: int) -> list[Any] | None:
     if isinstance(container, dict):
         for key in container:
             if not isinstance(key, str) or (not key.isascii() and _SURROGATE.search(key)):
                 return [f"the key {quoted(str(key))} is not valid text"]
     for step, item in container.items() if isinstance(container, dict) else enumerate(container):
-        if found := _flaw(item, levels):
+        if found := _problem(item, levels):
             return [*found, step]
     return None

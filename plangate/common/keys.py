@@ -1,4 +1,4 @@
-"""The install's secrets. They live in the home and never in the database, so that its owner can't forge a history."""
+"""The install's keys. They are files under PLANGATE_HOME, so that access to the database can't forge a history."""
 
 import hmac
 import secrets
@@ -14,7 +14,7 @@ from plangate.common.errors import Refusal
 from plangate.common.files import new_private_file
 
 
-def _kept(name: str, generate: Callable[[], bytes]) -> bytes:
+def _read_or_create(name: str, generate: Callable[[], bytes]) -> bytes:
     path = home() / "keys" / name
     if not path.exists():
         # Of two processes that start together, both end up with the winner's key.
@@ -24,7 +24,7 @@ def _kept(name: str, generate: Callable[[], bytes]) -> bytes:
 
 
 def django_secret() -> str:
-    return _kept("django-secret", lambda: secrets.token_urlsafe(50).encode()).decode()
+    return _read_or_create("django-secret", lambda: secrets.token_urlsafe(50).encode()).decode()
 
 
 def _new_signing_key() -> bytes:
@@ -35,14 +35,14 @@ def _new_signing_key() -> bytes:
 
 @cache
 def signing_key() -> Ed25519PrivateKey:
-    key = serialization.load_pem_private_key(_kept("signing.pem", _new_signing_key), password=None)
+    key = serialization.load_pem_private_key(_read_or_create("signing.pem", _new_signing_key), password=None)
     if not isinstance(key, Ed25519PrivateKey):
         raise Refusal("invalid_setting", "keys/signing.pem holds no Ed25519 key.", "Restore it from a backup.")
     return key
 
 
 def fingerprint(text: str) -> str:
-    """Tells texts apart within this install. It is keyed, so that a reader can't test a guess at the text."""
+    """A short hash of the text. It is keyed with this install's key, so a reader can't test a guess at the text."""
     return hmac.digest(signing_key().private_bytes_raw(), b"plangate fingerprint " + text.encode(), "sha256")[:6].hex()
 
 

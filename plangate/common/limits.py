@@ -9,6 +9,8 @@ MIB = 1024 * 1024
 
 @dataclass(frozen=True, slots=True)
 class Limit:
+    """A named maximum. Input past it is refused with `too_large`."""
+
     name: str
     most: int
     unit: str
@@ -30,10 +32,10 @@ NESTING = Limit("nesting", 64, "levels", "Flatten the value.")
 EXPRESSION = Limit("expression", 4_000, "characters", "Compute parts of it in `transform` nodes.")
 
 MOST_FRAMES = 1_000_000
-"""That one run may queue, not counting `for_each` items. The freeze checks it."""
+"""The frames that one run may queue, not counting `for_each` items. The freeze checks it."""
 
 MOST_DIGITS = 4_000
-"""Of an integer. Python neither reads nor writes ones much longer."""
+"""The digits that an integer may have. Python neither reads nor writes ones much longer."""
 
 INLINE_VALUE_BYTES = MIB
 """A value above this is kept as an artifact, and the log holds its handle."""

@@ -23,13 +23,13 @@ def listed(names: Collection[str], most: int = 12) -> str:
 
 
 def shortened(message: str, most: int = 300) -> str:
-    """For a library's message, which quotes a value that can be huge and ends with the cause."""
+    """Cuts out the middle of a library's message, which may quote a huge value and ends with the cause."""
     half = most // 2
     return one_line(message if len(message) <= most else f"{message[:half]} … {message[-half:]}")
 
 
 def nearest(name: str, names: Iterable[str]) -> str:
-    """A question to put before a fix, or nothing if no name is close."""
+    """`Did you mean …? ` with the closest of the names, or nothing if none is close."""
     by_lower_case = {known.lower(): known for known in islice(names, 1_000)}
     close = get_close_matches(name[:_MOST_CHARACTERS].lower(), by_lower_case, n=1)
     return f"Did you mean {quoted(by_lower_case[close[0]])}? " if close else ""

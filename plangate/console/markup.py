@@ -5,7 +5,7 @@ from html import escape
 
 from django.utils.safestring import SafeString
 
-from plangate.common.hidden import first_hidden, reveal, runs
+from plangate.common.hidden import first_hidden, reveal, segments
 from plangate.common.jsontext import Json
 from plangate.review.core.prose.phrases import Code, Phrase, as_json
 
@@ -21,7 +21,9 @@ _MARKED_UP_TO = 100_000
 def _revealed(text: str) -> str:
     if len(text) > _MARKED_UP_TO or not first_hidden(text):
         return escape(reveal(text))
-    return "".join(f'<mark class="escape">{run.text}</mark>' if run.hidden else escape(run.text) for run in runs(text))
+    return "".join(
+        f'<mark class="escape">{run.text}</mark>' if run.hidden else escape(run.text) for run in segments(text)
+    )
 
 
 def _in_order(code: str) -> str:

@@ -11,9 +11,9 @@ from django.shortcuts import get_object_or_404, render
 from django.urls import reverse
 
 from plangate.accounts import changes, invitations, services, tokens
-from plangate.accounts.credentials import credentials_of
 from plangate.accounts.models import AGENT_ROLES, Account, Role
 from plangate.accounts.permissions import Action, allows, require
+from plangate.accounts.sign_in import credentials_of
 from plangate.accounts.single_sign_on import identity_provider, required_provider
 from plangate.common.environment import environment
 from plangate.common.errors import Refusal

@@ -16,38 +16,38 @@ from plangate.runs.models import Run
 
 
 @dataclass(frozen=True, slots=True)
-class Cast:
+class DemoAccounts:
     agent: Account
     approver: Account
     password: str
     token: str
 
 
-def add_accounts() -> Cast:
-    """One person for each role and named for it, and an agent that the author owns."""
+def add_accounts() -> DemoAccounts:
+    """Adds a person for each role, named after it, and an agent that the author owns."""
     password = "-".join(secrets.token_hex(2) for _ in range(4))
     people = {role: services.add_person(Outside.COMMAND_LINE, role.value, [role], password) for role in Role}
     agent, token = services.add_agent(Outside.COMMAND_LINE, "support-agent", people[Role.AUTHOR])
-    return Cast(agent, people[Role.APPROVER], password, token)
+    return DemoAccounts(agent, people[Role.APPROVER], password, token)
 
 
-def add_plans(cast: Cast) -> None:
-    """Needs a worker, and returns once the two sample runs have stopped."""
-    _run(cast, "teapot-delay", "The wording is fine, and ten customers is a safe ceiling.")
-    _run(cast, "return-1038", "The warehouse has the mug.")
-    _submit(cast, "cancel-unpaid")
-    _submit(cast, "refund-1042")
-    lifecycle.freeze(cast.agent, "refund-1042")
+def add_plans(accounts: DemoAccounts) -> None:
+    """Adds the sample plans and runs two of them. Needs a worker, and returns once those have stopped."""
+    _run(accounts, "teapot-delay", "The wording is fine, and ten customers is a safe ceiling.")
+    _run(accounts, "return-1038", "The warehouse has the mug.")
+    _submit(accounts, "cancel-unpaid")
+    _submit(accounts, "refund-1042")
+    lifecycle.freeze(accounts.agent, "refund-1042")
     while Run.objects.filter(outcome="running").exists():
         time.sleep(0.02)
 
 
-def _submit(cast: Cast, plan_id: str) -> None:
+def _submit(accounts: DemoAccounts, plan_id: str) -> None:
     file = Path(__file__).parent / "plans" / f"{plan_id}.yaml"
-    editing.create(cast.agent, read_document(file.read_bytes()).value, plan_id)
+    editing.create(accounts.agent, read_document(file.read_bytes()).value, plan_id)
 
 
-def _run(cast: Cast, plan_id: str, comment: str) -> None:
-    _submit(cast, plan_id)
-    gate.approve(cast.approver, plan_id, lifecycle.freeze(cast.agent, plan_id).digest, comment)
-    control.start(cast.agent, plan_id, {})
+def _run(accounts: DemoAccounts, plan_id: str, comment: str) -> None:
+    _submit(accounts, plan_id)
+    gate.approve(accounts.approver, plan_id, lifecycle.freeze(accounts.agent, plan_id).digest, comment)
+    control.start(accounts.agent, plan_id, {})

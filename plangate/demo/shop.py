@@ -11,7 +11,7 @@ from typing import Any, Literal
 from plangate import CallContext, tool
 from plangate.common.environment import home
 
-_OPENING_DAY = """
+_SEED_SQL = """
 CREATE TABLE stock (sku TEXT PRIMARY KEY, quantity INTEGER);
 CREATE TABLE orders (id INTEGER PRIMARY KEY, email TEXT, item TEXT, sku TEXT, cents INTEGER, status TEXT);
 CREATE TABLE refunds (key TEXT PRIMARY KEY, order_id INTEGER, cents INTEGER);
@@ -34,25 +34,25 @@ def folder() -> Path:
 
 def open_shop() -> None:
     (folder() / "outbox").mkdir(parents=True)
-    with _books() as books:
-        books.executescript(_OPENING_DAY)
+    with _database() as db:
+        db.executescript(_SEED_SQL)
 
 
 @contextmanager
-def _books() -> Iterator[sqlite3.Connection]:
-    with closing(sqlite3.connect(folder() / "shop.sqlite3")) as books, books:
-        books.row_factory = sqlite3.Row
-        books.execute("BEGIN IMMEDIATE")
-        yield books
+def _database() -> Iterator[sqlite3.Connection]:
+    with closing(sqlite3.connect(folder() / "shop.sqlite3")) as db, db:
+        db.row_factory = sqlite3.Row
+        db.execute("BEGIN IMMEDIATE")
+        yield db
 
 
-def _order(books: sqlite3.Connection, order_id: int) -> dict[str, Any]:
-    if row := books.execute(f"{_ORDERS} WHERE id = ?", [order_id]).fetchone():
+def _order(db: sqlite3.Connection, order_id: int) -> dict[str, Any]:
+    if row := db.execute(f"{_ORDERS} WHERE id = ?", [order_id]).fetchone():
         return dict(row)
     raise LookupError(f"There is no order {order_id}.")
 
 
-def _post(to: str, subject: str, text: str) -> dict[str, str]:
+def _write_to_outbox(to: str, subject: str, text: str) -> dict[str, str]:
     name = f"{datetime.now(UTC):%H%M%S}-{uuid.uuid4().hex[:8]}.txt"
     (folder() / "outbox" / name).write_text(f"To: {to}\nSubject: {subject}\n\n{text}\n", encoding="utf-8")
     return {"file": name}
@@ -61,24 +61,24 @@ def _post(to: str, subject: str, text: str) -> dict[str, str]:
 @tool(name="shop.get_order", effect="read")
 def get_order(order_id: int) -> dict[str, Any]:
     """Look up an order: its id, email, item, sku, cents, refunded_cents and status."""
-    with _books() as books:
-        return _order(books, order_id)
+    with _database() as db:
+        return _order(db, order_id)
 
 
 @tool(name="shop.list_orders", effect="read")
 def list_orders(status: Literal["unpaid", "paid", "delayed", "cancelled"]) -> list[dict[str, Any]]:
     """List the orders that have a status."""
-    with _books() as books:
-        return [dict(row) for row in books.execute(f"{_ORDERS} WHERE status = ?", [status])]
+    with _database() as db:
+        return [dict(row) for row in db.execute(f"{_ORDERS} WHERE status = ?", [status])]
 
 
 @tool(name="shop.refund", effect="write", replay_safe=True)
 def refund(ctx: CallContext, order_id: int, cents: int) -> dict[str, int]:
     """Send money back to the customer's card."""
-    with _books() as books:
+    with _database() as db:
         # The key is what makes this replay-safe: another attempt of the same call adds no row.
-        books.execute("INSERT OR IGNORE INTO refunds VALUES (?, ?, ?)", [ctx.idempotency_key, order_id, cents])
-        order = _order(books, order_id)
+        db.execute("INSERT OR IGNORE INTO refunds VALUES (?, ?, ?)", [ctx.idempotency_key, order_id, cents])
+        order = _order(db, order_id)
         if cents < 1 or order["refunded_cents"] > order["cents"]:
             raise ValueError(f"Order {order_id} can't be refunded {cents} cents.")
         return {"order_id": order_id, "cents": cents}
@@ -87,28 +87,28 @@ def refund(ctx: CallContext, order_id: int, cents: int) -> dict[str, int]:
 @tool(name="shop.restock", effect="write")
 def restock(sku: str, quantity: int) -> dict[str, Any]:
     """Put returned goods back on the shelf."""
-    with _books() as books:
-        if not books.execute("UPDATE stock SET quantity = quantity + ? WHERE sku = ?", [quantity, sku]).rowcount:
-            known = ", ".join(row["sku"] for row in books.execute("SELECT sku FROM stock ORDER BY sku"))
+    with _database() as db:
+        if not db.execute("UPDATE stock SET quantity = quantity + ? WHERE sku = ?", [quantity, sku]).rowcount:
+            known = ", ".join(row["sku"] for row in db.execute("SELECT sku FROM stock ORDER BY sku"))
             raise LookupError(f"The shop has no SKU {sku}. It has {known}.")
-        return dict(books.execute("SELECT * FROM stock WHERE sku = ?", [sku]).fetchone())
+        return dict(db.execute("SELECT * FROM stock WHERE sku = ?", [sku]).fetchone())
 
 
 @tool(name="shop.cancel_order", effect="destructive")
 def cancel_order(order_id: int) -> dict[str, Any]:
     """Cancel an order for good."""
-    with _books() as books:
-        books.execute("UPDATE orders SET status = 'cancelled' WHERE id = ?", [order_id])
-        return _order(books, order_id)
+    with _database() as db:
+        db.execute("UPDATE orders SET status = 'cancelled' WHERE id = ?", [order_id])
+        return _order(db, order_id)
 
 
 @tool(name="mail.send", effect="write")
 def send_mail(to: str, subject: str, text: str) -> dict[str, str]:
     """Email a customer."""
-    return _post(to, subject, text)
+    return _write_to_outbox(to, subject, text)
 
 
 @tool(name="team.notify", effect="write")
 def notify(text: str) -> dict[str, str]:
     """Post in the support team's channel."""
-    return _post("#support", "From Plangate", text)
+    return _write_to_outbox("#support", "From Plangate", text)

@@ -4,7 +4,7 @@ from plangate.api.root import api
 from plangate.console import errors
 
 urlpatterns = [
-    path("accounts/", include("plangate.accounts.urls")),
+    path("accounts/", include("plangate.accounts.views")),
     path("api/", api.urls),
     path("", include("plangate.console.urls")),
 ]

@@ -5,8 +5,8 @@ from unittest.mock import AsyncMock
 
 import pytest
 
-from plangate.agents import actions
-from plangate.agents.outlines import PAGE_BYTES
+from plangate.agents import mcp_tools
+from plangate.agents.summaries import PAGE_BYTES
 from plangate.catalog.core.facts import Facts, ToolFacts
 from plangate.plans.core import checks
 from plangate.plans.core.document import parse_document
@@ -36,7 +36,7 @@ def test_no_tool_decides_and_each_description_is_short_enough_for_any_client(age
 
 
 def test_the_plan_that_teaches_the_format_has_no_issue():
-    example, _ = json.JSONDecoder().raw_decode("{" + actions.submit_plan.__doc__.partition("{")[2])
+    example, _ = json.JSONDecoder().raw_decode("{" + mcp_tools.submit_plan.__doc__.partition("{")[2])
     effects = {"shop.get_order": "read", "shop.refund": "write"}
     facts = Facts({name: ToolFacts(name, {}, effect, False, "1", "") for name, effect in effects.items()})
     assert checks.check(parse_document(example), facts, []) == []
@@ -51,9 +51,9 @@ def test_an_agent_finds_tools_by_name_or_by_word(agent):
 def test_a_large_catalog_comes_without_schemas_until_a_tool_is_named():
     tools = [{"name": f"crm.t{n}", "description": "Long. " * 99, "args_schema": {}} for n in range(50)]
     client = AsyncMock(**{"tools.return_value": tools, "models.return_value": []})
-    outline = asyncio.run(actions.list_tools(client))["tools"]
+    outline = asyncio.run(mcp_tools.list_tools(client))["tools"]
     assert [set(line) for line in outline] == [{"name", "description"}] * 50
-    assert asyncio.run(actions.list_tools(client, "crm.t1"))["tools"] == [tools[1]]
+    assert asyncio.run(mcp_tools.list_tools(client, "crm.t1"))["tools"] == [tools[1]]
 
 
 def test_a_plan_in_yaml_runs_with_its_input_and_keeps_every_digit(agent, server):

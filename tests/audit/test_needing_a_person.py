@@ -8,7 +8,7 @@ import pytest
 from django.apps import apps
 from django.utils import timezone
 
-from plangate.agents.outlines import progress
+from plangate.agents.summaries import run_status
 from plangate.agents.terminal import Terminal
 from plangate.audit.evidence.report import report
 from plangate.runs import control, tasks
@@ -111,7 +111,7 @@ def test_a_possible_double_effect_shows_wherever_the_outcome_does(slow, cast, ad
 
     answer = admin.get(f"/api/plans/{run.id}/run").json()
     assert answer["possible_double_effects"] == [{"frame": 2, "node": "pay"}]
-    assert "twice" in progress(answer)["next"]
+    assert "twice" in run_status(answer)["next"]
     Terminal(as_json=False).outcome(answer)
     assert "Possible double effect" in capsys.readouterr().out
 

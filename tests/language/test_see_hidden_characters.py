@@ -1,7 +1,7 @@
 import sys
 import unicodedata
 
-from plangate.common.hidden import first_hidden, reveal, runs
+from plangate.common.hidden import first_hidden, reveal, segments
 
 
 def test_hidden_characters_become_escapes_and_the_rest_stays():
@@ -9,7 +9,7 @@ def test_hidden_characters_become_escapes_and_the_rest_stays():
 
 
 def test_runs_tell_a_hidden_character_from_a_typed_escape():
-    assert list(runs("\u200b\u2060a\\u200b")) == [("\\u200b\\u2060", True), ("a\\u200b", False)]
+    assert list(segments("\u200b\u2060a\\u200b")) == [("\\u200b\\u2060", True), ("a\\u200b", False)]
 
 
 def test_only_visible_marks_are_left_of_unicodes_controls_formats_and_separators():

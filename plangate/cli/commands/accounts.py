@@ -1,4 +1,4 @@
-"""People and agents, for whoever holds the install's data. It is how the first admin is made, and the way back in."""
+"""`plangate user` and `plangate agent`. They work on the database directly, so they can make the first admin."""
 
 import os
 import sys
@@ -24,8 +24,8 @@ def register(app: typer.Typer) -> None:
     app.add_typer(agent, name="agent")
 
 
-def _operator() -> "Outside":
-    """Opens the install, and gives the name under which these commands act."""
+def _open_install() -> "Outside":
+    """Loads Django and migrates, and returns the name under which these commands' changes are logged."""
     from plangate.site.startup import set_up
 
     set_up()
@@ -51,7 +51,7 @@ def add_person(
     no_password: Annotated[bool, typer.Option("--no-password", help="Allow single sign-on only.")] = False,
 ) -> None:
     """Add a person."""
-    by = _operator()
+    by = _open_install()
     from plangate.accounts import services
 
     person = services.add_person(by, name, roles, None if no_password else _password(password_stdin), email)
@@ -61,7 +61,7 @@ def add_person(
 @user.command("list")
 def list_accounts() -> None:
     """Show every person and agent."""
-    _operator()
+    _open_install()
     from plangate.accounts.models import Account
 
     for account in Account.objects.select_related("owner").order_by("username"):
@@ -73,7 +73,7 @@ def list_accounts() -> None:
 @user.command("password")
 def set_password(name: Name, password_stdin: FromStdin = False) -> None:
     """Set a person's password, sign them out everywhere, and lift a lock-out."""
-    by = _operator()
+    by = _open_install()
     from plangate.accounts import services
 
     services.set_password(by, services.named(name), _password(password_stdin))
@@ -83,7 +83,7 @@ def set_password(name: Name, password_stdin: FromStdin = False) -> None:
 @user.command("remove-2fa")
 def remove_second_factors(name: Name) -> None:
     """Let a person who lost their second factor sign in with a password alone."""
-    by = _operator()
+    by = _open_install()
     from plangate.accounts import services
 
     services.remove_second_factors(by, services.named(name))
@@ -93,7 +93,7 @@ def remove_second_factors(name: Name) -> None:
 @user.command()
 def invite(name: Name) -> None:
     """Make a link with which a person ties their single sign-on to their account. It is the last line printed."""
-    by = _operator()
+    by = _open_install()
     from plangate.accounts import invitations, services
     from plangate.accounts.single_sign_on import required_provider
     from plangate.common.environment import environment
@@ -107,7 +107,7 @@ def invite(name: Name) -> None:
 @user.command()
 def unlink(name: Name) -> None:
     """Untie a person's single sign-on and sign them out, or withdraw their invitation."""
-    by = _operator()
+    by = _open_install()
     from plangate.accounts import services
 
     services.unlink(by, services.named(name))
@@ -117,7 +117,7 @@ def unlink(name: Name) -> None:
 @user.command("roles")
 def set_roles(name: Name, roles: Roles) -> None:
     """Replace the roles of a person or an agent."""
-    by = _operator()
+    by = _open_install()
     from plangate.accounts import services
 
     account = services.named(name)
@@ -128,7 +128,7 @@ def set_roles(name: Name, roles: Roles) -> None:
 @user.command()
 def deactivate(name: Name) -> None:
     """Shut out an agent, or a person and their agents."""
-    by = _operator()
+    by = _open_install()
     from plangate.accounts import services
 
     services.deactivate(by, services.named(name))
@@ -138,7 +138,7 @@ def deactivate(name: Name) -> None:
 @user.command()
 def reactivate(name: Name) -> None:
     """Let a deactivated person or agent back in."""
-    by = _operator()
+    by = _open_install()
     from plangate.accounts import services
 
     services.reactivate(by, services.named(name))
@@ -152,7 +152,7 @@ def add_agent(
     roles: Annotated[list[str] | None, typer.Option("--role", help="author (the default) or auditor.")] = None,
 ) -> None:
     """Add an agent. Its token is the last line printed."""
-    by = _operator()
+    by = _open_install()
     from plangate.accounts import services
 
     added, token = services.add_agent(by, name, services.named(owner), roles or ["author"])
@@ -162,7 +162,7 @@ def add_agent(
 @agent.command("token")
 def issue_token(name: Name) -> None:
     """Give an agent one more token, which is the last line printed."""
-    by = _operator()
+    by = _open_install()
     from plangate.accounts import services, tokens
 
     token = tokens.issue(by, services.named(name))
@@ -172,7 +172,7 @@ def issue_token(name: Name) -> None:
 @agent.command("revoke")
 def revoke_tokens(name: Name) -> None:
     """Revoke every token of an agent."""
-    by = _operator()
+    by = _open_install()
     from plangate.accounts import services, tokens
 
     live = list(services.named(name).tokens.filter(revoked_at=None))

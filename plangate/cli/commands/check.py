@@ -36,7 +36,7 @@ def check(
 
 
 def _issues(data: bytes) -> list[dict[str, Any]]:
-    """In the file's order. A file that is no plan has one issue, which says why."""
+    """The file's issues with their lines, in order. A file that can't be read as a plan has one, which says why."""
     from msgspec.structs import asdict
 
     from plangate.catalog.registry import catalog

@@ -1,4 +1,4 @@
-"""`plangate submit`, `show` and `run`: clients of the server at PLANGATE_URL, with the token in PLANGATE_TOKEN."""
+"""`plangate submit`, `show`, `run` and `mcp`: clients of the server at PLANGATE_URL, with PLANGATE_TOKEN."""
 
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Annotated
@@ -15,7 +15,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value, and 
 
 
 def register(app: typer.Typer) -> None:
-    for command in (submit, show, run):
+    for command in (submit, show, run, mcp):
         app.command()(command)
 
 
@@ -66,3 +66,12 @@ def _perform(as_json: bool, command: Callable[["Commands"], Awaitable[int]]) -> 
     except Refusal as refusal:
         terminal.refusal(refusal)
         raise typer.Exit(Exit.REFUSED) from None
+
+
+def mcp() -> None:
+    """Serve MCP on stdio, as a client of the server at PLANGATE_URL with the token in PLANGATE_TOKEN."""
+    import asyncio
+
+    from plangate.agents.mcp_server import serve_stdio
+
+    asyncio.run(serve_stdio())

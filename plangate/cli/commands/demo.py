@@ -48,7 +48,10 @@ def _serve(port: int) -> None:
     prepare()
     server = Web(port)
     shop.open_shop()
-    cast = samples.add_accounts()
+    accounts = samples.add_accounts()
     with running(EmbeddedWorker(), server):
-        samples.add_plans(cast)
-        print(_WELCOME.format(url=server.url, password=cast.password, token=cast.token, shop=shop.folder()), flush=True)
+        samples.add_plans(accounts)
+        print(
+            _WELCOME.format(url=server.url, password=accounts.password, token=accounts.token, shop=shop.folder()),
+            flush=True,
+        )

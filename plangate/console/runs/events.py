@@ -8,7 +8,7 @@ from django.http import HttpResponse, StreamingHttpResponse
 from django.shortcuts import render
 
 from plangate.audit.evidence.export import download
-from plangate.audit.log import END, EventPage, Events
+from plangate.audit.log import END, EventPage, EventQuery
 from plangate.common.jsontext import JsonObject
 from plangate.console.downloads import file_page
 from plangate.console.runs.overview import about
@@ -35,7 +35,7 @@ def events(request: Request, plan_id: str) -> HttpResponse:
     if filters.is_valid():
         fields = {name: value for name, value in filters.cleaned_data.items() if value}
         after, before = fields.pop("after", 0), fields.pop("before", None)
-        found = Events(run, fields).before(before) if before else Events(run, fields).after(after)
+        found = EventQuery(run, fields).before(before) if before else EventQuery(run, fields).after(after)
     context = {"filters": filters, "found": found, "rows": [_row(event) for event in found.events], "end": END}
     return render(request, "runs/events.html", about(request, run) | context, status=422 if filters.errors else 200)
 

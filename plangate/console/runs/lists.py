@@ -12,7 +12,7 @@ from django.utils import timezone
 from django.utils.http import content_disposition_header
 
 from plangate.audit.calls import as_csv, as_json_lines, find_calls
-from plangate.audit.log import why_it_waits
+from plangate.audit.log import summary_of_waiting_run
 from plangate.audit.people import approvers_of
 from plangate.audit.search import OUTCOMES, PARTS, Search, find_runs, needing_a_person
 from plangate.console.downloads import file_page
@@ -92,5 +92,5 @@ def attention(request: Request) -> HttpResponse:
     version = version_of(found.has_next, [(run.pk, run.seal) for run in found.rows])
     if request.htmx and request.GET.get("seen") == version:
         return unchanged()
-    context = {"found": found, "version": version, "rows": [(run, why_it_waits(run)) for run in found.rows]}
+    context = {"found": found, "version": version, "rows": [(run, summary_of_waiting_run(run)) for run in found.rows]}
     return render(request, "runs/waiting.html" if request.htmx else "runs/attention.html", context)

@@ -1,9 +1,9 @@
-"""Answers cut to fit a model's context. Whatever is left out is counted, and can be asked for."""
+"""Shortens the API's responses to fit a model's context. What is left out is counted, and can be fetched."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
-from plangate.agents.answers import Plan, PlanStatus, RunDetail, Tool
+from plangate.agents.responses import Plan, PlanStatus, RunDetail, Tool
 from plangate.common import jsontext
 from plangate.common.jsontext import Json, JsonObject
 
@@ -11,7 +11,7 @@ Item = TypeVar("Item")
 
 PAGE_BYTES = 16_000
 _VALUE_BYTES = 2_000
-_MOST_PLACES = 20
+_MOST_NODES = 20
 
 
 def fits(value: Json, size: int = PAGE_BYTES) -> bool:
@@ -19,7 +19,7 @@ def fits(value: Json, size: int = PAGE_BYTES) -> bool:
 
 
 def first_page(items: Iterable[Item], size: int = PAGE_BYTES) -> list[Item]:
-    """As many as fit, and at least one."""
+    """As many of the items as fit in `size` bytes, and at least one."""
     page: list[Item] = []
     for item in items:
         size -= len(jsontext.encode(item))
@@ -40,25 +40,25 @@ def abridged(value: Json) -> Json:
     return value if len(text) <= _VALUE_BYTES else {"$abridged": text[: _VALUE_BYTES // 4], "characters": len(text)}
 
 
-def picked(source: Any, *keys: str) -> JsonObject:
+def pick(source: Any, *keys: str) -> JsonObject:
     return {key: source[key] for key in keys if source.get(key) is not None}
 
 
 def tool_line(tool: Tool) -> JsonObject:
-    return picked(tool, "name", "effect") | {"description": tool["description"].strip().partition("\n")[0][:120]}
+    return pick(tool, "name", "effect") | {"description": tool["description"].strip().partition("\n")[0][:120]}
 
 
 def with_issues(answer: JsonObject) -> JsonObject:
-    """Blocking issues come first. The rest of a long list shows once those are mended."""
+    """The answer with one page of its issues, the blocking ones first."""
     issues = sorted(answer["issues"], key=lambda issue: issue["severity"] != "blocking")
-    shown = first_page(picked(issue, *issue) for issue in issues)
+    shown = first_page(pick(issue, *issue) for issue in issues)
     return answer | {"issues": shown} | ({"more_issues": len(issues) - len(shown)} if issues[len(shown) :] else {})
 
 
-def standing(plan: PlanStatus) -> JsonObject:
-    answer = picked(plan, "id", "state", "revision", "url")
+def plan_status(plan: PlanStatus) -> JsonObject:
+    answer = pick(plan, "id", "state", "revision", "url")
     if plan["decisions"] and (last := plan["decisions"][-1])["type"] != "froze":
-        answer["decision"] = picked(last, "type", "comment") | ({"by": last["by"]["name"]} if "by" in last else {})
+        answer["decision"] = pick(last, "type", "comment") | ({"by": last["by"]["name"]} if "by" in last else {})
         if fixed := last.get("input"):
             answer["input_fixed_by_approver"] = abridged(fixed)
     return answer | {"next": _next_for_plan(plan)}
@@ -74,12 +74,12 @@ def _next_for_plan(plan: PlanStatus) -> str:
     }[plan["state"]]
 
 
-def checked(plan: Plan) -> JsonObject:
-    """For the answer to an edit, whose author has the document already."""
-    return with_issues(standing(plan) | {"issues": plan["issues"]})
+def plan_with_issues(plan: Plan) -> JsonObject:
+    """The plan's status and issues, without the document, which its author already has."""
+    return with_issues(plan_status(plan) | {"issues": plan["issues"]})
 
 
-def content(plan: Plan, offset: int) -> JsonObject:
+def document_or_outline(plan: Plan, offset: int) -> JsonObject:
     document = plan["document"]
     if fits(document):
         return {"document": document}
@@ -88,7 +88,7 @@ def content(plan: Plan, offset: int) -> JsonObject:
         targets.setdefault(edge["from"], []).append(f"{edge['to']}/{edge['handle']}")
     lines = [
         {"id": node_id}
-        | (picked(node, "kind", "tool") if isinstance(node, dict) else {})
+        | (pick(node, "kind", "tool") if isinstance(node, dict) else {})
         | {"to": targets.get(node_id, [])}
         for node_id, node in document["nodes"].items()
     ]
@@ -96,11 +96,11 @@ def content(plan: Plan, offset: int) -> JsonObject:
     return heading | paged("outline", [{key: abridged(part) for key, part in line.items()} for line in lines], offset)
 
 
-def progress(run: RunDetail) -> JsonObject:
-    answer = picked(run, "outcome", "interruption", "steps", "handled_failures")
+def run_status(run: RunDetail) -> JsonObject:
+    answer = pick(run, "outcome", "interruption", "steps", "handled_failures")
     for name in ("frontier", "indeterminate", "possible_double_effects"):
         if places := run[name]:
-            answer[name] = {"count": len(places), "nodes": [place["node"] for place in places[:_MOST_PLACES]]}
+            answer[name] = {"count": len(places), "nodes": [place["node"] for place in places[:_MOST_NODES]]}
     warning = "Tell your user that a call may have had its effect twice. " if run["possible_double_effects"] else ""
     return answer | {"next": warning + _next_for_run(run)}
 

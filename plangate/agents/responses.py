@@ -1,4 +1,4 @@
-"""The parts of the API's answers that clients rely on. They stay plain JSON, so that nothing else in them is lost."""
+"""The types of the API's responses, as far as clients use them. They stay plain dicts, so no other field is lost."""
 
 from typing import Literal, NotRequired, TypedDict
 
@@ -59,7 +59,7 @@ class Tool(TypedDict):
 Interruption = TypedDict("Interruption", {"kind": str, "class": Literal["resumable", "halting"], "message": str})
 
 
-class Place(TypedDict):
+class FrameRef(TypedDict):
     frame: int
     node: str
 
@@ -67,9 +67,9 @@ class Place(TypedDict):
 class RunDetail(TypedDict):
     outcome: Literal["running", "completed", "halted", "aborted"]
     interruption: Interruption | None
-    frontier: list[Place]
-    indeterminate: list[Place]
-    possible_double_effects: list[Place]
+    frontier: list[FrameRef]
+    indeterminate: list[FrameRef]
+    possible_double_effects: list[FrameRef]
     steps: int
     handled_failures: int
 
