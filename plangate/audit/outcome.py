@@ -62,9 +62,14 @@ def running(is_stopping: bool = False) -> RunSummary:
     return RunSummary("info", "entry", "Running", "", "Nothing is needed from anyone.", is_running=True)
 
 
-def completed(handled_failures: int, skipped: int) -> RunSummary:
+def completion_notes(handled_failures: int, skipped: int) -> list[str]:
+    """What went wrong in a completed run, such as "2 handled failures"."""
     counts = {"handled failure": handled_failures, "skipped call": skipped}
-    if not (notes := [counted(number, noun) for noun, number in counts.items() if number]):
+    return [counted(number, noun) for noun, number in counts.items() if number]
+
+
+def completed(handled_failures: int, skipped: int) -> RunSummary:
+    if not (notes := completion_notes(handled_failures, skipped)):
         return RunSummary("good", "check", "Completed", "", "Every step on its route succeeded.")
     advice = "The plan allowed for this, and went on."
     if skipped:

@@ -22,12 +22,12 @@ def _revealed(text: str) -> str:
     if len(text) > _MARKED_UP_TO or not first_hidden(text):
         return escape(reveal(text))
     return "".join(
-        f'<mark class="escape">{run.text}</mark>' if run.hidden else escape(run.text) for run in segments(text)
+        f'<mark class="escape">{part.text}</mark>' if part.hidden else escape(part.text) for part in segments(text)
     )
 
 
-def _in_order(code: str) -> str:
-    """In `["א", 1, "ב"]` only the words run from right to left, and the items stay in their places."""
+def _code_html(code: str) -> str:
+    """Escapes code and isolates its right-to-left words, so that the items of `["א", 1, "ב"]` keep their order."""
     html = _revealed(code)
     return html if html.isascii() or len(code) > _MARKED_UP_TO else _RIGHT_TO_LEFT_WORDS.sub(r"<bdi>\g<0></bdi>", html)
 
@@ -36,30 +36,30 @@ def _is_long(text: str) -> bool:
     return len(text) > _UNFOLDED_CHARACTERS or text.count("\n") >= _UNFOLDED_LINES
 
 
-def _folded(text: str, whole: str) -> SafeString:
-    start = _in_order(" ".join(text[:_ONE_LINE].split("\n")))
+def _collapsed(text: str, whole: str) -> SafeString:
+    start = _code_html(" ".join(text[:_ONE_LINE].split("\n")))
     hidden = ", some of them hidden" if first_hidden(text) else ""
     summary = f'<code class="value">{start}…</code> Show all {len(text):,} characters{hidden}'
     return SafeString(f'<details class="fold"><summary>{summary}</summary>{whole}</details>')
 
 
 def text(words: object) -> SafeString:
-    """Words for a heading, a cell or a sentence."""
+    """Inline text, for a heading, a cell or a sentence."""
     return SafeString(f"<bdi>{_revealed(str(words))}</bdi>")
 
 
 def passage(words: str) -> SafeString:
-    """Words that may have lines, and be of any length."""
+    """A block of text of any length. A long one is collapsed."""
     whole = f'<div class="text" dir="auto">{_revealed(words)}</div>'
-    return _folded(words, whole) if _is_long(words) else SafeString(whole)
+    return _collapsed(words, whole) if _is_long(words) else SafeString(whole)
 
 
 def code(source: str) -> SafeString:
     if not _is_long(source) and "\n" not in source:
-        return SafeString(f'<code class="value">{_in_order(source)}</code>')
+        return SafeString(f'<code class="value">{_code_html(source)}</code>')
     # A browser drops a line feed that comes right after <pre>, so the text's own first one needs this one before it.
-    whole = f'<pre class="value">\n{_in_order(source)}</pre>'
-    return _folded(source, whole) if _is_long(source) else SafeString(whole)
+    whole = f'<pre class="value">\n{_code_html(source)}</pre>'
+    return _collapsed(source, whole) if _is_long(source) else SafeString(whole)
 
 
 def value(json: Json) -> SafeString:
@@ -77,5 +77,5 @@ def phrase(parts: Phrase) -> SafeString:
 def sentence(message: str) -> SafeString:
     """A refusal's or an issue's message, in which backticks stand around names."""
     parts = re.split(r"`([^`]+)`", message)
-    shown = (f"<code>{_in_order(part)}</code>" if n % 2 else _revealed(part) for n, part in enumerate(parts))
+    shown = (f"<code>{_code_html(part)}</code>" if n % 2 else _revealed(part) for n, part in enumerate(parts))
     return SafeString("".join(shown))

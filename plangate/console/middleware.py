@@ -44,6 +44,6 @@ class ConsoleMiddleware:
 
 
 def _reader_zone(request: HttpRequest) -> tzinfo:
-    """console.js keeps the browser's zone in a cookie."""
+    """The browser's time zone, which console.js keeps in a cookie."""
     name = request.COOKIES.get("timezone")
     return ZoneInfo(name) if name and name in _zone_names() else UTC

@@ -39,7 +39,7 @@ _WAIT_SECONDS = 0.02
 
 
 class Done(NamedTuple):
-    """What an action achieved: where its sender goes next, by default the same page, and what they are told."""
+    """A successful action's result: a message to show, and the page to go to, by default the same one."""
 
     message: str = ""
     next_page: str = ""
@@ -48,11 +48,11 @@ class Done(NamedTuple):
     """The version that the form's text has become, for a form that is typed in further after Back."""
 
 
-Action: TypeAlias = Callable[..., Done | HttpResponse]
+FormHandler: TypeAlias = Callable[..., Done | HttpResponse]
 """Takes the request and the arguments in its address. It gives a response only to show something once, like a token."""
 
 
-def page_with_forms(show: View, actions: Mapping[str, Action]) -> View:
+def page_with_forms(show: View, actions: Mapping[str, FormHandler]) -> View:
     """A view that shows a page, and takes the forms that are on it."""
 
     @form_page
@@ -62,7 +62,7 @@ def page_with_forms(show: View, actions: Mapping[str, Action]) -> View:
             return show(request, **arguments)
         request.typed = _with_plain_line_ends(request.POST)
         try:
-            return _act(request, partial(_chosen(request, actions), request, **arguments))
+            return _act(request, partial(_requested_action(request, actions), request, **arguments))
         except Refusal as refusal:
             request.refusal = refusal
         response = show(request, **arguments)
@@ -92,15 +92,15 @@ def number_in(form: QueryDict, name: str) -> int:
 
 
 def _with_plain_line_ends(form: QueryDict) -> QueryDict:
-    """A browser sends each line break as CR LF."""
+    """The form with LF for each line break, which a browser sends as CR LF."""
     plain = QueryDict(mutable=True)
     for name, values in form.lists():
         plain.setlist(name, [value.replace("\r\n", "\n") for value in values])
     return plain
 
 
-def _chosen(request: Request, actions: Mapping[str, Action]) -> Action:
-    if _reader_of(request) not in (None, request.user.pk):
+def _requested_action(request: Request, actions: Mapping[str, FormHandler]) -> FormHandler:
+    if _ticket_holder(request) not in (None, request.user.pk):
         request.typed = QueryDict()
         message = f"That form was filled in by someone else, before {request.user.username} signed in here."
         raise Refusal("forbidden", message, "Nothing was changed. Read the page, and decide for yourself.")
@@ -110,16 +110,16 @@ def _chosen(request: Request, actions: Mapping[str, Action]) -> Action:
 
 
 def _act(request: Request, action: Callable[[], Done | HttpResponse]) -> HttpResponse:
-    has_ticket = _reader_of(request) is not None
-    outcome = _once(request, action) if has_ticket else action()
-    response, seen = (_follow(request, outcome), outcome.seen) if isinstance(outcome, Done) else (outcome, "")
+    has_ticket = _ticket_holder(request) is not None
+    outcome = _run_once(request, action) if has_ticket else action()
+    response, seen = (_redirect_after(request, outcome), outcome.seen) if isinstance(outcome, Done) else (outcome, "")
     if has_ticket:
         # Tells forms.js that this form's text has arrived.
         response.set_cookie("sent", f"{request.typed['ticket']}|{seen}", max_age=60, samesite="Lax")
     return response
 
 
-def _follow(request: Request, done: Done) -> HttpResponse:
+def _redirect_after(request: Request, done: Done) -> HttpResponse:
     # The answer to the first click of a double click may have reached the browser too.
     pending = [(each.level, each.message) for each in messages.get_messages(request)]
     for level, message in dict.fromkeys([*pending, (done.level, done.message)]):
@@ -127,8 +127,8 @@ def _follow(request: Request, done: Done) -> HttpResponse:
     return redirect(done.next_page or request.path)
 
 
-def _once(request: Request, action: Callable[[], Done | HttpResponse]) -> Done | HttpResponse:
-    """The second click of a double click waits for the first, in whichever process that is, and shares its success."""
+def _run_once(request: Request, action: Callable[[], Done | HttpResponse]) -> Done | HttpResponse:
+    """Runs the action once for a double click: the second request waits for the first, and shares its success."""
     files = [(file.name, file.size) for name in request.FILES for file in request.FILES.getlist(name)]
     key = f"form-{version_of(request.path, sorted(request.typed.lists()), files)}"
     deadline = time.monotonic() + _REPEAT_SECONDS
@@ -151,8 +151,8 @@ def new_ticket(reader_id: int) -> str:
     return TimestampSigner(salt=__name__).sign(f"{reader_id}-{secrets.token_hex(8)}")
 
 
-def _reader_of(request: HttpRequest) -> int | None:
-    """The account that the form was shown to. No other site can forge this."""
+def _ticket_holder(request: HttpRequest) -> int | None:
+    """The id of the account that the form was shown to, from its signed ticket."""
     try:
         ticket = TimestampSigner(salt=__name__).unsign(request.POST.get("ticket", ""), max_age=_TICKET_LIFETIME)
     except BadSignature:
@@ -162,7 +162,7 @@ def _reader_of(request: HttpRequest) -> int | None:
 
 def keep_unsent(request: HttpRequest) -> HttpResponseRedirect | None:
     """Keeps a form from an earlier session, and sends its reader back to its page, by way of signing in if need be."""
-    if not (reader_id := _reader_of(request)):
+    if not (reader_id := _ticket_holder(request)):
         return None
     form = _with_plain_line_ends(request.POST)
     search = SecretSearch(catalog().mask)

@@ -1,20 +1,31 @@
 from django.urls import URLPattern, URLResolver, include, path
 
 from plangate.console import operations, people
-from plangate.console.plans import actions, editor, family, history, inbox, parts, review
+from plangate.console.plans import decision, editor, history, inbox, parts, review
+from plangate.console.runs import actions, events, frames, lists, overview, polling
 from plangate.console.submissions import page_with_forms
 
 _plan = [
-    path("", page_with_forms(review.review, actions.ACTIONS), name="plan"),
-    path("pulse/", review.pulse, name="plan_pulse"),
+    path("", page_with_forms(review.review, decision.ACTIONS), name="plan"),
+    path("outdated/", review.poll_outdated, name="plan_outdated"),
     path("step/", parts.step, name="plan_step"),
     path("prose/", parts.all_prose, name="plan_prose"),
     path("changes/<slug:since>/", parts.all_changes, name="plan_changes"),
     path("text/", parts.canonical_text, name="plan_text"),
     path("history/", history.history, name="plan_history"),
     path("history/<int:position>/", history.edit_ops, name="plan_ops"),
-    path("family/", family.family, name="family"),
+    path("family/", history.family, name="family"),
     path("edit/", editor.edit, name="edit_plan"),
+    path("evidence/", events.evidence, name="evidence"),
+]
+
+_run = [
+    path("", polling.polled(page_with_forms(overview.run_page, actions.ACTIONS)), name="run"),
+    path("graph/", overview.graph, name="run_graph"),
+    path("events/", events.events, name="run_events"),
+    path("steps/", frames.step, name="run_step"),
+    path("frames/<int:frame_id>/", frames.frame, name="run_frame"),
+    path("frames/<int:frame_id>/files/<str:key>", frames.download, name="run_file"),
 ]
 
 urlpatterns: list[URLPattern | URLResolver] = [
@@ -22,7 +33,11 @@ urlpatterns: list[URLPattern | URLResolver] = [
     path("new/", editor.new, name="new_plan"),
     path("check/", editor.check_typed, name="check_plan"),
     path("plans/<slug:plan_id>/", include(_plan)),
-    path("", include("plangate.console.runs.urls")),
+    path("plans/<slug:plan_id>/run/", include(_run)),
+    path("runs/", lists.runs, name="runs"),
+    path("runs/calls.csv", lists.calls, {"suffix": "csv"}, name="calls_csv"),
+    path("runs/calls.jsonl", lists.calls, {"suffix": "jsonl"}, name="calls_jsonl"),
+    path("attention/", lists.attention, name="attention"),
     path("tools/", operations.tools, name="catalog"),
     path("workers/", operations.workers, name="workers"),
     path("people/", people.people, name="people"),

@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeAlias, TypeVar
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.http.response import HttpResponseBase
+from django.shortcuts import render
 from django.urls import reverse
 from django.utils.cache import add_never_cache_headers
 from django_htmx.middleware import HtmxDetails
@@ -37,7 +38,7 @@ def _signed_in(*methods: str) -> Callable[[View], View]:
         @wraps(view)
         def checked(request: Request, **arguments: Any) -> HttpResponseBase:
             if not request.user.is_authenticated:
-                # A live part must not fill itself with the sign-in page. console.js tells the reader.
+                # A polling element must not fill itself with the sign-in page. console.js tells the reader.
                 if request.htmx:
                     return HttpResponse(status=401)
                 return redirect_to_login(request.get_full_path(), reverse("account_login"))
@@ -60,12 +61,12 @@ form_page = _signed_in("GET", "HEAD", "POST")
 
 
 def version_of(*facts: object) -> str:
-    """A short name for what a live part shows. The part sends it back as `seen` when it polls."""
+    """A short hash of these facts. A page sends it back as `seen`, to learn whether they have changed."""
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 
 
 def unchanged() -> HttpResponse:
-    """Tells htmx to leave the part, and the focus in it, as they are."""
+    """The answer to a poll when nothing has changed. htmx then leaves the element, and its focus, alone."""
     return HttpResponse(status=204)
 
 
@@ -79,8 +80,23 @@ class Slice(Generic[Row]):
 
 
 def slice_of(request: HttpRequest, rows: Any, size: int = 50) -> Slice[Any]:
-    """`rows` is a list or a query set."""
+    """The page of `rows`, a list or a query set, that the request asks for."""
     asked = request.GET.get("page", "")
     number = int(asked) if re.fullmatch(r"[1-9][0-9]{0,6}", asked) else 1
     found = list(rows[(number - 1) * size : number * size + 1])
     return Slice(found[:size], number, len(found) > size)
+
+
+def file_page(view: View) -> View:
+    """Like `page`, but an ended session gets a 401, since a redirect would have the sign-in page saved as the file."""
+    signed_in = page(view)
+
+    @wraps(view)
+    def checked(request: Request, **arguments: Any) -> HttpResponseBase:
+        if request.user.is_authenticated:
+            return signed_in(request, **arguments)
+        response = render(request, "signed_out_download.html", status=401)
+        add_never_cache_headers(response)
+        return response
+
+    return checked

@@ -17,7 +17,7 @@ from tests.support.documents import call, expr, look, plan, send
 
 @pytest.fixture
 def auditor(cast, monkeypatch):
-    monkeypatch.setattr(polling, "turns", polling._Turns())
+    monkeypatch.setattr(polling, "throttle", polling._Throttle())
     return browser(cast.auditor)
 
 
@@ -92,7 +92,7 @@ def test_a_poll_folds_only_what_is_new_and_stops_with_the_run(runner, auditor, f
     tools.open_gate("polled")
     run.ends()
     folded.clear()
-    with polling.turns._lock:
+    with polling.throttle._lock:
         assert poll(auditor, page).status_code == 204
     assert not folded
     update = poll(auditor, page)

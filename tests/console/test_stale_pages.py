@@ -97,8 +97,8 @@ def test_every_change_since_a_rejection_is_listed(cast, visitor, configure, way)
     gate.approve(cast.second_approver, seen.pk, latest.digest)
 
     if way.startswith("from"):
-        pulse = html.unescape(re.search(r'hx-get="([^"]*pulse[^"]*)"', opened.text)[1])
-        notice = approver.get(f"{pulse}&seen={hidden_field(opened, 'seen')}")
+        poll = html.unescape(re.search(r'hx-get="([^"]*outdated/[^"]*)"', opened.text)[1])
+        notice = approver.get(f"{poll}&seen={hidden_field(opened, 'seen')}")
         page = words(approver.get(link(notice, "See it as it is now")))
     else:
         page = words(approver.post(seen.console_path, form_on(opened, "reject")), 422)

@@ -91,7 +91,7 @@ def test_text_whose_form_has_gone_can_be_copied_until_it_is_discarded(server, ta
     ok(waiting.post("unfreeze"))
 
     page.reload()
-    expect(page.locator(".stranded dl > *")).to_have_text(["Comment", "<b>Too much.</b>"])
+    expect(page.locator(".unsent dl > *")).to_have_text(["Comment", "<b>Too much.</b>"])
     button(page, "Discard it").click()
 
     waiting.freeze()

@@ -7,7 +7,7 @@ from django.urls import get_resolver, resolve
 
 from plangate.accounts.models import Account
 from plangate.api.root import api
-from plangate.console.runs.values import files_of
+from plangate.console.runs.display import files_of
 from plangate.plans.content import content_of
 from plangate.review import clones
 from plangate.runs import control

@@ -28,14 +28,14 @@ class Comparison(NamedTuple):
 
 
 def changes_context(changed: Diff, most: int) -> dict[str, Any]:
-    """What plans/changes.html takes."""
+    """The context for plans/changes.html, with at most `most` rows."""
     parts = {"tool or model": changed.facts, "plan": changed.plan, "step": changed.nodes, "edge": changed.edges}
     rows = [(subject, change) for subject, changes in parts.items() for change in changes]
     return {"rows": rows[:most], "count": len(rows), "more": len(rows[most:])}
 
 
 def since_revision(plan: Plan, content: Content, revision: int, heading: str = "") -> Comparison | None:
-    """None unless that is an earlier revision of the plan."""
+    """The changes since that revision. None unless it is an earlier revision of the plan."""
     if not 0 < revision < plan.revision:
         return None
     changed = diff(text_at(plan, revision), content.frozen)
@@ -43,7 +43,7 @@ def since_revision(plan: Plan, content: Content, revision: int, heading: str = "
 
 
 def since_last_review(reader: Account, plan: Plan, content: Content, decided: list[Decision]) -> Comparison | None:
-    """Since the reader's last decision, or else the last freeze, or else the plan that this one was cloned from.
+    """The changes since the reader's last decision, or else the last freeze, or else the clone's parent.
 
     The reader's own decision comes first, so that freezing twice hides no change from them.
     """
@@ -67,6 +67,6 @@ def text_at(plan: Plan, revision: int) -> Frozen:
 
 
 def parent_text(plan: Plan) -> Frozen | None:
-    """None for an original, and for the clone of a draft."""
+    """The frozen text that the plan was cloned from. None for an original, and for the clone of a draft."""
     was_frozen = plan.parent and plan.parent.frozen_texts.filter(pk=plan.parent_digest).exists()
     return frozen_at(plan.parent_digest) if was_frozen else None

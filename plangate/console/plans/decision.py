@@ -1,21 +1,28 @@
-"""What the box beside a plan offers its reader. The services check again, whatever is offered here."""
+"""The box beside a plan: which buttons it offers its reader, and what they do.
+
+Each form names the revision and digest that were on the page, and the services check every permission again.
+"""
 
 from typing import Any
 
 from plangate.accounts.permissions import Action
-from plangate.console.plans.inputs import InputField, input_fields
+from plangate.common.errors import Refusal
+from plangate.common.jsontext import JsonObject
+from plangate.console.plans.inputs import InputField, input_fields, typed_input
+from plangate.console.submissions import Done, FormHandler, number_in
 from plangate.console.views import Request
-from plangate.plans import access, lifecycle
+from plangate.plans import access, lifecycle, refusals
 from plangate.plans.log import as_of
 from plangate.plans.models import Plan, State
 from plangate.plans.policy import policy
 from plangate.plans.selectors import approval_of
-from plangate.review import gate
+from plangate.review import clones, gate
 from plangate.review.core.prose.phrases import counted
+from plangate.runs import control
 
 
 def decision_context(request: Request, plan: Plan, known_revision: int) -> dict[str, Any]:
-    """`known_revision` is the one that a refused form was filled in for."""
+    """What the box shows to this reader. `known_revision` is the one that a refused form was filled in for."""
     reader, tally = request.user, gate.tally(plan)
     context: dict[str, Any] = {
         "may_write": access.may(reader, Action.EDIT, plan),
@@ -33,7 +40,7 @@ def decision_context(request: Request, plan: Plan, known_revision: int) -> dict[
         may_approve, takes_comment = gate.awaits(reader, plan), not gate.why_not_reject(reader, plan)
         takes_input = may_approve and tally.is_last(reader)
         context |= {
-            "obstacle": gate.why_not_approve(reader, plan),
+            "approval_refusal": gate.why_not_approve(reader, plan),
             "may_approve": may_approve,
             "may_reject": takes_comment,
             "lifetime": _lifetime(),
@@ -54,9 +61,89 @@ def _unsent_input(request: Request, plan: Plan, revision: int, offered: list[Inp
 
 
 def _lifetime() -> str:
-    """In the largest unit that says it exactly, since a rounded figure would promise too short or too long a time."""
+    """An approval's lifetime, in the largest unit that states it without rounding."""
     seconds = policy().approval_lifetime_seconds
     for unit, length in {"day": 86_400, "hour": 3_600, "minute": 60}.items():
         if seconds % length == 0:
             return counted(int(seconds // length), unit)
     return f"{seconds:,g} seconds"
+
+
+FROZEN = "Frozen. It now waits for review."
+
+
+def _digest(request: Request) -> str:
+    return request.typed.get("seen", "").partition("-")[2]
+
+
+def _plan_as_shown(request: Request, plan_id: str) -> Plan:
+    """The plan, unless it is frozen with another digest than the page showed. A draft is left to the services."""
+    plan = access.readable(request.user, plan_id)
+    if plan.digest not in ("", _digest(request)):
+        raise refusals.digest_mismatch(plan)
+    return plan
+
+
+def _freeze(request: Request, plan_id: str) -> Done:
+    lifecycle.freeze(request.user, plan_id, _digest(request))
+    return Done(FROZEN)
+
+
+def _unfreeze(request: Request, plan_id: str) -> Done:
+    lifecycle.unfreeze(request.user, _plan_as_shown(request, plan_id).pk, number_in(request.typed, "log_length"))
+    return Done("Unfrozen. It is a draft again, and needs a new approval.")
+
+
+def _approve(request: Request, plan_id: str, *, start: bool = False) -> Done:
+    form, plan = request.typed, _plan_as_shown(request, plan_id)
+    given = _input(request, plan, is_whole=start)
+    comment, acknowledged = form.get("comment", ""), form.get("acknowledge", False)
+    if comment and not (gate.why_not_approve(request.user, plan) or gate.awaits(request.user, plan)):
+        message = "You have approved this plan already, so this comment was not recorded."
+        raise Refusal("changed_meanwhile", message, "Your approval still counts.")
+    plan = gate.approve(request.user, plan_id, _digest(request), comment, acknowledged, given, start=start)
+    if start:
+        return Done(next_page=plan.run_path)
+    return Done("Your approval is recorded. The plan still waits for others." if plan.state == State.REVIEWABLE else "")
+
+
+def _approve_and_run(request: Request, plan_id: str) -> Done:
+    return _approve(request, plan_id, start=True)
+
+
+def _reject(request: Request, plan_id: str) -> Done:
+    gate.reject(request.user, plan_id, _digest(request), request.typed.get("comment", ""))
+    return Done()
+
+
+def _start(request: Request, plan_id: str) -> Done:
+    plan = _plan_as_shown(request, plan_id)
+    control.start(request.user, plan_id, _input(request, plan, is_whole=True), _digest(request))
+    return Done(next_page=plan.run_path)
+
+
+def _input(request: Request, plan: Plan, *, is_whole: bool) -> JsonObject:
+    return typed_input(input_fields(plan, request.typed), is_whole=is_whole)
+
+
+def _clone(request: Request, plan_id: str) -> Done:
+    clone, _ = clones.clone(request.user, plan_id, request.typed.get("clone_id"))
+    return Done(next_page=clone.console_path)
+
+
+def _keep(request: Request, plan_id: str) -> Done:
+    nodes, revision = request.typed.getlist("node") or None, number_in(request.typed, "seen")
+    kept = clones.keep_results(request.user, plan_id, nodes, revision)
+    return Done(f"Kept {counted(len(kept), 'result')}. What was kept will not be called again.")
+
+
+ACTIONS: dict[str, FormHandler] = {
+    "freeze": _freeze,
+    "unfreeze": _unfreeze,
+    "approve": _approve,
+    "approve_and_run": _approve_and_run,
+    "reject": _reject,
+    "start": _start,
+    "clone": _clone,
+    "keep": _keep,
+}

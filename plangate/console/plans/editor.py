@@ -10,8 +10,8 @@ from plangate.accounts.permissions import Action, require
 from plangate.catalog.registry import catalog
 from plangate.common.errors import Refusal
 from plangate.common.limits import REQUEST
-from plangate.console.plans.actions import FROZEN
 from plangate.console.plans.changes import changes_context
+from plangate.console.plans.decision import FROZEN
 from plangate.console.plans.review import MOST_ISSUES
 from plangate.console.plans.source import STARTER, as_yaml
 from plangate.console.submissions import Done, number_in, page_with_forms

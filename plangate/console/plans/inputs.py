@@ -27,7 +27,7 @@ _MOST_GUARDS = 3
 
 
 def control_for(field: str) -> str:
-    """The field's name in the form. Its own may hold characters that a browser would change."""
+    """The form control's name for a field. It is a hash, since a browser would change some characters."""
     return f"input-{version_of(field)}"
 
 
@@ -96,7 +96,7 @@ def input_fields(plan: Plan, form: QueryDict) -> list[InputField]:
 
 
 def typed_input(fields: list[InputField], *, is_whole: bool) -> JsonObject:
-    """An empty box leaves its field open. In a whole input, it is an empty text where the field has no default."""
+    """The input that was typed. An empty box is left out; with `is_whole`, a text with no default becomes empty."""
     given = {
         field.name: field.value()
         for field in fields

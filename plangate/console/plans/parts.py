@@ -15,8 +15,8 @@ from plangate.review.core.diff import diff
 from plangate.review.description import describe, issues_of, prose
 
 
-def _as_seen(request: Request, plan_id: str) -> tuple[Plan, Content]:
-    """A part of a newer text must not turn up on the page of an older one."""
+def _content_as_shown(request: Request, plan_id: str) -> tuple[Plan, Content]:
+    """The plan and its content, unless that has changed since the linking page was shown."""
     plan = access.readable(request.user, plan_id)
     content = content_of(plan)
     if request.GET.get("digest", content.digest) != content.digest:
@@ -27,7 +27,7 @@ def _as_seen(request: Request, plan_id: str) -> tuple[Plan, Content]:
 @page
 def step(request: Request, plan_id: str) -> HttpResponse:
     try:
-        plan, content = _as_seen(request, plan_id)
+        plan, content = _content_as_shown(request, plan_id)
     except Refusal as refusal:
         if not request.htmx:
             raise
@@ -47,13 +47,13 @@ def step(request: Request, plan_id: str) -> HttpResponse:
 
 @page
 def all_prose(request: Request, plan_id: str) -> HttpResponse:
-    _as_seen(request, plan_id)
+    _content_as_shown(request, plan_id)
     return HttpResponse(prose(request.user, plan_id), content_type="text/plain; charset=utf-8")
 
 
 @page
 def all_changes(request: Request, plan_id: str, since: str) -> HttpResponse:
-    plan, content = _as_seen(request, plan_id)
+    plan, content = _content_as_shown(request, plan_id)
     earlier = _text_named(plan, since)
     changed = diff(earlier, content.frozen)
     found = slice_of(request, changes_context(changed, len(changed))["rows"], 200)
@@ -70,7 +70,7 @@ def _text_named(plan: Plan, since: str) -> Frozen:
 
 @page
 def canonical_text(request: Request, plan_id: str) -> HttpResponse:
-    """The very bytes that the digest is the SHA-256 of. A download, since a browser would act on hidden characters."""
-    plan, content = _as_seen(request, plan_id)
+    """The bytes whose SHA-256 is the digest. It is a download, since a browser would act on hidden characters."""
+    plan, content = _content_as_shown(request, plan_id)
     headers = {"Content-Disposition": f'attachment; filename="{plan.pk}-{content.frozen.revision}.json"'}
     return HttpResponse(content.frozen.text(), content_type="application/json", headers=headers)

@@ -33,8 +33,8 @@ _MOST_STEPS = 150
 
 
 @page
-def pulse(request: Request, plan_id: str) -> HttpResponse:
-    """The page never changes under its reader. It only says that it is out of date."""
+def poll_outdated(request: Request, plan_id: str) -> HttpResponse:
+    """Tells an open review page that the plan has changed. The page itself never changes under its reader."""
     plan = access.readable(request.user, plan_id)
     if (request.GET.get("version"), number_in(request.GET, "seen")) == (_version(plan), plan.revision):
         return unchanged()
@@ -46,7 +46,7 @@ def _version(plan: Plan) -> str:
 
 
 def review(request: Request, plan_id: str) -> HttpResponse:
-    """`as_of` in the address keeps a reader who pages through a plan on the version that they began with."""
+    """The review page. `as_of` in the address keeps a reader who pages through it on one version of the plan."""
     now = with_status(Plan.objects.select_related("author__owner")).get(pk=access.readable(request.user, plan_id).pk)
     plan = as_of(now, number_in(request.GET, "as_of"))
     content = content_of(plan)
@@ -55,9 +55,9 @@ def review(request: Request, plan_id: str) -> HttpResponse:
     blocking = [issue for issue in issues if issue.severity == "blocking"]
     decided = decisions(plan)
     known = number_in(request.typed, "seen") if request.refusal else number_in(request.GET, "since")
-    unseen, usual = since_revision(plan, content, known), since_last_review(request.user, plan, content, decided)
-    if unseen and usual and unseen.changed == usual.changed:
-        usual = None
+    unseen, earlier = since_revision(plan, content, known), since_last_review(request.user, plan, content, decided)
+    if unseen and earlier and unseen.changed == earlier.changed:
+        earlier = None
     last_decision = next(reversed(decided), None)
     context = {
         "plan": plan,
@@ -74,8 +74,10 @@ def review(request: Request, plan_id: str) -> HttpResponse:
         "issues": [(issue, None) for issue in issues[:MOST_ISSUES]],
         "more_issues": len(issues[MOST_ISSUES:]),
         "unseen": unseen,
-        "usual": usual,
-        "states": {node: state for each in (usual, unseen) if each for node, state in each.changed.node_states.items()}
+        "earlier": earlier,
+        "states": {
+            node: state for each in (earlier, unseen) if each for node, state in each.changed.node_states.items()
+        }
         | {call.node: "repeat" for call in repeats.effects}
         | {issue.node: "blocked" for issue in blocking},
         "records": recent_records(plan),

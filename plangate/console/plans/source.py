@@ -1,4 +1,4 @@
-"""A plan as an author would write it: in the order in which it runs, and without what is the default."""
+"""A plan as YAML for the editor: nodes in the order in which they run, and no field that has its default."""
 
 from msgspec import to_builtins
 

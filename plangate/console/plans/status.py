@@ -1,15 +1,17 @@
-"""Where a plan stands, in a word or two."""
+"""The badge that shows the status of a plan, or of its run."""
 
 from typing import NamedTuple
 
 from django.db.models import OuterRef, QuerySet, Subquery
 
+from plangate.audit.outcome import completion_notes
 from plangate.plans.models import Plan, PlanRecord, State
-from plangate.review.core.prose.phrases import counted
 from plangate.runs.models import Run
 
 
 class Badge(NamedTuple):
+    """What plans/status.html draws. `tone` picks its colour."""
+
     label: str
     tone: str
     icon: str
@@ -20,7 +22,7 @@ _STATES: dict[str, Badge] = {
     State.REVIEWABLE: Badge("Waiting for review", "info", "clock"),
     State.EXECUTABLE: Badge("Approved", "good", "check"),
 }
-_RETURNS = {"rejected": Badge("Rejected", "bad", "cross"), "expired": Badge("Approval expired", "warn", "clock")}
+_SENT_BACK = {"rejected": Badge("Rejected", "bad", "cross"), "expired": Badge("Approval expired", "warn", "clock")}
 
 
 def with_status(plans: QuerySet[Plan]) -> QuerySet[Plan]:
@@ -32,7 +34,7 @@ def with_status(plans: QuerySet[Plan]) -> QuerySet[Plan]:
 def status_of(plan: Plan) -> Badge:
     if plan.has_run:
         return _run_status(plan.run)
-    returned = _RETURNS.get(getattr(plan, "latest", "")) if plan.state == State.EDITABLE else None
+    returned = _SENT_BACK.get(getattr(plan, "latest", "")) if plan.state == State.EDITABLE else None
     return returned or _STATES[plan.state]
 
 
@@ -43,8 +45,7 @@ def _run_status(run: Run) -> Badge:
 
 def _run_outcome(run: Run) -> Badge:
     if run.outcome == "completed":
-        flaws = {"handled failure": run.handled_failures, "skipped call": run.skipped}
-        notes = [counted(number, flaw) for flaw, number in flaws.items() if number]
+        notes = completion_notes(run.handled_failures, run.skipped)
         return Badge(", ".join(["Completed", *notes]), "warn" if notes else "good", "check")
     if run.stop_kind == "node_failed":
         return Badge("Failed", "bad", "cross")

@@ -6,7 +6,7 @@ from django.contrib import messages
 from plangate.common import jsontext
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import Json
-from plangate.console.submissions import Action, Done, number_in
+from plangate.console.submissions import Done, FormHandler, number_in
 from plangate.console.views import Request
 from plangate.runs import control
 
@@ -14,14 +14,14 @@ from plangate.runs import control
 class Answer(forms.Form):
     frame = forms.IntegerField()
     attempt = forms.IntegerField()
-    """So that an answer from an old page can't pass for one about a later attempt."""
+    """The attempt that the page showed, so that the answer can't apply to a later one."""
     verdict = forms.ChoiceField(choices=[(word, word) for word in ("happened", "did_not_happen", "failed")])
     value = forms.CharField(required=False)
     reason = forms.CharField(max_length=10_000)
 
 
 def _abort(request: Request, plan_id: str) -> Done:
-    """Stopping a run can be undone, so it does not wait for its sender to catch up."""
+    """Aborts the run even from an outdated page, since an abort can be undone by a resume."""
     control.abort(request.user, plan_id)
     return Done()
 
@@ -63,4 +63,4 @@ def _value(typed: str) -> Json:
     return value
 
 
-ACTIONS: dict[str, Action] = {"abort": _abort, "cancel": _cancel, "resume": _resume, "answer": _answer}
+ACTIONS: dict[str, FormHandler] = {"abort": _abort, "cancel": _cancel, "resume": _resume, "answer": _answer}

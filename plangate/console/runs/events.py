@@ -10,9 +10,8 @@ from django.shortcuts import render
 from plangate.audit.evidence.export import download
 from plangate.audit.log import END, EventPage, EventQuery
 from plangate.common.jsontext import JsonObject
-from plangate.console.downloads import file_page
-from plangate.console.runs.overview import about
-from plangate.console.views import Request, page
+from plangate.console.runs.overview import run_context
+from plangate.console.views import Request, file_page, page
 from plangate.runs import selectors
 from plangate.runs.core.events import Event
 
@@ -37,7 +36,9 @@ def events(request: Request, plan_id: str) -> HttpResponse:
         after, before = fields.pop("after", 0), fields.pop("before", None)
         found = EventQuery(run, fields).before(before) if before else EventQuery(run, fields).after(after)
     context = {"filters": filters, "found": found, "rows": [_row(event) for event in found.events], "end": END}
-    return render(request, "runs/events.html", about(request, run) | context, status=422 if filters.errors else 200)
+    return render(
+        request, "runs/events.html", run_context(request, run) | context, status=422 if filters.errors else 200
+    )
 
 
 def _row(event: JsonObject) -> dict[str, Any]:

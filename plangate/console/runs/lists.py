@@ -15,9 +15,8 @@ from plangate.audit.calls import as_csv, as_json_lines, find_calls
 from plangate.audit.log import summary_of_waiting_run
 from plangate.audit.people import approvers_of
 from plangate.audit.search import OUTCOMES, PARTS, Search, find_runs, needing_a_person
-from plangate.console.downloads import file_page
 from plangate.console.plans.status import status_of
-from plangate.console.views import Request, page, slice_of, unchanged, version_of
+from plangate.console.views import Request, file_page, page, slice_of, unchanged, version_of
 from plangate.runs.models import Run
 
 _FORMATS = {"csv": (as_csv, "text/csv; charset=utf-8"), "jsonl": (as_json_lines, "application/jsonl")}
@@ -46,7 +45,7 @@ class SearchForm(forms.Form):
             self.add_error("since", "This is later than To. Swap them, or clear one.")
 
     def search(self) -> Search:
-        """The days are the reader's, and both are included."""
+        """The search that the form describes. The days are in the reader's time zone, and both are included."""
         given = dict(self.cleaned_data)
         since, until = given.pop("since"), given.pop("until")
         return Search(**given, since=since and _midnight(since), before=until and _midnight(until + timedelta(1)))

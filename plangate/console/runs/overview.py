@@ -17,8 +17,8 @@ from plangate.audit.outcome import failed_or_skipped, summary_of_run
 from plangate.audit.people import people_of
 from plangate.common.errors import Refusal
 from plangate.console.plans.status import Badge, status_of, with_status
-from plangate.console.runs.picture import node_states, story, timeline
-from plangate.console.runs.polling import seen_mark
+from plangate.console.runs.display import activity, node_states, timeline
+from plangate.console.runs.polling import poll_token
 from plangate.console.runs.questions import questions
 from plangate.console.submissions import number_in
 from plangate.console.views import Request, page, slice_of
@@ -31,8 +31,8 @@ from plangate.runs.models import Run
 
 QUICK_EVENTS = 3000
 QUICK_NODES = 40
-"""What is folded and drawn before a page is sent. More is loaded after it."""
-_MOST_MISHAPS = 8
+"""The most events that are folded, and nodes drawn, before a page is sent. A larger run loads afterwards."""
+_MOST_PROBLEMS = 8
 _MOST_SUCCESSORS = 5
 _CALLS_A_PAGE = 50
 
@@ -43,9 +43,9 @@ def run_page(request: Request, plan_id: str) -> HttpResponse:
     # The outcome must be no older than `newest`, or a page could miss the run's end and poll for ever.
     run.refresh_from_db(fields=["outcome", "stop_kind", "handled_failures", "skipped", "double_effects"])
     is_poll = bool(request.htmx) and "seen" in request.GET
-    context = about(request, run) | {
+    context = run_context(request, run) | {
         "newest": newest,
-        "seen": seen_mark(run.pk, newest),
+        "seen": poll_token(run.pk, newest),
         "is_poll": is_poll,
         "pause": 2 if newest < QUICK_EVENTS else 5,
         "may_control": access.may(request.user, Action.CONTROL, plan),
@@ -60,24 +60,24 @@ def run_page(request: Request, plan_id: str) -> HttpResponse:
     # htmx asks for the details right after a page that came without them, and `whole` does so without JavaScript.
     may_take_long = not is_poll and (request.refusal or context["batch"] or request.htmx or "whole" in request.GET)
     if not (may_take_long or _folds_quickly(run, newest, nodes)):
-        return render(request, template, context | {"standing": quick_summary_of_run(run)})
-    with viewed(request, run) as history:
+        return render(request, template, context | {"summary": quick_summary_of_run(run)})
+    with requested_history(request, run) as history:
         return render(request, template, context | _details(request, run, history))
 
 
 def _folds_quickly(run: Run, newest: int, nodes: int) -> bool:
-    """A first fold also compiles the plan."""
+    """Whether little is left to fold. The nodes count too, since a first fold also compiles the plan."""
     folded = selectors.events_folded(run)
     return (newest - folded if folded else newest + nodes) <= QUICK_EVENTS
 
 
 def _details(request: Request, run: Run, history: History) -> dict[str, Any]:
-    found, troubled = slice_of(request, history.invoked, _CALLS_A_PAGE), failed_or_skipped(history)
+    found, problems = slice_of(request, history.invoked, _CALLS_A_PAGE), failed_or_skipped(history)
     return {
         "history": history,
-        "standing": summary_of_run(history),
-        "mishaps": troubled[:_MOST_MISHAPS],
-        "more_mishaps": max(len(troubled) - _MOST_MISHAPS, 0),
+        "summary": summary_of_run(history),
+        "problems": problems[:_MOST_PROBLEMS],
+        "more_problems": max(len(problems) - _MOST_PROBLEMS, 0),
         "questions": questions(history, request.typed, number_in(request.typed or request.GET, "frame")),
         "last_event": history.last_batch.seq + len(history.last_batch.events) - 1,
         "resume_refusal": control.why_not_resume(request.user, run.plan, history),
@@ -86,7 +86,7 @@ def _details(request: Request, run: Run, history: History) -> dict[str, Any]:
         "found": found,
         "last_page": math.ceil(len(history.invoked) / _CALLS_A_PAGE),
         "timeline": timeline(found.rows, history.last_batch.at if _batch(request) else timezone.now()),
-        "story": story(history),
+        "activity": activity(history),
     }
 
 
@@ -101,28 +101,30 @@ def _successors(request: Request, run: Run) -> list[tuple[Plan, Badge]]:
 @page
 def graph(request: Request, plan_id: str) -> HttpResponse:
     run = selectors.readable_run(request.user, plan_id)
-    with viewed(request, run) as history:
+    with requested_history(request, run) as history:
         states, taken = node_states(history), set(history.edges_taken)
     context = {"frozen": history.program.frozen, "states": states, "taken": taken}
-    return render(request, "runs/graph.html" if request.htmx else "runs/graph_page.html", about(request, run) | context)
+    return render(
+        request, "runs/graph.html" if request.htmx else "runs/graph_page.html", run_context(request, run) | context
+    )
 
 
-def about(request: Request, run: Run) -> dict[str, Any]:
-    """What every page of a run needs."""
+def run_context(request: Request, run: Run) -> dict[str, Any]:
+    """The template context that every page of a run needs."""
     batch = _batch(request)
-    then = f"batch={batch}" if batch else ""
+    query = f"batch={batch}" if batch else ""
     return {
         "run": run,
         "plan": run.plan,
         "batch": batch,
-        "then": then and f"?{then}",
-        "step_link": f"{reverse('run_step', args=[run.plan_id])}?{then and then + '&'}node=",
+        "batch_query": query and f"?{query}",
+        "step_link": f"{reverse('run_step', args=[run.plan_id])}?{query and query + '&'}node=",
         "may_export": access.may(request.user, Action.EXPORT, run.plan),
     }
 
 
 @contextmanager
-def viewed(request: Request, run: Run) -> Iterator[History]:
+def requested_history(request: Request, run: Run) -> Iterator[History]:
     """The run as it stands, or as it stood after the batch that the address names."""
     if not (batch := _batch(request)):
         with selectors.history_of(run) as history:

@@ -1,4 +1,4 @@
-"""Keeps open pages cheap, so that however many there are, they leave room for other requests."""
+"""Answers the polls of open run pages cheaply, so that any number of them leaves room for other requests."""
 
 import threading
 import time
@@ -14,33 +14,33 @@ from plangate.console.views import View, unchanged
 from plangate.runs.selectors import newest_seq
 
 _SHARE = 0.2
-"""Of this process's time, the most that goes to refreshing pages."""
+"""The largest share of this process's time that goes to refreshing pages."""
 
 
-def seen_mark(run_id: int, newest: int) -> str:
-    """What a page sends back when it polls. Only a reader of the run is given one."""
+def poll_token(run_id: int, newest: int) -> str:
+    """The signed token that a page sends as `seen` when it polls. Only a reader of the run is given one."""
     return Signer(salt=__name__).sign(f"{run_id}-{newest}")
 
 
-class _Turns:
-    """One refresh at a time, and a rest after each."""
+class _Throttle:
+    """Lets one page refresh at a time, and pauses after each in proportion to its cost."""
 
     def __init__(self) -> None:
-        self._lock, self._resting_until = threading.Lock(), 0.0
+        self._lock, self._paused_until = threading.Lock(), 0.0
 
-    def take(self, refresh: Callable[[], HttpResponseBase]) -> HttpResponseBase:
-        """A page that is put off asks again in a moment."""
-        if time.monotonic() < self._resting_until or not self._lock.acquire(blocking=False):
+    def run(self, refresh: Callable[[], HttpResponseBase]) -> HttpResponseBase:
+        """Runs `refresh`, or answers `unchanged` while busy or pausing. The page soon polls again."""
+        if time.monotonic() < self._paused_until or not self._lock.acquire(blocking=False):
             return unchanged()
         began = time.thread_time()
         try:
             return refresh()
         finally:
-            self._resting_until = time.monotonic() + (time.thread_time() - began) * (1 / _SHARE - 1)
+            self._paused_until = time.monotonic() + (time.thread_time() - began) * (1 / _SHARE - 1)
             self._lock.release()
 
 
-turns = _Turns()
+throttle = _Throttle()
 
 
 def polled(view: View) -> View:
@@ -52,6 +52,6 @@ def polled(view: View) -> View:
             run_id, seen = map(int, Signer(salt=__name__).unsign(request.GET.get("seen", "")).split("-"))
         except BadSignature:
             return view(request, **arguments)
-        return unchanged() if newest_seq(run_id) == seen else turns.take(lambda: view(request, **arguments))
+        return unchanged() if newest_seq(run_id) == seen else throttle.run(lambda: view(request, **arguments))
 
     return answer

@@ -1,4 +1,4 @@
-"""'Did it happen?': what an admin needs in order to answer for a call."""
+"""The "Did it happen?" forms, in which an admin answers for a call whose outcome is unknown."""
 
 import json
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from django.http import QueryDict
 
 from plangate.common.hidden import first_hidden
 from plangate.common.jsontext import Json, decode
-from plangate.console.runs.values import Shown, shown
+from plangate.console.runs.display import DisplayValue, display_value
 from plangate.review.core.prose.phrases import as_json
 from plangate.runs.core.frames import Frame
 from plangate.runs.core.history import Attempt, FrameRecord, History
@@ -19,13 +19,13 @@ _MOST_ASKED = 10
 class Question(NamedTuple):
     frame: FrameRecord
     attempt: Attempt
-    args: Shown | None
+    args: DisplayValue | None
     why: str
     """Why it is put to a person, where its attempts do not show that."""
-    late: list[tuple[Attempt, Shown | None]]
+    late: list[tuple[Attempt, DisplayValue | None]]
     returned_late: bool
     answers: int
-    """How many it has had. The form names this, so that it replaces no answer that its sender did not see."""
+    """How many answers the call has had. The form sends this, so that it replaces none that was not seen."""
     readers: list[str]
     """The later steps that read the call's result."""
     keys_read: list[str]
@@ -44,7 +44,7 @@ class Question(NamedTuple):
 class Questions(NamedTuple):
     asked: list[Question]
     more: list[Frame]
-    """Those that are only named."""
+    """The calls past the first few, which get a link instead of a form."""
     unsent: list[tuple[str, str]]
     """What was typed for a call that is no longer asked about."""
 
@@ -62,19 +62,19 @@ def questions(history: History, sent: QueryDict, chosen: int) -> Questions:
 def _question(history: History, open_frame: Frame, sent: QueryDict) -> Question:
     frame = history.frames[open_frame.id]
     attempt = frame.attempts[-1]
-    late = [(each, shown(each.late_result)) for each in frame.attempts if each.late]
+    late = [(each, display_value(each.late_result)) for each in frame.attempts if each.late]
     returned = [result for each, result in late if result and each.late and each.late.status == "ok"]
     suggested = {"verdict": "happened"} if returned else {}
     if returned:
         spill = returned[-1].spill
-        suggested["value"] = _typed(spill.handle.as_value() if spill else returned[-1].value)
+        suggested["value"] = _as_form_text(spill.handle.as_value() if spill else returned[-1].value)
     is_sent = (sent.get("frame"), sent.get("attempt")) == (str(frame.id), str(attempt.entered.attempt))
     readers = [step for step in history.program.steps.values() if frame.step.id in step.reads]
     keys = _keys_read(frame.step.id, readers) if frame.item is None else []
     return Question(
         frame,
         attempt,
-        shown(attempt.args),
+        display_value(attempt.args),
         open_frame.question.message if open_frame.question else "",
         late,
         bool(returned),
@@ -91,7 +91,7 @@ def _keys_read(node: str, readers: list[Step]) -> list[str]:
     return sorted(key for name, key in paths if name == node and key)
 
 
-def _typed(value: Json) -> str:
-    """A text box would hide or change some characters, so a value that has them is written with JSON's escapes."""
+def _as_form_text(value: Json) -> str:
+    """The value as JSON for a text box, with escapes if it has characters that the box would hide or change."""
     text = as_json(value, indent=2)
     return json.dumps(value, indent=2) if first_hidden(text) else str(text)

@@ -31,7 +31,7 @@ for worded in (capitalised, counted, name_list, reveal, times):
 _SECTIONS = {"/": "Plans", "/runs/": "Runs", "/attention/": "Needs a person", "/tools/": "Tools"}
 
 
-def _named(moment: datetime, pattern: str) -> str:
+def _format_time(moment: datetime, pattern: str) -> str:
     local = timezone.localtime(moment)
     zone = f"{local:%Z}"
     return f"{local.day} {local:%b %Y}, {local:{pattern}} {zone if zone.isalpha() else f'UTC{zone}'}"
@@ -39,7 +39,7 @@ def _named(moment: datetime, pattern: str) -> str:
 
 @register.filter
 def pairs(mapping: Mapping[str, Any]) -> list[tuple[str, Any]]:
-    """In a template, `mapping.items` would give the value of a key named "items"."""
+    """A mapping's items. In a template, `mapping.items` would give the value of a key named "items"."""
     return list(mapping.items())
 
 
@@ -51,7 +51,9 @@ def in_words(effect: str) -> str:
 @register.filter
 def when(moment: datetime, pattern: str = "%H:%M") -> SafeString:
     """2 Jan 2027, 15:10 IST. `|when:"%H:%M:%S"` adds the seconds."""
-    return format_html('<time class="nowrap" datetime="{}">{}</time>', moment.isoformat(), _named(moment, pattern))
+    return format_html(
+        '<time class="nowrap" datetime="{}">{}</time>', moment.isoformat(), _format_time(moment, pattern)
+    )
 
 
 @register.filter
@@ -63,18 +65,18 @@ def age(moment: datetime) -> str:
 @register.filter
 def ago(moment: datetime) -> SafeString:
     html = '<time class="nowrap" datetime="{}" title="{}">{}</time>'
-    return format_html(html, moment.isoformat(), _named(moment, "%H:%M:%S"), age(moment))
+    return format_html(html, moment.isoformat(), _format_time(moment, "%H:%M:%S"), age(moment))
 
 
 @register.simple_tag
 def icon(name: str) -> SafeString:
-    """One of those in parts/icons.html."""
+    """An icon from parts/icons.html."""
     return format_html('<svg class="icon" aria-hidden="true"><use href="#icon-{}"/></svg>', name)
 
 
 @register.simple_tag
 def clone_id(plan: Plan) -> str:
-    """An id that shows the family, and that no other form has."""
+    """A new id for a clone: its family's id with a random suffix."""
     return f"{plan.family[:55]}-{secrets.token_hex(4)}"
 
 

@@ -20,7 +20,7 @@ _DRAWN_UP_TO = 2_500
 
 @register.filter
 def is_quick_to_draw(frozen: Frozen) -> bool:
-    """A browser needs seconds for a larger graph, so that is drawn only when asked for."""
+    """Whether to draw the graph unasked. A browser needs seconds for a larger one."""
     return len(frozen.document.nodes) <= _DRAWN_UP_TO
 
 
@@ -28,14 +28,14 @@ def is_quick_to_draw(frozen: Frozen) -> bool:
 def graph(
     frozen: Frozen, link: str, states: Mapping[str, str] | None = None, taken: Collection[str] = ()
 ) -> dict[str, Any]:
-    """The page includes graph/head.html in its head.
+    """Draws a plan's graph. The page must include graph/head.html in its head.
 
     A node links to `link` followed by its id. With JavaScript, what htmx gets from there opens beside the graph.
     A state is a word on the node. graph.css colours done, running, failed, unknown, skipped and waiting, among others.
     """
     drawn = drawing_of(frozen)
-    picture = svg(drawn, engine.layout(drawn.shape), link, states or {}, frozenset(taken))
-    return {"svg": SafeString(picture), "size": len(drawn.boxes)}
+    markup = svg(drawn, engine.layout(drawn.shape), link, states or {}, frozenset(taken))
+    return {"svg": SafeString(markup), "size": len(drawn.boxes)}
 
 
 @register.simple_tag

@@ -1,0 +1,172 @@
+"""Turns a run's history into what its pages show: badges, node states, the timeline, activity, values and files."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from functools import partial
+from typing import NamedTuple
+
+from plangate.audit.outcome import stopped
+from plangate.common.jsontext import Json, decode
+from plangate.console.plans.status import Badge
+from plangate.console.views import version_of
+from plangate.runs.core import events as ev
+from plangate.runs.core.handles import Handle
+from plangate.runs.core.history import FrameRecord, History, Invoked, Moment
+from plangate.runs.core.payloads import Payload
+
+_MOST_MOMENTS = 40
+_SEVERITY = ["", "waiting", "done", "skipped", "failed", "running", "unknown"]
+
+
+BADGES = {
+    "ok": Badge("Done", "good", "check"),
+    "failed": Badge("Failed", "bad", "cross"),
+    "skipped": Badge("Skipped", "warn", "alert"),
+    "running": Badge("Running", "info", "entry"),
+    "unknown": Badge("Unknown", "warn", "invalid"),
+    "retrying": Badge("To be retried", "warn", "repeat"),
+    "parked": Badge("Arrived", "plain", "join"),
+    "unfinished": Badge("Unfinished", "warn", "clock"),
+    "happened": Badge("Happened", "good", "check"),
+    "happened_after_all": Badge("Did happen", "bad", "alert"),
+    "doubled": Badge("Possible double effect", "bad", "alert"),
+    "did_not_happen": Badge("Did not happen", "plain", "cross"),
+}
+
+
+def frame_status(frame: FrameRecord, history: History) -> str:
+    """The frame's status as a key of `BADGES`."""
+    if answer := not frame.settled and frame.attempts[-1].answer:
+        return answer.verdict
+    if frame.id in history.double_effects:
+        return "doubled"
+    # A list whose items have not all run is still open in a run that has stopped.
+    return "unfinished" if frame.status == "running" and history.outcome != "running" else frame.status
+
+
+def node_states(history: History) -> dict[str, str]:
+    """Each node's state, for the graph. A node with several frames shows the most severe."""
+    states: dict[str, str] = {}
+    for frame in history.frames.values():
+        state, node = _state(frame, history), frame.step.id
+        if node not in states or _SEVERITY.index(state) > _SEVERITY.index(states[node]):
+            states[node] = state
+    return states
+
+
+def _state(frame: FrameRecord, history: History) -> str:
+    status = frame.status if frame.id in history.double_effects else frame_status(frame, history)
+    return "done" if status in ("ok", "happened") else status if status in _SEVERITY else "waiting"
+
+
+class Bar(NamedTuple):
+    call: Invoked
+    badge: Badge
+    left: str
+    width: str
+    duration: str
+
+
+def timeline(calls: Sequence[Invoked], now: datetime) -> list[Bar]:
+    """A bar for each call, on one scale from the first call's start to the last one's end."""
+    if not calls:
+        return []
+    begins = min(call.attempt.entered_at for call in calls)
+    span = max(((call.attempt.ended_at or now) - begins).total_seconds() for call in calls) or 1
+    bars = []
+    for call in calls:
+        left = min((call.attempt.entered_at - begins).total_seconds() / span, 0.985)
+        width = 1 - left if call.seconds is None else max(call.seconds / span, 0.015)
+        bars.append(Bar(call, BADGES[call.status], f"{left:.2%}", f"{width:.2%}", duration(call.seconds)))
+    return bars
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    if seconds < 0.9995:
+        return "<1 ms" if seconds < 0.001 else f"{seconds * 1000:.0f} ms"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes:,} min {rest} s" if minutes else f"{seconds:.1f} s"
+
+
+class Line(NamedTuple):
+    """One line under "Who did what"."""
+
+    moment: Moment
+    who: str
+    did: str
+    comment: str = ""
+    """The reason that the person typed."""
+    tone: str = ""
+
+
+def activity(history: History) -> list[Line | int]:
+    """Who did what to the run. A long list is cut to its two ends, with the number left out between them."""
+    moments, half = history.moments, _MOST_MOMENTS // 2
+    has_failed = history.is_over and bool(history.stop and history.stop.kind != "cancelled")
+    line = partial(_line, has_failed=has_failed)
+    if len(moments) <= _MOST_MOMENTS:
+        return [*map(line, moments)]
+    return [*map(line, moments[:half]), len(moments) - _MOST_MOMENTS, *map(line, moments[-half:])]
+
+
+def _line(moment: Moment, has_failed: bool) -> Line:
+    match event := moment.event:
+        case ev.RunStarted():
+            return Line(moment, event.by.name, "started it")
+        case ev.AbortRequested(by=None):
+            return Line(moment, "", "A restore put it on hold")
+        case ev.AbortRequested(by=by, final=True) if by and has_failed:
+            return Line(moment, by.name, "closed it", event.reason)
+        case ev.AbortRequested(by=by) if by:
+            return Line(moment, by.name, "cancelled it" if event.final else "asked it to stop")
+        case ev.RunResumed():
+            return Line(moment, event.by.name, "resumed it")
+        case ev.CallResolved():
+            return Line(
+                moment, event.by.name, f"answered that `{event.node}` {event.verdict.replace('_', ' ')}", event.reason
+            )
+        case ev.RunInterrupted(kind="process_death"):
+            return Line(moment, "", "Its worker was lost", tone="warn")
+        case ev.RunInterrupted():
+            summary = stopped(event)
+            return Line(moment, "", summary.headline, tone=summary.tone)
+    return Line(moment, "", "Completed", tone="good")
+
+
+class File(NamedTuple):
+    key: str
+    """The file's name in its download address. It is a hash, so a request never names a storage location."""
+    handle: Handle
+
+
+class DisplayValue(NamedTuple):
+    """A recorded value, decoded, with the files that it refers to."""
+
+    value: Json
+    spill: File | None
+    """Set in place of the value, where that was too large for the log."""
+    files: list[File]
+
+    @property
+    def is_one_file(self) -> bool:
+        return [file.handle.as_value() for file in self.files] == [self.value]
+
+
+def file_of(handle: Handle) -> File:
+    return File(version_of(handle), handle)
+
+
+def display_value(payload: Payload | None) -> DisplayValue | None:
+    if not payload:
+        return None
+    spill, files = payload.spill, [file_of(handle) for handle in payload.artifacts]
+    return DisplayValue(None, file_of(spill), files) if spill else DisplayValue(decode(payload.raw), None, files)
+
+
+def files_of(frame: FrameRecord) -> Iterator[File]:
+    """The files that Plangate stored for this frame. A value that only looks like a handle is not one."""
+    recorded = [frame.result, *(payload for each in frame.attempts for payload in (each.args, each.late_result))]
+    for payload in filter(None, recorded):
+        yield from map(file_of, filter(None, (payload.spill, *payload.artifacts)))
