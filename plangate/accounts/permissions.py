@@ -18,6 +18,7 @@ class Action(Enum):
     RESUME_ANY = auto()
     """Resume a run that someone else aborted, or whose approval has expired."""
     RESUME_RESTORED = auto()
+    WITHDRAW_ALL = auto()
     MANAGE_ACCOUNTS = auto()
     READ_ACCOUNT_CHANGES = auto()
 
@@ -66,6 +67,7 @@ _RULES = {
     Action.RESUME_RESTORED: _Rule(
         (Role.ADMIN,), "The run is held after a restore.", "Ask an admin to check it and resume it."
     ),
+    Action.WITHDRAW_ALL: _Rule((Role.ADMIN,), "Only an admin may withdraw all of an author's waiting plans."),
     Action.MANAGE_ACCOUNTS: _Rule((Role.ADMIN,), "Only an admin may manage people and agents."),
     Action.READ_ACCOUNT_CHANGES: _Rule(
         (Role.ADMIN, Role.AUDITOR), "Only an admin or an auditor may read the changes to accounts.", "Ask one of them."

@@ -132,3 +132,17 @@ def freeze_plan(request: Request, plan_id: str, body: Freezing | None = None) ->
 def unfreeze_plan(request: Request, plan_id: str) -> answers.PlanDetail:
     """Makes the plan editable again, and withdraws any approval."""
     return answers.whole(request, lifecycle.unfreeze(request.auth, plan_id))
+
+
+class Withdrawal(Body):
+    author: str
+
+
+class Withdrawn(msgspec.Struct):
+    withdrawn: int
+
+
+@router.post("/withdrawals", response=answer(Withdrawn))
+def withdraw_plans(request: Request, body: Withdrawal) -> Withdrawn:
+    """For an admin: unfreezes all of one author's plans that wait for review."""
+    return Withdrawn(lifecycle.withdraw_waiting(request.auth, body.author))

@@ -19,6 +19,8 @@ from plangate.common.environment import environment
 from plangate.common.errors import Refusal
 from plangate.console.submissions import Done, ensure_seen, number_in, page_with_forms
 from plangate.console.views import Request, page, slice_of, version_of
+from plangate.plans import lifecycle, quotas
+from plangate.review.core.prose.phrases import counted
 
 _ROLES = {
     Role.AUTHOR: "writes plans, and runs them once they are approved",
@@ -113,6 +115,7 @@ def _account_page(request: Request, account_id: int, **shown_once: str) -> HttpR
         "chosen": _ticked_roles(request.typed, subject),
         "agents": subject.agents.order_by("username"),
         "tokens": subject.tokens.order_by("-pk"),
+        "waiting": quotas.waiting_plans(subject.pk).count(),
         "found": slice_of(request, changes.history(request.user).filter(account=subject), 20),
     }
     return render(request, "people/account.html", context | shown_once)
@@ -201,6 +204,13 @@ def _revoke_token(request: Request, account_id: int) -> Done:
     return Done(f"Revoked the token ending in {token.hint}.")
 
 
+def _withdraw_plans(request: Request, account_id: int) -> Done:
+    """Takes plans that were frozen after the page was shown too, or an agent that keeps freezing could prevent it."""
+    name = _subject(request, account_id).username
+    count = lifecycle.withdraw_waiting(request.user, name)
+    return Done(f"Withdrew {counted(count, 'waiting plan')} of {name}.")
+
+
 account = page_with_forms(
     _account_page,
     {
@@ -215,5 +225,6 @@ account = page_with_forms(
         "reactivate": partial(_apply, "active", services.reactivate, "Reactivated {}."),
         "issue": _issue_token,
         "revoke": _revoke_token,
+        "withdraw": _withdraw_plans,
     },
 )

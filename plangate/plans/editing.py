@@ -1,7 +1,7 @@
 """Creating a plan and changing its content. Documents and ops come in as they were sent, and are parsed here."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,11 +12,11 @@ from plangate.accounts.permissions import Action, require
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import malformed, same
 from plangate.common.limits import MIB, Limit
-from plangate.plans import access, drafts, refusals
+from plangate.plans import access, drafts, quotas, refusals
 from plangate.plans.authorship import author_ids
 from plangate.plans.content import Content, draft
 from plangate.plans.core.document import Document, parse_document
-from plangate.plans.core.fold import EMPTY, fold, fold_document, ops_between
+from plangate.plans.core.fold import EMPTY, Folded, fold, fold_document, ops_between
 from plangate.plans.core.frozen import Provenance
 from plangate.plans.core.issues import Issue
 from plangate.plans.core.merging import Merged, merge
@@ -100,11 +100,13 @@ def replace_document(account: Account, plan_id: str, document: object, revision:
     """With `revision`, the save is refused if the plan has changed since then, unless it holds this very document."""
     plan = access.authorize(account, Action.EDIT, plan_id)
     wanted = parse_document(document)
-    with locked(plan):
-        before = _editable(plan)
-        if ops := ops_between(before.folded, wanted):
+
+    def changes(before: Folded) -> Sequence[Op]:
+        if ops := ops_between(before, wanted):
             _ensure_revision(plan, revision)
-            _edit(account, plan, before, ops)
+        return ops
+
+    _edit(account, plan, changes)
     return plan
 
 
@@ -120,16 +122,12 @@ def apply_ops(account: Account, plan_id: str, ops: object, revision: int | None 
     """Stores all of the ops or none. With `revision`, none if the plan has changed since then."""
     plan = access.authorize(account, Action.EDIT, plan_id)
     parsed = parse_ops(ops)
-    with locked(plan):
-        before = _editable(plan)
+
+    def changes(_: Folded) -> Sequence[Op]:
         _ensure_revision(plan, revision)
-        return _edit(account, plan, before, parsed)
+        return parsed
 
-
-def _editable(plan: Plan) -> drafts.Draft:
-    if plan.state != State.EDITABLE:
-        raise refusals.not_editable(plan)
-    return drafts.draft_of(plan)
+    return _edit(account, plan, changes)
 
 
 def _id_prefix() -> str:
@@ -137,12 +135,20 @@ def _id_prefix() -> str:
     return secrets.token_hex(6)
 
 
-def _edit(account: Account, plan: Plan, before: drafts.Draft, ops: Sequence[Op]) -> Edit:
-    merged = merge(before.folded, partial(drafts.logged_ops, plan), account.pk, ops, _id_prefix())
-    content = draft(plan, merged.folded, plan.revision + bool(merged.ops))
-    if merged.ops:
-        _store(account, plan, merged, content, before.characters)
-    return Edit(plan, content.digest, merged.folded.clock, [*merged.folded.issues, *merged.ignored])
+def _edit(account: Account, plan: Plan, changes: Callable[[Folded], Sequence[Op]]) -> Edit:
+    """Merging is slow on a large plan, so it holds no lock, and is done again if the plan changed meanwhile."""
+    while True:
+        if plan.state != State.EDITABLE:
+            raise refusals.not_editable(plan)
+        before = drafts.draft_of(plan)
+        ops = changes(before.folded)
+        merged = merge(before.folded, partial(drafts.logged_ops, plan), account.pk, ops, _id_prefix())
+        content = draft(plan, merged.folded, plan.revision + bool(merged.ops))
+        with locked(plan):
+            if plan.head == before.head:
+                if merged.ops:
+                    _store(account, plan, merged, content, before.characters)
+                return Edit(plan, content.digest, merged.folded.clock, [*merged.folded.issues, *merged.ignored])
 
 
 def _store(account: Account, plan: Plan, merged: Merged, content: Content, characters_before: int) -> None:
@@ -150,4 +156,5 @@ def _store(account: Account, plan: Plan, merged: Merged, content: Content, chara
     edited = Edited(**act_of(account), revision=content.frozen.revision, digest=content.digest, ops=merged.ops)
     characters = characters_before + len(append(plan, edited).text)
     OP_LOG.enforce(characters, "The log of the plan's edits")
+    quotas.enforce_storage(plan.author_id)
     drafts.keep(plan, merged.folded, characters)

@@ -8,17 +8,18 @@ from django.db import connection
 from django.utils import timezone
 
 from plangate.accounts.models import Account
-from plangate.accounts.permissions import Action
+from plangate.accounts.permissions import Action, require
+from plangate.accounts.services import named
 from plangate.catalog.registry import catalog
 from plangate.common.errors import Refusal
-from plangate.plans import access, drafts, refusals
+from plangate.plans import access, drafts, quotas, refusals
 from plangate.plans.content import content_of, findings
 from plangate.plans.core.records import TOO_OLD, Approved, Expired, Froze, Unfroze, Voted
 from plangate.plans.listing import refresh_columns
 from plangate.plans.log import act_of, append, locked
 from plangate.plans.models import FrozenText, Plan, State
 from plangate.plans.policy import policy
-from plangate.plans.selectors import approval_of, decisions, frozen_at
+from plangate.plans.selectors import approval_of, decisions, frozen_facts
 
 
 def freeze(account: Account, plan_id: str, digest: str | None = None) -> Plan:
@@ -35,15 +36,19 @@ def freeze(account: Account, plan_id: str, digest: str | None = None) -> Plan:
         fix = "Follow the `fix` of each blocking issue, then freeze it again."
         raise Refusal("blocking_issues", message, fix, issues=msgspec.to_builtins(issues))
 
+    text = content.frozen.text()
     # The checks hold no lock, so an edit may have landed while they ran.
     with locked(plan):
         if plan.state != State.EDITABLE:
             raise refusals.not_editable(plan)
         if plan.revision != content.frozen.revision:
             raise refusals.digest_mismatch(plan)
-        FrozenText.objects.create(digest=content.digest, plan=plan, revision=plan.revision, text=content.frozen.text())
+        FrozenText.objects.create(digest=content.digest, plan=plan, revision=plan.revision, text=text)
+        plan.stored_bytes += len(text.encode())
         refresh_columns(plan, content.frozen)
         append(plan, Froze(**act_of(account), revision=plan.revision, digest=content.digest))
+        quotas.enforce_waiting(plan.author_id)
+        quotas.enforce_storage(plan.author_id)
     drafts.forget(plan)
     return plan
 
@@ -62,9 +67,22 @@ def unfreeze(account: Account, plan_id: str, log_length: int | None = None) -> P
     return plan
 
 
+def withdraw_waiting(account: Account, author_name: str) -> int:
+    """Unfreezes each of this author's plans that waits for review, and says how many there were."""
+    require(account, Action.WITHDRAW_ALL)
+    withdrawn = 0
+    # A transaction for each, so that runs can commit in between.
+    for plan in quotas.waiting_plans(named(author_name).pk):
+        with locked(plan):
+            if plan.state == State.REVIEWABLE:
+                append(plan, Unfroze(**act_of(account), revision=plan.revision, digest=plan.digest))
+                withdrawn += 1
+    return withdrawn
+
+
 def ensure_tools_unchanged(plan: Plan) -> None:
     """May ask MCP servers, so call it outside any transaction."""
-    if change := catalog().changed(frozen_at(plan.digest).facts):
+    if change := catalog().changed(frozen_facts(plan.digest)):
         raise Refusal("tool_changed", change, refusals.RESTORE_THE_TOOL)
 
 
@@ -90,7 +108,7 @@ def why_void(plan: Plan, approval: Approved) -> str:
     if is_past_lifetime(plan):
         return TOO_OLD
     rules, voters = policy(), [voter.id for voter in approval.voters]
-    needed = rules.approvals_for(frozen_at(plan.digest).tools.values())
+    needed = rules.approvals_for(frozen_facts(plan.digest).tools.values())
     if len(voters) < needed:
         return f"the policy now asks for {needed} approvals, and it had {len(voters)}"
     # By hand, because every start asks.

@@ -46,6 +46,7 @@ def append(plan: Plan, record: Record) -> PlanRecord:
     """Stores the record and what follows from it. The plan is `locked`, or was created in this transaction."""
     text = encode(record)
     plan.head, plan.log_length = link(plan.head, text), plan.log_length + 1
+    plan.stored_bytes += len(text)
     _advance(plan, record)
     by, owner = (None, None) if isinstance(record, Expired) else (record.by, record.owner)
     stored = PlanRecord.objects.create(
@@ -58,7 +59,7 @@ def append(plan: Plan, record: Record) -> PlanRecord:
         hash=plan.head,
         text=text.decode(),
     )
-    plan.save(update_fields=["head", "log_length", "revision", "digest", "state", "state_since"])
+    plan.save(update_fields=["head", "log_length", "stored_bytes", "revision", "digest", "state", "state_since"])
     recorded.send(Plan, plan=plan, record=record)
     return stored
 

@@ -36,6 +36,8 @@ class Plan(models.Model):
     """The hash of the newest record in the plan's log. While the plan is executable, that is its approval."""
     log_length = models.PositiveIntegerField(default=0)
     has_run = models.BooleanField(default=False)
+    stored_bytes = models.PositiveBigIntegerField(default=0)
+    """The size of its log and its frozen texts together."""
 
     parent = models.ForeignKey("self", models.PROTECT, null=True, related_name="clones")
     parent_digest = models.CharField(max_length=64, blank=True)
@@ -54,6 +56,9 @@ class Plan(models.Model):
             models.Index(fields=["author", "state_since", "id"], name="plans_by_author"),
             models.Index(
                 fields=["state_since"], condition=models.Q(state="executable", has_run=False), name="plans_unstarted"
+            ),
+            models.Index(
+                fields=["author", "state", "stored_bytes"], condition=models.Q(has_run=False), name="plans_in_quota"
             ),
         ]
 

@@ -3,9 +3,11 @@
 from threading import Lock
 from typing import cast
 
+import msgspec
 from cachetools import LRUCache, cached
 from django.db.models import QuerySet
 
+from plangate.catalog.core.facts import Facts
 from plangate.common.errors import Refusal
 from plangate.common.limits import MIB
 from plangate.plans.core.frozen import Frozen, digest_of, read_frozen
@@ -34,6 +36,12 @@ def _parsed(digest: str) -> tuple[Frozen, int]:
 def frozen_at(digest: str) -> Frozen:
     """Shared between callers, who must not change it."""
     return _parsed(digest)[0]
+
+
+@cached(LRUCache(1000), lock=Lock())
+def frozen_facts(digest: str) -> Facts:
+    """The tools and models of a frozen text. It skips the document, so it is cheap however large that is."""
+    return msgspec.json.decode(frozen_text(digest), type=Facts)
 
 
 def log_of(plan: Plan) -> QuerySet[PlanRecord]:

@@ -22,7 +22,7 @@ from plangate.plans.lifecycle import ensure_tools_unchanged
 from plangate.plans.log import act_of, append, locked
 from plangate.plans.models import Plan, State
 from plangate.plans.policy import policy
-from plangate.plans.selectors import decisions, frozen_at
+from plangate.plans.selectors import decisions, frozen_at, frozen_facts
 from plangate.review.clones import repeats_of
 from plangate.review.core.repeats import Repeats
 from plangate.runs import control
@@ -76,7 +76,7 @@ def _count_votes(plan: Plan, fingerprint: str, now: datetime) -> Tally:
     ]
     accounts = Account.objects.in_bulk([vote.by.id for vote in votes])
     voters = {vote.by.id: vote.by for vote in votes if access.may(accounts[vote.by.id], Action.DECIDE, plan)}
-    return Tally(rules.approvals_for(frozen_at(plan.digest).tools.values()), list(voters.values()))
+    return Tally(rules.approvals_for(frozen_facts(plan.digest).tools.values()), list(voters.values()))
 
 
 def why_not_approve(account: Account, plan: Plan) -> Refusal | None:

@@ -114,3 +114,26 @@ def test_a_clone_leaves_the_inbox_of_whoever_voted_for_it(cast, visitor, configu
     clones.clone(cast.agent, drafted(cast, refund()).pk, "clone")
     gate.approve(cast.approver, "clone", lifecycle.freeze(cast.agent, "clone").digest)
     assert (listed(visitor(cast.approver)), listed(visitor(cast.second_approver))) == ([], ["clone"])
+
+
+def test_authors_take_turns_so_that_one_cannot_bury_another(cast, visitor):
+    for number in range(51):
+        frozen(cast, plan("start>a"), plan_id=f"flood-{number}")
+    for name in ("first", "second"):
+        frozen(cast, plan("start>a"), cast.author, name)
+    approver = visitor(cast.approver)
+
+    assert listed(approver)[:5] == ["flood-0", "first", "flood-1", "second", "flood-2"]
+    assert listed(approver, "page=2") == ["flood-48", "flood-49", "flood-50"]
+
+
+def test_an_admin_withdraws_an_authors_waiting_plans_on_their_page(cast, visitor):
+    for by in (cast.agent, cast.agent, cast.author):
+        frozen(cast, plan("start>a"), by)
+    admin, page = visitor(cast.admin), f"/people/{cast.agent.pk}/"
+    assert "2 plans of agent wait for review" in words(admin.get(page))
+
+    after = words(admin.post(page, {"do": "withdraw"}, follow=True))
+    assert "Withdrew 2 waiting plans of agent." in after
+    assert "Withdraw all" not in after
+    assert len(listed(visitor(cast.approver))) == 1

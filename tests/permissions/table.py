@@ -53,6 +53,7 @@ API = [
     Row("PUT /api/plans/{draft}/document", WRITERS, DOCUMENT),
     Row("POST /api/plans/{draft}/freeze", WRITERS),
     Row("POST /api/plans/{waiting}/unfreeze", CONTROLLERS),
+    Row("POST /api/withdrawals", ADMINS, {"author": "agent"}),
     Row("POST /api/plans/{waiting}/approve", APPROVERS, DECISION),
     Row("POST /api/plans/{waiting}/reject", APPROVERS, DECISION),
     Row("POST /api/plans/{approved}/run", CONTROLLERS),
@@ -98,6 +99,7 @@ _PAGES = [
     Row("POST /people/add-person/", ADMINS, {"do": "add", "name": "a", "roles": "admin", "single_sign_on_only": "on"}),
     Row("POST /people/add-agent/", ADMINS, {"do": "add", "name": "a", "roles": "author", "owner": "admin"}),
     Row("POST /people/{account}/", ADMINS, {"do": "roles", "seen": "approver", "roles": "admin"}),
+    Row("POST /people/{account}/", ADMINS, {"do": "withdraw"}),
     *(
         Row(f"GET /accounts/{part}/", PEOPLE)
         for part in ("reauthenticate", "password/change", "2fa", "2fa/reauthenticate", "2fa/totp/activate")

@@ -14,6 +14,7 @@ from plangate.plans.models import Plan
 from tests.language.helpers import analyse
 from tests.support.documents import plan, select, send
 from tests.support.plans import drafted, refused
+from tests.support.races import just_before
 
 
 def retitle(title, **stamp):
@@ -98,3 +99,14 @@ def test_every_index_of_the_records_begins_with_their_plan(db):
     with connection.cursor() as cursor:
         found = connection.introspection.get_constraints(cursor, "plans_planrecord").values()
     assert {each["columns"][0] for each in found if each["index"] and not each["primary_key"]} == {"plan_id"}
+
+
+def test_an_edit_is_merged_outside_the_lock_and_again_if_another_overtakes_it(cast, monkeypatch):
+    def overtake():
+        assert not connection.in_atomic_block
+        editing.apply_ops(cast.agent, draft.pk, [{"op": "remove_node", "node": "a"}])
+
+    draft = drafted(cast, plan("start>a"))
+    just_before(monkeypatch, editing, "merge", overtake)
+    assert editing.apply_ops(cast.agent, draft.pk, retitle("Later")).plan.revision == 3
+    assert (document_of(draft.pk).title, list(document_of(draft.pk).nodes)) == ("Later", ["start"])

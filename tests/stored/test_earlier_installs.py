@@ -2,8 +2,12 @@
 
 import json
 import shutil
+import sqlite3
+from collections import Counter
+from contextlib import closing
 from pathlib import Path
 
+import psycopg
 import pytest
 
 from tests.stored.make import NUMBER, TEXT, TOOLS
@@ -59,3 +63,16 @@ def test_its_install_opens_whole_and_its_runs_go_on(stored, source, install, tmp
         (tmp_path / name).write_bytes(opened.client("auditor").get(f"/api/plans/{name}/evidence").content)
     for name in ("completed", "halted", "crashed"):
         opened.command("verify", tmp_path / name, "--key", stored / "key.pem")
+
+
+def test_what_its_authors_stored_counts_towards_their_quota(stored, install):
+    opened = install(empty=True, PLANGATE_TOOLS=TOOLS)
+    opened.command("restore", stored / "backup.zip")
+    url = opened.env.get("DATABASE_URL")
+    with closing(psycopg.connect(url) if url else sqlite3.connect(opened.home / "plangate.sqlite3")) as database:
+        sizes = Counter()
+        for table in ("plans_planrecord", "plans_frozentext"):
+            for plan_id, text in database.execute(f"SELECT plan_id, text FROM {table}"):
+                sizes[plan_id] += len(text.encode())
+        assert dict(database.execute("SELECT id, stored_bytes FROM plans_plan").fetchall()) == sizes
+        assert sizes

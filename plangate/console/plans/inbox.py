@@ -1,7 +1,10 @@
 """The first page: what waits for the reader, and every plan that they may read."""
 
+from dataclasses import replace
+
 from django import forms
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef, QuerySet, Window
+from django.db.models.functions import RowNumber
 from django.http import HttpResponse
 from django.shortcuts import render
 
@@ -10,7 +13,7 @@ from plangate.accounts.permissions import Action, allows
 from plangate.audit.search import OUTCOMES, ended_as
 from plangate.console.plans.status import status_of, with_status
 from plangate.console.templatetags.console import age
-from plangate.console.views import Request, page, slice_of, unchanged, version_of
+from plangate.console.views import Request, Slice, page, slice_of, unchanged, version_of
 from plangate.plans import access
 from plangate.plans.authorship import not_written_by
 from plangate.plans.listing import find_plans
@@ -35,7 +38,8 @@ def inbox(request: Request) -> HttpResponse:
     decides = allows(request.user, Action.DECIDE)
     waiting = decides and request.GET.get("show") != "all"
     filters = Filters(request.GET)
-    found = slice_of(request, with_status(_matching(request.user, filters, waiting)))
+    matching = _matching(request.user, filters, waiting)
+    found = _page_in_turns(request, matching) if waiting else slice_of(request, with_status(matching))
     rows = [(plan, status_of(plan)) for plan in found.rows]
     version = version_of(found.has_next, [(plan.head, status, age(plan.state_since)) for plan, status in rows])
     if request.htmx and request.GET.get("seen") == version:
@@ -53,12 +57,20 @@ def inbox(request: Request) -> HttpResponse:
     return render(request, "plans/list.html" if request.htmx else "plans/inbox.html", context)
 
 
+def _page_in_turns(request: Request, plans: QuerySet[Plan]) -> Slice[Plan]:
+    """Each author's oldest plan, then each one's second, and so on, so that no author buries the others."""
+    turn = Window(RowNumber(), partition_by="author", order_by=("state_since", "id"))
+    ids = slice_of(request, plans.order_by(turn, "state_since", "id").values_list("pk", flat=True))
+    loaded = with_status(Plan.objects.prefetch_related("author", "tool_uses")).in_bulk(ids.rows)
+    return replace(ids, rows=[loaded[pk] for pk in ids.rows])
+
+
 def _matching(reader: Account, filters: Filters, waiting: bool) -> QuerySet[Plan]:
     if not filters.is_valid():
         return Plan.objects.none()
     wanted = dict(filters.cleaned_data)
     outcome = wanted.pop("outcome")
-    plans = find_plans(reader, **wanted, oldest_first=waiting)
+    plans = find_plans(reader, **wanted, oldest_first=False)
     if outcome:
         plans = plans.filter(ended_as(outcome, "run__"))
     return _waiting_for(reader, plans) if waiting else plans
