@@ -1,4 +1,5 @@
-"""Recovery by clone: a new plan that needs its own approval, in which what is done can be kept instead of redone."""
+"""Clones. A clone is a new plan, which needs its own approval. It may repeat calls that its family has made, unless
+their recorded results are kept in their place. A family is an original plan and all its clones."""
 
 from collections.abc import Sequence
 from threading import Lock
@@ -20,11 +21,12 @@ from plangate.review.core.recorded_results import RecordedResult, results_in
 from plangate.review.core.repeats import Repeats, mark_calls, signatures_of
 from plangate.runs.family import family_histories
 
+_CACHED_SIGNATURES = 50_000
 _EDIT_BY_HAND = "Edit the plan yourself, or leave the call in and let the approver acknowledge the repeat."
 
 
 def clone(account: Account, plan_id: str, clone_id: str | None = None) -> tuple[Plan, bool]:
-    """The clone, and whether it is new. A form that carries `editing.new_plan_id()` can be sent twice safely."""
+    """Copies a plan, and returns the clone and whether it is new. The same `clone_id` twice makes one clone."""
     parent = access.authorize(account, Action.EDIT, plan_id)
     content = content_of(parent)
     return originate(account, content.document, clone_id, Provenance(parent.pk, content.digest))
@@ -44,8 +46,10 @@ def recorded_results(account: Account, plan: Plan, content: Content) -> dict[str
 def keep_results(
     account: Account, plan_id: str, nodes: Sequence[str] | None = None, revision: int | None = None
 ) -> list[str]:
-    """One ordinary edit, which replaces these calls with their recorded results. Without `nodes`, it replaces every
-    call that can be. Gives the nodes that were replaced. With `revision`, it is refused if the plan has changed."""
+    """Replaces these calls with their recorded results, in one edit, and returns the nodes that it replaced.
+
+    Without `nodes`, it replaces every call that it can. With `revision`, it is refused if the plan has changed since.
+    """
     plan = access.authorize(account, Action.EDIT, plan_id)
     if plan.state != State.EDITABLE:
         raise refusals.not_editable(plan)
@@ -67,21 +71,21 @@ def _replacement(node: str, result: RecordedResult | None) -> JsonObject:
     raise Refusal("cannot_keep", f"The result of {quoted(node)} can't be kept: {why_not_keep}.", _EDIT_BY_HAND)
 
 
-_CACHED_SIGNATURES = 50_000
-
-
 @cached(
     LRUCache(_CACHED_SIGNATURES, lambda planned: sum(map(len, planned.values())) + 100),
     key=lambda content: digest_of(content.text()),
     lock=Lock(),
 )
 def _cached_signatures(content: Frozen) -> dict[str, set[str]]:
-    """It follows from the text alone. What the family has done is read afresh every time."""
+    """Signatures depend only on the text, so they can be cached. What the family has done is always read anew."""
     return signatures_of(content)
 
 
 def repeats_of(plan: Plan, content: Frozen) -> Repeats:
-    """`content` is `content_of(plan).frozen`. A plan that has run repeats only what came before its approval."""
+    """Compares the plan's calls with those that its family has made. `content` is `content_of(plan).frozen`.
+
+    For a plan that has run, only the calls made before its approval count.
+    """
     before = plan.state_since if plan.has_run else None
     past, completed = [], []
     for _, history in family_histories(plan):

@@ -1,4 +1,4 @@
-"""What a plan means, worked out once for each digest."""
+"""What a reviewer is told about a stored plan: its steps and effects, its prose, and its issues."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,8 +17,8 @@ from plangate.plans.core.frozen import Frozen, named_tools
 from plangate.plans.core.issues import Issue, blocking
 from plangate.plans.models import Plan, State
 from plangate.review.clones import repeats_of
-from plangate.review.core.prose.steps import Effects, StepDescription, describe_steps
-from plangate.review.core.prose.text import as_text, clone_warning, introduction
+from plangate.review.core.prose.steps import Effects, StepDescription
+from plangate.review.core.prose.text import as_text, clone_warning, describe_steps, introduction
 from plangate.review.core.repeats import Repeats
 
 _CACHED_CHARACTERS = 6 * MIB
@@ -26,13 +26,14 @@ _CACHED_CHARACTERS = 6 * MIB
 
 @dataclass(frozen=True, slots=True)
 class PlanDescription:
-    """Shared between readers, who must not change it. A draft with blocking issues has no steps and no effects."""
+    """A plan's steps and effects. It is cached and shared, so it must not be changed."""
 
     steps: dict[str, StepDescription]
     effects: Effects | None
 
 
 def describe(content: Content) -> PlanDescription:
+    """Describes a plan. A draft with blocking issues gets no steps and no effects."""
     if any(issue.severity == "blocking" for issue in findings(content)):
         return PlanDescription({}, None)
     return _cached_description(content)[0]
@@ -40,12 +41,13 @@ def describe(content: Content) -> PlanDescription:
 
 @cached(LRUCache(_CACHED_CHARACTERS, itemgetter(1)), key=attrgetter("digest"), lock=Lock())
 def _cached_description(content: Content) -> tuple[PlanDescription, int]:
-    """With its weight in the cache. A small plan counts for more than its length, which bounds their number too."""
+    """The description and its weight in the cache. The fixed part of the weight limits the number of small plans."""
     steps = describe_steps(Analysis(content.document, content.frozen.facts, content.frozen.format))
     return PlanDescription(steps, Effects(list(steps.values()))), len(content.frozen.text()) + 50_000
 
 
 def prose(account: Account, plan_id: str) -> str:
+    """The whole plan as numbered plain text."""
     plan = access.readable(account, plan_id)
     content = content_of(plan)
     description, frozen = describe(content), content.frozen
@@ -56,7 +58,10 @@ def prose(account: Account, plan_id: str) -> str:
 
 
 def issues_of(plan: Plan, content: Content, repeats: Repeats | None = None) -> list[Issue]:
-    """`content` is `content_of(plan)`, which every caller needs as well. So may `repeats` be."""
+    """All of a plan's issues: tools that have changed, what the checks find, and effects that it would repeat.
+
+    `content` is `content_of(plan)`. A caller that already has `repeats` passes them, so that they are not read twice.
+    """
     changed = [] if plan.state == State.EDITABLE or plan.has_run else _changed_tools(content.frozen)
     return [*changed, *findings(content), *(repeats or repeats_of(plan, content.frozen)).issues]
 

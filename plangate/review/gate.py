@@ -1,4 +1,4 @@
-"""The gate: the only way from `reviewable` to `executable`. The last vote needed is that transition."""
+"""Approving and rejecting. Only the last vote needed takes a plan from `reviewable` to `executable`."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -36,6 +36,8 @@ COMMENT = Limit("comment", 10_000, "characters", "Shorten the comment.")
 
 @dataclass(frozen=True, slots=True)
 class Tally:
+    """The votes that a plan has, and how many it needs."""
+
     needed: int
     voters: list[Actor]
     """Whose votes count, in the order in which they were cast."""
@@ -52,7 +54,7 @@ class Tally:
 
 
 def tally(plan: Plan) -> Tally | None:
-    """None while the plan is editable."""
+    """Counts the plan's votes. None while it is editable."""
     if plan.state == State.EDITABLE:
         return None
     if isinstance(last := decisions(plan)[-1], Approved):
@@ -63,8 +65,8 @@ def tally(plan: Plan) -> Tally | None:
 
 
 def _count_votes(plan: Plan, fingerprint: str, now: datetime) -> Tally:
-    """A vote counts while its voter could cast it again, it is no older than an approval may be, and it
-    acknowledged the repeats as they are now."""
+    """Counts the votes that still hold: the voter may still vote, the vote has not expired, and the repeats that it
+    acknowledged are the current ones."""
     rules = policy()
     votes = [
         vote
@@ -80,7 +82,7 @@ def _count_votes(plan: Plan, fingerprint: str, now: datetime) -> Tally:
 
 
 def why_not_approve(account: Account, plan: Plan) -> Refusal | None:
-    """What stands between this account and approving, whatever it sends. None if nothing does."""
+    """The refusal that this account would get for any approval of the plan, or None if it may approve."""
     if refusal := why_not_reject(account, plan):
         return refusal
     if not policy().allow_self_approval and account.pk in author_ids(plan):
@@ -176,7 +178,7 @@ def _ensure_acknowledged(repeats: Repeats, acknowledged: bool | str) -> None:
 
 
 def reject(account: Account, plan_id: str, digest: str, comment: str) -> Plan:
-    """One rejection outweighs any votes."""
+    """Returns the plan to its author as a draft, whatever votes it already has."""
     plan = access.readable(account, plan_id)
     with locked(plan):
         _ensure_may_decide(why_not_reject(account, plan), plan, digest)

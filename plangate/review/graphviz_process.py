@@ -19,6 +19,7 @@ _THOROUGH_UP_TO = 150
 
 
 def _dot(shape: Shape) -> str:
+    """The graph in Graphviz's DOT language, with empty boxes of the right sizes."""
     thorough = len(shape.widths) + len(shape.links) <= _THOROUGH_UP_TO
     lines = [
         "ranksep=.36 nodesep=.34" + ("" if thorough else " nslimit=1 nslimit1=1 mclimit=.2"),

@@ -1,4 +1,4 @@
-"""Where a graph's nodes go. Graphviz holds the GIL for seconds, so it runs in a child process that ends when idle."""
+"""Lays out graphs with Graphviz. It holds the GIL for seconds, so it runs in a child process that ends when idle."""
 
 import logging
 import sys
@@ -25,7 +25,9 @@ PAGE_WAITS_SECONDS = {"small": 3.0, "large": 0.7}
 GRAPHVIZ_SECONDS = 10.0
 IDLE_SECONDS = 120.0
 GRAPHVIZ_UP_TO = 8_000
-"""Nodes and edges. Past this it would not finish in its time, so it is not asked."""
+"""Nodes plus edges. Graphviz would not finish a larger graph in time, so it is not asked."""
+DELAY_SECONDS = 2.0
+"""How long after a freeze the layout starts. A plan that is approved sooner has no human reader."""
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +37,10 @@ def _suits_graphviz(shape: Shape) -> bool:
 
 
 class LayoutEngine:
-    """Keeps layouts by shape, so a draft, its freeze and its clones share one, and many readers wait for one."""
+    """Queues graphs for the child process, and caches their layouts.
+
+    The key is the shape, so a draft, its frozen text and its clones share one layout, which is worked out once.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -45,6 +50,7 @@ class LayoutEngine:
         self._child: Popen[bytes] | None = None
 
     def begin(self, shape: Shape) -> Future[Layout]:
+        """Starts on the layout in the background, unless it is cached or under way."""
         with self._lock:
             if shape not in self._layouts:
                 self._layouts[shape] = Future()
@@ -55,7 +61,7 @@ class LayoutEngine:
             return self._layouts[shape]
 
     def layout(self, shape: Shape) -> Layout:
-        """Graphviz's if it comes soon, and otherwise a plain one for this time."""
+        """Graphviz's layout if it is ready soon enough for a page, and otherwise the simple layered one."""
         if not _suits_graphviz(shape):
             return layered_layout(shape)
         try:
@@ -102,13 +108,11 @@ class LayoutEngine:
 engine = LayoutEngine()
 
 
-DELAY_SECONDS = 2.0
-"""A plan that moves on sooner was not read by a person, and its run should have the processor."""
-
 _timers: dict[str, Timer] = {}
 
 
 def lay_out_when_frozen(plan: Plan, record: Record, **_: object) -> None:
+    """Receives each record of a plan's log, and lays out a large plan soon after its freeze, ahead of its readers."""
     if timer := _timers.pop(plan.pk, None):
         timer.cancel()
     if isinstance(record, Froze) and len((frozen := frozen_at(record.digest)).document.nodes) >= LARGE_FROM:

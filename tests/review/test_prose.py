@@ -9,8 +9,7 @@ from plangate.catalog.registry import catalog
 from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.document import parse_document
 from plangate.review import clones, gate
-from plangate.review.core.prose.steps import describe_steps
-from plangate.review.core.prose.text import as_text
+from plangate.review.core.prose.text import as_text, describe_steps
 from plangate.review.description import prose
 from tests.support.documents import JOIN, branch, call, erase, expr, plan, send, store, transform
 from tests.support.plans import drafted, frozen, refused

@@ -21,7 +21,10 @@ _FORMATS |= {"uri", "uri-reference", "iri", "iri-reference", "uri-template", "uu
 
 
 def authored_schema(definition: Json) -> Schema:
-    """Raises InvalidSchema. JSON Schema itself ignores `maximun: 5`, which as a guard would allow anything."""
+    """Compiles the schema, or raises InvalidSchema.
+
+    It is stricter than JSON Schema, which ignores `maximun: 5` and would let such a guard allow anything.
+    """
     for count, _ in enumerate(_parts(definition, definition, ())):
         if count == _MAX_PARTS:
             raise InvalidSchema(f"it has more than {_MAX_PARTS:,} parts, counting each `$ref` in full")
@@ -29,7 +32,7 @@ def authored_schema(definition: Json) -> Schema:
 
 
 def _parts(schema: Json, root: Json, around: tuple[int, ...]) -> Iterator[Json]:
-    """Every subschema as often as it applies. What has a wrong type is left for the validator to name."""
+    """Yields each subschema once for each use of it. A malformed one is left for the validator to report."""
     yield schema
     if not isinstance(schema, dict):
         return

@@ -1,4 +1,4 @@
-"""The plan document. Its outer shape is always right; a draft's nodes may hold anything."""
+"""The plan document and its parsing. Only the outer shape is enforced here: a draft's nodes may hold anything."""
 
 import re
 from typing import Annotated, Any
@@ -10,6 +10,9 @@ from plangate.common.limits import EDGES, NODES
 from plangate.plans.core.values import ensure_expressions_fit
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
+_PROBLEM_CHARACTERS = 200
+_ERROR = re.compile(r"(?P<problem>.*?)(?: - at `\$(?P<place>[\w.\[\]]*)`)?", re.DOTALL)
+_UNKNOWN_FIELD = re.compile(r"Object contains unknown field `(.*)`", re.DOTALL)
 
 
 class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -66,7 +69,7 @@ def default_edge_id(source: str, target: str, handle: str) -> str:
 
 
 def parse_document(value: object) -> Document:
-    """Refuses a wrong outer shape, with a `path` from the document's root. What is inside a node is for the checks."""
+    """Reads JSON as a document. It refuses a wrong outer shape, and leaves what is inside the nodes to the checks."""
     enforce_size(_count(value, "nodes"), _count(value, "edges"))
     ensure_json(value, "invalid_document")
     written: WrittenDocument = convert_or_refuse(value, WrittenDocument, (), _SHAPE_HELP)
@@ -77,7 +80,7 @@ def parse_document(value: object) -> Document:
 
 
 def _count(document: object, field: str) -> int:
-    """Before anything else is looked at, so that a huge plan is refused at once."""
+    """Counts the nodes or the edges of unchecked input, so that a huge plan is refused before it is read."""
     parts = document.get(field) if isinstance(document, dict) else None
     return len(parts) if isinstance(parts, dict | list) else 0
 
@@ -87,13 +90,8 @@ def enforce_size(nodes: int, edges: int) -> None:
     EDGES.enforce(edges, f"A plan of {edges:,} edges")
 
 
-_PROBLEM_CHARACTERS = 200
-_ERROR = re.compile(r"(?P<problem>.*?)(?: - at `\$(?P<place>[\w.\[\]]*)`)?", re.DOTALL)
-_UNKNOWN_FIELD = re.compile(r"Object contains unknown field `(.*)`", re.DOTALL)
-
-
 def convert_or_refuse(value: Json, shape: Any, at: Path, fix: str) -> Any:
-    """The value as an instance of `shape`. msgspec tells the place of a mistake only inside its message."""
+    """Converts the value to `shape`, or refuses it with the path of the mistake, taken from msgspec's message."""
     try:
         return msgspec.convert(value, shape)
     except msgspec.ValidationError as error:

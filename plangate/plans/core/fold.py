@@ -1,4 +1,7 @@
-"""From ops to a document, and from a document back to ops. The fold never refuses."""
+"""Builds a document by applying ops in order (the fold), and finds the ops between two documents.
+
+The fold never refuses an op: one that finds nothing to act on is ignored.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -17,21 +20,25 @@ _PLAN_FIELDS: Final = ("title", "goal", "limits")
 
 
 class Folded(msgspec.Struct, frozen=True):
+    """A document, with what is needed to apply further ops to it."""
+
     document: Document
     issues: tuple[Issue, ...]
-    """Advisory here; the freeze checks make them blocking."""
+    """Dangling edges and duplicate edge ids. They are advisory here, and blocking at a freeze."""
     duplicate_edges: list[Edge]
     """Edges that were added under an id that another edge of the document already had."""
     ignored_ops: dict[str, str]
-    """Why an op found nothing to act on, by its id. It covers only the ops that were folded last."""
+    """By op id, why it found nothing to act on. It covers only the ops of the latest call to `fold`."""
     clock: int
-    """The highest of any op."""
+    """The highest clock of any op."""
 
 
 EMPTY = Folded(Document(), (), [], {}, 0)
 
 
 class _Draft:
+    """A document that is being changed in place."""
+
     def __init__(self, before: Folded) -> None:
         self.plan: dict[str, Json] = {field: getattr(before.document, field) for field in _PLAN_FIELDS}
         self.nodes = dict(before.document.nodes)
@@ -44,7 +51,7 @@ class _Draft:
             self._add_edge(edge)
 
     def apply(self, op: Op) -> str | None:
-        """Says why, if the op finds nothing to act on."""
+        """Applies the op. If it finds nothing to act on, returns the reason."""
         match op:
             case PutNode():
                 self.nodes[op.node] = op.definition
@@ -92,7 +99,7 @@ class _Draft:
 
 
 def fold(ops: Iterable[LoggedOp], onto: Folded = EMPTY) -> Folded:
-    """Every op must come after all those of `onto`, which is left as it is."""
+    """Applies the ops to a copy of `onto`. They must all sort after the ops that built `onto`."""
     draft, ordered = _Draft(onto), sorted(ops)
     ignored_ops = {entry.id: reason for entry in ordered if (reason := draft.apply(entry.op))}
     edges = [next(iter(claims)) for claims in draft.edges.values()]
@@ -124,7 +131,7 @@ def _dangling(document: Document) -> Iterator[Issue]:
 
 
 def fold_document(document: Document) -> Folded:
-    """What a new plan holds once the document has been submitted."""
+    """What a new plan holds after this document is submitted."""
     return fold(LoggedOp(clock, 0, "", op) for clock, op in enumerate(ops_between(EMPTY, document)))
 
 

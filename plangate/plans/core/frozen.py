@@ -1,4 +1,4 @@
-"""The canonical text: everything that decides what a run can do. It is what is hashed, shown and run."""
+"""A frozen plan: everything that decides what its run can do. Its canonical text is hashed, shown and run."""
 
 import hashlib
 from collections.abc import Iterator
@@ -10,17 +10,22 @@ from plangate.catalog.core.facts import Facts, ModelFacts, ToolFacts
 from plangate.common.jsontext import JsonObject, encode_sorted
 from plangate.plans.core.document import Document
 from plangate.plans.core.implied_types import node_with_implied_types
+from plangate.plans.core.nodes import Call, Reason, class_of
 
 Format: TypeAlias = Literal[1, 2]
-"""A plan runs by the rules that it was approved under. In format 2, the keywords of its schemas imply their types."""
+"""The version of the rules that a plan was frozen under, and runs by. In 2, a schema's keywords imply its type."""
 
 
 class Provenance(msgspec.Struct, frozen=True):
+    """The plan that a clone was copied from."""
+
     parent: str
     parent_digest: str
 
 
 class Frozen(msgspec.Struct, frozen=True):
+    """A document, with the facts of the tools and models that it uses."""
+
     plan: str
     revision: int
     document: Document
@@ -35,7 +40,7 @@ class Frozen(msgspec.Struct, frozen=True):
         return Facts(self.tools, self.models, summaries=self.summaries)
 
     def definition(self, node: str) -> JsonObject:
-        """The node as it is enforced."""
+        """The node's definition as a run enforces it, with implied types written out."""
         written: JsonObject = self.document.nodes[node]
         return node_with_implied_types(written) if self.format > 1 else written
 
@@ -44,7 +49,7 @@ class Frozen(msgspec.Struct, frozen=True):
 
 
 def format_for(document: Document) -> Format:
-    """The lowest that gives the document today's meaning, so that a new format changes no digest without need."""
+    """The lowest format that gives the document today's meaning. A higher one would needlessly change its digest."""
     nodes = (node for node in document.nodes.values() if isinstance(node, dict))
     return 2 if any(node_with_implied_types(node) != node for node in nodes) else 1
 
@@ -60,13 +65,13 @@ def digest_of(text: str) -> str:
 def named_tools(document: Document) -> Iterator[tuple[str, str, JsonObject]]:
     """Each call's id, tool and definition. In a draft, a call that names no tool is passed over."""
     for node_id, node in document.nodes.items():
-        if isinstance(node, dict) and node.get("kind") == "call" and isinstance(node.get("tool"), str):
+        if class_of(node) is Call and isinstance(node.get("tool"), str):
             yield node_id, node["tool"], node
 
 
 def _named_models(document: Document) -> Iterator[str | None]:
     for node in document.nodes.values():
-        if isinstance(node, dict) and node.get("kind") == "reason" and isinstance(node.get("model"), str | None):
+        if class_of(node) is Reason and isinstance(node.get("model"), str | None):
             yield node.get("model")
 
 

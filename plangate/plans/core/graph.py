@@ -1,4 +1,4 @@
-"""The shape of a plan. It takes any draft: an edge to or from a missing node is left out."""
+"""A plan's nodes and edges as a directed graph, and the algorithms on it."""
 
 from collections.abc import Container, Iterable
 from functools import cached_property
@@ -9,6 +9,8 @@ from plangate.plans.core.nodes import Entry, class_of
 
 
 class Graph:
+    """The graph of any draft. An edge to or from a missing node is left out."""
+
     def __init__(self, document: Document) -> None:
         nodes = document.nodes
         self.entries = [name for name, node in nodes.items() if class_of(node) is Entry]
@@ -21,12 +23,12 @@ class Graph:
 
     @property
     def entry(self) -> str:
-        """Only a plan that passed its checks is sure to have one."""
+        """The entry node. Only a plan that passed its checks is sure to have one."""
         return self.entries[0]
 
     @cached_property
     def order(self) -> list[str]:
-        """Each node after all that lead to it. Nodes on a cycle, or behind one, are left out."""
+        """The nodes in topological order. Those on a cycle, or behind one, are left out."""
         waiting = {name: len(edges) for name, edges in self.incoming.items()}
         order = [name for name, count in waiting.items() if not count]
         for name in order:
@@ -44,7 +46,7 @@ class Graph:
         return groups
 
     def predecessors(self, node: str) -> list[str]:
-        """Each once, sorted by id."""
+        """The nodes with an edge to this one, each once, sorted by id."""
         return sorted({edge.source for edge in self.incoming[node]})
 
     def fork_of(self, join: str) -> str:
@@ -68,7 +70,7 @@ class Graph:
 
     @cached_property
     def _dominators(self) -> "_AncestorTree":
-        """Without cycles, a node's immediate dominator is the common ancestor of its predecessors in this tree."""
+        """The dominator tree. Without cycles, a node's parent in it is the common ancestor of its predecessors."""
         tree = _AncestorTree(self.entry)
         for name in self.order:
             sources = [edge.source for edge in self.incoming[name] if edge.source in tree.parent]
@@ -81,7 +83,7 @@ class Graph:
 
 
 class _AncestorTree:
-    """A tree that grows at its leaves. One skew-binary jump for each node reaches any ancestor in O(log n) moves."""
+    """A tree that finds common ancestors in O(log n). Each node has one skew-binary jump pointer."""
 
     def __init__(self, root: str) -> None:
         self.parent, self._jump, self._depth = {root: root}, {root: root}, {root: 0}
@@ -104,7 +106,10 @@ class _AncestorTree:
 
 
 def reading_order(graph: Graph) -> list[str]:
-    """Every node, each after all that lead to it. Those on or behind a draft's cycle come last."""
+    """The order in which people are shown the nodes: the main line, then the else-sides, then what follows a failure.
+
+    Each node comes after all that lead to it. Those on or behind a draft's cycle come last.
+    """
     waiting = {node: len(edges) for node, edges in graph.incoming.items()}
     # How far a node is from the main line: the failures and the else-sides on its best route, and then its depth.
     ranks: dict[str, tuple[int, int, int]] = {}

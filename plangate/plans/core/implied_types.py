@@ -1,4 +1,4 @@
-"""In a plan's own schemas, a keyword implies its type. In JSON Schema itself, `{maximum: 5}` lets any text through."""
+"""Adds the `type` that a schema's keywords imply. In plain JSON Schema, `{maximum: 5}` lets any text through."""
 
 from plangate.common.jsontext import Json, JsonObject
 from plangate.plans.core.nodes import class_of

@@ -1,6 +1,7 @@
-"""Checks a run's input against the calls that are given it unchanged, so that a slip does not spend the plan's run.
+"""Checks a run's input against the calls that get it unchanged, before the run starts.
 
-A value that the plan computes from the input is checked only when its call is reached.
+A plan runs only once, so a typing mistake should be refused while it can still be corrected. A value that the plan
+computes from the input is checked only when its call is reached.
 """
 
 import ast
@@ -17,7 +18,7 @@ from plangate.plans.core.values import Value
 
 
 class InputLimits:
-    """For a plan with no blocking issue."""
+    """The limits that guards, tool schemas and `max_items` put on the input of a plan with no blocking issue."""
 
     def __init__(self, analysis: Analysis) -> None:
         self._analysis, self._entry = analysis, analysis.graph.entry
@@ -83,6 +84,7 @@ class InputLimits:
         return found
 
     def _rejections(self, known: Analysis) -> Iterator[tuple[str, set[str], str]]:
+        """Each call that would refuse the known input, with the fields at fault and the reason."""
         for name, passed in self._passed.items():
             call, lists = known.nodes[name], known.items(name).values
             assert isinstance(call, Call)

@@ -1,4 +1,4 @@
-"""A finding about a plan, written for the model or person who must act on it."""
+"""An issue: something wrong or risky in a plan, with a fix for the model or person who must act on it."""
 
 from typing import Literal, Self
 
@@ -17,11 +17,13 @@ class Issue(msgspec.Struct, frozen=True, dict=True):
 
     @property
     def within(self) -> Path:
-        """Its place inside its node or edge, or else inside the document. This is no part of its JSON."""
+        """The path to the problem inside its node or edge, or else inside the document. It is not in the issue's
+        JSON."""
         path: Path = vars(self).get("within", ())
         return path
 
     def at(self, *path: str | int) -> Self:
+        """Sets `within`, and returns the issue."""
         vars(self)["within"] = path
         return self
 

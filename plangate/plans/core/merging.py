@@ -1,4 +1,4 @@
-"""How one request's ops join a plan's log: which of them are stored, and which come to nothing."""
+"""Merges one request's ops into a plan's log: decides which to store, and reports those that have no effect."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
@@ -15,7 +15,7 @@ from plangate.plans.core.issues import Issue
 from plangate.plans.core.ops import AddEdge, LoggedOp, Op, PutNode, RemoveEdge, RemoveNode, SetField, SetPlan
 
 DOCUMENT = Limit("document", 64 * MIB, "bytes", "Let a tool fetch large data while the plan runs.")
-"""Above what one request can bring. It stops a plan from growing without end, op by op."""
+"""More than one request can carry. It stops a plan from growing without end, op by op."""
 
 _Part: TypeAlias = tuple[str, ...]
 _read_ops = msgspec.json.Decoder(list[Op]).decode
@@ -31,7 +31,10 @@ class Merged(msgspec.Struct, frozen=True):
 def merge(
     current: Folded, read_log: Callable[[], list[LoggedOp]], actor: int, ops: Sequence[Op], id_prefix: str
 ) -> Merged:
-    """`current` is the fold of the log. The log is read only for an op that may be in it, or may belong inside it."""
+    """Merges the ops into `current`, which is the fold of the log.
+
+    The log itself is read only if an op may already be in it, or may sort before its end.
+    """
     op_log.ensure_clocks_in_range(ops, current.clock)
     come_last = all(op.clock is None or op.clock > current.clock for op in ops)
     log = [] if come_last and all(op.id is None for op in ops) else read_log()
@@ -60,7 +63,7 @@ def merge(
 
 
 def _new_ops(log: list[LoggedOp], ops: Sequence[Op]) -> tuple[dict[int, Op], list[Issue]]:
-    """The ops whose ids are new, by their index in the request, and a word on each id used for something else."""
+    """The ops whose ids are new, by index, and an issue for each id reused with other content."""
     seen = {entry.id: entry.op for entry in log}
     fresh, ignored = {}, []
     for index, op in enumerate(ops):

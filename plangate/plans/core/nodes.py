@@ -204,6 +204,7 @@ Node: TypeAlias = Entry | Call | Reason | Transform | Branch | Select | Join
 """Add a kind here, and mypy names each `match` that must learn about it."""
 NODE: TypeAdapter[Node] = TypeAdapter(Annotated[Node, Field(discriminator="kind")])
 KINDS: dict[str, type[Node]] = {kind.kind_name(): kind for kind in get_args(Node)}
+EXPRESSION_FIELDS = {kind.expression_field for kind in KINDS.values() if issubclass(kind, Conditional)}
 
 
 def class_of(definition: Json) -> type[Node] | None:

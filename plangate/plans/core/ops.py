@@ -1,4 +1,4 @@
-"""The six edits that a plan's content is made of."""
+"""Ops: the six kinds of edit from which a plan's document is built."""
 
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Literal, TypeAlias
@@ -8,6 +8,7 @@ from msgspec import UNSET
 
 from plangate.common.jsontext import Json, ensure_json, malformed
 from plangate.plans.core.document import Limits, WrittenEdge, convert_or_refuse
+from plangate.plans.core.nodes import EXPRESSION_FIELDS
 from plangate.plans.core.values import ensure_expressions_fit
 
 MAX_CHOSEN_CLOCK = 2**52
@@ -60,7 +61,7 @@ Op: TypeAlias = PutNode | SetField | RemoveNode | AddEdge | RemoveEdge | SetPlan
 
 
 class LoggedOp(msgspec.Struct, frozen=True, order=True, gc=False):
-    """An op with its place in the one order that every fold uses. No two have the same id."""
+    """An op with its sort key. Every fold applies ops in this order, and no two have the same id."""
 
     clock: int
     actor: int
@@ -93,14 +94,14 @@ def _parse_op(value: Json, at: tuple[str, int]) -> Op:
     if isinstance(op, PutNode):
         ensure_expressions_fit(op.definition, (*at, "definition"))
     elif isinstance(op, SetField):
-        ensure_expressions_fit({"$expr": op.value} if op.field in ("when", "by") else op.value, (*at, "value"))
+        ensure_expressions_fit({"$expr": op.value} if op.field in EXPRESSION_FIELDS else op.value, (*at, "value"))
     elif isinstance(op, SetPlan):
         convert_or_refuse(op.value, Limits if op.field == "limits" else str, (*at, "value"), _PLAN_FIELDS)
     return op
 
 
 def ensure_clocks_in_range(ops: Sequence[Op], highest: int) -> None:
-    """`highest` is the highest clock that the plan has seen."""
+    """Refuses a clock so high that the plan could run out of clocks. `highest` is the plan's highest so far."""
     most = max(MAX_CHOSEN_CLOCK, highest + len(ops))
     for index, op in enumerate(ops):
         if (op.clock or 0) > most:

@@ -1,4 +1,4 @@
-"""What a plan's log holds. Each record's hash is `link(the hash before it, its stored text)`, starting from ""."""
+"""The records of a plan's log. Each one's hash is `link(the hash before it, its stored text)`, starting from ""."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -26,6 +26,8 @@ class _Record(msgspec.Struct, frozen=True, gc=False, kw_only=True, tag_field="ty
 
 
 class _Act(_Record, frozen=True, kw_only=True):
+    """A record of something that an account did."""
+
     by: Actor
     owner: Actor | None = None
     """The person behind an agent."""
@@ -48,7 +50,7 @@ class Edited(_Act, frozen=True, kw_only=True, tag="edited"):
 
 
 class Froze(_Act, frozen=True, kw_only=True, tag="froze"):
-    """`editable` to `reviewable`."""
+    """The plan was frozen: `editable` to `reviewable`."""
 
 
 class _Vote(_Act, frozen=True, kw_only=True):
@@ -77,20 +79,20 @@ class Approved(_Vote, frozen=True, kw_only=True, tag="approved"):
 
 
 class Rejected(_Act, frozen=True, kw_only=True, tag="rejected"):
-    """Back to `editable`, at the next revision."""
+    """An approver rejected the plan: back to `editable`, at the next revision."""
 
     comment: str
 
 
 class Unfroze(_Act, frozen=True, kw_only=True, tag="unfroze"):
-    """Back to `editable`, at the next revision."""
+    """The freeze was withdrawn: back to `editable`, at the next revision."""
 
 
 class Expired(_Record, frozen=True, kw_only=True, tag="expired"):
-    """The approval lapsed: back to `editable`, at the next revision. It is nobody's act."""
+    """The approval expired: back to `editable`, at the next revision. No account did this."""
 
     cause: Literal["start", "sweep", "restore"]
-    """A request to start or the sweep found it void, or a restored copy can't know that it is unused."""
+    """What found it void: a request to start, or the sweep. After a restore, nobody knows whether it was used."""
     reason: str = ""
     """Why it no longer held. Format 1 knew no other reason than age."""
 
@@ -109,12 +111,12 @@ read_record = _DECODER.decode
 
 
 def ops_of(records: Iterable[Record]) -> list[LoggedOp]:
-    """What `fold` takes."""
+    """All the ops in these records, ready for `fold`."""
     return [entry for record in records if isinstance(record, Edited) for entry in logged(record.by.id, record.ops)]
 
 
 def authors_of(records: Iterable[Record]) -> set[Actor]:
-    """Those whose approval would be a self-approval."""
+    """Everyone who wrote part of the plan, and whose approval would therefore be a self-approval."""
     authors: set[Actor] = set()
     for record in records:
         if isinstance(record, Created | Edited):

@@ -9,7 +9,7 @@ from plangate.plans.core.nodes import Conditional, FieldPath, Node, class_of
 
 
 class InvalidValue(InvalidExpression):
-    """Reads as the first fault in a value, and lists them all."""
+    """A value with invalid expressions. Its message is the first one's, and `faults` lists them all."""
 
     def __init__(self, faults: list[tuple[FieldPath, InvalidExpression]]) -> None:
         super().__init__(faults[0][1].message, faults[0][1].fix)
@@ -17,7 +17,10 @@ class InvalidValue(InvalidExpression):
 
 
 class Value:
-    """Results share structure with the template and the scope, so whoever hands one to other code copies it."""
+    """A compiled template, ready to be evaluated.
+
+    A result shares lists and objects with the template and the scope, so copy it before handing it to other code.
+    """
 
     __slots__ = ("_faults", "_prepared", "expressions", "references")
 
@@ -37,11 +40,12 @@ class Value:
         return self.evaluate_in(Evaluation(scope)) if self.expressions else self._prepared
 
     def evaluate_in(self, evaluation: Evaluation) -> Json:
-        """All of a value's expressions share one allowance of work, and its size is bounded as a whole."""
+        """Evaluates the value. Its expressions share the evaluation's work limit, and its size is limited as a
+        whole."""
         return evaluation.check_size(self._prepared(evaluation)) if self.expressions else self._prepared
 
     def _prepare(self, template: Json, path: FieldPath) -> Json | Compiled:
-        """The JSON itself where it holds no expression, and otherwise a function that gives it."""
+        """Returns the JSON itself if it holds no expression, and otherwise a function that computes it."""
         before = len(self.expressions)
         if type(template) is list:
             parts = [self._prepare(part, (*path, position)) for position, part in enumerate(template)]
@@ -52,7 +56,7 @@ class Value:
             return template
         if is_expr_or_literal(template):
             try:
-                return self._marked(template, path)
+                return self._prepare_expr_or_literal(template, path)
             except InvalidExpression as fault:
                 self._faults.append((path, fault))
                 return None
@@ -61,7 +65,7 @@ class Value:
             return fields
         return lambda evaluation: {key: part(evaluation) if callable(part) else part for key, part in fields.items()}
 
-    def _marked(self, template: dict[str, Json], path: FieldPath) -> Json | Compiled:
+    def _prepare_expr_or_literal(self, template: dict[str, Json], path: FieldPath) -> Json | Compiled:
         if len(template) > 1:
             raise InvalidExpression(
                 "`$expr` or `$literal` must be the only key of its object",
@@ -77,7 +81,7 @@ class Value:
 
 
 def is_expr_or_literal(template: dict[str, Json]) -> bool:
-    """Whether the object stands for something else, so that its keys are not the keys of the result."""
+    """Whether the object is `{$expr: …}` or `{$literal: …}`, whose keys are not the keys of the result."""
     return "$expr" in template or "$literal" in template
 
 
@@ -93,7 +97,7 @@ def known_parts(template: Json) -> Json:
 
 
 def holds_expression(template: Json) -> bool:
-    """Valid or not. Unlike making a `Value`, this compiles nothing."""
+    """Whether the template has an expression, valid or not. Unlike making a `Value`, this compiles nothing."""
     if type(template) is dict:
         return "$expr" in template if is_expr_or_literal(template) else any(map(holds_expression, template.values()))
     return type(template) is list and any(map(holds_expression, template))

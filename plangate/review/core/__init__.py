@@ -1,1 +1,1 @@
-"""What a plan means to the person who reviews it, worked out from its text alone."""
+"""The pure part of `review`: a plan in words (`prose`), its drawing, its changes, and what it would repeat."""

@@ -1,4 +1,4 @@
-"""A plan's graph as SVG. It takes any draft, and every word of it passes through `_display_text`."""
+"""Draws a plan's graph as SVG. Any draft can be drawn, and the author's text is always escaped."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -7,36 +7,42 @@ from operator import mul
 from unicodedata import east_asian_width
 from urllib.parse import quote
 
+from plangate.catalog.core.facts import Facts
 from plangate.common.hidden import reveal
 from plangate.common.jsontext import Json
+from plangate.plans.core.analysis.parsing import read_node
 from plangate.plans.core.document import Edge
 from plangate.plans.core.frozen import Frozen
 from plangate.plans.core.graph import Graph, reading_order
+from plangate.plans.core.nodes import CASE
 from plangate.review.core.layout import LABEL_HEIGHT, NODE_HEIGHT, Curve, Layout, Link, Point, Shape
+from plangate.review.core.prose.node_words import HANDLE_WORDS, Appearance, appearance_of
 from plangate.review.core.prose.phrases import EFFECTS
 
 _MARGIN = 20
 _TEXT_LEFT = 36
-_HANDLES = {"ok": "", "match": "yes", "no_match": "no", "error": "if it fails", "default": "otherwise"}
 
 
 @dataclass(frozen=True, slots=True)
 class Box:
+    """One node of the drawing. Its title and caption are shortened to fit."""
+
     node: str
-    look: str
-    """A kind of node, a call's effect, or `invalid`. It names a CSS class and an icon."""
+    appearance: Appearance
     title: str
-    detail: str
+    caption: str
 
     @property
     def width(self) -> int:
-        return _TEXT_LEFT + 16 + round(max(7.6 * _columns(self.title), 6.3 * _columns(self.detail), 60))
+        return _TEXT_LEFT + 16 + round(max(7.6 * _columns(self.title), 6.3 * _columns(self.caption), 60))
 
 
 @dataclass(frozen=True, slots=True)
 class Drawing:
+    """What there is to draw, before a layout says where."""
+
     boxes: list[Box]
-    """In reading order, which is also the order of the keyboard."""
+    """In reading order, which is also the order in which the keyboard visits them."""
     edges: list[Edge]
     shape: Shape
 
@@ -45,42 +51,21 @@ def drawing_of(frozen: Frozen) -> Drawing:
     graph = Graph(frozen.document)
     order = reading_order(graph)
     position = {name: number for number, name in enumerate(order)}
-    boxes = [_box(name, frozen) for name in order]
+    boxes = [_box(name, frozen.document.nodes[name], frozen.facts) for name in order]
     edges = [edge for name in order for edge in sorted(graph.outgoing[name], key=lambda edge: position[edge.target])]
     links = (Link(position[edge.source], position[edge.target], _label_width(_label(edge))) for edge in edges)
     return Drawing(boxes, edges, Shape(tuple(box.width for box in boxes), tuple(links)))
 
 
-def _box(name: str, frozen: Frozen) -> Box:
-    look, detail = _look(frozen.document.nodes[name], frozen)
-    return Box(name, look, _display_text(name, 28), _display_text(detail, 38))
-
-
-def _look(node: Json, frozen: Frozen) -> tuple[str, str]:
-    match node:
-        case {"kind": "call", "tool": str(name)} if name in frozen.tools:
-            effect = frozen.tools[name].effect
-            return effect, f"{name}, for each item" if node.get("for_each") else name
-        case {"kind": "call", "tool": str(name)}:
-            return "invalid", f"unknown tool: {name}"
-        case {"kind": "branch", "when": str(condition)}:
-            return "branch", f"if {condition}"
-        case {"kind": "select", "by": str(choice)}:
-            return "select", f"by {choice}"
-        case {"kind": "entry"}:
-            return "entry", "the run begins"
-        case {"kind": "reason"}:
-            return "reason", "asks a model"
-        case {"kind": "transform"}:
-            return "transform", "computes a value"
-        case {"kind": "join"}:
-            return "join", "waits for all"
-    return "invalid", "not a valid node"
+def _box(name: str, definition: Json, facts: Facts) -> Box:
+    appearance = appearance_of(read_node(definition)[0], facts)
+    return Box(name, appearance, _display_text(name, 28), _display_text(appearance.caption, 38))
 
 
 def _label(edge: Edge) -> str:
-    label = edge.handle.removeprefix("case:")
-    return _display_text(_HANDLES.get(label, label) if label == edge.handle else f'"{label}"', 20)
+    if edge.handle in HANDLE_WORDS:
+        return HANDLE_WORDS[edge.handle].on_edge
+    return _display_text(f'"{edge.handle.removeprefix(CASE)}"' if edge.handle.startswith(CASE) else edge.handle, 20)
 
 
 def _label_width(label: str) -> int:
@@ -88,16 +73,18 @@ def _label_width(label: str) -> int:
 
 
 def _display_text(text: str, most: int) -> str:
+    """The text on one line, with hidden characters as escapes, cut to `most` characters."""
     text = " ".join(reveal(text[: most * 4]).split())
     return text if len(text) <= most else f"{text[: most - 1]}…"
 
 
 def _columns(text: str) -> int:
+    """The width of the text, in which an East Asian wide character counts twice."""
     return len(text) if text.isascii() else sum(1 + (east_asian_width(letter) in "WF") for letter in text)
 
 
 def svg(drawing: Drawing, layout: Layout, link: str, states: Mapping[str, str], taken: Collection[str]) -> str:
-    """A node links to `link` followed by its id. `taken` holds edge ids."""
+    """Renders the drawing. A node links to `link` followed by its id. `taken` holds the ids of edges to highlight."""
     width, height = layout.width + 2 * _MARGIN, layout.height + 2 * _MARGIN
     edges = list(zip(drawing.edges, layout.curves, strict=True))
     boxes = zip(drawing.boxes, layout.centres, strict=True)
@@ -120,7 +107,7 @@ def _edge(edge: Edge, curve: Curve, taken: bool) -> str:
 
 
 def _label_place(curve: Curve) -> Point:
-    """On the edge itself. Graphviz makes room beside it, where the label could be taken for a neighbour's."""
+    """The point on the edge for its label. Graphviz's own is beside it, and can seem to belong to a neighbour."""
     on_the_edge = (
         _point_on_bezier(curve.points[start : start + 4], eighths / 8)
         for start in range(0, len(curve.points) - 3, 3)
@@ -144,21 +131,22 @@ def _edge_label(label: str, at: Point) -> str:
 
 
 def _node(box: Box, centre: Point, link: str, state: str) -> str:
-    width, state = box.width, escape(state)
+    width, state, icon = box.width, escape(state), box.appearance.icon
     return (
-        f'<a class="node {box.look}" href="{escape(link)}{quote(box.node, safe="")}" '
+        f'<a class="node {icon}" href="{escape(link)}{quote(box.node, safe="")}" '
         f'data-node="{escape(reveal(box.node))}" data-state="{state}" '
-        f'transform="translate({centre[0] - width // 2} {centre[1] - NODE_HEIGHT // 2})">{_outline(box.look, width)}'
-        f'<use class="icon" href="#icon-{box.look}" x="12" y="16" width="16" height="16"/>'
+        f'transform="translate({centre[0] - width // 2} {centre[1] - NODE_HEIGHT // 2})">{_outline(box)}'
+        f'<use class="icon" href="#icon-{icon}" x="12" y="16" width="16" height="16"/>'
         f'<text class="title" x="{_TEXT_LEFT}" y="21">{escape(box.title)} </text>'
-        f'<text class="detail" x="{_TEXT_LEFT}" y="37">{escape(box.detail)} </text>'
-        f'<desc>{EFFECTS.get(box.look, "")}</desc><text class="state" x="{width - 12}" y="3">{state}</text></a>'
+        f'<text class="detail" x="{_TEXT_LEFT}" y="37">{escape(box.caption)} </text>'
+        f'<desc>{EFFECTS.get(icon, "")}</desc><text class="state" x="{width - 12}" y="3">{state}</text></a>'
     )
 
 
-def _outline(look: str, width: int) -> str:
-    if look in ("branch", "select"):
+def _outline(box: Box) -> str:
+    width, outline = box.width, box.appearance.outline
+    if outline == "hexagon":
         middle = NODE_HEIGHT // 2
         return f'<path class="box" d="M0 {middle}l12-{middle}h{width - 24}l12 {middle}-12 {middle}H12z"/>'
-    radius = NODE_HEIGHT // 2 if look in ("entry", "join") else 7
+    radius = NODE_HEIGHT // 2 if outline == "pill" else 7
     return f'<rect class="box" width="{width}" height="{NODE_HEIGHT}" rx="{radius}"/>'

@@ -1,4 +1,4 @@
-"""A graph as a layout engine sees it. It holds numbers only, so no author's text can reach Graphviz."""
+"""The input and output of a graph layout, and a simple layout for when Graphviz would take too long."""
 
 from collections import defaultdict
 from typing import TypeAlias
@@ -10,27 +10,36 @@ Point: TypeAlias = tuple[int, int]
 NODE_HEIGHT = 48
 LABEL_HEIGHT = 18
 ARROW_LENGTH = 7
+_GAP = 24
+_LAYER_HEIGHT = NODE_HEIGHT + 56
+_DETOUR = 220
 
 
 class Link(msgspec.Struct, frozen=True, array_like=True):
+    """An edge, between two nodes that are given by their index."""
+
     source: int
     target: int
     label_width: int
 
 
 class Shape(msgspec.Struct, frozen=True):
+    """A graph as sizes and links. It holds only numbers, so no author's text can reach Graphviz."""
+
     widths: tuple[int, ...]
     links: tuple[Link, ...]
 
 
 class Curve(msgspec.Struct, frozen=True, array_like=True):
+    """The line of one edge."""
+
     points: list[Point]
     """A start, and three more points for each cubic Bézier segment. The arrowhead comes after the last."""
     label_at: Point
 
 
 class Layout(msgspec.Struct, frozen=True):
-    """In pixels from the top left, and in the order of the shape."""
+    """Where each node and edge of a `Shape` goes, in the same order, in pixels from the top left."""
 
     width: int
     height: int
@@ -38,12 +47,8 @@ class Layout(msgspec.Struct, frozen=True):
     curves: list[Curve]
 
 
-_GAP = 24
-_LAYER_HEIGHT = NODE_HEIGHT + 56
-_DETOUR = 220
-
-
 def layered_layout(shape: Shape) -> Layout:
+    """Puts each node in a row below its parents, in about linear time."""
     parents: list[list[int]] = [[] for _ in shape.widths]
     for link in shape.links:
         parents[link.target].append(link.source)
@@ -63,7 +68,7 @@ def layered_layout(shape: Shape) -> Layout:
 
 
 def _layers(parents: list[list[int]]) -> list[list[int]]:
-    """Each node goes below its parents. Nodes come in reading order, so only a draft's cycle has a later parent."""
+    """Groups the nodes into rows. They come in reading order, so only in a draft's cycle is a parent later."""
     depths: list[int] = []
     layers = defaultdict(list)
     for node, above in enumerate(parents):

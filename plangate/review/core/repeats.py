@@ -17,6 +17,8 @@ _MAX_NAMED = 3
 
 @dataclass(frozen=True, slots=True)
 class MarkedCall:
+    """One call of a plan, with the earlier calls of its family that it resembles."""
+
     node: str
     tool: str
     mark: Literal["repeat", "changed", "new"]
@@ -27,6 +29,8 @@ class MarkedCall:
 
 @dataclass(frozen=True, slots=True)
 class Repeats:
+    """A plan's calls compared with all that its family has done."""
+
     calls: list[MarkedCall]
     """Each call of the plan. Empty for an original whose family has run nothing."""
     completed: list[CompletedNode]
@@ -43,12 +47,12 @@ class Repeats:
 
     @property
     def effects(self) -> list[MarkedCall]:
-        """What an approver must acknowledge."""
+        """The calls that would repeat an effect, which an approver must acknowledge."""
         return [call for call in self.calls if call.repeats_effect]
 
     @property
     def fingerprint(self) -> str:
-        """Stands for `effects`, and changes with each further effect in the family. Empty if nothing is repeated."""
+        """A hash of `effects`, which also changes when the family has another effect. Empty if nothing is repeated."""
         nodes = sorted(call.node for call in self.effects)
         attempts = sum(call.attempts for call in self.past if call.effect != "read")
         return hashlib.sha256(encode([nodes, attempts])).hexdigest() if nodes else ""
@@ -59,7 +63,7 @@ class Repeats:
 
 
 def signatures_of(plan: Frozen) -> dict[str, set[str]]:
-    """For each call: as it is written, and as it will be sent where that is known."""
+    """The signatures of each call: as it is written, and as it will be sent if that is known before the run."""
     analysis = Analysis(plan.document, plan.facts, plan.format)
     return {
         node: {written_signature(written), *(signature(tool, args) for args in _known_arguments(analysis, node))}
@@ -68,7 +72,7 @@ def signatures_of(plan: Frozen) -> dict[str, set[str]]:
 
 
 def mark_calls(plan: Frozen, planned: dict[str, set[str]], past: list[PastCall]) -> list[MarkedCall]:
-    """`planned` is `signatures_of(plan)`."""
+    """Marks each of the plan's calls as a repeat, changed or new. `planned` is `signatures_of(plan)`."""
     by_node, by_signature = defaultdict(list), defaultdict(list)
     for call in past:
         by_node[call.node].append(call)
@@ -87,7 +91,7 @@ def mark_calls(plan: Frozen, planned: dict[str, set[str]], past: list[PastCall])
 
 
 def _known_arguments(analysis: Analysis, node: str) -> list[Json]:
-    """What each of the node's calls will be sent, where that follows from constants however they are written."""
+    """The arguments of each call that the node will make, or nothing unless they all follow from constants."""
     origins = analysis.arguments(node)
     if node not in analysis.nodes or not all(origin.values for origin in origins.values()):
         return []

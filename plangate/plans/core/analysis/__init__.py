@@ -21,7 +21,7 @@ __all__ = ["ALL_ARGUMENTS", "Analysis", "Dependency", "Origin"]
 
 
 class Analysis:
-    """Takes any draft. Where a node is too broken to tell, it says less; it never raises."""
+    """The analysis of any draft, computed as needed. It leaves out broken nodes, and never raises."""
 
     def __init__(self, document: Document, facts: Facts, frozen_format: Format = 2) -> None:
         self.document, self.facts = document, facts
@@ -57,20 +57,20 @@ class Analysis:
 
     @cached_property
     def behind_routing_errors(self) -> set[str]:
-        """What lies behind a wrong handle or an unknown kind, where any finding about routes would be a guess."""
+        """The nodes behind a wrong handle or an unknown kind, for which any issue about routes would be a guess."""
         targets = {edge.target for edge in self.wrong_handles} & self.document.nodes.keys()
         return self.graph.reached_from(targets | (self.document.nodes.keys() - self.parsed.kinds.keys()))
 
     def schema(self, definition: Json) -> Schema:
-        """One of the plan's own schemas, or InvalidSchema. Generated plans repeat the same few."""
+        """Compiles one of the plan's own schemas, or raises InvalidSchema. Cached, as generated plans repeat a few."""
         return self._compiled(encode(definition))
 
     def max_runs(self, node: str) -> int:
-        """An upper bound on the node's frames, not counting `for_each` items. 0 if no route reaches it."""
+        """An upper bound on how often the node runs, not counting `for_each` items. 0 if no route reaches it."""
         return self.execution_counts.max_runs.get(node, 0)
 
     def arguments(self, node: str) -> dict[str, Origin]:
-        """Of a `call` or `reason` node, by name. Where one expression gives them all, the name is ALL_ARGUMENTS."""
+        """The arguments of a `call` or `reason` node. If one expression gives them all, its name is ALL_ARGUMENTS."""
         return self.origins.arguments.get(node, {})
 
     def items(self, node: str) -> Origin:

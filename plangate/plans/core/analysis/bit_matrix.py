@@ -1,4 +1,4 @@
-"""A symmetric relation that grows one member at a time, with rows as bit sets."""
+"""A symmetric matrix of bits that grows by one row and column at a time. Each row is an integer."""
 
 from functools import lru_cache
 
@@ -7,19 +7,22 @@ _BLOCK = 1024
 
 
 class BitMatrix:
-    """A new member says how it relates to the earlier ones. Telling each of them would take a Python step for every
-    pair. So each eight rows are stored transposed, which gives every earlier member one byte about those eight, and a
-    row catches up when it is read, by slicing its bytes out."""
+    """Records which pairs of members are related.
+
+    A new member comes with its row. Setting its bit in each earlier row would take a Python step for every pair.
+    Instead, each eight new rows are stored transposed, which gives every earlier member one byte about those eight. A
+    row is brought up to date when it is read, by slicing out its bytes.
+    """
 
     def __init__(self) -> None:
         self._stored = 0
         self._blocks: list[bytearray] = []
         self._newest: list[int] = []
         self._rows: dict[int, tuple[int, int]] = {}
-        """A member's row, and the first eight that it has yet to catch up with."""
+        """Each member's row, and the number of the first member that the row does not cover yet."""
 
     def add(self, related: int) -> int:
-        """Numbers a new member, which is related to itself and to these earlier ones."""
+        """Adds a member that is related to itself and to the earlier members in `related`, and returns its number."""
         member = self._stored + len(self._newest)
         self._rows[member] = related | 1 << member, self._stored
         self._newest.append(related)
@@ -54,7 +57,7 @@ class BitMatrix:
         return self._stored > 16 * len(self._rows) + 256
 
     def compacted(self) -> tuple["BitMatrix", dict[int, int]]:
-        """The same among the members that were not released, and their new numbers. Its rows are that much narrower."""
+        """A smaller matrix without the released members, and the new number of each member that is left."""
         narrower, numbers = BitMatrix(), dict[int, int]()
         for member in sorted(self._rows):
             digits = f"{self.row(member):b}"

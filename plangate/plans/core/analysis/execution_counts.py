@@ -1,8 +1,8 @@
-"""How many frames can reach each node, and which joins can't work.
+"""How often each node can run, and which joins can't work.
 
-An outcome is a node taking one of its handles. One pass works out which pairs of outcomes can happen in the same run:
-an ordinary node can happen with whatever one of its arrivals can, a join with whatever all of them can, and one node's
-handles exclude each other. Behind a join, pairs can overstate what is possible; they never understate it.
+An exit is a node taking one of its handles. One pass works out which pairs of exits can happen in the same run: an
+ordinary node is compatible with whatever one of its arrivals is, a join with whatever all of them are, and one node's
+handles exclude each other. Behind a join, this can overstate what is possible; it never understates it.
 """
 
 from collections import Counter
@@ -29,14 +29,16 @@ class ExecutionCounts:
         self._routes = routes
         self._compatible = BitMatrix()
         self._numbers: dict[tuple[str, str], int] = {}
+        """Each exit's number in `_compatible`."""
         self._readers: Counter[int] = Counter()
+        """For each exit, how many of its targets are still to be visited."""
         for node in routes.order:
             self._visit(node)
             if self._compatible.is_mostly_released:
                 self._renumber()
 
     def _renumber(self) -> None:
-        """Rows then span only the outcomes that a later node will read, so they don't widen along a chain."""
+        """Drops the exits that no later node will read, so that rows do not grow wider along a chain."""
         self._compatible, numbers = self._compatible.compacted()
         self._numbers = {key: numbers[number] for key, number in self._numbers.items() if number in numbers}
         self._readers = Counter({new: self._readers[old] for old, new in numbers.items()})
@@ -44,7 +46,7 @@ class ExecutionCounts:
     def _visit(self, node: str) -> None:
         arrivals, targets = self._routes.arrivals[node], self._routes.targets[node]
         incoming = {source: [self._numbers[source, handle] for handle in arrivals[source]] for source in arrivals}
-        numbers_in = [number for group in incoming.values() for number in group]
+        exits = [number for group in incoming.values() for number in group]
         if not incoming:
             self.max_runs[node], row = 1, 0
         elif self._routes.is_join(node):
@@ -53,16 +55,19 @@ class ExecutionCounts:
             row = self._merge(node, incoming)
         for handle in targets:
             # With one way in and one way out, it happens together with just what its predecessor does.
-            number = numbers_in[0] if len(numbers_in) == len(targets) == 1 else self._compatible.add(row)
+            number = exits[0] if len(exits) == len(targets) == 1 else self._compatible.add(row)
             self._numbers[node, handle] = number
             self._readers[number] += len(targets[handle])
-        for number in numbers_in:
+        for number in exits:
             self._readers[number] -= 1
             if not self._readers[number]:
                 self._compatible.release(number)
 
     def _merge(self, node: str, incoming: dict[str, list[int]]) -> int:
-        """Packs the arrivals into groups that exclude each other within: only a group's largest count can come."""
+        """Counts the runs of a node that is no join, and returns its row.
+
+        Arrivals that exclude each other are put in one group, which adds only its largest count.
+        """
         groups: list[int] = []
         row = runs = 0
         for source in sorted(incoming, key=self.max_runs.__getitem__, reverse=True):
@@ -83,24 +88,25 @@ class ExecutionCounts:
         return row
 
     def _join(self, join: str, incoming: dict[str, list[int]]) -> int:
+        """Counts the runs of a join, notes whether it is impossible or ambiguous, and returns its row."""
         fork, position = self._routes.graph.fork_of(join), self._routes.position
         self.max_runs[join] = self.max_runs[fork]
         if fork in self.repeated_by:
             self.repeated_by[join] = self.repeated_by[fork]
         if (repeated := self._last_repeated(incoming)) and position[self.repeated_by[repeated]] > position[fork]:
             self.ambiguous[join] = repeated, self.repeated_by[repeated]
-        rows = {source: self._rows_of(numbers_in) for source, numbers_in in incoming.items()}
+        rows = {source: self._rows_of(exits) for source, exits in incoming.items()}
         row = reduce(and_, rows.values())
-        for source, numbers_in in incoming.items():
-            if not row & (members := _bits(numbers_in)):
+        for source, exits in incoming.items():
+            if not row & (members := _bits(exits)):
                 conflicting = next((other for other in rows if not rows[other] & members), None)
                 self.impossible[join] = [source, conflicting] if conflicting else list(incoming)
                 # Goes on as if it had been mended, so that what lies behind it is not blamed too.
                 return reduce(or_, rows.values())
         return row
 
-    def _rows_of(self, numbers_in: list[int]) -> int:
-        return reduce(or_, map(self._compatible.row, numbers_in))
+    def _rows_of(self, exits: list[int]) -> int:
+        return reduce(or_, map(self._compatible.row, exits))
 
     def _last_repeated(self, incoming: dict[str, list[int]]) -> str | None:
         repeated = (source for source in incoming if source in self.repeated_by)
@@ -112,7 +118,7 @@ def _bits(members: list[int]) -> int:
 
 
 def count_steps(routes: Routes) -> int:
-    """An upper bound on the frames that a run settles. A join is counted with the last of its predecessors."""
+    """An upper bound on the steps of a run. A join is counted with the last of its predecessors."""
     last = {
         node: max(routes.arrivals[node], key=routes.position.__getitem__)
         for node in filter(routes.is_join, routes.order)

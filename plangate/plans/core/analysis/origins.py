@@ -1,4 +1,5 @@
-"""Where each value comes from: worked out now if it is constant, and otherwise traced to its open sources."""
+"""Where each value comes from. A constant is computed now. Any other value is open: it is decided during the run, and
+is traced to what it depends on."""
 
 from collections.abc import Callable, Iterable
 from itertools import groupby, islice
@@ -16,16 +17,18 @@ from plangate.plans.core.values import Value
 
 ALL_ARGUMENTS = "$expr"
 MAX_DEPENDENCIES = 20
-"""Of each kind, so that many inputs can't hide one model."""
+"""The most that are kept of each kind, so that many inputs can't crowd out one model."""
 _MIN_WORK = 256 * UNIT
 
 
 class Dependency(NamedTuple):
+    """Something that is known only during the run."""
+
     kind: Literal["input", "reason", "call", "route", "error", "uncomputed"]
     """`route`: whether `node` ran. `error`: how `node` fails. `uncomputed`: `node` is too costly to work out now."""
     node: str
     field: str = ""
-    """Of an input; empty where all of the input is read."""
+    """The input field, or empty if all of the input is read."""
 
     def __str__(self) -> str:
         node = quoted(self.node)
@@ -40,13 +43,16 @@ class Dependency(NamedTuple):
 
 
 class Origin(NamedTuple):
-    """With no values, sources or failure, it is unknown because of a blocking issue, or its `for_each` is empty."""
+    """What is known about one value before the run.
+
+    If all its fields are empty, a blocking issue hides the value, or its `for_each` list is empty.
+    """
 
     values: tuple[Json, ...] = ()
     """The constant; or, if `per_item`, one for each element of a constant `for_each` list."""
     per_item: bool = False
     dependencies: tuple[Dependency, ...] = ()
-    """It is open if it has any."""
+    """The value is open if it has any."""
     failure: str = ""
     """Why it fails in every run."""
 
@@ -70,6 +76,8 @@ class _NeedsARun(Exception):
 
 
 class Origins:
+    """The origin of each node's value, arguments and `for_each` list."""
+
     def __init__(
         self,
         parsed: ParsedNodes,
@@ -131,7 +139,10 @@ class Origins:
                 arguments[key] = origin._replace(values=sent)
 
     def _as_sent(self, value: Json, tool: str, name: str) -> Json:
-        """One large constant may go to a thousand calls, so it is remembered by its `id`, and kept alive for that."""
+        """The value as the tool will get it, with `5.0` as `5` where the tool takes an integer.
+
+        One large constant may go to a thousand calls, so the result is cached by `id`, and the value is kept alive.
+        """
         if not isinstance(value, float | dict | list):
             return value
         if (key := (tool, name, id(value))) not in self._sent:
@@ -160,6 +171,7 @@ class Origins:
         return self._evaluate(node, value, known, per_item)
 
     def _read(self, node: str, name: str, key: str | None) -> Origin:
+        """The origin of what `node` gets when it reads `name`, or the key `key` of it."""
         routes = self._routes
         if not (name in self.values and name in routes.position and node in routes.position):
             return Origin()
@@ -185,14 +197,14 @@ class Origins:
         )
 
     def _is_given(self, field: str | None) -> bool:
-        """None stands for all of the input."""
+        """Whether the input field is known. None stands for all of the input."""
         if field is not None or not self._given:
             return field in self._given
         entry = self._parsed.nodes[self._routes.graph.entry]
         return isinstance(entry, Entry) and entry.fields.keys() <= self._given.keys()
 
     def _evaluate(self, node: str, value: Value, known: _ConstantScope, per_item: bool) -> Origin:
-        """The whole plan shares one allowance. What does not fit in it counts as open, which is the safe side."""
+        """Computes a constant. The whole plan shares one work limit, and a value that exceeds it counts as open."""
         allowed = max(self._work_left // 4, _MIN_WORK)
         evaluation = Evaluation(known, allowed)
         try:

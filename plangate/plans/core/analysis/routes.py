@@ -10,7 +10,7 @@ from plangate.plans.core.nodes import Join, Node
 
 
 class Routes:
-    """Sets of nodes are integers here, with one bit for each position in `order`."""
+    """The routes from the entry. Internally, a set of nodes is an integer with a bit for each position in `order`."""
 
     def __init__(self, document: Document, whole: Graph, kinds: dict[str, type[Node]]) -> None:
         self.graph = _reachable_graph(document, whole)
@@ -22,8 +22,10 @@ class Routes:
         self.arrivals: dict[str, dict[str, list[str]]] = {name: {} for name in self.order}
         """For each node, the handles by which each predecessor leads to it."""
         for name in self.order:
+            for handle, edges in self.graph.edges_by_handle(name).items():
+                if targets := [edge.target for edge in edges if edge.target in self.position]:
+                    self.targets[name][handle] = targets
             for edge in self.graph.incoming[name]:
-                self.targets[edge.source].setdefault(edge.handle, []).append(name)
                 self.arrivals[name].setdefault(edge.source, []).append(edge.handle)
 
     def is_join(self, node: str) -> bool:
@@ -37,7 +39,7 @@ class Routes:
         return bool(self._upstream[node] >> self.position[earlier] & 1)
 
     def always_precedes(self, earlier: str, node: str) -> bool:
-        """Whether every frame of `node` has a value for `earlier`."""
+        """Whether `earlier` has run on every route to `node`, so that its value is sure to be there."""
         return bool(self._certain[node] >> self.position[earlier] & 1)
 
     def deciders(self, earlier: str, node: str) -> Iterator[str]:
@@ -61,6 +63,7 @@ class Routes:
         return self._ancestors(on_every_route=True)
 
     def _ancestors(self, *, on_every_route: bool) -> dict[str, int]:
+        """For each node, the nodes before it on some route, or on every route."""
         before: dict[str, int] = {}
         through: dict[str, int] = {}
         for position, name in enumerate(self.order):
@@ -71,7 +74,7 @@ class Routes:
 
 
 def _reachable_graph(document: Document, whole: Graph) -> Graph:
-    """Sorted, so that a draft and its frozen text give the same answers."""
+    """What the entry can reach. It is sorted, so that a draft and its frozen text give the same answers."""
     if len(whole.entries) != 1:
         return Graph(Document())
     reached = whole.reached_from(whole.entries)

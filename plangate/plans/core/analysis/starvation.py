@@ -1,7 +1,7 @@
-"""Joins at which one predecessor can arrive while another never does.
+"""Finds the joins that may wait for ever, because one predecessor can arrive while another never does.
 
 An arrival is a node taking one of the handles that lead to a join, and has a bit of its own. A join is safe when each
-of its arrivals implies all the others. Every other join is taken to settle, since it has a finding of its own if not.
+of its arrivals implies all the others. Other joins are assumed to complete, since each gets its own issue if not.
 """
 
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from plangate.plans.core.analysis.routes import Routes
 
 
 def starving_joins(routes: Routes) -> Iterator[tuple[str, str, str]]:
-    """Each as the join, a predecessor that arrives, and one that may not."""
+    """Yields each such join, with a predecessor that arrives and one that may not."""
     numbers: dict[tuple[str, frozenset[str]], int] = {}
     awaited = {
         join: {

@@ -1,4 +1,4 @@
-"""The checks at freeze. Each one yields its findings lazily, so a huge bad plan costs no more than a huge good one."""
+"""The checks that a plan must pass to be frozen. Each yields its issues lazily, and only the first few are taken."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
@@ -50,7 +50,7 @@ _CHECKS: tuple[Callable[[Analysis], Iterator[Issue]], ...] = (
 def check(
     document: Document, facts: Facts, fold_issues: Iterable[Issue] = (), frozen_format: Format = 2
 ) -> list[Issue]:
-    """Blocking issues first. Only `repeats_effect` is missing, since it needs the history of the plan's family."""
+    """The plan's issues, blocking ones first. `repeats_effect` is not among them, since it needs the family's runs."""
     analysis = Analysis(document, facts, frozen_format)
     fold_issues_by_code: dict[str, list[Issue]] = {}
     for issue in fold_issues:

@@ -1,4 +1,4 @@
-"""A call's arguments: constants must fit now, and open ones need bounds that an approver can read."""
+"""Checks a call's arguments: constants must fit the tool's schema, and values decided during the run need guards."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -19,11 +19,13 @@ _PER_ARGUMENT_KEYWORDS = ("properties", "patternProperties", "additionalProperti
 
 
 class _Signature:
+    """A tool's argument schema, compiled for checking."""
+
     def __init__(self, tool: ToolFacts) -> None:
         schema = tool.args_schema
         self.tool = quoted(tool.name)
         self.all_arguments = self.one_argument = Schema(True)
-        """`one_argument` judges one argument while the others are still unknown."""
+        """`one_argument` checks a single argument while the others are still unknown."""
         self.schema_error = ""
         try:
             self.all_arguments = Schema(schema)
@@ -49,6 +51,7 @@ def invalid_arguments(plan: Analysis) -> Iterator[Issue]:
 def _problems(
     plan: Analysis, call: Call, arguments: dict[str, Origin], signature: _Signature
 ) -> Iterator[tuple[str, str, str]]:
+    """Yields the name of each wrong argument, what is wrong with it, and the fix."""
     tool = signature.tool
     if signature.schema_error:
         yield "", f"the schema of {tool} can't be used: {signature.schema_error}", "Ask the operator to mend that tool."
@@ -101,7 +104,7 @@ def _first_problem(schema: Schema, values: list[Json]) -> str | None:
 
 
 def unusable_lists(plan: Analysis) -> Iterator[Issue]:
-    """A constant `for_each.items` with which the node fails in every run."""
+    """Finds a constant `for_each.items` that is no list or is too long, so that the node fails in every run."""
     for name, call, _ in known_calls(plan):
         if not (call.for_each and plan.items(name).is_constant):
             continue

@@ -1,4 +1,4 @@
-"""Each node by itself: its id, its kind, its fields and its schemas."""
+"""Checks each node by itself: its id, its kind, its fields and its schemas."""
 
 import re
 from collections.abc import Iterator

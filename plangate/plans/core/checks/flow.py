@@ -1,4 +1,4 @@
-"""How frames move: joins that can't work, calls that repeat, and the budget."""
+"""Checks how a run would move: joins that can't work, calls that repeat, and the limits on steps."""
 
 from collections.abc import Iterator
 
@@ -88,7 +88,7 @@ def budget(plan: Analysis) -> Iterator[Issue]:
 
 
 def queue_length(plan: Analysis) -> Iterator[Issue]:
-    """`max_steps` bounds the frames that settle, but each of them queues one more for every edge that it takes."""
+    """Checks how many frames a run can queue. `max_steps` limits the steps, but each queues a frame per edge."""
     steps_left, frames = plan.document.limits.max_steps, 1
     for node, edges in sorted(plan.graph.outgoing.items(), key=lambda each: -len(each[1])):
         steps = min(plan.max_runs(node), steps_left)

@@ -1,4 +1,4 @@
-"""Expressions: that they parse, and that what they read is there when they run."""
+"""Checks that expressions parse, and that the nodes they read have run by then."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -13,6 +13,8 @@ from plangate.plans.core.nodes import ITEM, Entry, FieldPath
 
 
 class _Reference(NamedTuple):
+    """One name that an expression reads."""
+
     node: str
     path: FieldPath
     expression: Expression
@@ -39,7 +41,7 @@ def _references(plan: Analysis) -> Iterator[_Reference]:
 
 
 def _both_on_routes(plan: Analysis, reference: _Reference) -> bool:
-    """Where they are not, the graph's shape has an issue that says why."""
+    """Whether a run can reach both the reader and the node that it reads. If not, another check says why."""
     return reference.node in plan.routes.position and reference.name in plan.routes.position
 
 

@@ -1,4 +1,4 @@
-"""The graph's shape: one entry, no cycle, nothing lost, and handles that exist."""
+"""Checks the graph's shape: one entry, no cycle, no unreachable node, and only handles that exist."""
 
 from collections.abc import Iterator
 
@@ -29,7 +29,7 @@ def edges_into_the_entry(plan: Analysis) -> Iterator[Issue]:
 
 
 def cycles(plan: Analysis) -> Iterator[Issue]:
-    """Walks depth first: an edge back onto the trail closes a cycle, and removing all such edges leaves none."""
+    """Walks depth first. An edge back to the current path closes a cycle, and removing all such edges leaves none."""
     graph = plan.graph
     finished = {*graph.order}
     is_entry = {*graph.entries}
@@ -61,7 +61,7 @@ def _cycle(trail: list[str], closing: Edge) -> Issue:
 
 
 def unreachable_nodes(plan: Analysis) -> Iterator[Issue]:
-    """Names only the first node of each lost part, since one edge mends the rest."""
+    """Reports only the first node of each unreachable part, since one edge to it fixes the rest."""
     graph = plan.graph
     if not graph.entries:
         return

@@ -1,4 +1,4 @@
-"""Text that would read differently from what a tool gets."""
+"""Checks for hidden characters, with which an approver would read other text than a tool gets."""
 
 import unicodedata
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ _FIX = "Remove it, unless it is meant. The approver sees it as an escape, and to
 
 
 def hidden_characters(plan: Analysis) -> Iterator[Issue]:
-    """One finding for each node or edge, at the first such character."""
+    """One issue for each node or edge, at its first hidden character."""
     document = plan.document
     if _is_plain(document):
         return
@@ -30,7 +30,7 @@ def hidden_characters(plan: Analysis) -> Iterator[Issue]:
 
 
 def _is_plain(value: object) -> bool:
-    """Spares the walk through nearly every value. JSON writes a character either as it is, or with a backslash."""
+    """A quick test that rules out most values. JSON writes a character either as it is, or with a backslash."""
     text = encode(value).decode()
     return "\\" not in text and not first_hidden(text)
 

@@ -1,4 +1,4 @@
-"""Calls and `reason` nodes against the catalog."""
+"""Checks `call` and `reason` nodes against the catalog of tools and models."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,7 @@ from plangate.plans.core.nodes import Call, Reason
 
 
 def known_calls(plan: Analysis) -> Iterator[tuple[str, Call, ToolFacts]]:
-    """Without those that have a wrong field, which may be the very one that a check would miss."""
+    """Each call whose tool is in the catalog. One with a wrong field is skipped: that has its own issue."""
     for name, node in plan.nodes.items():
         if isinstance(node, Call) and node.tool in plan.facts.tools and name not in plan.parsed.field_errors:
             yield name, node, plan.facts.tools[node.tool]
@@ -52,7 +52,7 @@ def unknown_models(plan: Analysis) -> Iterator[Issue]:
 
 
 def inexpressible_arguments(plan: Analysis) -> Iterator[Issue]:
-    """Constants that an HTTP tool would refuse to put in its URL or form."""
+    """Finds constants that an HTTP tool can't put in its URL or form."""
     for name, _, tool in known_calls(plan):
         if not tool.places:
             continue
@@ -76,6 +76,7 @@ def _known_values(arguments: dict[str, Origin]) -> Iterator[tuple[str, Json]]:
 
 
 def unsafe_retries(plan: Analysis) -> Iterator[Issue]:
+    """Finds calls that ask to be repeated although that is not safe."""
     for name, call, tool in known_calls(plan):
         if tool.replay_safe and call.replay_safe is not False:
             continue

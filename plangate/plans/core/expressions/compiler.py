@@ -22,6 +22,8 @@ _COSTLY = (ast.List, ast.Dict, ast.ListComp, ast.GeneratorExp, ast.Call, ast.Joi
 
 
 class Expression:
+    """A compiled expression, and the names that it reads. Making one can raise InvalidExpression."""
+
     __slots__ = ("_compiled", "paths", "references", "required", "text")
 
     def __init__(self, text: str) -> None:
@@ -39,7 +41,7 @@ class Expression:
         return evaluation.check_size(self.evaluate_in(evaluation))
 
     def evaluate_in(self, evaluation: Evaluation) -> Json:
-        """Evaluates as one part of a larger value, whose caller bounds the whole."""
+        """Evaluates as one part of a larger value. The caller checks the size of the whole."""
         try:
             return self._compiled(evaluation)
         except ExpressionFailed as failure:
@@ -47,6 +49,8 @@ class Expression:
 
 
 class _Compiler:
+    """Compiles one syntax tree. The method for each kind of syntax has the name of its `ast` class."""
+
     def __init__(self, text: str) -> None:
         self.paths: set[tuple[str, str | None]] = set()
         self.required: set[str] = set()
@@ -90,7 +94,7 @@ class _Compiler:
         return constructs.node_value(name)
 
     def _check_spelling(self, identifier: str) -> str:
-        """Python folds look-alike letters in identifiers, so an approver would read one key and get another."""
+        """Refuses look-alike letters. Python normalises them, so an approver would read one key and get another."""
         if identifier not in self._text:
             raise InvalidExpression(f"{quoted(identifier)} is written with look-alike letters", 'Read it as `["…"]`.')
         return identifier
@@ -117,7 +121,7 @@ class _Compiler:
         return OPERATORS[type(operator)], self.compile(operand)
 
     def _binop(self, node: ast.expr) -> Compiled:
-        """`a + b + c + …` leans left, and becomes a loop so that its length is no depth."""
+        """Compiles `a + b + c + …` as a loop, so that a long sum does not count as deep nesting."""
         rest = []
         while isinstance(node, ast.BinOp):
             rest.append(self._operation(node.op, node.right))

@@ -1,4 +1,4 @@
-"""What each construct does when it is evaluated."""
+"""The constructs of the language. Each function takes compiled parts, and returns the closure that evaluates them."""
 
 import ast
 import re
@@ -18,6 +18,9 @@ from plangate.plans.core.expressions.evaluation import (
 from plangate.plans.core.expressions.functions import Function, text_of
 from plangate.plans.core.expressions.operators import NUMBERS, Operator, add_numbers, index
 from plangate.plans.core.expressions.syntax import InvalidExpression
+
+# Without `n`, which reads the machine's locale, and `c`, which can make a lone surrogate.
+_FORMAT = re.compile(r"([^\ud800-\udfff]?[<>=^])?[-+ ]?#?0?[0-9]{0,3}[,_]?(\.[0-9]{1,3})?[bdeEfFgGosxX%]?")
 
 
 def node_value(name: str) -> Compiled:
@@ -123,7 +126,7 @@ class Loop(NamedTuple):
 
 
 def comprehension(loops: list[Loop], element: Compiled, cost: int) -> Compiled:
-    """Each turn of a loop pays `cost`, for all the syntax that it might evaluate."""
+    """Each turn of a loop is charged `cost`, which covers all the syntax that it might evaluate."""
 
     def gather(evaluation: Evaluation, level: int, results: list[Json]) -> list[Json]:
         slot, source, conditions = loops[level]
@@ -145,11 +148,8 @@ def comprehension(loops: list[Loop], element: Compiled, cost: int) -> Compiled:
     return lambda evaluation: gather(evaluation, 0, [])
 
 
-# Without `n`, which reads the machine's locale, and `c`, which can make a lone surrogate.
-_FORMAT = re.compile(r"([^\ud800-\udfff]?[<>=^])?[-+ ]?#?0?[0-9]{0,3}[,_]?(\.[0-9]{1,3})?[bdeEfFgGosxX%]?")
-
-
 def format_spec(field: ast.FormattedValue) -> str:
+    """The format after the colon in an f-string, if it is one that is supported."""
     if field.conversion != -1:
         raise InvalidExpression("f-strings have no `!r`, `!s`, `!a` or `=`", "Write `{value}` or `{value:.2f}`.")
     parts = field.format_spec.values if isinstance(field.format_spec, ast.JoinedStr) else []

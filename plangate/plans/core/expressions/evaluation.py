@@ -1,6 +1,6 @@
-"""The state of one evaluation, and the bounds on its work and its result.
+"""The state of one evaluation, and the limits on its work and its result.
 
-Work and size share a unit, which is about a byte. Operations pay before they allocate, and the count never depends on
+Work and size are counted roughly in bytes. An operation is charged before it allocates, and the count never depends on
 the machine, so an expression that fails once fails everywhere.
 """
 
@@ -24,18 +24,22 @@ class ExpressionFailed(Exception):
 
 
 class MissingValue(ExpressionFailed):
-    """The failures that `default` stands in for."""
+    """A node, key or index is absent. These are the failures that `default(…)` catches."""
 
 
 class Scope(Protocol):
+    """What an expression can read."""
+
     def value(self, name: str) -> Json:
-        """Raises KeyError where that node did not run on this route."""
+        """The node's value. Raises KeyError if that node did not run on this route."""
 
     def read_artifact(self, handle: Json, most_bytes: int) -> bytes:
         """Raises ExpressionFailed for a handle that this frame may not open, or for more than `most_bytes`."""
 
 
 class Evaluation:
+    """One evaluation: its scope, its loop variables, and the work that it may still do."""
+
     __slots__ = ("scope", "variables", "work_left")
 
     def __init__(self, scope: Scope, work: int = MAX_WORK) -> None:
@@ -49,11 +53,11 @@ class Evaluation:
             raise ExpressionFailed("it takes too much work; let a tool do it, or work on less data")
 
     def spend_on_text(self, text: str, times: int = 1) -> None:
-        """One wide character makes Python store the whole string at up to four bytes a character."""
+        """Charges for making this text. One wide character makes Python store all of it at up to 4 bytes each."""
         self.spend(len(text) * times * (1 if text.isascii() else 4))
 
     def check_size(self, value: Json) -> Json:
-        """The value, if it is small and shallow enough to be written out."""
+        """Returns the value if it is small and shallow enough to be stored, and fails otherwise."""
         size = _measure(value, 0, {})[0]
         if size > MAX_SIZE:
             raise ExpressionFailed(f"its result is larger than {MAX_SIZE // MIB} MiB")
@@ -72,7 +76,7 @@ def check_number(number: Json) -> Json:
 
 
 def _measure(value: Json, depth: int, seen: dict[int, tuple[int, int]]) -> tuple[int, int]:
-    """Size and height. What is shared counts each time, as it would be written, but if large is walked once."""
+    """The value's size and depth. A shared part counts each time, as it is stored, but a large one is walked once."""
     kind = type(value)
     if kind is str:
         return len(value), 0
@@ -116,7 +120,7 @@ def type_name(value: Json) -> str:
 
 
 def expect(value: Json, needed_by: str, *kinds: type) -> Json:
-    """The value, if it is of exactly one of these types: a boolean is no integer."""
+    """Returns the value if it has exactly one of these types, and fails otherwise. A boolean is no integer."""
     if type(value) not in kinds:
         wanted = " or ".join(_TYPE_NAMES[kind] for kind in kinds if not (kind is int and float in kinds))
         raise ExpressionFailed(f"{needed_by} needs {wanted}, not {type_name(value)}")

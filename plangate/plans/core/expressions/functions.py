@@ -1,4 +1,4 @@
-"""The table of functions. Each states the types that it takes, and is called only with those."""
+"""The functions that expressions can call. Each states the types that it takes, and is called only with those."""
 
 import re
 from collections.abc import Callable

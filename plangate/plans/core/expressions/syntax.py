@@ -1,4 +1,4 @@
-"""Parsing, and what to tell an author who steps outside the subset."""
+"""Parses an expression, and words the errors for syntax that the language lacks."""
 
 import ast
 import keyword

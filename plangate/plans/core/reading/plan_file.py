@@ -1,4 +1,4 @@
-"""A plan file's content, and the way back from a place in it to a line and a column."""
+"""Reads a plan file in YAML or JSON, and finds the line and column of any part of it."""
 
 import json
 import re
@@ -29,7 +29,7 @@ _COMMON_CAUSES = (
 
 
 def read_document(data: bytes | str) -> "PlanFile":
-    """Refuses with `invalid_document` or `too_large`, and then with `line` and `column` among the details."""
+    """Parses a file. A refusal is `invalid_document` or `too_large`, with `line` and `column` if known."""
     return PlanFile(decoded(data))
 
 
@@ -45,11 +45,13 @@ def decoded(data: bytes | str) -> str:
 
 
 class PlanFile:
+    """A parsed plan file. `value` is its content as JSON."""
+
     def __init__(self, text: str) -> None:
         self._text = text
         self.value: Json
         self.issues: list[Issue] = []
-        """What only the text can show."""
+        """Issues that show only in the text, such as a value cut short by a `#`."""
         try:
             self.value = jsontext.read(text)
         except ValueError:
@@ -61,7 +63,7 @@ class PlanFile:
         try:
             ensure_json(self.value, "invalid_document")
         except Refusal as refusal:
-            # Of a key written twice, the builder names both lines, and `ensure_json` only the object.
+            # Of a key written twice, the YAML reader names both lines, and `ensure_json` only the object.
             with suppress(yaml.YAMLError):
                 YamlReader(_ONLY_IN_JSON.sub("0", text))
             raise self.located(refusal) from None
@@ -98,7 +100,7 @@ class PlanFile:
 
     @cached_property
     def _reader(self) -> YamlReader:
-        """JSON gets its positions only when asked, by being read as the YAML that it nearly is."""
+        """The positions of a JSON file, found only when needed by reading it as YAML."""
         with suppress(Refusal):
             return _read_yaml(_ONLY_IN_JSON.sub("0", self._text))
         return YamlReader("")
@@ -127,7 +129,7 @@ def _read_yaml(text: str) -> YamlReader:
 
 
 def _common_cause(text: str, noticed_on: int) -> Refusal | None:
-    """libyaml notices these up to two lines later, and under another name."""
+    """Looks for a frequent mistake that libyaml reports up to two lines late, and as something else."""
     first = max(noticed_on - 2, 1)
     for number, line in enumerate(_LINE_BREAK.split(text, noticed_on)[first - 1 : noticed_on], first):
         for sign, problem, fix in _COMMON_CAUSES:

@@ -20,6 +20,17 @@ _TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
 _NUMBER_SIGN = re.compile(r"(?:[ \t]+(?=#[^\s#])| (?=# \d))(#[^\r\n]*)")
 _BYTES_PER_PART = 16
 _PARTS = Limit("yaml_parts", 1_500_000, "keys, values and ends of lists or mappings", "Write it as JSON.")
+_KEYWORDS: dict[str, Json] = {"": None, "~": None} | {
+    spelling: value
+    for word, value in (("null", None), ("true", True), ("false", False))
+    for spelling in (word, word.title(), word.upper())
+}
+_NUMBER = re.compile(
+    r"(?P<zeros>[-+]?0[0-9]++(?:\.[0-9]*+)?)"
+    r"|(?P<integer>[-+]?[0-9]++|0o[0-7]++|0x[0-9a-fA-F]++)"
+    r"|(?P<fraction>[-+]?(?:\.[0-9]++|[0-9]++(?:\.[0-9]*+)?)(?:[eE][-+]?[0-9]++)?)"
+    r"|[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)"
+)
 
 
 def refusal_at(position: Position, refusal: Refusal) -> Refusal:
@@ -57,6 +68,8 @@ class _OpenContainer:
 
 
 class YamlReader:
+    """Reads one YAML document into `value`."""
+
     def __init__(self, text: str) -> None:
         self.value: Json = None
         self.positions: dict[int, dict[Any, Position]] = {}
@@ -174,21 +187,11 @@ def _error_at(event: Any, problem: str, fix: str) -> Refusal:
     return unreadable(position_of(event.start_mark), problem, fix)
 
 
-_KEYWORDS: dict[str, Json] = {"": None, "~": None} | {
-    spelling: value
-    for word, value in (("null", None), ("true", True), ("false", False))
-    for spelling in (word, word.title(), word.upper())
-}
-_NUMBER = re.compile(
-    r"(?P<zeros>[-+]?0[0-9]++(?:\.[0-9]*+)?)"
-    r"|(?P<integer>[-+]?[0-9]++|0o[0-7]++|0x[0-9a-fA-F]++)"
-    r"|(?P<fraction>[-+]?(?:\.[0-9]++|[0-9]++(?:\.[0-9]*+)?)(?:[eE][-+]?[0-9]++)?)"
-    r"|[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)"
-)
-
-
 def plain_value(text: str) -> Json:
-    """Raises ValueError where JSON has no such value, or readers would disagree."""
+    """What unquoted text means by YAML 1.2's core schema, in which `no`, `1:30` and `2031-05-04` stay text.
+
+    Raises ValueError where JSON has no such value, or where YAML readers would disagree.
+    """
     if text in _KEYWORDS:
         return _KEYWORDS[text]
     number = _NUMBER.fullmatch(text)

@@ -1,4 +1,4 @@
-"""YAML for people to read and edit. The libraries' emitters write hidden characters raw, or else escape all of them."""
+"""Writes YAML for people to edit. Library emitters either write hidden characters raw or escape all non-ASCII."""
 
 import re
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ _NOT_TEXT = {"null", "true", "false", "yes", "no", "on", "off", "y", "n"}
 
 
 def to_yaml(value: Json) -> str:
-    """`read_document` gives the same value back."""
+    """The value as YAML, which `read_document` reads back unchanged."""
     lines = _block(value, "") if isinstance(value, dict | list) and value else [_scalar(value)]
     return "".join(f"{line}\n" for line in lines)
 
@@ -48,7 +48,7 @@ def _entry(head: str, value: Json, indent: str) -> Iterator[str]:
 
 
 def _flow(value: Json, room: int) -> str | None:
-    """On one line, if it fits."""
+    """The value on one line, or None if it does not fit."""
     if not isinstance(value, dict | list):
         return written if len(written := _scalar(value)) <= room else None
     parts = []
@@ -63,7 +63,7 @@ def _flow(value: Json, room: int) -> str | None:
 
 
 def _fits_block_style(text: str) -> bool:
-    """Several lines, with no white space whose meaning a reader would have to guess."""
+    """Whether the text has several lines, and no white space that a reader would have to guess at."""
     is_tidy = text.removesuffix("\n") == text.strip() and " \n" not in text and "\t" not in text
     return "\n" in text.strip() and is_tidy and not first_hidden(text)
 

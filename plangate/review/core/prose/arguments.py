@@ -1,4 +1,4 @@
-"""What a call is given: the value itself where it is known now, and otherwise where it comes from and its bounds."""
+"""Describes a call's arguments: the value if it is known now, and otherwise what it depends on and its bounds."""
 
 from dataclasses import dataclass
 
@@ -21,7 +21,7 @@ class Argument:
     template: Json
     """As the author wrote it."""
     bound: Bound | None = None
-    """Only an open argument has one."""
+    """What its guard allows. Only an argument that is decided during the run has one."""
     default: Default | None = None
     """Set where the plan leaves it out, so that the tool's own default applies."""
 
@@ -35,7 +35,7 @@ class Argument:
 
     @property
     def remark(self) -> Phrase:
-        """What a reader needs beside the value or the bound."""
+        """The words that go beside the value or the bound, such as where it comes from."""
         if self.default:
             whose = "the tool's default" if self.is_known else "the tool works out a default of its own"
             return [whose, "" if self.default.is_certain else ", wherever it is left out"]
@@ -61,7 +61,7 @@ class Argument:
 
 
 def describe_dependencies(origin: Origin) -> Phrase:
-    """One of each kind comes first, so that many calls can't push a model or the input out of sight."""
+    """Lists what a value depends on. One of each kind is always shown, so that calls can't crowd out a model."""
     firsts = {dependency.kind: dependency for dependency in reversed(origin.dependencies)}
     ranked = sorted(origin.dependencies, key=lambda dependency: dependency != firsts[dependency.kind])
     shown = [_describe_dependency(dependency) for dependency in sorted(ranked[:_MAX_DEPENDENCIES])]
@@ -69,20 +69,23 @@ def describe_dependencies(origin: Origin) -> Phrase:
 
 
 def _describe_dependency(dependency: Dependency) -> Phrase:
-    """Its own words name one thing, in backticks."""
+    """Turns `str(dependency)`, which has at most one name in backticks, into a phrase."""
     before, named, rest = str(dependency).partition("`")
     name, _, after = rest.rpartition("`")
     return [before, Code(name), after] if named else [before]
 
 
 def as_written(template: Json) -> Code:
-    """An expression without its wrapping, or a value that holds expressions."""
+    """A value as its author wrote it: the bare text of an expression, or else its JSON."""
     is_expression = isinstance(template, dict) and "$expr" in template
     return Code(template["$expr"]) if is_expression else as_json(template)
 
 
 def format_value(value: Json, template: Json) -> Phrase:
-    """One long constant that a thousand steps read must not be written out a thousand times."""
+    """The value as JSON. If that is much longer than what the author wrote, then what they wrote and the length.
+
+    Otherwise one long constant that a thousand steps read would be written out a thousand times.
+    """
     text = as_json(value)
     if template is None or len(text) <= len(as_written(template)) + _MAX_GROWTH:
         return [text]

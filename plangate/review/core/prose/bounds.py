@@ -8,7 +8,8 @@ from plangate.plans.core.authored_schemas import DIALECT
 from plangate.review.core.prose.phrases import Code, Phrase, and_list, as_json, counted, format_number, join_phrases
 
 GuardStrength: TypeAlias = Literal["none", "weak", "tight"]
-"""`none` lets anything through. `weak` leaves the size or the content open, or can't be put into words."""
+"""How much a schema restricts. `none` allows anything. `weak` leaves the size or the content open, or can't be put into
+words. `tight` fixes the range or the choices."""
 
 _ANNOTATIONS = {"title", "description", "default", "examples", "$comment", "deprecated", "readOnly", "writeOnly"}
 _ANNOTATIONS |= {"contentEncoding", "contentMediaType"}
@@ -21,12 +22,14 @@ _DESCRIBED = {
 
 @dataclass(frozen=True, slots=True)
 class Bound:
+    """What a schema allows."""
+
     words: Phrase
     strength: GuardStrength
 
 
 def describe_schema(schema: Json) -> Bound:
-    """The schema is a valid one."""
+    """Puts a valid schema into words, and rates how much it restricts."""
     if isinstance(schema, bool):
         return Bound(["anything"], "none") if schema else Bound(["nothing at all"], "tight")
     schema = {key: rule for key, rule in schema.items() if not _is_annotation(key, rule)}
@@ -51,11 +54,12 @@ def describe_schema(schema: Json) -> Bound:
 
 
 def _is_annotation(key: str, rule: Json) -> bool:
-    """It checks nothing, so showing it could only pass an author's words off as a bound."""
+    """Whether the keyword checks nothing. Showing it would let an author's words pass for a bound."""
     return key in _ANNOTATIONS or key.startswith("x-") or (key == "$schema" and rule.rstrip("#") == DIALECT)
 
 
 def _is_described(key: str, rule: Json) -> bool:
+    """Whether the words for a type cover this keyword."""
     return (
         key in _DESCRIBED or (key == "format" and rule in _FORMATS) or (key == "additionalProperties" and rule is False)
     )

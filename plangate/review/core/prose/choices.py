@@ -1,4 +1,4 @@
-"""The choices that lead to each node: which way a branch went, which case was taken, whether a step failed."""
+"""Works out which choices lead to each node: which way a branch went, which case was taken, whether a step failed."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,20 +12,25 @@ _MAX_PATHS = 4
 
 
 class Choice(NamedTuple):
+    """A node taking one of its handles."""
+
     node: str
     handle: str
 
 
 @dataclass(frozen=True, slots=True)
 class Precondition:
-    """A node is reached only if all outcomes of one of these ways happen. Each way is a set of outcomes, as bits."""
+    """What a run needs in order to reach a node: all the choices of at least one of these paths."""
 
     paths: frozenset[int]
+    """Each is a set of choices, with one bit for each choice."""
     complete: bool = True
-    """False where there were too many ways to keep, so that only what they share is left."""
+    """False if there were too many paths to keep, so that only the choices common to all of them are left."""
 
 
 class Choices:
+    """The precondition of each node of a plan."""
+
     def __init__(self, routes: Routes) -> None:
         self._choices: list[Choice] = []
         self._positions: dict[Choice, int] = {}
@@ -37,14 +42,14 @@ class Choices:
                 for source, handles in routes.arrivals[node].items()
             ] or [Precondition(frozenset([0]))]
             self.preconditions[node] = reduce(self._both, by_source) if routes.is_join(node) else self._any(by_source)
-            # With one ending there is no choice: a failure that is not handled ends the run.
+            # With only one possible handle there is no choice. A failure with no `error` edge ends the run.
             if len(handles := routes.possible_handles(node)) > 1:
                 for handle in sorted(handles):
                     self._positions[Choice(node, handle)] = len(self._choices)
                     self._choices.append(Choice(node, handle))
 
-    def choices(self, path: int) -> Iterator[Choice]:
-        """The latest first."""
+    def along(self, path: int) -> Iterator[Choice]:
+        """The choices of a path, latest first."""
         while path:
             position = path.bit_length() - 1
             yield self._choices[position]
@@ -77,10 +82,10 @@ class Choices:
         return Precondition(frozenset(paths), complete)
 
     def _without_last_choices(self, paths: set[int]) -> set[int]:
-        """A choice does not matter where each of its outcomes leads here, as after an if/else."""
+        """Shortens the paths whose last choice does not matter, because all its handles lead here."""
         shorter = set()
         for path in paths - {0}:
-            last = next(self.choices(path))
+            last = next(self.along(path))
             before = path ^ self._bit(last)
             if all(
                 before | self._bit(Choice(last.node, handle)) in paths

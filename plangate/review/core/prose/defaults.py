@@ -10,22 +10,24 @@ from plangate.plans.core.analysis import ALL_ARGUMENTS, Analysis, Origin
 from plangate.plans.core.nodes import Call
 from plangate.plans.core.values import known_parts
 
-_MAX_OPEN_PLACES = 2_000
+_MAX_UNKNOWN_PLACES = 2_000
 _PAST_ANY_PREFIX = 10**9
 
 
 @dataclass(frozen=True, slots=True)
 class Default:
+    """A default that a tool applies, in its arguments or deeper inside them."""
+
     place: str
     """Such as `options.dry_run`, or `lines[].quantity` for every element of a list."""
     value: Json
     """UNKNOWN where the tool makes one up, such as the time."""
     is_certain: bool
-    """Otherwise it applies to some calls or elements only, or the run decides whether it does."""
+    """False if it applies only to some calls or elements, or if the run decides whether it applies."""
 
 
 class Defaults:
-    """For the calls of one plan. A large constant that many of them are given is searched once."""
+    """Finds the defaults for the calls of one plan. A large constant that many of them get is searched only once."""
 
     def __init__(self, analysis: Analysis) -> None:
         self._analysis = analysis
@@ -62,12 +64,14 @@ def _possible_values(origin: Origin, template: Json) -> tuple[Json, ...]:
 
 
 class _DefaultSearch:
+    """Walks a value and its schema together, and collects the default of each property that the value lacks."""
+
     def __init__(self) -> None:
         self.found: dict[tuple[str, bytes], Json] = {}
         self.may_be_given: set[str] = set()
-        self._open_places = 0
+        self._unknown_places = 0
         self._visiting: set[int] = set()
-        """The parts of the schema that are being searched without a given value. A recursive one ends there."""
+        """The ids of the schemas that the search is inside of, so that it ends on a recursive schema."""
 
     def add(self, other: "_DefaultSearch") -> None:
         self.found |= other.found
@@ -88,7 +92,7 @@ class _DefaultSearch:
                 if isinstance(part, dict | list) or part == UNKNOWN:
                     self.inside(part, here.at(index), f"{place}[]")
         elif value == UNKNOWN:
-            self._inside_open(schema, place)
+            self._inside_unknown(schema, place)
 
     def left_out_of(self, given: JsonObject, here: Subschemas, place: str) -> None:
         for name in here.names:
@@ -104,20 +108,21 @@ class _DefaultSearch:
                 self.inside(value, schema, place)
                 self._visiting -= ids
 
-    def _inside_open(self, schema: Subschemas, place: str) -> None:
+    def _inside_unknown(self, schema: Subschemas, place: str) -> None:
+        """Searches a value that is decided during the run, and so may leave out anything."""
         here = schema.only(*(part for part in schema.any().parts if id(part) not in self._visiting))
-        self._open_places += 1
-        if not here.parts or self._open_places > _MAX_OPEN_PLACES:
+        self._unknown_places += 1
+        if not here.parts or self._unknown_places > _MAX_UNKNOWN_PLACES:
             return
         self._visiting |= set(map(id, here.parts))
         for name in here.names:
             self.may_be_given.add(_child_place(place, name))
             self._left_out(here.at(name), _child_place(place, name))
-            self._inside_open(here.at(name), _child_place(place, name))
+            self._inside_unknown(here.at(name), _child_place(place, name))
         firsts = [part for parts in here.said("prefixItems") for part in parts]
-        self._inside_open(here.only(*firsts, *here.at(_PAST_ANY_PREFIX).parts), f"{place}[]")
+        self._inside_unknown(here.only(*firsts, *here.at(_PAST_ANY_PREFIX).parts), f"{place}[]")
         by_pattern = [part for parts in here.said("patternProperties") for part in parts.values()]
-        self._inside_open(here.only(*by_pattern, *here.said("additionalProperties")), _child_place(place, "*"))
+        self._inside_unknown(here.only(*by_pattern, *here.said("additionalProperties")), _child_place(place, "*"))
         self._visiting -= set(map(id, here.parts))
 
 

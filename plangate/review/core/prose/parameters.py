@@ -1,4 +1,4 @@
-"""A tool's argument schema as an outline in words, with its references written out."""
+"""Describes a tool's parameters for the Tools page, as an outline in which each `$ref` is written out."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ from plangate.review.core.prose.bounds import describe_schema
 from plangate.review.core.prose.phrases import Code, Phrase, as_json, join_phrases
 
 _MAX_PARTS = 1_000
-"""Of one tool's schema. References can multiply a small one beyond any page."""
+"""The most subschemas to visit for one tool. References can make a small schema unfold into a huge one."""
 _MAX_DEPTH = 8
 _LIMITS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minLength", "maxLength", "pattern"}
 _LIMITS |= {"minItems", "maxItems", "type", "enum", "const"}
@@ -29,6 +29,8 @@ class Parameter:
 
 @dataclass(frozen=True, slots=True)
 class Group:
+    """The parameters of one object."""
+
     caption: str
     parameters: list[Parameter]
 
@@ -38,6 +40,8 @@ def parameters_of(args_schema: JsonObject) -> list[Group]:
 
 
 class _Outline:
+    """Builds the outline of one schema."""
+
     def __init__(self, schema: JsonObject) -> None:
         self._root, self._parts_left = Subschemas.root(schema), _MAX_PARTS
 
@@ -52,7 +56,7 @@ class _Outline:
         return found
 
     def _words(self, schema: Json, groups: list[Group], ancestors: tuple[int, ...]) -> Phrase:
-        each = [self._one_kind(option, groups, ancestors) for option in self._options(schema, ())]
+        each = [self._describe_option(option, groups, ancestors) for option in self._options(schema, ())]
         return join_phrases([words for n, words in enumerate(each) if words not in each[:n]], ", or ") or [
             "not shown here"
         ]
@@ -76,7 +80,7 @@ class _Outline:
         else:
             yield own
 
-    def _one_kind(self, schema: JsonObject, groups: list[Group], ancestors: tuple[int, ...]) -> Phrase:
+    def _describe_option(self, schema: JsonObject, groups: list[Group], ancestors: tuple[int, ...]) -> Phrase:
         fields = {name: part for name, part in schema.get("properties", {}).items() if part is not False}
         inner = next(filter(None, map(schema.get, ("prefixItems", "items", "additionalProperties"))), None)
         if "$artifact" in fields:

@@ -1,4 +1,4 @@
-"""Sentences in which Plangate's words and the plan's own stay apart, so that a plan can't speak in Plangate's voice."""
+"""Building blocks for sentences. Text from a plan is kept apart, so that it can't pass for Plangate's own words."""
 
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
@@ -20,7 +20,7 @@ class Code(str):
 
 
 Phrase: TypeAlias = list[str]
-"""Plangate's words, and `Code` between them."""
+"""The parts of a sentence: Plangate's words as `str`, and the plan's text as `Code`."""
 
 
 def as_json(value: Json, indent: int = 0) -> Code:
@@ -28,7 +28,7 @@ def as_json(value: Json, indent: int = 0) -> Code:
 
 
 def to_text(phrase: Phrase) -> str:
-    """On one line, with the plan's own text in backticks."""
+    """The phrase as one line of plain text, with the plan's own text in backticks."""
     return "".join(f"`{_escaped(part)}`" if isinstance(part, Code) else part for part in phrase)
 
 
@@ -41,13 +41,14 @@ def join_phrases(phrases: Iterable[Phrase], between: str) -> Phrase:
 
 
 def and_list(phrases: Sequence[Phrase], last: str = "and") -> Phrase:
-    """a, b and c."""
+    """Joins the phrases as in "a, b and c"."""
     if len(phrases) < 2:
         return join_phrases(phrases, "")
     return [*join_phrases(phrases[:-1], ", "), f" {last} ", *phrases[-1]]
 
 
 def name_list(all_names: Sequence[str], most: int = 6) -> Phrase:
+    """Lists the names as in "a, b and 3 others"."""
     shown: list[Phrase] = [[Code(name)] for name in all_names[:most]]
     rest = len(all_names) - len(shown)
     return and_list([*shown, [counted(rest, "other")]] if rest else shown)
@@ -58,12 +59,12 @@ def counted(number: int, noun: str) -> str:
 
 
 def format_number(number: float) -> str:
-    """With every digit: 1e+22 looks small to many readers."""
+    """Writes out every digit, since 1e+22 looks small to many readers."""
     return f"{Decimal(repr(number)):,f}".removesuffix(".0")
 
 
 def capitalised(phrase: Phrase) -> Phrase:
-    """The plan's own text keeps its case."""
+    """Begins the phrase with a capital, unless it begins with the plan's own text."""
     first = phrase[0]
     return phrase if isinstance(first, Code) else [first[:1].upper() + first[1:], *phrase[1:]]
 

@@ -3,7 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.frozen import Frozen
+from plangate.plans.core.graph import reading_order
+from plangate.review.core.prose.conditions import Conditions
+from plangate.review.core.prose.defaults import Defaults
+from plangate.review.core.prose.node_words import describe_next_steps, describe_node
 from plangate.review.core.prose.phrases import (
     Code,
     Phrase,
@@ -20,8 +25,27 @@ from plangate.review.core.repeats import Repeats
 _MAX_NAMED = 10_000
 
 
+def describe_steps(analysis: Analysis) -> dict[str, StepDescription]:
+    """Describes each node of a plan that has no blocking issue. No step comes before one that leads to it."""
+    conditions, defaults = Conditions(analysis), Defaults(analysis)
+    numbers = {node: number for number, node in enumerate(reading_order(analysis.graph), 1)}
+    steps = {}
+    for node, number in numbers.items():
+        steps[node] = StepDescription(
+            number=number,
+            node=node,
+            label=analysis.nodes[node].label,
+            when=conditions.when(node),
+            legend=conditions.legend(node),
+            max_runs=analysis.max_runs(node),
+            next_steps=describe_next_steps(analysis.routes.targets[node], numbers),
+        )
+        describe_node(steps[node], analysis, defaults)
+    return steps
+
+
 def clone_warning(frozen: Frozen, repeats: Repeats) -> list[Phrase]:
-    """What the plan's family has already done. It names every node, since each one is a reason to look twice."""
+    """Says what the plan's family has already done. It names every node, since each is a reason to look twice."""
     lines: list[Phrase] = []
     if frozen.provenance:
         parent = Code(frozen.provenance.parent)
@@ -45,7 +69,7 @@ def clone_warning(frozen: Frozen, repeats: Repeats) -> list[Phrase]:
 
 
 def introduction(frozen: Frozen, effects: Effects | None) -> list[Phrase]:
-    """`effects` is None for a draft with blocking issues."""
+    """The lines before the steps. `effects` is None for a draft with blocking issues."""
     document = frozen.document
     claims = {"title": document.title, "goal": document.goal}
     lines = [[f"The author's {what}: ", as_json(words)] for what, words in claims.items() if words]
@@ -60,7 +84,7 @@ def introduction(frozen: Frozen, effects: Effects | None) -> list[Phrase]:
 
 
 def step_lines(step: StepDescription) -> list[Phrase]:
-    """The first line says what the step does, and the others belong under it."""
+    """The lines of one step. The first says what it does, and the others are indented under it."""
     often = f", {times(step.max_runs)}" if step.has_effect or step.max_runs != 1 else ""
     lines = [[Code(step.node), ": ", *step.does, often, "."]]
     if step.summary and step.has_effect:

@@ -1,0 +1,249 @@
+"""The words and the picture for each kind of node. Each `match` over kinds fails to type-check if one is missing."""
+
+import ast
+from typing import Literal, NamedTuple, assert_never
+
+from plangate.catalog.core.facts import Facts
+from plangate.common.jsontext import Json
+from plangate.plans.core.analysis import Analysis
+from plangate.plans.core.expressions.syntax import parse
+from plangate.plans.core.nodes import CASE, Branch, Call, Entry, Join, Node, Reason, Select, Transform
+from plangate.review.core.prose.arguments import arguments_of, as_written, default_argument, format_value
+from plangate.review.core.prose.bounds import describe_schema
+from plangate.review.core.prose.defaults import Default, Defaults
+from plangate.review.core.prose.phrases import (
+    EFFECTS,
+    Code,
+    Phrase,
+    and_list,
+    as_json,
+    counted,
+    format_number,
+    join_phrases,
+    name_list,
+)
+from plangate.review.core.prose.steps import StepDescription
+
+_IF_UNKNOWN = {
+    "retry": "it is sent again, which the tool allows",
+    "halt": "the run stops and a person checks",
+    "skip": "the run goes on without knowing",
+}
+_EMPTY: tuple[Json, ...] = (None, "", [], {})
+"""Defaults that share one line, since many tools have dozens of them."""
+_IN_ANY_ORDER = "several calls may run at once, and they may end in any order"
+_COMPARISONS: dict[type[ast.cmpop], tuple[str, str]] = {
+    ast.Eq: ("is", "is not"),
+    ast.NotEq: ("is not", "is"),
+    ast.Lt: ("is less than", "is at least"),
+    ast.LtE: ("is at most", "is more than"),
+    ast.Gt: ("is more than", "is at most"),
+    ast.GtE: ("is at least", "is less than"),
+    ast.In: ("is in", "is not in"),
+    ast.NotIn: ("is not in", "is in"),
+}
+OR = " or "
+_MAX_CONDITION_DEPTH = 3
+_MAX_QUOTED = 200
+"""Characters. A longer expression is shown once, at its own step, and later steps refer to that step by name."""
+
+
+class HandleWords(NamedTuple):
+    in_prose: str
+    on_edge: str
+
+
+HANDLE_WORDS = {
+    "ok": HandleWords("then", ""),
+    "match": HandleWords("if yes,", "yes"),
+    "no_match": HandleWords("if no,", "no"),
+    "default": HandleWords("otherwise", "otherwise"),
+    "error": HandleWords("if it fails,", "if it fails"),
+}
+
+
+class Appearance(NamedTuple):
+    """How a node is drawn in the graph."""
+
+    icon: str
+    """The name of an icon in parts/icons.html. It is the node's CSS class too."""
+    caption: str
+    outline: Literal["box", "pill", "hexagon"] = "box"
+
+
+def appearance_of(node: Node | None, facts: Facts) -> Appearance:
+    """None stands for a draft's node that can't be read."""
+    match node:
+        case None:
+            return Appearance("invalid", "not a valid node")
+        case Entry():
+            return Appearance("entry", "the run begins", "pill")
+        case Call() if node.tool not in facts.tools:
+            return Appearance("invalid", f"unknown tool: {node.tool}")
+        case Call():
+            return Appearance(facts.tools[node.tool].effect, node.tool + (", for each item" if node.for_each else ""))
+        case Reason():
+            return Appearance("reason", "asks a model")
+        case Transform():
+            return Appearance("transform", "computes a value")
+        case Branch():
+            return Appearance("branch", f"if {node.when}", "hexagon")
+        case Select():
+            return Appearance("select", f"by {node.by}", "hexagon")
+        case Join():
+            return Appearance("join", "waits for all", "pill")
+        case _:
+            assert_never(node)
+
+
+def describe_node(step: StepDescription, analysis: Analysis, defaults: Defaults) -> None:
+    """Fills in the parts of a step that depend on the kind of its node."""
+    match node := analysis.nodes[step.node]:
+        case Entry():
+            step.does = ["the run begins", ", with input from whoever starts it" if node.fields else ""]
+            step.notes = [
+                ["input ", Code(name), ": ", *_describe_input_field(schema)] for name, schema in node.fields.items()
+            ]
+        case Call():
+            _describe_call(step, node, analysis, defaults.of(step.node, node))
+        case Reason():
+            model = analysis.facts.model_for(node.model)
+            assert model
+            step.does = ["ask the model ", Code(model.model), " at ", Code(model.target), ", which has no tools"]
+            step.arguments = arguments_of(node.args, analysis.arguments(step.node), {})
+            step.notes = [
+                ["the prompt is ", as_json(node.prompt)],
+                ["it must answer ", *describe_schema(node.output).words],
+            ]
+            step.notes += _timeout_and_retries(node)
+        case Transform():
+            known = analysis.value(step.node)
+            if known.is_constant:
+                step.does = ["take the value ", *format_value(known.values[0], node.value)]
+            else:
+                step.does = ["compute ", as_written(node.value)]
+        case Branch():
+            step.does = ["check whether ", *describe_condition(node.when)]
+        case Select():
+            step.does = ["choose by ", Code(node.by)]
+        case Join():
+            step.does = ["wait for ", *name_list(list(analysis.routes.arrivals[step.node]))]
+        case _:
+            assert_never(node)
+
+
+def _describe_input_field(schema: Json) -> Phrase:
+    has_default = isinstance(schema, dict) and "default" in schema
+    return [*describe_schema(schema).words, *(["; by default ", as_json(schema["default"])] if has_default else [])]
+
+
+def _describe_call(step: StepDescription, call: Call, analysis: Analysis, defaults: list[Default]) -> None:
+    tool = step.tool = analysis.facts.tools[call.tool]
+    step.summary = analysis.facts.summaries.get(tool.name, "")
+    origins = analysis.arguments(step.node)
+    step.does = ["call ", Code(tool.name), f", which {EFFECTS[tool.effect]}"]
+    # The frozen text sorts keys, so only `required` still has the tool's own order.
+    places = {name: place for place, name in enumerate(tool.args_schema.get("required", []))}
+    given = arguments_of(call.args, origins, call.guards)
+    step.arguments = sorted(given, key=lambda argument: places.get(argument.name, len(places)))
+    # What is left out, such as `force`, still decides what the call does.
+    step.arguments += [default_argument(default) for default in defaults if default.value not in _EMPTY]
+    if step.has_effect and (empty := [default for default in defaults if default.value in _EMPTY]):
+        each: list[Phrase] = [
+            [Code(d.place), " is ", as_json(d.value), "" if d.is_certain else " wherever it is left out"] for d in empty
+        ]
+        step.notes.append(["by the tool's default, ", *and_list(each)])
+    if loop := call.for_each:
+        items = analysis.items(step.node)
+        fixed = items.values[0] if items.is_constant else None
+        if isinstance(fixed, list) and len(fixed) <= loop.max_items:
+            step.max_runs *= len(fixed)
+            step.notes.append(["one call for each ", Code("item"), " of ", *format_value(fixed, loop.items)])
+        else:
+            step.max_runs *= loop.max_items
+            limit = f"; a list of more than {loop.max_items:,} fails before any call"
+            step.notes.append(["one call for each ", Code("item"), " of ", as_written(loop.items), limit])
+        in_order = analysis.document.limits.max_parallel == 1
+        step.notes.append(["the calls go one at a time, in order" if in_order else _IN_ANY_ORDER])
+    step.notes += _timeout_and_retries(call)
+    if step.has_effect:
+        step.if_unknown = [_IF_UNKNOWN[call.indeterminate_policy(tool.replay_safe)]]
+
+
+def _timeout_and_retries(node: Call | Reason) -> list[Phrase]:
+    """A timeout is mentioned if the author set one, since a tiny one turns "only if it fails" into "always"."""
+    notes = []
+    if "timeout" in node.model_fields_set:
+        notes.append(
+            [f"the run waits at most {format_number(node.timeout)} second{'s' * (node.timeout != 1)} for its answer"]
+        )
+    if node.retries:
+        notes.append([f"after a failure it is tried again, up to {counted(node.retries, 'more time')}"])
+    return notes
+
+
+def describe_choice(analysis: Analysis, name: str, handle: str) -> Phrase:
+    """Says what is so when the node takes this handle, to follow the words "Only if"."""
+    if handle == "error":
+        return [Code(name), " fails"]
+    match node := analysis.nodes[name]:
+        case Branch() if len(node.when) <= _MAX_QUOTED:
+            return describe_condition(node.when, handle == "match")
+        case Branch():
+            return [Code(name), " says yes" if handle == "match" else " says no"]
+        case Select():
+            subject = [Code(node.by)] if len(node.by) <= _MAX_QUOTED else ["the choice of ", Code(name)]
+            if handle != "default":
+                case = _case(handle) if len(handle) <= _MAX_QUOTED else "one of its cases, with a long label"
+                return [*subject, " is ", case]
+            cases = [case for case in analysis.routes.targets[name] if case.startswith(CASE)]
+            if 0 < len("".join(cases)) <= _MAX_QUOTED:
+                return [*subject, " is not ", *and_list([[_case(case)] for case in sorted(cases)], "nor")]
+            return [*subject, " is none of the cases of ", Code(name)]
+        case Call() if node.on_indeterminate == "skip":
+            return [Code(name), " succeeds or is skipped"]
+        case Entry() | Call() | Reason() | Transform() | Join():
+            return [Code(name), " succeeds"]
+        case _:
+            assert_never(node)
+
+
+def describe_next_steps(targets: dict[str, list[str]], numbers: dict[str, int]) -> Phrase:
+    """Says which steps follow each handle, as in "if yes, step 3; if no, nothing more"."""
+    if "match" in targets or "no_match" in targets:
+        targets = {"match": [], "no_match": []} | targets
+    parts = []
+    for handle in sorted(targets, key=lambda handle: (handle == "error", handle)):
+        lead = ["for ", _case(handle), ","] if handle.startswith(CASE) else [HANDLE_WORDS[handle].in_prose]
+        steps = and_list([[str(number)] for number in sorted(numbers[target] for target in targets[handle])])
+        parts.append([*lead, " step" + "s" * (len(steps) > 1), " ", *steps] if steps else [*lead, " nothing more"])
+    return join_phrases(parts, "; ")
+
+
+def _case(handle: str) -> Code:
+    return as_json(handle.removeprefix(CASE))
+
+
+def describe_condition(condition: str, holds: bool = True) -> Phrase:
+    """Says in words when the condition is true, or when it is false if not `holds`.
+
+    Comparisons, `and`, `or` and `not` are put into words. The rest stays as its author wrote it.
+    """
+    return _describe_clause(condition.strip(), parse(condition), holds, 0)
+
+
+def _describe_clause(source: str, tree: ast.expr, holds: bool, depth: int) -> Phrase:
+    def code(part: ast.expr) -> Code:
+        return Code(ast.get_source_segment(source, part))
+
+    match tree:
+        case ast.Compare(left=left, ops=[operator], comparators=[right]):
+            return [code(left), f" {_COMPARISONS[type(operator)][not holds]} ", code(right)]
+        case ast.UnaryOp(op=ast.Not(), operand=operand) if depth < _MAX_CONDITION_DEPTH:
+            return _describe_clause(source, operand, not holds, depth + 1)
+        case ast.BoolOp(op=operator, values=values) if depth < _MAX_CONDITION_DEPTH and len(values) <= 8:
+            parts = [_describe_clause(source, value, holds, depth + 1) for value in values]
+            every = isinstance(operator, ast.And) == holds
+            words = join_phrases(parts, " and " if every else OR)
+            return ["(", *words, ")"] if depth else words
+    return [code(tree), " is true" if holds else " is false"]
