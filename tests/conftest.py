@@ -16,7 +16,7 @@ hypothesis.settings.load_profile("seeded")
 
 @pytest.fixture
 def cast(db):  # noqa: F811
-    """The standing accounts. `agent` belongs to `admin`, and `owned_agent` to `author_approver`."""
+    """An account in every role. `agent` belongs to `admin`, and `owned_agent` to `author_approver`."""
     return SimpleNamespace(**make_cast())
 
 

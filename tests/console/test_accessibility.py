@@ -14,6 +14,8 @@ from tests.support.documents import erase, expr, plan, send
 from tests.support.install import RemotePlan, ok
 from tests.support.seed import PASSWORD
 
+pytestmark = pytest.mark.one_database
+
 PAGES = {
     "approver": ["/", "/plans/{waiting}/", "/plans/{clone}/", "/plans/{approved}/", "/plans/{failed}/", "/nowhere/"],
     "admin": [
@@ -43,7 +45,7 @@ def plans(server):
     return {name: remote.id for name, remote in made.items()}
 
 
-def faults_in_both_looks(page):
+def faults_wide_and_narrow(page):
     faults = []
     for width, scheme in ((1280, "light"), (375, "dark")):
         page.set_viewport_size({"width": width, "height": 800})
@@ -57,7 +59,7 @@ def test_axe_finds_nothing_and_no_page_scrolls_sideways(tab, plans, reader):
     page, faults = tab(reader, "/"), []
     for path in PAGES[reader]:
         page.goto(path.format(**plans))
-        faults += faults_in_both_looks(page)
+        faults += faults_wide_and_narrow(page)
 
     assert not faults
 
@@ -70,7 +72,7 @@ def test_the_sign_in_page_and_its_error(server, new_page):
     page.keyboard.press("Enter")
     expect(page.get_by_role("alert")).to_be_visible()
 
-    assert not faults_in_both_looks(page)
+    assert not faults_wide_and_narrow(page)
 
 
 def test_a_person_sets_up_a_second_factor_under_the_content_security_policy(install, new_page):
@@ -79,12 +81,12 @@ def test_a_person_sets_up_a_second_factor_under_the_content_security_policy(inst
     page = sign_in(new_page(base_url=own.url), "auditor", PASSWORD)
     expect(page.get_by_text("No worker is running")).to_be_visible()
     expect(page.get_by_text("No plans yet")).to_be_visible()
-    faults = faults_in_both_looks(page)
+    faults = faults_wide_and_narrow(page)
     page.goto("/accounts/2fa/totp/activate/")
     page.get_by_label("Password").fill(PASSWORD)
     page.get_by_role("button", name="Confirm").click()
     page.wait_for_url("**/activate/")
-    faults += faults_in_both_looks(page)
+    faults += faults_wide_and_narrow(page)
     secret = b32decode(page.get_by_label("Authenticator secret").input_value())
 
     # A code is good for its own half-minute only, and one may end between typing and sending.
@@ -95,7 +97,7 @@ def test_a_person_sets_up_a_second_factor_under_the_content_security_policy(inst
             page.wait_for_load_state()
 
     expect(page.get_by_role("heading", name="Recovery Codes")).to_be_visible()
-    assert not faults + faults_in_both_looks(page)
+    assert not faults + faults_wide_and_narrow(page)
 
 
 def test_the_api_reference_works_under_the_content_security_policy(tab):

@@ -169,9 +169,10 @@ def test_a_chosen_file_is_loaded_into_the_box_where_it_can_be_corrected(server, 
     assert RemotePlan(server, "from-a-file").get()["document"]["title"] == "Größe"
 
 
-def test_a_file_past_the_limit_gets_a_page(tab):
+def test_a_file_past_the_limit_gets_a_page(tab, tmp_path):
     page = tab("author", "/new/", java_script_enabled=False)
-    file = {"name": "plan.yaml", "mimeType": "text/plain", "buffer": b"#" * 17 * 2**20}
+    file = tmp_path / "plan.yaml"
+    file.write_bytes(b"#" * 17 * 2**20)
     page.get_by_label("Or upload a file").set_input_files(file)
 
     button(page, "Save draft").click()

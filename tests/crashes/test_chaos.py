@@ -6,8 +6,8 @@ from tests.crashes.chaos_workload import TOTAL, Workload, broken_promises, wrong
 
 
 @pytest.mark.usefixtures("postgres", "redis")  # for their skips: the chaos crashes servers of its own
-def test_a_short_chaos_breaks_no_promise(tmp_path, on_postgres):
-    wrong, counts = run_chaos(tmp_path, faults=20, seed=3 if on_postgres else 4)
+def test_a_short_chaos_breaks_no_promise(tmp_path):
+    wrong, counts = run_chaos(tmp_path, faults=20, seed=4)
     assert wrong == []
     assert counts["run_completed"] >= 9
     assert counts["keys_in_progress"]

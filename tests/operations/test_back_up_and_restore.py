@@ -27,7 +27,7 @@ def restored(install, source, file, **env):
     return copy
 
 
-@pytest.mark.parametrize("move_to_postgres", [False, True])
+@pytest.mark.parametrize("move_to_postgres", [False, pytest.param(True, marks=pytest.mark.one_database)])
 def test_a_restored_copy_has_the_history_and_runs_nothing_by_itself(install, tmp_path, request, move_to_postgres):
     source, file = install(), tmp_path / "a backup.zip"
     source.configure("[policy]\napprovals = 1\n")

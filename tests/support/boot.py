@@ -18,11 +18,17 @@ def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="Fail the run if any test is skipped.")
 
 
+def _depends_on_the_database(item):
+    """False for a test that stores nothing, that brings its own PostgreSQL, or that is marked `one_database`."""
+    fixtures = item.fixturenames
+    return "on_postgres" in fixtures and "postgres" not in fixtures and not item.get_closest_marker("one_database")
+
+
 def pytest_collection_modifyitems(config, items):
-    """A test that stores nothing would only repeat itself on the second database."""
+    """The pass on PostgreSQL leaves out the tests that would only repeat the default pass."""
     if config.getoption("--database") == "postgres":
-        config.hook.pytest_deselected(items=[item for item in items if "on_postgres" not in item.fixturenames])
-        items[:] = [item for item in items if "on_postgres" in item.fixturenames]
+        config.hook.pytest_deselected(items=[item for item in items if not _depends_on_the_database(item)])
+        items[:] = filter(_depends_on_the_database, items)
 
 
 @pytest.hookimpl(trylast=True)

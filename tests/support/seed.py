@@ -1,4 +1,4 @@
-"""The standing accounts. Run as a program, this makes them in an install and prints their tokens and cookies."""
+"""The accounts of the `cast` fixture. As a program, this adds them to an install and prints their credentials."""
 
 import json
 
