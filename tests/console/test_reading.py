@@ -170,13 +170,13 @@ def test_a_stranger_is_sent_to_sign_in_but_a_live_part_is_not_filled_with_that_p
     assert "There is nothing at this address" in words(Client().get("/nowhere/"), 404)
 
 
-def test_a_loose_bound_is_counted_and_leads_a_long_plans_pages(cast, visitor):
+def test_a_weak_bound_is_counted_and_leads_a_long_plans_pages(cast, visitor):
     document = chain(30)
     document["nodes"]["n29"] = send(expr("n0.value"), guards={"value": {"not": False}})
 
     page = words(visitor(cast.approver).get(frozen(cast, document).console_path))
 
-    assert "1 loosely bounded" in page
+    assert "1 with a weak bound" in page
     assert page.index("Step 31, n29") < page.index("Step 2, n0")
 
 
@@ -184,3 +184,16 @@ def test_a_choice_keeps_its_case_at_the_start_of_a_line(cast, visitor):
     waiting = frozen(cast, plan("start>a>z", z=send(expr("a.value"), guards={"value": {"enum": ["root", "guest"]}})))
 
     assert 'value "root" or "guest" Decided' in words(visitor(cast.approver).get(waiting.console_path))
+
+
+def test_one_changed_item_of_a_long_list_is_shown_without_the_rest(cast, visitor):
+    emails = [f"customer{number}@example.com" for number in range(500)]
+    waiting = frozen(cast, plan("start>a", a=send(emails)))
+    lifecycle.unfreeze(cast.agent, waiting.pk)
+    editing.replace_document(cast.agent, waiting.pk, plan("start>a", a=send([*emails[:-1], MARKUP])))
+
+    response = visitor(cast.admin).get(f"{waiting.console_path}changes/{waiting.revision}/")
+
+    assert 'item 500 −"customer499@example.com" +"<script>' in words(response)
+    assert "customer498" not in response.text
+    assert "<script>alert" not in response.text

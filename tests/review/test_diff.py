@@ -1,3 +1,9 @@
+from difflib import SequenceMatcher
+from unittest import mock
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from plangate.catalog.registry import catalog
@@ -38,3 +44,72 @@ def test_a_tool_that_changed_under_the_same_document_shows():
     found = diff(text(plan("start>a")), text(plan("start>a"), replace(SEND, effect="destructive")))
 
     assert (len(found), found.facts) == (1, [Change("changed", ("test.send", "effect"), "write", "destructive")])
+
+
+ROWS = [{"id": number, "cents": 100} for number in range(5_000)]
+LETTER = (
+    "Dear Ann,\n\nWe are sorry that your kettle arrived broken.\nWe will refund 20 euros.\n\nKind regards,\nThe shop"
+)
+PARAGRAPH = LETTER.replace("\n", " ")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "details"),
+    [
+        (ROWS, [*ROWS[:3], {"id": 3, "cents": 900}, *ROWS[4:]], [Change("changed", ("item 4", "cents"), 100, 900)]),
+        (
+            ROWS,
+            [True, *ROWS[:-1]],
+            [Change("new", ("item 1",), after=True), Change("removed", ("old item 5,000",), ROWS[-1])],
+        ),
+        ([0] * 999, [0] * 500 + [None] + [0] * 499, [Change("new", ("item 501",))]),
+        ([1] * 99, [1] * 98 + [True], [Change("changed", ("item 99",), 1, True)]),
+        (
+            [LETTER],
+            [LETTER.replace("shop", "shop ")],
+            [Change("changed", ("item 1", "line 7"), "The shop", "The shop ")],
+        ),
+        (LETTER, LETTER + "\n", [Change("new", ("line 8",), after="")]),
+        (
+            PARAGRAPH,
+            PARAGRAPH.replace("20", "90"),
+            [Change("changed", ("sentence 2",), "We will refund 20 euros.", "We will refund 90 euros.")],
+        ),
+        ([1, 2], [1, 3], []),
+        (ROWS, ROWS[::-1], []),
+        (ROWS, LETTER, []),
+    ],
+    ids=[
+        "field",
+        "both ends",
+        "equal items",
+        "true",
+        "nested",
+        "last line",
+        "sentence",
+        "short",
+        "reversed",
+        "retyped",
+    ],
+)
+def test_the_parts_that_differ_in_a_long_value_are_pointed_out(before, after, details):
+    assert Change("changed", ("a",), before, after).details == details
+
+
+@given(*[st.lists(st.sampled_from(["a" * 80, "b" * 80, "c" * 80]), min_size=1, max_size=10)] * 2)
+def test_the_details_leave_no_difference_out(before, after):
+    details = {change.path[0]: change for change in Change("changed", ("a",), before, after).details}
+
+    rebuilt = [item for number, item in enumerate(before, 1) if f"old item {number}" not in details]
+    for index in range(len(after)):
+        if change := details.get(f"item {index + 1}"):
+            rebuilt[index : index + (change.kind == "changed")] = [change.after]
+
+    assert rebuilt == after
+
+
+def test_lists_that_would_take_difflib_too_long_are_not_searched():
+    before, after = [2, *[0, 1] * 5_000, 2], [3, *[0, 0, 1] * 5_000, 3]
+
+    with mock.patch.object(SequenceMatcher, "find_longest_match", side_effect=AssertionError):
+        assert Change("changed", ("a",), before, after).details == []

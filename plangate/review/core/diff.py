@@ -1,41 +1,64 @@
-"""What differs between two texts of a plan, by node and field."""
+"""What differs between two versions of a plan: by node and field, and inside a long list or text by item or line."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from difflib import Match, SequenceMatcher
+from itertools import islice, takewhile
+from operator import eq
 from typing import Literal, TypeAlias
 
 import msgspec
 
-from plangate.common.jsontext import Json, same
+from plangate.common.jsontext import Json, encode, encode_sorted, same
 from plangate.plans.core.frozen import Frozen
 
-Kind: TypeAlias = Literal["new", "changed", "removed"]
+ChangeKind: TypeAlias = Literal["new", "changed", "removed"]
+
+_SHORT_VALUE = 80
+"""Bytes of JSON. Values up to this size are easier to read whole."""
+_MAX_DETAILS = 20
+_MATCHING_WORK_PER_PART = 30
 
 
 @dataclass(frozen=True, slots=True)
 class Change:
-    kind: Kind
+    """One value that is new, changed or removed."""
+
+    kind: ChangeKind
     path: tuple[str, ...]
     """The keys that lead to it. The first names a node, a tool or a field of the plan."""
     before: Json = None
     after: Json = None
 
+    @property
+    def details(self) -> list["Change"]:
+        """The items, lines or sentences that differ, with paths that begin inside this value.
+
+        Empty where the two values should be shown whole: they are short, or differ in too many places.
+        """
+        found = list(islice(_changes((), self.before, self.after, in_detail=True), _MAX_DETAILS + 1))
+        return found if len(found) <= _MAX_DETAILS and all(change.path for change in found) else []
+
 
 @dataclass(frozen=True, slots=True)
 class Diff:
+    """All the changes between two versions of a plan."""
+
     plan: list[Change]
     nodes: list[Change]
     edges: list[Change]
     facts: list[Change]
-    """Of the tools and models that both use. An operator changes these, with no edit to the plan."""
+    """Changes in the tools and models that both use. An operator makes these, with no edit to the plan."""
 
     def __len__(self) -> int:
         return len(self.plan) + len(self.nodes) + len(self.edges) + len(self.facts)
 
     @property
-    def node_states(self) -> dict[str, Kind]:
-        """A node also counts as changed when the edges into it did, since those decide when it runs."""
-        rerouted: dict[str, Kind] = {(change.after or change.before)["to"]: "changed" for change in self.edges}
+    def node_states(self) -> dict[str, ChangeKind]:
+        """How each node changed. A change in the edges into a node counts, since those decide when it runs."""
+        rerouted: dict[str, ChangeKind] = {(change.after or change.before)["to"]: "changed" for change in self.edges}
         return rerouted | {change.path[0]: "changed" if change.path[1:] else change.kind for change in self.nodes}
 
 
@@ -55,26 +78,86 @@ def diff(before: Frozen, after: Frozen) -> Diff:
         }
 
     return Diff(
-        plan=list(_changes((), outline(before), outline(after))),
-        nodes=list(_changes((), before.document.nodes, after.document.nodes)),
+        plan=list(_field_changes((), outline(before), outline(after))),
+        nodes=list(_field_changes((), before.document.nodes, after.document.nodes)),
         edges=list(_edge_changes(before, after)),
         facts=[*shared(tools(before), tools(after)), *shared(before.models, after.models)],
     )
 
 
-def _changes(path: tuple[str, ...], before: Json, after: Json) -> Iterator[Change]:
+def _changes(path: tuple[str, ...], before: Json, after: Json, *, in_detail: bool = False) -> Iterator[Change]:
     if same(before, after):
         return
-    if path and not (_has_fields(before) and _has_fields(after)):
+    if _has_fields(before) and _has_fields(after):
+        yield from _field_changes(path, before, after, in_detail=in_detail)
+    elif in_detail and (parts := _split(before, after)):
+        yield from _part_changes(path, *parts)
+    else:
         yield Change("changed", path, before, after)
-        return
+
+
+def _field_changes(path: tuple[str, ...], before: Json, after: Json, *, in_detail: bool = False) -> Iterator[Change]:
     for key in sorted(before.keys() | after.keys()):
         if key not in before:
             yield Change("new", (*path, key), after=after[key])
         elif key not in after:
             yield Change("removed", (*path, key), before=before[key])
         else:
-            yield from _changes((*path, key), before[key], after[key])
+            yield from _changes((*path, key), before[key], after[key], in_detail=in_detail)
+
+
+def _split(before: Json, after: Json) -> tuple[str, list[Json], list[Json]] | None:
+    """Splits two long lists or texts into parts, losing no character. Returns the word for a part, and the parts."""
+    if type(before) is not type(after) or max(len(encode(before)), len(encode(after))) <= _SHORT_VALUE:
+        return None
+    if isinstance(before, list):
+        return "item", before, after
+    if isinstance(before, str):
+        for noun, separator in (("line", r"\n"), ("sentence", r"(?<=[.!?]) ")):
+            old, new = re.split(separator, before), re.split(separator, after)
+            if len(old) > 1 or len(new) > 1:
+                return noun, old, new
+    return None
+
+
+def _part_changes(path: tuple[str, ...], noun: str, old: list[Json], new: list[Json]) -> Iterator[Change]:
+    """A part is numbered from 1 by its place in the new value, or in the old one if it was removed."""
+    matcher = _Matcher([*map(encode_sorted, old)], [*map(encode_sorted, new)])
+    for tag, old_start, old_end, new_start, new_end in matcher.get_opcodes():
+        for offset in range(0 if tag == "equal" else max(old_end - old_start, new_end - new_start)):
+            i, j = old_start + offset, new_start + offset
+            if j >= new_end:
+                yield Change("removed", (*path, f"old {noun} {i + 1:,}"), before=old[i])
+            elif i >= old_end:
+                yield Change("new", (*path, f"{noun} {j + 1:,}"), after=new[j])
+            else:
+                yield from _changes((*path, f"{noun} {j + 1:,}"), old[i], new[j], in_detail=True)
+
+
+class _Matcher(SequenceMatcher[bytes]):
+    """difflib's matcher in linear time. Its own search can take cubic time, on lists that a plan's author chooses."""
+
+    def __init__(self, old: Sequence[bytes], new: Sequence[bytes]) -> None:
+        super().__init__(None, old, new, autojunk=False)
+        self._old, self._new, self._occurrences = old, new, Counter(new)
+        self._work_left = _MATCHING_WORK_PER_PART * (len(old) + len(new))
+
+    def find_longest_match(self, alo: int = 0, ahi: int | None = None, blo: int = 0, bhi: int | None = None) -> Match:
+        """Takes a common start or end without a search. With no work left it finds nothing, so parts pair by place."""
+        if self._work_left < 0:
+            return Match(alo, blo, 0)
+        old, new = self._old[alo:ahi], self._new[blo:bhi]
+        self._work_left -= len(old) + len(new)
+        if size := _common_start(old, new):
+            return Match(alo, blo, size)
+        if size := _common_start(old[::-1], new[::-1]):
+            return Match(alo + len(old) - size, blo + len(new) - size, size)
+        self._work_left -= sum(self._occurrences[part] for part in old)
+        return super().find_longest_match(alo, ahi, blo, bhi) if self._work_left >= 0 else Match(alo, blo, 0)
+
+
+def _common_start(old: Sequence[bytes], new: Sequence[bytes]) -> int:
+    return sum(takewhile(bool, map(eq, old, new)))
 
 
 def _has_fields(value: Json) -> bool:
