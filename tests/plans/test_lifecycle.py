@@ -126,7 +126,7 @@ def test_a_start_reads_the_approval_and_its_voters_and_then_claims(cast, django_
         lifecycle.claim(stored)
 
 
-def test_a_changed_tool_refuses_the_start_and_leaves_the_run_unspent(cast):
+def test_a_changed_tool_refuses_the_start_and_the_plan_can_still_run(cast):
     stored = approved(cast, SIMPLE)
     with tool_upgraded("test.send"), refused("tool_changed"):
         start(stored.pk)
@@ -134,7 +134,7 @@ def test_a_changed_tool_refuses_the_start_and_leaves_the_run_unspent(cast):
 
 
 @pytest.mark.parametrize("swept", [False, True])
-def test_an_expired_approval_returns_the_plan_with_its_run_unspent(cast, swept):
+def test_an_expired_approval_returns_the_plan_which_can_still_run(cast, swept):
     stored = approved(cast, SIMPLE)
     with days_later(8):
         if swept:

@@ -110,7 +110,7 @@ def test_integers_and_characters_reach_the_tool_and_the_history_exactly(runner):
         assert repr(seen) == repr(exact)
 
 
-def test_bad_input_names_every_fault_and_leaves_the_run_unspent(runner, cast):
+def test_bad_input_names_every_fault_and_the_plan_can_still_run(runner, cast):
     fields = AMOUNT | {"note": {"type": "string"}, "mode": {"default": "dry"}}
     waiting = approved(cast, plan("start>a", fields=fields))
     with refused("invalid_input") as raised:
