@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime
+from itertools import islice
 
 import msgspec
 from msgspec import Raw
@@ -16,10 +17,12 @@ from plangate.common.errors import Refusal
 from plangate.common.hidden import reveal
 from plangate.common.jsontext import encode
 from plangate.runs.core.events import NULL
+from plangate.runs.core.payloads import Payload
 from plangate.runs.models import Run
 from plangate.runs.selectors import history_after
 
 _RUNS_A_READ = 200
+_ROWS_A_WRITE = 50
 _CELL_CHARACTERS = 30_000
 """Excel holds 32,767 in a cell, and reads the rest as new rows."""
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
@@ -55,32 +58,35 @@ def find_calls(reader: Account, search: Search) -> Iterator[list[Row]]:
     """Yields the matching calls of each run, newest run first. No cursor stays open, as a download may be slow."""
     runs = remaining = find_runs(reader, search)
     while some := list(remaining[:_RUNS_A_READ]):
-        yield from (_calls(run, search) for run in some)
+        for run in some:
+            calls = _calls(run, search)
+            while rows := list(islice(calls, _ROWS_A_WRITE)):
+                yield rows
         remaining = runs.filter(pk__lt=some[-1].pk)
 
 
-def _calls(run: Run, search: Search) -> list[Row]:
+def _calls(run: Run, search: Search) -> Iterator[Row]:
     plan = run.plan
     blank = Row(plan=plan.pk, title=plan.title, status="", run_outcome=run.outcome, digest=plan.digest)
     try:
         history, people = history_after(run, None), people_of(plan)
     except Refusal as refusal:
         # The download has begun, and a run that is silently left out would pass for one with no calls.
-        return [msgspec.structs.replace(blank, status=refusal.code, result=Raw(encode(refusal.body())))]
+        yield msgspec.structs.replace(blank, status=refusal.code, result=Raw(encode(refusal.body())))
+        return
     approved_by, written_by = [vote.by.name for vote in people.votes], [author.name for author in people.authors]
-    rows = []
-    for call in history.invoked:
-        step, attempt, result = call.frame.step, call.attempt, call.result
+    for call in history.calls:
         if search.finds(call):
-            row = msgspec.structs.replace(
+            step, attempt = call.frame.step, call.attempt
+            yield msgspec.structs.replace(
                 blank,
                 at=attempt.entered_at,
                 tool=step.tool.name if step.tool else "",
                 model=step.model.name if step.model else "",
                 status=call.status,
-                arguments=attempt.entered.args,
-                result=result.raw if result else NULL,
-                late_result=attempt.late.value if attempt.late else NULL,
+                arguments=_json(attempt.args),
+                result=_json(call.result),
+                late_result=_json(attempt.late_result),
                 approved_by=approved_by,
                 written_by=written_by,
                 started_by=history.started.by.name,
@@ -88,13 +94,15 @@ def _calls(run: Run, search: Search) -> list[Row]:
                 node=step.id,
                 frame=call.frame.id,
                 item=call.frame.item,
-                attempt=attempt.entered.attempt,
+                attempt=attempt.number,
                 seconds=call.seconds,
                 idempotency_key=call.frame.key,
                 possible_double_effect=call.frame.id in history.double_effects,
             )
-            rows.append(row)
-    return rows
+
+
+def _json(payload: Payload | None) -> Raw:
+    return payload.raw if payload else NULL
 
 
 def as_json_lines(found: Iterable[list[Row]]) -> Iterator[bytes]:

@@ -140,5 +140,5 @@ def failed_or_skipped(history: History) -> list[FrameRecord]:
         for frame in history.frames.values()
         if frame.id in history.double_effects
         or frame.status == "skipped"
-        or (frame.status == "failed" and frame.item is None)
+        or (frame.status == "failed" and frame.is_settled and frame.item is None)
     ]

@@ -15,7 +15,7 @@ from plangate.common.errors import Refusal
 from plangate.plans.access import visible
 from plangate.plans.listing import plan_among, uses_of
 from plangate.plans.name_filter import NameFilter
-from plangate.runs.core.history import Invoked
+from plangate.runs.core.history import CallRecord
 from plangate.runs.models import Run
 from plangate.runs.selectors import history_of
 
@@ -44,7 +44,7 @@ class Search:
     def covers(self, moment: datetime) -> bool:
         return (not self.since or moment >= self.since) and (not self.before or moment < self.before)
 
-    def finds(self, call: Invoked) -> bool:
+    def finds(self, call: CallRecord) -> bool:
         tool = call.frame.step.tool
         return self.tool_filter.matches(tool.name if tool else "") and self.covers(call.attempt.entered_at)
 
@@ -100,7 +100,7 @@ def _within_dates(runs: QuerySet[Run], search: Search) -> QuerySet[Run]:
 def _called_within_dates(run: Run, search: Search) -> bool:
     try:
         with history_of(run) as history:
-            calls = history.invoked
+            calls = history.calls
             return any(map(search.finds, calls)) if calls else search.covers(run.started_at)
     except Refusal:
         return True  # nobody can tell, and an audit must not pass over a damaged history

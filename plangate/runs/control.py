@@ -30,6 +30,7 @@ from plangate.runs.inputs import refuse_secrets
 from plangate.runs.journal import Journal, PendingBatch, append_transaction, program_at
 from plangate.runs.models import Run
 from plangate.runs.obstacles import obstacle_ahead
+from plangate.runs.offloading import evaluate_in_child
 from plangate.runs.selectors import run_of
 from plangate.runs.store.sql import SqlStore
 from plangate.runs.tasks import wake_after_commit
@@ -245,6 +246,6 @@ def _artifact_still_missing(journal: Journal[RunState]) -> RunBlocked | None:
         return None
     state = Journal(journal.run_id, RunState).catch_up(SqlStore()).state
     state.apply(ev.RunResumed(state.started.by))
-    scheduler = Scheduler(state, ARTIFACT_STORE, check_facts=lambda _: None)
+    scheduler = Scheduler(state, ARTIFACT_STORE, check_facts=lambda _: None, offload=evaluate_in_child)
     scheduler.decide([])
     return scheduler.obstacle

@@ -57,4 +57,4 @@ def _cancel(run: Run, successor: Plan, starter: Account) -> int:
             pending.add(AbortRequested(starter.actor, True, reason))
             if not history.is_over:
                 pending.add(RunInterrupted("cancelled", reason))
-    return sum(call.frame.step.tool is not None for call in history.invoked)
+    return sum(call.frame.step.tool is not None for call in history.calls)

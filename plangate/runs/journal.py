@@ -1,7 +1,7 @@
-"""A run's log together with its fold. Every read and every append goes through here."""
+"""Keeps a run's state in step with its stored log. Every fold of a stored run, and every append, goes through here."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Generic, NamedTuple, TypeVar
@@ -13,22 +13,25 @@ from plangate.common.errors import Refusal
 from plangate.common.keys import signing_key
 from plangate.common.limits import MIB
 from plangate.plans.selectors import frozen_at
-from plangate.runs.core.batches import BrokenLog, Head, Row, sealed_message
+from plangate.runs.core.batches import Batch, BrokenLog, Head, Row, decode_batch, sealed_message
 from plangate.runs.core.events import Event, RunStarted
+from plangate.runs.core.payloads import SMALL_VALUE_BYTES
 from plangate.runs.core.program import Program
 from plangate.runs.core.state import RunState
 from plangate.runs.store.contract import Conflict, RunStore, Summary
+from plangate.runs.store.sql import SqlStore
 
 State = TypeVar("State", bound=RunState)
 
-_TEXT_KEPT_COMPILED = 4 * MIB
+_PROGRAM_CACHE_BYTES = 4 * MIB
 
 
 @cached(
-    LRUCache(_TEXT_KEPT_COMPILED, getsizeof=lambda program: min(program.size + 8192, _TEXT_KEPT_COMPILED)),
+    LRUCache(_PROGRAM_CACHE_BYTES, getsizeof=lambda program: min(program.size + 8192, _PROGRAM_CACHE_BYTES)),
     lock=threading.Lock(),
 )
 def program_at(digest: str) -> Program:
+    """The compiled form of the frozen plan with this digest."""
     return Program(frozen_at(digest))
 
 
@@ -37,19 +40,39 @@ class Entry(NamedTuple):
 
     row: Row
     head: Head
+    """The log's end once it has committed."""
     summary: Summary | None
+    """The new values of the run's own row, if they change."""
+
+
+class _LogReader:
+    """Fetches a batch again, when the state needs a value that it has dropped from memory."""
+
+    def __init__(self, run_id: int) -> None:
+        self._run_id = run_id
+        self.with_store: Callable[[Callable[[RunStore], Row]], Row] = lambda read: read(SqlStore())
+
+    def __call__(self, seq: int) -> Batch:
+        return decode_batch(self.with_store(lambda store: store.read_batch(self._run_id, seq)).text.encode())
 
 
 class Journal(Generic[State]):
+    """One run's log, and its fold up to `head`. It has no `state` until the first `catch_up`."""
+
     state: State
 
     def __init__(self, run_id: int, state_type: type[State]) -> None:
         self.run_id, self._state_type = run_id, state_type
         self.head = Head()
         self.size = 0
-        """The characters read so far."""
-        self._summarised: tuple[int, int] | None = None
-        """What the stored summary counts of a run that is `running`, or None if it says that it has stopped."""
+        """A rough measure of the memory that the events read so far take up, their large values aside."""
+        self._log_reader = _LogReader(run_id)
+        self._stored_counts: tuple[int, int] | None = None
+        """The `_running_counts` that the run's row was last written with."""
+
+    def read_values_through(self, with_store: Callable[[Callable[[RunStore], Row]], Row]) -> None:
+        """Says how to get a store when a value must be read again. By default it is the calling thread's connection."""
+        self._log_reader.with_store = with_store
 
     def catch_up(self, store: RunStore, until_batch: int | None = None) -> "Journal[State]":
         """Folds whatever has been appended since this journal last read or wrote."""
@@ -60,21 +83,21 @@ class Journal(Generic[State]):
                 batch, head = self.head.read(row)
                 if head.batch == 1 and isinstance(started := batch.events[0], RunStarted):
                     with store.as_default_connection():
-                        self.state = self._state_type(program_at(started.digest))
+                        self.state = self._state_type(program_at(started.digest), self._log_reader)
                 self.state.apply_batch(batch)
-                self.head, self.size = head, self.size + len(row.text)
+                self.head, self.size = head, self.size + min(len(row.text), SMALL_VALUE_BYTES * len(batch.events))
             if not self.head.batch:
                 raise BrokenLog("it is empty")
         except BrokenLog as error:
-            raise _broken(self.run_id, str(error)) from error
-        self._summarised = _running_counts(self.state)
+            raise history_broken(self.run_id, str(error)) from error
+        self._stored_counts = _running_counts(self.state)
         return self
 
     def entry(self, events: list[Event], *, new_epoch: bool = False) -> Entry:
-        """For events that the state has already applied."""
+        """Encodes events that the state has already applied as the next batch."""
         state, now = self.state, datetime.now(UTC)
         row, head = self.head.write(events, now, new_epoch=new_epoch)
-        if self._summarised and self._summarised == _running_counts(state):
+        if self._stored_counts and self._stored_counts == _running_counts(state):
             return Entry(row, head, None)
         summary = Summary(double_effects=len(state.double_effects), tools=f" {' '.join(sorted(state.tools_called))} ")
         if state.outcome != "running":
@@ -90,17 +113,18 @@ class Journal(Generic[State]):
         return Entry(row, head, summary)
 
     def commit(self, store: RunStore, entry: Entry) -> None:
-        """Safe to repeat after a lost connection: finding this very batch in its place means that it committed."""
+        """Appends the batch, or raises Conflict. It is safe to repeat: finding this very batch means it committed."""
         try:
             store.append(self.run_id, entry.row, entry.summary)
         except Conflict:
             if next(store.read(self.run_id, self.head.seq), None) != entry.row:
                 raise
         self.head = entry.head
-        self._summarised = _running_counts(self.state)
+        self._stored_counts = _running_counts(self.state)
 
 
 def _running_counts(state: RunState) -> tuple[int, int] | None:
+    """Changes whenever the row of a running run must be written again. None once the run has stopped."""
     return (len(state.tools_called), len(state.double_effects)) if state.outcome == "running" else None
 
 
@@ -110,12 +134,14 @@ def needs_person(state: RunState) -> bool:
 
 
 class PendingBatch(Generic[State]):
+    """The events that an `append_transaction` will commit. Each is applied to the state as it is added."""
+
     def __init__(self, state: State) -> None:
         self.state = state
         self.events: list[Event] = []
 
     def add(self, event: Event) -> None:
-        # The plain fold: a History's memory is of stored batches only.
+        # Not `self.state.apply`: a History records stored batches only.
         RunState.apply(self.state, event)
         self.events.append(event)
 
@@ -137,14 +163,14 @@ def append_transaction(store: RunStore, journal: Journal[State]) -> Iterator[Pen
 
 
 def _check_seal(store: RunStore, run_id: int, head: Head) -> None:
-    """Otherwise the next append would put the install's signature on a history that was cut short or rewritten."""
+    """Refuses a stopped run whose end is not the signed one. An append would otherwise sign the altered history."""
     try:
         signing_key().public_key().verify(bytes.fromhex(store.seal(run_id)), sealed_message(head.hash))
     except (InvalidSignature, ValueError):
-        raise _broken(run_id, "its end is not the one that this install signed") from None
+        raise history_broken(run_id, "its end is not the one that this install signed") from None
 
 
-def _broken(run_id: int, cause: str) -> Refusal:
+def history_broken(run_id: int, cause: str) -> Refusal:
     return Refusal(
         "history_broken",
         f"The history of run {run_id} can't be trusted: {cause}.",

@@ -1,4 +1,4 @@
-"""Reading runs. Everything shown about one is a fold of its events."""
+"""Reads runs for the API and the pages, and caches their folds."""
 
 import threading
 from collections.abc import Iterator
@@ -15,15 +15,15 @@ from plangate.common.jsontext import JsonObject
 from plangate.common.limits import MIB
 from plangate.plans.access import readable
 from plangate.plans.models import Plan
-from plangate.runs.core.batches import public_events
+from plangate.runs.core.batches import BrokenLog, public_events
 from plangate.runs.core.history import History
-from plangate.runs.journal import Journal
+from plangate.runs.journal import Journal, history_broken
 from plangate.runs.models import Run
 from plangate.runs.store.sql import SqlStore
 
 _PAGE_EVENTS = 1000
 _PAGE_CHARACTERS = 4 * MIB
-_LARGE_CHARACTERS = 6 * MIB
+_LARGE_FOLD_BYTES = 6 * MIB
 
 
 def run_of(plan: Plan) -> Run:
@@ -37,34 +37,38 @@ def readable_run(account: Account, plan_id: str) -> Run:
 
 
 @dataclass(slots=True)
-class _Fold:
+class _CachedFold:
+    """A run's history, shared by the threads of this process."""
+
     journal: Journal[History]
     lock: threading.RLock = field(default_factory=threading.RLock)
     is_ready: bool = False
 
     @property
     def size(self) -> int:
-        return self.journal.size + (self.journal.state.program.size if self.is_ready else 0)
+        if not self.is_ready:
+            return 0
+        return self.journal.size + self.journal.state.program.size + self.journal.state.values.bytes_kept
 
 
 _Key: TypeAlias = tuple[int, datetime]
 
-_small_folds: LRUCache[_Key, _Fold] = LRUCache(24 * MIB, lambda fold: fold.size + 20_000)
+_small_folds: LRUCache[_Key, _CachedFold] = LRUCache(24 * MIB, lambda fold: fold.size + 20_000)
 # Counted apart, so that they neither push out all the others nor are too large to keep while someone follows them.
-_large_folds: TTLCache[_Key, _Fold] = TTLCache(2, ttl=300)
+_large_folds: TTLCache[_Key, _CachedFold] = TTLCache(2, ttl=300)
 _folds_lock = threading.Lock()
 
 
-def _kept(run: Run) -> _Fold | None:
+def _cached(run: Run) -> _CachedFold | None:
     _large_folds.expire()
     return _small_folds.get(_key(run)) or _large_folds.get(_key(run))
 
 
-def _keep(run: Run, fold: _Fold | None) -> None:
+def _cache(run: Run, fold: _CachedFold | None) -> None:
     _small_folds.pop(_key(run), None)
     _large_folds.pop(_key(run), None)
     if fold:
-        (_large_folds if fold.size > _LARGE_CHARACTERS else _small_folds)[_key(run)] = fold
+        (_large_folds if fold.size > _LARGE_FOLD_BYTES else _small_folds)[_key(run)] = fold
 
 
 def _key(run: Run) -> _Key:
@@ -78,8 +82,8 @@ def history_of(run: Run) -> Iterator[History]:
     The history is shared with other threads: read it inside the block, and never change it.
     """
     with _folds_lock:
-        if not (fold := _kept(run)):
-            _keep(run, fold := _Fold(Journal(run.pk, History)))
+        if not (fold := _cached(run)):
+            _cache(run, fold := _CachedFold(Journal(run.pk, History)))
     with fold.lock:
         try:
             fold.journal.catch_up(SqlStore())
@@ -89,14 +93,17 @@ def history_of(run: Run) -> Iterator[History]:
             raise
         fold.is_ready = True
         with _folds_lock:
-            _keep(run, fold)
-        yield fold.journal.state
+            _cache(run, fold)
+        try:
+            yield fold.journal.state
+        except BrokenLog as error:  # A value that was read again had been altered.
+            raise history_broken(run.pk, str(error)) from error
 
 
 def events_folded(run: Run) -> int:
     """How many of the run's events `history_of` would not have to fold again."""
     with _folds_lock:
-        fold = _kept(run)
+        fold = _cached(run)
     return fold.journal.head.seq if fold and fold.is_ready else 0
 
 

@@ -59,7 +59,7 @@ def test_only_an_admin_is_asked(halted, cast):
 def test_a_late_result_is_shown_and_offered_as_the_answer(runner, admin):
     run = runner.run(plan("start>a", a=send("a\u202e", gate="late-answer", timeout=0.05)), "indeterminate_call")
     tools.open_gate("late-answer")
-    run.until(lambda history: history.invoked[0].attempt.late)
+    run.until(lambda history: history.calls[0].attempt.late_status)
     page = admin.get(f"/plans/{run.id}/run/")
     assert "The late result shows that it did" in words(page)
     answer(admin, run, value=page.context["questions"].asked[0].typed["value"])

@@ -148,8 +148,7 @@ def test_a_nodes_retries_do_not_repeat_what_was_filtered_or_cut_off(load, endpoi
 
 
 def exchanges(run):
-    unsettled = [event["unsettled"] for event in run.events("frontier_snapshot") if "unsettled" in event]
-    return [each["exchange"]["messages"][-1]["content"] for each in unsettled]
+    return [each["exchange"]["messages"][-1]["content"] for each in run.events("attempt_ended")]
 
 
 def test_an_attempt_that_timed_out_or_was_aborted_keeps_its_exchange(load, endpoint, runner):

@@ -11,6 +11,7 @@ from django.db.backends.signals import connection_created
 from plangate.plans import selectors
 from plangate.runs import control, faults
 from plangate.runs.core.evaluation import Evaluator
+from plangate.runs.core.events import AttemptEnded
 from plangate.runs.executor.takeover import take_lease
 from plangate.runs.executor.threads import Threads
 from plangate.runs.executor.worker import Worker
@@ -137,7 +138,7 @@ def test_a_damaged_history_is_not_run_and_holds_up_no_other(unattended, request)
 
 
 def test_a_timeout_that_loses_the_race_with_a_takeover_does_not_hide_the_real_result(runner, at_fault_point):
-    at_fault_point("before_commit", taken_over, lambda events: getattr(events[0], "unsettled", None))
+    at_fault_point("before_commit", taken_over, lambda events: isinstance(events[0], AttemptEnded))
     run = runner.run(plan("start>pay", pay=send(5, gate="fenced", timeout=0.05)), "indeterminate_call")
     open_gate("fenced")
     assert [late["status"] for late in wait_for(lambda: run.events("late_result"), "the late result")] == ["ok"]
@@ -163,7 +164,7 @@ def test_a_run_that_breaks_its_executor_at_every_takeover_ends_in_a_crash_loop(r
         db.connections.close_all()
         raise MemoryError
 
-    monkeypatch.setattr(Evaluator, "gathered", out_of_memory)
+    monkeypatch.setattr(Evaluator, "loop_result", out_of_memory)
     runner.run(plan("start>all", all=look(for_each={"items": [], "max_items": 1})), "crash_loop")
 
 

@@ -25,8 +25,11 @@ FORGERIES = {
     "past `max_items`": changing("node_entered", {"items": 2}, items=3),
     "`sorry` is no call": changing("node_entered", {"node": "sorry"}, args={}),
     "another attempt at `flaky`": lambda records, batches: [
-        found["unsettled"].update(status="failed") for b in batches for found in b["events"] if "unsettled" in found
+        found.update(status="failed") for b in batches for found in b["events"] if found["type"] == "attempt_ended"
     ],
+    "was not in flight": changing("attempt_ended", {}, attempt=2),
+    "parks `both`": changing("node_parked", {}, type="node_woken"),
+    "wakes `both`": changing("node_woken", {}, frame=1),
     "the run had stopped": lambda records, batches: batches[-1]["events"].append(event(batches, "node_entered")),
     "without an approval": lambda records, batches: records.pop(),
     "fewer than the 2 votes": lambda records, batches: records[-1].update(needed=2),

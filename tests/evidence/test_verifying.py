@@ -62,7 +62,7 @@ def test_an_answered_and_resumed_run_verifies(runner, cast, verdict, stop):
 def test_a_late_result_a_clone_and_the_cancelled_original_verify(runner, cast):
     run = runner.run(plan("start>a", a=send(gate="late-for-a-pack", timeout=0.05)), "indeterminate_call")
     tools.open_gate("late-for-a-pack")
-    run.until(lambda history: history.invoked[0].attempt.late)
+    run.until(lambda history: history.calls[0].attempt.late_status)
     clone = lifecycle.freeze(cast.agent, clones.clone(cast.agent, run.id)[0].pk)
     gate.approve(cast.approver, clone.pk, clone.digest, acknowledge_repeats=True)
     control.start(cast.agent, clone.pk, {})
@@ -143,7 +143,7 @@ def test_a_cut_or_foreign_file_gets_a_clear_error(content):
     assert "cut short" in why_not(b"".join(content.splitlines(keepends=True)[:-1]))
     for foreign in (b"", b"[]\n", b'{"a": 1}\n', b"\x89PNG\r\n", b"[" * 100_000):
         assert "not the header of an evidence pack" in why_not(foreign)
-    assert "another format" in why_not(content.replace(b'"format":1', b'"format":2', 1))
+    assert "another format" in why_not(content.replace(b'"format":2', b'"format":3', 1))
 
 
 def test_a_pack_survives_an_editor_or_says_why_not(content):
@@ -172,7 +172,7 @@ def test_the_documented_format_is_enough_to_write_a_verifier(content):
 
     *body, end = content.decode().split("\n")[:-1]
     whole = sha256("".join(f"{line}\n" for line in body))
-    key.verify(bytes.fromhex(json.loads(end)["signature"]), f"plangate evidence 1 {whole}".encode())
+    key.verify(bytes.fromhex(json.loads(end)["signature"]), f"plangate evidence 2 {whole}".encode())
     head, batches = "", []
     for line in map(json.loads, body[1:-1]):
         if line["type"] == "frozen":

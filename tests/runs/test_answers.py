@@ -59,7 +59,7 @@ def test_a_resume_that_meets_a_changed_tool_says_so_once(halted):
 def test_a_late_result_before_the_resume_withdraws_the_answer(slow, verdict):
     slow.run.answer(verdict)
     run = slow.returns().resume().ends("indeterminate_call")
-    assert (run.history.invoked[0].status, run.history.double_effects) == ("unknown", {})
+    assert (run.history.calls[0].status, run.history.double_effects) == ("unknown", {})
     assert run.answer("happened", value="first").resume().ends().called == []
 
 
@@ -85,4 +85,4 @@ def test_nor_is_such_a_call_tried_again(slow):
 
     slow.again = busy
     slow.run.answer("did_not_happen").resume().until(lambda history: history.frames[2].status == "retrying")
-    assert len(slow.returns().ends("indeterminate_call").history.invoked) == 2
+    assert len(slow.returns().ends("indeterminate_call").history.calls) == 2

@@ -92,9 +92,7 @@ def ids_in(frontier):
 
 def observed(history):
     """In the order of entry: each frame's key, and what it settled with."""
-    frames = [
-        (frame.key, frame.step.id, frame.settled and bytes(frame.settled.value)) for frame in history.frames.values()
-    ]
+    frames = [(frame.key, frame.step.id, frame.result and bytes(frame.result.raw)) for frame in history.frames.values()]
     return history.outcome, history.stop, frames
 
 

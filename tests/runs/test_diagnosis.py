@@ -183,4 +183,4 @@ def test_a_library_s_429_repeats_only_a_function_that_is_replay_safe(runner, beh
     with serving(http_answer(429).replace(b"Retry-After: 7", b"Retry-After: 0")) as port:
         for name, node, attempts in (("test.store", store(), 7), ("test.send", send(), 1)):
             behave(name, lambda: CLIENTS["requests"](port, PATIENT))
-            assert len(runner.run(plan("start>a", a=node), "node_failed").history.invoked) == attempts
+            assert len(runner.run(plan("start>a", a=node), "node_failed").history.calls) == attempts

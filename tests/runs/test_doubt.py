@@ -113,7 +113,7 @@ def test_it_outlasts_the_worker_that_saw_it(runner, monkeypatch):
     finally:
         for driver in runner.worker._driving():
             driver.read_log()
-        run.until(lambda history: history.frames[2].attempts[0].late)
+        run.until(lambda history: history.frames[2].attempts[0].late_status)
         successor.stop(grace_seconds=1)
     assert run.events("run_interrupted")[0]["kind"] == "process_death"
 
@@ -175,7 +175,7 @@ def test_a_final_failure_uses_no_retries_and_any_other_keeps_its_exchange(runner
     answers("test.store", CallFailed("garbled", exchange={"n": 1}), CallFailed("filtered", final=True))
     run = runner.run(plan("start>pay", pay=store(retries=5)), "node_failed")
     assert attempts(run) == 2
-    assert [e["unsettled"]["exchange"] for e in run.events() if "unsettled" in e] == [{"n": 1}]
+    assert [e["exchange"] for e in run.events("attempt_ended")] == [{"n": 1}]
 
 
 def test_pauses_double_and_are_longer_in_doubt(runner, long_pauses, monkeypatch):
@@ -200,7 +200,7 @@ def test_a_retry_waits_for_the_attempt_that_still_runs_here(runner, monkeypatch)
     assert attempts(run) == 1
     open_gate("overrun")
     steps = [event["type"] for event in run.ends().events(node="pay")]
-    assert steps == ["node_entered", "late_result", "node_entered", "node_settled"]
+    assert steps == ["node_entered", "attempt_ended", "late_result", "node_entered", "node_settled"]
 
 
 @pytest.fixture

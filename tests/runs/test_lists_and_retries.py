@@ -57,7 +57,7 @@ def test_retries_keep_the_key_and_only_the_last_attempt_settles(runner):
     assert [line["attempt"] for line in run.invocations] == [1, 2, 3]
     assert len({line["key"] for line in run.invocations}) == 1
     assert [event["status"] for event in run.events("node_settled", node="a")] == ["ok"]
-    assert [e["unsettled"]["status"] for e in run.events("frontier_snapshot") if "unsettled" in e] == ["failed"] * 2
+    assert [e["status"] for e in run.events("attempt_ended")] == ["failed"] * 2
 
 
 def test_retries_run_out(runner):

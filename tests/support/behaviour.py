@@ -37,7 +37,7 @@ class SlowPayment:
 
     def returns(self):
         self._may_return.set()
-        return self.run.until(lambda history: history.frames[2].attempts[0].late)
+        return self.run.until(lambda history: history.frames[2].attempts[0].late_status)
 
 
 @pytest.fixture

@@ -1,21 +1,24 @@
 """Works a run's values out again, from what a pack holds."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+
+from msgspec import Raw
 
 from plangate.common.jsontext import Json, decode, same
 from plangate.plans.core.nodes import Call, Reason
-from plangate.plans.core.values import Value, is_expr_or_literal
+from plangate.plans.core.values import is_expr_or_literal
 from plangate.runs.core.evaluation import Evaluator
 from plangate.runs.core.frames import Frame
 from plangate.runs.core.handles import Handle
 from plangate.runs.core.payloads import Payload
+from plangate.runs.core.program import Formula
 from plangate.runs.core.state import RunState
 from plangate.runs.core.stops import RunBlocked
 
 
 class PackValues:
-    """The pack's large values. They stay in the file until one is needed."""
+    """The verifier's artifact store: the pack's large values, which stay in the file until one is needed."""
 
     def __init__(self) -> None:
         self.readers: dict[str, Callable[[], bytes]] = {}
@@ -23,6 +26,14 @@ class PackValues:
 
     def put(self, json: bytes) -> None:
         return None
+
+    def put_stream(self, json: Iterable[bytes]) -> Handle:
+        """Stores nothing. The handle has only the value's size and hash."""
+        sha256, size = hashlib.sha256(), 0
+        for piece in json:
+            sha256.update(piece)
+            size += len(piece)
+        return Handle("", "", size, sha256.hexdigest(), "", "")
 
     def read(self, handle: Handle) -> bytes:
         if handle.sha256 not in self.readers:
@@ -36,15 +47,22 @@ class PackValues:
         """Handing an artifact to a tool takes only its handle."""
 
 
-def holds(recorded: Payload, json: bytes) -> bool:
-    if spill := recorded.spill:
-        return spill.sha256 == hashlib.sha256(json).hexdigest()
-    return bytes(recorded.raw) == json or same(decode(recorded.raw), decode(json))
+def is_same_value(recorded: Payload, expected: Payload) -> bool:
+    if recorded.spilled or expected.spilled:
+        return _sha256(recorded) == _sha256(expected)
+    return recorded.raw == expected.raw or same(decode(recorded.raw), decode(expected.raw))
+
+
+def _sha256(payload: Payload) -> str:
+    return spill.sha256 if (spill := payload.spill) else hashlib.sha256(payload.raw).hexdigest()
 
 
 class ReplayEvaluator(Evaluator):
-    """An argument that depends on something outside the pack is taken as it was recorded, and then still has to pass
-    its guard and the tool's schema. The other arguments of that call are worked out as usual."""
+    """Evaluates as the run did, from what the pack holds.
+
+    An argument that depends on something outside the pack is taken as it was recorded, and then still has to pass
+    its guard and the tool's schema. The other arguments of that call are worked out as usual.
+    """
 
     def __init__(self, state: RunState, artifact_store: PackValues) -> None:
         super().__init__(state, artifact_store)
@@ -53,7 +71,7 @@ class ReplayEvaluator(Evaluator):
         self.unchecked: dict[str, None] = {}
         """The nodes of which something was taken on trust."""
 
-    def _evaluate(self, frame: Frame, formula: Value | None = None) -> Json:
+    def _evaluate(self, frame: Frame, formula: Formula | None = None) -> Json:
         node = frame.step.node
         try:
             return super()._evaluate(frame, formula)
@@ -68,10 +86,12 @@ class ReplayEvaluator(Evaluator):
 
     def _needs_integers(self, json: bytes) -> bool:
         """Release 0.1.0 sent `500.0` as it was."""
-        return super()._needs_integers(json) and not (self.recorded and holds(self.recorded, json))
+        return super()._needs_integers(json) and not (
+            self.recorded and is_same_value(self.recorded, Payload(Raw(json)))
+        )
 
     def _argument(self, frame: Frame, template: Json, recorded: Json) -> Json:
         try:
-            return super()._evaluate(frame, Value(template))
+            return super()._evaluate(frame, Formula(template))
         except RunBlocked:
             return recorded

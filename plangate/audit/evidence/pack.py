@@ -11,7 +11,9 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from plangate.common.chain import Actor
 from plangate.common.jsontext import encode
 
-FORMAT = 1
+FORMAT = 2
+READABLE_FORMATS = (1, 2)
+"""Both have the same lines. A pack of format 1 holds only batches of that format."""
 MEDIA_TYPE = "application/jsonl"
 
 
@@ -85,12 +87,13 @@ def key_name(key: Ed25519PublicKey) -> str:
     return key.public_bytes_raw().hex()
 
 
-def signed_message(sha256: str) -> bytes:
-    """Of all the lines before the last. It can't pass for a run's seal, whose message begins otherwise."""
-    return f"plangate evidence {FORMAT} {sha256}".encode()
+def signed_message(sha256: str, pack_format: int = FORMAT) -> bytes:
+    """What the last line signs, given the hash of all earlier lines. It can't pass for the message of a run's seal."""
+    return f"plangate evidence {pack_format} {sha256}".encode()
 
 
 def written(lines: Iterable[Line], key: Ed25519PrivateKey) -> Iterator[bytes]:
+    """The lines as text, followed by the line that signs them."""
     whole = hashlib.sha256()
     for line in lines:
         text = encode(line) + b"\n"

@@ -1,25 +1,27 @@
-"""Holds each event of a run to the approved plan, before the fold applies it.
+"""Checks each event of a run against the approved plan, before the fold applies it.
 
 It does not run the scheduler again. What the scheduler puts into one batch depends on timing and may change between
 versions, while these rules hold for every history.
 """
 
 from collections import deque
-from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple, assert_never
 
-from plangate.audit.evidence.evaluation import PackValues, ReplayEvaluator, holds
-from plangate.audit.evidence.pack import require
-from plangate.common.jsontext import decode, encode, same
+from msgspec import Raw
+
+from plangate.audit.evidence.evaluation import PackValues, ReplayEvaluator, is_same_value
+from plangate.audit.evidence.pack import Unproven, require
+from plangate.common.jsontext import Json, decode, encode, same
 from plangate.common.schemas import schema_for
-from plangate.plans.core.nodes import Branch, Call, Entry, Reason, Select
+from plangate.plans.core.nodes import Conditional, Reason
 from plangate.runs.core import events as ev
 from plangate.runs.core.conclusion import conclusion, is_past_budget, may_enter
 from plangate.runs.core.evaluation import NodeFailed
+from plangate.runs.core.execution import Done, Invoke, InvokeEach, Park, action_for
 from plangate.runs.core.frames import Frame
 from plangate.runs.core.inputs import completed_input
-from plangate.runs.core.payloads import Payload
+from plangate.runs.core.payloads import BatchReader, Payload
 from plangate.runs.core.program import Program
 from plangate.runs.core.state import RunState
 from plangate.runs.core.stops import RunBlocked
@@ -27,42 +29,77 @@ from plangate.runs.core.stops import RunBlocked
 _AFTER_A_STOP = (ev.AbortRequested, ev.RunInterrupted, ev.RunResumed, ev.AnswerNeeded, ev.CallResolved)
 
 
-class _Due(NamedTuple):
-    """How a frame must settle. What is None can't be known."""
+class _Settlement(NamedTuple):
+    """How a frame must settle. What is None can't be known from the pack."""
 
     status: ev.SettledStatus | None = None
-    value: bytes | None = None
+    value: Payload | None = None
     error_code: str | None = None
 
 
 class Replay:
-    def __init__(self, program: Program, artifact_store: PackValues) -> None:
-        self.state, self._artifact_store = RunState(program), artifact_store
-        self.evaluator = ReplayEvaluator(self.state, artifact_store)
+    """Follows one run's events. It raises Unproven at the first that the plan does not allow."""
+
+    def __init__(self, program: Program, pack_values: PackValues, read_batch: BatchReader | None = None) -> None:
+        self.state, self._pack_values = RunState(program, read_batch), pack_values
+        self.evaluator = ReplayEvaluator(self.state, pack_values)
         self.calls = 0
         self.failed_in_doubt: dict[str, None] = {}
         """The nodes of writes that a failure settled after an attempt in doubt, as version 0.1.0 let it."""
         self._attempts: dict[int, int] = {}
         """By frame: how often it was invoked."""
-        self._computed: tuple[int, _Due] | None = None
-        self._edges: deque[str] = deque()
+        self._next_events: deque[ev.EdgeTaken | ev.NodeParked | ev.NodeWoken] = deque()
+        """The events that the plan fixes in full, and that must come next."""
+        self._settles_next: tuple[int, _Settlement] | None = None
+        """A frame that calls nothing, and so must settle right after those."""
 
     def follow(self, event: ev.Event) -> None:
-        kind, outcome = type(event), self.state.outcome
-        if self._edges or kind is ev.EdgeTaken:
-            due = self._edges.popleft() if self._edges else None
-            require(due, "the plan does not take this edge")
-            require(isinstance(event, ev.EdgeTaken) and event.edge == due, f"the plan takes the edge {due} here")
-        if self._computed:
-            require(isinstance(event, ev.NodeSettled) and event.frame == self._computed[0], "a step is left unsettled")
-        if outcome != "running" and kind is not ev.LateResult:
-            require(outcome != "completed" and kind in _AFTER_A_STOP, "the run had stopped")
-        if check := _CHECKS.get(kind):
-            check(self, event)
+        self._check_turn(event)
+        match event:
+            case ev.NodeEntered():
+                self._node_entered(event)
+            case ev.NodeSettled():
+                self._node_settled(event)
+            case ev.EdgeTaken() | ev.NodeParked() | ev.NodeWoken():
+                require(self._next_events, "the plan does not lead to this event")
+                self._next_events.popleft()
+            case ev.FrontierSnapshot():
+                require(event.frames == self.state.frontier.ranges(), "it lists other frames than the open ones")
+            case ev.AttemptEnded():
+                frame = self.state.in_flight.get(event.frame)
+                is_in_flight = frame and (frame.step.id, frame.attempt) == (event.node, event.attempt)
+                require(is_in_flight, "that attempt was not in flight")
+            case ev.RunStarted():
+                self._run_started(event)
+            case ev.RunInterrupted():
+                self._run_interrupted(event)
+            case ev.RunResumed():
+                require(self.state.stop and not self.state.indeterminate(), "the run was not waiting for a resume")
+            case ev.AnswerNeeded():
+                self._answer_needed(event)
+            case ev.CallResolved():
+                self._call_resolved(event)
+            case ev.LateResult():
+                require(1 <= event.attempt <= self._attempts.get(event.frame, 0), "no such call was made")
+            case ev.AbortRequested() | ev.RunCompleted():
+                pass  # An abort may come at any time, and the fold refuses an early completion.
+            case _:
+                assert_never(event)
         self.state.apply(event)
 
     def end_batch(self) -> None:
-        require(not (self._edges or self._computed), "it ends in the middle of a step")
+        require(not (self._next_events or self._settles_next), "it ends in the middle of a step")
+
+    def _check_turn(self, event: ev.Event) -> None:
+        """Whether an event of this type may come now at all."""
+        if self._next_events:
+            if event != (due := self._next_events[0]):
+                raise Unproven(f"the plan {_described(due)} here")
+        elif self._settles_next:
+            is_due = isinstance(event, ev.NodeSettled) and event.frame == self._settles_next[0]
+            require(is_due, "a step is left unsettled")
+        if (outcome := self.state.outcome) != "running" and not isinstance(event, ev.LateResult):
+            require(outcome != "completed" and isinstance(event, _AFTER_A_STOP), "the run had stopped")
 
     def _run_started(self, event: ev.RunStarted) -> None:
         given = decode(event.input)
@@ -81,35 +118,47 @@ class Replay:
             require(not is_past_budget(state, frame), "it goes past `max_steps`")
         require(event.item == frame.item, "it names another item than its own")
         try:
-            due = self._work_out(frame, event)
+            settlement = self._check_action(frame, event)
         except NodeFailed as failure:
-            due = _Due("failed", error_code=failure.error.code)
+            settlement = _Settlement("failed", error_code=failure.error.code)
             require(not event.args, f"`{frame.step.id}` should not have been called: {failure.error.message}")
         except RunBlocked:
             self.evaluator.unchecked[frame.step.id] = None
-            is_call = isinstance(frame.step.node, Call | Reason)
-            due = None if event.args or event.items is not None else _Due("failed" if is_call else None)
+            is_call = frame.step.tool or frame.step.model
+            settlement = None if event.args or event.items is not None else _Settlement("failed" if is_call else None)
         if event.args:
             self._attempts[frame.id], self.calls = event.attempt, self.calls + 1
-        elif due and not state.would_park(frame):
+        elif settlement:
             require(event.items is None, "it has no list to go through")
-            self._computed = frame.id, due
+            self._settles_next = frame.id, settlement
 
-    def _work_out(self, frame: Frame, event: ev.NodeEntered) -> _Due | None:
-        """None for a frame that stays open."""
-        node = frame.step.node
-        if isinstance(node, Call) and node.for_each and not frame.loop:
-            require(not event.args and (event.items or 0) <= node.for_each.max_items, "it goes past `max_items`")
-            require(event.items == len(self.evaluator.items(frame)), "the plan gives it another number of items")
-            return None
-        require(event.items is None, "it has no list to go through")
-        if isinstance(node, Call | Reason):
-            recorded = self.evaluator.recorded = Payload(event.args, event.spilled) if event.args else None
-            json = self.evaluator.arguments(frame).json
-            require(recorded and holds(recorded, json), f"`{frame.step.id}` got other arguments than the plan gives it")
-            return None
-        require(not event.args, f"`{frame.step.id}` is no call")
-        return _Due("ok", encode(self.state.started.input if isinstance(node, Entry) else self.evaluator.value(frame)))
+    def _check_action(self, frame: Frame, event: ev.NodeEntered) -> _Settlement | None:
+        """Compares the event with what the node does. Gives how the frame settles at once, or None if it stays open."""
+        step = frame.step
+        if step.items and not frame.loop:
+            require(not event.args and (event.items or 0) <= step.max_items, "it goes past `max_items`")
+        else:
+            require(event.items is None, "it has no list to go through")
+            require(frame.is_call or not event.args, f"`{step.id}` is no call")
+        recorded = self.evaluator.recorded = Payload(event.args, event.spilled) if event.args else None
+        match action := action_for(frame, self.evaluator):
+            case Done(value):
+                return _Settlement("ok", Payload(Raw(encode(value))))
+            case Invoke(arguments):
+                is_same = recorded and is_same_value(recorded, Payload(Raw(arguments.json)))
+                require(is_same, f"`{step.id}` got other arguments than the plan gives it")
+                return None
+            case InvokeEach(count):
+                require(event.items == count, "the plan gives it another number of items")
+                return None
+            case Park(reason):
+                self._next_events.append(ev.NodeParked(frame.id, step.id, reason))
+                if self.state.is_early_at_join(frame):
+                    return None
+                self._next_events.append(ev.NodeWoken(frame.id, step.id))
+                return _Settlement("ok", Payload())
+            case _:
+                assert_never(action)
 
     def _node_settled(self, event: ev.NodeSettled) -> None:
         state, result = self.state, Payload(event.value, event.spilled, event.artifacts)
@@ -117,55 +166,47 @@ class Replay:
         step, due = frame.step, self._how_it_settles(frame, event)
         require(event.node == step.id, "it names another step than its frame's")
         require(due.status in (None, event.status), f"`{step.id}` should have settled as {due.status}")
-        require(due.value is None or holds(result, due.value), f"the plan gives `{step.id}` another value")
+        require(due.value is None or is_same_value(result, due.value), f"the plan gives `{step.id}` another value")
         if due.error_code:
             require(decode(event.value)["error"]["code"] == due.error_code, f"its error should be {due.error_code}")
-        if result.spill and result.spill.sha256 not in self._artifact_store.readers:
-            self.evaluator.unchecked[step.id] = None
+        value: Json = None
+        if result.spill and result.spill.sha256 not in self._pack_values.readers:
+            if due.value is None:  # Otherwise its hash has just been checked.
+                self.evaluator.unchecked[step.id] = None
         elif isinstance(step.node, Reason) and event.status == "ok":
-            problem = schema_for(step.node.output).problem(result.load(self._artifact_store))
+            problem = schema_for(step.node.output).problem(result.load(self._pack_values))
             require(not problem, f"the model's answer does not fit `output`: {problem}")
+        elif isinstance(step.node, Conditional):
+            value = result.load(self._pack_values)
         if event.status == "failed" and frame.may_have_happened and not frame.answer:
             self.failed_in_doubt[step.id] = None
         if not frame.loop:
-            self._edges.extend(edge.id for edge in step.edges.get(self._handle(frame, event.status, result), ()))
+            edges = enumerate(step.edges_after(event.status, value), state.frontier.last_id + 1)
+            self._next_events.extend(ev.EdgeTaken(edge.id, frame.id, to_frame) for to_frame, edge in edges)
 
-    def _how_it_settles(self, frame: Frame, event: ev.NodeSettled) -> _Due:
-        if self._computed:
-            (_, due), self._computed = self._computed, None
+    def _how_it_settles(self, frame: Frame, event: ev.NodeSettled) -> _Settlement:
+        if self._settles_next:
+            (_, settlement), self._settles_next = self._settles_next, None
             require(not event.artifacts and event.status != "skipped", "only a call makes artifacts, or is skipped")
-            return due
+            return settlement
         if frame.id in self.state.in_flight:
             require(event.status != "skipped", "only a call whose outcome is unknown can be skipped")
-            return _Due()
+            return _Settlement()
         if loop := self.state.loops.get(frame.id):
             require(not loop.pending, "some of its items are still open")
             with suppress(RunBlocked):
-                succeeded, gathered = self.evaluator.gathered(loop)
-                return _Due("ok" if succeeded else "failed", bytes(gathered.raw))
+                return _Settlement(loop.status, self.evaluator.loop_result(loop))
             self.evaluator.unchecked[frame.step.id] = None
-            return _Due("failed" if any(item.status == "failed" for item in loop.settled.values()) else "ok")
+            return _Settlement(loop.status)
         if frame.answer and frame.answer.verdict != "did_not_happen":
             answered = frame.answered_result
             if answered and answered is frame.late:
                 require(event.value == answered.raw, "it differs from the late result that the answer named")
-                return _Due("ok")
-            return _Due("ok", bytes(answered.raw)) if answered else _Due("failed")
+                return _Settlement("ok")
+            return _Settlement("ok", answered) if answered else _Settlement("failed")
         may_skip = frame.is_indeterminate and frame.step.on_indeterminate == "skip"
         require(may_skip, f"neither a call nor a person has said how `{frame.step.id}` ended")
-        return _Due("skipped", b"null")
-
-    def _handle(self, frame: Frame, status: ev.SettledStatus, result: Payload) -> str:
-        if status == "failed":
-            return "error"
-        value = None
-        if isinstance(frame.step.node, Branch | Select):
-            with suppress(RunBlocked):
-                value = result.load(self._artifact_store)
-        return frame.step.handle_for(value)
-
-    def _frontier_snapshot(self, event: ev.FrontierSnapshot) -> None:
-        require(event.frames == self.state.frontier.ranges(), "it lists other frames than the open ones")
+        return _Settlement("skipped", Payload())
 
     def _run_interrupted(self, event: ev.RunInterrupted) -> None:
         if event.kind != "process_death":
@@ -173,9 +214,6 @@ class Replay:
             obstacle = RunBlocked(kind, "") if kind == "tool_changed" or kind == "artifact_unavailable" else None
             due = None if self.state.in_flight else conclusion(self.state, obstacle)
             require(isinstance(due, ev.RunInterrupted) and due.kind == kind, f"nothing before it leads to {kind}")
-
-    def _run_resumed(self, event: ev.RunResumed) -> None:
-        require(self.state.stop and not self.state.indeterminate(), "the run was not waiting for a resume")
 
     def _answer_needed(self, event: ev.AnswerNeeded) -> None:
         """Its cause may lie in a clock or a setting, which a pack does not hold. Asking a person is always allowed."""
@@ -191,9 +229,6 @@ class Replay:
         is_refuted = frame and frame.late and event.verdict == "did_not_happen"
         require(not is_refuted, "a late result shows that the call happened")
 
-    def _late_result(self, event: ev.LateResult) -> None:
-        require(1 <= event.attempt <= self._attempts.get(event.frame, 0), "no such call was made")
-
 
 def _may_repeat(frame: Frame) -> bool:
     if frame.answer:
@@ -204,14 +239,13 @@ def _may_repeat(frame: Frame) -> bool:
     return frame.step.on_indeterminate == "retry"
 
 
-_CHECKS: dict[type[ev.Event], Callable[[Replay, Any], None]] = {
-    ev.RunStarted: Replay._run_started,
-    ev.NodeEntered: Replay._node_entered,
-    ev.NodeSettled: Replay._node_settled,
-    ev.FrontierSnapshot: Replay._frontier_snapshot,
-    ev.RunInterrupted: Replay._run_interrupted,
-    ev.RunResumed: Replay._run_resumed,
-    ev.AnswerNeeded: Replay._answer_needed,
-    ev.CallResolved: Replay._call_resolved,
-    ev.LateResult: Replay._late_result,
-}
+def _described(due: ev.EdgeTaken | ev.NodeParked | ev.NodeWoken) -> str:
+    match due:
+        case ev.EdgeTaken():
+            return f"takes the edge {due.edge}"
+        case ev.NodeParked():
+            return f"parks `{due.node}`"
+        case ev.NodeWoken():
+            return f"wakes `{due.node}`"
+        case _:
+            assert_never(due)

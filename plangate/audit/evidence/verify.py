@@ -2,9 +2,10 @@
 
 import codecs
 import hashlib
+from bisect import bisect_right
 from contextlib import suppress
 from functools import partial
-from typing import IO
+from typing import IO, assert_never
 
 import msgspec
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
@@ -17,7 +18,7 @@ from plangate.audit.evidence.evaluation import PackValues
 from plangate.audit.evidence.pack import Unproven, require
 from plangate.audit.evidence.replay import Replay
 from plangate.common.jsontext import decode, same
-from plangate.runs.core.batches import BrokenLog, Head, Row, sealed_message
+from plangate.runs.core.batches import Batch, BrokenLog, Head, Row, decode_batch, sealed_message
 from plangate.runs.core.events import RunStarted
 from plangate.runs.core.program import Program
 
@@ -38,7 +39,7 @@ def read_key(pem: bytes) -> Ed25519PublicKey:
     raise Unproven("The key file holds no Ed25519 public key. Give what `plangate public-key` prints, in UTF-8.")
 
 
-def _bare(line: bytes) -> bytes:
+def _without_line_end(line: bytes) -> bytes:
     """JSON holds no raw line ending, so a pack means the same after git or an editor has changed them."""
     return line.rstrip(b"\r\n")
 
@@ -48,32 +49,35 @@ class Verifier:
 
     def __init__(self, file: IO[bytes], key: Ed25519PublicKey) -> None:
         self._file, self._key = file, key
-        first = _bare(file.readline(_LONGEST_HEADER)).removeprefix(codecs.BOM_UTF8)
+        first = _without_line_end(file.readline(_LONGEST_HEADER)).removeprefix(codecs.BOM_UTF8)
         self.header = _header(first, key)
         self.log, self.head = PlanLog(self.header.plan), Head()
         self.replay: Replay | None = None
         self.is_sealed = False
-        self._whole, self._artifact_store = hashlib.sha256(first + b"\n"), PackValues()
+        self._hash_of_lines, self._pack_values = hashlib.sha256(first + b"\n"), PackValues()
+        self._batch_offsets: list[tuple[int, int]] = []
+        """For each batch, its `seq` and where its line begins in the file."""
         self._place = ""
+        """What the line that is being checked holds, for an error's message."""
 
     def check(self) -> None:
         number, has_ended = 1, False
         for number, raw in enumerate(self._file, 2):
             self._place = ""
-            text = _bare(raw)
+            text = _without_line_end(raw)
             try:
                 if has_ended:
                     require(not text, "it comes after the pack's signature")
                     continue
-                has_ended = self._take(_read(text, is_last=not raw.endswith(b"\n")), len(raw))
+                has_ended = self._check_line(_read(text, is_last=not raw.endswith(b"\n")), len(raw))
             except Exception as error:  # forged text can break any of the parsers and folds that it reaches
                 cause = error if isinstance(error, Unproven | BrokenLog) else f"it can't be followed ({error!r})"
                 raise Unproven(f"Line {number:,}{self._place} is wrong: {cause}.") from error
-            self._whole.update(text + b"\n")
+            self._hash_of_lines.update(text + b"\n")
         require(has_ended, f"The pack is cut short: it stops after line {number:,}, before its signature.")
 
-    def _take(self, line: pack.Line, length: int) -> bool:
-        """Whether it is the last."""
+    def _check_line(self, line: pack.Line, length: int) -> bool:
+        """Gives whether it is the pack's last line. `length` is its size in the file."""
         require(not self.log.awaits_text or isinstance(line, pack.FrozenLine), "the frozen text should come here")
         require(not self.is_sealed or isinstance(line, pack.End), "it comes after the run's seal")
         match line:
@@ -89,10 +93,11 @@ class Verifier:
             case pack.ValueLine():
                 self._place = " (a large value)"
                 _content(line, line.sha256)
-                self._artifact_store.readers[line.sha256] = partial(
+                self._pack_values.readers[line.sha256] = partial(
                     self._value_at, self._file.tell() - length, line.sha256
                 )
             case pack.BatchLine():
+                self._batch_offsets.append((line.seq, self._file.tell() - length))
                 self._batch(line)
             case pack.Seal():
                 self._place = " (the run's seal)"
@@ -101,11 +106,14 @@ class Verifier:
                 self.is_sealed = True
             case pack.End():
                 self._end(line)
+            case _:
+                assert_never(line)
         return isinstance(line, pack.End)
 
     def _batch(self, line: pack.BatchLine) -> None:
         self._place = f" (batch {self.head.batch + 1:,})"
         batch, self.head = self.head.read(Row(line.seq, line.text, line.hash))
+        require(batch.format <= self.header.format, "it is in a newer format than line 1 says")
         if not self.replay:
             log, started = self.log, batch.events[0]
             assert isinstance(started, RunStarted)
@@ -115,12 +123,11 @@ class Verifier:
             assert log.approval
             values = decode(started.input)
             require(same(values | log.approval.input, values), "its input is not what the approver fixed")
-            self.replay = Replay(Program(log.frozen), self._artifact_store)
+            self.replay = Replay(Program(log.frozen), self._pack_values, self._batch_with)
         seq = batch.seq
         try:
-            for event in batch.events:
+            for seq, event in self.replay.state.events_of(batch):  # noqa: B007
                 self.replay.follow(event)
-                seq += 1
         except Exception:
             self._place = f" (batch {batch.batch:,}, event {seq:,})"
             raise
@@ -134,7 +141,8 @@ class Verifier:
         require(header.outcome == outcome, f"by line 1 the run is {header.outcome}, and by its events {outcome}")
         require(self.is_sealed or outcome in (None, "running"), "the run has stopped, and its seal is missing")
         cause = "the signature does not fit, so this line or line 1 was changed, or a line was added or removed"
-        require(self._is_signed(line.signature, pack.signed_message(self._whole.hexdigest())), cause)
+        message = pack.signed_message(self._hash_of_lines.hexdigest(), header.format)
+        require(self._is_signed(line.signature, message), cause)
 
     def _is_signed(self, signature: str, message: bytes) -> bool:
         with suppress(InvalidSignature, ValueError):
@@ -143,11 +151,18 @@ class Verifier:
         return False
 
     def _value_at(self, offset: int, sha256: str) -> bytes:
+        return _content(msgspec.json.decode(self._line_at(offset), type=pack.ValueLine), sha256)
+
+    def _batch_with(self, seq: int) -> Batch:
+        _, offset = self._batch_offsets[bisect_right(self._batch_offsets, seq, key=lambda entry: entry[0]) - 1]
+        return decode_batch(msgspec.json.decode(self._line_at(offset), type=pack.BatchLine).text.encode())
+
+    def _line_at(self, offset: int) -> bytes:
         here = self._file.tell()
         self._file.seek(offset)
         line = self._file.readline()
         self._file.seek(here)
-        return _content(msgspec.json.decode(line, type=pack.ValueLine), sha256)
+        return line
 
 
 def _content(line: pack.ValueLine, sha256: str) -> bytes:
@@ -168,8 +183,8 @@ def _header(text: bytes, key: Ed25519PublicKey) -> pack.Header:
     require(not is_wide, "The file is in UTF-16, and a pack is in UTF-8. Save it as UTF-8, or export it again.")
     try:
         fields = decode(text)
-        if fields["type"] == pack.Header.__struct_config__.tag and fields["format"] != pack.FORMAT:
-            raise Unproven(f"Line 1 names another format than {pack.FORMAT}. A newer Plangate may be able to read it.")
+        if fields["type"] == pack.Header.__struct_config__.tag and fields["format"] not in pack.READABLE_FORMATS:
+            raise Unproven("Line 1 names another format than 1 or 2. A newer Plangate may be able to read it.")
         header = msgspec.json.decode(text, type=pack.Header)
     except (ValueError, LookupError, TypeError, RecursionError):
         raise Unproven("Line 1 is not the header of an evidence pack. Give what `plangate export` wrote.") from None

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 from plangate.audit.outcome import stopped
 from plangate.common.jsontext import Json, decode
@@ -11,14 +11,14 @@ from plangate.console.plans.status import Badge
 from plangate.console.views import version_of
 from plangate.runs.core import events as ev
 from plangate.runs.core.handles import Handle
-from plangate.runs.core.history import FrameRecord, History, Invoked, Moment
+from plangate.runs.core.history import CallRecord, CallStatus, FrameRecord, FrameStatus, History, Milestone
 from plangate.runs.core.payloads import Payload
 
-_MOST_MOMENTS = 40
+_MOST_MILESTONES = 40
 _SEVERITY = ["", "waiting", "done", "skipped", "failed", "running", "unknown"]
 
 
-BADGES = {
+BADGES: dict[FrameStatus | CallStatus, Badge] = {
     "ok": Badge("Done", "good", "check"),
     "failed": Badge("Failed", "bad", "cross"),
     "skipped": Badge("Skipped", "warn", "alert"),
@@ -29,45 +29,40 @@ BADGES = {
     "unfinished": Badge("Unfinished", "warn", "clock"),
     "happened": Badge("Happened", "good", "check"),
     "happened_after_all": Badge("Did happen", "bad", "alert"),
-    "doubled": Badge("Possible double effect", "bad", "alert"),
     "did_not_happen": Badge("Did not happen", "plain", "cross"),
 }
+_DOUBLE_EFFECT = Badge("Possible double effect", "bad", "alert")
 
 
-def frame_status(frame: FrameRecord, history: History) -> str:
-    """The frame's status as a key of `BADGES`."""
-    if answer := not frame.settled and frame.attempts[-1].answer:
-        return answer.verdict
-    if frame.id in history.double_effects:
-        return "doubled"
-    # A list whose items have not all run is still open in a run that has stopped.
-    return "unfinished" if frame.status == "running" and history.outcome != "running" else frame.status
+def frame_badge(frame: FrameRecord, history: History) -> Badge:
+    """A possible double effect is shown in place of the status, unless a newer answer awaits the resume."""
+    has_new_answer = frame.attempts[-1].answer and not frame.is_settled
+    return _DOUBLE_EFFECT if frame.id in history.double_effects and not has_new_answer else BADGES[frame.status]
 
 
 def node_states(history: History) -> dict[str, str]:
     """Each node's state, for the graph. A node with several frames shows the most severe."""
     states: dict[str, str] = {}
     for frame in history.frames.values():
-        state, node = _state(frame, history), frame.step.id
+        state, node = _state(frame.status), frame.step.id
         if node not in states or _SEVERITY.index(state) > _SEVERITY.index(states[node]):
             states[node] = state
     return states
 
 
-def _state(frame: FrameRecord, history: History) -> str:
-    status = frame.status if frame.id in history.double_effects else frame_status(frame, history)
+def _state(status: FrameStatus) -> str:
     return "done" if status in ("ok", "happened") else status if status in _SEVERITY else "waiting"
 
 
 class Bar(NamedTuple):
-    call: Invoked
+    call: CallRecord
     badge: Badge
     left: str
     width: str
     duration: str
 
 
-def timeline(calls: Sequence[Invoked], now: datetime) -> list[Bar]:
+def timeline(calls: Sequence[CallRecord], now: datetime) -> list[Bar]:
     """A bar for each call, on one scale from the first call's start to the last one's end."""
     if not calls:
         return []
@@ -93,7 +88,7 @@ def duration(seconds: float | None) -> str:
 class Line(NamedTuple):
     """One line under "Who did what"."""
 
-    moment: Moment
+    milestone: Milestone
     who: str
     did: str
     comment: str = ""
@@ -103,36 +98,38 @@ class Line(NamedTuple):
 
 def activity(history: History) -> list[Line | int]:
     """Who did what to the run. A long list is cut to its two ends, with the number left out between them."""
-    moments, half = history.moments, _MOST_MOMENTS // 2
+    milestones, half = history.milestones, _MOST_MILESTONES // 2
     has_failed = history.is_over and bool(history.stop and history.stop.kind != "cancelled")
     line = partial(_line, has_failed=has_failed)
-    if len(moments) <= _MOST_MOMENTS:
-        return [*map(line, moments)]
-    return [*map(line, moments[:half]), len(moments) - _MOST_MOMENTS, *map(line, moments[-half:])]
+    if len(milestones) <= _MOST_MILESTONES:
+        return [*map(line, milestones)]
+    return [*map(line, milestones[:half]), len(milestones) - _MOST_MILESTONES, *map(line, milestones[-half:])]
 
 
-def _line(moment: Moment, has_failed: bool) -> Line:
-    match event := moment.event:
+def _line(milestone: Milestone, has_failed: bool) -> Line:
+    match event := milestone.event:
         case ev.RunStarted():
-            return Line(moment, event.by.name, "started it")
-        case ev.AbortRequested(by=None):
-            return Line(moment, "", "A restore put it on hold")
-        case ev.AbortRequested(by=by, final=True) if by and has_failed:
-            return Line(moment, by.name, "closed it", event.reason)
-        case ev.AbortRequested(by=by) if by:
-            return Line(moment, by.name, "cancelled it" if event.final else "asked it to stop")
+            return Line(milestone, event.by.name, "started it")
+        case ev.AbortRequested():
+            if not event.by:
+                return Line(milestone, "", "A restore put it on hold")
+            if event.final and has_failed:
+                return Line(milestone, event.by.name, "closed it", event.reason)
+            return Line(milestone, event.by.name, "cancelled it" if event.final else "asked it to stop")
         case ev.RunResumed():
-            return Line(moment, event.by.name, "resumed it")
+            return Line(milestone, event.by.name, "resumed it")
         case ev.CallResolved():
-            return Line(
-                moment, event.by.name, f"answered that `{event.node}` {event.verdict.replace('_', ' ')}", event.reason
-            )
+            did = f"answered that `{event.node}` {event.verdict.replace('_', ' ')}"
+            return Line(milestone, event.by.name, did, event.reason)
         case ev.RunInterrupted(kind="process_death"):
-            return Line(moment, "", "Its worker was lost", tone="warn")
+            return Line(milestone, "", "Its worker was lost", tone="warn")
         case ev.RunInterrupted():
             summary = stopped(event)
-            return Line(moment, "", summary.headline, tone=summary.tone)
-    return Line(moment, "", "Completed", tone="good")
+            return Line(milestone, "", summary.headline, tone=summary.tone)
+        case ev.RunCompleted():
+            return Line(milestone, "", "Completed", tone="good")
+        case _:
+            assert_never(event)
 
 
 class File(NamedTuple):

@@ -7,14 +7,13 @@ from django.shortcuts import render
 from django.utils.text import get_valid_filename
 
 from plangate.common.errors import Refusal
-from plangate.common.jsontext import Json, decode
 from plangate.common.wording import quoted
-from plangate.console.runs.display import BADGES, display_value, duration, files_of, frame_status
+from plangate.console.runs.display import BADGES, display_value, duration, files_of, frame_badge
 from plangate.console.runs.overview import requested_history, run_context
 from plangate.console.views import Request, file_page, page, slice_of
 from plangate.runs import selectors
 from plangate.runs.artifacts.storage import open_masked
-from plangate.runs.core.history import FrameRecord, History, Invoked
+from plangate.runs.core.history import FrameRecord, History
 from plangate.runs.core.stops import RunBlocked
 
 _ROUTE_STEPS = 12
@@ -33,7 +32,7 @@ def step(request: Request, plan_id: str) -> HttpResponse:
             "history": history,
             "count": len(frames),
             "found": found,
-            "rows": [(frame, BADGES[frame_status(frame, history)], _came_from(frame, history)) for frame in found.rows],
+            "rows": [(frame, frame_badge(frame, history), _came_from(frame, history)) for frame in found.rows],
         }
         if len(frames) == 1:
             context |= _details(frames[0], history)
@@ -53,7 +52,7 @@ def frame(request: Request, plan_id: str, frame_id: int) -> HttpResponse:
         context = run_context(request, run) | _details(record, history)
         context |= {
             "history": history,
-            "route": [(each, BADGES[frame_status(each, history)]) for each in route[-_ROUTE_STEPS:]],
+            "route": [(each, frame_badge(each, history)) for each in route[-_ROUTE_STEPS:]],
             "earlier": max(len(route) - _ROUTE_STEPS, 0),
             "definition": history.program.frozen.document.nodes[record.step.id],
         }
@@ -66,31 +65,24 @@ def _frame_or_404(history: History, frame_id: int) -> FrameRecord:
     return history.frames[frame_id]
 
 
-def _model_exchange(call: Invoked) -> Json:
-    """What was sent to a model and what came back, in an attempt that did not settle its frame."""
-    ended = call.attempt.unsettled
-    return decode(ended.exchange) if ended and ended.exchange else None
-
-
 def _details(record: FrameRecord, history: History) -> dict[str, Any]:
-    calls = [Invoked(record, attempt) for attempt in record.attempts if attempt.args]
-    exchange = record.settled and record.settled.exchange
+    last = record.attempts[-1]
     return {
         "frame": record,
         "step": record.step,
-        "badge": BADGES[frame_status(record, history)],
+        "badge": frame_badge(record, history),
         "args": display_value(record.attempts[0].args),
         "result": display_value(record.result),
-        "exchange": decode(exchange) if exchange else None,
+        "exchange": None if last.error else last.exchange,
         "attempts": [
             (
                 call.attempt,
                 BADGES[call.status],
                 duration(call.seconds),
                 display_value(call.attempt.late_result),
-                _model_exchange(call),
+                call.attempt.exchange if call.attempt.error else None,
             )
-            for call in calls
+            for call in record.calls
         ],
     }
 

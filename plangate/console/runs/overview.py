@@ -72,19 +72,19 @@ def _folds_quickly(run: Run, newest: int, nodes: int) -> bool:
 
 
 def _details(request: Request, run: Run, history: History) -> dict[str, Any]:
-    found, problems = slice_of(request, history.invoked, _CALLS_A_PAGE), failed_or_skipped(history)
+    found, problems = slice_of(request, history.calls, _CALLS_A_PAGE), failed_or_skipped(history)
     return {
         "history": history,
         "summary": summary_of_run(history),
         "problems": problems[:_MOST_PROBLEMS],
         "more_problems": max(len(problems) - _MOST_PROBLEMS, 0),
         "questions": questions(history, request.typed, number_in(request.typed or request.GET, "frame")),
-        "last_event": history.last_batch.seq + len(history.last_batch.events) - 1,
+        "last_event": history.seq,
         "resume_refusal": control.why_not_resume(request.user, run.plan, history),
         "successors": _successors(request, run) if history.stop and not _batch(request) else [],
         "states": node_states(history),
         "found": found,
-        "last_page": math.ceil(len(history.invoked) / _CALLS_A_PAGE),
+        "last_page": math.ceil(len(history.calls) / _CALLS_A_PAGE),
         "timeline": timeline(found.rows, history.last_batch.at if _batch(request) else timezone.now()),
         "activity": activity(history),
     }

@@ -34,7 +34,7 @@ class Question(NamedTuple):
 
     @property
     def key(self) -> str:
-        return f"{self.frame.id}-{self.attempt.entered.attempt}"
+        return f"{self.frame.id}-{self.attempt.number}"
 
     @property
     def answered_value(self) -> Json:
@@ -62,13 +62,13 @@ def questions(history: History, sent: QueryDict, chosen: int) -> Questions:
 def _question(history: History, open_frame: Frame, sent: QueryDict) -> Question:
     frame = history.frames[open_frame.id]
     attempt = frame.attempts[-1]
-    late = [(each, display_value(each.late_result)) for each in frame.attempts if each.late]
-    returned = [result for each, result in late if result and each.late and each.late.status == "ok"]
+    late = [(each, display_value(each.late_result)) for each in frame.attempts if each.late_status]
+    returned = [result for each, result in late if result and each.late_status == "ok"]
     suggested = {"verdict": "happened"} if returned else {}
     if returned:
         spill = returned[-1].spill
         suggested["value"] = _as_form_text(spill.handle.as_value() if spill else returned[-1].value)
-    is_sent = (sent.get("frame"), sent.get("attempt")) == (str(frame.id), str(attempt.entered.attempt))
+    is_sent = (sent.get("frame"), sent.get("attempt")) == (str(frame.id), str(attempt.number))
     readers = [step for step in history.program.steps.values() if frame.step.id in step.reads]
     keys = _keys_read(frame.step.id, readers) if frame.item is None else []
     return Question(

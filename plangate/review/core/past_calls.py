@@ -5,7 +5,7 @@ from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal, TypeAlias, cast
+from typing import cast
 
 import msgspec
 
@@ -14,17 +14,10 @@ from plangate.common.jsontext import Json, JsonObject, decode, encode_sorted
 from plangate.common.subschemas import may_hold_whole_floats
 from plangate.plans.core.expressions import Scope
 from plangate.plans.core.values import InvalidValue, Value, holds_expression
-from plangate.runs.core.history import FrameRecord, History
+from plangate.runs.core.history import CallOutcome, FrameRecord, History
 from plangate.runs.core.payloads import Payload
 
-PastOutcome: TypeAlias = Literal["completed", "failed", "unknown", "running", "did_not_happen"]
-
-_OUTCOME_OF_ANSWER: dict[str, PastOutcome] = {
-    "happened": "completed",
-    "failed": "failed",
-    "did_not_happen": "did_not_happen",
-}
-_OUTCOME_WORDS: dict[PastOutcome, str] = {
+_OUTCOME_WORDS: dict[CallOutcome, str] = {
     "completed": "completed",
     "failed": "failed, but may still have had its effect",
     "unknown": "may have happened",
@@ -41,7 +34,7 @@ class PastCall:
     node: str
     tool: str
     effect: Effect
-    outcome: PastOutcome
+    outcome: CallOutcome
     times: int
     """Above 1 for the items of a `for_each`, and for a node that several routes reached."""
     attempts: int
@@ -87,10 +80,10 @@ def written_signature(call: JsonObject) -> str:
 
 def past_calls(history: History, before: datetime | None) -> list[PastCall]:
     frozen = history.program.frozen
-    groups: defaultdict[tuple[str, str, PastOutcome], list[FrameRecord]] = defaultdict(list)
+    groups: defaultdict[tuple[str, str, CallOutcome], list[FrameRecord]] = defaultdict(list)
     for frame in _frames(history, before):
         if frame.step.tool and frame.was_invoked:
-            groups[frame.step.id, frame.step.tool.name, _outcome(frame, history)].append(frame)
+            groups[frame.step.id, frame.step.tool.name, frame.outcome].append(frame)
     return [
         _past_call(frozen.plan, frozen.tools[tool], frozen.document.nodes[node], outcome, frames)
         for (node, tool, outcome), frames in groups.items()
@@ -98,29 +91,18 @@ def past_calls(history: History, before: datetime | None) -> list[PastCall]:
 
 
 def _past_call(
-    plan: str, tool: ToolFacts, call: JsonObject, outcome: PastOutcome, frames: list[FrameRecord]
+    plan: str, tool: ToolFacts, call: JsonObject, outcome: CallOutcome, frames: list[FrameRecord]
 ) -> PastCall:
-    sent = [args for frame in frames for attempt in frame.attempts if (args := attempt.args)]
-    signatures = {written_signature(call), *(_sent_signature(tool.name, args) for args in sent)}
+    sent = [_sent_signature(tool.name, args) for frame in frames for each in frame.attempts if (args := each.args)]
+    signatures = {written_signature(call), *sent}
     node = frames[0].step.id
     return PastCall(plan, node, tool.name, tool.effect, outcome, len(frames), len(sent), frozenset(signatures))
-
-
-def _outcome(frame: FrameRecord, history: History) -> PastOutcome:
-    last = frame.attempts[-1]
-    if frame.status == "ok" or any(attempt.late and attempt.late.status == "ok" for attempt in frame.attempts):
-        return "completed"
-    if last.answer:
-        return _OUTCOME_OF_ANSWER[last.answer.verdict]
-    if frame.status in ("failed", "retrying"):
-        return "failed"
-    return "running" if frame.status == history.outcome == "running" else "unknown"
 
 
 def completed_nodes(history: History, before: datetime | None) -> list[CompletedNode]:
     """In the order of entry."""
     frames = (frame for frame in _frames(history, before) if frame.item is None)
-    steps = {frame.step.id: frame.step for frame in frames if _outcome(frame, history) == "completed"}
+    steps = {frame.step.id: frame.step for frame in frames if frame.outcome == "completed"}
     plan = history.program.frozen.plan
     return [CompletedNode(plan, node, step.tool.name if step.tool else None) for node, step in steps.items()]
 

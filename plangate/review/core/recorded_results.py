@@ -3,8 +3,6 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from msgspec import Raw
-
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import Json, JsonObject, decode, ensure_json
 from plangate.common.limits import INLINE_VALUE_BYTES
@@ -12,7 +10,7 @@ from plangate.plans.core.document import Document
 from plangate.plans.core.frozen import named_tools
 from plangate.review.core.past_calls import written_signature
 from plangate.runs.core.handles import replace_handles
-from plangate.runs.core.history import FrameRecord, History
+from plangate.runs.core.history import History
 from plangate.runs.core.payloads import Payload
 
 _LEVELS_AROUND_A_LITERAL = 4
@@ -44,7 +42,7 @@ def results_in(history: History, document: Document, repeating_nodes: set[str | 
 
     ran, found = history.program.frozen, {}
     for node, tool, call in named_tools(document):
-        if (payload := next(filter(None, map(_result, frames[node])), None)) is None:
+        if (payload := next(filter(None, (frame.returned for frame in frames[node])), None)) is None:
             continue
         value = decode(payload.raw)
         why_not_keep: str | None
@@ -56,13 +54,6 @@ def results_in(history: History, document: Document, repeating_nodes: set[str | 
             why_not_keep = _why_no_literal(payload, value)
         found[node] = RecordedResult(ran.plan, tool, value, why_not_keep)
     return found
-
-
-def _result(frame: FrameRecord) -> Payload | None:
-    if frame.settled:
-        return frame.result if frame.status == "ok" else None
-    answer = frame.attempts[-1].answer
-    return Payload(Raw(answer.value)) if answer and answer.verdict == "happened" else None
 
 
 def _why_no_literal(payload: Payload, value: Json) -> str | None:

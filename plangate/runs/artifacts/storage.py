@@ -54,6 +54,22 @@ class _Measured(io.RawIOBase):
         return self.length, self.hash.hexdigest()
 
 
+class _Concatenated(io.RawIOBase):
+    """A reader of pieces that are made only as they are read."""
+
+    def __init__(self, pieces: Iterable[bytes]) -> None:
+        self._pieces, self._rest = filter(None, pieces), memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        rest = self._rest or memoryview(next(self._pieces, b""))
+        size = min(len(rest), len(buffer))
+        buffer[:size], self._rest = rest[:size], rest[size:]
+        return size
+
+
 def _resolver(tag: str) -> Resolver:
     if resolver := resolvers().get(tag):
         return resolver
@@ -164,6 +180,15 @@ class _ResolverStore:
         except Exception:
             logger.exception("A large value could not be stored as an artifact, so it goes into the log")
             return None
+
+    def put_stream(self, json: Iterable[bytes]) -> Handle:
+        try:
+            return keep(Artifact(lambda: io.BufferedReader(_Concatenated(json)), "value.json", "application/json"))
+        except RunBlocked:
+            raise
+        except Exception as error:
+            message = encodable(catalog().mask(f"A large value could not be stored: {error}."))
+            raise RunBlocked("artifact_unavailable", message) from error
 
     def read(self, handle: Handle) -> bytes:
         with open_artifact(handle) as reader:

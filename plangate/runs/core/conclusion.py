@@ -1,4 +1,4 @@
-"""Whether a run that has nothing in flight is finished, and if so, how."""
+"""Decides whether a run may enter more frames and, once nothing is in flight, whether and how it ends."""
 
 from plangate.common.jsontext import decode
 from plangate.common.wording import listed
@@ -11,6 +11,7 @@ _MOST_JOINS_NAMED = 10
 
 
 def may_enter(state: RunState) -> bool:
+    """False once something has happened that stops the run, though calls may still be in flight."""
     return not (
         state.failure
         or state.aborts
@@ -22,23 +23,23 @@ def may_enter(state: RunState) -> bool:
 def is_past_budget(state: RunState, frame: Frame) -> bool:
     """Whether entering this frame would go past `max_steps`, counting the open frames as good as settled."""
     spare = state.program.limits.max_steps - state.steps - len(state.loops)
-    if spare > len(state.in_flight) + len(state.stalled) or frame.loop or state.would_park(frame):
+    if spare > len(state.in_flight) + len(state.stalled) or frame.loop or state.is_early_at_join(frame):
         return False
     return spare <= sum(not other.loop for other in (*state.in_flight.values(), *state.stalled.values()))
 
 
 def conclusion(state: RunState, obstacle: RunBlocked | None = None) -> RunCompleted | RunInterrupted | None:
-    """None while the run can go on. Where stops coincide, the first one here wins."""
+    """The event that ends or stops the run, or None while it can go on. Where stops coincide, the first here wins."""
     head = state.next_frame()
-    is_spent = not (head or state.stalled or state.loops)
-    if is_spent and not (state.failure or state.barriers):
+    has_no_frames = not (head or state.stalled or state.loops)
+    if has_no_frames and not (state.failure or state.barriers):
         return RunCompleted()
     if final := next((abort for abort in state.aborts if abort.final), None):
-        return RunInterrupted("cancelled", _described(final))
+        return RunInterrupted("cancelled", _abort_message(final))
     if state.failure:
-        return RunInterrupted("node_failed", _failure(state))
-    if is_spent:
-        return RunInterrupted("join_unsatisfiable", _starved_joins(state))
+        return RunInterrupted("node_failed", _failure_message(state))
+    if has_no_frames:
+        return RunInterrupted("join_unsatisfiable", _unsatisfied_joins_message(state))
     # Calls that wait to be tried again were within the budget, so they get their turn first.
     is_retrying = state.stalled and may_enter(state) and not obstacle
     if head and not is_retrying and is_past_budget(state, head):
@@ -53,22 +54,22 @@ def conclusion(state: RunState, obstacle: RunBlocked | None = None) -> RunComple
     if obstacle:
         return RunInterrupted(obstacle.kind, obstacle.message)
     if state.aborts:
-        return RunInterrupted("turn_abort", _described(state.aborts[-1]))
+        return RunInterrupted("turn_abort", _abort_message(state.aborts[-1]))
     return None
 
 
-def _described(abort: AbortRequested) -> str:
+def _abort_message(abort: AbortRequested) -> str:
     who = abort.by.name if abort.by else "Plangate"
     return abort.reason or (f"{who} cancelled the run." if abort.final else f"{who} asked the run to stop.")
 
 
-def _failure(state: RunState) -> str:
+def _failure_message(state: RunState) -> str:
     assert state.failure
     cause = "" if state.failure.spilled else f": {decode(state.failure.value)['error']['message']}"
     return f"`{state.failure.node}` failed, and has no `error` edge{cause}"
 
 
-def _starved_joins(state: RunState) -> str:
+def _unsatisfied_joins_message(state: RunState) -> str:
     predecessors = state.program.predecessors
     return " ".join(
         f"The join `{join}` waited for {listed(sorted(predecessors[join] - barrier.arrived))}, which never came."
@@ -77,5 +78,6 @@ def _starved_joins(state: RunState) -> str:
 
 
 def unknown_calls(frames: list[Frame]) -> str:
+    """The message for a run that stops because nobody knows whether these calls happened."""
     nodes = listed(sorted({frame.step.id for frame in frames}))
     return f"Nobody knows whether {nodes} happened. {frames[0].cause.message}"

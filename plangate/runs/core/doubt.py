@@ -10,14 +10,14 @@ from plangate.runs.core.state import RunState
 from plangate.runs.core.stops import LONGEST_RETRY_AFTER_SECONDS
 
 
-def despite_failure(frame: Frame, error: Error) -> Error:
+def error_after_doubt(frame: Frame, error: Error) -> Error:
     """The error of an attempt that failed after one in doubt."""
     earlier = f"Attempt {frame.doubt.attempt} may have happened" if frame.doubt else "An earlier attempt returned late"
     return Error(error.code, f"{earlier}, and attempt {frame.attempt} failed: {error.message}")
 
 
 def why_not_retry(frame: Frame, now: datetime, idempotency_hours: Callable[[Step], float]) -> Error | None:
-    """Why a stalled call that would be tried again by itself must go to a person instead."""
+    """Why a call that is due for a retry must go to a person instead. None if it may be retried."""
     if not (frame.step.tool and frame.ended) or frame.answer or frame.needs_answer:
         return None
     if (seconds := frame.ended.retry_after) > LONGEST_RETRY_AFTER_SECONDS:
@@ -32,7 +32,7 @@ def why_not_retry(frame: Frame, now: datetime, idempotency_hours: Callable[[Step
 
 
 def after_late_result(state: RunState, late: LateResult) -> AnswerNeeded | None:
-    """A write turns out to have succeeded, so the run must not go on as if it had failed."""
+    """The event that asks a person, if this late result shows that a write which counts as failed did succeed."""
     frame = state.stalled.get(late.frame)
     if not (frame and frame.ended and frame.step.has_effect and late.status == "ok"):
         return None

@@ -1,49 +1,47 @@
-"""What a frame computes from its table: a value, a list of items, or a call's checked arguments."""
+"""Computes what a frame needs from the results on its route: a value, a list of items, or a call's arguments."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
+from msgspec import Raw
+
 from plangate.common.jsontext import Json, decode, encode
+from plangate.common.limits import INLINE_VALUE_BYTES, MIB
 from plangate.common.subschemas import may_hold_whole_floats, with_integers
 from plangate.plans.core.expressions import Evaluation, ExpressionFailed
-from plangate.plans.core.expressions.evaluation import MAX_WORK
-from plangate.plans.core.nodes import Branch, ForEach, Select
-from plangate.plans.core.values import Value
+from plangate.plans.core.expressions.evaluation import MAX_WORK, type_name
+from plangate.plans.core.nodes import ITEM, Conditional
 from plangate.runs.core.events import Error
 from plangate.runs.core.frames import Frame, Loop
 from plangate.runs.core.handles import MARKER, ArtifactStore, Handle, as_handle, replace_handles
-from plangate.runs.core.payloads import Payload
+from plangate.runs.core.heavy import ArtifactNeeded, Job, Offload
+from plangate.runs.core.payloads import Payload, ValueRef
+from plangate.runs.core.program import Formula
 from plangate.runs.core.state import RunState
+from plangate.runs.core.stops import RunBlocked
 
+LIGHT_WORK = MAX_WORK // 256
+"""The work that an expression may do in this process, which takes a few milliseconds. One that needs more is heavy."""
+LARGE_VALUE_BYTES = 4 * MIB
+"""Decoding a larger value is heavy too, and a list's larger value is streamed to storage."""
+_VALUES_KEPT_DECODED = 32
 _MARKER_BYTES = encode(MARKER)
-_LIMITED_WORK = MAX_WORK // 256
-"""Some milliseconds."""
 
 
 class NodeFailed(Exception):
+    """The frame fails before any call is made, for example because an argument misses its guard."""
+
     def __init__(self, code: str, message: str) -> None:
         self.error = Error(code, message)
 
 
 class DeferToNextBatch(Exception):
-    """The work is too slow for a batch that others are waiting for. It goes first in the next one."""
+    """The work is slow, and this batch already holds events that must not wait. It goes first in the next batch."""
 
 
-class _Untouched:
-    """A shelf for work that is in a hurry."""
-
-    def __init__(self, artifact_store: ArtifactStore) -> None:
-        self._artifact_store = artifact_store
-
-    def put(self, json: bytes) -> Handle | None:
-        return self._artifact_store.put(json)
-
-    def read(self, handle: Handle) -> bytes:
-        raise DeferToNextBatch
-
-    read_masked = read
-
-    def check(self, handle: Handle) -> None:
-        raise DeferToNextBatch
+class _TooHeavy(Exception):
+    """The expression reads more than this process should decode."""
 
 
 class Arguments(NamedTuple):
@@ -53,30 +51,38 @@ class Arguments(NamedTuple):
 
 
 class Evaluator:
-    """Raises NodeFailed where the plan is at fault, and RunBlocked where an artifact is missing."""
+    """Evaluates the expressions of one run: light ones itself, and heavy ones through `offload`, if there is one.
 
-    def __init__(self, state: RunState, artifact_store: ArtifactStore) -> None:
-        self.state, self.artifact_store = state, artifact_store
-        self._artifact_stores: dict[bool, ArtifactStore] = {False: artifact_store, True: _Untouched(artifact_store)}
+    Its methods raise NodeFailed where the plan is at fault, and RunBlocked where an artifact is missing.
+    """
+
+    def __init__(self, state: RunState, artifact_store: ArtifactStore, offload: Offload | None = None) -> None:
+        self.state, self.artifact_store, self._offload = state, artifact_store, offload
         self._work_left: int | None = None
+        """What remains of the batch's allowance. None while work is not limited."""
         self._items: dict[int, list[Json]] = {}
+        self._decoded: dict[ValueRef, Json] = {}
 
     def limit_work(self, is_limited: bool) -> None:
-        """While limited, all work shares a small allowance and opens no artifact. More raises DeferToNextBatch."""
-        self.artifact_store = self._artifact_stores[is_limited]
+        """While limited, all work shares one light allowance and reads no storage. More raises DeferToNextBatch."""
         if not is_limited or self._work_left is None:
-            self._work_left = _LIMITED_WORK if is_limited else None
+            self._work_left = LIGHT_WORK if is_limited else None
 
-    def value(self, frame: Frame) -> Json:
-        value, node = self._evaluate(frame), frame.step.node
-        if isinstance(node, Branch) and not isinstance(value, bool):
-            raise NodeFailed("expression_failed", f"`when` must give a boolean, and gave {_excerpt(value)}.")
-        if isinstance(node, Select) and not isinstance(value, str):
-            raise NodeFailed("expression_failed", f"`by` must give a string, and gave {_excerpt(value)}.")
+    def value(self, frame: Frame) -> Json | Raw:
+        """The value of a node that only computes. A heavy one stays encoded."""
+        return self._evaluate(frame)
+
+    def choice(self, frame: Frame, node: Conditional) -> Json:
+        """The value by which a `branch` or a `select` chooses its edges."""
+        value = _decoded(self._evaluate(frame))
+        if type(value) is not node.value_type:
+            message = f"`{node.expression_field}` must give {type_name(node.value_type())}, and gave {_excerpt(value)}."
+            raise NodeFailed("expression_failed", message)
         return value
 
     def arguments(self, frame: Frame) -> Arguments:
-        step, args = frame.step, self._evaluate(frame)
+        """A call's arguments, checked against its guards and its tool's schema."""
+        step, args = frame.step, _decoded(self._evaluate(frame))
         json, program = encode(args), self.state.program
         if step.tool:
             if not isinstance(args, dict):
@@ -94,75 +100,156 @@ class Evaluator:
     def _needs_integers(self, json: bytes) -> bool:
         return may_hold_whole_floats(json)
 
+    def _artifacts_in(self, frame: Frame, args: Json) -> frozenset[Handle]:
+        named: set[Handle] = set()
+        replace_handles(args, lambda handle, _: named.add(handle))
+        allowed = frozenset(handle for handle in named if self.state.results.may_open(frame.table, handle))
+        for handle in allowed:
+            self._begin_slow_work()
+            self.artifact_store.check(handle)
+        return allowed
+
     def items(self, frame: Frame) -> list[Json]:
-        """The list that a `for_each` frame goes through. It is not in the log, since the table gives it again."""
+        """The list that a `for_each` frame goes through. It is not in the log, since it can be computed again."""
         if frame.id not in self._items:
-            for_each: ForEach = frame.step.node.for_each  # type: ignore[union-attr,assignment]
-            items = self._evaluate(frame, frame.step.items)
+            items, most = _decoded(self._evaluate(frame, frame.step.items)), frame.step.max_items
             if not isinstance(items, list):
                 raise NodeFailed("expression_failed", f"`for_each.items` must be a list, and is {_excerpt(items)}.")
-            if len(items) > for_each.max_items:
-                message = f"The list has {len(items):,} items, and at most {for_each.max_items:,} were approved."
+            if len(items) > most:
+                message = f"The list has {len(items):,} items, and at most {most:,} were approved."
                 raise NodeFailed("too_many_items", message)
             self._items[frame.id] = items
         return self._items[frame.id]
 
-    def gathered(self, loop: Loop) -> tuple[bool, Payload]:
-        """Whether every item of a finished loop succeeded, and the node's value."""
-        settled = sorted(loop.settled.items())
-        done = [(n, Payload(e.value, e.spilled).load(self.artifact_store)) for n, e in settled if e.status != "failed"]
-        failure = next((event for _, event in settled if event.status == "failed"), None)
-        value: Json = [result for _, result in done]
-        if failure:
-            items = self.items(loop.frame)
-            value = decode(failure.value) | {"done": [{"index": n, "item": items[n], "value": v} for n, v in done]}
+    def loop_result(self, loop: Loop) -> Payload:
+        """The value of a `for_each` node whose items have settled: their results, or an error and what was done."""
+        refs = [*loop.results.values(), *loop.errors.values()]
+        size = sum(ref.size for ref in refs)
+        if size > INLINE_VALUE_BYTES or not all(ref.is_in_memory for ref in refs):
+            self._begin_slow_work()
+        artifacts = tuple(handle for _, ref in sorted(loop.results.items()) for handle in ref.artifacts)
+        if size > LARGE_VALUE_BYTES:
+            result = Payload.of_spill(self.artifact_store.put_stream(self._loop_json(loop)), artifacts)
+        else:
+            result = Payload.of(b"".join(self._loop_json(loop)), self.artifact_store, artifacts)
         self._items.pop(loop.frame.id, None)
-        artifacts = tuple(handle for _, event in settled for handle in event.artifacts)
-        return not failure, Payload.of(encode(value), self.artifact_store, artifacts)
+        return result
 
-    def _evaluate(self, frame: Frame, formula: Value | None = None) -> Json:
-        work_left = self._work_left
-        evaluation = Evaluation(_Scope(self, frame), MAX_WORK if work_left is None else work_left)
+    def _loop_json(self, loop: Loop) -> Iterator[bytes]:
+        """The JSON of `loop_result` in pieces, so that the results are never all in memory."""
+        indexes = sorted(loop.results)
+        payloads = self.state.values.read_all(loop.results[index] for index in indexes)
+        entries = (payload.json(self.artifact_store) for payload in payloads)
+        opening, closing = b"[", b"]"
+        if loop.errors:
+            items, error = self.items(loop.frame), self.state.values.read(loop.errors[min(loop.errors)])
+            opening, closing = encode(decode(error.raw) | {"done": []}).removesuffix(b"]}"), b"]}"
+            done = zip(indexes, entries, strict=True)
+            entries = (encode({"index": index, "item": items[index], "value": Raw(json)}) for index, json in done)
+        yield opening
+        for position, entry in enumerate(entries):
+            yield b"," + entry if position else entry
+        yield closing
+
+    def _evaluate(self, frame: Frame, formula: Formula | None = None) -> Json | Raw:
+        """Tries the formula, by default the node's own, as light work. If that is too little, it starts again."""
+        formula, work_left = formula or frame.step.formula, self._work_left
+        allowance = (LIGHT_WORK if self._offload else MAX_WORK) if work_left is None else work_left
+        evaluation = Evaluation(_Scope(self, frame), allowance)
         try:
-            value = (formula or frame.step.formula).evaluate_in(evaluation)
+            value = formula.evaluate_in(evaluation)
+        except _TooHeavy:
+            pass
         except ExpressionFailed as error:
-            raise NodeFailed("expression_failed", str(error)) if work_left is None else DeferToNextBatch from None
-        if work_left is not None:
-            self._work_left = evaluation.work_left
-        return value
+            if evaluation.work_left >= 0 or allowance == MAX_WORK:
+                raise NodeFailed("expression_failed", str(error)) from None
+        else:
+            if work_left is not None:
+                self._work_left = evaluation.work_left
+            return value
+        self._begin_slow_work()
+        try:
+            return Raw(self._evaluate_heavy(frame, formula))
+        except ExpressionFailed as error:
+            raise NodeFailed("expression_failed", str(error)) from None
 
-    def _artifacts_in(self, frame: Frame, args: Json) -> frozenset[Handle]:
-        spelled: set[Handle] = set()
-        replace_handles(args, lambda handle, _: spelled.add(handle))
-        allowed = frozenset(handle for handle in spelled if self.state.results.may_open(frame.table, handle))
-        for handle in allowed:
-            self.artifact_store.check(handle)
-        return allowed
+    def _evaluate_heavy(self, frame: Frame, formula: Formula) -> bytes:
+        assert self._offload
+        job = Job(formula.template, {})
+        for name in formula.references:
+            if name == ITEM and frame.loop:
+                job.values[name] = encode(self.value_of(frame, name))
+                continue
+            with suppress(KeyError):  # The node did not run on this route, which `default` allows for.
+                ref = self.state.results.find(frame.table, name)
+                job.values[name] = self.state.values.read(ref).json(self.artifact_store)
+        while True:
+            try:
+                return self._offload(job)
+            except ArtifactNeeded as needed:
+                self._add_artifacts(job, frame, *needed.args)
 
+    def _add_artifacts(self, job: Job, frame: Frame, needed: Json, most_bytes: int) -> None:
+        """Adds the artifact that a job needs, and as many again as it has, so that it starts over only a few times."""
+        content, handle = self.read_artifact(frame, needed, most_bytes), as_handle(needed)
+        assert handle
+        others = [each for each in self.state.results.artifacts(frame.table) if each not in job.artifacts]
+        at = others.index(handle)
+        nearest = sorted(range(len(others)), key=lambda index: abs(index - at))[1 : len(job.artifacts) + 1]
+        job.artifacts[handle] = content
+        for other in (others[index] for index in nearest):
+            if other.size <= LARGE_VALUE_BYTES:
+                with suppress(RunBlocked):  # It may never be read.
+                    job.artifacts[other] = self.artifact_store.read_masked(other)
 
-class _Scope:
-    """What one frame's expressions can see."""
+    def value_of(self, frame: Frame, name: str) -> Json:
+        """What a name stands for in the frame's expressions. Raises KeyError if that node did not run on its route."""
+        if name == ITEM and frame.loop and frame.item is not None:
+            return self.items(frame.loop.frame)[frame.item]
+        ref = self.state.results.find(frame.table, name)
+        if ref not in self._decoded:
+            # The items of a list share one decoding, where a heavy evaluation would repeat it for each.
+            if ref.size > LARGE_VALUE_BYTES and self._offload and not frame.loop:
+                raise _TooHeavy
+            if not ref.is_in_memory:
+                self._begin_slow_work()
+            if len(self._decoded) == _VALUES_KEPT_DECODED:
+                del self._decoded[next(iter(self._decoded))]
+            self._decoded[ref] = self.state.values.read(ref).load(self.artifact_store)
+        return self._decoded[ref]
 
-    __slots__ = ("_evaluator", "_frame")
-
-    def __init__(self, evaluator: Evaluator, frame: Frame) -> None:
-        self._evaluator, self._frame = evaluator, frame
-
-    def value(self, name: str) -> Json:
-        evaluator, frame = self._evaluator, self._frame
-        if name == "item" and frame.loop and frame.item is not None:
-            return evaluator.items(frame.loop.frame)[frame.item]
-        return evaluator.state.results.value(frame.table, name, evaluator.artifact_store)
-
-    def read_artifact(self, handle: Json, most_bytes: int) -> bytes:
+    def read_artifact(self, frame: Frame, handle: Json, most_bytes: int) -> bytes:
+        """An artifact's content for one of the frame's expressions, with secrets masked."""
         found = as_handle(handle)
-        if not found or not self._evaluator.state.results.may_open(self._frame.table, found):
+        if not found or not self.state.results.may_open(frame.table, found):
             raise ExpressionFailed(f"{_excerpt(handle)} is not an artifact that was made on this route.")
         if found.size > most_bytes:
             raise ExpressionFailed(
                 f"The artifact has {found.size:,} bytes; an expression reads {most_bytes:,} at most."
             )
-        return self._evaluator.artifact_store.read_masked(found)
+        self._begin_slow_work()
+        return self.artifact_store.read_masked(found)
+
+    def _begin_slow_work(self) -> None:
+        if self._work_left is not None:
+            raise DeferToNextBatch
+
+
+class _Scope(NamedTuple):
+    """What one frame's expressions can see."""
+
+    evaluator: Evaluator
+    frame: Frame
+
+    def value(self, name: str) -> Json:
+        return self.evaluator.value_of(self.frame, name)
+
+    def read_artifact(self, handle: Json, most_bytes: int) -> bytes:
+        return self.evaluator.read_artifact(self.frame, handle, most_bytes)
+
+
+def _decoded(value: Json | Raw) -> Json:
+    return decode(value) if type(value) is Raw else value
 
 
 def _excerpt(value: Json) -> str:

@@ -1,4 +1,8 @@
-"""What a run's log holds. These shapes are a stored format: see docs/evidence.md before changing one."""
+"""The events of a run's log. Their shapes are a stored format: see docs/evidence.md before changing one.
+
+A *frame* is one execution of a node, on one route through the plan. It is *entered* once for each attempt, and
+*settles* once, with its value or its error. Add an event to `Event`, and mypy names each `match` that must handle it.
+"""
 
 from typing import Literal, TypeAlias
 
@@ -15,6 +19,7 @@ NULL = Raw(b"null")
 
 SettledStatus: TypeAlias = Literal["ok", "failed", "skipped"]
 Verdict: TypeAlias = Literal["happened", "did_not_happen", "failed"]
+ParkReason: TypeAlias = Literal["join"]
 
 
 class Error(msgspec.Struct, frozen=True):
@@ -27,24 +32,13 @@ class Error(msgspec.Struct, frozen=True):
         return self.code in ("tool_changed", "not_started")
 
 
-class Unsettled(msgspec.Struct, frozen=True, omit_defaults=True):
-    """An attempt that ended and left its frame open: it will be tried again, skipped, or put to a person."""
-
-    frame: int
-    attempt: int
-    status: Literal["failed", "unknown"]
-    """What is known of the call. After a write in doubt, an attempt that fails leaves it `unknown`."""
-    error: Error
-    retry_after: float = 0
-    """The seconds that the service asked its client to wait."""
-    exchange: Raw = ABSENT
-
-
 class _Event(msgspec.Struct, frozen=True, tag_field="type", omit_defaults=True):
     pass
 
 
 class RunStarted(_Event, frozen=True, tag="run_started"):
+    """The first event. It queues the frame of the entry node."""
+
     digest: str
     approval: str
     """The hash of the approval's record in the plan's log."""
@@ -55,6 +49,8 @@ class RunStarted(_Event, frozen=True, tag="run_started"):
 
 
 class NodeEntered(_Event, frozen=True, tag="node_entered"):
+    """An attempt at a frame begins. A call is made only after this event has been committed."""
+
     frame: int
     node: str
     attempt: int
@@ -68,7 +64,38 @@ class NodeEntered(_Event, frozen=True, tag="node_entered"):
     """On an item's frame: its index."""
 
 
+class AttemptEnded(_Event, frozen=True, tag="attempt_ended"):
+    """An attempt ended without settling its frame, which will be tried again, skipped, or put to a person."""
+
+    frame: int
+    node: str
+    attempt: int
+    status: Literal["failed", "unknown"]
+    """What is known of the call. After a write in doubt, an attempt that fails leaves it `unknown`."""
+    error: Error
+    retry_after: float = 0
+    """The seconds that the service asked its client to wait."""
+    exchange: Raw = ABSENT
+
+
+class NodeParked(_Event, frozen=True, tag="node_parked"):
+    """A frame that was entered begins to wait. It holds back no other frame meanwhile."""
+
+    frame: int
+    node: str
+    reason: ParkReason
+
+
+class NodeWoken(_Event, frozen=True, tag="node_woken"):
+    """A parked frame's wait is over. At a join only the last arrival wakes, and it goes on for all of them."""
+
+    frame: int
+    node: str
+
+
 class NodeSettled(_Event, frozen=True, tag="node_settled"):
+    """A frame has its final value or error, and is never entered again."""
+
     frame: int
     node: str
     status: SettledStatus
@@ -76,24 +103,28 @@ class NodeSettled(_Event, frozen=True, tag="node_settled"):
     spilled: bool = False
     """`value` is the handle of an artifact that holds it."""
     artifacts: tuple[Handle, ...] = ()
-    """The handles that this frame adds to its artifact table."""
+    """The artifacts that the call made, which later frames on its route may open."""
     exchange: Raw = ABSENT
     """What a model was asked, and what it answered."""
 
 
 class EdgeTaken(_Event, frozen=True, tag="edge_taken"):
+    """The frame that has just settled queues a new frame, for the edge's target."""
+
     edge: str
     from_frame: int
     to_frame: int
 
 
 class FrontierSnapshot(_Event, frozen=True, tag="frontier_snapshot"):
+    """Lists the frames that are queued or open, as inclusive ranges of ids. It changes nothing."""
+
     frames: list[tuple[int, int]]
-    """The frames that are queued or open, as inclusive ranges."""
-    unsettled: Unsettled | None = None
 
 
 class AbortRequested(_Event, frozen=True, tag="abort_requested"):
+    """Someone asks the run to stop. With `final`, it can never be resumed."""
+
     by: Actor | None
     """None where a restore holds the run, which only an admin may undo."""
     final: bool
@@ -101,6 +132,8 @@ class AbortRequested(_Event, frozen=True, tag="abort_requested"):
 
 
 class RunInterrupted(_Event, frozen=True, tag="run_interrupted"):
+    """The run stops. After `process_death` it goes on instead, and every attempt in flight ends as `unknown`."""
+
     kind: Kind
     message: str
 
@@ -118,6 +151,8 @@ class AnswerNeeded(_Event, frozen=True, tag="answer_needed"):
 
 
 class CallResolved(_Event, frozen=True, tag="call_resolved"):
+    """A person answers whether a call happened. The answer takes effect when the run is resumed."""
+
     frame: int
     node: str
     attempt: int
@@ -128,7 +163,7 @@ class CallResolved(_Event, frozen=True, tag="call_resolved"):
 
 
 class LateResult(_Event, frozen=True, tag="late_result"):
-    """Evidence from an attempt that the run had stopped waiting for. It settles nothing."""
+    """The result of an attempt that the run had stopped waiting for. It is evidence, and settles nothing."""
 
     frame: int
     node: str
@@ -146,6 +181,9 @@ class RunCompleted(_Event, frozen=True, tag="run_completed"):
 Event: TypeAlias = (
     RunStarted
     | NodeEntered
+    | AttemptEnded
+    | NodeParked
+    | NodeWoken
     | NodeSettled
     | EdgeTaken
     | FrontierSnapshot

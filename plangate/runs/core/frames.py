@@ -1,4 +1,4 @@
-"""Frames, and the places where they wait."""
+"""A frame, which is one execution of a node, and the structures that hold frames until they settle."""
 
 import hashlib
 from bisect import bisect_right
@@ -6,12 +6,12 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from plangate.common.jsontext import decode, same
 from plangate.common.limits import MOST_FRAMES
-from plangate.runs.core.events import CallResolved, Error, NodeSettled, Unsettled
-from plangate.runs.core.payloads import Payload
+from plangate.runs.core.events import AttemptEnded, CallResolved, Error
+from plangate.runs.core.payloads import Payload, ValueRef
 from plangate.runs.core.program import Step
 from plangate.runs.core.stops import MOST_FREE_RETRIES, MOST_UNKNOWN_ATTEMPTS
 from plangate.runs.core.tables import EMPTY, Table
@@ -19,8 +19,9 @@ from plangate.runs.core.tables import EMPTY, Table
 NEVER = datetime.min.replace(tzinfo=UTC)
 
 
-def route_key(before: str, turn: str) -> str:
-    return hashlib.sha256(f"{before}/{turn}".encode()).hexdigest()[:32]
+def route_key(parent_key: str, step: str) -> str:
+    """The idempotency key of a frame, from its parent's key and its own node id or item number."""
+    return hashlib.sha256(f"{parent_key}/{step}".encode()).hexdigest()[:32]
 
 
 class Doubt(NamedTuple):
@@ -39,21 +40,28 @@ class Frame:
     id: int
     step: Step
     table: Table
+    """Which earlier results it can see."""
     key: str
     """The idempotency key. It follows from the route, where ids follow from the order in which calls finished."""
     came_from: str = ""
+    """The node whose edge led here."""
     loop: "Loop | None" = None
+    """On the frame of a `for_each` item: the list that it belongs to. `item` is its index."""
     item: int | None = None
     position: int = 0
-    """In the order of entry."""
+    """Its place in the order of entry."""
 
     attempt: int = 0
+    """The number of its latest attempt."""
     failures: int = 0
-    unknowns: int = 0
+    """How many attempts failed and used up one of the node's `retries`."""
     free_retries: int = 0
+    """How many were rate-limited, and used up none."""
+    unknowns: int = 0
+    """How many ended with nobody knowing whether the call happened."""
     entered_at: datetime = NEVER
     ended_at: datetime = NEVER
-    ended: Unsettled | None = None
+    ended: AttemptEnded | None = None
     """How the latest attempt ended, where that did not settle the frame."""
     doubt: Doubt | None = None
     """Lasts through later attempts, until a person says that the call did not happen."""
@@ -64,6 +72,12 @@ class Frame:
     """How many were given, so also the number of the latest."""
     late: Payload | None = None
     """What an attempt returned after the run had stopped waiting for it."""
+
+    @property
+    def is_call(self) -> bool:
+        """Whether entering it invokes a tool or a model. Of a `for_each` node, only the items' frames do."""
+        step = self.step
+        return bool((step.tool or step.model) and (self.loop or not step.items))
 
     @property
     def answered_result(self) -> Payload | None:
@@ -80,17 +94,19 @@ class Frame:
 
     @property
     def cause(self) -> Error:
-        """Why it is stalled."""
+        """Why its latest attempt did not settle it."""
         assert self.ended
         return self.question or self.ended.error
 
     @property
     def is_indeterminate(self) -> bool:
+        """Whether nobody knows if its tool call happened, and nobody has answered for it."""
         is_unknown = self.ended and (self.ended.status == "unknown" or self.question)
         return bool(self.step.tool and is_unknown and not self.answer)
 
     @property
     def needs_answer(self) -> bool:
+        """Whether it is indeterminate, and will be neither retried nor skipped without a person."""
         policy = self.step.on_indeterminate
         gave_up = policy == "halt" or (policy == "retry" and self.unknowns >= MOST_UNKNOWN_ATTEMPTS)
         return self.is_indeterminate and (gave_up or bool(self.question))
@@ -106,17 +122,28 @@ class Loop:
 
     frame: Frame
     pending: int
-    settled: dict[int, NodeSettled] = field(default_factory=dict)
+    """How many items are yet to settle."""
+    results: dict[int, ValueRef] = field(default_factory=dict)
+    """By index, for the items that succeeded or were skipped."""
+    errors: dict[int, ValueRef] = field(default_factory=dict)
+    """By index, for those that failed."""
+
+    @property
+    def status(self) -> Literal["ok", "failed"]:
+        """How its own frame settles."""
+        return "failed" if self.errors else "ok"
 
 
 @dataclass(slots=True)
 class Barrier:
+    """What has reached a join so far: from which nodes, and with which results."""
+
     arrived: set[str] = field(default_factory=set)
     table: Table = EMPTY
 
 
-class Waves:
-    """The frames that are not yet entered: the rest of this depth, and the next depth as it gathers."""
+class FrameQueue:
+    """The frames that are not yet entered, breadth first: the rest of the current depth, then the next depth."""
 
     def __init__(self) -> None:
         self.current: deque[Frame] = deque()
@@ -150,7 +177,7 @@ class Frontier:
         return self._add(self.last_id)
 
     def new_item_id(self) -> int:
-        """Items are numbered apart, or they would leave gaps between the frames of the next wave."""
+        """Items are numbered apart, or they would leave gaps between the frames of the next depth."""
         self._last_item_id += 1
         return self._add(self._last_item_id)
 

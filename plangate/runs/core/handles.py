@@ -1,6 +1,6 @@
-"""How the log names content that lives outside it."""
+"""Handles, by which the log refers to artifacts: content, such as a file, that is stored outside it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Protocol
 
 import msgspec
@@ -11,6 +11,8 @@ MARKER = "$artifact"
 
 
 class Handle(msgspec.Struct, frozen=True):
+    """Says which resolver (`tag`) keeps an artifact, where (`locator`), and what its content must be."""
+
     tag: str
     locator: str
     size: int
@@ -23,7 +25,7 @@ class Handle(msgspec.Struct, frozen=True):
 
 
 def as_handle(value: Json) -> Handle | None:
-    """The handle that a value spells, if any. Anyone can spell one, so this says nothing of who may open it."""
+    """The handle that a value is, if it is one. Anyone can write one, so this says nothing of who may open it."""
     if not isinstance(value, dict) or value.keys() != {MARKER}:
         return None
     try:
@@ -33,6 +35,7 @@ def as_handle(value: Json) -> Handle | None:
 
 
 def replace_handles(value: Json, replacement: Callable[[Handle, Json], object]) -> Json:
+    """The value with each handle in it replaced. `replacement` gets the handle, and the JSON that it was."""
     if handle := as_handle(value):
         return replacement(handle, value)
     if isinstance(value, dict):
@@ -46,11 +49,15 @@ class ArtifactStore(Protocol):
     """Artifact storage, as the core sees it. Reads and `check` raise `RunBlocked` where an artifact can't be had."""
 
     def put(self, json: bytes) -> Handle | None:
-        """Keeps a value that is too large for the log. None if it can't, and then the log takes it after all."""
+        """Stores a value that is too large for the log. None if it can't, and then the log takes it after all."""
+
+    def put_stream(self, json: Iterable[bytes]) -> Handle:
+        """Stores a value that is too large to hold in memory. Raises RunBlocked if it can't."""
 
     def read(self, handle: Handle) -> bytes: ...
 
     def read_masked(self, handle: Handle) -> bytes:
         """The content with secrets masked, for an expression, whose value goes into the history."""
 
-    def check(self, handle: Handle) -> None: ...
+    def check(self, handle: Handle) -> None:
+        """Makes sure that the artifact can be opened, without reading it."""

@@ -1,104 +1,167 @@
-"""The fold with a memory: it also keeps what became of every frame, and who did what."""
+"""A fold that also records what became of every frame and attempt, for pages, searches and clones.
+
+The status of a frame or a call is derived here and nowhere else. Arguments and results are not kept: a record reads
+them from the log when asked.
+"""
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias, assert_never
 
+from msgspec import Raw
+from msgspec.structs import replace
+
+from plangate.common.jsontext import Json, decode
 from plangate.runs.core import events as ev
 from plangate.runs.core.batches import Batch
-from plangate.runs.core.payloads import Payload
+from plangate.runs.core.handles import Handle
+from plangate.runs.core.payloads import BatchReader, Payload, RecordedValues, ValueField, ValueRef
 from plangate.runs.core.program import Program, Step
 from plangate.runs.core.state import RunState
+
+AttemptStatus: TypeAlias = Literal["running", "parked", "unfinished", "ok", "failed", "skipped", "unknown"]
+"""`unfinished` is a `for_each` frame whose run stopped before all of its items had settled."""
+CallStatus: TypeAlias = AttemptStatus | ev.Verdict | Literal["happened_after_all"]
+FrameStatus: TypeAlias = AttemptStatus | ev.Verdict | Literal["retrying"]
+CallOutcome: TypeAlias = Literal["completed", "failed", "unknown", "running", "did_not_happen"]
+
+_OUTCOMES: dict[FrameStatus, CallOutcome] = {
+    "ok": "completed",
+    "happened": "completed",
+    "failed": "failed",
+    "retrying": "failed",
+    "did_not_happen": "did_not_happen",
+    "running": "running",
+}
 
 
 @dataclass(slots=True)
 class Attempt:
-    entered: ev.NodeEntered
+    """One entry into a frame, and how it ended."""
+
+    number: int
     entered_at: datetime
     batch: int
+    _values: RecordedValues
+    status: AttemptStatus = "running"
     ended_at: datetime | None = None
-    unsettled: ev.Unsettled | None = None
+    error: ev.Error | None = None
+    """Set where the attempt ended without settling its frame."""
     answer: ev.CallResolved | None = None
-    late: ev.LateResult | None = None
+    late_status: Literal["ok", "failed", "unknown"] | None = None
+    """How it really ended, if that became known after the run had stopped waiting for it."""
     late_at: datetime | None = None
+    _args: ValueRef | None = None
+    _exchange: ValueRef | None = None
+    _late: ValueRef | None = None
+
+    @property
+    def was_invoked(self) -> bool:
+        """Whether a tool or a model was called."""
+        return self._args is not None
 
     @property
     def args(self) -> Payload | None:
-        """None where nothing was invoked."""
-        return Payload(self.entered.args, self.entered.spilled) if self.entered.args else None
+        return self._values.read(self._args) if self._args else None
+
+    @property
+    def exchange(self) -> Json:
+        """What a model was asked, and what it answered."""
+        return decode(self._values.read(self._exchange).raw) if self._exchange else None
 
     @property
     def late_result(self) -> Payload | None:
-        return Payload(self.late.value, self.late.spilled, self.late.artifacts) if self.late else None
+        return self._values.read(self._late) if self._late else None
 
 
 @dataclass(slots=True)
 class FrameRecord:
-    """A frame that was entered."""
+    """A frame that was entered, with its attempts."""
 
     id: int
     step: Step
     key: str
+    """Its idempotency key."""
     parent: int | None
-    """The frame whose edge led here; for an item, its loop's frame."""
+    """The frame whose edge led here. For an item, the frame of its list."""
     item: int | None
+    """On an item's frame: its index."""
+    items: int | None
+    """On a `for_each` node's own frame: how many items it has."""
+    _values: RecordedValues
     attempts: list[Attempt] = field(default_factory=list)
-    settled: ev.NodeSettled | None = None
+    _result: ValueRef | None = None
+
+    @property
+    def is_settled(self) -> bool:
+        return self._result is not None
 
     @property
     def was_invoked(self) -> bool:
-        return any(attempt.entered.args for attempt in self.attempts)
+        return any(attempt.was_invoked for attempt in self.attempts)
+
+    @property
+    def calls(self) -> list["CallRecord"]:
+        return [CallRecord(self, attempt) for attempt in self.attempts if attempt.was_invoked]
 
     @property
     def result(self) -> Payload | None:
-        return Payload(self.settled.value, self.settled.spilled, self.settled.artifacts) if self.settled else None
+        """The value or the error that it settled with."""
+        return self._values.read(self._result) if self._result else None
 
     @property
-    def status(self) -> Literal["ok", "failed", "skipped", "parked", "running", "unknown", "retrying"]:
-        if self.settled:
-            return self.settled.status
-        if unsettled := self.attempts[-1].unsettled:
-            return "unknown" if unsettled.status == "unknown" else "retrying"
-        return "parked" if self.step.is_join else "running"
+    def returned(self) -> Payload | None:
+        """What it gave when it succeeded, by its own result or by a person's answer. Otherwise None."""
+        answer = self.attempts[-1].answer
+        if self.status == "happened" and answer:
+            return Payload(answer.value)
+        return self.result if self.status == "ok" else None
+
+    @property
+    def status(self) -> FrameStatus:
+        """How it settled. Until then it is a person's answer, if there is one, or else how its last attempt stands."""
+        last = self.attempts[-1]
+        if self.is_settled:
+            return last.status
+        if last.answer:
+            return last.answer.verdict
+        return "retrying" if last.status == "failed" else last.status
+
+    @property
+    def outcome(self) -> CallOutcome:
+        """What is known of its effect. A late result counts, even where the run went on without it."""
+        if any(attempt.late_status == "ok" for attempt in self.attempts):
+            return "completed"
+        return _OUTCOMES.get(self.status, "unknown")
 
 
-class Invoked(NamedTuple):
+class CallRecord(NamedTuple):
     """An attempt in which a tool or a model was really invoked."""
 
     frame: FrameRecord
     attempt: Attempt
 
     @property
-    def settled(self) -> ev.NodeSettled | None:
-        return self.frame.settled if self.attempt is self.frame.attempts[-1] else None
+    def status(self) -> CallStatus:
+        """A person's answer, if there is one, or else the attempt's own status.
 
-    @property
-    def is_contradicted(self) -> bool:
-        """Whether it returned a late result, though the answer for it or for a later attempt says otherwise."""
-        late = self.attempt.late
-        answers = (each.answer for each in self.frame.attempts[self.attempt.entered.attempt - 1 :])
-        return bool(late and late.status == "ok" and any(each and each.verdict != "happened" for each in answers))
-
-    @property
-    def status(self) -> str:
-        """`ok`, `failed`, `skipped`, `unknown` or `running`; or a person's verdict, where there is one; or
-        `happened_after_all`, where a late result contradicts the verdict."""
-        if self.is_contradicted:
+        It is `happened_after_all` where a late result contradicts the answer for this attempt or a later one.
+        """
+        attempt = self.attempt
+        answers = (each.answer for each in self.frame.attempts[attempt.number - 1 :])
+        if attempt.late_status == "ok" and any(each and each.verdict != "happened" for each in answers):
             return "happened_after_all"
-        if self.attempt.answer:
-            return self.attempt.answer.verdict
-        ending = self.settled or self.attempt.unsettled
-        return ending.status if ending else "running"
+        return attempt.answer.verdict if attempt.answer else attempt.status
 
     @property
     def result(self) -> Payload | None:
         """The value or the error that it ended with. None while it is in flight."""
-        answer, unsettled = self.attempt.answer, self.attempt.unsettled
-        if self.settled and self.settled.status != "skipped":
-            return self.frame.result
-        if answer and answer.verdict == "happened":
-            return Payload(answer.value)
-        return Payload.of_error(unsettled.error) if unsettled else None
+        attempt, frame = self.attempt, self.frame
+        if frame.is_settled and attempt is frame.attempts[-1] and attempt.status != "skipped":
+            return frame.result
+        if attempt.answer and attempt.answer.verdict == "happened":
+            return Payload(attempt.answer.value)
+        return Payload.of_error(attempt.error) if attempt.error else None
 
     @property
     def seconds(self) -> float | None:
@@ -107,88 +170,120 @@ class Invoked(NamedTuple):
         return max((ended_at - self.attempt.entered_at).total_seconds(), 0) if ended_at else None
 
 
-class Moment(NamedTuple):
-    """An event about the run as a whole: a start, an abort, a stop, an answer, a resume."""
+MilestoneEvent: TypeAlias = (
+    ev.RunStarted | ev.AbortRequested | ev.RunInterrupted | ev.RunResumed | ev.CallResolved | ev.RunCompleted
+)
+
+
+class Milestone(NamedTuple):
+    """An event that the run's page lists: a start, an abort, a stop, an answer, a resume or the completion."""
 
     seq: int
     batch: int
     at: datetime
-    event: ev.Event
+    event: MilestoneEvent
 
 
 class History(RunState):
-    def __init__(self, program: Program) -> None:
-        super().__init__(program)
+    """A run's state, together with a record of how it came about. It folds whole stored batches only."""
+
+    last_batch: Batch
+    """Without its events."""
+
+    def __init__(self, program: Program, read_batch: BatchReader | None = None) -> None:
+        super().__init__(program, read_batch)
         self.frames: dict[int, FrameRecord] = {}
         """In the order of entry."""
-        self.invoked: list[Invoked] = []
-        self.moments: list[Moment] = []
+        self.calls: list[CallRecord] = []
+        self.milestones: list[Milestone] = []
         self.edges_taken: set[str] = set()
         self._parents: dict[int, int] = {}
-        self._batch: Batch
-        self._seq = 0
-
-    @property
-    def last_batch(self) -> Batch:
-        return self._batch
+        """Of the frames that are queued."""
 
     def apply_batch(self, batch: Batch) -> None:
-        self._batch = batch
+        self.last_batch = replace(batch, events=[])
         super().apply_batch(batch)
 
     def apply(self, event: ev.Event) -> None:
-        self._seq += 1
-        at = self._batch.at
-        if type(event) is ev.NodeEntered:
-            self._remember_entry(event, at)
-            return
-        dying = list(self.in_flight) if type(event) is ev.RunInterrupted else ()
         super().apply(event)
-        if type(event) is ev.EdgeTaken:
-            self._parents[event.to_frame] = event.from_frame
-            self.edges_taken.add(event.edge)
-        elif type(event) is ev.NodeSettled:
-            record = self.frames[event.frame]
-            record.settled = event
-            record.attempts[-1].ended_at = record.attempts[-1].ended_at or at
-        elif type(event) is ev.FrontierSnapshot:
-            if event.unsettled:
-                self._remember_stall(event.unsettled.frame, at)
-        elif type(event) is ev.LateResult:
-            attempt = self.frames[event.frame].attempts[event.attempt - 1]
-            attempt.late, attempt.late_at = event, at
-            self._remember_answer(event.frame)
-        elif type(event) is ev.AnswerNeeded:
-            self._remember_answer(event.frame)
-        else:
-            self.moments.append(Moment(self._seq, self._batch.batch, at, event))
-            if type(event) is ev.CallResolved:
-                self._remember_answer(event.frame)
-            for frame_id in dying:
-                self._remember_stall(frame_id, at)
-
-    def _remember_entry(self, event: ev.NodeEntered, at: datetime) -> None:
-        if event.frame not in self.frames and (frame := self.next_frame()):
-            parent = frame.loop.frame.id if frame.loop else self._parents.pop(frame.id, None)
-            self.frames[frame.id] = FrameRecord(frame.id, frame.step, frame.key, parent, frame.item)
-        super().apply(event)
-        record, attempt = self.frames[event.frame], Attempt(event, at, self._batch.batch)
-        record.attempts.append(attempt)
-        if event.args:
-            self.invoked.append(Invoked(record, attempt))
-
-    def _remember_answer(self, frame_id: int) -> None:
-        """Until it takes effect, an answer can be replaced or withdrawn."""
-        if frame := self.stalled.get(frame_id):
-            self.frames[frame_id].attempts[-1].answer = frame.answer
-
-    def _remember_stall(self, frame_id: int, at: datetime) -> None:
-        attempt = self.frames[frame_id].attempts[-1]
-        attempt.unsettled, attempt.ended_at = self.stalled[frame_id].ended, at
+        match event:
+            case ev.NodeEntered():
+                self._record_entry(event)
+            case ev.NodeSettled():
+                self.frames[event.frame]._result = self._ref("value", event.value, event.spilled, event.artifacts)
+                self._record_end(event.frame, event.status, event.exchange)
+            case ev.EdgeTaken():
+                self._parents[event.to_frame] = event.from_frame
+                self.edges_taken.add(event.edge)
+            case ev.FrontierSnapshot():
+                pass
+            case ev.AttemptEnded():
+                self._record_end(event.frame, event.status, event.exchange).error = event.error
+            case ev.NodeParked():
+                self._last_attempt(event.frame).status = "parked"
+            case ev.NodeWoken():
+                self._last_attempt(event.frame).status = "running"
+            case ev.LateResult():
+                attempt = self.frames[event.frame].attempts[event.attempt - 1]
+                attempt._late = self._ref("value", event.value, event.spilled, event.artifacts)
+                attempt.late_status, attempt.late_at = event.status, self.now
+                self._record_answer(event.frame)
+            case ev.AnswerNeeded():
+                self._record_answer(event.frame)
+            case ev.CallResolved():
+                self._record_answer(event.frame)
+                self._record_milestone(event)
+            case ev.RunInterrupted() | ev.RunResumed():
+                self._record_open_frames()
+                self._record_milestone(event)
+            case ev.RunStarted() | ev.AbortRequested() | ev.RunCompleted():
+                self._record_milestone(event)
+            case _:
+                assert_never(event)
 
     def route(self, frame_id: int) -> list[FrameRecord]:
-        """From the entry to this frame. Through a join it follows the arrival that came last."""
+        """The frames from the entry to this one. Through a join it follows the arrival that came last."""
         records = [self.frames[frame_id]]
         while records[-1].parent is not None:
             records.append(self.frames[records[-1].parent])
         return records[::-1]
+
+    def _record_entry(self, event: ev.NodeEntered) -> None:
+        if not (record := self.frames.get(event.frame)):
+            frame = self.in_flight.get(event.frame) or self.loops[event.frame].frame
+            parent = frame.loop.frame.id if frame.loop else self._parents.pop(frame.id, None)
+            record = FrameRecord(frame.id, frame.step, frame.key, parent, frame.item, event.items, self.values)
+            self.frames[frame.id] = record
+        record.attempts.append(attempt := Attempt(event.attempt, self.now, self.last_batch.batch, self.values))
+        if event.args:
+            attempt._args = self._ref("args", event.args, event.spilled)
+            self.calls.append(CallRecord(record, attempt))
+
+    def _record_end(self, frame_id: int, status: AttemptStatus, exchange: Raw = ev.ABSENT) -> Attempt:
+        attempt = self._last_attempt(frame_id)
+        attempt.status, attempt.ended_at = status, attempt.ended_at or self.now
+        if exchange:
+            attempt._exchange = self._ref("exchange", exchange)
+        return attempt
+
+    def _record_answer(self, frame_id: int) -> None:
+        """Until it takes effect, an answer can be replaced or withdrawn."""
+        if frame := self.stalled.get(frame_id):
+            self._last_attempt(frame_id).answer = frame.answer
+
+    def _record_open_frames(self) -> None:
+        """A worker's death ends the attempts that were in flight, and a stop leaves lists unfinished."""
+        for frame in self.stalled.values():
+            if frame.ended and not self._last_attempt(frame.id).error:
+                self._record_end(frame.id, frame.ended.status).error = frame.ended.error
+        for frame_id in self.loops:
+            self._last_attempt(frame_id).status = "running" if self.outcome == "running" else "unfinished"
+
+    def _record_milestone(self, event: MilestoneEvent) -> None:
+        self.milestones.append(Milestone(self.seq, self.last_batch.batch, self.now, event))
+
+    def _last_attempt(self, frame_id: int) -> Attempt:
+        return self.frames[frame_id].attempts[-1]
+
+    def _ref(self, name: ValueField, raw: Raw, spilled: bool = False, artifacts: tuple[Handle, ...] = ()) -> ValueRef:
+        return self.values.add(self.seq, name, Payload(raw, spilled, artifacts))

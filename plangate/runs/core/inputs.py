@@ -1,4 +1,4 @@
-"""A run's input: what the approval fixed, what its starter gives, and the defaults."""
+"""Builds and checks a run's input, from the fields that the approver fixed, the starter's, and the defaults."""
 
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import JsonObject, encode, same
@@ -22,7 +22,7 @@ def input_to_start(program: Program, fixed: JsonObject, given: JsonObject) -> Js
 
 def check_partial_input(program: Program, given: JsonObject) -> None:
     """Refuses fields with which no run could start, whatever the others will be."""
-    _refuse(_misfits(program, given), "Correct the input.")
+    _refuse(_field_problems(program, given), "Correct the input.")
     _ensure_calls_accept(program, given)
 
 
@@ -33,7 +33,7 @@ def completed_input(program: Program, given: JsonObject) -> JsonObject:
         name: field["default"] for name, field in fields.items() if isinstance(field, dict) and "default" in field
     }
     values = defaults | given
-    if problems := _misfits(program, values) | {name: "it is required" for name in fields if name not in values}:
+    if problems := _field_problems(program, values) | {name: "it is required" for name in fields if name not in values}:
         expected = ", ".join(map(quoted, fields)) or "no fields"
         _refuse(problems, f"Start it again with {expected}. The plan can still run.")
     return {name: values[name] for name in fields}
@@ -45,7 +45,7 @@ def fields_of(program: Program) -> JsonObject:
     return entry.fields if isinstance(entry, Entry) else {}
 
 
-def _misfits(program: Program, values: JsonObject) -> dict[str, str]:
+def _field_problems(program: Program, values: JsonObject) -> dict[str, str]:
     fields = fields_of(program)
     problems = {
         name: schema_for(fields[name]).problem(value) if name in fields else "it is not a field of this plan"

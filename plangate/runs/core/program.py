@@ -1,6 +1,6 @@
 """An approved plan, compiled once for all of its frames."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from plangate.catalog.core.facts import Facts, ModelFacts, ToolFacts
@@ -14,28 +14,44 @@ from plangate.plans.core.graph import Graph
 from plangate.plans.core.input_limits import InputLimits
 from plangate.plans.core.nodes import ITEMS, NODE, Call, Join, Node, Reason
 from plangate.plans.core.values import Value, reads
+from plangate.runs.core.events import SettledStatus
 
-_NOTHING = Value(None)
+
+class Formula(Value):
+    """A compiled value that keeps its template, so that another process can compile it again."""
+
+    __slots__ = ("template",)
+
+    def __init__(self, template: Json) -> None:
+        super().__init__(template)
+        self.template = template
+
+
+_NOTHING = Formula(None)
 
 
 class Step:
-    """One node, with what running it needs."""
+    """One node, compiled: its tool or model, its expressions, its guards and its edges."""
 
     def __init__(self, node_id: str, node: Node, edges: dict[str, list[Edge]], facts: Facts) -> None:
         self.id, self.node = node_id, node
         self.tool: ToolFacts | None = facts.tools[node.tool] if isinstance(node, Call) else None
         self.model: ModelFacts | None = facts.model_for(node.model) if isinstance(node, Reason) else None
         self.has_effect = bool(self.tool and self.tool.effect != "read")
+        """Whether calling it twice could do harm."""
         self.is_join = isinstance(node, Join)
         self.retries = node.retries if isinstance(node, Call | Reason) else 0
         self.timeout = node.timeout if isinstance(node, Call | Reason) else 0.0
         self.on_indeterminate = "retry"
         self.guards: dict[str, Schema] = {}
+        self.max_items = 0
         if isinstance(node, Call) and self.tool:
             self.on_indeterminate = node.indeterminate_policy(self.tool.replay_safe)
             self.guards = {name: schema_for(guard) for name, guard in node.guards.items()}
-        values = {place: Value(template) for place, template in node.templates().items()}
-        self.reads = reads(node, values)
+            self.max_items = node.for_each.max_items if node.for_each else 0
+        values = {path: Formula(template) for path, template in node.templates().items()}
+        self.reads = reads(node, dict(values))
+        """The nodes whose results it reads."""
         self.items = values.pop(ITEMS, None)
         """What a `for_each` goes through."""
         self.formula = next(iter(values.values()), _NOTHING)
@@ -43,12 +59,14 @@ class Step:
         self.edges = edges
         """By handle, each list sorted by target."""
 
-    def handle_for(self, value: Json) -> str:
-        """Which edges fire when the node succeeds with this value."""
-        return self.node.handle_for(value, self.edges)
+    def edges_after(self, status: SettledStatus, value: Json) -> Sequence[Edge]:
+        """The edges that a frame takes when it settles so. Only a `branch` or a `select` looks at the value."""
+        return self.edges.get("error" if status == "failed" else self.node.handle_for(value, self.edges), ())
 
 
 class Program:
+    """The steps of a frozen plan, and what follows from its graph. Every run of that plan's text can share it."""
+
     def __init__(self, frozen: Frozen) -> None:
         self.frozen = frozen
         self.size = len(encode(frozen))
@@ -67,8 +85,9 @@ class Program:
         self.args_subschemas = {name: Subschemas.root(tool.args_schema) for name, tool in frozen.tools.items()}
         self.predecessors = {s.id: frozenset(self.graph.predecessors(s.id)) for s in self.steps.values() if s.is_join}
         self.forks = {join: self.graph.fork_of(join) for join in self.predecessors}
+        """For each join, the node at which the routes into it parted."""
         self.remembered = set(self.forks.values()).union(*(step.reads for step in self.steps.values()))
-        """The nodes that a later frame looks up. The values of all others stay in the log alone."""
+        """The nodes whose results a later frame looks up. Those of all others are only in the log."""
 
     @cached_property
     def input_limits(self) -> InputLimits:

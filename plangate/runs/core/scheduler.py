@@ -2,18 +2,19 @@
 
 import math
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, assert_never
 
 from msgspec import Raw
 
 from plangate.common.jsontext import Json, encode
-from plangate.plans.core.nodes import Call, Entry, Reason
 from plangate.runs.core import events as ev
 from plangate.runs.core.conclusion import conclusion, is_past_budget, may_enter
-from plangate.runs.core.doubt import after_late_result, despite_failure, why_not_retry
+from plangate.runs.core.doubt import after_late_result, error_after_doubt, why_not_retry
 from plangate.runs.core.evaluation import Arguments, DeferToNextBatch, Evaluator, NodeFailed
+from plangate.runs.core.execution import Done, Invoke, InvokeEach, Park, action_for
 from plangate.runs.core.frames import Frame
 from plangate.runs.core.handles import ArtifactStore
+from plangate.runs.core.heavy import Offload
 from plangate.runs.core.payloads import Payload
 from plangate.runs.core.program import Step
 from plangate.runs.core.state import RunState
@@ -35,6 +36,8 @@ class Invocation(NamedTuple):
     step: Step
     key: str
     arguments: Arguments
+    previous_error: str = ""
+    """The code of the error that ended the frame's attempt before this one."""
 
 
 class AttemptResult(NamedTuple):
@@ -46,6 +49,7 @@ class AttemptResult(NamedTuple):
     error: ev.Error | None = None
     exchange: Raw = ev.ABSENT
     source: Literal["call", "timeout", "late call"] = "call"
+    """`timeout` is the executor giving up on the call, and `late call` is the call's own end after that."""
     retry_after: float = 0
     is_final: bool = False
     """A failure that another attempt would only repeat."""
@@ -56,47 +60,65 @@ class AttemptResult(NamedTuple):
 
 
 class Decision(NamedTuple):
+    """The next batch, and the calls to make once it is committed."""
+
     events: list[ev.Event]
     invocations: list[Invocation]
     is_cut_short: bool
+    """More can be done at once: call `decide` again after the commit."""
 
 
 class Scheduler:
+    """Advances one run, a batch at a time. Its state is ahead of the log until the caller commits that batch."""
+
     def __init__(
         self,
         state: RunState,
         artifact_store: ArtifactStore,
         check_facts: Callable[[Step], None],
         idempotency_hours: Callable[[Step], float] = lambda _: math.inf,
+        offload: Offload | None = None,
     ) -> None:
-        """`check_facts` raises RunBlocked if a step's tool or model is no longer the approved one."""
+        """`check_facts` raises RunBlocked if a step's tool or model is no longer the approved one.
+
+        `idempotency_hours` says how long a step's service remembers a key, and `offload` evaluates heavy expressions.
+        """
         self.state, self._artifact_store = state, artifact_store
         self._check_facts, self._idempotency_hours = check_facts, idempotency_hours
         self.obstacle: RunBlocked | None = None
-        self._evaluator = Evaluator(state, artifact_store)
+        """What keeps the run from going on, once that is known."""
+        self._evaluator = Evaluator(state, artifact_store, offload)
         self._parallel = min(state.program.limits.max_parallel, MOST_PARALLEL)
         self._events: list[ev.Event] = []
         self._invocations: list[Invocation] = []
         self._bytes = 0
 
     def decide(
-        self, endings: list[AttemptResult], *, is_paused: Callable[[Frame], bool] = lambda _: False, enter: bool = True
+        self,
+        results: list[AttemptResult],
+        *,
+        is_paused: Callable[[Frame], bool] = lambda _: False,
+        may_call: Callable[[Step], bool] = lambda _: True,
+        enter: bool = True,
     ) -> Decision:
-        """One batch: these endings, and all that can follow from them. A paused frame is not yet tried again."""
+        """Records how these attempts ended, and all that can follow. A paused frame is not yet tried again.
+
+        `may_call` is asked once before each call is entered. If it says no, nothing more is entered in this batch.
+        """
         state = self.state
         self._events, self._invocations, self._bytes = [], [], 0
-        for ending in endings:
-            self._record(ending)
+        for result in results:
+            self._record(result)
         # After five deaths in a row nothing at all is tried, since any of it may be what kills the workers.
-        is_cut_short = not state.is_crash_looping and self._advance(is_paused, enter)
+        is_cut_short = not state.is_crash_looping and self._advance(is_paused, may_call, enter)
         if self._events:
             self._emit(ev.FrontierSnapshot(state.frontier.ranges()))
         if not (state.in_flight or is_cut_short) and (last := conclusion(state, self.obstacle)):
             self._emit(last)
         return Decision(self._events, self._invocations, is_cut_short)
 
-    def _advance(self, is_paused: Callable[[Frame], bool], enter: bool) -> bool:
-        """Whether work is left for the next batch."""
+    def _advance(self, is_paused: Callable[[Frame], bool], may_call: Callable[[Step], bool], enter: bool) -> bool:
+        """Settles and enters what it can. Gives whether work is left for the next batch."""
         self._evaluator.limit_work(False)
         try:
             if self.state.stalled:
@@ -104,7 +126,7 @@ class Scheduler:
             if self.state.loops:
                 self._close_loops()
             if enter and not self.obstacle and may_enter(self.state):
-                self._enter_frames(is_paused)
+                self._enter_frames(is_paused, may_call)
         except RunBlocked as obstacle:
             self.obstacle = obstacle
         except DeferToNextBatch:
@@ -118,35 +140,36 @@ class Scheduler:
     def _is_full(self) -> bool:
         return len(self._events) > _BATCH_EVENTS or self._bytes > _BATCH_BYTES
 
-    def _record(self, ending: AttemptResult) -> None:
-        if ending.source == "late call":
-            self._emit(late := ending.as_late())
+    def _record(self, result: AttemptResult) -> None:
+        if result.source == "late call":
+            self._emit(late := result.as_late())
             if question := after_late_result(self.state, late):
                 self._emit(question)
             return
-        frame = self.state.in_flight[ending.invocation.frame]
-        if ending.error:
-            self._record_error(frame, ending, ending.error)
+        frame = self.state.in_flight[result.invocation.frame]
+        if result.error:
+            self._record_error(frame, result, result.error)
         else:
-            self._settle(frame, "ok", ending.result, exchange=ending.exchange)
+            self._settle(frame, "ok", result.result, exchange=result.exchange)
 
-    def _record_error(self, frame: Frame, ending: AttemptResult, error: ev.Error) -> None:
+    def _record_error(self, frame: Frame, result: AttemptResult, error: ev.Error) -> None:
         if error.code == "tool_changed":
             self.obstacle = RunBlocked("tool_changed", error.message)
         status: Literal["failed", "unknown"] = "unknown"
-        if ending.status == "failed" and frame.may_have_happened:
-            error = despite_failure(frame, error)
-        elif ending.status == "failed":
+        if result.status == "failed" and frame.may_have_happened:
+            error = error_after_doubt(frame, error)
+        elif result.status == "failed":
             status = "failed"
             has_retry = frame.failures < frame.step.retries or frame.has_free_retry(error)
-            if not has_retry or ending.is_final or ending.retry_after > LONGEST_RETRY_AFTER_SECONDS:
-                self._settle(frame, "failed", Payload.of_error(error), exchange=ending.exchange)
+            if not has_retry or result.is_final or result.retry_after > LONGEST_RETRY_AFTER_SECONDS:
+                self._settle(frame, "failed", Payload.of_error(error), exchange=result.exchange)
                 return
-        self._bytes += len(ending.exchange)
-        unsettled = ev.Unsettled(frame.id, frame.attempt, status, error, ending.retry_after, ending.exchange)
-        self._emit(ev.FrontierSnapshot(self.state.frontier.ranges(), unsettled))
+        self._bytes += len(result.exchange)
+        node = frame.step.id
+        self._emit(ev.AttemptEnded(frame.id, node, frame.attempt, status, error, result.retry_after, result.exchange))
 
     def _settle_stalled(self) -> None:
+        """Settles the calls that were answered for or are to be skipped, and asks about those too old to retry."""
         for frame in list(self.state.stalled.values()):
             answer = frame.answer
             if result := frame.answered_result:
@@ -163,12 +186,13 @@ class Scheduler:
     def _close_loops(self) -> None:
         for loop in [loop for loop in self.state.loops.values() if not loop.pending]:
             self._evaluator.limit_work(bool(self._events))
-            succeeded, payload = self._evaluator.gathered(loop)
-            self._settle(loop.frame, "ok" if succeeded else "failed", payload)
+            self._settle(loop.frame, loop.status, self._evaluator.loop_result(loop))
 
-    def _enter_frames(self, is_paused: Callable[[Frame], bool]) -> None:
+    def _enter_frames(self, is_paused: Callable[[Frame], bool], may_call: Callable[[Step], bool]) -> None:
         state = self.state
         for stalled in [frame for frame in state.stalled.values() if not is_paused(frame)]:
+            if not may_call(stalled.step):
+                return
             self._enter(stalled)
             if stalled.question or state.failure:
                 return
@@ -177,52 +201,59 @@ class Scheduler:
             and not (state.failure or self._is_full())
             and (frame := state.next_frame())
             and not is_past_budget(state, frame)
+            and (not frame.is_call or may_call(frame.step))
         ):
             self._enter(frame)
             if frame.loop or frame.id in state.loops:
                 self._close_loops()
 
     def _enter(self, frame: Frame) -> None:
-        """Everything is worked out before the frame is entered, so that an obstacle leaves it in the queue."""
-        node = frame.step.node
+        """Everything is worked out before the frame is entered, so that RunBlocked leaves it in the queue."""
+        step, attempt = frame.step, frame.attempt + 1
         # Only what comes first in a batch may be slow. A finished call must not wait for it to be committed.
         self._evaluator.limit_work(bool(self._events))
+        if frame.is_call:
+            self._check_facts(step)
         try:
-            if frame.step.items and not frame.loop:
-                count = len(self._evaluator.items(frame))
-                self._emit(ev.NodeEntered(frame.id, frame.step.id, 1, items=count))
-            elif isinstance(node, Call | Reason):
-                self._invoke(frame)
-            else:
-                self._compute(frame)
+            action = action_for(frame, self._evaluator)
         except NodeFailed as failure:
-            if frame.may_have_happened and not frame.answer:
-                cause = ev.Error(failure.error.code, f"It can't be tried again. {failure.error.message}")
-                self._emit(ev.AnswerNeeded(frame.id, frame.step.id, cause))
-                return
+            self._fail_on_entry(frame, failure.error)
+            return
+        match action:
+            case Invoke(arguments):
+                args = Payload.of(arguments.json, self._artifact_store)
+                self._bytes += len(args.raw)
+                previous_error = frame.ended.error.code if frame.ended else ""
+                self._emit(ev.NodeEntered(frame.id, step.id, attempt, args.raw, args.spilled, item=frame.item))
+                self._invocations.append(Invocation(frame.id, attempt, step, frame.key, arguments, previous_error))
+            case Done(value):
+                self._emit(ev.NodeEntered(frame.id, step.id, attempt))
+                self._settle(frame, "ok", Payload.of(encode(value), self._artifact_store), value)
+            case InvokeEach(count):
+                self._emit(ev.NodeEntered(frame.id, step.id, attempt, items=count))
+            case Park(reason):
+                self._emit(ev.NodeEntered(frame.id, step.id, attempt))
+                self._emit(ev.NodeParked(frame.id, step.id, reason))
+                if frame.id in self.state.parked:  # It is the last to reach its join, so the wait is already over.
+                    self._emit(ev.NodeWoken(frame.id, step.id))
+                    self._settle(frame, "ok", Payload())
+            case _:
+                assert_never(action)
+
+    def _fail_on_entry(self, frame: Frame, error: ev.Error) -> None:
+        if frame.may_have_happened and not frame.answer:
+            cause = ev.Error(error.code, f"It can't be tried again. {error.message}")
+            self._emit(ev.AnswerNeeded(frame.id, frame.step.id, cause))
+        else:
             self._emit(ev.NodeEntered(frame.id, frame.step.id, frame.attempt + 1, item=frame.item))
-            self._settle(frame, "failed", Payload.of_error(failure.error))
-
-    def _invoke(self, frame: Frame) -> None:
-        self._check_facts(frame.step)
-        arguments = self._evaluator.arguments(frame)
-        args = Payload.of(arguments.json, self._artifact_store)
-        self._bytes += len(args.raw)
-        self._emit(ev.NodeEntered(frame.id, frame.step.id, frame.attempt + 1, args.raw, args.spilled, item=frame.item))
-        self._invocations.append(Invocation(frame.id, frame.attempt, frame.step, frame.key, arguments))
-
-    def _compute(self, frame: Frame) -> None:
-        step = frame.step
-        value: Json = self.state.started.input if isinstance(step.node, Entry) else self._evaluator.value(frame)
-        self._emit(ev.NodeEntered(frame.id, step.id, 1))
-        if frame.id in self.state.in_flight:  # and not parked at a join
-            self._settle(frame, "ok", Payload.of(encode(value), self._artifact_store), step.handle_for(value))
+            self._settle(frame, "failed", Payload.of_error(error))
 
     def _settle(
-        self, frame: Frame, status: ev.SettledStatus, result: Payload, handle: str = "ok", exchange: Raw = ev.ABSENT
+        self, frame: Frame, status: ev.SettledStatus, result: Payload, value: Json = None, exchange: Raw = ev.ABSENT
     ) -> None:
+        """`value` is the result decoded, for a node that chooses its edges by it."""
         self._bytes += len(result.raw)
         self._emit(ev.NodeSettled(frame.id, frame.step.id, status, *result, exchange))
         if not frame.loop:
-            for edge in frame.step.edges.get("error" if status == "failed" else handle, ()):
+            for edge in frame.step.edges_after(status, value):
                 self._emit(ev.EdgeTaken(edge.id, frame.id, self.state.frontier.last_id + 1))

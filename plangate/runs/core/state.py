@@ -1,13 +1,14 @@
-"""The fold of a run's events. The executor, a resume, the console and the verifier all use this one."""
+"""Folds a run's events into its current state. The executor, a resume, the console and the verifier all use this."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
+from typing import assert_never
 
 from plangate.runs.core import events as ev
-from plangate.runs.core.batches import Batch, BrokenLog
-from plangate.runs.core.frames import NEVER, Barrier, Doubt, Frame, Frontier, Loop, Waves, route_key
+from plangate.runs.core import upgrade
+from plangate.runs.core.batches import FORMAT, Batch, BrokenLog
+from plangate.runs.core.frames import NEVER, Barrier, Doubt, Frame, FrameQueue, Frontier, Loop, route_key
 from plangate.runs.core.handles import Handle
-from plangate.runs.core.payloads import Payload
+from plangate.runs.core.payloads import BatchReader, Payload, RecordedValues, ValueRef
 from plangate.runs.core.program import Program
 from plangate.runs.core.stops import HALTING, MOST_TAKEOVERS_WITHOUT_PROGRESS, OUTCOME, Outcome
 from plangate.runs.core.tables import EMPTY, Results
@@ -16,10 +17,18 @@ _DEATH = ev.Error("process_death", "Its worker stopped while the call was in fli
 
 
 class RunState:
+    """Where a run stands after the events applied so far. Only `apply` changes it.
+
+    An open frame is in exactly one of `queue`, `in_flight`, `stalled`, `parked` and `loops`.
+    """
+
     started: ev.RunStarted
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, read_batch: BatchReader | None = None) -> None:
+        """With `read_batch`, older large values are dropped from memory, and read from the log when needed."""
         self.program = program
+        self.seq = 0
+        """Of the latest event."""
         self.now = NEVER
         """The time of the events being applied. It is their batch's, or else whoever decides them sets it."""
         self.outcome: Outcome = "running"
@@ -33,43 +42,88 @@ class RunState:
         self.double_effects: dict[int, Frame] = {}
         """Calls that returned a late result, though the run went on from an answer that they had no effect."""
 
+        self.values = RecordedValues(read_batch)
         self.results = Results()
         self.frontier = Frontier()
-        self.waves = Waves()
+        self.queue = FrameQueue()
         self.in_flight: dict[int, Frame] = {}
         self.stalled: dict[int, Frame] = {}
         """Frames whose latest attempt ended without settling them."""
+        self.parked: dict[int, Frame] = {}
+        """Frames that wait to be woken."""
         self.loops: dict[int, Loop] = {}
-        self.barriers: dict[tuple[str, int], Barrier] = {}
+        self.barriers: dict[tuple[str, ValueRef], Barrier] = {}
         """By join, and by which result of its fork the arrivals descend from."""
-        self._written_off: dict[int, tuple[Frame, int]] = {}
-        """Each call that the run went on from on such an answer, with the last attempt that the answer covers."""
+        self._answered_no_effect: dict[int, tuple[Frame, int]] = {}
+        """The calls that the run went on from on such an answer, each with the last attempt that it covers."""
         self._entries = 0
         self._just_settled: Frame | None = None
 
     def apply(self, event: ev.Event) -> None:
-        _FOLD[type(event)](self, event)
+        self.seq += 1
+        match event:
+            case ev.NodeEntered():
+                self._node_entered(event)
+            case ev.NodeSettled():
+                self._node_settled(event)
+            case ev.EdgeTaken():
+                self._edge_taken(event)
+            case ev.FrontierSnapshot():
+                pass
+            case ev.AttemptEnded():
+                self._attempt_ended(event)
+            case ev.NodeParked():
+                self._node_parked(event)
+            case ev.NodeWoken():
+                self._node_woken(event)
+            case ev.RunStarted():
+                self._run_started(event)
+            case ev.AbortRequested():
+                self.aborts.append(event)
+            case ev.RunInterrupted():
+                self._run_interrupted(event)
+            case ev.RunResumed():
+                self._run_resumed()
+            case ev.AnswerNeeded():
+                self._answer_needed(event)
+            case ev.CallResolved():
+                self._call_resolved(event)
+            case ev.LateResult():
+                self._late_result(event)
+            case ev.RunCompleted():
+                self._run_completed()
+            case _:
+                assert_never(event)
 
     def apply_batch(self, batch: Batch) -> None:
-        self.now = batch.at
-        for seq, event in enumerate(batch.events, batch.seq):
-            try:
+        seq = batch.seq
+        try:
+            for seq, event in self.events_of(batch):  # noqa: B007
                 self.apply(event)
-            except (KeyError, BrokenLog) as error:
-                raise BrokenLog(f"event {seq} does not follow from the events before it ({error})") from None
+        except (KeyError, BrokenLog) as error:
+            raise BrokenLog(f"event {seq} does not follow from the events before it ({error})") from None
+
+    def events_of(self, batch: Batch) -> Iterator[tuple[int, ev.Event]]:
+        """A stored batch's events in the current format, with their `seq`. Apply each before taking the next."""
+        self.now = batch.at
+        for seq, stored in enumerate(batch.events, batch.seq):
+            for event in (stored,) if batch.format == FORMAT else upgrade.upgraded(stored, self):
+                self.seq = seq - 1  # The events that an upgrade adds share the number of the stored one.
+                yield seq, event
 
     def next_frame(self) -> Frame | None:
         """The head of the queue. A deeper frame shows only once every frame of this depth has settled or parked."""
-        if not (self.waves.current or self.in_flight or self.stalled or self.loops):
-            self.waves.go_deeper()
-        return self.waves.current[0] if self.waves.current else None
+        if not (self.queue.current or self.in_flight or self.stalled or self.loops):
+            self.queue.go_deeper()
+        return self.queue.current[0] if self.queue.current else None
 
     def open_frames(self) -> Iterator[Frame]:
-        """The frontier: every frame that is entered and waiting, then the queue."""
+        """Every frame that is entered and has not settled, then those in the queue."""
         yield from (loop.frame for loop in self.loops.values())
+        yield from self.parked.values()
         yield from self.stalled.values()
         yield from self.in_flight.values()
-        yield from self.waves
+        yield from self.queue
 
     @property
     def is_over(self) -> bool:
@@ -104,58 +158,64 @@ class RunState:
             reach |= barrier.table
         return self.results.handles(reach)
 
-    def would_park(self, frame: Frame) -> bool:
+    def is_early_at_join(self, frame: Frame) -> bool:
+        """Whether the frame is at a join that another route has yet to reach."""
         if not frame.step.is_join:
             return False
         barrier = self.barriers.get(self._barrier_key(frame))
         return (len(barrier.arrived) if barrier else 0) + 1 < len(self.program.predecessors[frame.step.id])
 
-    def _barrier_key(self, frame: Frame) -> tuple[str, int]:
+    def _barrier_key(self, frame: Frame) -> tuple[str, ValueRef]:
         return frame.step.id, self.results.find(frame.table, self.program.forks[frame.step.id])
 
     def _run_started(self, event: ev.RunStarted) -> None:
         if self.frontier.last_id:
             raise BrokenLog("the run had already started")
         self.started = event
-        self.waves.add(Frame(self.frontier.new_id(), self.program.entry, EMPTY, route_key(event.seed, "")), 0)
+        self.queue.add(Frame(self.frontier.new_id(), self.program.entry, EMPTY, route_key(event.seed, "")), 0)
 
     def _node_entered(self, event: ev.NodeEntered) -> None:
         frame = self.stalled.pop(event.frame, None) or self._dequeue()
         if (frame.id, frame.step.id, frame.attempt + 1) != (event.frame, event.node, event.attempt):
             raise BrokenLog(f"frame {event.frame} is entered out of turn")
         if frame.answer:
-            self._write_off(frame)
+            self._accept_no_effect(frame)
         frame.attempt, frame.entered_at, frame.ended, frame.answer = event.attempt, self.now, None, None
         if event.items is not None:
             self._open_loop(frame, event.items)
-        elif not (frame.step.is_join and self._parks(frame)):
+        else:
             self.in_flight[frame.id] = frame
             if frame.step.tool and event.args:
                 self.tools_called.add(frame.step.tool.name)
 
-    def _write_off(self, frame: Frame) -> None:
+    def _accept_no_effect(self, frame: Frame) -> None:
         frame.doubt = frame.question = None
-        self._written_off[frame.id] = frame, frame.attempt
+        self._answered_no_effect[frame.id] = frame, frame.attempt
         if frame.late:
             self.double_effects[frame.id] = frame
 
     def _dequeue(self) -> Frame:
         if not self.next_frame():
             raise BrokenLog("no frame is due")
-        frame = self.waves.current.popleft()
+        frame = self.queue.current.popleft()
         frame.position = self._entries = self._entries + 1
         return frame
 
-    def _parks(self, frame: Frame) -> bool:
-        key, parks = self._barrier_key(frame), self.would_park(frame)
-        barrier = self.barriers.setdefault(key, Barrier())
+    def _node_parked(self, event: ev.NodeParked) -> None:
+        frame = self.in_flight.pop(event.frame)
+        is_early = self.is_early_at_join(frame)
+        barrier = self.barriers.setdefault(self._barrier_key(frame), Barrier())
         barrier.arrived.add(frame.came_from)
         barrier.table |= frame.table
-        if parks:
+        if is_early:
+            # It is never woken: the last arrival goes on with its results.
             self.frontier.remove(frame.id)
         else:
-            frame.table = self.barriers.pop(key).table
-        return parks
+            self.parked[frame.id] = frame
+
+    def _node_woken(self, event: ev.NodeWoken) -> None:
+        frame = self.in_flight[event.frame] = self.parked.pop(event.frame)
+        frame.table = self.barriers.pop(self._barrier_key(frame)).table
 
     def _open_loop(self, frame: Frame, count: int) -> None:
         loop = self.loops[frame.id] = Loop(frame, count)
@@ -165,14 +225,14 @@ class RunState:
             )
             for n in range(count)
         ]
-        self.waves.current.extendleft(reversed(items))
+        self.queue.current.extendleft(reversed(items))
 
     def _node_settled(self, event: ev.NodeSettled) -> None:
         frame = self.in_flight.pop(event.frame, None) or self.stalled.pop(event.frame, None)
         frame = self._just_settled = frame or self.loops.pop(event.frame).frame
         self.frontier.remove(frame.id)
         if frame.answer and frame.answer.verdict == "failed":
-            self._write_off(frame)
+            self._accept_no_effect(frame)
         self.takeovers_without_progress = 0
         self.skipped += event.status == "skipped"
         if event.status == "failed" and "error" not in frame.step.edges:
@@ -182,32 +242,30 @@ class RunState:
             return
         self.steps += 1
         if event.artifacts or frame.step.id in self.program.remembered:
-            payload = Payload(event.value, event.spilled, event.artifacts)
-            frame.table = self.results.add(frame.table, frame.step.id, payload)
+            frame.table = self.results.add(frame.table, frame.step.id, self._value_of(event))
         self.handled_failures += event.status == "failed" and "error" in frame.step.edges
 
     def _item_settled(self, loop: Loop, item: int, event: ev.NodeSettled) -> None:
-        loop.settled[item] = event
+        (loop.errors if event.status == "failed" else loop.results)[item] = self._value_of(event)
         loop.pending -= 1
         # A loop's unstarted items are always at the head of the queue.
-        while event.status == "failed" and self.waves.current and self.waves.current[0].loop is loop:
-            self.frontier.remove(self.waves.current.popleft().id)
+        while event.status == "failed" and self.queue.current and self.queue.current[0].loop is loop:
+            self.frontier.remove(self.queue.current.popleft().id)
             loop.pending -= 1
+
+    def _value_of(self, event: ev.NodeSettled) -> ValueRef:
+        return self.values.add(self.seq, "value", Payload(event.value, event.spilled, event.artifacts))
 
     def _edge_taken(self, event: ev.EdgeTaken) -> None:
         edge, parent, child_id = self.program.edges[event.edge], self._just_settled, self.frontier.new_id()
         if not parent or (parent.id, parent.step.id, child_id) != (event.from_frame, edge.source, event.to_frame):
             raise BrokenLog(f"edge {event.edge} does not leave the frame that settled")
         step = self.program.steps[edge.target]
-        self.waves.add(
+        self.queue.add(
             Frame(child_id, step, parent.table, route_key(parent.key, step.id), edge.source), parent.position
         )
 
-    def _frontier_snapshot(self, event: ev.FrontierSnapshot) -> None:
-        if event.unsettled:
-            self._stall(event.unsettled)
-
-    def _stall(self, ended: ev.Unsettled) -> None:
+    def _attempt_ended(self, ended: ev.AttemptEnded) -> None:
         frame = self.stalled[ended.frame] = self.in_flight.pop(ended.frame)
         frame.ended, frame.ended_at = ended, self.now
         if ended.error.sent_nothing:
@@ -222,18 +280,15 @@ class RunState:
         else:
             frame.failures += 1
 
-    def _abort_requested(self, event: ev.AbortRequested) -> None:
-        self.aborts.append(event)
-
     def _run_interrupted(self, event: ev.RunInterrupted) -> None:
         if event.kind == "process_death":
             self.takeovers_without_progress += 1
             for frame in list(self.in_flight.values()):
-                self._stall(ev.Unsettled(frame.id, frame.attempt, "unknown", _DEATH))
+                self._attempt_ended(ev.AttemptEnded(frame.id, frame.step.id, frame.attempt, "unknown", _DEATH))
         else:
             self.outcome, self.stop = OUTCOME[event.kind], event
 
-    def _run_resumed(self, event: ev.RunResumed) -> None:
+    def _run_resumed(self) -> None:
         if self.is_over:
             raise BrokenLog("the run had stopped for good")
         self.outcome, self.stop, self.aborts, self.takeovers_without_progress = "running", None, [], 0
@@ -249,33 +304,17 @@ class RunState:
     def _late_result(self, event: ev.LateResult) -> None:
         if event.status != "ok":
             return
-        if event.frame in self._written_off:
-            written_off, last_attempt = self._written_off[event.frame]
+        if event.frame in self._answered_no_effect:
+            answered, last_attempt = self._answered_no_effect[event.frame]
             if event.attempt <= last_attempt:
-                self.double_effects[event.frame] = written_off
+                self.double_effects[event.frame] = answered
         if frame := self.stalled.get(event.frame) or self.in_flight.get(event.frame):
-            frame.late = Payload(event.value, event.spilled, event.artifacts)
+            frame.late = Payload(event.value.copy(), event.spilled, event.artifacts)
             # The answer was given before this evidence came, and acting on it would repeat the effect.
             if frame.answer and frame.answer.verdict == "did_not_happen":
                 frame.answer = None
 
-    def _run_completed(self, event: ev.RunCompleted) -> None:
+    def _run_completed(self) -> None:
         if self.frontier.ranges() or self.barriers or self.failure:
             raise BrokenLog("the run had work left")
         self.outcome = "completed"
-
-
-_FOLD: dict[type[ev.Event], Callable[[RunState, Any], None]] = {
-    ev.RunStarted: RunState._run_started,
-    ev.NodeEntered: RunState._node_entered,
-    ev.NodeSettled: RunState._node_settled,
-    ev.EdgeTaken: RunState._edge_taken,
-    ev.FrontierSnapshot: RunState._frontier_snapshot,
-    ev.AbortRequested: RunState._abort_requested,
-    ev.RunInterrupted: RunState._run_interrupted,
-    ev.RunResumed: RunState._run_resumed,
-    ev.AnswerNeeded: RunState._answer_needed,
-    ev.CallResolved: RunState._call_resolved,
-    ev.LateResult: RunState._late_result,
-    ev.RunCompleted: RunState._run_completed,
-}

@@ -1,4 +1,4 @@
-"""The ways in which a run is interrupted."""
+"""The reasons for which a run stops, the outcome of each, and the limits on retries that lead to a stop."""
 
 from typing import Literal, TypeAlias
 
@@ -33,11 +33,13 @@ HALTING: frozenset[Kind] = frozenset({"node_failed", "budget_exhausted", "join_u
 """After these a run never goes on. Recovery is a clone."""
 
 MOST_UNKNOWN_ATTEMPTS = 5
+"""A call that is retried while in doubt goes to a person after this many."""
 MOST_FREE_RETRIES = 6
-"""After answers that say "try later". More of them count as failures."""
+"""How often a call is retried after "try later" without using its `retries`. More count as failures."""
 LONGEST_RETRY_AFTER_SECONDS = 3600
 """A call that is told to wait longer is not tried again by itself."""
 MOST_TAKEOVERS_WITHOUT_PROGRESS = 5
+"""A run stops as a `crash_loop` once this many workers in a row have died with no frame settled."""
 
 
 def class_of(kind: Kind) -> Literal["halting", "resumable"]:

@@ -25,6 +25,7 @@ from plangate.runs.executor.pauses import Pauses, running_attempts
 from plangate.runs.executor.threads import Threads
 from plangate.runs.journal import Journal, needs_person
 from plangate.runs.obstacles import obstacle_ahead
+from plangate.runs.offloading import evaluate_in_child
 from plangate.runs.signals import run_stopped
 from plangate.runs.store.contract import Conflict
 from plangate.runs.store.pool import StorePool
@@ -48,7 +49,7 @@ class Driver:
         self.holder, self.run_id, self.plan_id = holder, journal.run_id, journal.state.program.frozen.plan
         self._journal, self._epoch = journal, journal.head.epoch
         self._stores, self._threads, self._on_end = stores, threads, on_end
-        self._scheduler = Scheduler(journal.state, ARTIFACT_STORE, check_facts, idempotency_hours)
+        self._scheduler = self._new_scheduler()
         self._late = LateResults(self.run_id)
         self._log = logging.LoggerAdapter(logger, {"plan": self.plan_id, "run": self.run_id})
 
@@ -196,8 +197,12 @@ class Driver:
         """The state has applied events that did not commit, so it is folded again from the log."""
         obstacle, self._journal = self._scheduler.obstacle, Journal(self.run_id, RunState)
         self._catch_up()
-        self._scheduler = Scheduler(self._journal.state, ARTIFACT_STORE, check_facts, idempotency_hours)
+        self._scheduler = self._new_scheduler()
         self._scheduler.obstacle = obstacle
+
+    def _new_scheduler(self) -> Scheduler:
+        self._journal.read_values_through(self._stores.retry_on_db_error)
+        return Scheduler(self._journal.state, ARTIFACT_STORE, check_facts, idempotency_hours, evaluate_in_child)
 
     def _catch_up(self) -> None:
         self._is_behind = False

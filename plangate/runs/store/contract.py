@@ -46,6 +46,9 @@ class RunStore(Protocol):
     def read(self, run_id: int, after: int = 0) -> Iterator[Row]:
         """In order, the batches that begin after that event."""
 
+    def read_batch(self, run_id: int, seq: int) -> Row:
+        """The batch that holds that event."""
+
     def turn(self, run_id: int) -> AbstractContextManager[object]:
         """A transaction during which nobody else appends, so that an abort gets in between a busy run's commits."""
 

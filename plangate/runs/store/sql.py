@@ -13,10 +13,13 @@ from plangate.runs.core.batches import Row
 from plangate.runs.store.contract import Conflict, Lease, Summary
 
 _ROWS_A_READ = 250
+_LARGE_ROW = 32 * 1024
+"""A row with a longer text is fetched by itself, so that a read never holds much of a log."""
 
 
 class _Dialect(NamedTuple):
     now: str
+    text_bytes: str
     insert: str
     wait_for_turn: str | None
 
@@ -25,12 +28,14 @@ _DIALECTS = {
     # A transaction here begins IMMEDIATE, which already shuts out every other writer.
     "sqlite": _Dialect(
         now="((julianday('now') - 2440587.5) * 86400)",
+        text_bytes="length(CAST(text AS BLOB))",
         insert="INSERT INTO runs_batch (seq, text, hash, run_id) VALUES (%s, %s, %s, %s)",
         wait_for_turn=None,
     ),
     # The advisory lock only gives turns. What keeps a log from forking is the primary key.
     "postgresql": _Dialect(
         now="date_part('epoch', clock_timestamp())",
+        text_bytes="octet_length(text)",
         insert="INSERT INTO runs_batch (seq, text, hash, run_id) "
         "SELECT %s, %s, %s, id FROM (SELECT %s::bigint AS id) run, pg_advisory_xact_lock_shared(-id)",
         wait_for_turn="SELECT pg_advisory_xact_lock(-(%s::bigint))",
@@ -76,13 +81,19 @@ class SqlStore:
     def read(self, run_id: int, after: int = 0) -> Iterator[Row]:
         while True:
             rows = self._run(
-                "SELECT seq, text, hash FROM runs_batch WHERE run_id = %s AND seq > %s ORDER BY seq LIMIT %s",
-                (run_id, after, _ROWS_A_READ),
+                f"SELECT seq, CASE WHEN {self._sql.text_bytes} <= %s THEN text END, hash FROM runs_batch "
+                "WHERE run_id = %s AND seq > %s ORDER BY seq LIMIT %s",
+                (_LARGE_ROW, run_id, after, _ROWS_A_READ),
             ).fetchall()
-            yield from map(Row._make, rows)
+            for seq, text, row_hash in rows:
+                yield self.read_batch(run_id, seq) if text is None else Row(seq, text, row_hash)
             if len(rows) < _ROWS_A_READ:
                 return
             after = rows[-1][0]
+
+    def read_batch(self, run_id: int, seq: int) -> Row:
+        query = "SELECT seq, text, hash FROM runs_batch WHERE run_id = %s AND seq <= %s ORDER BY seq DESC LIMIT 1"
+        return Row._make(self._run(query, (run_id, seq)).fetchall()[0])
 
     @contextmanager
     def turn(self, run_id: int) -> Iterator[None]:

@@ -1,0 +1,67 @@
+"""Evaluates a value from inputs that are plain data, so that another process can do it.
+
+An expression may compute for seconds. In the worker's own process it would hold the GIL, and so delay other runs,
+lease renewals and pages. `evaluation.py` decides which values are evaluated this way.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from plangate.common.jsontext import Json, decode, encode
+from plangate.plans.core.expressions.evaluation import MAX_WORK, Evaluation, ExpressionFailed
+from plangate.plans.core.values import Value
+from plangate.runs.core.handles import Handle, as_handle
+
+
+class ArtifactNeeded(Exception):
+    """The expression reads an artifact that its job lacks. The arguments are those of `read_artifact`."""
+
+
+class NeedsMoreWork(Exception):
+    """The job was given less work than an expression may do, and used it up."""
+
+
+@dataclass(slots=True)
+class Job:
+    """A template, and all that its expressions may read."""
+
+    template: Json
+    values: dict[str, bytes]
+    """The JSON of each name that it refers to, and that has a value on this route."""
+    artifacts: dict[Handle, bytes] = field(default_factory=dict)
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, (*self.values.values(), *self.artifacts.values())))
+
+    def evaluate(self, work: int = MAX_WORK) -> bytes:
+        """Gives the result's JSON. Raises ExpressionFailed, ArtifactNeeded or NeedsMoreWork."""
+        evaluation = Evaluation(_JobScope(self), work)
+        try:
+            return encode(Value(self.template).evaluate_in(evaluation))
+        except ExpressionFailed:
+            if evaluation.work_left < 0 and work < MAX_WORK:
+                raise NeedsMoreWork from None
+            raise
+
+
+Offload: TypeAlias = Callable[[Job], bytes]
+"""Calls `Job.evaluate`, in whichever process it chooses."""
+
+
+class _JobScope:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._decoded: dict[str, Json] = {}
+
+    def value(self, name: str) -> Json:
+        if name not in self._decoded:
+            self._decoded[name] = decode(self._job.values[name])
+        return self._decoded[name]
+
+    def read_artifact(self, handle: Json, most_bytes: int) -> bytes:
+        found = as_handle(handle)
+        if found not in self._job.artifacts or found.size > most_bytes:
+            raise ArtifactNeeded(handle, most_bytes)
+        return self._job.artifacts[found]

@@ -1,0 +1,60 @@
+"""Reads the batches of format 1, which release 0.1.0 wrote, as today's events. Nothing else knows that format.
+
+What is stored never changes, so its hashes and `seq` numbers hold. Format 1 differs in two ways: an attempt's end was
+a field of `frontier_snapshot`, and a frame at a join parked and woke with no event.
+"""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Literal
+
+import msgspec
+
+from plangate.runs.core import events as ev
+
+if TYPE_CHECKING:
+    from plangate.runs.core.state import RunState
+
+
+class _Unsettled(msgspec.Struct, frozen=True):
+    frame: int
+    attempt: int
+    status: Literal["failed", "unknown"]
+    error: ev.Error
+
+
+class _Snapshot(ev.FrontierSnapshot, frozen=True, tag="frontier_snapshot"):
+    unsettled: _Unsettled | None = None
+
+
+class _Batch(msgspec.Struct):
+    events: list[
+        ev.RunStarted
+        | ev.NodeEntered
+        | ev.NodeSettled
+        | ev.EdgeTaken
+        | _Snapshot
+        | ev.AbortRequested
+        | ev.RunInterrupted
+        | ev.RunResumed
+        | ev.CallResolved
+        | ev.LateResult
+        | ev.RunCompleted
+    ]
+
+
+def decode_events(batch: bytes) -> list[ev.Event]:
+    """A batch's events as they are stored. Each must go through `upgraded` before it is folded."""
+    return list(msgspec.json.decode(batch, type=_Batch).events)
+
+
+def upgraded(stored: ev.Event, state: "RunState") -> Iterator[ev.Event]:
+    """The events that one stored event stands for. The caller applies each to `state` before it takes the next."""
+    if isinstance(stored, _Snapshot) and (ended := stored.unsettled):
+        node = state.in_flight[ended.frame].step.id
+        yield ev.AttemptEnded(ended.frame, node, ended.attempt, ended.status, ended.error)
+        return
+    yield stored
+    if isinstance(stored, ev.NodeEntered) and state.program.steps[stored.node].is_join:
+        yield ev.NodeParked(stored.frame, stored.node, "join")
+        if stored.frame in state.parked:
+            yield ev.NodeWoken(stored.frame, stored.node)
