@@ -51,10 +51,8 @@ def prose(account: Account, plan_id: str) -> str:
     plan = access.readable(account, plan_id)
     content = content_of(plan)
     description, frozen = describe(content), content.frozen
-    return as_text(
-        [clone_warning(frozen, repeats_of(plan, frozen)), introduction(frozen, description.effects)],
-        description.steps.values(),
-    )
+    paragraphs = [clone_warning(frozen, repeats_of(plan, frozen)), introduction(frozen, description.effects)]
+    return as_text(paragraphs, description.steps.values())
 
 
 def issues_of(plan: Plan, content: Content, repeats: Repeats | None = None) -> list[Issue]:

@@ -5,17 +5,30 @@ from collections.abc import Iterator
 from plangate.common.jsontext import Json, JsonObject
 from plangate.common.schemas import InvalidSchema, Schema
 from plangate.common.wording import nearest, quoted
-from plangate.plans.core.implied_types import HOLDS_LIST, HOLDS_NAMED, HOLDS_ONE, TYPE_OF_KEYWORD
+from plangate.plans.core.nodes import class_of
 
 DIALECT = "https://json-schema.org/draft/2020-12/schema"
 _MAX_PARTS = 2_000
 _MAX_DEPTH = 64
 
-_HOLDS_ONE = HOLDS_ONE | {"not", "if"}
-_ASSERTS = {"$ref", "type", "enum", "const", *TYPE_OF_KEYWORD}
+_KEYWORDS_BY_TYPE = {
+    "number": {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"},
+    "string": {"minLength", "maxLength", "pattern", "format"},
+    "array": {"items", "prefixItems", "unevaluatedItems", "minItems", "maxItems", "uniqueItems"}
+    | {"contains", "minContains", "maxContains"},
+    "object": {"properties", "patternProperties", "additionalProperties", "unevaluatedProperties", "propertyNames"}
+    | {"required", "dependentRequired", "dependentSchemas", "minProperties", "maxProperties"},
+}
+_TYPE_OF_KEYWORD = {keyword: kind for kind, keywords in _KEYWORDS_BY_TYPE.items() for keyword in keywords}
+
+_HOLDS_ONE = {"items", "contains", "additionalProperties", "propertyNames", "not", "if", "then", "else"}
+_HOLDS_ONE |= {"unevaluatedItems", "unevaluatedProperties"}
+_HOLDS_LIST = {"allOf", "anyOf", "oneOf", "prefixItems"}
+_HOLDS_NAMED = {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
+_ASSERTS = {"$ref", "type", "enum", "const", *_TYPE_OF_KEYWORD}
 _DESCRIBES = {"$schema", "$comment", "title", "description", "default", "examples", "deprecated"}
 _DESCRIBES |= {"readOnly", "writeOnly", "contentEncoding", "contentMediaType"}
-_KEYWORDS = _HOLDS_ONE | HOLDS_LIST | HOLDS_NAMED | _ASSERTS | _DESCRIBES
+_KEYWORDS = _HOLDS_ONE | _HOLDS_LIST | _HOLDS_NAMED | _ASSERTS | _DESCRIBES
 _FORMATS = {"date", "time", "date-time", "duration", "email", "idn-email", "hostname", "idn-hostname", "ipv4", "ipv6"}
 _FORMATS |= {"uri", "uri-reference", "iri", "iri-reference", "uri-template", "uuid", "regex", "json-pointer"}
 
@@ -49,9 +62,9 @@ def _subschemas(schema: JsonObject, root: JsonObject) -> Iterator[Json]:
     for keyword, value in schema.items():
         if keyword in _HOLDS_ONE:
             yield value
-        elif keyword in HOLDS_LIST and isinstance(value, list):
+        elif keyword in _HOLDS_LIST and isinstance(value, list):
             yield from value
-        elif keyword in HOLDS_NAMED and isinstance(value, dict):
+        elif keyword in _HOLDS_NAMED and isinstance(value, dict):
             yield from value.values()
         elif keyword == "$ref":
             yield _referenced(value, root)
@@ -78,10 +91,47 @@ def _refuse_what_is_ignored(schema: JsonObject) -> None:
         raise InvalidSchema(f"the format {quoted(str(name))} would check nothing; use {', '.join(sorted(_FORMATS))}")
     if isinstance(kinds := schema.get("type"), str | list):
         kinds = [kinds] if isinstance(kinds, str) else kinds
+        allowed = [*kinds, "number"] if "integer" in kinds else kinds
         for keyword in schema:
-            if (
-                (kind := TYPE_OF_KEYWORD.get(keyword))
-                and kind not in kinds
-                and (kind != "number" or "integer" not in kinds)
-            ):
+            if (kind := _TYPE_OF_KEYWORD.get(keyword)) and kind not in allowed:
                 raise InvalidSchema(f"{quoted(keyword)} checks only the type `{kind}`, which `type` does not allow")
+
+
+def node_with_implied_types(definition: JsonObject) -> JsonObject:
+    """The node with `type` written out in its guards, input fields and output. It may be a draft's, and malformed."""
+    kind = class_of(definition)
+    typed = {
+        field: (with_implied_types if holds == "one" else _each_named)(definition[field])
+        for field, holds in (kind.schema_fields.items() if kind else ())
+        if field in definition
+    }
+    return definition | typed if typed else definition
+
+
+def with_implied_types(schema: Json) -> Json:
+    """Adds the `type` that the keywords imply. In plain JSON Schema, `{maximum: 5}` lets any text through."""
+    if not isinstance(schema, dict):
+        return schema
+    kinds = sorted({_TYPE_OF_KEYWORD[keyword] for keyword in schema if keyword in _TYPE_OF_KEYWORD})
+    implied = {"type": kinds if kinds[1:] else kinds[0]} if kinds and not _names_its_types(schema) else {}
+    return implied | {keyword: _inside(keyword, value) for keyword, value in schema.items()}
+
+
+def _names_its_types(schema: Json) -> bool:
+    if not isinstance(schema, dict):
+        return False
+    choices = [options for keyword in ("anyOf", "oneOf") if isinstance(options := schema.get(keyword), list)]
+    return bool({"type", "enum", "const"} & schema.keys()) or any(all(map(_names_its_types, c)) for c in choices)
+
+
+def _inside(keyword: str, value: Json) -> Json:
+    if keyword in _HOLDS_LIST and isinstance(value, list):
+        return list(map(with_implied_types, value))
+    if keyword in _HOLDS_NAMED:
+        return _each_named(value)
+    # A narrower schema under `not` or `if` would let more through.
+    return with_implied_types(value) if keyword in _HOLDS_ONE - {"not", "if"} else value
+
+
+def _each_named(schemas: Json) -> Json:
+    return {name: with_implied_types(each) for name, each in schemas.items()} if isinstance(schemas, dict) else schemas

@@ -8,8 +8,8 @@ import msgspec
 
 from plangate.catalog.core.facts import Facts, ModelFacts, ToolFacts
 from plangate.common.jsontext import JsonObject, encode_sorted
+from plangate.plans.core.authored_schemas import node_with_implied_types
 from plangate.plans.core.document import Document
-from plangate.plans.core.implied_types import node_with_implied_types
 from plangate.plans.core.nodes import Call, Reason, class_of
 
 Format: TypeAlias = Literal[1, 2]

@@ -178,23 +178,14 @@ class Origins:
         if not routes.is_upstream(name, node):
             return Origin()
         if name == routes.graph.entry:
-            return (
-                Origin((self._given,))
-                if self._is_given(key)
-                else Origin(dependencies=(Dependency("input", name, key or ""),))
-            )
+            from_input = Origin(dependencies=(Dependency("input", name, key or ""),))
+            return Origin((self._given,)) if self._is_given(key) else from_input
         origin = self.values[name]
         if routes.always_precedes(name, node) or not origin.values:
             return origin
-        deciders = [
-            self.values.get(decider, Origin()) for decider in islice(routes.deciders(name, node), MAX_DEPENDENCIES)
-        ]
-        return Origin(
-            dependencies=(
-                Dependency("route", name),
-                *(dependency for decider in deciders for dependency in decider.dependencies),
-            )
-        )
+        deciders = islice(routes.deciders(name, node), MAX_DEPENDENCIES)
+        deciding = (each for decider in deciders for each in self.values.get(decider, Origin()).dependencies)
+        return Origin(dependencies=(Dependency("route", name), *deciding))
 
     def _is_given(self, field: str | None) -> bool:
         """Whether the input field is known. None stands for all of the input."""

@@ -6,10 +6,10 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from plangate.common.jsontext import Json
+from plangate.plans.core.authored_schemas import node_with_implied_types
 from plangate.plans.core.document import Document
 from plangate.plans.core.expressions import InvalidExpression
 from plangate.plans.core.frozen import Format
-from plangate.plans.core.implied_types import node_with_implied_types
 from plangate.plans.core.nodes import FieldPath, Node, class_of
 from plangate.plans.core.values import InvalidValue, Value, is_expr_or_literal
 

@@ -45,13 +45,11 @@ def _sure_to_follow(routes: Routes, numbers: dict[tuple[str, frozenset[str]], in
     for (source, handles), number in numbers.items():
         for handle in handles:
             follows[source, handle] = follows.get((source, handle), 0) | 1 << number
-    whatever_it_takes: dict[str, int] = {}
+    on_any_handle: dict[str, int] = {}
     for node in reversed(routes.order):
         for handle, targets in routes.targets[node].items():
-            follows[node, handle] = reduce(
-                or_, map(whatever_it_takes.__getitem__, targets), follows.get((node, handle), 0)
-            )
-        whatever_it_takes[node] = reduce(
+            follows[node, handle] = reduce(or_, map(on_any_handle.__getitem__, targets), follows.get((node, handle), 0))
+        on_any_handle[node] = reduce(
             and_, [follows.get((node, handle), 0) for handle in routes.possible_handles(node)] or [0]
         )
     return follows

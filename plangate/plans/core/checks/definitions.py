@@ -43,28 +43,24 @@ def kinds(plan: Analysis) -> Iterator[Issue]:
 
 def fields(plan: Analysis) -> Iterator[Issue]:
     for node, field_errors in plan.parsed.field_errors.items():
-        for field_error in field_errors:
-            message, fix = _explained(node, plan.parsed.kinds[node], field_error)
-            yield blocking("invalid_node", message, fix, node).at(*field_error["loc"])
+        for error in field_errors:
+            message, fix = _explained(node, plan.parsed.kinds[node], error)
+            yield blocking("invalid_node", message, fix, node).at(*error["loc"])
 
 
-def _explained(node: str, kind: type[Node], field_error: ErrorDetails) -> tuple[str, str]:
-    *outer, name = field_error["loc"]
+def _explained(node: str, kind: type[Node], error: ErrorDetails) -> tuple[str, str]:
+    *outer, name = error["loc"]
     known = (ForEach if outer else kind).model_fields
-    field, subject = place(field_error["loc"]), f"The {kind.kind_name()} {quoted(node)}"
-    if field_error["type"] == "extra_forbidden":
+    field, subject = place(error["loc"]), f"The {kind.kind_name()} {quoted(node)}"
+    if error["type"] == "extra_forbidden":
         return (
             f"{subject} has the unknown field {field}.",
             f"{nearest(str(name), known)}The fields are: {listed(known)}.",
         )
     meaning = f" {known[str(name)].description or ''}".rstrip()
-    if field_error["type"] == "missing":
+    if error["type"] == "missing":
         return f"{subject} lacks the field {field}.", f"Add {field}.{meaning}"
-    wanted = (
-        "be an object"
-        if field_error["type"] in ("dict_type", "model_type")
-        else field_error["msg"].split("should ")[-1]
-    )
+    wanted = "be an object" if error["type"] in ("dict_type", "model_type") else error["msg"].split("should ")[-1]
     return f"{subject} has a wrong {field}: it should {wanted}.", f"Correct {field}.{meaning}"
 
 

@@ -50,7 +50,7 @@ def unknown_references(plan: Analysis) -> Iterator[Issue]:
         node, _, _, name = reference
         if name not in plan.document.nodes:
             yield reference.issue(
-                "unknown_reference", f"{quoted(name)}, which is no node", _fix_for_unknown_name(plan, reference)
+                "unknown_reference", f"{quoted(name)}, which is no node", _suggestion(plan, reference)
             )
         elif name == node:
             yield reference.issue("unknown_reference", "its own node", "Read a node that runs before it.")
@@ -68,7 +68,7 @@ def unknown_references(plan: Analysis) -> Iterator[Issue]:
                     yield reference.issue("unknown_reference", what, f"{fix}{listed(entry.fields)}.")
 
 
-def _fix_for_unknown_name(plan: Analysis, reference: _Reference) -> str:
+def _suggestion(plan: Analysis, reference: _Reference) -> str:
     name = reference.name
     if name == ITEM:
         return "Only the `args` of a call with `for_each` see `item`. Add `for_each`, or read a node."
@@ -84,11 +84,8 @@ def uncertain_references(plan: Analysis) -> Iterator[Issue]:
         node, _, expression, name = reference
         if name not in expression.required or not _both_on_routes(plan, reference):
             continue
-        if (
-            routes.is_upstream(name, node)
-            and not routes.always_precedes(name, node)
-            and node not in plan.behind_routing_errors
-        ):
+        may_be_absent = routes.is_upstream(name, node) and not routes.always_precedes(name, node)
+        if may_be_absent and node not in plan.behind_routing_errors:
             fix = (
                 f"Wrap what reads it in `default(…, fallback)`, as in `default({name}, null)`. If the routes run side "
                 f"by side and {quoted(node)} should wait for all of them, lead them into a `join` first."

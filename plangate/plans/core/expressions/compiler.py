@@ -14,8 +14,8 @@ from plangate.plans.core.expressions.operators import OPERATORS, Operator, index
 from plangate.plans.core.expressions.syntax import InvalidExpression, parse, too_deep, unsupported
 
 CONSTANTS = {"true": True, "false": False, "null": None}
-_FUNCTION_NAMES = ("default", *FUNCTIONS)
-_FUNCTION_HELP = f"The functions are: {', '.join(_FUNCTION_NAMES)}."
+_CALLABLE = ("default", *FUNCTIONS)
+_HELP = f"The functions are: {', '.join(_CALLABLE)}."
 _MAX_DEPTH = 100
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _COSTLY = (ast.List, ast.Dict, ast.ListComp, ast.GeneratorExp, ast.Call, ast.JoinedStr)
@@ -195,13 +195,13 @@ class _Compiler:
 def _function_name(node: ast.Call) -> str:
     if isinstance(node.func, ast.Attribute):
         method = node.func.attr
-        fix = f"Write `{method}(x, …)` for `x.{method}(…)`." if method in FUNCTIONS else _FUNCTION_HELP
+        fix = f"Write `{method}(x, …)` for `x.{method}(…)`." if method in FUNCTIONS else _HELP
         raise InvalidExpression("expressions have no methods", fix)
     if not isinstance(node.func, ast.Name):
-        raise InvalidExpression("only a function can be called", _FUNCTION_HELP)
-    if node.func.id not in _FUNCTION_NAMES:
+        raise InvalidExpression("only a function can be called", _HELP)
+    if node.func.id not in _CALLABLE:
         raise InvalidExpression(
-            f"there is no function {quoted(node.func.id)}", nearest(node.func.id, _FUNCTION_NAMES) + _FUNCTION_HELP
+            f"there is no function {quoted(node.func.id)}", nearest(node.func.id, _CALLABLE) + _HELP
         )
     if node.keywords:
         raise InvalidExpression("functions take no named arguments", "Pass them in order: `sorted(list, 'key')`.")

@@ -114,9 +114,11 @@ def mapping(entries: list[tuple[Compiled, Compiled]]) -> Compiled:
 
 def call(name: str, function: Function, arguments: list[Compiled]) -> Compiled:
     needed_by, typed = f"{name}()", list(zip(arguments, function.takes, strict=False))
-    return lambda evaluation: function.apply(
-        evaluation, *[expect(argument(evaluation), needed_by, *kinds) for argument, kinds in typed]
-    )
+
+    def apply(evaluation: Evaluation) -> Json:
+        return function.apply(evaluation, *[expect(part(evaluation), needed_by, *kinds) for part, kinds in typed])
+
+    return apply
 
 
 class Loop(NamedTuple):

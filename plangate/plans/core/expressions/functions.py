@@ -58,11 +58,8 @@ def _int(evaluation: Evaluation, value: Json) -> int:
 
 
 def _float(evaluation: Evaluation, value: Json) -> Json:
-    return check_number(
-        float(
-            _number_text(evaluation, value, _DECIMAL, "a number") if type(value) is str else text_of(evaluation, value)
-        )
-    )
+    text = _number_text(evaluation, value, _DECIMAL, "a number") if type(value) is str else text_of(evaluation, value)
+    return check_number(float(text))
 
 
 def _round(evaluation: Evaluation, number: Json, digits: int | None = None) -> Json:
@@ -187,7 +184,5 @@ FUNCTIONS = {
     "replace": Function(_replace, (_TEXT, _TEXT, _TEXT)),
     "parse_json": Function(_parse_json, (_TEXT,)),
     "read_text": Function(_read_text, (_OBJECT,)),
-    "read_json": Function(
-        lambda evaluation, handle: _parse_json(evaluation, _read_text(evaluation, handle)), (_OBJECT,)
-    ),
+    "read_json": Function(lambda evaluation, file: _parse_json(evaluation, _read_text(evaluation, file)), (_OBJECT,)),
 }

@@ -106,9 +106,7 @@ class YamlReader:
         elif kind is yaml.DocumentStartEvent:
             self._documents += 1
             if self._documents > 1:
-                raise _error_at(
-                    event, "a second document begins here", "Keep one plan in a file, and remove this `---`."
-                )
+                raise _error(event, "a second document begins here", "Keep one plan in a file, and remove this `---`.")
 
     def _scalar(self, event: Any) -> Json:
         if event.tag and event.tag not in _TEXT_TAGS:
@@ -122,14 +120,12 @@ class YamlReader:
         try:
             return plain_value(event.value)
         except ValueError as error:
-            raise _error_at(
-                event, str(error), "Put it in quotes if it is text, or write it as a plain number."
-            ) from None
+            raise _error(event, str(error), "Put it in quotes if it is text, or write it as a plain number.") from None
 
     def _alias(self, event: Any) -> None:
         if event.anchor not in self._anchors:
             problem = f"{quoted('*' + event.anchor)} names no anchor that ends before it"
-            raise _error_at(event, problem, "Define it earlier with `&name`, or put the text in quotes.")
+            raise _error(event, problem, "Define it earlier with `&name`, or put the text in quotes.")
         value, size = self._anchors[event.anchor]
         self._copied += size
         if self._copied > REQUEST.most:
@@ -168,22 +164,20 @@ class YamlReader:
 
 def _begin_entry(mapping: _OpenContainer, event: Any, key: Any) -> None:
     if type(key) is not str:
-        raise _error_at(event, "this key is not text", 'Put it in quotes. An expression is written `{$expr: "…"}`.')
+        raise _error(event, "this key is not text", 'Put it in quotes. An expression is written `{$expr: "…"}`.')
     name = _MERGE if key == "<<" and type(event) is yaml.ScalarEvent and not (event.style or event.tag) else key
     if name in mapping.positions:
         problem = f"the key {quoted(key)} is written twice, first on line {mapping.positions[name][0]}"
-        raise _error_at(event, problem, "Keep one of the two, or rename the other.")
+        raise _error(event, problem, "Keep one of the two, or rename the other.")
     mapping.positions[name] = position_of(event.start_mark)
     mapping.key, mapping.key_end = name, event.end_mark.index
 
 
 def _tag_error(event: Any) -> Refusal:
-    return _error_at(
-        event, f"plans have no use for the tag {quoted(event.tag)}", "Remove it, or put the text in quotes."
-    )
+    return _error(event, f"plans have no use for the tag {quoted(event.tag)}", "Remove it, or put the text in quotes.")
 
 
-def _error_at(event: Any, problem: str, fix: str) -> Refusal:
+def _error(event: Any, problem: str, fix: str) -> Refusal:
     return unreadable(position_of(event.start_mark), problem, fix)
 
 

@@ -87,9 +87,7 @@ class Choices:
         for path in paths - {0}:
             last = next(self.along(path))
             before = path ^ self._bit(last)
-            if all(
-                before | self._bit(Choice(last.node, handle)) in paths
-                for handle in self._routes.possible_handles(last.node)
-            ):
+            handles = self._routes.possible_handles(last.node)
+            if all(before | self._bit(Choice(last.node, handle)) in paths for handle in handles):
                 shorter.add(before)
         return shorter

@@ -34,11 +34,8 @@ class Defaults:
         self._searched: dict[tuple[object, ...], tuple[Json, _DefaultSearch]] = {}
 
     def of(self, node: str, call: Call) -> list[Default]:
-        schema, origins, search = (
-            self._analysis.args_schema(call.tool),
-            self._analysis.arguments(node),
-            _DefaultSearch(),
-        )
+        schema, origins = self._analysis.args_schema(call.tool), self._analysis.arguments(node)
+        search = _DefaultSearch()
         if ALL_ARGUMENTS in origins:
             for value in _possible_values(origins[ALL_ARGUMENTS], call.args):
                 search.inside(value, schema, "")

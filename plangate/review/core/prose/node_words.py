@@ -101,9 +101,7 @@ def describe_node(step: StepDescription, analysis: Analysis, defaults: Defaults)
     match node := analysis.nodes[step.node]:
         case Entry():
             step.does = ["the run begins", ", with input from whoever starts it" if node.fields else ""]
-            step.notes = [
-                ["input ", Code(name), ": ", *_describe_input_field(schema)] for name, schema in node.fields.items()
-            ]
+            step.notes = [_describe_input_field(name, schema) for name, schema in node.fields.items()]
         case Call():
             _describe_call(step, node, analysis, defaults.of(step.node, node))
         case Reason():
@@ -111,11 +109,8 @@ def describe_node(step: StepDescription, analysis: Analysis, defaults: Defaults)
             assert model
             step.does = ["ask the model ", Code(model.model), " at ", Code(model.target), ", which has no tools"]
             step.arguments = arguments_of(node.args, analysis.arguments(step.node), {})
-            step.notes = [
-                ["the prompt is ", as_json(node.prompt)],
-                ["it must answer ", *describe_schema(node.output).words],
-            ]
-            step.notes += _timeout_and_retries(node)
+            answer = ["it must answer ", *describe_schema(node.output).words]
+            step.notes = [["the prompt is ", as_json(node.prompt)], answer, *_timeout_and_retries(node)]
         case Transform():
             known = analysis.value(step.node)
             if known.is_constant:
@@ -132,9 +127,9 @@ def describe_node(step: StepDescription, analysis: Analysis, defaults: Defaults)
             assert_never(node)
 
 
-def _describe_input_field(schema: Json) -> Phrase:
-    has_default = isinstance(schema, dict) and "default" in schema
-    return [*describe_schema(schema).words, *(["; by default ", as_json(schema["default"])] if has_default else [])]
+def _describe_input_field(name: str, schema: Json) -> Phrase:
+    default = ["; by default ", as_json(schema["default"])] if isinstance(schema, dict) and "default" in schema else []
+    return ["input ", Code(name), ": ", *describe_schema(schema).words, *default]
 
 
 def _describe_call(step: StepDescription, call: Call, analysis: Analysis, defaults: list[Default]) -> None:
@@ -174,9 +169,8 @@ def _timeout_and_retries(node: Call | Reason) -> list[Phrase]:
     """A timeout is mentioned if the author set one, since a tiny one turns "only if it fails" into "always"."""
     notes = []
     if "timeout" in node.model_fields_set:
-        notes.append(
-            [f"the run waits at most {format_number(node.timeout)} second{'s' * (node.timeout != 1)} for its answer"]
-        )
+        seconds = f"{format_number(node.timeout)} second{'s' * (node.timeout != 1)}"
+        notes.append([f"the run waits at most {seconds} for its answer"])
     if node.retries:
         notes.append([f"after a failure it is tried again, up to {counted(node.retries, 'more time')}"])
     return notes

@@ -57,9 +57,8 @@ class _Outline:
 
     def _words(self, schema: Json, groups: list[Group], ancestors: tuple[int, ...]) -> Phrase:
         each = [self._describe_option(option, groups, ancestors) for option in self._options(schema, ())]
-        return join_phrases([words for n, words in enumerate(each) if words not in each[:n]], ", or ") or [
-            "not shown here"
-        ]
+        distinct = [words for n, words in enumerate(each) if words not in each[:n]]
+        return join_phrases(distinct, ", or ") or ["not shown here"]
 
     def _options(self, schema: Json, followed: tuple[str, ...]) -> Iterator[JsonObject]:
         """Each thing that a value may be, as one schema with no `$ref`, `allOf`, `anyOf` or `oneOf`."""
@@ -110,19 +109,14 @@ def _scalar(schema: JsonObject) -> Phrase:
         # In draft 4 it is a boolean that qualifies the plain limit.
         if isinstance(limits.get(f"exclusive{end}"), bool) and limits.pop(f"exclusive{end}"):
             limits[f"exclusive{end}"] = limits.pop(end.lower())
-    return [
-        *describe_schema(limits).words,
-        *([" in the format ", Code(schema["format"])] if "format" in schema else []),
-    ]
+    in_format = [" in the format ", Code(schema["format"])] if "format" in schema else []
+    return [*describe_schema(limits).words, *in_format]
 
 
 def _merged(first: JsonObject, second: JsonObject) -> JsonObject:
     properties = first.get("properties", {}) | second.get("properties", {})
-    return (
-        first
-        | second
-        | {"properties": properties, "required": [*first.get("required", ()), *second.get("required", ())]}
-    )
+    required = [*first.get("required", ()), *second.get("required", ())]
+    return first | second | {"properties": properties, "required": required}
 
 
 def _is_widened_format(choices: list[Json]) -> bool:

@@ -7,12 +7,7 @@ from plangate.catalog.core.facts import ToolFacts
 from plangate.plans.core.analysis.execution_counts import MAX_COUNT
 from plangate.review.core.prose.arguments import Argument
 from plangate.review.core.prose.bounds import GuardStrength
-from plangate.review.core.prose.phrases import (
-    Code,
-    Phrase,
-    and_list,
-    counted,
-)
+from plangate.review.core.prose.phrases import Code, Phrase, and_list, counted
 
 _MAX_TOOLS = 4
 
