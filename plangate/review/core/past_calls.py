@@ -1,4 +1,4 @@
-"""What one run has done, as far as the other plans of its family need to know."""
+"""The calls that one run has made, summarised so that other plans of its family can be compared with them."""
 
 import hashlib
 from collections import defaultdict
@@ -39,7 +39,7 @@ class PastCall:
     """Above 1 for the items of a `for_each`, and for a node that several routes reached."""
     attempts: int
     signatures: frozenset[str]
-    """Of the call as it was written, and of the arguments that it really got."""
+    """The signature of the call as it was written, and one for each set of arguments that it was really sent."""
 
     @property
     def how_it_ended(self) -> str:
@@ -54,7 +54,7 @@ class CompletedNode:
 
 
 def signature(tool: str, args: Json) -> str:
-    """`500.0` and `500` count as the same argument."""
+    """A key that is equal for two calls with the same tool and arguments. `500.0` and `500` count as the same."""
     json = encode_sorted(args)
     if may_hold_whole_floats(json):
         json = encode_sorted(_decode_whole(json))
@@ -70,7 +70,7 @@ def _sent_signature(tool: str, args: Payload) -> str:
 
 
 def written_signature(call: JsonObject) -> str:
-    """Equal for two calls with the same tool and arguments. Constant arguments count by their value."""
+    """The signature of a call's definition, with expressions compared as text and constants by their value."""
     args, loop = call.get("args", {}), call.get("for_each")
     if not holds_expression(args):
         with suppress(InvalidValue):
@@ -79,6 +79,7 @@ def written_signature(call: JsonObject) -> str:
 
 
 def past_calls(history: History, before: datetime | None) -> list[PastCall]:
+    """The run's calls, grouped by node and outcome. With `before`, only those that began before that time."""
     frozen = history.program.frozen
     groups: defaultdict[tuple[str, str, CallOutcome], list[FrameRecord]] = defaultdict(list)
     for frame in _frames(history, before):
@@ -100,7 +101,7 @@ def _past_call(
 
 
 def completed_nodes(history: History, before: datetime | None) -> list[CompletedNode]:
-    """In the order of entry."""
+    """The nodes that the run completed, in the order in which it entered them."""
     frames = (frame for frame in _frames(history, before) if frame.item is None)
     steps = {frame.step.id: frame.step for frame in frames if frame.outcome == "completed"}
     plan = history.program.frozen.plan

@@ -1,4 +1,4 @@
-"""Which recorded results can stand in for a call, so that a clone goes on without making it again."""
+"""Finds the recorded results that can replace a clone's calls, so that those calls are not made again."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -24,17 +24,20 @@ class RecordedResult:
     tool: str
     value: Json
     why_not_keep: str | None
-    """Why it can't be kept."""
+    """None if it can replace the call."""
 
     @property
     def replacement(self) -> JsonObject:
-        """A transform has an `error` handle too, so the call's edges all stay, and what they lead to stays valid."""
+        """The node that replaces the call. A transform has the same handles, so all of the call's edges stay valid."""
         label = f"Result of {self.tool}, kept from {self.plan}"
         return {"kind": "transform", "label": label, "value": {"$literal": self.value}}
 
 
 def results_in(history: History, document: Document, repeating_nodes: set[str | None]) -> dict[str, RecordedResult]:
-    """For each call of the document that completed in this run. `repeating_nodes` has the nodes that can run twice."""
+    """The result of each of the document's calls that completed in this run.
+
+    `repeating_nodes` are the nodes of the document that can run more than once.
+    """
     frames = defaultdict(list)
     for frame in history.frames.values():
         if frame.step.tool and frame.item is None:
