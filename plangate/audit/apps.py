@@ -6,6 +6,6 @@ class AuditConfig(AppConfig):
 
     def ready(self) -> None:
         from plangate.audit.people import record_participants
-        from plangate.plans.signals import recorded
+        from plangate.plans.log import recorded
 
         recorded.connect(record_participants)

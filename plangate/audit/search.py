@@ -13,8 +13,7 @@ from plangate.accounts.models import Account, Change
 from plangate.audit.models import Participant
 from plangate.common.errors import Refusal
 from plangate.plans.access import visible
-from plangate.plans.listing import plan_among, uses_of
-from plangate.plans.name_filter import NameFilter
+from plangate.plans.listing import NameFilter, plan_among, uses_of
 from plangate.runs.core.history import CallRecord
 from plangate.runs.models import Run
 from plangate.runs.selectors import history_of

@@ -18,7 +18,7 @@ _Fits: TypeAlias = Callable[[Json], bool]
 
 
 class _Document:
-    """A whole schema, any part of which can judge a value by itself."""
+    """A whole schema, which compiles any of its parts into a validator of its own."""
 
     def __init__(self, root: Json) -> None:
         self.root = root
@@ -26,7 +26,7 @@ class _Document:
         self._patterns: dict[str, Schema] = {}
 
     def referenced(self, reference: str) -> Json:
-        """A reference that is no pointer into this schema is taken to say nothing."""
+        """The part that a `$ref` points to, or `true` if it does not point into this schema."""
         start, *steps = unquote(reference).split("/")
         found = self.root
         with suppress(LookupError, TypeError, ValueError):
@@ -80,7 +80,7 @@ class Subschemas:
         return cls(_Document(schema), [schema])
 
     def of(self, value: Json) -> "Subschemas":
-        """With references followed, and of several options the first that the value fits."""
+        """The parts that apply to this value: references are followed, and the first option that fits is kept."""
         return self._expanded(lambda part: not self._document.part(part).problem(value))
 
     def of_partial(self, value: Json) -> "Subschemas":
@@ -88,7 +88,7 @@ class Subschemas:
         return self._expanded(lambda part: not self._document.part(part).problem_so_far(value))
 
     def any(self) -> "Subschemas":
-        """With references followed, and with every option."""
+        """The parts that could apply to any value: references are followed, and every option is kept."""
         return self._expanded(None)
 
     def at(self, step: str | int) -> "Subschemas":
@@ -102,14 +102,16 @@ class Subschemas:
     def referenced(self, reference: str) -> Json:
         return self._document.referenced(reference)
 
-    def said(self, keyword: str) -> list[Json]:
+    def values_of(self, keyword: str) -> list[Json]:
         """The value of that keyword in each part that has it."""
         return [part[keyword] for part in self.parts if keyword in part]
 
     @property
     def names(self) -> list[str]:
         """The keys that an object here is described with."""
-        return list({name: None for fields in self.said("properties") for name in fields if fields[name] is not False})
+        return list(
+            {name: None for fields in self.values_of("properties") for name in fields if fields[name] is not False}
+        )
 
     def _expanded(self, fits: _Fits | None) -> "Subschemas":
         found = {id(part): part for part in self.parts}
@@ -168,6 +170,6 @@ def with_integers(value: Json, schema: Subschemas) -> Json:
 
 def _wants_integer(value: float, schema: Subschemas) -> bool:
     here = schema.any()
-    kinds = {kind for said in here.said("type") for kind in ([said] if isinstance(said, str) else said)}
-    choices = [*here.said("const"), *(choice for choices in here.said("enum") for choice in choices)]
+    kinds = {kind for types in here.values_of("type") for kind in ([types] if isinstance(types, str) else types)}
+    choices = [*here.values_of("const"), *(choice for choices in here.values_of("enum") for choice in choices)]
     return ("integer" in kinds and "number" not in kinds) or any(type(c) is int and c == value for c in choices)

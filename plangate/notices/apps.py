@@ -6,7 +6,7 @@ class NoticesConfig(AppConfig):
 
     def ready(self) -> None:
         from plangate.notices import sending as notices
-        from plangate.plans.signals import recorded
+        from plangate.plans.log import recorded
         from plangate.runs.signals import run_stopped
 
         recorded.connect(notices.on_record)

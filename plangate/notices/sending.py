@@ -24,8 +24,8 @@ logger = logging.getLogger(__name__)
 
 Occasion: TypeAlias = Literal["waiting", "decided", "needs_person"]
 
-_SECONDS = 30
-_NEWS: dict[type[Record], tuple[Occasion, str]] = {
+_TIMEOUT_SECONDS = 30
+_NOTICE_FOR_RECORD: dict[type[Record], tuple[Occasion, str]] = {
     Froze: ("waiting", "waits for review"),
     Approved: ("decided", "was approved"),
     Rejected: ("decided", "was rejected"),
@@ -33,7 +33,7 @@ _NEWS: dict[type[Record], tuple[Occasion, str]] = {
 }
 
 courier = ThreadPoolExecutor(1, thread_name_prefix="notices")
-"""One thread, so that notices arrive in order."""
+"""Delivers notices. It has one thread, so that they arrive in order."""
 
 
 class Notices(Section):
@@ -46,7 +46,7 @@ class Notices(Section):
 
 
 def _templates(occasion: Occasion) -> dict[str, str]:
-    """Each URL by its key, which is how errors name it: the URL itself may hold a secret."""
+    """The URLs to notify, each under its key in the settings. Errors name the key, as a URL may hold a secret."""
     notices = section("notices", Notices)
     return {f"notices.{key}[{n}]": url for key in ("urls", occasion) for n, url in enumerate(getattr(notices, key))}
 
@@ -63,7 +63,7 @@ def _services(key: str, template: str) -> "Apprise":
 
 
 def check_settings() -> None:
-    """For start-up. Later, a wrong setting only shows in the log."""
+    """Refuses a wrong `[notices]` section at start-up. Later, a failure would only show in the log."""
     templates = _templates("waiting") | _templates("decided") | _templates("needs_person")
     if templates and not environment().public_url:
         fix = "Set it to the console's address, such as http://127.0.0.1:8000."
@@ -73,24 +73,24 @@ def check_settings() -> None:
 
 
 def on_record(plan: Plan, record: Record, **_: Any) -> None:
-    if news := _NEWS.get(type(record)):
-        occasion, words = news
-        transaction.on_commit(lambda: _post(occasion, f"Plan {plan.pk} {words}", plan.console_path), robust=True)
+    if notice := _NOTICE_FOR_RECORD.get(type(record)):
+        occasion, words = notice
+        transaction.on_commit(lambda: _enqueue(occasion, f"Plan {plan.pk} {words}", plan.console_path), robust=True)
 
 
 def on_run_stopped(plan_id: str, kind: str | None, needs_person: bool, **_: Any) -> None:
     if needs_person:
-        _post("needs_person", f"The run of plan {plan_id} needs a person ({kind})", Plan(pk=plan_id).console_path)
+        _enqueue("needs_person", f"The run of plan {plan_id} needs a person ({kind})", Plan(pk=plan_id).console_path)
 
 
-def _post(occasion: Occasion, title: str, path: str) -> None:
+def _enqueue(occasion: Occasion, title: str, path: str) -> None:
     for key, template in _templates(occasion).items():
         courier.submit(_deliver, key, template, title, environment().public_url + path)
 
 
 def _deliver(key: str, template: str, title: str, link: str) -> None:
     try:
-        if not _services(key, template).notify(link, title, body_format="text", timeout=_SECONDS):
+        if not _services(key, template).notify(link, title, body_format="text", timeout=_TIMEOUT_SECONDS):
             logger.warning("%s did not take the notice: %s", key, title)
     except Exception:
         logger.exception("The notice to %s failed: %s", key, title)

@@ -22,6 +22,8 @@ _CACHED_ISSUES = 100_000
 
 @dataclass(frozen=True, slots=True)
 class Content:
+    """A plan's document with the facts of its tools, in one shape for a draft and for a frozen plan."""
+
     frozen: Frozen
     """For a draft, what freezing it now would store."""
     digest: str
@@ -52,13 +54,13 @@ def draft(plan: Plan, folded: Folded, revision: int) -> Content:
     return Content(frozen, digest_of(frozen.text()), used if complete else offered, folded.issues, is_draft=True)
 
 
-def _all_that_checks_see(content: Content) -> tuple[object, ...]:
+def _findings_cache_key(content: Content) -> tuple[object, ...]:
     facts = content.checked_against
     names = frozenset(facts.tools), frozenset(facts.models), frozenset(facts.unavailable.items())
     return content.digest, content.fold_issues, names
 
 
-@cached(LRUCache(_CACHED_ISSUES, getsizeof=lambda issues: len(issues) + 20), key=_all_that_checks_see, lock=Lock())
+@cached(LRUCache(_CACHED_ISSUES, getsizeof=lambda issues: len(issues) + 20), key=_findings_cache_key, lock=Lock())
 def findings(content: Content) -> tuple[Issue, ...]:
     """What the freeze checks find."""
     issues = check(content.document, content.checked_against, content.fold_issues, content.frozen.format)

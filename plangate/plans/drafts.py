@@ -1,4 +1,4 @@
-"""The fold of a plan's ops. It is kept under the hash of the log that it came from, so it can't be out of date."""
+"""A cache of each draft's folded ops. An entry carries the hash of the log's head, so a stale one is never used."""
 
 from threading import Lock
 from typing import NamedTuple
@@ -16,12 +16,12 @@ _CACHED_CHARACTERS = 12 * MIB
 
 
 class Draft(NamedTuple):
-    """Shared between callers, who must not change it."""
+    """A cached fold. Callers share it, and must not change it."""
 
     head: str
     folded: Folded
     characters: int
-    """Of all the edits in the log."""
+    """The total length of the edits in the log."""
 
 
 def _weight(draft: Draft) -> int:
@@ -43,7 +43,7 @@ def draft_of(plan: Plan) -> Draft:
 
 
 def keep(plan: Plan, folded: Folded, characters: int) -> Draft:
-    """`folded` is the fold of the log that ends at the plan's `head`."""
+    """Caches `folded`, which must be the fold of the log that ends at the plan's `head`."""
     with _lock:
         draft = _drafts[plan.pk] = Draft(plan.head, folded, characters)
     return draft

@@ -40,7 +40,7 @@ class Edit:
 
 
 def create(account: Account, document: object, plan_id: str | None = None) -> tuple[Plan, bool]:
-    """The plan, and whether it is new: the same author sending the same id and document again gets the first one."""
+    """Creates a draft, and says whether it is new. An author who repeats a request gets the first one back."""
     require(account, Action.CREATE)
     return originate(account, parse_document(document), plan_id)
 
@@ -97,7 +97,7 @@ def _created_before(wanted: Plan, document: Document) -> Plan:
 
 
 def replace_document(account: Account, plan_id: str, document: object, revision: int | None = None) -> Plan:
-    """With `revision`, the save is refused if the plan has changed since then, unless it holds this very document."""
+    """Saves a whole document. With `revision`, it is refused if the plan has since changed to something else."""
     plan = access.authorize(account, Action.EDIT, plan_id)
     wanted = parse_document(document)
 
@@ -131,12 +131,12 @@ def apply_ops(account: Account, plan_id: str, ops: object, revision: int | None 
 
 
 def _id_prefix() -> str:
-    """Random, so that no client can take an id before the server gives it out."""
+    """A prefix for the ids of ops that came without one. It is random, so that no client can take one first."""
     return secrets.token_hex(6)
 
 
 def _edit(account: Account, plan: Plan, changes: Callable[[Folded], Sequence[Op]]) -> Edit:
-    """Merging is slow on a large plan, so it holds no lock, and is done again if the plan changed meanwhile."""
+    """Merges and stores an edit. Merging can be slow, so it holds no lock and is redone if the plan changed."""
     while True:
         if plan.state != State.EDITABLE:
             raise refusals.not_editable(plan)

@@ -1,4 +1,4 @@
-"""Every transition except the gate's own, which are in `review.gate`."""
+"""A plan's changes of state: freezing, unfreezing, starting and expiry. Approving is in `review.gate`."""
 
 from datetime import datetime
 from typing import Literal
@@ -54,7 +54,7 @@ def freeze(account: Account, plan_id: str, digest: str | None = None) -> Plan:
 
 
 def unfreeze(account: Account, plan_id: str, log_length: int | None = None) -> Plan:
-    """With `log_length`, it is refused if the plan's log has grown since, so that no unseen vote is withdrawn."""
+    """Makes the plan a draft again. With `log_length`, it is refused if a vote or decision has come since."""
     plan = access.authorize(account, Action.CONTROL, plan_id)
     with locked(plan):
         if plan.has_run:
@@ -81,13 +81,13 @@ def withdraw_waiting(account: Account, author_name: str) -> int:
 
 
 def ensure_tools_unchanged(plan: Plan) -> None:
-    """May ask MCP servers, so call it outside any transaction."""
+    """Refuses if a tool differs from the frozen one. It may ask MCP servers, so call it outside a transaction."""
     if change := catalog().changed(frozen_facts(plan.digest)):
         raise Refusal("tool_changed", change, refusals.RESTORE_THE_TOOL)
 
 
 def ensure_startable(plan: Plan) -> Approved:
-    """Gives the plan's approval. Call it outside any transaction: an expiry must outlive the refusal."""
+    """Returns the approval, or refuses. Call it outside a transaction, so that a refusal can't undo an expiry."""
     if plan.has_run or plan.state != State.EXECUTABLE:
         raise _unstartable(plan)
     approval = approval_of(plan)
@@ -104,7 +104,7 @@ def is_past_lifetime(plan: Plan) -> bool:
 
 
 def why_void(plan: Plan, approval: Approved) -> str:
-    """Counts an approval again, under today's roles and policy. Empty if it still holds."""
+    """Why the approval no longer holds under today's roles and policy. Empty if it still does."""
     if is_past_lifetime(plan):
         return TOO_OLD
     rules, voters = policy(), [voter.id for voter in approval.voters]
@@ -125,7 +125,7 @@ def why_void(plan: Plan, approval: Approved) -> str:
 
 
 def claim(plan: Plan) -> None:
-    """Takes the plan's one run, inside the transaction that stores that run. It also locks the plan's row."""
+    """Marks the plan as started, which succeeds only once. Call it in the transaction that stores the run."""
     with connection.cursor() as cursor:
         cursor.execute(
             "UPDATE plans_plan SET has_run = TRUE WHERE id = %s AND state = %s AND digest = %s AND NOT has_run",
@@ -161,7 +161,7 @@ def _oldest_valid_approval() -> datetime:
 
 
 def _expire(plan: Plan, cause: Literal["start", "sweep"], reason: str) -> Expired | None:
-    """None if the plan was started or changed first."""
+    """Records that the approval expired. None if the plan was started or changed first."""
     approval = plan.head
     with locked(plan):
         if plan.has_run or plan.head != approval:
@@ -169,3 +169,12 @@ def _expire(plan: Plan, cause: Literal["start", "sweep"], reason: str) -> Expire
         expired = Expired(at=timezone.now(), revision=plan.revision, digest=plan.digest, cause=cause, reason=reason)
         append(plan, expired)
     return expired
+
+
+def withdraw_approvals() -> int:
+    """After a restore, withdraws each unused approval, since its plan may have run after the backup was taken."""
+    plans = list(Plan.objects.filter(state=State.EXECUTABLE, has_run=False))
+    for plan in plans:
+        with locked(plan):
+            append(plan, Expired(at=timezone.now(), revision=plan.revision, digest=plan.digest, cause="restore"))
+    return len(plans)

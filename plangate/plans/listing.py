@@ -1,7 +1,7 @@
-"""Lists of plans, and the cached columns that make them quick."""
+"""Lists of plans: their filters, and the cached columns that make them quick."""
 
 from collections import Counter
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
@@ -11,7 +11,32 @@ from plangate.common.jsontext import JsonObject
 from plangate.plans.access import visible
 from plangate.plans.core.frozen import Frozen, named_tools
 from plangate.plans.models import Plan, ToolUse
-from plangate.plans.name_filter import NameFilter
+
+_FILTER_CHARACTERS = 1000
+"""A filter is cut here, past the length of any name, because SQLite refuses a very long pattern."""
+
+
+class NameFilter(NamedTuple):
+    """A typed filter on names. It matches any part of one in any case, or in double quotes only a whole name."""
+
+    text: str
+    is_whole: bool
+
+    @classmethod
+    def typed(cls, text: str) -> "NameFilter":
+        # Revealing matches what the columns hold, and keeps NUL out of the query.
+        text = reveal(text.strip()[:_FILTER_CHARACTERS])
+        is_quoted = len(text) > 2 and text[0] == text[-1] == '"'
+        return cls(text[1:-1] if is_quoted else text, is_quoted)
+
+    def on(self, field: str) -> Q:
+        """The filter as a query condition. It suits only ASCII names, since SQLite folds the case of no others."""
+        return Q((f"{field}__{'iexact' if self.is_whole else 'icontains'}", self.text))
+
+    def matches(self, name: str) -> bool:
+        text, name = self.text.casefold(), name.casefold()
+        return text == name if self.is_whole else text in name
+
 
 _TITLE_CHARACTERS = 200
 _MOST_CALLS = 2**53
@@ -37,7 +62,7 @@ def find_plans(
     plans = visible(account).filter(**{lookup: value for lookup, value in filters.items() if value})
     if author:
         named = Q(username=reveal(author)) if exact_names else NameFilter.typed(author).on("username")
-        plans = plans.filter(_written_by(list(Account.objects.filter(named).values_list("pk", flat=True))))
+        plans = plans.filter(_created_by(list(Account.objects.filter(named).values_list("pk", flat=True))))
     if tool:
         uses = ToolUse.objects.filter(tool=reveal(tool)) if exact_names else uses_of(NameFilter.typed(tool))
         plans = plans.filter(plan_among(uses, "pk", _FEW_PLANS))
@@ -45,8 +70,8 @@ def find_plans(
     return plans.order_by(*order).prefetch_related("author", "tool_uses")
 
 
-def _written_by(authors: list[int]) -> Q:
-    """Keeps SQLite from starting with the many plans of several authors, where another filter may be narrower."""
+def _created_by(authors: list[int]) -> Q:
+    """The condition that one of these accounts created the plan, written so that SQLite picks a good index."""
     if len(authors) > 1 and Plan.objects.filter(author__in=authors)[_FEW_PLANS:].exists():
         return Q(Exists(Account.objects.filter(pk=OuterRef("author"), pk__in=authors)))
     return Q(author__in=authors)
@@ -70,7 +95,7 @@ def plan_among(rows: QuerySet[Any], field: str, few: int) -> Q:
 
 
 def refresh_columns(plan: Plan, content: Frozen) -> None:
-    """Called in the transaction that gives the plan this content."""
+    """Updates the plan's cached title and tools, in the transaction that gives it this content."""
     title = content.document.title
     title = reveal(title if len(title) <= _TITLE_CHARACTERS else f"{title[:_TITLE_CHARACTERS]}…")
     search_text = f"{plan.pk} {title}".casefold()

@@ -8,6 +8,7 @@ from typing import TypedDict
 
 from django.db import transaction
 from django.db.models import F
+from django.dispatch import Signal
 from django.utils import timezone
 
 from plangate.accounts.models import Account
@@ -16,7 +17,9 @@ from plangate.common.jsontext import encode
 from plangate.plans.core.records import Approved, Edited, Expired, Froze, Record, Rejected, Unfroze
 from plangate.plans.models import Plan, PlanRecord, State
 from plangate.plans.selectors import decisions
-from plangate.plans.signals import recorded
+
+recorded = Signal()
+"""Sent with `plan` and `record` for each record of a plan's log, inside the transaction that stores it."""
 
 
 class Act(TypedDict):

@@ -19,7 +19,7 @@ def new_nonce() -> str:
 
 
 class Plan(models.Model):
-    """Every change begins with a conditional UPDATE of this row, which is what puts changes in order."""
+    """A plan's current state, cached from its log. Every change first locks this row, which orders the changes."""
 
     id = models.CharField(primary_key=True, max_length=64)
     nonce = models.CharField(max_length=32, default=new_nonce)
@@ -31,7 +31,7 @@ class Plan(models.Model):
     state_since = models.DateTimeField(default=timezone.now)
     revision = models.PositiveIntegerField(default=0)
     digest = models.CharField(max_length=64, blank=True)
-    """Of the frozen text. Blank while the plan is editable, because a draft's digest follows the catalog."""
+    """The frozen text's digest. Blank while the plan is editable, because a draft's digest follows the catalog."""
     head = models.CharField(max_length=64, blank=True)
     """The hash of the newest record in the plan's log. While the plan is executable, that is its approval."""
     log_length = models.PositiveIntegerField(default=0)
@@ -45,7 +45,7 @@ class Plan(models.Model):
     """The id of the original that this plan descends from, or its own."""
 
     title = models.TextField(blank=True)
-    """For lists: shortened, with hidden characters escaped. The document has the real one."""
+    """The title for lists: shortened, with hidden characters escaped. The document has the real one."""
     search_text = models.TextField(blank=True)
     """The id and the title, case-folded here because SQLite folds only ASCII."""
 

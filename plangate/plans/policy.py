@@ -29,7 +29,7 @@ class Policy(Section):
         return timedelta(seconds=self.approval_lifetime_seconds)
 
     def approvals_for(self, tools: Iterable[ToolFacts]) -> int:
-        """The most specific setting counts for each tool, and a plan needs what its most demanding tool does."""
+        """How many approvals a plan with these tools needs: the highest of each tool's most specific setting."""
         needs = (
             self.approvals_by_tool.get(tool.name) or self.approvals_by_effect.get(tool.effect) or self.approvals
             for tool in tools
@@ -42,7 +42,7 @@ def policy() -> Policy:
 
 
 def check_settings() -> None:
-    """For start-up. A misspelt tool would quietly need fewer approvals than was meant."""
+    """Refuses a policy that names an unknown tool, since a misspelt one would quietly need fewer approvals."""
     for name in policy().approvals_by_tool:
         facts = catalog().facts()
         if (

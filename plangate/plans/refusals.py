@@ -1,4 +1,4 @@
-"""The refusals of the lifecycle. Each tells whoever lost a race which decision stands, and whose it is."""
+"""Refusals for a plan that is in the wrong state. Each says which decision put it there, and whose that was."""
 
 from plangate.common.errors import Refusal
 from plangate.plans.core.records import Approved, Expired, Froze, Rejected, Unfroze, Voted
@@ -10,7 +10,7 @@ RESTORE_THE_TOOL = (
 )
 
 
-def _standing(plan: Plan) -> str:
+def _describe_state(plan: Plan) -> str:
     """A sentence on the plan's state, and on what led to it."""
     last = next((record for record in reversed(decisions(plan)) if not isinstance(record, Voted)), None)
     match last:
@@ -30,7 +30,7 @@ def _standing(plan: Plan) -> str:
 
 
 def _wrong_state(code: str, plan: Plan, fix: str) -> Refusal:
-    return Refusal(code, _standing(plan), fix, state=plan.state)
+    return Refusal(code, _describe_state(plan), fix, state=plan.state)
 
 
 def not_editable(plan: Plan) -> Refusal:
@@ -64,11 +64,11 @@ def approval_expired(plan: Plan, expired: Expired) -> Refusal:
 
 def decided_meanwhile(plan: Plan) -> Refusal:
     last = decisions(plan)[-1]
-    message = f"{last.by.name} has voted for `{plan.pk}`." if isinstance(last, Voted) else _standing(plan)
+    message = f"{last.by.name} has voted for `{plan.pk}`." if isinstance(last, Voted) else _describe_state(plan)
     return Refusal("changed_meanwhile", f"{message} That was after you opened it.", "Read it, and decide again.")
 
 
 def digest_mismatch(plan: Plan) -> Refusal:
-    """Leaves the current digest out: it should come with the content that it stands for."""
+    """The refusal for an outdated digest. It omits the current one, so that the caller must read the content."""
     message = f"The digest named is not that of `{plan.pk}` as it now stands, at revision {plan.revision}."
     return Refusal("digest_mismatch", message, "Read the plan again, and name the digest that comes with it.")

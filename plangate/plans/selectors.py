@@ -34,7 +34,7 @@ def _parsed(digest: str) -> tuple[Frozen, int]:
 
 
 def frozen_at(digest: str) -> Frozen:
-    """Shared between callers, who must not change it."""
+    """The parsed frozen text with this digest. Callers share it, and must not change it."""
     return _parsed(digest)[0]
 
 
@@ -55,7 +55,7 @@ def decisions(plan: Plan) -> list[Decision]:
 
 
 def approval_of(plan: Plan) -> Approved:
-    """Of an executable plan, whose log ends with it."""
+    """The approval of an executable plan, which is the last record of its log."""
     # By hand, because every start asks.
     query = "SELECT id, text FROM plans_planrecord WHERE plan_id = %s AND position = %s"
     return cast(Approved, PlanRecord.objects.raw(query, [plan.pk, plan.log_length])[0].record)

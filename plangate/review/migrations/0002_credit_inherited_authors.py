@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from typing import Any
 
 from django.apps.registry import Apps
 from django.db import migrations
@@ -9,7 +10,8 @@ from django.db.backends.base.schema import BaseDatabaseSchemaEditor
 
 
 def credit_inherited_authors(apps: Apps, editor: BaseDatabaseSchemaEditor) -> None:
-    credit, records = apps.get_model("review", "Credit"), apps.get_model("plans", "PlanRecord")
+    credit: Any = apps.get_model("review", "Credit")  # type: ignore[misc]  # a later migration deletes it
+    records = apps.get_model("plans", "PlanRecord")
     approved_clones = credit.objects.filter(plan__parent__isnull=False).values("plan")
     for plan, text in records.objects.filter(plan__in=approved_clones, position=1).values_list("plan", "text"):
         with suppress(ValueError, LookupError, TypeError):  # an altered record must not stop an upgrade

@@ -16,7 +16,7 @@ from plangate.common import config
 from plangate.common.environment import home
 from plangate.common.errors import Refusal
 from plangate.common.files import new_private_file
-from plangate.plans.restored import withdraw_approvals
+from plangate.plans.lifecycle import withdraw_approvals
 from plangate.runs.control import hold_after_restore
 from plangate.site.backups import tables
 from plangate.site.backups.manifest import MANIFEST, Manifest

@@ -98,7 +98,7 @@ class _DefaultSearch:
 
     def _left_out(self, schema: Subschemas, place: str) -> None:
         here, ids = schema.any(), set(map(id, schema.parts))
-        for value in here.said("default")[:1] or [UNKNOWN for _ in here.said(MADE_BY_THE_TOOL)]:
+        for value in here.values_of("default")[:1] or [UNKNOWN for _ in here.values_of(MADE_BY_THE_TOOL)]:
             self.found[place, encode(value)] = value
             if value != UNKNOWN and not ids & self._visiting:
                 self._visiting |= ids
@@ -116,10 +116,10 @@ class _DefaultSearch:
             self.may_be_given.add(_child_place(place, name))
             self._left_out(here.at(name), _child_place(place, name))
             self._inside_unknown(here.at(name), _child_place(place, name))
-        firsts = [part for parts in here.said("prefixItems") for part in parts]
+        firsts = [part for parts in here.values_of("prefixItems") for part in parts]
         self._inside_unknown(here.only(*firsts, *here.at(_PAST_ANY_PREFIX).parts), f"{place}[]")
-        by_pattern = [part for parts in here.said("patternProperties") for part in parts.values()]
-        self._inside_unknown(here.only(*by_pattern, *here.said("additionalProperties")), _child_place(place, "*"))
+        by_pattern = [part for parts in here.values_of("patternProperties") for part in parts.values()]
+        self._inside_unknown(here.only(*by_pattern, *here.values_of("additionalProperties")), _child_place(place, "*"))
         self._visiting -= set(map(id, here.parts))
 
 

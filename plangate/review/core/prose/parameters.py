@@ -48,10 +48,10 @@ class _Outline:
     def parameter(self, name: str, schema: Json, is_required: bool, ancestors: tuple[int, ...]) -> Parameter:
         found, said = Parameter(name, is_required), self._root.only(schema).any()
         found.words = self._words(schema, found.groups, ancestors)
-        found.description = next(iter(said.said("description")), "")
-        if defaults := said.said("default"):
+        found.description = next(iter(said.values_of("description")), "")
+        if defaults := said.values_of("default"):
             found.default = [as_json(defaults[0])]
-        elif said.said(MADE_BY_THE_TOOL):
+        elif said.values_of(MADE_BY_THE_TOOL):
             found.default = ["worked out by the tool"]
         return found
 
