@@ -145,6 +145,7 @@ def batches_come_back_in_order_from_any_point(bench):
             bench.store.append(run_id, each)
     assert bench.log(run_id) == [row(1), *rows]
     assert list(bench.store.read(run_id, after=1000)) == [each for each in rows if each.seq > 1000]
+    assert [bench.store.read_batch(run_id, seq) for seq in (rows[5].seq, rows[6].seq - 1)] == [rows[5]] * 2
     assert bench.store.newest([run_id, other]) == {run_id: rows[-1].seq, other: 1}
 
 

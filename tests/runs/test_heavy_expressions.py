@@ -4,7 +4,7 @@ import pytest
 
 from plangate.plans.core.expressions.evaluation import Evaluation
 from plangate.runs import offloading
-from plangate.runs.core import evaluation
+from plangate.runs.core import heavy
 from tests.evidence.packs import exported, verified
 from tests.support.documents import branch, call, expr, look, plan, transform
 
@@ -18,7 +18,7 @@ def jobs(monkeypatch):
     sent, spend = [], Evaluation.spend
 
     def spend_lightly(self, work):
-        assert not hasattr(self.scope, "frame") or self.work_left <= evaluation.LIGHT_WORK
+        assert not hasattr(self.scope, "frame") or self.work_left <= heavy.LIGHT_WORK
         spend(self, work)
 
     for name in ("_SHORT_JOBS", "_LONG_JOBS"):
@@ -32,6 +32,14 @@ def test_light_expressions_stay_in_the_worker_even_where_they_fail(runner, jobs)
     nodes = {"a": transform(expr("len(start.text * 100000)")), "b": transform(expr("start.text.missing"))}
     runner.run(plan("start>a>b", fields=FIELDS, **nodes), "node_failed")
     assert jobs == []
+
+
+def test_a_long_row_of_light_expressions_moves_to_the_child_once_the_run_s_budget_is_spent(runner, jobs, monkeypatch):
+    monkeypatch.setattr(heavy.WorkBudget, "refill", lambda self, now: None)
+    nodes = {f"n{number}": transform(expr("len(start.text * 900000)")) for number in range(12)}
+    run = runner.run(plan(">".join(["start", *nodes]), fields=FIELDS, **nodes))
+    assert {run.value(name) for name in nodes} == {900_000}
+    assert 0 < len(jobs) < len(nodes)
 
 
 def test_every_place_for_an_expression_can_be_heavy(runner, cast, jobs, monkeypatch):
@@ -66,7 +74,7 @@ def test_a_heavy_expression_fails_its_node_with_its_own_message(runner, jobs, ex
 def test_a_heavy_expression_reads_the_artifacts_of_its_route_and_no_others(runner, jobs):
     texts = [str(number) for number in range(16)]
     files = call("test.make_file", {"text": expr("item")}, for_each={"items": texts, "max_items": 16})
-    forged = "parse_json(replace(to_json(files[0]), 'note', 'other'))"
+    forged = "parse_json(replace(str(files[0]), 'note', 'other'))"
     document = plan(
         "start>files>all>forged",
         fields=FIELDS,

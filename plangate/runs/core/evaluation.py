@@ -15,14 +15,12 @@ from plangate.plans.core.nodes import ITEM, Conditional
 from plangate.runs.core.events import Error
 from plangate.runs.core.frames import Frame, Loop
 from plangate.runs.core.handles import MARKER, ArtifactStore, Handle, as_handle, replace_handles
-from plangate.runs.core.heavy import ArtifactNeeded, Job, Offload
+from plangate.runs.core.heavy import LIGHT_WORK, ArtifactNeeded, Job, Offload, WorkBudget
 from plangate.runs.core.payloads import Payload, ValueRef
 from plangate.runs.core.program import Formula
 from plangate.runs.core.state import RunState
 from plangate.runs.core.stops import RunBlocked
 
-LIGHT_WORK = MAX_WORK // 256
-"""The work that an expression may do in this process, which takes a few milliseconds. One that needs more is heavy."""
 LARGE_VALUE_BYTES = 4 * MIB
 """Decoding a larger value is heavy too, and a list's larger value is streamed to storage."""
 _VALUES_KEPT_DECODED = 32
@@ -60,13 +58,17 @@ class Evaluator:
         self.state, self.artifact_store, self._offload = state, artifact_store, offload
         self._work_left: int | None = None
         """What remains of the batch's allowance. None while work is not limited."""
+        self._budget = WorkBudget()
         self._items: dict[int, list[Json]] = {}
         self._decoded: dict[ValueRef, Json] = {}
 
     def limit_work(self, is_limited: bool) -> None:
         """While limited, all work shares one light allowance and reads no storage. More raises DeferToNextBatch."""
-        if not is_limited or self._work_left is None:
-            self._work_left = LIGHT_WORK if is_limited else None
+        if not is_limited:
+            self._work_left = None
+            self._budget.refill(self.state.now)
+        elif self._work_left is None:
+            self._work_left = LIGHT_WORK
 
     def value(self, frame: Frame) -> Json | Raw:
         """The value of a node that only computes. A heavy one stays encoded."""
@@ -153,20 +155,20 @@ class Evaluator:
 
     def _evaluate(self, frame: Frame, formula: Formula | None = None) -> Json | Raw:
         """Tries the formula, by default the node's own, as light work. If that is too little, it starts again."""
-        formula, work_left = formula or frame.step.formula, self._work_left
-        allowance = (LIGHT_WORK if self._offload else MAX_WORK) if work_left is None else work_left
+        formula = formula or frame.step.formula
+        allowance = self._budget.allowance if self._offload else MAX_WORK
+        if self._work_left is not None:
+            allowance = min(allowance, self._work_left)
         evaluation = Evaluation(_Scope(self, frame), allowance)
         try:
-            value = formula.evaluate_in(evaluation)
+            return formula.evaluate_in(evaluation)
         except _TooHeavy:
             pass
         except ExpressionFailed as error:
             if evaluation.work_left >= 0 or allowance == MAX_WORK:
                 raise NodeFailed("expression_failed", str(error)) from None
-        else:
-            if work_left is not None:
-                self._work_left = evaluation.work_left
-            return value
+        finally:
+            self._spend(min(allowance - evaluation.work_left, allowance))
         self._begin_slow_work()
         try:
             return Raw(self._evaluate_heavy(frame, formula))
@@ -229,6 +231,11 @@ class Evaluator:
             )
         self._begin_slow_work()
         return self.artifact_store.read_masked(found)
+
+    def _spend(self, work: int) -> None:
+        self._budget.spend(work)
+        if self._work_left is not None:
+            self._work_left -= work
 
     def _begin_slow_work(self) -> None:
         if self._work_left is not None:

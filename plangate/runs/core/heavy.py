@@ -1,17 +1,45 @@
-"""Evaluates a value from inputs that are plain data, so that another process can do it.
+"""Heavy expressions: how much work counts as heavy, and a form of that work which another process can do.
 
 An expression may compute for seconds. In the worker's own process it would hold the GIL, and so delay other runs,
-lease renewals and pages. `evaluation.py` decides which values are evaluated this way.
+lease renewals and pages.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import TypeAlias
 
 from plangate.common.jsontext import Json, decode, encode
 from plangate.plans.core.expressions.evaluation import MAX_WORK, Evaluation, ExpressionFailed
 from plangate.plans.core.values import Value
 from plangate.runs.core.handles import Handle, as_handle
+
+LIGHT_WORK = MAX_WORK // 256
+"""The most that one value may take in the worker's own process. It is about 5 ms."""
+
+
+class WorkBudget:
+    """Bounds the work that one run's expressions do in the worker's process, so that many light ones are heavy too."""
+
+    _ALWAYS_ALLOWED = LIGHT_WORK // 8
+    _PER_SECOND = LIGHT_WORK * 10
+    _MOST_SAVED = LIGHT_WORK * 8
+
+    def __init__(self) -> None:
+        self._saved = self._MOST_SAVED
+        self._refilled_at: datetime | None = None
+
+    @property
+    def allowance(self) -> int:
+        """The work that the next value may take."""
+        return min(max(self._saved, self._ALWAYS_ALLOWED), LIGHT_WORK)
+
+    def spend(self, work: int) -> None:
+        self._saved = max(self._saved - work, 0)
+
+    def refill(self, now: datetime) -> None:
+        seconds = max((now - (self._refilled_at or now)).total_seconds(), 0)
+        self._saved, self._refilled_at = min(self._saved + int(seconds * self._PER_SECOND), self._MOST_SAVED), now
 
 
 class ArtifactNeeded(Exception):
