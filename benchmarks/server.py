@@ -20,6 +20,9 @@ class Server(Install):
         self.on_postgres = databases.is_postgres(database_url)
         self._line = http.client.HTTPConnection("127.0.0.1", self.port)
 
+    def spawn(self, *arguments, **env):
+        return super().spawn(*arguments, wrapper="benchmarks.reporting", **env)
+
     def restart(self, **env):
         """Gives a fresh process, with nothing cached and no report unheard."""
         self._kill()

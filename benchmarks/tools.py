@@ -1,25 +1,17 @@
-"""The benchmarks' tools. The server also reports each run's last commit by UDP, so that nothing has to poll."""
+"""The benchmarks' tools. Some report by UDP that they were called, so that nothing has to poll."""
 
 import os
 import socket
 import tempfile
 
-from django.dispatch import receiver
-
 from benchmarks.executors import work
 from plangate import Artifact, CallContext, OutcomeUnknown, tool
-from plangate.runs.signals import run_stopped
 
 _reports = socket.socket(type=socket.SOCK_DGRAM)
 
 
-def _report(text):
+def send_report(text):
     _reports.sendto(text.encode(), ("127.0.0.1", int(os.environ["BENCHMARK_PORT"])))
-
-
-@receiver(run_stopped)
-def report_stop(outcome, **_):
-    _report(outcome)
 
 
 @tool(name="bench.step", effect="write")
@@ -38,13 +30,13 @@ def stumble(ctx: CallContext) -> None:
 @tool(name="bench.report", effect="read")
 def report() -> None:
     """Says that it was called."""
-    _report("called")
+    send_report("called")
 
 
 @tool(name="bench.hang", effect="read")
 def hang(ctx: CallContext) -> None:
     """Says that it was called, and the first time does not return."""
-    _report("called")
+    send_report("called")
     if ctx.attempt == 1:
         ctx.cancelled.wait()
 

@@ -10,7 +10,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -23,6 +23,8 @@ from django.conf import settings
 from plangate.catalog import registry
 from plangate.catalog.core.facts import ModelFacts
 from plangate.catalog.entries import Answer, CallFailed, Model
+from plangate.catalog.python.functions import LocalTools
+from plangate.catalog.python.source import added_variables
 from plangate.catalog.settings import CatalogSettings
 from plangate.common import config
 from plangate.common.environment import environment, home, use_only
@@ -78,11 +80,18 @@ def run_plan(
         document = plan if isinstance(plan, dict) else read_document(Path(plan).read_bytes()).value
         modules = [module if isinstance(module, str) else module.__name__ for module in tools]
         stand_ins = _scripted_models(document, answers) if answers else ()
-        with registry.using(registry.Catalog(modules, CatalogSettings.from_file(), stand_ins)):
-            return _approve_and_run(document, input or {}, seconds)
+        declared = CatalogSettings.from_file()
+        with _variables_set(added_variables(declared.python.env)):
+            python = LocalTools(modules, home(), declared.secret_names())
+            with registry.using(registry.Catalog(python, declared, stand_ins)):
+                return _approve_and_run(document, input or {}, seconds)
     except Refusal as refusal:
         issues = [f"\n{it['code']}: {it['message']} {it['fix']}" for it in refusal.details.get("issues", ())]
         raise AssertionError(f"{refusal.code}: {refusal.message} {refusal.fix}{''.join(issues)}") from None
+
+
+def _variables_set(variables: dict[str, str]) -> AbstractContextManager[object]:
+    return mock.patch.dict(os.environ, variables) if variables else nullcontext()
 
 
 @cache

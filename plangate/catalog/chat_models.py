@@ -21,7 +21,7 @@ from plangate.common import jsontext
 from plangate.common.jsontext import Json, JsonObject
 from plangate.common.schemas import Schema
 from plangate.toolkit import CallContext, OutcomeUnknown
-from plangate.toolkit.calls import Setback
+from plangate.toolkit.calls import CallError
 
 FIRST_PAUSE_SECONDS = 0.5
 _MARGIN_SECONDS = 0.25
@@ -64,7 +64,7 @@ class _Completion(msgspec.Struct):
     usage: _Usage | None = None
 
 
-class _TryAgain(Setback):
+class _TryAgain(CallError):
     """Another request may do better."""
 
 

@@ -3,17 +3,20 @@
 from collections.abc import Callable, Collection
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import IO, TYPE_CHECKING, Any, Protocol
 
 from plangate.catalog.core.facts import ModelFacts, ToolFacts
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import Json, JsonObject
 from plangate.toolkit import CallContext
-from plangate.toolkit.calls import Setback
+from plangate.toolkit.calls import CallError
 from plangate.toolkit.declaration import IDEMPOTENCY_HOURS
 
+if TYPE_CHECKING:
+    from plangate.catalog.calls import OtherProcess
 
-class CallFailed(Setback):
+
+class CallFailed(CallError):
     """The call is known to have failed, so it is not in doubt, whatever error lay behind it."""
 
     def __init__(
@@ -41,7 +44,7 @@ class NothingSent(CallFailed):
 class Tool:
     facts: ToolFacts
     description: str
-    invoke: Callable[[CallContext, dict[str, Any]], object]
+    invoke: "Callable[[CallContext, dict[str, Any]], object] | OtherProcess"
     """Blocks until the call ends. The arguments fit the schema, and are JSON with an `Artifact` for each handle."""
     idempotency_hours: float = IDEMPOTENCY_HOURS
     """How long its service remembers a key. It is no part of the facts, so changing it voids no approval."""
@@ -80,15 +83,19 @@ class ToolSource(Protocol):
 
     def refresh_if_stale(self) -> None:
         """Starts to update a listing that is too old for a page or a freeze."""
+        return
 
     def wait_briefly(self) -> None:
         """Waits for that update, for as long as a page can."""
+        return
 
     def check(self) -> None:
         """For start-up: logs why any of its tools can't be used. It does not wait."""
+        return
 
     def close(self) -> None:
         """Ends its connections and processes."""
+        return
 
 
 class FixedTools(ToolSource):
@@ -126,3 +133,12 @@ class Model:
     def facts_like(self, frozen: ModelFacts) -> ModelFacts:
         """Its facts in the format of the frozen ones, so that the two can be compared."""
         return self.facts if frozen.format else self.facts_in_format_1 or self.facts
+
+
+class Resolver(Protocol):
+    """Keeps the content of the artifacts that have its tag."""
+
+    def open(self, locator: str) -> IO[bytes]: ...
+
+    def save(self, content: IO[bytes]) -> str:
+        """Reads the content to its end, keeps it, and gives its locator."""

@@ -4,13 +4,14 @@ import atexit
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import replace
+from functools import cache
+from typing import Protocol
 
 import msgspec
 
 from plangate.catalog.core.facts import Facts, ModelFacts, ToolFacts, summary_of
-from plangate.catalog.entries import FixedTools, Listing, Model, Tool, ToolSource, by_name
-from plangate.catalog.python.functions import python_tools
+from plangate.catalog.entries import FixedTools, Listing, Model, Resolver, Tool, ToolSource, by_name
+from plangate.catalog.python.source import ProcessTools
 from plangate.catalog.secrets import Masker
 from plangate.catalog.settings import CatalogSettings
 from plangate.common import jsontext
@@ -18,17 +19,27 @@ from plangate.common.environment import environment
 from plangate.common.errors import Refusal
 
 
+class PythonTools(ToolSource, Protocol):
+    """The operator's code: `ProcessTools` in a server, and `LocalTools` in the tests of a tool's author."""
+
+    mask: Masker
+    """For all declared secrets, also those that a tools module sets as it loads."""
+
+    def wait_until_loaded(self) -> None: ...
+
+    def resolver(self, reference: str) -> Resolver: ...
+
+
 class Catalog:
-    def __init__(self, module_names: Iterable[str], settings: CatalogSettings, stand_ins: Iterable[Model] = ()) -> None:
+    def __init__(self, python: PythonTools, settings: CatalogSettings, stand_ins: Iterable[Model] = ()) -> None:
         """`stand_ins` take the place of the configured models, in the tests of a tool's author."""
-        functions = [replace(tool, queue=settings.python.queue) for tool in python_tools(module_names)]
-        # After the tools modules, since one of them may load a .env file.
-        self.mask = Masker(settings.secret_names())
+        # First, since a tools module may load secrets from a .env file.
+        python.wait_until_loaded()
+        self.python, self.mask = python, python.mask
         endpoints = _http_tools(settings, self.mask)
-        _check_names(functions + endpoints, settings)
+        _check_names([*python.listing.tools.values(), *endpoints], settings)
         self._models = {model.facts.name: model for model in stand_ins} or _models(settings, self.mask)
-        self.python = FixedTools(functions)
-        self._sources: list[ToolSource] = [self.python, FixedTools(endpoints), *_servers(settings, self.mask)]
+        self._sources: list[ToolSource] = [python, FixedTools(endpoints), *_servers(settings, self.mask)]
         self._cached_facts: tuple[list[Listing], Facts] = [], Facts()
 
     def facts(self) -> Facts:
@@ -175,12 +186,20 @@ _loading = threading.RLock()
 _catalog: Catalog | None = None
 
 
+@cache
+def start_python_tools() -> ProcessTools:
+    """Does not wait for them, so a server calls it first, and the modules load while Django does."""
+    python = ProcessTools(environment().tool_modules, CatalogSettings.from_file())
+    atexit.register(python.close)
+    return python
+
+
 def catalog() -> Catalog:
     global _catalog
     if _catalog is None:
         with _loading:
             if _catalog is None:
-                _catalog = Catalog(environment().tool_modules, CatalogSettings.from_file())
+                _catalog = Catalog(start_python_tools(), CatalogSettings.from_file())
                 atexit.register(_catalog.close)
     return _catalog
 

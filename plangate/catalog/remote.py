@@ -14,7 +14,7 @@ from plangate.catalog.loop import BackgroundLoop
 from plangate.catalog.retry_after import retry_after
 from plangate.catalog.secrets import REFERENCE, filled
 from plangate.toolkit import Artifact, CallContext, OutcomeUnknown, TryLater
-from plangate.toolkit.calls import Setback
+from plangate.toolkit.calls import CallError
 
 Result = TypeVar("Result")
 
@@ -27,11 +27,11 @@ _FIT_FOR_A_PATH = re.compile(r"[\w.~/:@!$&'()*+,=-]*", re.ASCII)
 loop = BackgroundLoop("remote-calls")
 
 
-class NoAnswer(Setback):
+class NoAnswer(CallError):
     """The request may have arrived, and nothing says whether it was carried out."""
 
 
-def http_error(status: int, headers: Mapping[str, str], message: str) -> Setback:
+def http_error(status: int, headers: Mapping[str, str], message: str) -> CallError:
     """What an HTTP answer other than a success says about the attempt."""
     if status == 429:
         return TryLater(message, retry_after=retry_after(headers))

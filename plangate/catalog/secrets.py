@@ -4,7 +4,8 @@ import base64
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from urllib.parse import quote, quote_plus
 
 from plangate.catalog.entries import NothingSent
@@ -17,6 +18,10 @@ SHORTEST = 6
 _PUBLIC_KEYS = {"type", "project_id", "region", "engine", "host", "dbname", "database"}
 _PUBLIC_KEYS |= {"auth_uri", "token_uri", "universe_domain"}
 _AS_GO_ESCAPES = str.maketrans({character: f"\\u{ord(character):04x}" for character in "<>&"})
+_adding = threading.Lock()
+
+set_by_tools: dict[str, str] = {}
+"""The secrets that a tools module put into its own process's environment as it loaded."""
 
 
 def missing(names: Iterable[str]) -> list[str]:
@@ -35,7 +40,7 @@ def filled(template: str) -> str:
 
 
 def _value(name: str) -> str:
-    return os.environ.get(name, "").strip()
+    return (set_by_tools.get(name) or os.environ.get(name, "")).strip()
 
 
 def mask_for(name: str) -> str:
@@ -43,26 +48,37 @@ def mask_for(name: str) -> str:
 
 
 class Masker:
+    """Replaces each secret in a text by `[secret:NAME]`."""
+
     def __init__(self, names: Iterable[str]) -> None:
         self.forms: dict[str, set[str]] = {}
         """By name, the ways in which a secret may be written. There are none where this process lacks it."""
         self.parsed: list[tuple[Json, str]] = []
         """Each secret that is a JSON object or list, with its name."""
-        for name in sorted(names):
-            secret = _value(name)
-            if 0 < len(secret) < SHORTEST:
-                raise Refusal(
-                    "invalid_setting",
-                    f"The secret {name} has fewer than {SHORTEST} characters, so masking it would garble results.",
-                    "Use a longer secret. Write a value that is no secret straight into plangate.toml.",
-                )
-            self.forms[name] = {form for text in _texts(secret) for form in _forms(text)}
-            if isinstance(parsed := _parsed(secret), dict | list) and parsed:
-                self.parsed.append((parsed, name))
-                self.forms[name] |= {repr(parsed), json.dumps(parsed), json.dumps(parsed, separators=(",", ":"))}
-        masks = {form: mask_for(name) for name, forms in self.forms.items() for form in forms}
-        # The longest first, since one secret may hold another.
-        self._masks = sorted(masks.items(), key=lambda mask: (-len(mask[0]), mask[0]))
+        self.add({name: _value(name) for name in sorted(names)})
+
+    def add(self, values: Mapping[str, str]) -> None:
+        """Masks these too. A secret that gets a new value is still masked in its old one."""
+        with _adding:
+            forms = dict(self.forms)  # a copy, since other threads are reading it
+            for name, value in values.items():
+                if 0 < len(secret := value.strip()) < SHORTEST:
+                    raise Refusal(
+                        "invalid_setting",
+                        f"The secret {name} has fewer than {SHORTEST} characters, so masking it would garble results.",
+                        "Use a longer secret. Write a value that is no secret straight into plangate.toml.",
+                    )
+                forms[name] = forms.get(name, set()) | {form for text in _texts(secret) for form in _forms(text)}
+                if isinstance(parsed := _parsed(secret), dict | list) and parsed and (parsed, name) not in self.parsed:
+                    self.parsed.append((parsed, name))
+                    forms[name] |= {repr(parsed), json.dumps(parsed), json.dumps(parsed, separators=(",", ":"))}
+            masks = {form: mask_for(name) for name in forms for form in forms[name]}
+            # The longest first, since one secret may hold another.
+            self.forms, self._masks = forms, sorted(masks.items(), key=lambda mask: (-len(mask[0]), mask[0]))
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._masks
 
     def __call__(self, text: str) -> str:
         for form, mask in self._masks:

@@ -63,7 +63,7 @@ class SourceSettings(Section):
 
 
 class PythonSettings(SourceSettings):
-    pass
+    env: dict[Annotated[str, Field(pattern=r"^[^=\x00]+$")], Annotated[str, Field(pattern=r"^[^\x00]*$")]] = {}
 
 
 class McpToolSettings(Section):

@@ -21,7 +21,7 @@ class Lines(logging.Formatter):
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
         message = self._mask(record.getMessage())
         extras = {name: str(getattr(record, name)) for name in _EXTRAS if hasattr(record, name)}
-        trace = self._mask(self.formatException(record.exc_info)) if record.exc_info else ""
+        trace = self._mask(self.formatException(record.exc_info) if record.exc_info else record.exc_text or "")
         if self._as_json:
             line = {"time": time, "level": record.levelname.lower(), "logger": record.name, "message": message}
             return json.dumps(line | extras | ({"traceback": trace} if trace else {}))

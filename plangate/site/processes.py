@@ -19,7 +19,7 @@ from plangate.catalog.secret_search import save_fingerprints
 from plangate.common.environment import environment
 from plangate.notices import sending as notices
 from plangate.plans import policy
-from plangate.runs.artifacts.resolvers import resolvers
+from plangate.runs.artifacts.resolvers import check_resolvers
 from plangate.site.logs import start_logging
 
 logger = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ def prepare() -> None:
     identity_provider()
     policy.check_settings()
     notices.check_settings()
-    resolvers()
+    check_resolvers()
     start_logging(catalog().mask)
     save_fingerprints(catalog().mask)
     catalog().check_servers()

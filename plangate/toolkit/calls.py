@@ -18,7 +18,7 @@ class CallContext:
     """Set when the run is aborted or stops waiting. A long tool should watch it."""
 
 
-class Setback(Exception):
+class CallError(Exception):
     """An attempt that did not succeed, with the pause that the service asked for."""
 
     retry_after: float | None = None
@@ -29,9 +29,9 @@ class Setback(Exception):
         self.retry_after = retry_after
 
 
-class OutcomeUnknown(Setback):
+class OutcomeUnknown(CallError):
     """Raise this where the effect may or may not have happened, such as a line that dropped after sending."""
 
 
-class TryLater(Setback):
+class TryLater(CallError):
     """Raise this where nothing happened and a later attempt may succeed, such as after a 429. Any tool is retried."""

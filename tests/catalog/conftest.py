@@ -5,14 +5,16 @@ import uuid
 import pytest
 
 from plangate import CallContext
+from plangate.catalog.python.functions import LocalTools
 from plangate.catalog.registry import Catalog
 from plangate.catalog.settings import CatalogSettings
+from plangate.common.environment import home
 from tests.catalog.endpoint import serving
 
 
 @pytest.fixture
 def load(configure, tmp_path, monkeypatch):
-    """Makes a catalog from the text of `plangate.toml`, and of a tools module in the working directory."""
+    """Makes a catalog from the text of `plangate.toml`, and of a tools module that is loaded in this process."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     loaded = []
@@ -23,7 +25,8 @@ def load(configure, tmp_path, monkeypatch):
         for name in modules:
             (tmp_path / f"{name}.py").write_text("from plangate import *\n" + textwrap.dedent(python))
             sys.path_importer_cache.pop(str(tmp_path), None)
-        loaded.append(Catalog(modules, CatalogSettings.from_file()))
+        settings = CatalogSettings.from_file()
+        loaded.append(Catalog(LocalTools(modules, home(), settings.secret_names()), settings))
         return loaded[-1]
 
     yield load

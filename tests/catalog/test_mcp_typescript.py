@@ -11,8 +11,10 @@ import pytest
 
 from plangate import OutcomeUnknown
 from plangate.catalog.entries import CallFailed
+from plangate.catalog.python.functions import LocalTools
 from plangate.catalog.registry import Catalog
 from plangate.catalog.settings import CatalogSettings, McpSettings
+from plangate.common.environment import home
 from plangate.common.schemas import Schema
 from tests.agents.published import require
 from tests.support.programs import free_port, listens, wait_for
@@ -33,7 +35,7 @@ def script(tmp_path_factory):
 def _started(request, script):
     ledger = Path(script).with_name(f"ledger-{request.param}")
     server = McpSettings(command=["node", script, request.param, str(ledger)])
-    with closing(Catalog([], CatalogSettings(mcp={"bank": server}))) as catalog:
+    with closing(Catalog(LocalTools([], home()), CatalogSettings(mcp={"bank": server}))) as catalog:
         yield SimpleNamespace(facts=catalog.facts(), tool=catalog.tool, ledger=ledger)
 
 

@@ -110,9 +110,9 @@ def test_a_tool_that_is_gone_or_different_is_named():
     assert changed(name="test.old") == "The tool `test.old` is no longer in the catalog."
 
 
-def test_python_tools_load_without_django_mcp_or_httpx(tmp_path):
-    script = "import sys, plangate.catalog.registry as r; r.catalog().tools(); print(*sys.modules)"
+def test_the_catalog_loads_without_the_tools_modules_django_mcp_or_httpx(tmp_path):
+    script = "import sys, plangate.catalog.registry as r; print(*r.catalog().facts().tools, *sys.modules)"
     env = os.environ | {"PLANGATE_HOME": str(tmp_path)}
     loaded = subprocess.check_output([sys.executable, "-c", script], env=env, text=True).split()
-    assert "tests.support.tools" in loaded
-    assert not {"django", "mcp", "httpx2"} & set(loaded)
+    assert "test.send" in loaded
+    assert not {"tests.support.tools", "django", "mcp", "httpx2"} & set(loaded)

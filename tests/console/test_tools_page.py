@@ -3,14 +3,16 @@
 import pytest
 
 from plangate.catalog import registry
+from plangate.catalog.python.functions import LocalTools
 from plangate.catalog.settings import CatalogSettings
+from plangate.common.environment import home
 from plangate.review.core.prose.parameters import parameters_of
 from plangate.review.core.prose.phrases import to_text
 from tests.console.pages import words
 
 
 def test_it_shows_fields_choices_descriptions_and_defaults_in_place_of_references(cast, visitor):
-    with registry.using(registry.Catalog(["tests.runs.typed_tools"], CatalogSettings.from_file())):
+    with registry.using(registry.Catalog(LocalTools(["tests.runs.typed_tools"], home()), CatalogSettings.from_file())):
         page = words(visitor(cast.author).get("/tools/"))
 
     assert "$ref" not in page

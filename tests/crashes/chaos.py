@@ -10,6 +10,7 @@ from collections import Counter
 from contextlib import closing, suppress
 from pathlib import Path
 
+import psutil
 import psycopg
 from celery import Celery
 from redis import Redis as RedisClient
@@ -37,6 +38,14 @@ class Chaos:
             wait_for(lambda: "The worker is ready" in worker.output or not worker.alive, "the worker's start", 90)
         worker.kill()
         self.workers[victim] = self.install.spawn("worker")
+
+    def kill_tool_process(self):
+        """Any of a worker's: the shared one or an isolated one, also while it is loading."""
+        with suppress(psutil.NoSuchProcess):
+            children = psutil.Process(self.random.choice(self.workers).pid).children()
+            # Not from the seeded generator, since how many there are depends on timing.
+            if found := [child for child in children if "plangate.catalog.python.child" in child.cmdline()]:
+                random.choice(found).kill()
 
     def pause_worker(self):
         worker = self.random.choice(self.workers)
@@ -69,8 +78,8 @@ class Chaos:
 
     def strike(self):
         faults = [self.kill_worker, self.pause_worker, self.crash_postgres]
-        faults += [self.cut_connections, self.empty_redis, self.repeat_messages]
-        (fault,) = self.random.choices(faults, weights=[4, 5, 1, 4, 3, 3])
+        faults += [self.cut_connections, self.empty_redis, self.repeat_messages, self.kill_tool_process]
+        (fault,) = self.random.choices(faults, weights=[4, 5, 1, 4, 3, 3, 5])
         self.recover()
         fault()
         return fault.__name__

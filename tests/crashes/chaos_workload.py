@@ -79,6 +79,9 @@ class Workload:
             wrong += [f"{run.id}: {fault}" for fault in faults]
             keys[run.id] = ledger + charges
             totals.update(event.get("kind") or event.get("verdict") or event["type"] for event in events)
+            totals["calls_at_a_tool_process_death"] += sum(
+                event["error"]["code"] == "tool_process_died" for event in events if event["type"] == "attempt_ended"
+            )
             totals["invocations"] += len(ledger)
         totals["keys_in_progress"] = self.cards.conflicts
         return [*wrong, *wrong_keys(keys)], totals

@@ -9,7 +9,7 @@ from tests.support.documents import JOIN, branch, call, expr, look, plan, select
 from tests.support.install import ok
 from tests.support.programs import wait_for
 
-TRIPWIRE = {"TEST_TRIPWIRE": "on"}
+TRIPWIRE = {"wrapper": "tests.crashes.tripwire"}
 NOT_REPLAY_SAFE = {"pay", "each", "flop"}
 
 EVERY_KIND = plan(

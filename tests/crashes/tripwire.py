@@ -1,4 +1,4 @@
-"""A tools module that, under `TEST_TRIPWIRE`, stops its worker at fault points. They are noted in `PLAN.points`.
+"""A tools module, and a wrapper that stops its worker at fault points. They are noted in `PLAN.points`.
 
 A file `PLAN.stop` that holds a number makes that plan's thread stand still for ever at its point of that number, so
 that one SIGKILL finds many runs, each at a point of its own. `TEST_DIE_AT` kills the worker at a point by name.
@@ -10,6 +10,7 @@ import threading
 from collections import Counter
 
 from plangate import Artifact, tool
+from plangate.cli import main
 from plangate.runs import faults
 from plangate.runs.core.events import NodeEntered, NodeSettled
 from tests.support.tools import ledger_folder
@@ -39,11 +40,12 @@ def listener(point, plan_id, subject):
         threading.Event().wait()
 
 
-if os.environ.get("TEST_TRIPWIRE"):
-    faults.listeners.append(listener)
-
-
 @tool(name="test.draft_file", effect="write", replay_safe=True)
 def draft_file(text: str) -> Artifact:
     """Gives text as an artifact."""
     return Artifact.from_text(text)
+
+
+if __name__ == "__main__":
+    faults.listeners.append(listener)
+    main()

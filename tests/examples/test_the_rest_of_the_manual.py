@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from plangate.catalog.python.functions import python_tools
+from plangate.catalog.python.functions import LocalTools
 from plangate.common.config import section
 from plangate.notices.sending import Notices
 from plangate.plans.policy import policy
@@ -48,7 +48,7 @@ def test_the_settings_for_policy_notices_and_artifacts_are_valid(configure):
 def test_the_artifact_tools_load_and_read(tmp_path, monkeypatch):
     (tmp_path / "manual_artifacts.py").write_text(*blocks("artifacts.md", "python"))
     monkeypatch.syspath_prepend(tmp_path)
-    _, count_lines = python_tools(["manual_artifacts"])
+    _, count_lines = LocalTools(["manual_artifacts"], tmp_path).listing.tools.values()
     assert count_lines.invoke(CallContext("plan", "node", 1, "key"), {"file": Artifact.from_text("a\nb\n")}) == 2
 
 

@@ -9,7 +9,9 @@ from unittest import mock
 import pytest
 
 from plangate.catalog import registry
+from plangate.catalog.python.functions import LocalTools
 from plangate.catalog.settings import CatalogSettings
+from plangate.common.environment import home
 from plangate.common.subschemas import Subschemas, with_integers
 from plangate.plans import content, lifecycle
 from plangate.plans.core.frozen import Frozen
@@ -34,7 +36,9 @@ def offer(configure):
 
         def offer(toml=""):
             configure(toml)
-            stack.enter_context(registry.using(registry.Catalog(MODULES, CatalogSettings.from_file())))
+            stack.enter_context(
+                registry.using(registry.Catalog(LocalTools(MODULES, home()), CatalogSettings.from_file()))
+            )
             return registry.catalog().facts()
 
         yield offer

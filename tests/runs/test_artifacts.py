@@ -1,5 +1,4 @@
 import http.server
-import io
 import threading
 from pathlib import Path
 
@@ -13,18 +12,7 @@ from tests.support.documents import call, expr, look, plan, send, transform
 from tests.support.programs import wait_for
 
 READ_IT = call("test.read_file", {"file": expr("made")})
-VAULT = '[artifacts.resolvers]\nvault = "tests.runs.test_artifacts:Vault"'
-
-
-class Vault:
-    kept = []
-
-    def save(self, content):
-        self.kept.append(content.read())
-        return str(len(self.kept) - 1)
-
-    def open(self, locator):
-        return io.BytesIO(self.kept[int(locator)])
+VAULT = '[artifacts.resolvers]\nvault = "tests.runs.vault:Vault"'
 
 
 def make(text, tag="file"):

@@ -119,9 +119,11 @@ class Install:
         assert not (check and done.returncode), done.stdout + done.stderr
         return done
 
-    def spawn(self, *arguments, **env):
+    def spawn(self, *arguments, wrapper=None, **env):
+        """A `wrapper` is a module that puts its hooks into the process, and then runs the command."""
+        program = [sys.executable, "-m", wrapper] if wrapper else [PLANGATE]
         log = self.folder / f"{len(self.processes)}-{arguments[0]}.log"
-        self.processes.append(Process([PLANGATE, *arguments], self.env | env, log))
+        self.processes.append(Process([*program, *arguments], self.env | env, log))
         return self.processes[-1]
 
     def serve(self, **env):

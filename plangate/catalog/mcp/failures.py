@@ -11,7 +11,7 @@ from mcp import MCPError, types
 
 from plangate.catalog.entries import CallFailed
 from plangate.catalog.remote import NoAnswer, http_error
-from plangate.toolkit.calls import Setback
+from plangate.toolkit.calls import CallError
 
 _NEVER_CONNECTED = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
 _BAD_INPUT = re.compile(
@@ -37,14 +37,14 @@ _MAY_HAVE_ACTED = re.compile(
 )
 
 
-def error_of_result(text: str) -> Setback:
+def error_of_result(text: str) -> CallError:
     """For a result with `isError`."""
     if _may_have_acted(text):
         return NoAnswer(f"The tool was run, and gave no valid result: {text}")
     return CallFailed(text or "The tool reported an error.")
 
 
-def error_of_request(error: Exception, response: httpx2.Response | None, message: str) -> Setback:
+def error_of_request(error: Exception, response: httpx2.Response | None, message: str) -> CallError:
     """`response` answered the POST that carried the call. There is none on stdio, or if the POST got no answer."""
     code = error.code if isinstance(error, MCPError) else None
     if code == types.INVALID_PARAMS and _may_have_acted(str(error)):

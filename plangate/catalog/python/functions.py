@@ -3,6 +3,7 @@
 import dataclasses
 import importlib
 import inspect
+import pkgutil
 import sys
 import traceback
 from collections.abc import AsyncIterator, Callable, Iterable
@@ -13,10 +14,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from plangate.catalog.core.facts import EFFECTS, ToolFacts
-from plangate.catalog.entries import Tool
+from plangate.catalog.entries import FixedTools, Resolver, Tool
 from plangate.catalog.loop import BackgroundLoop
 from plangate.catalog.python.hints import Parameters
-from plangate.common.environment import home
+from plangate.catalog.secrets import Masker
 from plangate.common.errors import Refusal
 from plangate.common.schemas import Schema
 from plangate.toolkit import CallContext
@@ -26,19 +27,36 @@ from plangate.toolkit.declaration import MARK, Declaration
 _loop = BackgroundLoop("async-tools")
 
 
-def python_tools(module_names: Iterable[str]) -> list[Tool]:
-    marked = {
-        id(value): value
-        for name in module_names
-        for value in vars(_imported(name)).values()
-        if isinstance(inspect.getattr_static(value, MARK, None), Declaration)
-    }
-    return [_adapted(function) for function in marked.values()]
+class LocalTools(FixedTools):
+    """Imports the modules into this process. That is a tool process, or the test of a tool's author."""
+
+    def __init__(self, module_names: Iterable[str], home: Path, secret_names: Iterable[str] = ()) -> None:
+        # At the end of the path, so that a stray file in either folder can't stand in for a library.
+        sys.path += [folder for folder in (str(Path.cwd()), str(home)) if folder not in sys.path]
+        marked = {
+            id(value): value
+            for name in module_names
+            for value in vars(_imported(name, home)).values()
+            if isinstance(inspect.getattr_static(value, MARK, None), Declaration)
+        }
+        super().__init__([_adapted(function) for function in marked.values()])
+        self._resolvers: dict[str, Resolver] = {}
+        self.mask = Masker(secret_names)
+
+    def wait_until_loaded(self) -> None:
+        """They are loaded already."""
+
+    def resolver(self, reference: str) -> Resolver:
+        """The artifact resolver that a `module:name` makes."""
+        if reference not in self._resolvers:
+            try:
+                self._resolvers.setdefault(reference, pkgutil.resolve_name(reference)())
+            except Exception as error:
+                raise RuntimeError(f"{type(error).__name__}: {error}") from error
+        return self._resolvers[reference]
 
 
-def _imported(name: str) -> ModuleType:
-    # At the end of the path, so that a stray file in either folder can't stand in for a library.
-    sys.path += [folder for folder in (str(Path.cwd()), str(home())) if folder not in sys.path]
+def _imported(name: str, home: Path) -> ModuleType:
     try:
         return importlib.import_module(name)
     except (Exception, SystemExit) as error:
@@ -47,7 +65,7 @@ def _imported(name: str) -> ModuleType:
         raise Refusal(
             "invalid_setting",
             f"PLANGATE_TOOLS: the module `{name}` does not import. {type(error).__name__}: {error}{place}.",
-            f"Correct the module. Name it as `import` would, and keep it in the working directory or in {home()}.",
+            f"Correct the module. Name it as `import` would, and keep it in the working directory or in {home}.",
         ) from None
 
 

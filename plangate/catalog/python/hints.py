@@ -12,8 +12,8 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails, SchemaError, to_jsonable_python
 
 from plangate.catalog.entries import CallFailed
-from plangate.catalog.plain import plainer
 from plangate.catalog.python.hint_schemas import HintSchema, PlainWriter, Record
+from plangate.catalog.results import plainer
 from plangate.common.jsontext import Json, JsonObject, Path, encode, place
 from plangate.common.schemas import schema_for
 from plangate.common.subschemas import Subschemas

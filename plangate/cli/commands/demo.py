@@ -37,6 +37,9 @@ def demo(port: Port = DEFAULT_PORT) -> None:
 
 
 def _serve(port: int) -> None:
+    from plangate.catalog.registry import start_python_tools
+
+    start_python_tools()
     from plangate.site.startup import set_up
 
     set_up()

@@ -2,30 +2,22 @@
 
 import io
 import os
-import pkgutil
 import uuid
 from contextlib import ExitStack
-from functools import cache
 from pathlib import Path
-from typing import IO, Protocol
+from typing import IO
 from urllib.parse import urlsplit
 
 from django.core.files import File
 from django.core.files.storage import FileSystemStorage, storages
 
+from plangate.catalog.entries import Resolver
 from plangate.catalog.registry import catalog
 from plangate.common.config import Section, section
 from plangate.common.errors import Refusal
 from plangate.common.files import reader_of
 
 _FETCH_SECONDS = 30
-
-
-class Resolver(Protocol):
-    def open(self, locator: str) -> IO[bytes]: ...
-
-    def save(self, content: IO[bytes]) -> str:
-        """Reads the content to its end, keeps it, and gives its locator."""
 
 
 class ArtifactSettings(Section):
@@ -109,16 +101,18 @@ def _settings() -> ArtifactSettings:
     return section("artifacts", ArtifactSettings)
 
 
-@cache
-def _load(tag: str, reference: str) -> Resolver:
-    catalog()  # makes the operator's modules importable
+def find_resolver(tag: str) -> Resolver | None:
+    """The operator's own take precedence. They run in the tool process."""
+    if not (reference := _settings().resolvers.get(tag)):
+        return _BUILT_IN.get(tag)
     try:
-        resolver: Resolver = pkgutil.resolve_name(reference)()
-    except Exception as error:
-        message = f"plangate.toml, artifacts.resolvers.{tag}: {type(error).__name__}: {error}."
+        return catalog().python.resolver(reference)
+    except RuntimeError as error:
+        message = f"plangate.toml, artifacts.resolvers.{tag}: {error}."
         raise Refusal("invalid_setting", message, "Name a class or function as `module:name`.") from error
-    return resolver
 
 
-def resolvers() -> dict[str, Resolver]:
-    return _BUILT_IN | {tag: _load(tag, reference) for tag, reference in _settings().resolvers.items()}
+def check_resolvers() -> None:
+    """For start-up: loads each of the operator's resolvers."""
+    for tag in _settings().resolvers:
+        find_resolver(tag)

@@ -12,11 +12,13 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import IO, Any
 
+from plangate.catalog.entries import Resolver
 from plangate.catalog.registry import catalog
 from plangate.catalog.secret_search import SecretSearch
 from plangate.catalog.secrets import masked
+from plangate.common.files import reader_of
 from plangate.common.jsontext import Json, decode, encodable, encode
-from plangate.runs.artifacts.resolvers import Resolver, resolvers
+from plangate.runs.artifacts.resolvers import find_resolver
 from plangate.runs.core.handles import Handle
 from plangate.runs.core.stops import RunBlocked
 from plangate.toolkit import Artifact
@@ -54,24 +56,8 @@ class _Measured(io.RawIOBase):
         return self.length, self.hash.hexdigest()
 
 
-class _Concatenated(io.RawIOBase):
-    """A reader of pieces that are made only as they are read."""
-
-    def __init__(self, pieces: Iterable[bytes]) -> None:
-        self._pieces, self._rest = filter(None, pieces), memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        rest = self._rest or memoryview(next(self._pieces, b""))
-        size = min(len(rest), len(buffer))
-        buffer[:size], self._rest = rest[:size], rest[size:]
-        return size
-
-
 def _resolver(tag: str) -> Resolver:
-    if resolver := resolvers().get(tag):
+    if resolver := find_resolver(tag):
         return resolver
     message = (
         f"E_NO_READER_RESOLVER: no resolver is registered for the tag `{tag}`. Add it under [artifacts.resolvers]."
@@ -183,7 +169,7 @@ class _ResolverStore:
 
     def put_stream(self, json: Iterable[bytes]) -> Handle:
         try:
-            return keep(Artifact(lambda: io.BufferedReader(_Concatenated(json)), "value.json", "application/json"))
+            return keep(Artifact(lambda: reader_of(iter(json)), "value.json", "application/json"))
         except RunBlocked:
             raise
         except Exception as error:

@@ -1,9 +1,15 @@
-"""What a Python object stands for in JSON. Arrays and tables are known by their methods, so no library is imported."""
+"""Turns whatever a tool returned into JSON. It never fails, since the call has already happened.
+
+Arrays and tables are recognised by their methods, so none of their libraries is imported.
+"""
 
 import dataclasses
+import math
 import numbers
 from collections import UserString
-from collections.abc import Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from contextlib import suppress
+from decimal import Decimal
 from enum import Enum
 from pathlib import PurePath
 from typing import Any
@@ -12,9 +18,94 @@ from zoneinfo import ZoneInfo
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
+from plangate.common.jsontext import Json, JsonObject, encodable, encode
+from plangate.common.limits import MOST_DIGITS
+from plangate.toolkit import Artifact
+
 # Arrow's tables, arrays and scalars; polars' tables and series; the arrays of numpy, torch and `array`.
 _CONVERTERS = ("to_pylist", "as_py", "to_dicts", "to_list", "tolist")
 _MISSING = ("NAType", "NaTType")
+_DEEPEST = 128
+_TEXT = {str}
+_TOO_LONG = 10**MOST_DIGITS
+
+
+class _TooDeep(Exception):
+    pass
+
+
+def _is_plain(parts: Iterable[Any], levels: int) -> bool:
+    for part in parts:
+        kind = type(part)
+        if kind is str or part is None or kind is bool:
+            continue
+        if kind is dict:
+            is_plain = levels and set(map(type, part)) <= _TEXT and _is_plain(part.values(), levels - 1)
+        elif kind is list:
+            is_plain = levels and _is_plain(part, levels - 1)
+        else:
+            is_plain = abs(part) < _TOO_LONG if kind is int else kind is float and math.isfinite(part)
+        if not is_plain:
+            return False
+    return True
+
+
+def message_of(error: BaseException) -> str:
+    try:
+        return "".join(str(error))  # a plain string, also where `__str__` gives a subclass
+    except Exception:
+        return ""
+
+
+class ResultEncoder:
+    def __init__(self, keep: Callable[[Artifact], JsonObject]) -> None:
+        """`keep` stores an artifact, and gives its handle."""
+        self._keep = keep
+
+    def encode(self, result: object) -> bytes:
+        # Most results are plain JSON already, and need no copy.
+        if _is_plain([result], _DEEPEST):
+            with suppress(UnicodeEncodeError):
+                return encode(result)
+        return encode(self.json(result))
+
+    def json(self, value: object) -> Json:
+        try:
+            return self._convert(value, 0)
+        except _TooDeep:
+            return {"$unstored": f"The result contains itself, or is nested more than {_DEEPEST} deep."}
+
+    def _convert(self, value: Any, depth: int) -> Json:
+        kind = type(value)
+        if kind is str:
+            return encodable(value)
+        if kind is int:
+            return value if abs(value) < _TOO_LONG else format(Decimal(value), "f")
+        if value is None or kind is bool:
+            return value
+        if kind is float:
+            return value if math.isfinite(value) else str(Decimal(value))
+        if depth == _DEEPEST:
+            raise _TooDeep
+        try:
+            if kind is dict:
+                return {self._key(key): self._convert(part, depth + 1) for key, part in value.items()}
+            if kind is list:
+                return [self._convert(part, depth + 1) for part in value]
+            return self._convert(self._plainer(value), depth + 1)
+        except _TooDeep:
+            raise
+        except Exception as error:
+            return {"$unstored": f"{kind.__name__}: {encodable(message_of(error))}"}
+
+    def _key(self, key: object) -> str:
+        converted = self._convert(key, 0)
+        return converted if isinstance(converted, str) else encode(converted).decode()
+
+    def _plainer(self, value: Any) -> object:
+        if isinstance(value, bytes | bytearray | memoryview):
+            value = Artifact.from_bytes(bytes(value))
+        return self._keep(value) if isinstance(value, Artifact) else plainer(value)
 
 
 def plainer(value: Any) -> object:

@@ -1,0 +1,192 @@
+"""The program of a tool process: it imports the tools modules, and makes the calls that its worker sends.
+
+Each channel has a thread, and the main thread reads the control socket. Imports are kept light, since this program
+starts with every server, and again after a crash.
+"""
+
+import ctypes
+import faulthandler
+import gc
+import logging
+import os
+import signal
+import socket
+import sys
+import threading
+from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+from plangate.catalog.calls import Call, Failure, call_tool
+from plangate.catalog.python import channel as control_messages
+from plangate.catalog.python.channel import Channel, ContentSender, receive_socket, send_socket
+from plangate.catalog.python.functions import LocalTools
+from plangate.common.errors import Refusal
+from plangate.common.jsontext import JsonObject, encode
+from plangate.toolkit import Artifact, CallContext
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_PR_SET_PDEATHSIG = 1
+_EXIT_SECONDS = 5
+
+_cancellations: dict[int, threading.Event] = {}
+"""By the call's number. Whichever comes first makes the event: the call, or the message that cancels it."""
+
+
+def main(control: socket.socket, start: Channel) -> None:
+    _end_only_with_the_worker()
+    faulthandler.enable(all_threads=False)  # a crash prints the line of the tool that caused it
+    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+
+    sys.path[:], module_names, home, secret_names = start.receive()
+    try:
+        tools = LocalTools(module_names, Path(home))
+    except Refusal as refusal:
+        start.send(refusal)
+        return
+    # A module may have replaced these as it loaded.
+    _ignore_stop_signals()
+    logging.basicConfig(handlers=[_LogForwarder(control)], level=logging.WARNING, force=True)
+    logging.captureWarnings(True)
+    start.send((_described(tools), {name: os.environ[name] for name in secret_names if name in os.environ}))
+    start.close()
+    gc.freeze()
+
+    _serve(control, tools)
+    signal.alarm(_EXIT_SECONDS)  # ends the process, if a thread or an exit handler of a tool would keep it
+
+
+def _end_only_with_the_worker() -> None:
+    """Ctrl-C and SIGTERM reach the whole process group, and it is for the worker to say when calls must end."""
+    _ignore_stop_signals()
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
+    os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
+    if sys.platform == "linux":
+        # Seeing that the control socket has closed takes the GIL, which a tool may be holding.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def _ignore_stop_signals() -> None:
+    for number in _STOP_SIGNALS:
+        signal.signal(number, lambda *_: None)  # the programs that tools start would inherit SIG_IGN
+
+
+def _described(tools: LocalTools) -> list[tuple[bytes, float]]:
+    """As JSON, since a name or a schema may hold objects of a class that only this process can import."""
+    return [
+        (encode([tool.facts, tool.description, tool.facts_in_format_1]), float(tool.idempotency_hours))
+        for tool in tools.listing.tools.values()
+    ]
+
+
+def _serve(control: socket.socket, tools: LocalTools) -> None:
+    while True:
+        message, channel = receive_socket(control, control_messages.NUMBER_BYTES)
+        if not message:
+            return
+        if channel:
+            try:
+                threading.Thread(target=_Handler(channel, control, tools).serve, name="call", daemon=True).start()
+            except RuntimeError:
+                channel.close()  # the worker sees that its request was not read
+        elif (number := int.from_bytes(message)) != control_messages.NEW_CHANNEL:
+            _cancellations.setdefault(number, threading.Event()).set()
+            with suppress(OSError):
+                control.send(control_messages.CANCELLED)
+
+
+class _Handler:
+    """Answers the worker's requests on one channel, and is the `ArtifactAccess` of the calls that it makes."""
+
+    def __init__(self, channel: Channel, control: socket.socket, tools: LocalTools) -> None:
+        self._channel, self._control, self._tools = channel, control, tools
+        self._content: ContentSender | None = None
+
+    def serve(self) -> None:
+        self._channel.serve(self)
+        if self._content:
+            self._content.close()
+
+    def call(
+        self, number: int, name: str, context: tuple[str, str, int, str, float], args: bytes, handles: list[JsonObject]
+    ) -> bytes | Failure:
+        tool, ctx = self._tools.listing.tools[name], CallContext(*context)
+        ctx.cancelled = _cancellations.setdefault(number, ctx.cancelled)
+        try:
+            return call_tool(tool, Call(ctx, args, handles), self)
+        finally:
+            del _cancellations[number]
+
+    def keep(self, artifact: Artifact) -> JsonObject:
+        # Nothing has type-checked the tool, and only built-in types may be sent.
+        fields = {name: str(getattr(artifact, name) or "") for name in ("name", "media_type", "tag")}
+        locator = None if artifact.locator is None else str(artifact.locator)
+        is_measured = type(artifact.size) is int and type(artifact.sha256) is str
+        measures = {"size": artifact.size, "sha256": artifact.sha256} if is_measured else {}
+        with closing(ContentSender(artifact.open)) as content:
+            handle: JsonObject = self._channel.request(
+                "keep", fields | measures | {"locator": locator}, handler=content
+            )
+        return handle
+
+    def open(self, handle: JsonObject) -> IO[bytes]:
+        """Gets an open file from the worker. It has a channel of its own, since a tool may ask from any thread."""
+        with closing(send_socket(self._control, control_messages.ARTIFACT)) as channel:
+            channel.send(handle)
+            problem, descriptors, _, _ = socket.recv_fds(channel.socket, 4096, 1)
+        if not descriptors:
+            raise OSError(problem.decode(errors="replace") or "The worker did not send the artifact.")
+        os.set_inheritable(descriptors[0], False)
+        os.lseek(descriptors[0], 0, os.SEEK_SET)
+        return os.fdopen(descriptors[0], "rb")
+
+    def load_resolver(self, reference: str) -> None:
+        self._tools.resolver(reference)
+
+    def save_with_resolver(self, reference: str) -> str:
+        return str(self._tools.resolver(reference).save(self._channel.reader()))
+
+    def open_with_resolver(self, reference: str, locator: str) -> None:
+        """The worker then reads the content, and closes the channel."""
+        self._content = ContentSender(partial(self._tools.resolver(reference).open, locator))
+        self._content.open()
+
+    def read(self) -> bytes:
+        assert self._content
+        return self._content.read()
+
+
+class _LogForwarder(logging.Handler):
+    """Sends each record to the worker, which masks its secrets and writes it as it writes its own."""
+
+    def __init__(self, control: socket.socket) -> None:
+        super().__init__()
+        self._control = control
+        self._channels: dict[int, Channel] = {}
+        """By process id, since a tool may fork."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            fields: dict[str, Any] = {
+                key: part for key, part in vars(record).items() if type(part) in (str, int, float)
+            }
+            trace = logging.Formatter().formatException(record.exc_info) if record.exc_info else None
+            if os.getpid() not in self._channels:
+                self._channels[os.getpid()] = send_socket(self._control, control_messages.LOGS)
+            self._channels[os.getpid()].request(
+                "log", fields | {"msg": record.getMessage(), "args": (), "exc_text": trace}
+            )
+        except OSError:
+            pass  # the worker has gone
+        except Exception as error:
+            # `handleError` would print the record's arguments, with no secret masked.
+            print(f"A log call at {record.pathname}:{record.lineno} raised {type(error).__name__}.", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    _control, _start = (socket.socket(fileno=int(descriptor)) for descriptor in sys.argv[1:])
+    _control.set_inheritable(False)
+    _start.set_inheritable(False)
+    del sys.argv[1:]
+    main(_control, Channel(_start))

@@ -1,0 +1,283 @@
+"""The Python tools of a server: which process makes a call, and what follows when a process dies.
+
+One shared process serves all modules, so that the state which they share works. A call that was in flight when a
+process died is tried again in an isolated process, which makes one call at a time. So a second crash shows which tool
+is to blame, and harms no other call.
+"""
+
+import logging
+import os
+import resource
+import threading
+import time
+from collections.abc import Collection, Iterable
+from concurrent import futures
+from contextlib import ExitStack, closing, nullcontext, suppress
+from functools import partial
+from pathlib import Path
+from typing import IO, NamedTuple, NoReturn
+
+from plangate.catalog import secrets
+from plangate.catalog.calls import PROCESS_DIED, ArtifactAccess, Call, Failure
+from plangate.catalog.core.facts import ToolFacts
+from plangate.catalog.diagnosis import Diagnosis
+from plangate.catalog.entries import CallFailed, Listing, NothingSent, Resolver, Tool, ToolSource
+from plangate.catalog.python.channel import Channel, ContentSender, Disconnected, NotDelivered
+from plangate.catalog.python.process import Launch, ToolDescription, ToolProcess
+from plangate.catalog.settings import CatalogSettings
+from plangate.common.environment import home
+from plangate.common.errors import Refusal
+
+logger = logging.getLogger(__name__)
+
+MOST_HUNG_CALLS = 20
+_MOST_ISOLATED = 8
+_ISOLATED_IDLE_SECONDS = 10
+_QUARANTINE_SECONDS = 600
+"""How long all calls of a tool are isolated, after it has crashed an isolated process."""
+_RESTART_SECONDS = 5
+_LONGEST_WAIT_SECONDS = 10
+_OPEN_FILES = 16384
+_WITHHELD = ("DATABASE_URL", "CELERY_BROKER_URL")
+
+
+class ProcessTools(ToolSource):
+    def __init__(self, module_names: Iterable[str], settings: CatalogSettings) -> None:
+        """Starts the shared process if there are modules, and does not wait for it."""
+        self.listing, self.mask = Listing(), secrets.Masker(settings.secret_names())
+        self._last_known: dict[str, Tool] = {}
+        self._queue = settings.python.queue
+        self._missing_secrets = secrets.missing(settings.python.secret_names())
+        names, environment = sorted(settings.secret_names()), _environment(settings.python.env)
+        self._launch = Launch(list(module_names), names, environment, Path.cwd(), home())
+        self._lock = threading.RLock()
+        self._processes: set[ToolProcess] = set()
+        self._shared: ToolProcess | None = None
+        self._listed: futures.Future[None] = futures.Future()
+        """Done once the listing is that of the latest shared process."""
+        self._idle_isolated: list[ToolProcess] = []
+        self._isolated_slots = threading.Semaphore(_MOST_ISOLATED)
+        self._suspects: set[str] = set()
+        """The idempotency keys of the calls that still wait for an isolated process."""
+        self._quarantined_until: dict[str, float] = {}
+        self._resolvers: dict[str, Resolver] = {}
+        self._is_closed = False
+        if self._launch.module_names:
+            _allow_many_open_files()
+            self._shared_process()
+
+    def wait_until_loaded(self) -> None:
+        """For start-up. Raises a `Refusal` if the modules don't load."""
+        if self._shared:
+            self._shared.tools.result()
+            self._listed.result()
+
+    def find(self, name: str) -> Tool | None:
+        return self._last_known.get(name)
+
+    def refresh_for(self, names: Collection[str]) -> futures.Future[None] | None:
+        if self.listing.unavailable.keys().isdisjoint(names):
+            return None
+        self._shared_process()
+        return self._listed
+
+    def resolver(self, reference: str) -> Resolver:
+        """An artifact resolver of the operator's. It runs beside the tools, whose modules and state it may share."""
+        if reference not in self._resolvers:
+            with closing(self.new_channel()) as channel:
+                channel.request("load_resolver", reference)
+            self._resolvers[reference] = _RemoteResolver(self, reference)
+        return self._resolvers[reference]
+
+    def new_channel(self) -> Channel:
+        process = self._shared_process()
+        try:
+            process.tools.result()
+        except Refusal as refusal:
+            raise OSError(refusal.message) from None
+        return process.new_channel()
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_closed, processes = True, list(self._processes)
+        for process in processes:
+            process.close()
+        secrets.set_by_tools.clear()
+
+    def call(self, facts: ToolFacts, call: Call, artifacts: ArtifactAccess) -> bytes | Failure:
+        """Makes one attempt. Raises `CallFailed` if no process could be given the call."""
+        if self._missing_secrets:
+            raise NothingSent(f"The environment variable {self._missing_secrets[0]} is not set where the worker runs.")
+        ctx, now = call.ctx, time.monotonic()
+        # The wait counts toward the call's timeout, so after a small part of that the attempt is given up unsent.
+        give_up = now + min(ctx.timeout / 10, _LONGEST_WAIT_SECONDS)
+        is_suspect = call.previous_error == PROCESS_DIED or ctx.idempotency_key in self._suspects
+        is_isolated = is_suspect or now < self._quarantined_until.get(facts.name, 0)
+        while True:
+            try:
+                if not is_isolated:
+                    return self._call_in(self._shared_process(), facts, call, artifacts, give_up)
+                self._suspects.discard(ctx.idempotency_key)
+                return self._call_in_isolation(facts, call, artifacts, give_up)
+            except NotDelivered:
+                if ctx.cancelled.wait(0.02) or time.monotonic() >= give_up:
+                    break
+        if is_suspect:
+            self._suspects.add(ctx.idempotency_key)
+        raise CallFailed("No tool process was ready for the call, so nothing was sent.", "not_started")
+
+    def _call_in_isolation(
+        self, facts: ToolFacts, call: Call, artifacts: ArtifactAccess, give_up: float
+    ) -> bytes | Failure:
+        if not self._isolated_slots.acquire(timeout=max(give_up - time.monotonic(), 0)):
+            raise NotDelivered
+        with ExitStack() as held:
+            held.callback(self._isolated_slots.release)
+            with self._lock:
+                idle = self._idle_isolated = [process for process in self._idle_isolated if process.takes_calls]
+                process = idle.pop() if idle else self._start(most_hung=1, idle_seconds=_ISOLATED_IDLE_SECONDS)
+            held.callback(self._release_isolated, process)
+            return self._call_in(process, facts, call, artifacts, give_up, is_isolated=True)
+
+    def _release_isolated(self, process: ToolProcess) -> None:
+        with self._lock:
+            self._idle_isolated.append(process)
+
+    def _call_in(
+        self,
+        process: ToolProcess,
+        facts: ToolFacts,
+        call: Call,
+        artifacts: ArtifactAccess,
+        give_up: float,
+        *,
+        is_isolated: bool = False,
+    ) -> bytes | Failure:
+        try:
+            loaded = process.tools.result(give_up - time.monotonic()).get(facts.name)
+        except TimeoutError:
+            raise NotDelivered from None
+        except Refusal as refusal:
+            raise NothingSent(refusal.message) from None
+        if not loaded or (loaded.facts is not facts and loaded.facts != facts):
+            raise NothingSent(f"The tool `{facts.name}` was gone or different when its module was loaded again.")
+        try:
+            return process.call(facts.name, call, artifacts)
+        except NotDelivered:
+            raise
+        except Disconnected:
+            return self._death_during(facts.name, process, is_isolated)
+
+    def _death_during(self, name: str, process: ToolProcess, is_isolated: bool) -> Failure:
+        how, code = process.ended.result(), PROCESS_DIED
+        if self._is_closed:
+            _leave_to_the_next_worker()
+        if process.was_replaced:
+            message, code = f"`{name}` hung, and was ended with its process.", "timeout"
+        elif is_isolated:
+            message = f"`{name}` crashed its process, which {how} while it made no other call."
+            self._quarantined_until[name] = time.monotonic() + _QUARANTINE_SECONDS
+            logger.error("%s", message)
+        else:
+            message = f"The tool process {how} during this call of `{name}`. Any call that it was making may be why."
+        return Failure(message, Diagnosis(code, is_rate_limited=False, retry_after=0))
+
+    def _shared_process(self) -> ToolProcess:
+        """The one that takes calls, which may still be loading."""
+        if (process := self._shared) and process.takes_calls:
+            return process
+        with self._lock:
+            if not (self._shared and self._shared.takes_calls):
+                self._shared, self._listed = self._start(most_hung=MOST_HUNG_CALLS), futures.Future()
+                self._shared.tools.add_done_callback(partial(self._list, self._listed))
+                self._shared.ended.add_done_callback(partial(self._restart_later, self._shared))
+            return self._shared
+
+    def _start(self, *, most_hung: int, idle_seconds: float = float("inf")) -> ToolProcess:
+        if self._is_closed:
+            raise NotDelivered
+        try:
+            process = ToolProcess(self._launch, self._learn_secrets, most_hung=most_hung, idle_seconds=idle_seconds)
+        except (OSError, RuntimeError):  # the system gives no more sockets or threads
+            raise NotDelivered from None
+        self._processes.add(process)
+        process.ended.add_done_callback(lambda _: self._processes.discard(process))
+        return process
+
+    def _list(self, listed: futures.Future[None], loading: futures.Future[dict[str, ToolDescription]]) -> None:
+        try:
+            self.listing = Listing({name: self._tool(described) for name, described in loading.result().items()})
+            self._last_known = self.listing.tools
+        except Refusal as refusal:
+            self.listing = Listing(unavailable=dict.fromkeys(self._last_known, self.mask(refusal.message)))
+        listed.set_result(None)
+
+    def _tool(self, described: ToolDescription) -> Tool:
+        facts, description, facts_in_format_1, hours = described
+        return Tool(facts, description, self, hours, facts_in_format_1, self._queue)
+
+    def _restart_later(self, process: ToolProcess, ended: futures.Future[str]) -> None:
+        """A call starts the next process at once. With none, the pause keeps a broken module from loading in a loop."""
+        if self._is_closed or not (self._last_known or self._resolvers):
+            return
+        if not process.was_replaced:
+            logger.warning("%s", process.tools.exception() or f"The tool process {ended.result()}, and starts again.")
+        timer = threading.Timer(_RESTART_SECONDS, self._restart)
+        timer.daemon = True
+        timer.start()
+
+    def _restart(self) -> None:
+        with suppress(NotDelivered):
+            self._shared_process()
+
+    def _learn_secrets(self, values: dict[str, str]) -> None:
+        """A tools module may have set some as it loaded, as from a .env file."""
+        self.mask.add(values)
+        given = self._launch.environment
+        secrets.set_by_tools.update({name: value for name, value in values.items() if value != given.get(name)})
+
+
+class _RemoteResolver(NamedTuple):
+    tools: ProcessTools
+    reference: str
+
+    def open(self, locator: str) -> IO[bytes]:
+        with ExitStack() as opened:
+            channel = opened.enter_context(closing(self.tools.new_channel()))
+            channel.request("open_with_resolver", self.reference, locator)
+            return channel.reader(on_close=opened.pop_all().close)
+
+    def save(self, content: IO[bytes]) -> str:
+        sender = ContentSender(lambda: nullcontext(content))
+        sender.open()
+        with closing(self.tools.new_channel()) as channel:
+            return str(channel.request("save_with_resolver", self.reference, handler=sender))
+
+
+def _environment(added: dict[str, str]) -> dict[str, str]:
+    """This process's own, without what leads to Plangate's data."""
+    inherited = {name: value for name, value in os.environ.items() if name.upper() not in _WITHHELD}
+    if inherited.get("DJANGO_SETTINGS_MODULE", "").startswith("plangate."):
+        del inherited["DJANGO_SETTINGS_MODULE"]
+    return inherited | added_variables(added)
+
+
+def added_variables(env: dict[str, str]) -> dict[str, str]:
+    """`[python] env`, with its secrets filled in. A variable whose secret this process lacks is left out."""
+    return {
+        name: secrets.filled(text) for name, text in env.items() if not secrets.missing(secrets.REFERENCE.findall(text))
+    }
+
+
+def _allow_many_open_files() -> None:
+    """Each call in flight holds a socket in both processes, and the usual limit is 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < _OPEN_FILES:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 <= hard < _OPEN_FILES else _OPEN_FILES, hard))
+
+
+def _leave_to_the_next_worker() -> NoReturn:
+    """This worker has given up its runs and is exiting, so it records nothing more about their calls."""
+    while True:
+        threading.Event().wait()

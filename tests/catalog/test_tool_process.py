@@ -1,0 +1,199 @@
+"""Python tools in a process of their own: what passes between it and the worker, and what follows when it dies."""
+
+import hashlib
+import os
+import signal
+from contextlib import ExitStack
+
+import psutil
+import pytest
+
+from plangate.catalog import registry
+from plangate.catalog.python import process, source
+from plangate.catalog.settings import CatalogSettings
+from plangate.common.errors import Refusal
+from plangate.runs import control
+from plangate.site.logs import Lines
+from tests.catalog.endpoint import serving
+from tests.support import tools
+from tests.support.documents import call, expr, look, plan, send, store, transform
+from tests.support.plans import approved, refused
+from tests.support.programs import wait_for
+
+MODULES = ["tests.support.tools", "tests.catalog.troubled_tools"]
+SHOP = """
+import os
+from plangate import tool
+
+@tool(name="shop.pid", effect="write", version="{version}")
+def pid() -> int:
+    return os.getpid()
+"""
+
+
+@pytest.fixture
+def start_tools(configure, tmp_path, monkeypatch):
+    """Makes a new tool process, in a folder of its own, the source of this process's catalog."""
+    monkeypatch.chdir(tmp_path)
+    with ExitStack() as stack:
+
+        def start(toml="", modules=MODULES):
+            configure(toml)
+            settings = CatalogSettings.from_file()
+            stack.enter_context(registry.using(registry.Catalog(source.ProcessTools(modules, settings), settings)))
+
+        yield start
+
+
+@pytest.fixture
+def pipe(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    return tmp_path / "pipe"
+
+
+def one(node):
+    return plan("start>a", a=node)
+
+
+def pid_of(run):
+    return run.invocations[0]["pid"]
+
+
+def has_ended(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def kill(pid):
+    os.kill(pid, signal.SIGKILL)
+    wait_for(lambda: has_ended(pid), "the end of the tool process")
+
+
+def test_variables_secrets_and_logs_pass_between_the_processes(runner, start_tools, tmp_path, monkeypatch, caplog):
+    inherited = {"DATABASE_URL": "ours", "CELERY_BROKER_URL": "ours", "COLOUR": "red", "SHOP_KEY": "key-of-the-shop"}
+    for name, value in (inherited | {"DJANGO_SETTINGS_MODULE": "plangate.site.settings"}).items():
+        monkeypatch.setenv(name, value)
+    (tmp_path / ".env").write_text("LOADED_KEY=key-from-a-file")
+    with serving() as crm:
+        start_tools(f"""
+            python.env = {{SIZE = "large", KEY = "${{SHOP_KEY}}"}}
+            http.crm = {{method = "GET", url = "{crm.url}", headers.Key = "${{LOADED_KEY}}"}}
+        """)
+        names = ["DATABASE_URL", "CELERY_BROKER_URL", "DJANGO_SETTINGS_MODULE", "COLOUR", "SIZE", "KEY", "LOADED_KEY"]
+        nodes = {"a": call("trouble.variables", {"names": names}), "b": call("crm"), "c": call("trouble.busy")}
+        run = runner.run(plan("start>a>b>c>d", d=call("trouble.stop_a_program"), **nodes))
+    assert run.value("a") == [None, None, None, "red", "large", "[secret:SHOP_KEY]", "[secret:LOADED_KEY]"]
+    assert crm.requests[0].headers["Key"] == "key-from-a-file"
+    assert (run.value("c"), run.value("d")) == (2, True)
+    (record,) = [record for record in caplog.records if record.name == "shop"]
+    line = Lines(registry.catalog().mask, as_json=True).format(record)
+    assert all(text in line for text in ("[secret:LOADED_KEY]", "ValueError: why"))
+    assert "key-" not in line
+
+
+def test_artifacts_pass_both_ways_and_a_resolver_shares_the_tools_state(runner, start_tools):
+    start_tools('artifacts.resolvers.shelf = "tests.catalog.troubled_tools:Shelf"')
+    files = [expr(f"made.{name}") for name in ("file", "memory", "shelf", "ready")]
+    nodes = {"made": call("trouble.files", {"size": 700_000}), "read": call("trouble.digests", {"files": files})}
+    run = runner.run(plan("start>made>read>size", size=transform(expr("len(read_text(read[1]))")), **nodes))
+    assert run.value("read") == [[hashlib.sha256(b"x" * 700_000).hexdigest()] * 4, run.value("made")["ready"]]
+    assert run.value("size") == 700_000
+    assert "No such file" in run.value("made")["gone"]["$unstored"]
+
+
+def test_a_crash_is_traced_to_its_tool_and_the_other_calls_are_spared(runner, start_tools, monkeypatch):
+    monkeypatch.setattr("plangate.runs.core.frames.MOST_UNKNOWN_ATTEMPTS", 3)
+    start_tools()
+    between = [runner.start(plan("start>a>b", a=send(script=["cancelled ok"]), b=send())) for _ in range(8)]
+    for run in between:
+        run.reaches("a").abort().ends("turn_abort")
+    safe, unsafe = (runner.start(one(kind(gate="crashed"))).reaches("a") for kind in (store, send))
+
+    crashing = runner.start(one(call("trouble.crash")))
+    assert "SIGSEGV during this call of `test.send`" in unsafe.ends("indeterminate_call").history.stop.message
+    tools.open_gate("crashed")
+    for run in between:
+        run.resume()
+
+    assert [run.ends().called for run in between] == [["a", "b"]] * 8
+    assert "`trouble.crash` crashed its process" in crashing.ends("indeterminate_call").history.stop.message
+    (shared,) = {run.invocations[1]["pid"] for run in between}
+    assert safe.ends().invocations[1]["pid"] not in (shared, pid_of(safe))
+    runner.run(one(call("trouble.crash", on_indeterminate="halt")), "indeterminate_call")
+    assert pid_of(runner.run(one(send()))) == shared
+
+
+def test_a_call_that_the_dead_process_never_read_is_not_in_doubt(runner, start_tools):
+    start_tools()
+    first = pid_of(runner.run(one(send())))
+    os.kill(first, signal.SIGSTOP)
+    wait_for(lambda: psutil.Process(first).status() == psutil.STATUS_STOPPED, "the stop")
+    unread = runner.start(plan("start>a start>b", a=send(), b=send()))
+    wait_for(lambda: len(registry.catalog().python._shared._calls) == 2, "the sending of both calls")
+    kill(first)
+    assert sorted(unread.ends().called) == ["a", "b"]
+
+
+def test_a_death_is_seen_while_a_forked_process_holds_the_sockets(runner, start_tools, pipe):
+    start_tools()
+    try:
+        run = runner.run(one(call("trouble.fork_and_exit", {"pipe": str(pipe)})), "indeterminate_call")
+    finally:
+        pipe.write_text(".")
+    assert "exited with status 3" in run.history.stop.message
+
+
+def test_code_that_changed_or_broke_before_a_restart_is_never_called(runner, start_tools, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    (tmp_path / "shop.py").write_text(SHOP.format(version=1))
+    start_tools(modules=["shop"])
+    document = one(call("shop.pid"))
+    first, waiting = runner.run(document).value("a"), approved(runner.cast, document)
+
+    (tmp_path / "shop.py").write_text("def (")
+    kill(first)
+    halted = runner.run(document, "tool_changed")
+    assert "SyntaxError" in halted.history.stop.message
+    (tmp_path / "shop.py").write_text(SHOP.format(version=1))
+    second = halted.resume().ends().value("a")
+
+    (tmp_path / "shop.py").write_text(SHOP.format(version=2))
+    kill(second)
+    assert runner.run(document, "tool_changed").events("node_settled", node="a") == []
+    with refused("tool_changed"):
+        control.start(runner.cast.agent, waiting.pk, {})
+
+
+def test_a_module_that_kills_its_process_or_does_not_import_stops_the_start(start_tools, tmp_path):
+    (tmp_path / "dies.py").write_text("import os; os._exit(7)")
+    with pytest.raises(Refusal, match="exited with status 7 while it imported"):
+        start_tools(modules=["dies"])
+    with pytest.raises(Refusal, match="No module named 'nowhere'"):
+        start_tools(modules=["nowhere"])
+
+
+def test_a_process_with_too_many_hung_calls_is_drained_and_replaced(runner, start_tools, monkeypatch):
+    monkeypatch.setattr(process, "HUNG_SECONDS", 0)
+    monkeypatch.setattr(source, "MOST_HUNG_CALLS", 3)
+    start_tools()
+    healthy = runner.start(one(send(gate="drained"))).reaches("a")
+    hung = [runner.run(one(call("trouble.hang", timeout=0.05)), "indeterminate_call") for _ in range(3)]
+    wait_for(lambda: pid_of(runner.run(one(look()))) != pid_of(healthy), "a new process")
+    assert not has_ended(pid_of(healthy))
+
+    tools.open_gate("drained")
+    healthy.ends()
+    wait_for(lambda: has_ended(pid_of(healthy)), "the end of the old process")
+    for run in hung:
+        (late,) = wait_for(lambda run=run: run.events("late_result"), "the end of a hung call")
+        assert (late["status"], "hung" in late["value"]["error"]["message"]) == ("unknown", True)
+
+
+def test_a_process_whose_gil_is_held_for_good_is_replaced(runner, start_tools, monkeypatch, pipe):
+    monkeypatch.setattr(process, "HUNG_SECONDS", 0.1)
+    start_tools()
+    held = runner.run(one(call("trouble.hold_gil", {"pipe": str(pipe)}, timeout=0.3)), "indeterminate_call")
+    wait_for(lambda: held.invocations and has_ended(pid_of(held)), "the end of the process")
+    runner.run(one(send()))
