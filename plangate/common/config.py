@@ -60,6 +60,8 @@ class Limits(Section):
 
     waiting_plans: PositiveInt = 500
     unapproved_megabytes: PositiveInt = 1_000
+    calls: PositiveInt = 1_000
+    calls_by_tool: dict[str, PositiveInt] = {}
 
 
 def limits() -> Limits:

@@ -34,7 +34,7 @@ class Environment(BaseSettings):
     home: Path = Field(default_factory=lambda: platformdirs.user_data_path("plangate"), alias="PLANGATE_HOME")
     tools: str = Field("", alias="PLANGATE_TOOLS")
     lease_seconds: float = Field(15, ge=0.5, le=3600, alias="PLANGATE_LEASE_SECONDS")
-    grace_seconds: float = Field(25, ge=0, le=3600, alias="PLANGATE_GRACE_SECONDS")
+    grace_seconds: float = Field(25, ge=0, alias="PLANGATE_GRACE_SECONDS")
     public_url: Annotated[str, AfterValidator(_origin)] = Field("", alias="PLANGATE_PUBLIC_URL")
     proxies: int = Field(1, ge=1, le=10, alias="PLANGATE_PROXIES")
     log_format: Literal["text", "json"] | None = Field(None, alias="PLANGATE_LOG_FORMAT")

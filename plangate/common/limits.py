@@ -37,5 +37,8 @@ MOST_FRAMES = 1_000_000
 MOST_DIGITS = 4_000
 """The digits that an integer may have. Python neither reads nor writes ones much longer."""
 
+DEFAULT_CONCURRENCY = 1000
+"""The runs that one worker drives at once, unless `--concurrency` says otherwise."""
+
 INLINE_VALUE_BYTES = MIB
 """A value above this is kept as an artifact, and the log holds its handle."""

@@ -67,7 +67,7 @@ def create_run(account: Account, plan: Plan, values: JsonObject) -> RunAfterRequ
     now = timezone.now()
     first, _ = Head().write([started], now)
     run_id = SqlStore().claim(plan.id, account.pk, now, first)
-    wake_after_commit(run_id)
+    wake_after_commit(run_id, state.program.frozen.facts)
     return run_id, state
 
 
@@ -84,7 +84,7 @@ def abort(account: Account, plan_id: str, *, final: bool = False, seen: int | No
         if (final or state.outcome == "running") and not state.is_closed and request not in state.aborts:
             _stop(pending, request)
     if state.outcome == "running":
-        wake_after_commit(run.pk)
+        wake_after_commit(run.pk, state.program.frozen.facts)
     return run.pk, state
 
 
@@ -110,7 +110,7 @@ def resume(account: Account, plan_id: str, *, seen: int | None = None) -> RunAft
             if may_go_on():
                 _go_on(pending, account, obstacle)
         if state.outcome == "running":
-            wake_after_commit(run.pk)
+            wake_after_commit(run.pk, state.program.frozen.facts)
     return run.pk, state
 
 

@@ -51,5 +51,8 @@ class Batch(models.Model):
 
 
 class WorkerSeen(models.Model):
-    name = models.CharField(primary_key=True, max_length=32)
-    at = models.DateTimeField()
+    """A worker's latest report. See `presence.py`."""
+
+    name = models.TextField(primary_key=True)
+    alive_until = models.DateTimeField()
+    report = models.TextField(db_default="{}")

@@ -1,24 +1,79 @@
-"""Which workers are alive. It is only for telling people: no run depends on it."""
+"""What each live worker reports of itself, through the database: for pages, metrics, and the other workers."""
 
+from bisect import bisect_left
+from collections import Counter
 from datetime import timedelta
 
+import msgspec
 from django.db.models.functions import Now
 
 from plangate.runs.models import WorkerSeen
+from plangate.runs.store.sql import SqlStore
 
-REPORT_SECONDS = 5
-_GONE_AFTER = timedelta(seconds=3 * REPORT_SECONDS)
+CALL_SECONDS_BUCKETS = (0.01, 0.05, 0.25, 1.0, 5.0, 15.0, 60.0, 300.0, 1800.0, float("inf"))
 
 
-def report(name: str) -> None:
-    if not WorkerSeen.objects.filter(name=name).update(at=Now()):
-        WorkerSeen.objects.filter(at__lt=Now() - _GONE_AFTER).delete()
-        WorkerSeen.objects.create(name=name, at=Now())
+class CallTimes(msgspec.Struct):
+    """A histogram of one tool's calls."""
+
+    counts: list[int] = msgspec.field(default_factory=lambda: [0] * len(CALL_SECONDS_BUCKETS))
+    seconds: float = 0
+
+    def add(self, seconds: float) -> None:
+        self.counts[bisect_left(CALL_SECONDS_BUCKETS, seconds)] += 1
+        self.seconds += seconds
+
+    def copy(self) -> "CallTimes":
+        return CallTimes(self.counts.copy(), self.seconds)
+
+
+class Report(msgspec.Struct):
+    """Calls are counted by tool. Runs are listed by id, under the sentence that their page shows."""
+
+    calls_in_flight: dict[str, int] = {}
+    calls_overdue: dict[str, int] = {}
+    """Those of them that have timed out and still run."""
+    call_times: dict[str, CallTimes] = {}
+    is_clogged: bool = False
+    """Whether overdue calls hold a tenth or more of any limit."""
+    waiting_to_call: dict[str, list[int]] = {}
+    declined: dict[str, list[int]] = {}
+    """The runs that this worker leaves to others, because it lacks a tool or does not serve a queue."""
+
+
+def report(name: str, seconds: float, content: Report) -> None:
+    """Stores a worker's report. The worker counts as alive for this many seconds."""
+    columns = {"alive_until": Now() + timedelta(seconds=seconds), "report": msgspec.json.encode(content).decode()}
+    if not WorkerSeen.objects.filter(name=name).update(**columns):
+        WorkerSeen.objects.filter(alive_until__lt=Now()).delete()
+        WorkerSeen.objects.create(name=name, **columns)
 
 
 def leave(name: str) -> None:
     WorkerSeen.objects.filter(name=name).delete()
 
 
-def workers_alive() -> int:
-    return WorkerSeen.objects.filter(at__gte=Now() - _GONE_AFTER).count()
+def reports() -> dict[str, Report]:
+    """The report of each live worker, by its name."""
+    rows = WorkerSeen.objects.filter(alive_until__gte=Now()).values_list("name", "report")
+    return {name: msgspec.json.decode(text, type=Report) for name, text in rows}
+
+
+def clogging_calls(live: dict[str, Report]) -> Counter[str]:
+    """By tool, the overdue calls of the workers that have too many."""
+    return sum((Counter(each.calls_overdue) for each in live.values() if each.is_clogged), Counter())
+
+
+def why_waiting(run_id: int) -> str:
+    """Says why a run that has not stopped is waiting its turn. Empty if it is not."""
+    live = reports().values()
+    if not SqlStore().lease(run_id).is_due:
+        return next((why for each in live if (why := _listed_under(each.waiting_to_call, run_id))), "")
+    reasons = {_listed_under(each.declined, run_id) for each in live}
+    if reasons and all(reasons):
+        return f"No live worker can take this run. {' '.join(sorted(reasons))}"
+    return "This run waits its turn for a worker."
+
+
+def _listed_under(runs: dict[str, list[int]], run_id: int) -> str:
+    return next((why for why, listed in runs.items() if run_id in listed), "")

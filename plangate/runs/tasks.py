@@ -1,18 +1,35 @@
-"""Celery's part. A message is only a wake-up that carries a run's id: the sweep makes up for any that is lost."""
+"""The Celery app, its task that drives a run, and the pool that tasks run in.
+
+A message only names a run. The lease decides who drives it, and each worker's sweep makes up for lost messages.
+"""
 
 import logging
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
-from celery import Celery
+from celery import Celery, Task
+from celery.concurrency.base import BasePool, apply_target
+from celery.worker.request import Request
 from django.db import transaction
+from kombu.message import Message
 
+from plangate.catalog.core.facts import Facts
+from plangate.catalog.registry import catalog
 from plangate.common import broker_url
 from plangate.common.environment import environment
-from plangate.runs.executor.worker import Worker
+from plangate.runs.executor.threads import Threads
+
+if TYPE_CHECKING:
+    from plangate.runs.executor.worker import Worker
 
 logger = logging.getLogger(__name__)
 
-# The in-process transport ignores its host, but Kombu warns when there is none.
-_broker = broker_url.parse(environment().broker_url) if environment().broker_url else broker_url.Broker("localhost")
+DEFAULT_QUEUE = "plangate"
+"""The queue of a run whose tools name none."""
+
+_broker = broker_url.parse(environment().broker_url) if environment().broker_url else broker_url.Broker("memory://")
 
 # Without Celery's Django fix-up, which would close and reopen connections around every task.
 app = Celery("plangate", fixups=[], set_as_current=False)
@@ -21,36 +38,70 @@ app.conf.update(
     broker_read_url=_broker.url,
     broker_write_url=_broker.url,
     broker_use_ssl=_broker.tls,
-    task_default_queue="plangate",
+    task_default_queue=DEFAULT_QUEUE,
     task_ignore_result=True,
     task_publish_retry=False,
     task_protocol=1,
     broker_connection_max_retries=None,
     broker_connection_timeout=1,
     broker_transport_options={"max_retries": 0, "socket_connect_timeout": 1, "socket_timeout": 5},
-    broker_transport=None if environment().broker_url else "plangate.runs.broker:Transport",
-    worker_enable_remote_control=False,
     worker_hijack_root_logger=False,
     worker_prefetch_multiplier=0,
 )
 
-local_workers: list[Worker] = []
+local_workers: list["Worker"] = []
+"""The worker that serves this process's messages, if it has one."""
 
 
-@app.task(name="plangate.drive")
-def drive(run_id: int) -> None:
-    """Returns at once, so that no call, however long, keeps a message unacknowledged."""
-    for worker in local_workers:
-        worker.wake(run_id)
+@app.task(name="plangate.drive", bind=True, shared=False)
+def drive(task: "Task[[int], None]", run_id: int) -> None:
+    """Drives a run until it stops. The message is acknowledged first, so no run outlasts a visibility timeout."""
+    for worker in getattr(task.request, "workers", local_workers):
+        worker.drive(run_id)
 
 
-def wake_after_commit(run_id: int) -> None:
-    def publish() -> None:
-        try:
-            drive.delay(run_id)
-        except Exception as error:
-            logger.warning("The broker took no wake-up, so a sweep will find the run: %s", error, extra={"run": run_id})
+def wake_after_commit(run_id: int, facts: Facts) -> None:
+    """Asks a worker to drive the run, once this transaction has committed. `facts` are those of its plan."""
+    queue = min(catalog().queues(facts), default=DEFAULT_QUEUE)
+    transaction.on_commit(lambda: send(drive.name, [run_id], queue))
 
-    # An in-process broker with no worker in this process would only pile messages up.
-    if environment().broker_url or local_workers:
-        transaction.on_commit(publish)
+
+def send(name: str, args: list[Any], queue: str = DEFAULT_QUEUE) -> None:
+    """Publishes a task. With no broker, it goes straight to this process's worker, if there is one."""
+    try:
+        if environment().broker_url:
+            app.tasks[name].apply_async(tuple(args), queue=queue)
+        else:
+            for worker in local_workers:
+                worker.pool.run(name, args, worker)
+    except Exception as error:
+        logger.warning("The task %s%s was not sent, so it waits for a sweep: %s", name, args, error)
+
+
+class Pool(BasePool):
+    """Celery's pool, on daemon threads, so that a hung call can't keep the process from ending.
+
+    It queues nothing, since a queue here would be first come, first served. A run that finds the worker's slots full
+    ends its task at once and waits in the database, where the sweep chooses fairly between authors.
+    """
+
+    body_can_be_buffer = True
+    signal_safe = False
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self._threads = Threads("plangate-task")
+
+    def on_apply(self, target: Callable[..., object], args: Any, kwargs: Any, **options: Any) -> None:
+        def run() -> None:
+            app.set_current()
+            apply_target(target, args, kwargs, options["callback"], options["accept_callback"])
+
+        with suppress(RuntimeError):  # no thread could be started, so the next sweep tries again
+            self._threads.submit(run)
+
+    def run(self, name: str, args: list[Any], worker: "Worker") -> None:
+        """Runs a task that came in no message. Celery lists it like any other, and it needs no broker."""
+        headers: dict[str, Any] = {"id": str(uuid.uuid4()), "task": name, "workers": [worker]}
+        request = Request(Message(), app=app, hostname=worker.name, headers=headers, body=(args, {}, {}), decoded=True)
+        request.execute_using_pool(self)

@@ -1,39 +1,48 @@
-"""A Celery worker in a thread of this process. `plangate serve` and `plangate worker` both run one."""
+"""Runs a worker inside this process, with Celery's consumer on a thread if there is a broker."""
 
 import threading
+from collections.abc import Collection
 
 from celery.worker import state
 
+from plangate.catalog.registry import catalog
 from plangate.common.environment import environment
+from plangate.common.limits import DEFAULT_CONCURRENCY
 from plangate.runs.executor.worker import Worker
-from plangate.runs.tasks import app, local_workers
+from plangate.runs.tasks import DEFAULT_QUEUE, Pool, app, local_workers
 
 _BROKER_WAIT_SECONDS = 3
 
 
 class EmbeddedWorker:
-    def __init__(self) -> None:
-        self._worker = Worker(environment().lease_seconds)
+    def __init__(self, concurrency: int = DEFAULT_CONCURRENCY, queues: Collection[str] | None = None) -> None:
+        """With no `queues`, it serves all of them."""
+        self._worker = Worker(environment().lease_seconds, concurrency, queues)
+        self._concurrency, self._queues = concurrency, queues
 
     def start(self) -> None:
         """Returns once it takes work. It does so even while the broker is down, through its sweep."""
         self._worker.start()
         local_workers.append(self._worker)
+        if not environment().broker_url:
+            return
         app.finalize()
         app.set_default()
         state.should_stop, ready = None, threading.Event()
         controller = app.WorkController(
-            pool="solo",  # the task only hands its run to one of the worker's own threads
+            hostname=self._worker.name,
+            pool_cls=Pool,
+            concurrency=self._concurrency,
+            queues=sorted(self._queues or {DEFAULT_QUEUE, *catalog().queues(catalog().facts())}),
             ready_callback=lambda _: ready.set(),
             without_gossip=True,
-            without_heartbeat=True,
             without_mingle=True,
         )
         threading.Thread(target=controller.start, name="plangate-celery", daemon=True).start()
         ready.wait(_BROKER_WAIT_SECONDS)
 
     def stop(self) -> None:
-        """Lets calls finish within the grace period, and hands every run over."""
-        state.should_stop = 0  # type: ignore[assignment]  # an exit status
+        """Lets calls finish within the grace period, and hands every run over. `celery inspect` answers meanwhile."""
         local_workers.remove(self._worker)
         self._worker.stop(environment().grace_seconds)
+        state.should_stop = 0  # type: ignore[assignment]  # an exit status

@@ -1,20 +1,24 @@
 """`GET /metrics`, for Prometheus. Plans, runs and workers are counted in the database, by any web process."""
 
 import secrets
+from collections import Counter
 from collections.abc import Iterator
+from itertools import accumulate
 
 from django.db.models import Count, Min, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Histogram, ProcessCollector, generate_latest
-from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
 
 from plangate.common.environment import environment
 from plangate.common.errors import Refusal
 from plangate.plans.models import Plan, State
+from plangate.runs import presence
 from plangate.runs.models import Run
-from plangate.runs.presence import workers_alive
+from plangate.runs.store.sql import SqlStore
 
 
 class _Install(Collector):
@@ -29,7 +33,35 @@ class _Install(Collector):
         since = Plan.objects.filter(state=State.REVIEWABLE).aggregate(oldest=Min("state_since"))["oldest"]
         age = (timezone.now() - since).total_seconds() if since else 0
         yield GaugeMetricFamily("plangate_oldest_review_seconds", "How long the oldest plan has awaited review.", age)
-        yield GaugeMetricFamily("plangate_workers_alive", "Workers that have reported lately.", workers_alive())
+
+
+class _Workers(Collector):
+    def collect(self) -> Iterator[Metric]:
+        reports, backlog = presence.reports(), SqlStore().due()
+        yield GaugeMetricFamily("plangate_workers_alive", "Workers that have reported lately.", len(reports))
+        yield GaugeMetricFamily("plangate_backlog_runs", "Runs that wait for a worker.", len(backlog))
+        oldest = backlog[0].seconds if backlog else 0
+        yield GaugeMetricFamily("plangate_backlog_oldest_seconds", "How long the oldest of them has waited.", oldest)
+        waiting = {run for each in reports.values() for runs in each.waiting_to_call.values() for run in runs}
+        yield GaugeMetricFamily("plangate_runs_waiting_to_call", "Runs that [limits] holds back.", len(waiting))
+
+        in_flight = GaugeMetricFamily("plangate_calls_in_flight", "Calls that have not returned.", labels=["tool"])
+        overdue = GaugeMetricFamily("plangate_calls_overdue", "Those of them that have timed out.", labels=["tool"])
+        totals: Counter[str] = Counter()
+        late: Counter[str] = Counter()
+        # By worker: a sum would fall when one leaves, and Prometheus would take that for a reset.
+        seconds = HistogramMetricFamily("plangate_call_seconds", "How long calls took.", labels=["tool", "worker"])
+        bounds = [floatToGoString(bound) for bound in presence.CALL_SECONDS_BUCKETS]  # type: ignore[no-untyped-call]
+        for worker, report in reports.items():
+            totals.update(report.calls_in_flight)
+            late.update(report.calls_overdue)
+            for tool, times in report.call_times.items():
+                buckets = list(zip(bounds, accumulate(times.counts), strict=True))
+                seconds.add_metric([tool, worker], buckets, times.seconds)
+        for tool, calls in totals.items():
+            in_flight.add_metric([tool], calls)
+            overdue.add_metric([tool], late[tool])
+        yield from (in_flight, overdue, seconds)
 
 
 def _counts(name: str, text: str, rows: QuerySet[Plan] | QuerySet[Run], column: str, values: list[str]) -> Metric:
@@ -42,6 +74,7 @@ def _counts(name: str, text: str, rows: QuerySet[Plan] | QuerySet[Run], column: 
 
 _REGISTRY = CollectorRegistry()
 _REGISTRY.register(_Install())
+_REGISTRY.register(_Workers())
 ProcessCollector(registry=_REGISTRY)
 REQUEST_SECONDS = Histogram(
     "plangate_request_seconds", "This process's answers.", ["route", "status"], registry=_REGISTRY

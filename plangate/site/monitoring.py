@@ -4,10 +4,11 @@ import logging
 import time
 from collections.abc import Callable
 
-from django.db import Error, connection
+from django.db import Error
 from django.http import HttpRequest, HttpResponse, JsonResponse
 
 from plangate.common.errors import Refusal
+from plangate.runs import presence
 from plangate.site.metrics import REQUEST_SECONDS, metrics
 
 logger = logging.getLogger(__name__)
@@ -16,8 +17,9 @@ Handler = Callable[[HttpRequest], HttpResponse]
 
 
 def _health(request: HttpRequest) -> HttpResponse:
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT 1")
+    # Still 200: a balancer that dropped the web processes over one hung tool would stop everyone's work.
+    if overdue := presence.clogging_calls(presence.reports()).total():
+        return HttpResponse(f"degraded: calls that have timed out and still run: {overdue}\n", "text/plain")
     return HttpResponse("ok\n", "text/plain")
 
 

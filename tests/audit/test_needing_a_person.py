@@ -81,7 +81,7 @@ def test_a_run_that_no_worker_can_read_is_listed_until_it_is_mended(runner, admi
     text = first.get().text
     with monkeypatch.context() as asleep:
         asleep.setattr(runner.worker, "wake", lambda run_id: None)
-        asleep.setattr(tasks.drive, "delay", lambda run_id: None)
+        asleep.setattr(tasks, "local_workers", [])
         run.resume()
         with logs_unprotected():
             first.update(text="garbage")

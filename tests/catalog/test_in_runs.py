@@ -94,7 +94,6 @@ def test_the_approver_and_the_evidence_see_the_target_and_every_exchange_but_no_
 def test_a_worker_with_another_header_sends_nothing(load, endpoint, runner, monkeypatch, changed):
     with using(load(with_headers(endpoint))), monkeypatch.context() as web:
         web.setattr(tasks, "local_workers", [])
-        web.setattr(tasks.drive, "delay", lambda run: None)
         run = runner.start(plan("start>draft>note", draft=GREET, note=call("crm.note")))
     with using(load(with_headers(endpoint, **{changed: "production"}))):
         runner.worker.wake(run.row.pk)

@@ -151,7 +151,7 @@ def test_every_page_says_so_while_no_worker_is_alive(cast, visitor):
     auditor = visitor(cast.auditor)
     assert "No worker is running" in words(auditor.get("/tools/"))
 
-    presence.report("a worker")
+    presence.report("a worker", 15, presence.Report())
 
     assert "No worker is running" not in words(auditor.get("/tools/"))
     assert (auditor.get("/workers/").status_code, auditor.get("/workers/?alive").status_code) == (200, 204)

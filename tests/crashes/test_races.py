@@ -12,7 +12,7 @@ from plangate.plans import selectors
 from plangate.runs import control, faults
 from plangate.runs.core.evaluation import Evaluator
 from plangate.runs.core.events import AttemptEnded
-from plangate.runs.executor.takeover import take_lease
+from plangate.runs.executor.takeover import Takeover
 from plangate.runs.executor.threads import Threads
 from plangate.runs.executor.worker import Worker
 from plangate.runs.journal import program_at
@@ -32,14 +32,18 @@ def settles(node):
     return lambda events: any(type(event).__name__ == "NodeSettled" and event.node == node for event in events)
 
 
+def take_lease(run_id):
+    return Takeover.prepare(SqlStore(), run_id).commit(SqlStore(), "dead", seconds=-1)
+
+
 def die_holding(run):
     """Takes the lease as a worker would that dies at once."""
-    assert take_lease(SqlStore(), run.row.pk, "dead", seconds=-1)
+    assert take_lease(run.row.pk)
 
 
 def taken_over():
     Run.objects.update(due_at=0)
-    assert take_lease(SqlStore(), Run.objects.get().pk, "dead", seconds=-1)
+    assert take_lease(Run.objects.get().pk)
 
 
 @pytest.fixture
@@ -174,7 +178,7 @@ def test_runs_that_a_worker_has_never_seen_open_no_connection_each(unattended, r
         cached.cache_clear()
 
     def note(connection, **_):
-        if threading.current_thread().name == "plangate-call" and connection.alias == "default":
+        if threading.current_thread().name in ("plangate-task", "plangate-call") and connection.alias == "default":
             opened.append(connection)
 
     connection_created.connect(note)

@@ -98,7 +98,7 @@ def a_live_lease_can_not_be_taken(bench):
     run_id = bench.claim()
     bench.store.take(run_id, row(2), "first", LONG)
     assert not succeeds(bench.store.take, run_id, row(3), "second", LONG)
-    assert (len(bench.log(run_id)), bench.store.due(10)) == (2, [])
+    assert (len(bench.log(run_id)), bench.store.due()) == (2, [])
 
 
 def a_takeover_fences_the_last_holder(bench):
@@ -113,7 +113,7 @@ def a_takeover_fences_the_last_holder(bench):
 
 def a_lease_is_renewed_released_ended_and_made_due_again(bench):
     store, run_id = bench.store, bench.claim()
-    assert store.due(10) == [run_id]
+    assert [run.id for run in store.due()] == [run_id]
     store.take(run_id, row(2), "holder", -1)
     store.renew({run_id: "holder"}, LONG)
     store.append(run_id, row(3), Summary(tools=" a "))
@@ -121,9 +121,9 @@ def a_lease_is_renewed_released_ended_and_made_due_again(bench):
     store.release(run_id, "holder")
     assert store.lease(run_id) == ("", True)
     store.append(run_id, row(4), STOPPED)
-    assert (store.due(10), store.seal(run_id)) == ([], "ab")
+    assert (store.due(), store.seal(run_id)) == ([], "ab")
     store.append(run_id, row(5), Summary())
-    assert store.due(10) == [run_id]
+    assert [run.id for run in store.due()] == [run_id]
 
 
 def nobody_appends_during_another_s_turn(bench):

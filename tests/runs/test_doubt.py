@@ -3,6 +3,7 @@
 import dataclasses
 import threading
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import pytest
 import time_machine
@@ -105,7 +106,9 @@ def test_it_outlasts_a_tool_that_was_away(runner, answers):
 def test_it_outlasts_the_worker_that_saw_it(runner, monkeypatch):
     monkeypatch.setattr(pauses, "OVERRUN_SECONDS", 0)
     run = runner.start(plan(PAY, pay=store(script=["cancelled unknown"] + ["fail"] * 4), voucher=send())).reaches("pay")
-    runner.worker.stop(grace_seconds=0)
+    with monkeypatch.context() as abruptly:
+        abruptly.setattr("plangate.runs.executor.driver.Driver.cancel_calls", lambda _: None)
+        runner.worker.stop(grace_seconds=0)
     successor = Worker(lease_seconds=30)
     successor.start()
     try:
@@ -205,11 +208,11 @@ def test_a_retry_waits_for_the_attempt_that_still_runs_here(runner, monkeypatch)
 
 @pytest.fixture
 def no_more_threads(monkeypatch):
-    """Only a run's first thread starts, until the event is set."""
+    """No thread starts for a call that is handed to another thread, until the event is set."""
     relief, submit = threading.Event(), Threads.submit
 
     def starved(self, work):
-        if not (relief.is_set() or "_take_and_drive" in repr(work)):
+        if isinstance(work, partial) and not relief.is_set():
             raise RuntimeError("can't start new thread")
         submit(self, work)
 

@@ -96,10 +96,9 @@ class Started:
 
 @pytest.fixture
 def worker(db, monkeypatch):
-    """It is woken directly, in place of a message, and waits only a moment between attempts."""
+    """It waits only a moment between attempts."""
     working = Worker(lease_seconds=30)
     monkeypatch.setattr(tasks, "local_workers", [working])
-    monkeypatch.setattr(tasks.drive, "delay", working.wake)
     monkeypatch.setattr(pauses, "LONGEST_BACKOFF_SECONDS", 0.001)
     working.start()
     yield working

@@ -4,7 +4,10 @@ from typing import Annotated
 
 import typer
 
+from plangate.common.limits import DEFAULT_CONCURRENCY
+
 Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")]
+Concurrency = Annotated[int, typer.Option(min=1, max=10_000, help="The most runs to drive at once.")]
 DEFAULT_PORT = 8000
 
 _FIRST_STEPS = """
@@ -34,6 +37,17 @@ def _prepare() -> None:
     prepare()
 
 
+def _queue_names(text: str) -> set[str]:
+    from pydantic import TypeAdapter, ValidationError
+
+    from plangate.catalog.settings import QueueName
+
+    try:
+        return TypeAdapter(set[QueueName]).validate_python([name.strip() for name in text.split(",")])
+    except ValidationError as error:
+        raise typer.BadParameter(f"{error.errors()[0]['input']!r} is no queue's name.", param_hint="--queues") from None
+
+
 def _greet(url: str) -> None:
     from plangate.accounts.services import admins
     from plangate.common.environment import home
@@ -43,7 +57,7 @@ def _greet(url: str) -> None:
         print(_FIRST_STEPS.format(config=home() / "plangate.toml"), flush=True)
 
 
-def serve(port: Port = DEFAULT_PORT) -> None:
+def serve(port: Port = DEFAULT_PORT, concurrency: Concurrency = DEFAULT_CONCURRENCY) -> None:
     """Run the web server and a worker in one process, on 127.0.0.1."""
     _prepare()
     from plangate.site.celery import EmbeddedWorker
@@ -51,7 +65,7 @@ def serve(port: Port = DEFAULT_PORT) -> None:
     from plangate.site.web import Web
 
     server = Web(port)
-    with running(EmbeddedWorker(), server):
+    with running(EmbeddedWorker(concurrency), server):
         _greet(server.url)
 
 
@@ -69,11 +83,15 @@ def web(
         _greet(server.url)
 
 
-def worker() -> None:
+def worker(
+    concurrency: Concurrency = DEFAULT_CONCURRENCY,
+    queues: Annotated[str, typer.Option(help="The queues to serve, with commas between them.")] = "plangate",
+) -> None:
     """Drive runs, and take over those of workers that died."""
+    names = _queue_names(queues)
     _prepare()
     from plangate.site.celery import EmbeddedWorker
     from plangate.site.processes import running
 
-    with running(EmbeddedWorker()):
+    with running(EmbeddedWorker(concurrency, names)):
         print("The worker is ready.", flush=True)

@@ -1,6 +1,7 @@
 """`{% load console %}`: users' text and values, times, icons, and the parts of every page's frame."""
 
 import secrets
+import zlib
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, cast
@@ -19,7 +20,8 @@ from plangate.console.views import Request
 from plangate.plans.models import Plan
 from plangate.review.core.prose.phrases import EFFECTS, capitalised, counted, name_list
 from plangate.review.core.prose.steps import times
-from plangate.runs.presence import workers_alive
+from plangate.runs import presence
+from plangate.runs.models import Run
 
 register = template.Library()
 
@@ -95,7 +97,17 @@ def form_fields(context: template.RequestContext, action: str, seen: object = ""
 
 @register.inclusion_tag("parts/workers.html")
 def worker_banner() -> dict[str, Any]:
-    return {"alive": workers_alive()}
+    live = presence.reports()
+    overdue = presence.clogging_calls(live)
+    state = f"overdue-{overdue.total()}" if overdue else "alive" if live else "none"
+    return {"state": state, "overdue": overdue.total(), "tools": sorted(overdue)}
+
+
+@register.inclusion_tag("runs/turn.html")
+def run_waiting(run: Run) -> dict[str, Any]:
+    # A running run that needs a person is one that no worker can read, and its page says that instead.
+    why = presence.why_waiting(run.pk) if run.outcome == "running" and not run.needs_person else ""
+    return {"run": run, "why": why, "state": str(zlib.crc32(why.encode()))}
 
 
 @register.inclusion_tag("parts/navigation.html", takes_context=True)

@@ -1,8 +1,8 @@
 """Drives one run, for as long as this worker holds its lease.
 
-A run has no thread of its own. The thread whose call has just ended takes a turn: it commits that result, with any
-others that are waiting and the entries that follow from them, and then makes one of the new calls itself. So a chain
-costs one commit a step and no switch of threads, and calls that end together share a commit.
+Work is done in turns, one at a time. The thread whose call has just ended takes a turn: it commits that result, with
+any others that are waiting and the entries that follow from them, and then makes one of the new calls itself. So a
+chain costs one commit a step and no switch of threads, and calls that end together share a commit.
 """
 
 import logging
@@ -17,17 +17,19 @@ from typing import NamedTuple
 
 from plangate.runs import faults
 from plangate.runs.artifacts.storage import ARTIFACT_STORE
+from plangate.runs.core.doubt import after_late_result
+from plangate.runs.core.program import Step
 from plangate.runs.core.scheduler import AttemptResult, Decision, Invocation, Scheduler
 from plangate.runs.core.state import RunState
+from plangate.runs.core.stops import RunBlocked
 from plangate.runs.executor.invoking import attempt, check_facts, idempotency_hours, not_started, timed_out
-from plangate.runs.executor.late import LateResults
 from plangate.runs.executor.pauses import Pauses, running_attempts
+from plangate.runs.executor.slots import CallSlots
 from plangate.runs.executor.threads import Threads
-from plangate.runs.journal import Journal, needs_person
-from plangate.runs.obstacles import obstacle_ahead
+from plangate.runs.journal import Journal, append_transaction, needs_person
 from plangate.runs.offloading import evaluate_in_child
 from plangate.runs.signals import run_stopped
-from plangate.runs.store.contract import Conflict
+from plangate.runs.store.contract import Conflict, RunStore
 from plangate.runs.store.pool import StorePool
 from plangate.toolkit import CallContext
 
@@ -37,6 +39,8 @@ _SLOW_COMMIT_SECONDS = 0.25
 
 
 class _Flight(NamedTuple):
+    """A call in flight. It holds one of the worker's call slots."""
+
     invocation: Invocation
     ctx: CallContext
     deadline: float
@@ -44,13 +48,23 @@ class _Flight(NamedTuple):
 
 class Driver:
     def __init__(
-        self, journal: Journal[RunState], holder: str, stores: StorePool, threads: Threads, on_end: Callable[[], None]
+        self,
+        journal: Journal[RunState],
+        holder: str,
+        author: int,
+        obstacle: RunBlocked | None,
+        stores: StorePool,
+        threads: Threads,
+        slots: CallSlots,
+        on_end: Callable[[], None],
     ) -> None:
         self.holder, self.run_id, self.plan_id = holder, journal.run_id, journal.state.program.frozen.plan
+        self.author = author
         self._journal, self._epoch = journal, journal.head.epoch
-        self._stores, self._threads, self._on_end = stores, threads, on_end
+        self._stores, self._threads, self._slots, self._on_end = stores, threads, slots, on_end
         self._scheduler = self._new_scheduler()
-        self._late = LateResults(self.run_id)
+        self._scheduler.obstacle = obstacle
+        self._late_journal: Journal[RunState] | None = None
         self._log = logging.LoggerAdapter(logger, {"plan": self.plan_id, "run": self.run_id})
 
         self._flights: dict[tuple[int, int], _Flight] = {}
@@ -58,50 +72,69 @@ class Driver:
         self._endings: deque[AttemptResult] = deque()
         self._unstarted: deque[Invocation] = deque()
         """Entered, and waiting because no thread could be started for them."""
+        self._granted: deque[str] = deque()
+        """Call slots that were handed to this run while it waited, each by the name of its tool."""
+        self._reserved: list[str] = []
+        """Those that the present turn has taken, and has not yet given to a call."""
         self._pauses = Pauses()
         self._turn_lock = threading.Lock()
-        self._wants_turn = self._is_behind = self._is_handing_over = self._has_ended = False
-        self._is_new = True
+        self._wants_turn = self._is_behind = self.is_handing_over = self._has_ended = False
+        self._ended = threading.Event()
 
-    def nudge(self) -> None:
+    @property
+    def calls_in_flight(self) -> int:
+        return len(self._flights)
+
+    def drive(self) -> None:
+        """Returns once the run has stopped or left this worker. Calls are made on other threads, since one may hang."""
+        self._request_turn()
+        self._ended.wait()
+
+    def _request_turn(self) -> None:
         """Asks for a turn, and does not wait for it."""
         self._wants_turn = True
         with suppress(RuntimeError):  # no thread could be started, so `tick` asks again
-            self._threads.submit(self.work)
+            self._threads.submit(self._work)
 
     def read_log(self, newest_seq: int | None = None) -> None:
-        """Someone else may have appended: an abort, a late result, or a takeover."""
+        """Reads what others may have appended: an abort, a late result, or a takeover."""
         if newest_seq is None or newest_seq > self._journal.head.seq:
             self._is_behind = True
-            self.nudge()
+            self._request_turn()
 
     def hand_over(self) -> None:
         """Enters nothing more, and gives up the lease once the calls in flight are recorded."""
-        self._is_handing_over = True
-        self.nudge()
+        self.is_handing_over = True
+        self._request_turn()
+
+    def cancel_calls(self) -> None:
+        for flight in self._flights.copy().values():
+            flight.ctx.cancelled.set()
 
     def tick(self, now: float) -> None:
-        """Ends the waits that are over: for calls, and between attempts."""
+        """Times out overdue calls, and asks for a turn if a pause between attempts has ended."""
         is_due = (self._wants_turn or self._unstarted) and not self._turn_lock.locked()
         for key, flight in self._flights.copy().items():
             if flight.deadline <= now and self._flights.pop(key, None) is not None:
                 flight.ctx.cancelled.set()
+                self._slots.mark_overdue(_callee(flight.invocation.step))
                 self._endings.append(timed_out(flight.invocation))
                 is_due = True
         if self._pauses.any_ended(now) or is_due:
-            self.nudge()
+            self._request_turn()
 
-    def work(self, flight: _Flight | None = None) -> None:
+    def _work(self, flight: _Flight | None = None) -> None:
         """Takes turns and makes calls on this thread, for as long as there is one for it."""
         flight = flight or self._take_turns()
         while flight:
             call = flight.invocation
             running_attempts.add((call.key, call.attempt))
+            began = time.monotonic()
             ending = attempt(call, flight.ctx)
             running_attempts.discard((call.key, call.attempt))
-            if self._flights.pop((call.frame, call.attempt), None) is None:
-                ending = ending._replace(source="late call")
-            self._endings.append(ending)
+            is_late = self._flights.pop((call.frame, call.attempt), None) is None
+            self._endings.append(ending._replace(source="late call") if is_late else ending)
+            self._slots.release(self.author, _callee(call.step), time.monotonic() - began, was_overdue=is_late)
             flight = self._take_turns()
 
     def _take_turns(self) -> _Flight | None:
@@ -118,6 +151,8 @@ class Driver:
                 flights = []
                 self._give_up(endings)
             finally:
+                while self._reserved:
+                    self._slots.release(self.author, self._reserved.pop())
                 self._turn_lock.release()
         self._dispatch(flights[:-1])
         return flights[-1] if flights else None
@@ -126,17 +161,19 @@ class Driver:
         """Where the system gives no more threads, the rest wait for a later turn, and their timeouts do not begin."""
         for index, flight in enumerate(flights):
             try:
-                self._threads.submit(partial(self.work, flight))
+                self._threads.submit(partial(self._work, flight))
             except RuntimeError:
-                calls = [each.invocation for each in flights[index:]]
-                self._unstarted.extend(call for call in calls if self._flights.pop((call.frame, call.attempt), None))
+                for call in (each.invocation for each in flights[index:]):
+                    is_waiting = self._flights.pop((call.frame, call.attempt), None) is not None
+                    self._slots.release(self.author, _callee(call.step), was_overdue=not is_waiting)
+                    if is_waiting:
+                        self._unstarted.append(call)
                 return
 
     def _turn(self, endings: list[AttemptResult]) -> list[_Flight]:
-        if self._is_new:
-            self._is_new = False
-            if not self._journal.state.is_crash_looping:
-                self._scheduler.obstacle = obstacle_ahead(self._journal.state)
+        """Commits one batch, and gives the calls that it entered."""
+        while self._granted:
+            self._reserved.append(self._granted.popleft())
         if self._is_behind:
             self._catch_up()
         began = time.monotonic()
@@ -144,7 +181,7 @@ class Driver:
         if decision is None:
             # A timeout is only this driver's guess. The call's own result may still come, and that is the evidence.
             if late := [ending for ending in endings if ending.source != "timeout"]:
-                self._stores.retry_on_db_error(partial(self._late.record, late))
+                self._stores.retry_on_db_error(partial(self._record_late, late))
             return []
         now, state = time.monotonic(), self._journal.state
         if state.outcome != "running":
@@ -152,7 +189,7 @@ class Driver:
         elif now - began > _SLOW_COMMIT_SECONDS:
             # The lease may have gone meanwhile. Its new holder counts these calls as unknown; they need not happen.
             self._catch_up()
-        if self._is_handing_over and not (self._has_ended or state.in_flight):
+        if self.is_handing_over and not (self._has_ended or state.in_flight):
             self._stores.retry_on_db_error(lambda store: store.release(self.run_id, self.holder))
             self._end()
         if self._has_ended:
@@ -162,23 +199,43 @@ class Driver:
         calls = self._still_to_start() + decision.invocations if self._unstarted else decision.invocations
         flights = [self._flight(call, now) for call in calls]
         if state.aborts:
-            self._cancel_calls()
+            self.cancel_calls()
         return flights
 
     def _still_to_start(self) -> list[Invocation]:
-        """A run that is stopping records that they were never sent."""
+        """The entered calls that got no thread before. A run that is stopping records that they were never sent."""
         calls = [self._unstarted.popleft() for _ in range(len(self._unstarted))]
-        if not (self._journal.state.aborts or self._is_handing_over):
-            return calls
-        self._endings.extend(map(not_started, calls))
-        self._wants_turn = True
-        return []
+        if self._journal.state.aborts or self.is_handing_over:
+            self._endings.extend(map(not_started, calls))
+            self._wants_turn = True
+            return []
+        ready: list[Invocation] = []
+        for call in calls:
+            (ready if self._reserve_slot([], call.step) else self._unstarted).append(call)
+        return ready
+
+    def _reserve_slot(self, spare: list[str], step: Step) -> bool:
+        """Whether the step's call may be made now. `spare` are the reserved slots that no call has claimed yet."""
+        if (tool := _callee(step)) in spare:
+            spare.remove(tool)
+        elif self._slots.acquire(self.author, tool, self.run_id, self._on_grant):
+            self._reserved.append(tool)
+        else:
+            return False
+        return True
+
+    def _on_grant(self, tool: str) -> None:
+        self._granted.append(tool)
+        self._request_turn()
 
     def _commit_next(self, endings: list[AttemptResult]) -> Decision | None:
-        """None if the run is no longer this driver's."""
+        """Decides the next batch and commits it. None if the run is no longer this driver's."""
         while not self._has_ended:
             self._journal.state.now = datetime.now(UTC)
-            decision = self._scheduler.decide(endings, is_paused=self._pauses.holds, enter=not self._is_handing_over)
+            may_call = partial(self._reserve_slot, self._reserved.copy())
+            decision = self._scheduler.decide(
+                endings, is_paused=self._pauses.holds, may_call=may_call, enter=not self.is_handing_over
+            )
             if not decision.events:
                 return decision
             faults.reach("before_commit", self.plan_id, decision.events)
@@ -187,13 +244,13 @@ class Driver:
                     partial(self._journal.commit, entry=self._journal.entry(decision.events))
                 )
             except Conflict:
-                self._start_over()
+                self._refold()
             else:
                 faults.reach("after_commit", self.plan_id, decision.events)
                 return decision
         return None
 
-    def _start_over(self) -> None:
+    def _refold(self) -> None:
         """The state has applied events that did not commit, so it is folded again from the log."""
         obstacle, self._journal = self._scheduler.obstacle, Journal(self.run_id, RunState)
         self._catch_up()
@@ -211,13 +268,21 @@ class Driver:
             self._end()
 
     def _flight(self, call: Invocation, now: float) -> _Flight:
+        self._reserved.remove(_callee(call.step))
         ctx = CallContext(self.plan_id, call.step.id, call.attempt, call.key, call.step.timeout)
         flight = self._flights[call.frame, call.attempt] = _Flight(call, ctx, now + call.step.timeout)
         return flight
 
-    def _cancel_calls(self) -> None:
-        for flight in self._flights.copy().values():
-            flight.ctx.cancelled.set()
+    def _record_late(self, endings: list[AttemptResult], store: RunStore) -> None:
+        """Appends the results of calls that ended after the run had left this driver."""
+        # After a failure the fold may hold events that did not commit, so it is kept only after a success.
+        journal, self._late_journal = self._late_journal or Journal(self.run_id, RunState), None
+        with append_transaction(store, journal) as pending:
+            for ending in endings:
+                pending.add(late := ending.as_late())
+                if question := after_late_result(pending.state, late):
+                    pending.add(question)
+        self._late_journal = journal
 
     def _announce_stop(self) -> None:
         state = self._journal.state
@@ -229,7 +294,7 @@ class Driver:
         )
 
     def _give_up(self, endings: list[AttemptResult]) -> None:
-        """The lease runs out as after a death, and one more turn keeps these endings as late results."""
+        """Leaves the run after an error. Its lease runs out, and one more turn keeps these endings as late results."""
         self._log.exception("The run is left for a takeover")
         if not self._has_ended:
             self._end()
@@ -239,5 +304,12 @@ class Driver:
     def _end(self) -> None:
         if not self._has_ended:
             self._has_ended = True
-            self._cancel_calls()
+            self.cancel_calls()
+            self._slots.stop_waiting(self.run_id)
             self._on_end()
+            self._ended.set()
+
+
+def _callee(step: Step) -> str:
+    """The name under which a step's calls are limited and counted."""
+    return step.tool.name if step.tool else f"model:{step.model and step.model.name}"

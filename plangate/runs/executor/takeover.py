@@ -1,6 +1,7 @@
 """Takes the lease of a run that is due."""
 
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from plangate.runs import faults
 from plangate.runs.core.events import Event, FrontierSnapshot, RunInterrupted
@@ -9,30 +10,42 @@ from plangate.runs.journal import Journal
 from plangate.runs.store.contract import Conflict, RunStore
 
 
-def take_lease(store: RunStore, run_id: int, holder: str, seconds: float) -> Journal[RunState] | None:
-    """None if the run is not due, or if another worker is quicker.
+class Takeover(NamedTuple):
+    """A run's folded log, and the event that would open a new epoch in it.
 
-    The lease commits with a batch that opens a new epoch. From then on, whatever the last holder tries to append
-    hits the log's key. That batch does no other work, so even a run that kills its worker at once is counted.
+    The lease commits with that event. From then on, whatever the last holder tries to append hits the log's key. The
+    batch does no other work, so even a run that kills its worker at once is counted.
     """
-    lease = store.lease(run_id)
-    if not lease.is_due:
-        return None
-    journal = Journal(run_id, RunState).catch_up(store)
-    state = journal.state
-    if state.outcome != "running":
-        return None
-    opening: Event = FrontierSnapshot(state.frontier.ranges())
-    if lease.holder or state.in_flight:
-        opening = RunInterrupted("process_death", "Its worker stopped answering, and another took the run over.")
-    state.now = datetime.now(UTC)
-    state.apply(opening)
-    entry = journal.entry([opening], new_epoch=True)
-    faults.reach("before_take", state.program.frozen.plan, [opening])
-    try:
-        store.take(run_id, entry.row, holder, seconds)
-    except Conflict:
-        return None
-    faults.reach("after_take", state.program.frozen.plan, [opening])
-    journal.head = entry.head
-    return journal
+
+    journal: Journal[RunState]
+    opening: Event
+
+    @classmethod
+    def prepare(cls, store: RunStore, run_id: int) -> "Takeover | None":
+        """Reads the log, and writes nothing. None if the run is not due."""
+        lease = store.lease(run_id)
+        if not lease.is_due:
+            return None
+        journal = Journal(run_id, RunState).catch_up(store)
+        state = journal.state
+        if state.outcome != "running":
+            return None
+        opening: Event = FrontierSnapshot(state.frontier.ranges())
+        if lease.holder or state.in_flight:
+            opening = RunInterrupted("process_death", "Its worker stopped answering, and another took the run over.")
+        state.now = datetime.now(UTC)
+        state.apply(opening)
+        return cls(journal, opening)
+
+    def commit(self, store: RunStore, holder: str, seconds: float) -> bool:
+        """False if another worker was quicker, or the log has grown since it was read."""
+        journal, events = self.journal, [self.opening]
+        entry, plan_id = journal.entry(events, new_epoch=True), journal.state.program.frozen.plan
+        faults.reach("before_take", plan_id, events)
+        try:
+            store.take(journal.run_id, entry.row, holder, seconds)
+        except Conflict:
+            return False
+        faults.reach("after_take", plan_id, events)
+        journal.head = entry.head
+        return True

@@ -1,4 +1,4 @@
-"""Threads for calls. Python can't stop one, so a call that hangs keeps its thread and the pool grows another."""
+"""A pool of threads that grows as needed. Its users bound their own work: see `slots.py`."""
 
 import logging
 import threading
@@ -15,19 +15,21 @@ _IDLE_SECONDS = 60
 class Threads:
     """Unlike ThreadPoolExecutor, it never makes work wait, shrinks when idle, and lets the process exit."""
 
-    def __init__(self) -> None:
+    def __init__(self, name: str) -> None:
+        self._name = name
         self._work: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._idle = 0
         self._alive = 0
         self._changed = threading.Condition()
 
     def submit(self, work: Callable[[], None]) -> None:
+        """Raises RuntimeError if the system gives no more threads."""
         with self._changed:
             if self._idle:
                 self._idle -= 1
                 self._work.put(work)
             else:
-                threading.Thread(target=self._serve, args=[work], name="plangate-call", daemon=True).start()
+                threading.Thread(target=self._serve, args=[work], name=self._name, daemon=True).start()
                 self._alive += 1
 
     def wait_until_idle(self, seconds: float) -> None:
@@ -53,7 +55,7 @@ class Threads:
             try:
                 return self._work.get(timeout=_IDLE_SECONDS)
             except Empty:
-                # If every idle place is spoken for, work is on its way to this thread.
+                # `submit` counts an idle thread off for each piece of work. At zero, one is on its way to this thread.
                 with self._changed:
                     if self._idle:
                         self._idle, self._alive = self._idle - 1, self._alive - 1

@@ -1,96 +1,144 @@
-"""One process's share of the runs: it takes those that are due, keeps their leases, and hands them over at the end."""
+"""A worker: it takes the leases of runs that are due, drives them, and hands them over when it stops."""
 
 import logging
 import secrets
+import socket
 import threading
 import time
-from collections.abc import Callable
+from collections import defaultdict, deque
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
+from typing import NamedTuple
 
 from django import db
 
+from plangate.catalog.core.facts import Facts
+from plangate.catalog.registry import catalog
+from plangate.common.config import limits
 from plangate.common.errors import Refusal
+from plangate.common.limits import DEFAULT_CONCURRENCY
 from plangate.plans.lifecycle import expire_approvals
-from plangate.runs import presence
+from plangate.runs import presence, tasks
+from plangate.runs.core.stops import RunBlocked
 from plangate.runs.executor.driver import Driver
-from plangate.runs.executor.takeover import take_lease
+from plangate.runs.executor.slots import CallSlots, Slots
+from plangate.runs.executor.takeover import Takeover
 from plangate.runs.executor.threads import Threads
+from plangate.runs.obstacles import obstacle_ahead
+from plangate.runs.store.contract import DueRun, RunStore
 from plangate.runs.store.pool import StorePool
 from plangate.runs.store.sql import SqlStore
 
 logger = logging.getLogger(__name__)
 
-MOST_RUNS = 1000
-"""More wait their turn, or go to another worker."""
-
 _TICK_SECONDS = 0.05
 _WATCH_SECONDS = 0.25
 _SWEEP_SECONDS = 0.5
+_SWEEP_GAP_SECONDS = 0.02
+"""While runs wait for a slot, each freed slot asks for a sweep. This is the least time between two."""
 _EXPIRY_SECONDS = 60
 _UNREADABLE_SECONDS = 60
+_DECLINED_SECONDS = 10
+_STARVED_SECONDS = 1
+"""Long enough for a worker with a free slot to have taken the run."""
+
+
+class _Skipped(NamedTuple):
+    """A due run that this worker has looked at and left. The sweep passes over it for a while."""
+
+    until: float
+    why_declined: str = ""
+    lacks_tool: bool = False
 
 
 class Worker:
-    def __init__(self, lease_seconds: float) -> None:
-        self._name, self._lease_seconds = secrets.token_hex(8), lease_seconds
-        self._stores, self._threads = StorePool(lease_seconds), Threads()
-        self._drivers: dict[int, Driver] = {}
-        self._taking: set[int] = set()
-        self._unreadable: dict[int, float] = {}
+    def __init__(
+        self, lease_seconds: float, concurrency: int = DEFAULT_CONCURRENCY, queues: Collection[str] | None = None
+    ) -> None:
+        """It drives at most `concurrency` runs at once, from these queues, or with None from all."""
+        self.name = f"plangate-{secrets.token_hex(4)}@{socket.gethostname()}"
+        self.pool = tasks.Pool(concurrency, app=tasks.app)
+        self._lease_seconds, self._queues = lease_seconds, queues
+        self._stores, self._threads = StorePool(lease_seconds), Threads("plangate-call")
+        self._run_slots, self._call_slots = Slots(concurrency), CallSlots(limits().calls, limits().calls_by_tool)
         self._changed = threading.Condition()
-        self._is_stopping = False
-        self._stopped = threading.Event()
+        """Guards the run slots and the three collections below."""
+        self._admitted: dict[int, int] = {}
+        """The author of each run that has a slot."""
+        self._taking: set[int] = set()
+        self._drivers: dict[int, Driver] = {}
+        self._skipped: dict[int, _Skipped] = {}
+        self._has_backlog = self._is_stopping = False
+        self._sweep_wanted, self._stopped = threading.Event(), threading.Event()
         self._duties: list[threading.Thread] = []
-        self._renewal_seconds = lease_seconds / 4
+        self._reported: tuple[float, presence.Report | None] = 0, None
 
     def start(self) -> None:
-        # Each duty has a thread, so that one which waits for the database delays no timeout and no heartbeat.
+        renewal_seconds = self._lease_seconds / 4
+        # Before it takes a run, so that a worker which lacks a tool knows that this one is there.
+        with suppress(db.Error):
+            self._report()
+        self._sweep_wanted.set()
+        # Each duty has a thread, so that one which waits for the database delays no timeout and no renewal.
         self._every(_TICK_SECONDS, self._tick)
-        self._every(self._renewal_seconds, self._renew)
+        self._every(renewal_seconds, self._renew)
         self._every(_WATCH_SECONDS, self._watch)
         # After an outage every lease looks abandoned. Their holders get the time to renew them.
-        self._every(_SWEEP_SECONDS, self.sweep, after_failure=self._renewal_seconds + _SWEEP_SECONDS)
-        self._every(presence.REPORT_SECONDS, partial(presence.report, self._name))
+        self._every(_SWEEP_GAP_SECONDS, self._sweep_when_due, after_failure=renewal_seconds + _SWEEP_SECONDS)
+        self._every(_SWEEP_SECONDS, self._report)
         self._every(_EXPIRY_SECONDS, expire_approvals)
 
     def stop(self, grace_seconds: float) -> None:
-        """Calls that outlast the grace period are left to the next worker, as calls in flight at a death."""
+        """Enters nothing more, and hands each run over once its calls have ended. `grace_seconds` may be infinite."""
         deadline = time.monotonic() + grace_seconds
+
+        def drain(until: float) -> None:
+            seconds = min(until - time.monotonic(), threading.TIMEOUT_MAX / 2)
+            self._changed.wait_for(lambda: not (self._drivers or self._taking), seconds)
+
         with self._changed:
+            # 1. Let the calls in flight finish.
             self._is_stopping = True
             for driver in self._drivers.values():
                 driver.hand_over()
             if self._drivers:
                 logger.info("Handing over %d runs; their calls have %g s to finish", len(self._drivers), grace_seconds)
-            self._changed.wait_for(lambda: not (self._drivers or self._taking), grace_seconds)
-        # A call that timed out has no run waiting for it, but its late result tells an admin what happened.
-        self._threads.wait_until_idle(deadline - time.monotonic())
+            drain(deadline - min(grace_seconds / 3, 5))
+            # 2. Ask the rest to stop, while there is still time to record how they end.
+            for driver in self._drivers.values():
+                driver.cancel_calls()
+            drain(deadline)
+        # 3. No run waits for a call that timed out, but its late result tells an admin what happened.
+        self._threads.wait_until_idle(min(deadline - time.monotonic(), 60))
+        # 4. Leave. The next worker treats calls that are still in flight as it would after a death.
         self._stopped.set()
+        self._sweep_wanted.set()
         for duty in self._duties:
             duty.join(1)
         with suppress(db.Error):
             for driver in self._driving():
                 SqlStore().release(driver.run_id, driver.holder)
-            presence.leave(self._name)
+            presence.leave(self.name)
         self._stores.close()
 
     def wake(self, run_id: int) -> None:
-        """Returns at once. A wake-up may be lost, late or repeated: only the lease decides who runs."""
+        """Starts the `drive` task for a run in this worker's pool, and returns at once."""
+        self.pool.run(tasks.drive.name, [run_id], self)
+
+    def drive(self, run_id: int) -> None:
+        """Takes the run's lease and drives it until it stops. Returns at once if it can't take the run now."""
         with self._changed:
             if driver := self._drivers.get(run_id):
                 driver.read_log()
-            elif not (self._is_stopping or run_id in self._taking or self._is_full()):
-                with suppress(RuntimeError):  # no thread could be started, so the sweep asks again
-                    self._threads.submit(partial(self._take_and_drive, run_id))
-                    self._taking.add(run_id)
-
-    def _is_full(self) -> bool:
-        return len(self._drivers) + len(self._taking) >= MOST_RUNS
-
-    def _take_and_drive(self, run_id: int) -> None:
-        driver = None
+                return
+            if self._is_stopping or run_id in self._taking:
+                return
+            if run_id not in self._admitted and (self._has_backlog or len(self._taking) >= self._run_slots.size):
+                self._sweep_wanted.set()  # which knows whose turn it is
+                return
+            self._taking.add(run_id)
         try:
             driver = self._take(run_id)
         except db.Error as error:
@@ -105,36 +153,134 @@ class Worker:
             with self._changed:
                 self._taking.remove(run_id)
                 self._changed.notify_all()
+                if not driver:
+                    self._free_slot(run_id)
         if driver:
-            driver.work()
-
-    def _flag_unreadable(self, run_id: int) -> None:
-        """The sweep leaves it alone for a while, and then sees whether it has been mended."""
-        self._unreadable[run_id] = time.monotonic() + _UNREADABLE_SECONDS
-        with suppress(db.Error):
-            self._stores.once(lambda store: store.flag_unreadable(run_id, datetime.now(UTC)))
-
-    def sweep(self) -> None:
-        """Finds the runs whose wake-up was lost, and those whose worker died."""
-        for run_id in SqlStore().due(MOST_RUNS):
-            if run_id not in self._drivers and self._unreadable.get(run_id, 0) <= time.monotonic():
-                self.wake(run_id)
+            driver.drive()
 
     def _take(self, run_id: int) -> Driver | None:
-        holder = secrets.token_hex(16)
-        if not (journal := self._stores.once(lambda store: take_lease(store, run_id, holder, self._lease_seconds))):
+        # 1. Get a slot, unless the sweep has reserved one.
+        if run_id not in self._admitted:
+            due = self._stores.once(lambda store: store.due(run_id))
+            with self._changed:
+                if not (due and self._admit(due[0])):
+                    return None
+        # 2. Read the log, and leave the run to another worker if that is better placed.
+        if not (takeover := self._stores.once(partial(Takeover.prepare, run_id=run_id))):
             return None
-        driver = Driver(journal, holder, self._stores, self._threads, partial(self._forget, run_id))
+        state = takeover.journal.state
+        obstacle = None if state.is_crash_looping else obstacle_ahead(state)
+        # A run that is being aborted calls nothing more, so any worker can stop it.
+        if not state.aborts and self._declines(run_id, state.program.frozen.facts, obstacle):
+            return None
+        # 3. Take the lease.
+        holder = secrets.token_hex(16)
+        if not self._stores.once(partial(takeover.commit, holder=holder, seconds=self._lease_seconds)):
+            return None
+        self._skipped.pop(run_id, None)
+        author, on_end = self._admitted[run_id], partial(self._free_slot, run_id)
+        driver = Driver(
+            takeover.journal, holder, author, obstacle, self._stores, self._threads, self._call_slots, on_end
+        )
         with self._changed:
             self._drivers[run_id] = driver
             if self._is_stopping:
                 driver.hand_over()
         return driver
 
-    def _forget(self, run_id: int) -> None:
+    def _admit(self, run: DueRun) -> bool:
+        if not self._run_slots.has_room(run.author):
+            self._has_backlog = True
+            return False
+        self._run_slots.take(run.author)
+        self._admitted[run.id] = run.author
+        return True
+
+    def _free_slot(self, run_id: int) -> None:
         with self._changed:
-            del self._drivers[run_id]
+            self._drivers.pop(run_id, None)
+            if run_id in self._admitted:
+                self._run_slots.release(self._admitted.pop(run_id))
+                if self._has_backlog:
+                    self._sweep_wanted.set()
             self._changed.notify_all()
+
+    def _declines(self, run_id: int, facts: Facts, obstacle: RunBlocked | None) -> bool:
+        """Whether to leave the run to others. One whose tool no live worker has is taken, so that it halts."""
+        queues, lacks_tool = catalog().queues(facts), False
+        if self._queues is not None and (others := queues.difference(self._queues)):
+            queue = min(others)
+            tools = [name for name, tool in facts.tools.items() if queue in catalog().queues(Facts({name: tool}))]
+            why = f"`{min(tools or facts.models)}` needs a worker that serves the queue `{queue}`."
+        elif obstacle and obstacle.kind == "tool_changed":
+            if run_id in self._stores.once(partial(self._declined_by_all_others, runs={run_id})):
+                return False
+            why, lacks_tool = obstacle.message, True
+        elif self._queues is not None and not queues and tasks.DEFAULT_QUEUE not in self._queues:
+            why = f"It needs a worker that serves the default queue, `{tasks.DEFAULT_QUEUE}`."
+        else:
+            return False
+        self._skipped[run_id] = _Skipped(time.monotonic() + _DECLINED_SECONDS, why, lacks_tool)
+        return True
+
+    def _declined_by_all_others(self, store: RunStore, runs: set[int]) -> set[int]:
+        with store.as_default_connection():
+            others = [report for name, report in presence.reports().items() if name != self.name]
+        return runs.intersection(*(set().union(*report.declined.values()) for report in others))
+
+    def _flag_unreadable(self, run_id: int) -> None:
+        self._skipped[run_id] = _Skipped(time.monotonic() + _UNREADABLE_SECONDS)
+        with suppress(db.Error):
+            self._stores.once(lambda store: store.flag_unreadable(run_id, datetime.now(UTC)))
+
+    def sweep(self) -> None:
+        """Takes the runs that wait for a slot, those whose message was lost, and those whose worker died."""
+        skipped, store, now = self._skipped.copy(), SqlStore(), time.monotonic()
+        due = store.due()
+        for run_id in skipped.keys() - (run.id for run in due):
+            self._skipped.pop(run_id, None)
+        passed_over = {run_id for run_id, skip in skipped.items() if skip.until > now}
+        if lacking_tools := {run_id for run_id, skip in skipped.items() if skip.lacks_tool}:
+            passed_over -= self._declined_by_all_others(store, lacking_tools)
+        with self._changed:
+            if self._is_stopping:
+                return
+            passed_over.update(self._admitted, self._taking)
+            self._admit_fairly([run for run in due if run.id not in passed_over])
+            admitted = [run_id for run_id in self._admitted if not (run_id in self._drivers or run_id in self._taking)]
+        for run_id in admitted:
+            self.wake(run_id)
+
+    def _admit_fairly(self, due: list[DueRun]) -> None:
+        """Each free slot goes to the author who holds the fewest, for their oldest run."""
+        by_author: dict[int, deque[DueRun]] = defaultdict(deque)
+        for run in due:
+            by_author[run.author].append(run)
+        self._has_backlog = False
+        while by_author:
+            runs = by_author[author := min(by_author, key=self._run_slots.rank)]
+            if not self._admit(runs[0]):
+                break
+            runs.popleft()
+            if not runs:
+                del by_author[author]
+        held = self._run_slots.held
+        # A run that was declined before is waiting for another worker, not for a slot here.
+        waiting = (run for author, runs in by_author.items() if not held[author] for run in runs)
+        if any(run.seconds > _STARVED_SECONDS and run.id not in self._skipped for run in waiting):
+            self._make_room()
+
+    def _make_room(self) -> None:
+        """Hands over one run of an author who has several. It stops between two calls, and waits its turn again."""
+        held = self._run_slots.held
+        drivers = [each for each in self._drivers.values() if held[each.author] > 1 and not each.is_handing_over]
+        if drivers:
+            min(drivers, key=lambda driver: (-held[driver.author], driver.calls_in_flight)).hand_over()
+
+    def _sweep_when_due(self) -> None:
+        self._sweep_wanted.wait(_SWEEP_SECONDS - _SWEEP_GAP_SECONDS)
+        self._sweep_wanted.clear()
+        self.sweep()
 
     def _driving(self) -> list[Driver]:
         return list(self._drivers.copy().values())
@@ -149,13 +295,26 @@ class Worker:
             SqlStore().renew(holders, self._lease_seconds)
 
     def _watch(self) -> None:
-        """This is how an abort reaches a long call."""
+        """Looks for batches that others have appended. This is how an abort reaches a long call."""
         if drivers := self._drivers.copy():
             for run_id, seq in SqlStore().newest(drivers).items():
                 drivers[run_id].read_log(seq)
 
+    def _report(self) -> None:
+        """Stores this worker's report when it has changed, and often enough to count as alive."""
+        report, now = self._call_slots.report(), time.monotonic()
+        for run_id, skip in sorted(self._skipped.copy().items()):
+            if skip.why_declined:
+                report.declined.setdefault(skip.why_declined, []).append(run_id)
+        alive_seconds = min(max(self._lease_seconds, 5), 15)
+        if now > self._reported[0] + alive_seconds / 4 or report != self._reported[1]:
+            presence.report(self.name, alive_seconds, report)
+            self._reported = now, report
+
     def _every(self, seconds: float, duty: Callable[[], object], after_failure: float = _WATCH_SECONDS) -> None:
-        def keep_at_it() -> None:
+        """Repeats a duty on a thread of its own. After a failure, it waits for the database and `after_failure`."""
+
+        def repeat() -> None:
             pause, was_failing = 0.0, False
             while not self._stopped.wait(pause):
                 try:
@@ -172,5 +331,5 @@ class Worker:
                     was_failing, pause = True, _WATCH_SECONDS
             db.connections.close_all()
 
-        self._duties.append(threading.Thread(target=keep_at_it, name="plangate-duty", daemon=True))
+        self._duties.append(threading.Thread(target=repeat, name="plangate-duty", daemon=True))
         self._duties[-1].start()

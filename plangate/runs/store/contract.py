@@ -32,6 +32,14 @@ class Lease(NamedTuple):
     is_due: bool
 
 
+class DueRun(NamedTuple):
+    id: int
+    author: int
+    """The account that wrote its plan."""
+    seconds: float
+    """How long it has been due."""
+
+
 class RunStore(Protocol):
     def claim(self, plan_id: str, started_by: int, at: datetime, first: Row) -> int:
         """Creates the plan's one run, due at once, together with its first batch. Conflict if it ever had one."""
@@ -71,8 +79,8 @@ class RunStore(Protocol):
     def release(self, run_id: int, holder: str) -> None:
         """Makes the run due at once, if the lease is still that holder's."""
 
-    def due(self, most: int) -> list[int]:
-        """Runs that wait for a worker or have lost theirs, the longest overdue first."""
+    def due(self, run_id: int | None = None) -> list[DueRun]:
+        """Runs that wait for a worker or have lost theirs, the longest overdue first. With an id, only that one."""
 
     def newest(self, run_ids: Collection[int]) -> dict[int, int]:
         """For each run, the `seq` at which its last batch begins."""

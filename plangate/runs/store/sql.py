@@ -10,7 +10,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.utils import CursorWrapper
 
 from plangate.runs.core.batches import Row
-from plangate.runs.store.contract import Conflict, Lease, Summary
+from plangate.runs.store.contract import Conflict, DueRun, Lease, Summary
 
 _ROWS_A_READ = 250
 _LARGE_ROW = 32 * 1024
@@ -147,9 +147,13 @@ class SqlStore:
         release = f"UPDATE runs_run SET holder = '', due_at = {self._sql.now} WHERE id = %s AND holder = %s"
         self._run(release, (run_id, holder))
 
-    def due(self, most: int) -> list[int]:
-        due = f"SELECT id FROM runs_run WHERE due_at <= (SELECT {self._sql.now}) ORDER BY due_at LIMIT %s"
-        return [run_id for (run_id,) in self._run(due, (most,)).fetchall()]
+    def due(self, run_id: int | None = None) -> list[DueRun]:
+        now, (only, parameters) = self._sql.now, ("", ()) if run_id is None else ("AND run.id = %s", (run_id,))
+        due = (
+            f"SELECT run.id, author_id, {now} - due_at FROM runs_run run JOIN plans_plan ON plans_plan.id = plan_id "
+            f"WHERE due_at <= (SELECT {now}) {only} ORDER BY due_at"
+        )
+        return list(map(DueRun._make, self._run(due, parameters).fetchall()))
 
     def newest(self, run_ids: Collection[int]) -> dict[int, int]:
         newest = "SELECT id, (SELECT max(seq) FROM runs_batch WHERE run_id = runs_run.id) FROM runs_run WHERE id IN"

@@ -1,0 +1,157 @@
+"""A worker's runs and calls are bounded, and shared between authors."""
+
+import random
+from collections import Counter
+
+import pytest
+
+from plangate.runs import control, presence, tasks
+from plangate.runs.executor import pauses
+from plangate.runs.executor.slots import CallSlots
+from plangate.runs.executor.worker import Worker
+from plangate.runs.models import Run
+from tests.console.pages import words
+from tests.support.documents import expr, look, plan, send
+from tests.support.plans import approved
+from tests.support.programs import wait_for
+from tests.support.runs import Runner, Started
+from tests.support.tools import open_gate
+
+
+@pytest.fixture
+def limited(cast, configure, monkeypatch):
+    """Starts a worker with these `[limits]`."""
+    workers = []
+    monkeypatch.setattr(tasks, "local_workers", workers)
+    monkeypatch.setattr(pauses, "LONGEST_BACKOFF_SECONDS", 0.001)
+
+    def start(limits="", **options):
+        configure(f"[limits]\n{limits}")
+        workers.append(Worker(30, **options))
+        workers[-1].start()
+        return Runner(cast, workers[-1])
+
+    yield start
+    for worker in workers:
+        worker.stop(grace_seconds=0.2)
+
+
+def start_as_rival(runner, document):
+    rival = runner.cast.owned_agent
+    plan_id = approved(runner.cast, document, by=rival).pk
+    control.start(rival, plan_id, {})
+    return Started(runner, plan_id)
+
+
+def each(count, node, **fields):
+    listed = node(expr("item"), for_each={"items": list(range(count)), "max_items": count}, **fields)
+    return plan("start>each", limits={"max_parallel": count}, each=listed)
+
+
+def says(run, text):
+    wait_for(lambda: text in presence.why_waiting(run.row.pk), f"{text!r} on the run's page")
+
+
+def test_one_authors_slow_runs_leave_room_for_anothers(limited):
+    runner = limited(concurrency=10)
+    slow = [runner.start(plan("start>a", a=look(gate="crowded"))) for _ in range(12)]
+    wait_for(lambda: sum(bool(run.called) for run in slow) == 9, "nine slow calls")
+    assert start_as_rival(runner, plan("start>a")).ends().called == ["a"]
+    assert (
+        sorted(presence.why_waiting(run.row.pk) for run in slow)
+        == [""] * 9 + ["This run waits its turn for a worker."] * 3
+    )
+    open_gate("crowded")
+    assert [run.ends().called for run in slow] == [["a"]] * 12
+
+
+def test_a_freed_slot_goes_to_the_author_who_has_waited_for_one(limited):
+    runner = limited(concurrency=1)
+    first = runner.start(plan("start>a", a=look(gate="only-slot"))).reaches("a")
+    mine = [runner.start(plan("start>a")) for _ in range(2)]
+    theirs = start_as_rival(runner, plan("start>a"))
+    open_gate("only-slot")
+    expected = [run.ends().id for run in (first, theirs, *mine)]
+    assert list(Run.objects.order_by("stopped_at").values_list("plan", flat=True)) == expected
+
+
+def test_a_long_run_makes_way_between_two_calls_for_an_author_who_has_none(limited, monkeypatch):
+    monkeypatch.setattr("plangate.runs.executor.worker._STARVED_SECONDS", 0)
+    runner = limited(concurrency=2)
+    long = plan("start>a>b", a=send(gate="make-way"), b=send(gate="made-way"))
+    mine = [runner.start(long).reaches("a") for _ in range(2)]
+    theirs = start_as_rival(runner, plan("start>a"))
+    wait_for(lambda: any(driver.is_handing_over for driver in runner.worker._driving()), "a hand-over")
+    open_gate("make-way")
+    theirs.ends()
+    open_gate("made-way")
+    assert [(run.ends().called, run.events("run_interrupted")) for run in mine] == [(["a", "b"], [])] * 2
+
+
+def test_a_call_that_waits_its_turn_is_not_entered_and_says_so(limited):
+    runner = limited('calls_by_tool = {"test.s*" = 2}')
+    holder = runner.start(each(5, send, gate="two-at-once"))
+    wait_for(lambda: len(holder.called) == 2, "two calls")
+    waiter = runner.start(plan("start>pay", pay=send(timeout=0.3)))
+    says(waiter, 'A call of `test.send` waits its turn under `[limits] calls_by_tool."test.s*"`, which is 2.')
+    assert runner.run(plan("start>other")).called == ["other"]
+    assert (len(holder.history.in_flight), waiter.events("node_entered", node="pay")) == (2, [])
+
+    assert waiter.abort().ends("turn_abort").history.indeterminate() == []
+    waiter.resume()
+    open_gate("two-at-once")
+    assert (sorted(holder.ends().got("each")), waiter.ends().called) == ([0, 1, 2, 3, 4], ["pay"])
+
+
+def test_calls_that_hang_past_their_timeout_keep_their_slots_and_leave_some_for_others(limited, client):
+    runner = limited("calls = 10")
+    hung = runner.start(each(12, look, gate="past-timeout", timeout=0.05, retries=5))
+    wait_for(lambda: client.get("/healthz").text.endswith("still run: 9\n"), "/healthz showing them")
+    says(hung, "`[limits] calls`, which is 10")
+    assert start_as_rival(runner, plan("start>a")).ends().called == ["a"]
+    assert len(hung.called) == 9
+    client.force_login(runner.cast.auditor)
+    page = words(client.get(f"/plans/{hung.id}/run/"))
+    assert "past the timeout: 9 calls of test.look" in page
+    assert "waits its turn" in page
+
+    open_gate("past-timeout")
+    hung.ends()
+    wait_for(lambda: client.get("/healthz").text == "ok\n", "/healthz recovering")
+
+
+def test_a_call_that_is_never_made_gives_its_slot_back(limited):
+    runner = limited("calls = 1")
+    runner.run(plan("start>a", a=look(expr("1 / len([])"))), "node_failed")
+    assert runner.run(each(3, look)).got("each") == [0, 1, 2]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_no_order_of_calls_passes_a_limit_or_strands_a_waiter(seed):
+    chance, slots, running, waiting = random.Random(seed), CallSlots(5, {"a.*": 3, "a.x": 1}), [], set()
+
+    def ask(run_id, author, tool):
+        def granted(_):
+            waiting.remove(run_id)
+            running.append((author, tool))
+
+        waiting.add(run_id)
+        if slots.acquire(author, tool, run_id, granted):
+            granted(tool)
+
+    for run_id in range(200):
+        ask(run_id, chance.randrange(3), chance.choice(["a.x", "a.y", "b"]))
+        while running and (chance.random() < 0.4 or run_id == 199):
+            slots.release(*running.pop(chance.randrange(len(running))))
+        tools = Counter(tool for _, tool in running)
+        assert (tools["a.x"] <= 1, tools["a.x"] + tools["a.y"] <= 3, tools.total() <= 5) == (True, True, True)
+    assert (waiting, set(slots.report().calls_in_flight.values())) == (set(), {0})
+
+
+def test_authors_take_turns_at_a_tool():
+    slots, served = CallSlots(100, {"pay": 1}), [1]
+    for run_id, author in enumerate([1, 1, 1, 1, 2, 2, 3]):
+        slots.acquire(author, "pay", run_id, lambda _, author=author: served.append(author))
+    for turn in range(6):
+        slots.release(served[turn], "pay")
+    assert served == [1, 2, 3, 1, 2, 1, 1]
