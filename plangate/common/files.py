@@ -11,7 +11,7 @@ from typing import IO, Any
 
 @contextmanager
 def new_private_file(path: Path) -> Iterator[IO[bytes]]:
-    """A file for its owner only, which appears whole or not at all, and never replaces another."""
+    """Creates a file that only its owner can read. It appears whole or not at all, and never replaces another."""
     for folder in reversed(path.parents):
         folder.mkdir(mode=0o700, exist_ok=True)
     with tempfile.NamedTemporaryFile(dir=path.parent) as draft:

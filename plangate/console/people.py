@@ -36,12 +36,14 @@ def _roles(for_agent: bool) -> list[tuple[str, str]]:
 
 @page
 def people(request: Request) -> HttpResponse:
-    return render(request, "people/people.html", {"found": slice_of(request, services.everyone(request.user), 200)})
+    found = slice_of(request, services.everyone(request.user), 200)
+    return render(request, "people/people.html", {"found": found, "may_manage": True})
 
 
 @page
 def history(request: Request) -> HttpResponse:
-    return render(request, "people/history.html", {"found": slice_of(request, changes.history(request.user))})
+    found, may_manage = slice_of(request, changes.history(request.user)), allows(request.user, Action.MANAGE_ACCOUNTS)
+    return render(request, "people/history.html", {"found": found, "may_manage": may_manage})
 
 
 def _add_page(request: Request, agent: bool) -> HttpResponse:

@@ -44,6 +44,7 @@ def test_a_long_run_loads_its_calls_after_the_page(server, new_page):
     expect(page.get_by_role("heading", name="Cancelled")).to_be_visible()
 
 
+@pytest.mark.one_database
 @pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (375, "dark")])
 def test_the_pages_of_runs_are_accessible(server, new_page, width, scheme):
     done, halted = server.start(BUSY, cents=1), server.start(plan("start>a", a=send(script=["unknown"])))

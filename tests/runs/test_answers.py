@@ -6,19 +6,12 @@ from django.db import connections
 from plangate import TryLater
 from plangate.accounts.models import Account
 from plangate.runs import control
-from plangate.runs.models import Run
-from tests.evidence.packs import exported, verified
 from tests.support.documents import plan, send
 from tests.support.plans import refused, tool_upgraded
 
 PAY = "start>pay:error>voucher"
 
-
-@pytest.fixture(autouse=True)
-def every_history_verifies(cast, worker):
-    yield
-    for run in Run.objects.all():
-        assert verified(exported(cast, run.plan_id)).is_sealed
+pytestmark = pytest.mark.usefixtures("every_history_verifies")
 
 
 @pytest.fixture

@@ -17,19 +17,13 @@ from plangate.runs.core.frames import Frame
 from plangate.runs.executor import pauses
 from plangate.runs.executor.threads import Threads
 from plangate.runs.executor.worker import Worker
-from plangate.runs.models import Run
 from tests.evidence.packs import exported, verified
 from tests.support.documents import expr, look, plan, send, store
 from tests.support.tools import open_gate
 
 PAY = "start>pay:error>voucher"
 
-
-@pytest.fixture(autouse=True)
-def every_history_verifies(cast, worker):
-    yield
-    for run in Run.objects.all():
-        assert verified(exported(cast, run.plan_id)).is_sealed
+pytestmark = pytest.mark.usefixtures("every_history_verifies")
 
 
 @pytest.fixture
