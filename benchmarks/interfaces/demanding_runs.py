@@ -26,7 +26,7 @@ def large_results(server, items=4000):
     pack.unlink()
 
 
-def heavy_expressions(server, size=1000):
+def heavy_expressions(server, size=800):
     """Each of a heavy run's steps adds up `size` times `size` products."""
     server.restart()
     steps = [f"n{number}" for number in range(20)]

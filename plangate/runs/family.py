@@ -1,4 +1,4 @@
-"""A family is all the plans cloned from one original. One piece of work must not go on twice among them."""
+"""Keeps the plans of one family, an original and all its clones, from doing the same work twice."""
 
 from collections.abc import Iterator
 
@@ -24,21 +24,23 @@ def relatives_runs(plan: Plan) -> list[Run]:
 
 
 def family_histories(plan: Plan) -> Iterator[tuple[Run, History]]:
-    """Each history is only to be read until the next is asked for."""
+    """The runs of the family's other plans, with their histories. Read each history before asking for the next."""
     for run in relatives_runs(plan):
         with history_of(run) as history:
             yield run, history
 
 
 def lock_family(plan: Plan) -> None:
-    """Puts the family's starts in order, on the original's row. The original's own claim takes that lock too."""
+    """Locks the original plan's row, so that a family's plans start one at a time. The original's claim does so too."""
     if plan.family != plan.id:
         Plan.objects.filter(pk=plan.family).update(family=plan.family)
 
 
 def cancel_related_runs(plan: Plan, starter: Account) -> None:
-    """Closes the family's other runs in the start's own transaction, and cancels those that could resume. Refuses,
-    which undoes that, if the family has moved since the approver looked."""
+    """Cancels the family's other runs, in the transaction that starts this plan.
+
+    It refuses, which rolls all that back, if one is running or has made a call that the approver was not shown.
+    """
     calls = sum(_cancel(run, plan, starter) for run in relatives_runs(plan))
     if calls and isinstance(approval := decisions(plan)[-1], Approved) and calls > approval.family_calls:
         message = "Another plan of the same family has made a call since this plan was approved."
@@ -46,7 +48,7 @@ def cancel_related_runs(plan: Plan, starter: Account) -> None:
 
 
 def _cancel(run: Run, successor: Plan, starter: Account) -> int:
-    """Gives the number of calls that the run has made."""
+    """Makes sure that the run never goes on. Gives the number of tool calls that it has made."""
     with append_transaction(SqlStore(), Journal(run.pk, History)) as pending:
         history = pending.state
         if history.outcome == "running":

@@ -1,4 +1,4 @@
-"""Named points around every commit and every call. Crash tests listen here; in production nobody does."""
+"""Hooks for fault injection, around each takeover, commit and call. Crash tests listen here, and nothing else does."""
 
 from collections.abc import Callable
 from typing import Literal, TypeAlias
@@ -9,6 +9,6 @@ listeners: list[Callable[[Point, str, object], None]] = []
 
 
 def reach(point: Point, plan_id: str, subject: object) -> None:
-    """The subject is the batch's list of events, or the call's Invocation."""
+    """Tells each listener that this point is reached. `subject` is the batch's events, or the call's Invocation."""
     for listener in listeners:
         listener(point, plan_id, subject)

@@ -72,6 +72,7 @@ def _cache(run: Run, fold: _CachedFold | None) -> None:
 
 
 def _key(run: Run) -> _Key:
+    """A restored database can give an id to another run, so the id alone is not enough."""
     return run.pk, run.started_at
 
 

@@ -1,3 +1,5 @@
+"""The signal by which other packages learn that a run has stopped."""
+
 from django.dispatch import Signal
 
 run_stopped = Signal()

@@ -35,7 +35,7 @@ def test_light_expressions_stay_in_the_worker_even_where_they_fail(runner, jobs)
 
 
 def test_a_long_row_of_light_expressions_moves_to_the_child_once_the_run_s_budget_is_spent(runner, jobs, monkeypatch):
-    monkeypatch.setattr(heavy.WorkBudget, "refill", lambda self, now: None)
+    monkeypatch.setattr(heavy.WorkBudget, "_PER_SECOND", 0)
     nodes = {f"n{number}": transform(expr("len(start.text * 900000)")) for number in range(12)}
     run = runner.run(plan(">".join(["start", *nodes]), fields=FIELDS, **nodes))
     assert {run.value(name) for name in nodes} == {900_000}

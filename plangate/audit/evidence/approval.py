@@ -1,6 +1,6 @@
-"""Follows a plan's log: its chain, its ops to each frozen text, and the votes on that text."""
+"""Checks the plan's half of a pack: its log's hash chain, that its edits give each frozen text, and the votes."""
 
-from typing import Literal
+from typing import Literal, assert_never
 
 import msgspec
 
@@ -13,6 +13,8 @@ from plangate.plans.core.ops import LoggedOp
 
 
 class PlanLog:
+    """A plan's state after the records so far. It raises Unproven at the first that could not have happened."""
+
     created: rec.Created
     frozen: Frozen
 
@@ -22,6 +24,7 @@ class PlanLog:
         self.approval: rec.Approved | None = None
         self.self_approvers: list[str] = []
         self.awaits_text = False
+        """Whether the next line must be the frozen text."""
         self.digest = ""
         self._revision = 0
         self._ops: list[LoggedOp] = []
@@ -54,6 +57,8 @@ class PlanLog:
                 self._return_to_draft(record, "reviewable", "executable")
             case rec.Expired():
                 self._return_to_draft(record, "executable")
+            case _:
+                assert_never(record)
 
     def add_text(self, text: str) -> None:
         require(self.awaits_text, "no `froze` record comes before it")

@@ -72,6 +72,7 @@ def _plan_log(plan: Plan) -> Iterator[pack.Line]:
 
 
 def _spills(batch: str) -> list[Handle]:
+    """The handles of the values in this batch that were too large for the log."""
     if '"spilled":true' in batch:
         # A batch that was damaged in the database goes out all the same, for the verifier to name.
         with suppress(msgspec.DecodeError, LookupError, TypeError, AttributeError):
@@ -81,7 +82,7 @@ def _spills(batch: str) -> list[Handle]:
 
 
 def _values(handles: list[Handle], included: set[str]) -> Iterator[pack.Line]:
-    """One that is lost or huge is left out, and the verifier says so."""
+    """A line for each value not yet included. One that is lost or huge is left out, and the verifier says so."""
     for handle in handles:
         if handle.sha256 not in included and handle.size <= _LARGEST_VALUE:
             included.add(handle.sha256)
@@ -90,7 +91,7 @@ def _values(handles: list[Handle], included: set[str]) -> Iterator[pack.Line]:
 
 
 def _in_chunks(lines: Iterable[bytes]) -> Iterator[bytes]:
-    """Each piece of an answer costs the server a switch of threads."""
+    """Joins lines into large chunks, because each piece of a response costs the server a switch of threads."""
     chunk = bytearray()
     for line in lines:
         chunk += line

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from msgspec import Raw
@@ -64,11 +65,8 @@ class Evaluator:
 
     def limit_work(self, is_limited: bool) -> None:
         """While limited, all work shares one light allowance and reads no storage. More raises DeferToNextBatch."""
-        if not is_limited:
-            self._work_left = None
-            self._budget.refill(self.state.now)
-        elif self._work_left is None:
-            self._work_left = LIGHT_WORK
+        if not is_limited or self._work_left is None:
+            self._work_left = LIGHT_WORK if is_limited else None
 
     def value(self, frame: Frame) -> Json | Raw:
         """The value of a node that only computes. A heavy one stays encoded."""
@@ -156,9 +154,9 @@ class Evaluator:
     def _evaluate(self, frame: Frame, formula: Formula | None = None) -> Json | Raw:
         """Tries the formula, by default the node's own, as light work. If that is too little, it starts again."""
         formula = formula or frame.step.formula
-        allowance = self._budget.allowance if self._offload else MAX_WORK
-        if self._work_left is not None:
-            allowance = min(allowance, self._work_left)
+        allowance = self._budget.allowance(self.state.now) if self._offload else MAX_WORK
+        if self._work_left is not None and self._work_left < allowance:
+            allowance = self._work_left
         evaluation = Evaluation(_Scope(self, frame), allowance)
         try:
             return formula.evaluate_in(evaluation)
@@ -168,7 +166,10 @@ class Evaluator:
             if evaluation.work_left >= 0 or allowance == MAX_WORK:
                 raise NodeFailed("expression_failed", str(error)) from None
         finally:
-            self._spend(min(allowance - evaluation.work_left, allowance))
+            spent = allowance - evaluation.work_left if evaluation.work_left > 0 else allowance
+            self._budget.spend(spent)
+            if self._work_left is not None:
+                self._work_left -= spent
         self._begin_slow_work()
         try:
             return Raw(self._evaluate_heavy(frame, formula))
@@ -232,17 +233,13 @@ class Evaluator:
         self._begin_slow_work()
         return self.artifact_store.read_masked(found)
 
-    def _spend(self, work: int) -> None:
-        self._budget.spend(work)
-        if self._work_left is not None:
-            self._work_left -= work
-
     def _begin_slow_work(self) -> None:
         if self._work_left is not None:
             raise DeferToNextBatch
 
 
-class _Scope(NamedTuple):
+@dataclass(slots=True)
+class _Scope:
     """What one frame's expressions can see."""
 
     evaluator: Evaluator

@@ -12,6 +12,7 @@ from typing import TypeAlias
 from plangate.common.jsontext import Json, decode, encode
 from plangate.plans.core.expressions.evaluation import MAX_WORK, Evaluation, ExpressionFailed
 from plangate.plans.core.values import Value
+from plangate.runs.core.frames import NEVER
 from plangate.runs.core.handles import Handle, as_handle
 
 LIGHT_WORK = MAX_WORK // 256
@@ -23,23 +24,22 @@ class WorkBudget:
 
     _ALWAYS_ALLOWED = LIGHT_WORK // 8
     _PER_SECOND = LIGHT_WORK * 10
-    _MOST_SAVED = LIGHT_WORK * 8
+    _MOST_SAVED = LIGHT_WORK * 4
 
     def __init__(self) -> None:
         self._saved = self._MOST_SAVED
-        self._refilled_at: datetime | None = None
+        self._refilled_at = NEVER
 
-    @property
-    def allowance(self) -> int:
+    def allowance(self, now: datetime) -> int:
         """The work that the next value may take."""
+        if self._saved >= LIGHT_WORK:
+            return LIGHT_WORK
+        earned = int(max((now - self._refilled_at).total_seconds(), 0) * self._PER_SECOND)
+        self._saved, self._refilled_at = min(max(self._saved, 0) + earned, self._MOST_SAVED), now
         return min(max(self._saved, self._ALWAYS_ALLOWED), LIGHT_WORK)
 
     def spend(self, work: int) -> None:
-        self._saved = max(self._saved - work, 0)
-
-    def refill(self, now: datetime) -> None:
-        seconds = max((now - (self._refilled_at or now)).total_seconds(), 0)
-        self._saved, self._refilled_at = min(self._saved + int(seconds * self._PER_SECOND), self._MOST_SAVED), now
+        self._saved -= work
 
 
 class ArtifactNeeded(Exception):

@@ -14,8 +14,7 @@ from msgspec.structs import replace
 from plangate.common.jsontext import Json, decode
 from plangate.runs.core import events as ev
 from plangate.runs.core.batches import Batch
-from plangate.runs.core.handles import Handle
-from plangate.runs.core.payloads import BatchReader, Payload, RecordedValues, ValueField, ValueRef
+from plangate.runs.core.payloads import BatchReader, Payload, RecordedValues, ValueRef
 from plangate.runs.core.program import Program, Step
 from plangate.runs.core.state import RunState
 
@@ -210,7 +209,7 @@ class History(RunState):
             case ev.NodeEntered():
                 self._record_entry(event)
             case ev.NodeSettled():
-                self.frames[event.frame]._result = self._ref("value", event.value, event.spilled, event.artifacts)
+                self.frames[event.frame]._result = self._value_of(event)
                 self._record_end(event.frame, event.status, event.exchange)
             case ev.EdgeTaken():
                 self._parents[event.to_frame] = event.from_frame
@@ -225,7 +224,7 @@ class History(RunState):
                 self._last_attempt(event.frame).status = "running"
             case ev.LateResult():
                 attempt = self.frames[event.frame].attempts[event.attempt - 1]
-                attempt._late = self._ref("value", event.value, event.spilled, event.artifacts)
+                attempt._late = self._value_of(event)
                 attempt.late_status, attempt.late_at = event.status, self.now
                 self._record_answer(event.frame)
             case ev.AnswerNeeded():
@@ -256,14 +255,14 @@ class History(RunState):
             self.frames[frame.id] = record
         record.attempts.append(attempt := Attempt(event.attempt, self.now, self.last_batch.batch, self.values))
         if event.args:
-            attempt._args = self._ref("args", event.args, event.spilled)
+            attempt._args = self.values.add(self.seq, "args", event.args, event.spilled)
             self.calls.append(CallRecord(record, attempt))
 
     def _record_end(self, frame_id: int, status: AttemptStatus, exchange: Raw = ev.ABSENT) -> Attempt:
         attempt = self._last_attempt(frame_id)
         attempt.status, attempt.ended_at = status, attempt.ended_at or self.now
         if exchange:
-            attempt._exchange = self._ref("exchange", exchange)
+            attempt._exchange = self.values.add(self.seq, "exchange", exchange)
         return attempt
 
     def _record_answer(self, frame_id: int) -> None:
@@ -284,6 +283,3 @@ class History(RunState):
 
     def _last_attempt(self, frame_id: int) -> Attempt:
         return self.frames[frame_id].attempts[-1]
-
-    def _ref(self, name: ValueField, raw: Raw, spilled: bool = False, artifacts: tuple[Handle, ...] = ()) -> ValueRef:
-        return self.values.add(self.seq, name, Payload(raw, spilled, artifacts))

@@ -68,11 +68,12 @@ class ValueRef:
 
     __slots__ = ("artifacts", "field", "raw", "seq", "sha256", "size", "spill")
 
-    def __init__(self, seq: int, field: ValueField, payload: Payload) -> None:
-        self.seq, self.field, self.spill, self.artifacts = seq, field, payload.spill, payload.artifacts
-        self.size = self.spill.size if self.spill else len(payload.raw)
+    def __init__(self, seq: int, field: ValueField, raw: Raw, spilled: bool, artifacts: tuple[Handle, ...]) -> None:
+        self.seq, self.field, self.artifacts = seq, field, artifacts
+        self.spill = Payload(raw, spilled).spill if spilled else None
+        self.size = self.spill.size if self.spill else len(raw)
         # A copy, or the value would keep its whole batch in memory.
-        self.raw: Raw | None = payload.raw.copy()
+        self.raw: Raw | None = raw.copy()
         """None once it has been dropped from memory."""
         self.sha256 = b""
 
@@ -94,11 +95,14 @@ class RecordedValues:
         self._recent: deque[ValueRef] = deque()
         self._batches_read: deque[Batch] = deque(maxlen=2)
 
-    def add(self, seq: int, field: ValueField, payload: Payload) -> ValueRef:
+    def add(
+        self, seq: int, field: ValueField, raw: Raw, spilled: bool = False, artifacts: tuple[Handle, ...] = ()
+    ) -> ValueRef:
+        """Takes note of a value in the event that is being applied. A second call for it keeps no second copy."""
         if self._recent and (self._recent[-1].seq, self._recent[-1].field) == (seq, field):
             return self._recent[-1]
-        ref = ValueRef(seq, field, payload)
-        if len(payload.raw) > SMALL_VALUE_BYTES and not payload.spilled:
+        ref = ValueRef(seq, field, raw, spilled, artifacts)
+        if ref.size > SMALL_VALUE_BYTES and not spilled:
             self._recent.append(ref)
             self.bytes_kept += ref.size
             while self.bytes_kept > RECENT_VALUES_BYTES and self._read_batch:

@@ -35,6 +35,7 @@ class Invocation(NamedTuple):
     attempt: int
     step: Step
     key: str
+    """The idempotency key, which is the same for every attempt at this frame."""
     arguments: Arguments
     previous_error: str = ""
     """The code of the error that ended the frame's attempt before this one."""
@@ -55,6 +56,7 @@ class AttemptResult(NamedTuple):
     """A failure that another attempt would only repeat."""
 
     def as_late(self) -> ev.LateResult:
+        """The event that records this result once the run has stopped waiting for it."""
         call, result = self.invocation, Payload.of_error(self.error) if self.error else self.result
         return ev.LateResult(call.frame, call.step.id, call.attempt, self.status, *result)
 
@@ -107,8 +109,8 @@ class Scheduler:
         """
         state = self.state
         self._events, self._invocations, self._bytes = [], [], 0
-        for result in results:
-            self._record(result)
+        for attempt in results:
+            self._record(attempt)
         # After five deaths in a row nothing at all is tried, since any of it may be what kills the workers.
         is_cut_short = not state.is_crash_looping and self._advance(is_paused, may_call, enter)
         if self._events:
@@ -140,33 +142,36 @@ class Scheduler:
     def _is_full(self) -> bool:
         return len(self._events) > _BATCH_EVENTS or self._bytes > _BATCH_BYTES
 
-    def _record(self, result: AttemptResult) -> None:
-        if result.source == "late call":
-            self._emit(late := result.as_late())
+    def _record(self, attempt: AttemptResult) -> None:
+        if attempt.source == "late call":
+            self._emit(late := attempt.as_late())
             if question := after_late_result(self.state, late):
                 self._emit(question)
             return
-        frame = self.state.in_flight[result.invocation.frame]
-        if result.error:
-            self._record_error(frame, result, result.error)
+        frame = self.state.in_flight[attempt.invocation.frame]
+        if attempt.error:
+            self._record_error(frame, attempt, attempt.error)
         else:
-            self._settle(frame, "ok", result.result, exchange=result.exchange)
+            self._settle(frame, "ok", attempt.result, exchange=attempt.exchange)
 
-    def _record_error(self, frame: Frame, result: AttemptResult, error: ev.Error) -> None:
+    def _record_error(self, frame: Frame, attempt: AttemptResult, error: ev.Error) -> None:
+        """Settles the frame as failed, unless it has a retry left or its call may have happened."""
         if error.code == "tool_changed":
             self.obstacle = RunBlocked("tool_changed", error.message)
         status: Literal["failed", "unknown"] = "unknown"
-        if result.status == "failed" and frame.may_have_happened:
+        if attempt.status == "failed" and frame.may_have_happened:
             error = error_after_doubt(frame, error)
-        elif result.status == "failed":
+        elif attempt.status == "failed":
             status = "failed"
             has_retry = frame.failures < frame.step.retries or frame.has_free_retry(error)
-            if not has_retry or result.is_final or result.retry_after > LONGEST_RETRY_AFTER_SECONDS:
-                self._settle(frame, "failed", Payload.of_error(error), exchange=result.exchange)
+            if not has_retry or attempt.is_final or attempt.retry_after > LONGEST_RETRY_AFTER_SECONDS:
+                self._settle(frame, "failed", Payload.of_error(error), exchange=attempt.exchange)
                 return
-        self._bytes += len(result.exchange)
-        node = frame.step.id
-        self._emit(ev.AttemptEnded(frame.id, node, frame.attempt, status, error, result.retry_after, result.exchange))
+        self._bytes += len(attempt.exchange)
+        ended = ev.AttemptEnded(
+            frame.id, frame.step.id, frame.attempt, status, error, attempt.retry_after, attempt.exchange
+        )
+        self._emit(ended)
 
     def _settle_stalled(self) -> None:
         """Settles the calls that were answered for or are to be skipped, and asks about those too old to retry."""
@@ -184,11 +189,13 @@ class Scheduler:
                 self._emit(ev.AnswerNeeded(frame.id, frame.step.id, cause))
 
     def _close_loops(self) -> None:
+        """Settles each `for_each` frame whose items have all settled."""
         for loop in [loop for loop in self.state.loops.values() if not loop.pending]:
             self._evaluator.limit_work(bool(self._events))
             self._settle(loop.frame, loop.status, self._evaluator.loop_result(loop))
 
     def _enter_frames(self, is_paused: Callable[[Frame], bool], may_call: Callable[[Step], bool]) -> None:
+        """Enters the retries that are due, and then frames from the queue, up to `max_parallel`."""
         state = self.state
         for stalled in [frame for frame in state.stalled.values() if not is_paused(frame)]:
             if not may_call(stalled.step):
@@ -220,20 +227,22 @@ class Scheduler:
             self._fail_on_entry(frame, failure.error)
             return
         match action:
-            case Invoke(arguments):
-                args = Payload.of(arguments.json, self._artifact_store)
+            case Invoke():
+                args = Payload.of(action.arguments.json, self._artifact_store)
                 self._bytes += len(args.raw)
                 previous_error = frame.ended.error.code if frame.ended else ""
                 self._emit(ev.NodeEntered(frame.id, step.id, attempt, args.raw, args.spilled, item=frame.item))
-                self._invocations.append(Invocation(frame.id, attempt, step, frame.key, arguments, previous_error))
-            case Done(value):
+                self._invocations.append(
+                    Invocation(frame.id, attempt, step, frame.key, action.arguments, previous_error)
+                )
+            case Done():
                 self._emit(ev.NodeEntered(frame.id, step.id, attempt))
-                self._settle(frame, "ok", Payload.of(encode(value), self._artifact_store), value)
-            case InvokeEach(count):
-                self._emit(ev.NodeEntered(frame.id, step.id, attempt, items=count))
-            case Park(reason):
+                self._settle(frame, "ok", Payload.of(encode(action.value), self._artifact_store), action.value)
+            case InvokeEach():
+                self._emit(ev.NodeEntered(frame.id, step.id, attempt, items=action.count))
+            case Park():
                 self._emit(ev.NodeEntered(frame.id, step.id, attempt))
-                self._emit(ev.NodeParked(frame.id, step.id, reason))
+                self._emit(ev.NodeParked(frame.id, step.id, action.reason))
                 if frame.id in self.state.parked:  # It is the last to reach its join, so the wait is already over.
                     self._emit(ev.NodeWoken(frame.id, step.id))
                     self._settle(frame, "ok", Payload())

@@ -253,8 +253,8 @@ class RunState:
             self.frontier.remove(self.queue.current.popleft().id)
             loop.pending -= 1
 
-    def _value_of(self, event: ev.NodeSettled) -> ValueRef:
-        return self.values.add(self.seq, "value", Payload(event.value, event.spilled, event.artifacts))
+    def _value_of(self, event: ev.NodeSettled | ev.LateResult) -> ValueRef:
+        return self.values.add(self.seq, "value", event.value, event.spilled, event.artifacts)
 
     def _edge_taken(self, event: ev.EdgeTaken) -> None:
         edge, parent, child_id = self.program.edges[event.edge], self._just_settled, self.frontier.new_id()

@@ -48,13 +48,12 @@ def decode_events(batch: bytes) -> list[ev.Event]:
 
 
 def upgraded(stored: ev.Event, state: "RunState") -> Iterator[ev.Event]:
-    """The events that one stored event stands for. The caller applies each to `state` before it takes the next."""
+    """A stored event, and those that format 1 left implied. Apply each to `state` before taking the next."""
+    yield stored
     if isinstance(stored, _Snapshot) and (ended := stored.unsettled):
         node = state.in_flight[ended.frame].step.id
         yield ev.AttemptEnded(ended.frame, node, ended.attempt, ended.status, ended.error)
-        return
-    yield stored
-    if isinstance(stored, ev.NodeEntered) and state.program.steps[stored.node].is_join:
+    elif isinstance(stored, ev.NodeEntered) and state.program.steps[stored.node].is_join:
         yield ev.NodeParked(stored.frame, stored.node, "join")
         if stored.frame in state.parked:
             yield ev.NodeWoken(stored.frame, stored.node)
