@@ -3,6 +3,7 @@
 import os
 import socket
 import tempfile
+import time
 
 from benchmarks.executors import work
 from plangate import Artifact, CallContext, OutcomeUnknown, tool
@@ -39,6 +40,12 @@ def hang(ctx: CallContext) -> None:
     send_report("called")
     if ctx.attempt == 1:
         ctx.cancelled.wait()
+
+
+@tool(name="bench.sleep", effect="read")
+def sleep(seconds: float) -> None:
+    """Sleeps, whether or not it is cancelled."""
+    time.sleep(seconds)
 
 
 @tool(name="bench.note", effect="write")

@@ -29,6 +29,9 @@ def register(app: typer.Typer) -> None:
 
 
 def _prepare() -> None:
+    from plangate.catalog.registry import start_python_tools
+
+    start_python_tools()
     from plangate.site.startup import set_up
 
     set_up()
