@@ -9,7 +9,7 @@ _ALTERNATIVES = ("anyOf", "oneOf")
 
 
 def inside_an_object(schema: Json) -> JsonObject:
-    """Many endpoints take only an object at the root, so any other value is asked for under `answer`."""
+    """Wraps the schema in an object with the key `answer`, since many endpoints take only an object at the root."""
     properties = {"answer": {} if schema is True else _moved(schema, "#/properties/answer")}
     return {"type": "object", "properties": properties, "required": ["answer"], "additionalProperties": False}
 
@@ -27,7 +27,7 @@ def _moved(schema: Json, root: str) -> Json:
 
 
 def strict(schema: Json) -> Json:
-    """Strict mode wants each object closed and each property required. An optional one may be null instead."""
+    """The schema for strict mode: objects are closed, and an optional property is required but may be null."""
     if not isinstance(schema, dict):
         return schema
     rewritten = dict(schema)

@@ -9,8 +9,7 @@ from plangate.catalog.diagnosis import Diagnosis, diagnose
 from plangate.catalog.entries import CallFailed, Tool
 from plangate.catalog.results import ResultEncoder, message_of
 from plangate.common.jsontext import Json, JsonObject, decode
-from plangate.toolkit import Artifact, CallContext, TryLater
-from plangate.toolkit.calls import CallError
+from plangate.toolkit import Artifact, CallContext, CallError, TryLater
 
 PROCESS_DIED = "tool_process_died"
 

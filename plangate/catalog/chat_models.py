@@ -20,12 +20,11 @@ from plangate.catalog.targets import model_target
 from plangate.common import jsontext
 from plangate.common.jsontext import Json, JsonObject
 from plangate.common.schemas import Schema
-from plangate.toolkit import CallContext, OutcomeUnknown
-from plangate.toolkit.calls import CallError
+from plangate.toolkit import CallContext, CallError, OutcomeUnknown
 
 FIRST_PAUSE_SECONDS = 0.5
 _MARGIN_SECONDS = 0.25
-_PASSING_STATUSES = (408, 409, 429)
+_TEMPORARY_STATUSES = (408, 409, 429)
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
 # The opening tag is missing where the chat template has put it at the end of the prompt.
 _THINKING = re.compile(r"\A(?![{`]).*?</think>\s*", re.DOTALL)
@@ -79,10 +78,10 @@ def chat_model(name: str, settings: ModelSettings, default: bool, mask: Callable
 
     def ask(ctx: CallContext, prompt: str, args: JsonObject, output: Json) -> Answer:
         # It ends just before the run would stop waiting, since the run's own timeout records no exchange.
-        hurried = replace(ctx, timeout=ctx.timeout - min(_MARGIN_SECONDS, ctx.timeout / 10))
-        conversation = _Conversation(settings, mask, output, hurried.timeout, needs_strict)
+        shortened = replace(ctx, timeout=ctx.timeout - min(_MARGIN_SECONDS, ctx.timeout / 10))
+        conversation = _Conversation(settings, mask, output, shortened.timeout, needs_strict)
         try:
-            return remote.wait(conversation.answer(prompt, args), hurried, harmless=True)
+            return remote.wait(conversation.answer(prompt, args), shortened, harmless=True)
         except NothingSent:
             raise
         except TimeoutError:
@@ -117,22 +116,24 @@ class _Conversation:
         self.is_strict = self.sends_schema and (self.settings.strict or self.needs_strict.is_set())
 
     async def answer(self, prompt: str, args: JsonObject) -> Answer:
-        self._say("system", f"Answer with only a JSON object that fits this JSON Schema: {_json(self.asked_for)}")
-        self._say("user", f"{prompt}\n\nData:\n{_json(args)}" if args else prompt)
+        self._add_message(
+            "system", f"Answer with only a JSON object that fits this JSON Schema: {_json(self.asked_for)}"
+        )
+        self._add_message("user", f"{prompt}\n\nData:\n{_json(args)}" if args else prompt)
         attempt, deadline = 1, time.monotonic() + self.timeout
         while True:
             try:
                 completion = await self._completion()
                 value = self._value(completion.choices[0])
-            except _TryAgain as setback:
-                asked = setback.retry_after
+            except _TryAgain as error:
+                asked = error.retry_after
                 pause = FIRST_PAUSE_SECONDS * 2 ** (attempt - 1) if asked is None else asked
                 if attempt == self.settings.attempts or time.monotonic() + pause >= deadline:
                     wait = f" It asks for a pause of {asked:g} s." if asked else ""
-                    message = f"Attempt {attempt} of {self.settings.attempts}: {setback}{wait}"
+                    message = f"Attempt {attempt} of {self.settings.attempts}: {error}{wait}"
                     raise CallFailed(message, retry_after=asked) from None
-                if isinstance(setback, _InvalidAnswer):
-                    self._say("user", setback.correction)
+                if isinstance(error, _InvalidAnswer):
+                    self._add_message("user", error.correction)
                 await asyncio.sleep(pause)
                 attempt += 1
             else:
@@ -141,7 +142,7 @@ class _Conversation:
     def exchange(self, model: str) -> JsonObject:
         return {"model": model, "messages": self.messages, "tokens": self.tokens}
 
-    def _say(self, role: str, content: str) -> None:
+    def _add_message(self, role: str, content: str) -> None:
         self.messages.append({"role": role, "content": content})
 
     def _request(self) -> JsonObject:
@@ -172,8 +173,8 @@ class _Conversation:
     async def _completion(self) -> _Completion:
         response = await self._response()
         if not response.is_success:
-            problem = http_client.complaint(response, self.mask)
-            if response.status_code < 500 and response.status_code not in _PASSING_STATUSES:
+            problem = http_client.error_message(response, self.mask)
+            if response.status_code < 500 and response.status_code not in _TEMPORARY_STATUSES:
                 raise CallFailed(problem, final="content_filter" in response.text)  # Azure refuses a prompt so.
             raise _TryAgain(problem, retry_after=retry_after(response.headers))
         try:
@@ -192,7 +193,7 @@ class _Conversation:
         if refusal := "".join(part.refusal or "" for part in parts):
             raise CallFailed(f"It refused: {refusal}")
         text = self.mask("".join(part.text or "" for part in parts if part.type in ("text", "output_text"))).strip()
-        self._say("assistant", text)
+        self._add_message("assistant", text)
         if choice.finish_reason == "content_filter":
             raise CallFailed("The endpoint's content filter stopped the answer (`content_filter`).", final=True)
         try:

@@ -38,11 +38,11 @@ _NETWORK_ERRNOS = (errno.EHOSTUNREACH, errno.ENETUNREACH, errno.ENETDOWN, errno.
 _RPC_STATUSES = {"RESOURCE_EXHAUSTED": 429, "INTERNAL": 500, "UNKNOWN": 500, "DATA_LOSS": 500, "DEADLINE_EXCEEDED": 504}
 
 
-class _Sign(Enum):
+class _Symptom(Enum):
     NONE = auto()
     NOT_CONNECTED = auto()
     NETWORK_FAILED = auto()
-    """Before or after sending: only the exceptions around it can tell."""
+    """It may have been before or after sending. The other exceptions of the chain decide."""
     RATE_LIMITED = auto()
     UNKNOWN = auto()
     TIMED_OUT = auto()
@@ -51,10 +51,10 @@ class _Sign(Enum):
 
 
 _DOUBTS = {
-    _Sign.UNKNOWN: "outcome_unknown",
-    _Sign.TIMED_OUT: "timeout",
-    _Sign.SERVER_FAILED: "server_error",
-    _Sign.DROPPED: "connection_dropped",
+    _Symptom.UNKNOWN: "outcome_unknown",
+    _Symptom.TIMED_OUT: "timeout",
+    _Symptom.SERVER_FAILED: "server_error",
+    _Symptom.DROPPED: "connection_dropped",
 }
 
 
@@ -67,11 +67,11 @@ class Diagnosis(NamedTuple):
 
 def diagnose(error: BaseException, tool_module: str) -> Diagnosis:
     chain = _chain(error, tool_module)
-    signs = {_sign(each, _message(each, tool_module)) for each in chain}
-    if _Sign.NETWORK_FAILED in signs and _Sign.NOT_CONNECTED not in signs:
-        signs.add(_Sign.DROPPED)
-    doubt = next((code for sign, code in _DOUBTS.items() if sign in signs), None)
-    return Diagnosis(doubt, _Sign.RATE_LIMITED in signs, max(map(_retry_after, chain)))
+    symptoms = {_symptom(each, _message(each, tool_module)) for each in chain}
+    if _Symptom.NETWORK_FAILED in symptoms and _Symptom.NOT_CONNECTED not in symptoms:
+        symptoms.add(_Symptom.DROPPED)
+    doubt = next((code for symptom, code in _DOUBTS.items() if symptom in symptoms), None)
+    return Diagnosis(doubt, _Symptom.RATE_LIMITED in symptoms, max(map(_retry_after, chain)))
 
 
 def _is_own(error: BaseException, tool_module: str) -> bool:
@@ -79,7 +79,7 @@ def _is_own(error: BaseException, tool_module: str) -> bool:
 
 
 def _chain(error: BaseException, tool_module: str) -> list[BaseException]:
-    """The error and all that led to it. A tool's `from None` is its own verdict, where a library's only tidies up."""
+    """The error and all that led to it. A tool's `from None` ends the chain, and a library's does not."""
     found, seen = [error], {id(error)}
     for each in found:
         context = None if each.__suppress_context__ and _is_own(each, tool_module) else each.__context__
@@ -92,48 +92,48 @@ def _chain(error: BaseException, tool_module: str) -> list[BaseException]:
 
 
 def _message(error: BaseException, tool_module: str) -> str:
-    """A driver that is written in C has only its words. A tool's own words decide nothing."""
+    """A library's message, which is all that a driver written in C gives. A tool's own message is ignored."""
     with suppress(Exception):
         return "" if _is_own(error, tool_module) else str(error)[:_MESSAGE_CHARACTERS].lower()
     return ""
 
 
-def _sign(error: BaseException, message: str) -> _Sign:
+def _symptom(error: BaseException, message: str) -> _Symptom:
     if isinstance(error, OutcomeUnknown):
-        return _Sign.UNKNOWN
+        return _Symptom.UNKNOWN
     # With a status, the message is the server's, and says nothing of this connection.
     if (status := _status(error)) >= 400:
-        return _sign_of_status(status, message)
+        return _symptom_of_status(status, message)
     names = [_WORD_BREAK.sub(" ", kind.__name__).lower() for kind in type(error).__mro__]
     # A message's later lines quote data and statements.
     phrases = [*names, message.partition("\n")[0]]
-    if _says(_NAMED_NOT_CONNECTED, names):
-        return _Sign.NOT_CONNECTED
-    if _says(_TIMED_OUT, phrases) or any(name.endswith("timeout") for name in names):
-        return _Sign.TIMED_OUT
-    if _says(_SERVER_FAILED, phrases):
-        return _Sign.SERVER_FAILED
-    if _says(_DROPPED, phrases):
-        return _Sign.DROPPED
-    # After the signs of doubt, since these words may be part of a command or of data that the message quotes.
+    if _matches_any(_NAMED_NOT_CONNECTED, names):
+        return _Symptom.NOT_CONNECTED
+    if _matches_any(_TIMED_OUT, phrases) or any(name.endswith("timeout") for name in names):
+        return _Symptom.TIMED_OUT
+    if _matches_any(_SERVER_FAILED, phrases):
+        return _Symptom.SERVER_FAILED
+    if _matches_any(_DROPPED, phrases):
+        return _Symptom.DROPPED
+    # After the symptoms of doubt, since these words may be part of a command or of data that the message quotes.
     if _NOT_CONNECTED.search(message):
-        return _Sign.NOT_CONNECTED
+        return _Symptom.NOT_CONNECTED
     if _rpc_code(error) == "UNAVAILABLE":
-        return _Sign.DROPPED
-    is_network = _says(_NETWORK_FAILED, names) or (isinstance(error, OSError) and error.errno in _NETWORK_ERRNOS)
-    return _Sign.NETWORK_FAILED if is_network else _Sign.NONE
+        return _Symptom.DROPPED
+    is_network = _matches_any(_NETWORK_FAILED, names) or (isinstance(error, OSError) and error.errno in _NETWORK_ERRNOS)
+    return _Symptom.NETWORK_FAILED if is_network else _Symptom.NONE
 
 
-def _sign_of_status(status: int, message: str) -> _Sign:
+def _symptom_of_status(status: int, message: str) -> _Symptom:
     if status >= 500:
-        return _Sign.TIMED_OUT if status == 504 else _Sign.SERVER_FAILED
+        return _Symptom.TIMED_OUT if status == 504 else _Symptom.SERVER_FAILED
     # A client that retries by itself has met its own first request, which is still running.
     if status == 409 and "idempoten" in message:
-        return _Sign.UNKNOWN
-    return _Sign.RATE_LIMITED if status == 429 else _Sign.NONE
+        return _Symptom.UNKNOWN
+    return _Symptom.RATE_LIMITED if status == 429 else _Symptom.NONE
 
 
-def _says(pattern: re.Pattern[str], phrases: list[str]) -> bool:
+def _matches_any(pattern: re.Pattern[str], phrases: list[str]) -> bool:
     return any(map(pattern.search, phrases))
 
 
@@ -158,7 +158,7 @@ def _rpc_code(error: BaseException) -> str:
 
 
 def _retry_after(error: BaseException) -> float:
-    """Whatever a tool gave as `retry_after` is read as the header would be, so the result is always a finite number."""
+    """The pause that the error asks for. A tool's `retry_after` is parsed like the header, so it is always finite."""
     places = [_part(holder, name) for holder in _holders(error) for name in ("headers", "HTTPHeaders")]
     for headers in ({"Retry-After": _part(error, "retry_after")}, *places):
         with suppress(Exception):

@@ -8,9 +8,7 @@ from typing import IO, TYPE_CHECKING, Any, Protocol
 from plangate.catalog.core.facts import ModelFacts, ToolFacts
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import Json, JsonObject
-from plangate.toolkit import CallContext
-from plangate.toolkit.calls import CallError
-from plangate.toolkit.declaration import IDEMPOTENCY_HOURS
+from plangate.toolkit import IDEMPOTENCY_HOURS, CallContext, CallError
 
 if TYPE_CHECKING:
     from plangate.catalog.calls import OtherProcess
@@ -34,7 +32,7 @@ class CallFailed(CallError):
 
 
 class NothingSent(CallFailed):
-    """The tool is not as it was approved, or can't be used from here. The run halts until that is put right."""
+    """No call was made, because the tool has changed or can't be used here. The run halts until that is put right."""
 
     def __init__(self, cause: str) -> None:
         super().__init__(f"{cause} Nothing was sent.", "tool_changed")
@@ -45,7 +43,8 @@ class Tool:
     facts: ToolFacts
     description: str
     invoke: "Callable[[CallContext, dict[str, Any]], object] | OtherProcess"
-    """Blocks until the call ends. The arguments fit the schema, and are JSON with an `Artifact` for each handle."""
+    """Blocks until the call ends. The arguments fit the schema, and are JSON with an `Artifact` for each handle.
+    Call it through `calls.call_tool`, since the function may be in another process."""
     idempotency_hours: float = IDEMPOTENCY_HOURS
     """How long its service remembers a key. It is no part of the facts, so changing it voids no approval."""
     facts_in_format_1: ToolFacts | None = None

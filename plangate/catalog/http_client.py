@@ -52,7 +52,7 @@ async def send(method: str, url: str, headers: Mapping[str, str], body: Body | N
         raise NoAnswer(f"The connection to {request.url.host} broke before the whole answer came: {error!r}") from None
 
 
-def complaint(response: httpx2.Response, mask: Callable[[str], str]) -> str:
+def error_message(response: httpx2.Response, mask: Callable[[str], str]) -> str:
     status = f"{response.url.host} answered {response.status_code} {response.reason_phrase}"
     if response.has_redirect_location:
         return f"{status}, and redirects are not followed."

@@ -10,15 +10,14 @@ from msgspec.structs import replace
 
 from plangate.catalog import http_client, remote
 from plangate.catalog.core.facts import Place, ToolFacts
-from plangate.catalog.core.urlencoding import Inexpressible, fields_of
+from plangate.catalog.core.urlencoding import NotEncodable, fields_of
 from plangate.catalog.entries import CallFailed, Tool
 from plangate.catalog.http_client import Body
 from plangate.catalog.settings import PLACEHOLDER, HttpSettings
 from plangate.catalog.targets import http_target
 from plangate.common import jsontext
 from plangate.common.jsontext import JsonObject
-from plangate.toolkit import Artifact, CallContext
-from plangate.toolkit.artifact import BINARY
+from plangate.toolkit import BINARY, Artifact, CallContext
 
 
 def http_tool(name: str, settings: HttpSettings, mask: Callable[[str], str]) -> Tool:
@@ -33,13 +32,13 @@ def http_tool(name: str, settings: HttpSettings, mask: Callable[[str], str]) -> 
         headers = settings.headers | {"Idempotency-Key": ctx.idempotency_key}
         response = await http_client.send(settings.method, url, headers, body, ctx.timeout)
         if not response.is_success:
-            raise remote.http_error(response.status_code, response.headers, http_client.complaint(response, mask))
+            raise remote.http_error(response.status_code, response.headers, http_client.error_message(response, mask))
         return response
 
     def invoke(ctx: CallContext, args: dict[str, Any]) -> object:
         try:
             url, body = _url_and_body(settings, facts, defaults | remote.with_handles(args))
-        except Inexpressible as error:
+        except NotEncodable as error:
             raise CallFailed(f"Nothing was sent: {error}.", "invalid_args") from None
         response = remote.call(request(ctx, url, body), ctx, facts)
         headers = {header: response.headers.get(header) for header in settings.response_headers}

@@ -13,8 +13,7 @@ from plangate.catalog.entries import CallFailed
 from plangate.catalog.loop import BackgroundLoop
 from plangate.catalog.retry_after import retry_after
 from plangate.catalog.secrets import REFERENCE, filled
-from plangate.toolkit import Artifact, CallContext, OutcomeUnknown, TryLater
-from plangate.toolkit.calls import CallError
+from plangate.toolkit import Artifact, CallContext, CallError, OutcomeUnknown, TryLater
 
 Result = TypeVar("Result")
 
@@ -54,7 +53,7 @@ def filled_url(template: str) -> str:
 
 
 def wait(request: Coroutine[Any, Any, Result], ctx: CallContext, *, harmless: bool) -> Result:
-    """Raises `TimeoutError` after `ctx.timeout`. An abort ends only a harmless request; any other's result matters."""
+    """Waits for a request, and raises `TimeoutError` after `ctx.timeout`. An abort cancels it only if `harmless`."""
     answer = loop.submit(asyncio.wait_for(request, ctx.timeout))
     while harmless and not futures.wait([answer], _ABORT_POLL_SECONDS).done:
         if ctx.cancelled.is_set() and answer.cancel():
@@ -63,6 +62,7 @@ def wait(request: Coroutine[Any, Any, Result], ctx: CallContext, *, harmless: bo
 
 
 def call(request: Coroutine[Any, Any, Result], ctx: CallContext, facts: ToolFacts) -> Result:
+    """Waits for a tool's request. With no answer, a read has failed and a write is in doubt."""
     reads = facts.effect == "read"
     try:
         return wait(request, ctx, harmless=reads and facts.replay_safe)

@@ -25,7 +25,7 @@ from plangate.toolkit import Artifact
 # Arrow's tables, arrays and scalars; polars' tables and series; the arrays of numpy, torch and `array`.
 _CONVERTERS = ("to_pylist", "as_py", "to_dicts", "to_list", "tolist")
 _MISSING = ("NAType", "NaTType")
-_DEEPEST = 128
+_MOST_DEPTH = 128
 _TEXT = {str}
 _TOO_LONG = 10**MOST_DIGITS
 
@@ -64,7 +64,7 @@ class ResultEncoder:
 
     def encode(self, result: object) -> bytes:
         # Most results are plain JSON already, and need no copy.
-        if _is_plain([result], _DEEPEST):
+        if _is_plain([result], _MOST_DEPTH):
             with suppress(UnicodeEncodeError):
                 return encode(result)
         return encode(self.json(result))
@@ -73,7 +73,7 @@ class ResultEncoder:
         try:
             return self._convert(value, 0)
         except _TooDeep:
-            return {"$unstored": f"The result contains itself, or is nested more than {_DEEPEST} deep."}
+            return {"$unstored": f"The result contains itself, or is nested more than {_MOST_DEPTH} deep."}
 
     def _convert(self, value: Any, depth: int) -> Json:
         kind = type(value)
@@ -85,14 +85,14 @@ class ResultEncoder:
             return value
         if kind is float:
             return value if math.isfinite(value) else str(Decimal(value))
-        if depth == _DEEPEST:
+        if depth == _MOST_DEPTH:
             raise _TooDeep
         try:
             if kind is dict:
                 return {self._key(key): self._convert(part, depth + 1) for key, part in value.items()}
             if kind is list:
                 return [self._convert(part, depth + 1) for part in value]
-            return self._convert(self._plainer(value), depth + 1)
+            return self._convert(self._simplified(value), depth + 1)
         except _TooDeep:
             raise
         except Exception as error:
@@ -102,13 +102,13 @@ class ResultEncoder:
         converted = self._convert(key, 0)
         return converted if isinstance(converted, str) else encode(converted).decode()
 
-    def _plainer(self, value: Any) -> object:
+    def _simplified(self, value: Any) -> object:
         if isinstance(value, bytes | bytearray | memoryview):
             value = Artifact.from_bytes(bytes(value))
-        return self._keep(value) if isinstance(value, Artifact) else plainer(value)
+        return self._keep(value) if isinstance(value, Artifact) else simplified(value)
 
 
-def plainer(value: Any) -> object:
+def simplified(value: Any) -> object:
     """The value one step nearer to JSON. Its parts, or the result itself, may need further steps."""
     kind = type(value)
     if isinstance(value, Enum):
@@ -161,7 +161,7 @@ def _of_numpy(array: Any) -> object:
 
 
 def _of_pandas(data: Any) -> object:
-    """Labels are kept, unless they only number the rows. What pandas counts as missing is null."""
+    """A table as a list of rows, or a series. Labels are kept unless they only number the rows."""
     index = data.index
     is_labelled = any(name is not None for name in index.names) or (len(index) and index.dtype.kind not in "iu")
     if data.ndim == 1:

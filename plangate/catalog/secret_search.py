@@ -18,7 +18,7 @@ from plangate.common.jsontext import encodable, encode
 from plangate.common.keys import fingerprint
 
 _START_BYTES = 2
-"""They spare a search nearly all of its hashing, and give away next to nothing."""
+"""How much of a secret is saved in the clear, so that a search hashes only the places that begin like it."""
 
 
 class Fingerprint(msgspec.Struct, frozen=True):
@@ -71,7 +71,7 @@ class SecretSearch:
         return bool(self._longest)
 
     def find(self, data: bytes) -> list[Found]:
-        """From left to right, and the longest first."""
+        """The places of all secrets in the data, from left to right and the longest first."""
         found = [Found(at, at + len(form), name) for form, name in self._held.items() for at in _places(form, data)]
         for each, name in self._others.items():
             spans = ((at, at + each.length) for at in _places(each.start, data))

@@ -12,7 +12,7 @@ from plangate.catalog.core.facts import Effect
 from plangate.catalog.secrets import REFERENCE
 from plangate.common.config import Section, section
 from plangate.common.schemas import InvalidSchema, Schema
-from plangate.toolkit.declaration import IDEMPOTENCY_HOURS
+from plangate.toolkit import IDEMPOTENCY_HOURS
 
 PLACEHOLDER = re.compile(r"(?<!\$)\{([^{}]*)\}")
 

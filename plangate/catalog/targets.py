@@ -1,15 +1,36 @@
 """Describes where a tool's or a model's calls go, for its frozen facts.
 
-Everyone who reads a plan sees its targets, and they are kept for good, so they hold no secret and no credential.
+Everyone who reads a plan sees its targets, and they are kept for good. So a secret appears only as its `${NAME}`, and
+what may be a credential that was written straight into `plangate.toml` appears as a fingerprint of it.
 """
 
+import re
 import shlex
 from collections.abc import Mapping
 
-from plangate.catalog.credentials import shown_argument, shown_url, shown_value
+from plangate.catalog.secrets import REFERENCE
 from plangate.catalog.settings import HttpSettings, McpSettings, ModelSettings
 from plangate.common import jsontext
 from plangate.common.jsontext import Json
+from plangate.common.keys import fingerprint
+
+_NAME = (
+    "(?i:key|token|secret|pass|password|passwd|passphrase|pwd?|pat|pin|auth|authorization|authentication|bearer|cookie"
+    "|session|credentials?|creds|signature|sig|jwt|salt)(?![A-Za-z])"
+)
+_LOCATIONS = ("url", "host", "endpoint", "file", "path", "dir")
+
+# Each of these finds a credential as its group `value`.
+_IN_A_QUERY = re.compile(rf"{_NAME}[\w-]*=(?P<value>[^&]*)")
+_AFTER_ITS_NAME = re.compile(rf"""{_NAME}[\w-]*["']?(=|:(?![0-9/])) *(?P<value>.*)""", re.DOTALL)
+_BEFORE_A_HOST = re.compile(r"://[^:/@]*:(?P<value>(?!\d+/).+)@")
+_LONG_AND_RANDOM = re.compile(r"(?<![\w{])\w*?(?P<value>(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{20}[\w-]*)")
+
+# As in `Bearer ${TOKEN}`, `id=${ID}; key=${KEY}`, or an argument's `{place}`.
+_ONLY_NAMES = re.compile(rf"(([A-Za-z][\w-]{{0,19}}[ =]){{0,2}}({REFERENCE.pattern}|\{{\w+\}})[:;, ]*)*")
+_A_NAME_OR_A_LITERAL = re.compile(rf"{REFERENCE.pattern}|(?P<value>((?!{REFERENCE.pattern}).)+)", re.DOTALL)
+_A_LOGIN = re.compile(r":[^\W\d]|:.*@|^(Bearer|Basic|Token) +\S", re.IGNORECASE)
+_A_WORD_OR_A_NUMBER = re.compile(r"(?=.{,14}$)([^\W\dA-Z]*([A-Z][^\W\dA-Z]{2,})*|[A-Z]*)\d{,2}|\d{,5}|\w{,3}")
 
 
 def http_target(settings: HttpSettings) -> str:
@@ -27,7 +48,7 @@ def mcp_target(settings: McpSettings) -> str:
 
 
 def model_target(settings: ModelSettings) -> str:
-    """With its parameters, since a gateway takes the provider, or the models to fall back on, from them."""
+    """A model's URL, headers and parameters. A gateway may choose the provider by the parameters."""
     parameters = f", sending {_json(_parameter('', settings.parameters))}" if settings.parameters else ""
     return shown_url(settings.url) + _with_headers(settings.all_headers) + parameters
 
@@ -55,3 +76,37 @@ def _parameter(name: str, value: Json) -> Json:
 
 def _json(value: Json) -> str:
     return jsontext.encode_sorted(value).decode()
+
+
+def shown_url(url: str) -> str:
+    """The URL with credentials hidden. Its host is always shown."""
+    origin = re.split(r"(?<![:/])(?=[/?])", url, maxsplit=1)[0]
+    return origin + _without(url.removeprefix(origin), _IN_A_QUERY, _LONG_AND_RANDOM)
+
+
+def shown_argument(option: str, text: str) -> str:
+    """A command's argument with credentials hidden. `option` is the one before it, such as `--token`."""
+    if re.fullmatch(rf"-[\w-]*{_NAME}", option) and not text.startswith("--"):
+        return _hidden(text)
+    return _without(text, _BEFORE_A_HOST, _AFTER_ITS_NAME, _LONG_AND_RANDOM)
+
+
+def shown_value(name: str, text: str) -> str:
+    """A header's or a variable's value, which is hidden unless it is made of ordinary words and numbers."""
+    is_named_so = re.search(_NAME, name) and not name.lower().endswith(_LOCATIONS)
+    rest = REFERENCE.sub("", _BEFORE_A_HOST.sub("://", text))
+    is_plain = all(map(_A_WORD_OR_A_NUMBER.fullmatch, re.findall(r"[^\W_]+", rest))) and not _A_LOGIN.search(rest)
+    return _without(text, _BEFORE_A_HOST, _AFTER_ITS_NAME) if is_plain and not is_named_so else _hidden(text)
+
+
+def _without(text: str, *credentials: re.Pattern[str]) -> str:
+    for pattern in credentials:
+        for found in reversed(list(pattern.finditer(text))):
+            text = text[: found.start("value")] + _hidden(found["value"]) + text[found.end("value") :]
+    return text
+
+
+def _hidden(text: str) -> str:
+    if _ONLY_NAMES.fullmatch(text):
+        return text
+    return _A_NAME_OR_A_LITERAL.sub(lambda part: f"[hidden:{fingerprint(part[0])}]" if part["value"] else part[0], text)

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from fractions import Fraction
+from functools import partial
 from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Generic, Literal, NamedTuple, NotRequired, TypeVar
@@ -17,14 +18,16 @@ import pydantic
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import asdict
 from pydantic import AliasChoices, AliasPath, BaseModel, ConfigDict, Field, RootModel, computed_field
 from pydantic.alias_generators import to_camel
 from typing_extensions import TypedDict
 
+from plangate import Artifact
 from plangate.catalog.entries import CallFailed
 from plangate.catalog.python.hints import Parameters
 from plangate.common.schemas import Schema
-from plangate.runs.artifacts.storage import ARTIFACT_STORE, as_artifact
+from plangate.runs.artifacts.storage import ARTIFACT_STORE, open_artifact
 from plangate.runs.core.handles import replace_handles
 from plangate.runs.executor.results import ResultWriter
 
@@ -224,7 +227,8 @@ def passed_on(hint, value, parameters=None):
     parameters = parameters or parameters_for(hint)
     args = {"value": ResultWriter(str).payload(value).load(ARTIFACT_STORE)}
     assert Schema(parameters.schema).problem(args) is None
-    return parameters.convert(replace_handles(args, lambda handle, _: as_artifact(handle)))["value"]
+    opened = replace_handles(args, lambda handle, _: Artifact(partial(open_artifact, handle), **asdict(handle)))
+    return parameters.convert(opened)["value"]
 
 
 @pytest.mark.parametrize(("hint", "values"), LEAVES, ids=[str(hint)[-30:] for hint, _ in LEAVES])

@@ -197,3 +197,13 @@ def test_a_process_whose_gil_is_held_for_good_is_replaced(runner, start_tools, m
     held = runner.run(one(call("trouble.hold_gil", {"pipe": str(pipe)}, timeout=0.3)), "indeterminate_call")
     wait_for(lambda: held.invocations and has_ended(pid_of(held)), "the end of the process")
     runner.run(one(send()))
+
+
+def test_a_call_that_timed_out_behind_a_held_gil_never_begins(runner, start_tools, pipe):
+    start_tools()
+    held = runner.start(one(call("trouble.hold_gil", {"pipe": str(pipe)}))).reaches("a")
+    waiting = runner.run(one(send(timeout=1.1)), "indeterminate_call")
+    pipe.write_text(".")
+    (late,) = wait_for(lambda: waiting.events("late_result"), "the end of the call")
+    assert (late["value"]["error"]["code"], waiting.called) == ("not_started", [])
+    held.ends()

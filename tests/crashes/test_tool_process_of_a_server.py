@@ -34,6 +34,7 @@ DEFAULT_AUTO_FIELD = "django.db.models.AutoField"
 
 def test_a_shop_keeps_its_own_django_and_a_signal_to_the_group_lets_its_call_finish(install):
     made = install(PLANGATE_TOOLS="tests.support.tools,shop_tools")
+    del made.env["DJANGO_SETTINGS_MODULE"]  # the suite's own
     (made.home / "shop").mkdir()
     (made.home / "shop" / "__init__.py").touch()
     (made.home / "shop" / "settings.py").write_text(SHOP_SETTINGS)
@@ -59,7 +60,7 @@ def test_a_shop_keeps_its_own_django_and_a_signal_to_the_group_lets_its_call_fin
     assert run.ends()["outcome"] == "completed"
 
 
-def test_a_held_gil_costs_no_lease_and_does_not_outlast_the_worker(install):
+def test_a_held_gil_stalls_neither_pages_nor_the_worker_and_does_not_outlast_the_worker(install):
     made = install(PLANGATE_TOOLS=",".join(MODULES))
     os.mkfifo(pipe := made.folder / "pipe")
     server, holding = made.serve(), one(call("trouble.hold_gil", {"pipe": str(pipe)}))

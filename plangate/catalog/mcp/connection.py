@@ -29,7 +29,7 @@ class Posts:
     """The HTTP responses behind a request, whose statuses and headers the SDK does not pass on."""
 
     first: httpx2.Response | None = None
-    """To the request itself. Later ones are to what the client answers the server meanwhile, or to further requests."""
+    """The response to the request itself. Later ones answer the client's replies to the server, or further requests."""
     last: httpx2.Response | None = None
 
 
@@ -37,12 +37,12 @@ _posts: ContextVar[Posts] = ContextVar("posts")
 
 
 def watch_posts() -> Posts:
-    """Of the requests that this task makes from now on. The SDK sends each one in its caller's context."""
+    """Starts to record the responses to this task's requests. The SDK sends each one in its caller's context."""
     _posts.set(posts := Posts())
     return posts
 
 
-async def _note(response: httpx2.Response) -> None:
+async def _record_response(response: httpx2.Response) -> None:
     if response.request.method == "POST" and (posts := _posts.get(None)):
         if posts.first is None or posts.first.status_code in (307, 308):  # The SDK follows these.
             posts.first = response
@@ -52,25 +52,25 @@ async def _note(response: httpx2.Response) -> None:
 class Connection:
     def __init__(self, name: str, settings: McpSettings, mask: Callable[[str], str]) -> None:
         self._name, self._settings, self._mask = name, settings, mask
-        self.last_words = ""
-        """Its latest line on stderr: usually the reason why it is down."""
+        self.last_stderr_line = ""
+        """If the server is down, this is usually the reason."""
         self.lister = ToolLister()
         self.calls_in_flight = 0
         self._session: asyncio.Future[ClientSession] = asyncio.Future()
         self._closing = asyncio.Event()
         # The SDK's client must be entered and left by one task.
-        self._owner = asyncio.create_task(self._own())
+        self._task = asyncio.create_task(self._hold_open())
 
     async def session(self) -> ClientSession:
         return await asyncio.shield(self._session)
 
     async def close(self) -> None:
         if not self._session.done():
-            self._owner.cancel()
+            self._task.cancel()
         self._closing.set()
-        await asyncio.wait([self._owner])
+        await asyncio.wait([self._task])
 
-    async def _own(self) -> None:
+    async def _hold_open(self) -> None:
         transport = self._over_http() if self._settings.url else self._over_stdio()
         try:
             # A call that returned has had its effect, whether or not its result fits the output schema.
@@ -86,7 +86,7 @@ class Connection:
         headers = {name: filled(value) for name, value in self._settings.headers.items()}
         timeout = httpx2.Timeout(self._settings.start_seconds, read=None)
         async with (
-            httpx2.AsyncClient(headers=headers, timeout=timeout, event_hooks={"response": [_note]}) as http,
+            httpx2.AsyncClient(headers=headers, timeout=timeout, event_hooks={"response": [_record_response]}) as http,
             streamable_http_client(
                 filled_url(self._settings.url),
                 http_client=http,
@@ -118,5 +118,5 @@ class Connection:
         with os.fdopen(descriptor, errors="replace") as lines:
             for line in lines:
                 if words := self._mask(line).strip():
-                    self.last_words = words[:300]
+                    self.last_stderr_line = words[:300]
                     logger.debug("MCP server %s: %s", self._name, words)

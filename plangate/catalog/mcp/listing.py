@@ -31,7 +31,7 @@ class ToolLister:
         return result | {"tools": [_for_the_sdk(offer) for offer in self._page]}
 
     async def offers(self, session: ClientSession) -> list[Offer]:
-        """Of all pages. A cursor that comes a second time leads to nothing new, so it ends the list."""
+        """Lists the tools of all pages. A cursor that comes a second time ends the list."""
         found: dict[str, Offer] = {}
         cursor: str | None = None
         followed = set()
@@ -86,7 +86,7 @@ def _offer(listed: Json) -> Offer | None:
 
 
 def _for_the_sdk(offer: Offer) -> JsonObject:
-    """It needs only the properties, which say what arguments to repeat in headers."""
+    """The tool as the SDK gets it: with only its properties, which say what arguments to repeat in headers."""
     properties = offer.args_schema.get("properties")
     named = properties.items() if isinstance(properties, dict) else ()
     schemas = {name: schema for name, schema in named if isinstance(schema, dict)}

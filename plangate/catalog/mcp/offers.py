@@ -14,6 +14,8 @@ from plangate.common.jsontext import JsonObject
 
 
 class Offer(msgspec.Struct, frozen=True):
+    """One tool as its server lists it, before the operator's settings are applied."""
+
     name: str
     description: str = ""
     args_schema: JsonObject = {}

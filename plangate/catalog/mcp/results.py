@@ -1,17 +1,45 @@
-"""From an MCP tool's result to a node's value."""
+"""Reads the outcome of an MCP call: its value, or whether it failed or may have had its effect.
+
+The protocol has no code for "the tool ran, and its result was bad". The SDKs report that as they report bad arguments
+or a tool's own error, so only their wording tells these apart.
+"""
 
 import base64
+import re
 from contextlib import suppress
 
-from mcp import types
+import httpx2
+from mcp import MCPError, types
 from pydantic import TypeAdapter, ValidationError
 
-from plangate.catalog.mcp.failures import error_of_result
+from plangate.catalog.entries import CallFailed
+from plangate.catalog.remote import NoAnswer, http_error
 from plangate.common.jsontext import Json
-from plangate.toolkit import Artifact
-from plangate.toolkit.artifact import BINARY
+from plangate.toolkit import BINARY, Artifact, CallError
 
 _BLOCKS = TypeAdapter(list[types.ContentBlock])
+_NEVER_CONNECTED = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
+_BAD_INPUT = re.compile(
+    r"(MCP error -32602: )?(Input validation error|Invalid arguments)|Error executing tool \S+: .* for \w+Arguments\b"
+)
+_ABOUT_THE_REQUEST = re.compile(
+    r"\b(arguments?|params|parameters?|input|request)\b|unknown tool|\btool\b.{0,200}(not found|disabled)",
+    re.IGNORECASE,
+)
+_MAY_HAVE_ACTED = re.compile(
+    r"""
+    output\ ?(validation|schema) | structured\ ?content | (invalid|tools/call)\ result | unexpected\ return\ type
+    # The TypeScript SDK trips over a result that is no object.
+    | \ACannot\ (read\ properties\ of|use\ 'in'\ operator)
+    # Version 1 of the Python SDK names the model that refused a result. Version 2 says nothing, as about any crash.
+    | \AError\ executing\ tool\ \S+(:\ \d+\ validation\ errors?\ for\ |:?\ ?\Z)
+    # The tool's own request got no answer.
+    | timed\ out | ETIMEDOUT | TimeoutError | due\ to\ timeout | timeout\ of\ \d | ECONNRESET | socket\ hang\ up
+    | \Afetch\ failed | connection\ (reset|closed|lost|aborted) | server\ disconnected
+    | internal\ server\ error | bad\ gateway | service\ unavailable | gateway\ time-?out | status\ code\ 5\d\d
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 def result_value(result: types.CallToolResult) -> object:
@@ -28,7 +56,7 @@ def result_value(result: types.CallToolResult) -> object:
 
 
 def _only_repeats(structured: Json, blocks: list[types.ContentBlock]) -> bool:
-    """A tool with an output schema must give structured content, so some give their blocks again, often under a key."""
+    """Whether the structured content is only the blocks again, as some tools give it to fit an output schema."""
     is_wrapped = isinstance(structured, dict) and len(structured) == 1
     inner = next(iter(structured.values())) if is_wrapped else structured
     try:
@@ -55,3 +83,30 @@ def _file(data: str, name: str, media_type: str) -> object:
             base64.b64decode("".join(data.split()), validate=True), name=name, media_type=media_type
         )
     return data
+
+
+def error_of_result(text: str) -> CallError:
+    """The error for a result with `isError`."""
+    if _may_have_acted(text):
+        return NoAnswer(f"The tool was run, and gave no valid result: {text}")
+    return CallFailed(text or "The tool reported an error.")
+
+
+def error_of_request(error: Exception, response: httpx2.Response | None, message: str) -> CallError:
+    """The error for a request that raised. `response` is None on stdio, and if the POST got no answer."""
+    code = error.code if isinstance(error, MCPError) else None
+    if code == types.INVALID_PARAMS and _may_have_acted(str(error)):
+        return NoAnswer(message)
+    if response is not None and not response.is_success:
+        return http_error(response.status_code, response.headers, message)
+    never_began = (
+        # After a response, a failure to connect is that of an attempt to resume its stream.
+        (response is None and isinstance(error.__cause__, _NEVER_CONNECTED))
+        or code == types.METHOD_NOT_FOUND
+        or (code == types.INVALID_PARAMS and _ABOUT_THE_REQUEST.search(str(error)))
+    )
+    return CallFailed(message) if never_began else NoAnswer(message)
+
+
+def _may_have_acted(text: str) -> bool:
+    return bool(_MAY_HAVE_ACTED.search(text) and not _BAD_INPUT.match(text))

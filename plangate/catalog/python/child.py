@@ -7,18 +7,21 @@ starts with every server, and again after a crash.
 import ctypes
 import faulthandler
 import gc
+import io
 import logging
 import os
 import signal
 import socket
 import sys
 import threading
+import time
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
 from plangate.catalog.calls import Call, Failure, call_tool
+from plangate.catalog.entries import CallFailed
 from plangate.catalog.python import channel as control_messages
 from plangate.catalog.python.channel import Channel, ContentSender, receive_socket, send_socket
 from plangate.catalog.python.functions import LocalTools
@@ -29,6 +32,10 @@ from plangate.toolkit import Artifact, CallContext
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _PR_SET_PDEATHSIG = 1
 _EXIT_SECONDS = 5
+_LEAST_STALE_SECONDS = 1
+
+Context = tuple[str, str, int, str, float]
+"""The fields of a `CallContext`, without its event."""
 
 _cancellations: dict[int, threading.Event] = {}
 """By the call's number. Whichever comes first makes the event: the call, or the message that cancels it."""
@@ -37,7 +44,8 @@ _cancellations: dict[int, threading.Event] = {}
 def main(control: socket.socket, start: Channel) -> None:
     _end_only_with_the_worker()
     faulthandler.enable(all_threads=False)  # a crash prints the line of the tool that caused it
-    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)
 
     sys.path[:], module_names, home, secret_names = start.receive()
     try:
@@ -109,11 +117,14 @@ class _Handler:
             self._content.close()
 
     def call(
-        self, number: int, name: str, context: tuple[str, str, int, str, float], args: bytes, handles: list[JsonObject]
+        self, number: int, sent_at: float, name: str, context: Context, args: bytes, handles: list[JsonObject]
     ) -> bytes | Failure:
         tool, ctx = self._tools.listing.tools[name], CallContext(*context)
         ctx.cancelled = _cancellations.setdefault(number, ctx.cancelled)
         try:
+            # While another tool held the GIL, the run may have given this call up. It must not begin after that.
+            if time.monotonic() - sent_at > max(ctx.timeout, _LEAST_STALE_SECONDS):
+                return Failure.of(CallFailed("The tool process was busy, so the call never began.", "not_started"))
             return call_tool(tool, Call(ctx, args, handles), self)
         finally:
             del _cancellations[number]

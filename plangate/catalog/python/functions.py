@@ -20,8 +20,7 @@ from plangate.catalog.python.hints import Parameters
 from plangate.catalog.secrets import Masker
 from plangate.common.errors import Refusal
 from plangate.common.schemas import Schema
-from plangate.toolkit import CallContext
-from plangate.toolkit.declaration import MARK, Declaration
+from plangate.toolkit import MARK, CallContext, Declaration
 
 # One loop for all, so that a client which a module made once can be used by every call.
 _loop = BackgroundLoop("async-tools")
@@ -106,7 +105,7 @@ async def _drained(items: AsyncIterator[object]) -> list[object]:
 
 
 def _check_declaration(declared: Declaration, target: str) -> None:
-    """Nothing has type-checked the operator's module, and `replay_safe="no"` would count as true."""
+    """Refuses a `@tool` with wrong types. Otherwise `replay_safe="no"` would count as true."""
     for holds, rule in (
         (isinstance(declared.name, str) and declared.name, "`name` is a string"),
         (declared.effect in EFFECTS, f"`effect` is one of {', '.join(EFFECTS)}"),

@@ -43,11 +43,11 @@ class Record:
     """Keys that a result has, and that the class works out for itself."""
 
 
-Reading = Record | type[bytes] | type[Enum] | type[dict[Any, Any]]
+Conversion = Record | type[bytes] | type[Enum] | type[dict[Any, Any]]
 """What a value must be made into before pydantic can read it. `dict` is one whose keys are written as JSON."""
 
 
-class PlainWriter(GenerateJsonSchema):
+class Format1Schema(GenerateJsonSchema):
     """Pydantic's own schema. Plans of format 1 were frozen with it."""
 
     ignored_warning_kinds = GenerateJsonSchema.ignored_warning_kinds | {"non-serializable-default"}
@@ -69,14 +69,16 @@ class _Fields:
     """Every key under which pydantic might look for one of the fields."""
 
 
-class HintSchema(PlainWriter):
+class HintSchema(Format1Schema):
+    """Writes a tool's argument schema, and notes which parts need a conversion before pydantic reads them."""
+
     def __init__(self, adapter: TypeAdapter[Any]) -> None:
         super().__init__()
-        self.readings: dict[int, Reading] = {}
+        self.conversions: dict[int, Conversion] = {}
         """By the `id` of a part of `definition`."""
         self.has_union = self.keeps_extras = self.reads_by_name = False
         # Pydantic copies the parts as it goes, and a class may edit its own. So they are finished afterwards.
-        self._notes: list[_Fields | Reading] = []
+        self._notes: list[_Fields | Conversion] = []
         self.definition: JsonObject = self.generate(adapter.core_schema)
         self._finish(self.definition)
 
@@ -135,7 +137,7 @@ class HintSchema(PlainWriter):
     def url_schema(self, schema: core_schema.UrlSchema) -> JsonSchemaValue:
         return _widened(super().url_schema(schema))
 
-    def _noted(self, written: JsonSchemaValue, note: _Fields | Reading) -> JsonSchemaValue:
+    def _noted(self, written: JsonSchemaValue, note: _Fields | Conversion) -> JsonSchemaValue:
         if note not in self._notes:
             self._notes.append(note)
         return written | {_NOTE: self._notes.index(note)}
@@ -179,10 +181,10 @@ class HintSchema(PlainWriter):
             if isinstance(note, _Fields):
                 self._finish_record(part, note)
             else:
-                self.readings[id(part)] = note
+                self.conversions[id(part)] = note
 
     def _finish_record(self, part: JsonObject, fields: _Fields) -> None:
-        """Where a result names the fields otherwise than their aliases do, either spelling is accepted, but no mix."""
+        """Writes an object's properties. They may be named as in a result or by their aliases, but not by a mix."""
         is_open = part.setdefault("additionalProperties", False) is not False
         self.keeps_extras |= is_open
         described, required, spelt = part.pop("properties"), part.pop("required", []), fields.in_results
@@ -206,7 +208,7 @@ class HintSchema(PlainWriter):
         else:
             part |= as_returned
         if renames or fields.computed:
-            self.readings[id(part)] = Record(fields.cls, renames, fields.computed)
+            self.conversions[id(part)] = Record(fields.cls, renames, fields.computed)
 
 
 def _aliases(described: Any) -> list[list[Any]]:

@@ -12,8 +12,8 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails, SchemaError, to_jsonable_python
 
 from plangate.catalog.entries import CallFailed
-from plangate.catalog.python.hint_schemas import HintSchema, PlainWriter, Record
-from plangate.catalog.results import plainer
+from plangate.catalog.python.hint_schemas import Format1Schema, HintSchema, Record
+from plangate.catalog.results import simplified
 from plangate.common.jsontext import Json, JsonObject, Path, encode, place
 from plangate.common.schemas import schema_for
 from plangate.common.subschemas import Subschemas
@@ -41,7 +41,7 @@ class Parameters:
             adapter = TypeAdapter(_collector(named), config=ConfigDict(regex_engine="python-re"))
         self._validator, self._hints = adapter.validator, HintSchema(adapter)
         self.schema = self._hints.definition
-        self.format_1_schema: JsonObject = adapter.json_schema(schema_generator=PlainWriter)
+        self.format_1_schema: JsonObject = adapter.json_schema(schema_generator=Format1Schema)
         """What a plan of format 1 holds for these same hints."""
         self._subschemas, self._by_name = Subschemas.root(self.schema), self._hints.reads_by_name or None
 
@@ -49,8 +49,8 @@ class Parameters:
         """The function's keyword arguments. The schema has judged the types, so pydantic need not be strict."""
         hints, given = self._hints, args
         try:
-            if hints.readings:
-                args = _read(args, _with_handles(args), self._subschemas, hints, ())
+            if hints.conversions:
+                args = _restored(args, _with_handles(args), self._subschemas, hints, ())
             if hints.has_union:
                 try:
                     # Forbidding extra keys keeps a union from choosing a member that would drop some.
@@ -66,30 +66,30 @@ class Parameters:
 
 
 def _validated(validator: Any, value: Any, hints: HintSchema, **options: Any) -> Any:
-    """Only in JSON does pydantic tell the members of `date | datetime` apart, and only in Python `bytes | str`."""
-    if bytes not in hints.readings.values() and _is_json(value):
+    """Validates as JSON where it can. Pydantic needs JSON for `date | datetime`, and Python for `bytes | str`."""
+    if bytes not in hints.conversions.values() and _is_json(value):
         return validator.validate_json(encode(value), strict=False, **options)
     return validator.validate_python(value, strict=False, **options)
 
 
-def _read(value: Any, json: Json, schema: Subschemas, hints: HintSchema, path: Path) -> Any:
-    """Undoes what storing a result did to it, where pydantic can't. `json` has a handle for each Artifact."""
+def _restored(value: Any, json: Json, schema: Subschemas, hints: HintSchema, path: Path) -> Any:
+    """Turns stored JSON back into the types that pydantic can't read from it. `json` has handles for Artifacts."""
     if not schema.parts:
         return value
     here = schema.of(json)
     if type(value) is dict:
-        value = {key: _read(part, json[key], here.at(key), hints, (*path, key)) for key, part in value.items()}
+        value = {key: _restored(part, json[key], here.at(key), hints, (*path, key)) for key, part in value.items()}
     elif type(value) is list:
-        value = [_read(part, json[n], here.at(n), hints, (*path, n)) for n, part in enumerate(value)]
-    reading = next((hints.readings[id(part)] for part in here.parts if id(part) in hints.readings), None)
-    if isinstance(reading, Record) and type(value) is dict:
-        return _fields(value, reading, hints, path)
-    if reading is bytes and isinstance(value, Artifact):
+        value = [_restored(part, json[n], here.at(n), hints, (*path, n)) for n, part in enumerate(value)]
+    conversion = next((hints.conversions[id(part)] for part in here.parts if id(part) in hints.conversions), None)
+    if isinstance(conversion, Record) and type(value) is dict:
+        return _fields(value, conversion, hints, path)
+    if conversion is bytes and isinstance(value, Artifact):
         return value.read_bytes()
-    if reading is dict and type(value) is dict:
+    if conversion is dict and type(value) is dict:
         return {_key(key): part for key, part in value.items()}
-    if isinstance(reading, type) and issubclass(reading, Enum):
-        return next((member for member in reading if to_jsonable_python(member) == json), value)
+    if isinstance(conversion, type) and issubclass(conversion, Enum):
+        return next((member for member in conversion if to_jsonable_python(member) == json), value)
     return value
 
 
@@ -110,7 +110,7 @@ def _fields(given: dict[str, Any], record: Record, hints: HintSchema, path: Path
     fields = {record.renames.get(key, key): part for key, part in given.items() if key not in record.computed}
     if computed := [key for key in record.computed if key in given]:
         with suppress(ValidationError):  # the conversion as a whole reports it, with its place
-            made: Any = plainer(_validated(_adapter(record.cls), fields, hints))
+            made: Any = simplified(_validated(_adapter(record.cls), fields, hints))
             for key in computed:
                 if key in made and not _is_stored_as(made[key], given[key]):
                     message = f"{place((*path, key))} is computed from the other fields, which give another value."
@@ -132,7 +132,7 @@ def _is_stored_as(value: Any, stored: Any) -> bool:
         return type(stored) is list and len(value) == len(stored) and all(map(_is_stored_as, value, stored))
     if value is None or type(value) in (str, int, float, bool):
         return bool(value == stored)
-    return _is_stored_as(plainer(value), stored)
+    return _is_stored_as(simplified(value), stored)
 
 
 def _with_handles(value: Any) -> Json:

@@ -102,20 +102,20 @@ class ToolProcess:
 
     def call(self, name: str, call: Call, artifacts: ArtifactAccess) -> bytes | Failure:
         """Raises `NotDelivered` if the process never saw the call, and `Disconnected` if it ended during it."""
-        ctx, number = call.ctx, next(self._numbers)
+        ctx, number, now = call.ctx, next(self._numbers), time.monotonic()
         channel = self._idle_channel() or self.new_channel()
         with self._lock:
             if not self.takes_calls:
                 channel.close()
                 raise NotDelivered
-            self._calls[number] = _CallInFlight(channel, ctx.cancelled, time.monotonic() + ctx.timeout)
+            self._calls[number] = _CallInFlight(channel, ctx.cancelled, now + ctx.timeout)
             # It outlasts the call, since a tool may keep an artifact and open it later.
             self._open_artifact = artifacts.open
         context, is_reusable = (ctx.plan_id, ctx.node, ctx.attempt, ctx.idempotency_key, ctx.timeout), False
         try:
             receiver = _ArtifactReceiver(channel, artifacts)
             outcome: bytes | Failure = channel.request(
-                "call", number, name, context, call.args, call.handles, handler=receiver
+                "call", number, now, name, context, call.args, call.handles, handler=receiver
             )
             is_reusable = True
             return outcome

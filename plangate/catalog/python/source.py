@@ -25,6 +25,7 @@ from plangate.catalog.entries import CallFailed, Listing, NothingSent, Resolver,
 from plangate.catalog.python.channel import Channel, ContentSender, Disconnected, NotDelivered
 from plangate.catalog.python.process import Launch, ToolDescription, ToolProcess
 from plangate.catalog.settings import CatalogSettings
+from plangate.common.config import limits
 from plangate.common.environment import home
 from plangate.common.errors import Refusal
 
@@ -188,7 +189,8 @@ class ProcessTools(ToolSource):
             return process
         with self._lock:
             if not (self._shared and self._shared.takes_calls):
-                self._shared, self._listed = self._start(most_hung=MOST_HUNG_CALLS), futures.Future()
+                most_hung = min(MOST_HUNG_CALLS, limits().calls)  # or they could fill the worker first
+                self._shared, self._listed = self._start(most_hung=most_hung), futures.Future()
                 self._shared.tools.add_done_callback(partial(self._list, self._listed))
                 self._shared.ended.add_done_callback(partial(self._restart_later, self._shared))
             return self._shared

@@ -56,7 +56,7 @@ def _sync(path: Path) -> None:
 
 
 class MemoryResolver:
-    """Lost with the process, and unknown to every other one."""
+    """Keeps content in this worker's memory. No other worker can read it, and it is lost with this one."""
 
     def __init__(self) -> None:
         self._kept: dict[str, bytes] = {}
@@ -102,7 +102,7 @@ def _settings() -> ArtifactSettings:
 
 
 def find_resolver(tag: str) -> Resolver | None:
-    """The operator's own take precedence. They run in the tool process."""
+    """The resolver for a tag. The operator's own take precedence, and run in the tool process."""
     if not (reference := _settings().resolvers.get(tag)):
         return _BUILT_IN.get(tag)
     try:

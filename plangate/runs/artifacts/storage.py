@@ -21,8 +21,7 @@ from plangate.common.jsontext import Json, decode, encodable, encode
 from plangate.runs.artifacts.resolvers import find_resolver
 from plangate.runs.core.handles import Handle
 from plangate.runs.core.stops import RunBlocked
-from plangate.toolkit import Artifact
-from plangate.toolkit.artifact import BINARY
+from plangate.toolkit import BINARY, Artifact
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +29,7 @@ RETRY_SECONDS = 2
 _CHUNK = 1024 * 1024
 
 
-class _Measured(io.RawIOBase):
+class _HashingReader(io.RawIOBase):
     """A reader that takes the size and hash of what passes through it."""
 
     def __init__(self, source: IO[bytes]) -> None:
@@ -71,7 +70,7 @@ def require_resolvers(handles: Iterable[Handle]) -> None:
 
 
 class StorageDown(Exception):
-    """The content is fine, and its resolver could not take it."""
+    """A resolver could not save an artifact whose content was readable."""
 
 
 def keep(artifact: Artifact) -> Handle:
@@ -79,7 +78,7 @@ def keep(artifact: Artifact) -> Handle:
     resolver, locator, size, sha256 = _resolver(artifact.tag), artifact.locator, artifact.size, artifact.sha256
     if locator is None or type(size) is not int or type(sha256) is not str:
         with artifact.open() if locator is None else resolver.open(locator) as source:
-            content = _Measured(source)
+            content = _HashingReader(source)
             if locator is None:
                 locator = _save(resolver, content)
             size, sha256 = content.finish()
@@ -88,7 +87,7 @@ def keep(artifact: Artifact) -> Handle:
     return Handle(str(artifact.tag), str(locator), size, sha256, name, media_type)
 
 
-def _save(resolver: Resolver, content: _Measured) -> str:
+def _save(resolver: Resolver, content: _HashingReader) -> str:
     try:
         return resolver.save(io.BufferedReader(content))
     except OSError as error:
@@ -98,7 +97,7 @@ def _save(resolver: Resolver, content: _Measured) -> str:
 
 
 def store_with_retries(artifact: Artifact) -> Handle:
-    """Waits out a full disk, as a commit does. The run's timeout still applies, and then the result comes late."""
+    """Stores an artifact, and keeps trying while storage is full. Past the call's timeout, the result comes late."""
     while True:
         try:
             return keep(artifact)
@@ -108,7 +107,7 @@ def store_with_retries(artifact: Artifact) -> Handle:
 
 
 @contextmanager
-def _reaching(handle: Handle) -> Iterator[Resolver]:
+def _reading(handle: Handle) -> Iterator[Resolver]:
     resolver = _resolver(handle.tag)
     try:
         yield resolver
@@ -121,17 +120,17 @@ def _reaching(handle: Handle) -> Iterator[Resolver]:
 
 def open_artifact(handle: Handle) -> IO[bytes]:
     """A seekable reader, given only once the content has matched its recorded hash."""
-    with _reaching(handle) as resolver, ExitStack() as unless_returned:
-        reader = unless_returned.enter_context(resolver.open(handle.locator))
+    with _reading(handle) as resolver, ExitStack() as closed_on_error:
+        reader = closed_on_error.enter_context(resolver.open(handle.locator))
         if not reader.seekable():
             with reader as stream:
-                reader = unless_returned.enter_context(tempfile.TemporaryFile())
+                reader = closed_on_error.enter_context(tempfile.TemporaryFile())
                 shutil.copyfileobj(stream, reader, _CHUNK)
                 reader.seek(0)
-        if _Measured(reader).finish() != (handle.size, handle.sha256):
+        if _HashingReader(reader).finish() != (handle.size, handle.sha256):
             raise ValueError("its content has changed since it was recorded")
         reader.seek(0)
-        unless_returned.pop_all()
+        closed_on_error.pop_all()
         return reader
 
 
@@ -139,11 +138,11 @@ def open_masked(handle: Handle) -> IO[bytes]:
     """As `open_artifact`, with secrets masked. Only a tool gets the content whole."""
     if not (search := SecretSearch(catalog().mask)):
         return open_artifact(handle)
-    with open_artifact(handle) as reader, ExitStack() as unless_returned:
-        copy = unless_returned.enter_context(tempfile.TemporaryFile())
+    with open_artifact(handle) as reader, ExitStack() as closed_on_error:
+        copy = closed_on_error.enter_context(tempfile.TemporaryFile())
         copy.writelines(search.masked(iter(partial(reader.read, _CHUNK), b"")))
         copy.seek(0)
-        unless_returned.pop_all()
+        closed_on_error.pop_all()
         return copy
 
 
@@ -152,11 +151,6 @@ def _as_json(content: bytes) -> Json:
         return decode(content.removeprefix(codecs.BOM_UTF8))
     except (ValueError, RecursionError):
         return None
-
-
-def as_artifact(handle: Handle) -> Artifact:
-    reader = partial(open_artifact, handle)
-    return Artifact(reader, handle.name, handle.media_type, handle.tag, handle.locator, handle.size, handle.sha256)
 
 
 class _ResolverStore:
@@ -192,7 +186,7 @@ class _ResolverStore:
         return hidden
 
     def check(self, handle: Handle) -> None:
-        with _reaching(handle) as resolver:
+        with _reading(handle) as resolver:
             resolver.open(handle.locator).close()
 
 

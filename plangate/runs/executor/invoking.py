@@ -20,7 +20,7 @@ _MESSAGE_CHARACTERS = 4000
 
 
 def check_facts(step: Step) -> None:
-    """A server can change a tool while a run is under way."""
+    """Raises `RunBlocked` if the step's tool has changed, as it can while a run is under way."""
     if step.tool:
         tool = catalog().tool(step.tool.name)
         if not tool or tool.facts_like(step.tool) != step.tool:
@@ -28,7 +28,7 @@ def check_facts(step: Step) -> None:
 
 
 def idempotency_hours(step: Step) -> float:
-    """A tool that has left the catalog stops the run in any case."""
+    """How long the step's service remembers a key. With no tool, the run stops in any case."""
     tool = catalog().tool(step.tool.name) if step.tool else None
     return tool.idempotency_hours if tool else math.inf
 

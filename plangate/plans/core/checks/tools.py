@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from plangate.catalog.core.facts import ToolFacts
-from plangate.catalog.core.urlencoding import Inexpressible, fields_of
+from plangate.catalog.core.urlencoding import NotEncodable, fields_of
 from plangate.common.jsontext import Json
 from plangate.common.wording import listed, nearest, quoted, shortened
 from plangate.plans.core.analysis import ALL_ARGUMENTS, Analysis, Origin
@@ -60,7 +60,7 @@ def inexpressible_arguments(plan: Analysis) -> Iterator[Issue]:
             try:
                 if argument in tool.places:
                     fields_of(tool, argument, value)
-            except Inexpressible as error:
+            except NotEncodable as error:
                 fix = f"Give {quoted(argument)} another value, or leave it out if it is optional."
                 yield blocking("invalid_args", f"In {quoted(name)}, {error}.", fix, name).at("args", argument)
                 break

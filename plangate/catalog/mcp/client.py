@@ -9,9 +9,8 @@ from mcp import types
 
 from plangate.catalog.entries import CallFailed, NothingSent
 from plangate.catalog.mcp.connection import Connection, watch_posts
-from plangate.catalog.mcp.failures import error_of_request
 from plangate.catalog.mcp.offers import Offer
-from plangate.catalog.mcp.results import result_value
+from plangate.catalog.mcp.results import error_of_request, result_value
 from plangate.catalog.retry_after import retry_after
 from plangate.catalog.settings import McpSettings
 from plangate.common.jsontext import JsonObject
@@ -23,11 +22,11 @@ _NEEDS_OAUTH = (
 )
 
 
-class Down(Exception):
-    """Why the server can't be used."""
+class ServerUnavailable(Exception):
+    """The server can't be used. The message says why."""
 
 
-class Link:
+class ServerClient:
     def __init__(self, name: str, settings: McpSettings, mask: Callable[[str], str]) -> None:
         self._name, self._settings, self._mask = name, settings, mask
         self._connection: Connection | None = None
@@ -41,7 +40,7 @@ class Link:
         return self._connection is not None and self._connection.calls_in_flight > 0
 
     async def offers(self) -> list[Offer]:
-        """Connects if need be. Raises `Down`, or `TryLater` after a 429. Only one of these runs at a time."""
+        """Lists the tools, connecting if need be. Raises `ServerUnavailable`, or `TryLater` after a 429."""
         was_connected, posts = self.connected, watch_posts()
         connection = self._connection = self._connection or Connection(self._name, self._settings, self._mask)
         try:
@@ -63,7 +62,9 @@ class Link:
                 await self.close()
                 if was_connected and not silent:
                     return await self.offers()
-            raise Down(f"{cause} ({connection.last_words})" if connection.last_words else cause) from None
+            raise ServerUnavailable(
+                f"{cause} ({connection.last_stderr_line})" if connection.last_stderr_line else cause
+            ) from None
 
     async def call(self, tool: str, args: JsonObject, idempotency_key: str) -> object:
         if (connection := self._connection) is None:
