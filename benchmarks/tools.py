@@ -71,3 +71,9 @@ def read_file(file: Artifact) -> int:
     """Reads it through, and gives its size."""
     with file.open() as reader:
         return sum(map(len, iter(lambda: reader.read(2**20), b"")))
+
+
+@tool(name="bench.text", effect="write")
+def text(size: int) -> str:
+    """Gives a text of that size."""
+    return "x" * size

@@ -161,9 +161,9 @@ def _result(history: "History") -> Result:
         frame.step.id: frame.result.load(ARTIFACT_STORE) for frame in frames if frame.result and frame.item is None
     }
     calls = [
-        Call(frame.step.id, frame.step.tool.name, attempt.args.load(ARTIFACT_STORE))
+        Call(frame.step.id, frame.step.tool.name, args.load(ARTIFACT_STORE))
         for frame in frames
         for attempt in frame.attempts
-        if frame.step.tool and attempt.args
+        if frame.step.tool and (args := attempt.args)
     ]
     return Result(history.outcome, stop.kind if stop else None, stop.message if stop else None, values, calls)

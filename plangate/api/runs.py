@@ -11,13 +11,13 @@ from plangate.common.jsontext import JsonObject, decode
 from plangate.runs import control, selectors
 from plangate.runs.core.events import Error, Verdict
 from plangate.runs.core.state import RunState
-from plangate.runs.core.stops import Kind, Outcome, class_of
+from plangate.runs.core.stops import Outcome, StopKind, class_of
 
 router = Router(tags=["runs"])
 
 
 class Interruption(msgspec.Struct, rename={"stop_class": "class"}):
-    kind: Kind
+    kind: StopKind
     stop_class: Literal["resumable", "halting"]
     message: str
 

@@ -8,7 +8,7 @@ from plangate.review.core.prose.phrases import counted
 from plangate.runs.core.conclusion import unknown_calls
 from plangate.runs.core.events import RunInterrupted
 from plangate.runs.core.history import FrameRecord, History
-from plangate.runs.core.stops import HALTING, Kind
+from plangate.runs.core.stops import HALTING, StopKind
 
 
 class RunSummary(NamedTuple):
@@ -24,7 +24,7 @@ class RunSummary(NamedTuple):
 
 
 _CLONE = "The clone needs its own approval, and can keep the results of what is already done."
-_STOPS: dict[Kind, tuple[str, str]] = {
+_STOPS: dict[StopKind, tuple[str, str]] = {
     "turn_abort": ("Stopped on request", "It can go on from where it stopped, and repeats nothing that is done."),
     "indeterminate_call": (
         "Halted: a call may or may not have happened",

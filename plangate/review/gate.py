@@ -28,7 +28,6 @@ from plangate.review.core.repeats import Repeats
 from plangate.runs import control
 from plangate.runs.core.inputs import check_partial_input, input_to_start
 from plangate.runs.family import lock_family
-from plangate.runs.inputs import refuse_secrets
 from plangate.runs.journal import program_at
 
 COMMENT = Limit("comment", 10_000, "characters", "Shorten the comment.")
@@ -123,7 +122,7 @@ def approve(
     _ensure_may_decide(why_not_approve(account, plan), plan, digest)
     _ensure_comment(comment)
     ensure_tools_unchanged(plan)
-    refuse_secrets(fixed)
+    control.refuse_secrets(fixed)
     if start:
         values = input_to_start(program_at(digest), {}, fixed)
     elif fixed:

@@ -9,8 +9,10 @@ from msgspec import Raw
 from plangate.accounts.models import Account
 from plangate.accounts.permissions import Action, forbidden
 from plangate.catalog.registry import catalog
+from plangate.catalog.secret_search import SecretSearch
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import Json, JsonObject, decode, encode, same
+from plangate.common.wording import quoted
 from plangate.plans import refusals
 from plangate.plans.access import authorize, may
 from plangate.plans.lifecycle import claim, ensure_startable, is_past_lifetime
@@ -26,11 +28,10 @@ from plangate.runs.core.state import RunState
 from plangate.runs.core.stops import RunBlocked
 from plangate.runs.executor.results import ResultWriter
 from plangate.runs.family import cancel_related_runs, lock_family
-from plangate.runs.inputs import refuse_secrets
 from plangate.runs.journal import Journal, PendingBatch, append_transaction, program_at
 from plangate.runs.models import Run
-from plangate.runs.obstacles import obstacle_ahead
 from plangate.runs.offloading import evaluate_in_child
+from plangate.runs.readiness import why_blocked
 from plangate.runs.selectors import run_of
 from plangate.runs.store.sql import SqlStore
 from plangate.runs.tasks import wake_after_commit
@@ -57,6 +58,21 @@ def start(account: Account, plan_id: str, given: JsonObject, digest: str | None 
         return create_run(account, plan, values)
 
 
+def refuse_secrets(given: JsonObject) -> None:
+    """Refuses an input that holds a secret. Masking it would give tools another value than the approved one."""
+    if not given or not (search := SecretSearch(catalog().mask)):
+        return
+    problems = {
+        field: f"it holds the secret {found[0].name}"
+        for field, value in given.items()
+        if (found := search.find(encode(value)))
+    }
+    if problems:
+        message = " ".join(f"Input {quoted(field)}: {problem}." for field, problem in problems.items())
+        fix = "An input stays in the history for good. Have the tool read the secret from its environment."
+        raise Refusal("invalid_input", message, fix, fields=problems)
+
+
 def create_run(account: Account, plan: Plan, values: JsonObject) -> RunAfterRequest:
     """Claims the plan's one run. The caller has checked the input, and is in a transaction that locked the family."""
     state = RunState(program_at(plan.digest))
@@ -72,8 +88,9 @@ def create_run(account: Account, plan: Plan, values: JsonObject) -> RunAfterRequ
 
 
 def abort(account: Account, plan_id: str, *, final: bool = False, seen: int | None = None) -> RunAfterRequest:
-    """On a run that can't go on anyway, `final` says that nobody will finish its work, and its stop stays as it is.
+    """Asks the run to stop. With `final` it can never be resumed.
 
+    On a run that can't go on anyway, `final` says that nobody will finish its work, and its stop stays as it is.
     `seen` is the last event that the caller knows of. With it, the request is refused if there are more.
     """
     run = run_of(authorize(account, Action.CONTROL, plan_id))
@@ -89,7 +106,7 @@ def abort(account: Account, plan_id: str, *, final: bool = False, seen: int | No
 
 
 def resume(account: Account, plan_id: str, *, seen: int | None = None) -> RunAfterRequest:
-    """Where the run can't go on, it stays stopped, and its stop says why. `seen` is as for `abort`."""
+    """Lets a stopped run go on. If it can't, it stays stopped, and its stop says why. `seen` is as for `abort`."""
     plan = authorize(account, Action.CONTROL, plan_id)
     run = run_of(plan)
     journal = Journal(run.pk, RunState).catch_up(SqlStore())
@@ -104,21 +121,22 @@ def resume(account: Account, plan_id: str, *, seen: int | None = None) -> RunAft
         return not state.indeterminate()
 
     if may_go_on():
-        # These two may ask other servers, so they come before the turn.
-        obstacle = obstacle_ahead(state) or _artifact_still_missing(journal)
+        # These two may ask other servers, so they come before the log is locked.
+        blocker = why_blocked(state) or _artifact_still_missing(journal)
         with append_transaction(SqlStore(), journal) as pending:
             if may_go_on():
-                _go_on(pending, account, obstacle)
+                _add_resume(pending, account, blocker)
         if state.outcome == "running":
             wake_after_commit(run.pk, state.program.frozen.facts)
     return run.pk, state
 
 
-def _go_on(pending: PendingBatch[RunState], account: Account, obstacle: RunBlocked | None) -> None:
-    # A crash loop outranks every obstacle, until a resume ends it.
-    if not obstacle or pending.state.is_crash_looping:
+def _add_resume(pending: PendingBatch[RunState], account: Account, blocker: RunBlocked | None) -> None:
+    """Adds the resume, or else a new stop that names what blocks the run."""
+    # Only a resume ends a crash loop, and until then the stop would name that instead of the blocker.
+    if not blocker or pending.state.is_crash_looping:
         pending.add(ev.RunResumed(account.actor))
-    if obstacle and (stop := conclusion(pending.state, obstacle)) and stop != pending.state.stop:
+    if blocker and (stop := conclusion(pending.state, blocker)) and stop != pending.state.stop:
         pending.add(stop)
 
 
@@ -162,20 +180,20 @@ def resolve(
     return run.pk, state
 
 
-def _is_repeated(answer: ev.CallResolved, standing: ev.CallResolved | None) -> bool:
+def _is_repeated(answer: ev.CallResolved, earlier: ev.CallResolved | None) -> bool:
     return bool(
-        standing
-        and (answer.by.id, answer.verdict, answer.reason) == (standing.by.id, standing.verdict, standing.reason)
-        and same(decode(answer.value), decode(standing.value))
+        earlier
+        and (answer.by.id, answer.verdict, answer.reason) == (earlier.by.id, earlier.verdict, earlier.reason)
+        and same(decode(answer.value), decode(earlier.value))
     )
 
 
 def _ensure_may_replace(account: Account, frame: Frame, replaces: int | None) -> None:
-    if not (standing := frame.answer):
+    if not (earlier := frame.answer):
         return
-    has_seen_it = standing.by.id == account.pk if replaces is None else replaces == frame.answers
+    has_seen_it = earlier.by.id == account.pk if replaces is None else replaces == frame.answers
     if not has_seen_it:
-        message = f"{standing.by.name} has answered that `{frame.step.id}` {standing.verdict.replace('_', ' ')}."
+        message = f"{earlier.by.name} has answered that `{frame.step.id}` {earlier.verdict.replace('_', ' ')}."
         fix = f"Read that answer. To replace it, answer again (in the API, with `replaces` set to {frame.answers})."
         raise Refusal("changed_meanwhile", message, fix)
 
@@ -206,7 +224,7 @@ def _hold(run_id: int) -> bool:
 
 
 def _stop(pending: PendingBatch[RunState], request: ev.AbortRequested) -> None:
-    """With calls in flight, it is their executor that stops the run, once it has recorded them."""
+    """Adds the request, and the stop too if no call is in flight. Otherwise the executor adds that, after them."""
     pending.add(request)
     state = pending.state
     if not (state.in_flight or state.is_over) and (last := conclusion(state)):
@@ -241,11 +259,11 @@ def why_not_resume(account: Account, plan: Plan, state: RunState) -> Refusal | N
 
 
 def _artifact_still_missing(journal: Journal[RunState]) -> RunBlocked | None:
-    """Tries the next step on a fold of its own, and throws that away."""
+    """For a run that lacked an artifact: tries its next step on a copy of the state, and commits nothing."""
     if not (journal.state.stop and journal.state.stop.kind == "artifact_unavailable"):
         return None
     state = Journal(journal.run_id, RunState).catch_up(SqlStore()).state
     state.apply(ev.RunResumed(state.started.by))
     scheduler = Scheduler(state, ARTIFACT_STORE, check_facts=lambda _: None, offload=evaluate_in_child)
     scheduler.decide([])
-    return scheduler.obstacle
+    return scheduler.blocker

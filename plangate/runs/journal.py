@@ -35,7 +35,7 @@ def program_at(digest: str) -> Program:
     return Program(frozen_at(digest))
 
 
-class Entry(NamedTuple):
+class PreparedBatch(NamedTuple):
     """A batch that is ready to commit."""
 
     row: Row
@@ -93,12 +93,12 @@ class Journal(Generic[State]):
         self._stored_counts = _running_counts(self.state)
         return self
 
-    def entry(self, events: list[Event], *, new_epoch: bool = False) -> Entry:
+    def prepare(self, events: list[Event], *, new_epoch: bool = False) -> PreparedBatch:
         """Encodes events that the state has already applied as the next batch."""
         state, now = self.state, datetime.now(UTC)
         row, head = self.head.write(events, now, new_epoch=new_epoch)
         if self._stored_counts and self._stored_counts == _running_counts(state):
-            return Entry(row, head, None)
+            return PreparedBatch(row, head, None)
         summary = Summary(double_effects=len(state.double_effects), tools=f" {' '.join(sorted(state.tools_called))} ")
         if state.outcome != "running":
             summary = summary._replace(
@@ -110,16 +110,16 @@ class Journal(Generic[State]):
                 skipped=state.skipped,
                 seal=signing_key().sign(sealed_message(head.hash)).hex(),
             )
-        return Entry(row, head, summary)
+        return PreparedBatch(row, head, summary)
 
-    def commit(self, store: RunStore, entry: Entry) -> None:
+    def commit(self, store: RunStore, batch: PreparedBatch) -> None:
         """Appends the batch, or raises Conflict. It is safe to repeat: finding this very batch means it committed."""
         try:
-            store.append(self.run_id, entry.row, entry.summary)
+            store.append(self.run_id, batch.row, batch.summary)
         except Conflict:
-            if next(store.read(self.run_id, self.head.seq), None) != entry.row:
+            if next(store.read(self.run_id, self.head.seq), None) != batch.row:
                 raise
-        self.head = entry.head
+        self.head = batch.head
         self._stored_counts = _running_counts(self.state)
 
 
@@ -159,7 +159,7 @@ def append_transaction(store: RunStore, journal: Journal[State]) -> Iterator[Pen
                 _check_seal(store, journal.run_id, head)
             # Stopping a run fences its executor, just as a takeover does.
             stops_it = was_running and journal.state.outcome != "running"
-            journal.commit(store, journal.entry(pending.events, new_epoch=stops_it))
+            journal.commit(store, journal.prepare(pending.events, new_epoch=stops_it))
 
 
 def _check_seal(store: RunStore, run_id: int, head: Head) -> None:

@@ -104,7 +104,7 @@ def test_artifacts_pass_both_ways_and_a_resolver_shares_the_tools_state(runner, 
 
 
 def test_a_crash_is_traced_to_its_tool_and_the_other_calls_are_spared(runner, start_tools, monkeypatch):
-    monkeypatch.setattr("plangate.runs.core.frames.MOST_UNKNOWN_ATTEMPTS", 3)
+    monkeypatch.setattr("plangate.runs.core.frames.MAX_UNKNOWN_ATTEMPTS", 3)
     start_tools()
     between = [runner.start(plan("start>a>b", a=send(script=["cancelled ok"]), b=send())) for _ in range(8)]
     for run in between:

@@ -37,7 +37,7 @@ class Scope:
     def value(self, name):
         return self.values[name]
 
-    def read_artifact(self, handle, most_bytes):
+    def read_artifact(self, handle, max_bytes):
         if "content" not in handle:
             raise ExpressionFailed("no such artifact")
         return handle["content"].encode("latin-1")

@@ -169,7 +169,7 @@ def test_references_are_the_free_names():
 @pytest.mark.parametrize("error", [KeyError("lost"), OverflowError(), ValueError()])
 def test_the_scopes_own_errors_pass_through(error):
     class Broken(Scope):
-        def read_artifact(self, handle, most_bytes):
+        def read_artifact(self, handle, max_bytes):
             raise error
 
     with pytest.raises(type(error)) as raised:

@@ -211,8 +211,8 @@ class Replay:
     def _run_interrupted(self, event: ev.RunInterrupted) -> None:
         if event.kind != "process_death":
             kind = event.kind
-            obstacle = RunBlocked(kind, "") if kind == "tool_changed" or kind == "artifact_unavailable" else None
-            due = None if self.state.in_flight else conclusion(self.state, obstacle)
+            blocker = RunBlocked(kind, "") if kind == "tool_changed" or kind == "artifact_unavailable" else None
+            due = None if self.state.in_flight else conclusion(self.state, blocker)
             require(isinstance(due, ev.RunInterrupted) and due.kind == kind, f"nothing before it leads to {kind}")
 
     def _answer_needed(self, event: ev.AnswerNeeded) -> None:

@@ -7,7 +7,7 @@ from plangate.runs.core.frames import Frame
 from plangate.runs.core.state import RunState
 from plangate.runs.core.stops import RunBlocked
 
-_MOST_JOINS_NAMED = 10
+_MAX_JOINS_NAMED = 10
 
 
 def may_enter(state: RunState) -> bool:
@@ -28,7 +28,7 @@ def is_past_budget(state: RunState, frame: Frame) -> bool:
     return spare <= sum(not other.loop for other in (*state.in_flight.values(), *state.stalled.values()))
 
 
-def conclusion(state: RunState, obstacle: RunBlocked | None = None) -> RunCompleted | RunInterrupted | None:
+def conclusion(state: RunState, blocker: RunBlocked | None = None) -> RunCompleted | RunInterrupted | None:
     """The event that ends or stops the run, or None while it can go on. Where stops coincide, the first here wins."""
     head = state.next_frame()
     has_no_frames = not (head or state.stalled or state.loops)
@@ -41,7 +41,7 @@ def conclusion(state: RunState, obstacle: RunBlocked | None = None) -> RunComple
     if has_no_frames:
         return RunInterrupted("join_unsatisfiable", _unsatisfied_joins_message(state))
     # Calls that wait to be tried again were within the budget, so they get their turn first.
-    is_retrying = state.stalled and may_enter(state) and not obstacle
+    is_retrying = state.stalled and may_enter(state) and not blocker
     if head and not is_retrying and is_past_budget(state, head):
         most = state.program.limits.max_steps
         return RunInterrupted("budget_exhausted", f"`{head.step.id}` would go past `max_steps`, which is {most:,}.")
@@ -51,8 +51,8 @@ def conclusion(state: RunState, obstacle: RunBlocked | None = None) -> RunComple
         )
     if unanswered := [frame for frame in state.stalled.values() if frame.needs_answer]:
         return RunInterrupted("indeterminate_call", unknown_calls(unanswered))
-    if obstacle:
-        return RunInterrupted(obstacle.kind, obstacle.message)
+    if blocker:
+        return RunInterrupted(blocker.kind, blocker.message)
     if state.aborts:
         return RunInterrupted("turn_abort", _abort_message(state.aborts[-1]))
     return None
@@ -73,7 +73,7 @@ def _unsatisfied_joins_message(state: RunState) -> str:
     predecessors = state.program.predecessors
     return " ".join(
         f"The join `{join}` waited for {listed(sorted(predecessors[join] - barrier.arrived))}, which never came."
-        for (join, _), barrier in list(state.barriers.items())[:_MOST_JOINS_NAMED]
+        for (join, _), barrier in list(state.barriers.items())[:_MAX_JOINS_NAMED]
     )
 
 

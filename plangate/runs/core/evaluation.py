@@ -192,9 +192,9 @@ class Evaluator:
             except ArtifactNeeded as needed:
                 self._add_artifacts(job, frame, *needed.args)
 
-    def _add_artifacts(self, job: Job, frame: Frame, needed: Json, most_bytes: int) -> None:
+    def _add_artifacts(self, job: Job, frame: Frame, needed: Json, max_bytes: int) -> None:
         """Adds the artifact that a job needs, and as many again as it has, so that it starts over only a few times."""
-        content, handle = self.read_artifact(frame, needed, most_bytes), as_handle(needed)
+        content, handle = self.read_artifact(frame, needed, max_bytes), as_handle(needed)
         assert handle
         others = [each for each in self.state.results.artifacts(frame.table) if each not in job.artifacts]
         at = others.index(handle)
@@ -221,15 +221,13 @@ class Evaluator:
             self._decoded[ref] = self.state.values.read(ref).load(self.artifact_store)
         return self._decoded[ref]
 
-    def read_artifact(self, frame: Frame, handle: Json, most_bytes: int) -> bytes:
+    def read_artifact(self, frame: Frame, handle: Json, max_bytes: int) -> bytes:
         """An artifact's content for one of the frame's expressions, with secrets masked."""
         found = as_handle(handle)
         if not found or not self.state.results.may_open(frame.table, found):
             raise ExpressionFailed(f"{_excerpt(handle)} is not an artifact that was made on this route.")
-        if found.size > most_bytes:
-            raise ExpressionFailed(
-                f"The artifact has {found.size:,} bytes; an expression reads {most_bytes:,} at most."
-            )
+        if found.size > max_bytes:
+            raise ExpressionFailed(f"The artifact has {found.size:,} bytes; an expression reads {max_bytes:,} at most.")
         self._begin_slow_work()
         return self.artifact_store.read_masked(found)
 
@@ -248,8 +246,8 @@ class _Scope:
     def value(self, name: str) -> Json:
         return self.evaluator.value_of(self.frame, name)
 
-    def read_artifact(self, handle: Json, most_bytes: int) -> bytes:
-        return self.evaluator.read_artifact(self.frame, handle, most_bytes)
+    def read_artifact(self, handle: Json, max_bytes: int) -> bytes:
+        return self.evaluator.read_artifact(self.frame, handle, max_bytes)
 
 
 def _decoded(value: Json | Raw) -> Json:

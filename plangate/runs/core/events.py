@@ -11,7 +11,7 @@ from msgspec import Raw
 
 from plangate.common.chain import Actor
 from plangate.runs.core.handles import Handle
-from plangate.runs.core.stops import Kind
+from plangate.runs.core.stops import StopKind
 
 # Values stay encoded until something reads them. That is quick, and no tool can alter a recorded value.
 ABSENT = Raw(b"")
@@ -134,7 +134,7 @@ class AbortRequested(_Event, frozen=True, tag="abort_requested"):
 class RunInterrupted(_Event, frozen=True, tag="run_interrupted"):
     """The run stops. After `process_death` it goes on instead, and every attempt in flight ends as `unknown`."""
 
-    kind: Kind
+    kind: StopKind
     message: str
 
 

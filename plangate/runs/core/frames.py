@@ -13,7 +13,7 @@ from plangate.common.limits import MOST_FRAMES
 from plangate.runs.core.events import AttemptEnded, CallResolved, Error
 from plangate.runs.core.payloads import Payload, ValueRef
 from plangate.runs.core.program import Step
-from plangate.runs.core.stops import MOST_FREE_RETRIES, MOST_UNKNOWN_ATTEMPTS
+from plangate.runs.core.stops import MAX_FREE_RETRIES, MAX_UNKNOWN_ATTEMPTS
 from plangate.runs.core.tables import EMPTY, Table
 
 NEVER = datetime.min.replace(tzinfo=UTC)
@@ -108,12 +108,12 @@ class Frame:
     def needs_answer(self) -> bool:
         """Whether it is indeterminate, and will be neither retried nor skipped without a person."""
         policy = self.step.on_indeterminate
-        gave_up = policy == "halt" or (policy == "retry" and self.unknowns >= MOST_UNKNOWN_ATTEMPTS)
+        gave_up = policy == "halt" or (policy == "retry" and self.unknowns >= MAX_UNKNOWN_ATTEMPTS)
         return self.is_indeterminate and (gave_up or bool(self.question))
 
     def has_free_retry(self, error: Error) -> bool:
         """Whether this failure is tried again without using one of the node's `retries`."""
-        return error.sent_nothing or (error.code == "rate_limited" and self.free_retries < MOST_FREE_RETRIES)
+        return error.sent_nothing or (error.code == "rate_limited" and self.free_retries < MAX_FREE_RETRIES)
 
 
 @dataclass(slots=True, eq=False)

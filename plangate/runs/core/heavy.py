@@ -24,10 +24,10 @@ class WorkBudget:
 
     _ALWAYS_ALLOWED = LIGHT_WORK // 8
     _PER_SECOND = LIGHT_WORK * 10
-    _MOST_SAVED = LIGHT_WORK * 4
+    _MAX_SAVED = LIGHT_WORK * 4
 
     def __init__(self) -> None:
-        self._saved = self._MOST_SAVED
+        self._saved = self._MAX_SAVED
         self._refilled_at = NEVER
 
     def allowance(self, now: datetime) -> int:
@@ -35,7 +35,7 @@ class WorkBudget:
         if self._saved >= LIGHT_WORK:
             return LIGHT_WORK
         earned = int(max((now - self._refilled_at).total_seconds(), 0) * self._PER_SECOND)
-        self._saved, self._refilled_at = min(max(self._saved, 0) + earned, self._MOST_SAVED), now
+        self._saved, self._refilled_at = min(max(self._saved, 0) + earned, self._MAX_SAVED), now
         return min(max(self._saved, self._ALWAYS_ALLOWED), LIGHT_WORK)
 
     def spend(self, work: int) -> None:
@@ -88,8 +88,8 @@ class _JobScope:
             self._decoded[name] = decode(self._job.values[name])
         return self._decoded[name]
 
-    def read_artifact(self, handle: Json, most_bytes: int) -> bytes:
+    def read_artifact(self, handle: Json, max_bytes: int) -> bytes:
         found = as_handle(handle)
-        if found not in self._job.artifacts or found.size > most_bytes:
-            raise ArtifactNeeded(handle, most_bytes)
+        if found not in self._job.artifacts or found.size > max_bytes:
+            raise ArtifactNeeded(handle, max_bytes)
         return self._job.artifacts[found]

@@ -20,7 +20,7 @@ from plangate.runs.core.program import Step
 from plangate.runs.core.state import RunState
 from plangate.runs.core.stops import LONGEST_RETRY_AFTER_SECONDS, RunBlocked
 
-MOST_PARALLEL = 1000
+MAX_PARALLEL = 1000
 """Each call in flight holds a thread."""
 
 # A long stretch of pure nodes is cut into batches, so that an abort gets its turn and rows stay small.
@@ -87,10 +87,10 @@ class Scheduler:
         """
         self.state, self._artifact_store = state, artifact_store
         self._check_facts, self._idempotency_hours = check_facts, idempotency_hours
-        self.obstacle: RunBlocked | None = None
+        self.blocker: RunBlocked | None = None
         """What keeps the run from going on, once that is known."""
         self._evaluator = Evaluator(state, artifact_store, offload)
-        self._parallel = min(state.program.limits.max_parallel, MOST_PARALLEL)
+        self._parallel = min(state.program.limits.max_parallel, MAX_PARALLEL)
         self._events: list[ev.Event] = []
         self._invocations: list[Invocation] = []
         self._bytes = 0
@@ -115,7 +115,7 @@ class Scheduler:
         is_cut_short = not state.is_crash_looping and self._advance(is_paused, may_call, enter)
         if self._events:
             self._emit(ev.FrontierSnapshot(state.frontier.ranges()))
-        if not (state.in_flight or is_cut_short) and (last := conclusion(state, self.obstacle)):
+        if not (state.in_flight or is_cut_short) and (last := conclusion(state, self.blocker)):
             self._emit(last)
         return Decision(self._events, self._invocations, is_cut_short)
 
@@ -127,10 +127,10 @@ class Scheduler:
                 self._settle_stalled()
             if self.state.loops:
                 self._close_loops()
-            if enter and not self.obstacle and may_enter(self.state):
+            if enter and not self.blocker and may_enter(self.state):
                 self._enter_frames(is_paused, may_call)
-        except RunBlocked as obstacle:
-            self.obstacle = obstacle
+        except RunBlocked as blocker:
+            self.blocker = blocker
         except DeferToNextBatch:
             return True
         return self._is_full()
@@ -157,7 +157,7 @@ class Scheduler:
     def _record_error(self, frame: Frame, attempt: AttemptResult, error: ev.Error) -> None:
         """Settles the frame as failed, unless it has a retry left or its call may have happened."""
         if error.code == "tool_changed":
-            self.obstacle = RunBlocked("tool_changed", error.message)
+            self.blocker = RunBlocked("tool_changed", error.message)
         status: Literal["failed", "unknown"] = "unknown"
         if attempt.status == "failed" and frame.may_have_happened:
             error = error_after_doubt(frame, error)

@@ -10,7 +10,7 @@ from plangate.runs.core.frames import NEVER, Barrier, Doubt, Frame, FrameQueue, 
 from plangate.runs.core.handles import Handle
 from plangate.runs.core.payloads import BatchReader, Payload, RecordedValues, ValueRef
 from plangate.runs.core.program import Program
-from plangate.runs.core.stops import HALTING, MOST_TAKEOVERS_WITHOUT_PROGRESS, OUTCOME, Outcome
+from plangate.runs.core.stops import HALTING, MAX_TAKEOVERS_WITHOUT_PROGRESS, OUTCOME, Outcome
 from plangate.runs.core.tables import EMPTY, Results
 
 _DEATH = ev.Error("process_death", "Its worker stopped while the call was in flight.")
@@ -137,7 +137,7 @@ class RunState:
 
     @property
     def is_crash_looping(self) -> bool:
-        return self.takeovers_without_progress >= MOST_TAKEOVERS_WITHOUT_PROGRESS
+        return self.takeovers_without_progress >= MAX_TAKEOVERS_WITHOUT_PROGRESS
 
     def indeterminate(self) -> list[Frame]:
         """The calls that a person can answer for. One that a resume would simply try again is not among them."""

@@ -3,7 +3,7 @@
 from typing import Literal, TypeAlias
 
 Outcome: TypeAlias = Literal["running", "completed", "halted", "aborted"]
-Kind: TypeAlias = Literal[
+StopKind: TypeAlias = Literal[
     "turn_abort",
     "process_death",
     "indeterminate_call",
@@ -16,7 +16,7 @@ Kind: TypeAlias = Literal[
     "cancelled",
 ]
 
-OUTCOME: dict[Kind, Outcome] = {
+OUTCOME: dict[StopKind, Outcome] = {
     "process_death": "running",
     "turn_abort": "aborted",
     "node_failed": "aborted",
@@ -29,20 +29,20 @@ OUTCOME: dict[Kind, Outcome] = {
     "join_unsatisfiable": "halted",
 }
 
-HALTING: frozenset[Kind] = frozenset({"node_failed", "budget_exhausted", "join_unsatisfiable", "cancelled"})
+HALTING: frozenset[StopKind] = frozenset({"node_failed", "budget_exhausted", "join_unsatisfiable", "cancelled"})
 """After these a run never goes on. Recovery is a clone."""
 
-MOST_UNKNOWN_ATTEMPTS = 5
+MAX_UNKNOWN_ATTEMPTS = 5
 """A call that is retried while in doubt goes to a person after this many."""
-MOST_FREE_RETRIES = 6
+MAX_FREE_RETRIES = 6
 """How often a call is retried after "try later" without using its `retries`. More count as failures."""
 LONGEST_RETRY_AFTER_SECONDS = 3600
 """A call that is told to wait longer is not tried again by itself."""
-MOST_TAKEOVERS_WITHOUT_PROGRESS = 5
+MAX_TAKEOVERS_WITHOUT_PROGRESS = 5
 """A run stops as a `crash_loop` once this many workers in a row have died with no frame settled."""
 
 
-def class_of(kind: Kind) -> Literal["halting", "resumable"]:
+def class_of(kind: StopKind) -> Literal["halting", "resumable"]:
     return "halting" if kind in HALTING else "resumable"
 
 

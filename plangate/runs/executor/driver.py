@@ -52,7 +52,7 @@ class Driver:
         journal: Journal[RunState],
         holder: str,
         author: int,
-        obstacle: RunBlocked | None,
+        blocker: RunBlocked | None,
         stores: StorePool,
         threads: Threads,
         slots: CallSlots,
@@ -63,7 +63,7 @@ class Driver:
         self._journal, self._epoch = journal, journal.head.epoch
         self._stores, self._threads, self._slots, self._on_end = stores, threads, slots, on_end
         self._scheduler = self._new_scheduler()
-        self._scheduler.obstacle = obstacle
+        self._scheduler.blocker = blocker
         self._late_journal: Journal[RunState] | None = None
         self._log = logging.LoggerAdapter(logger, {"plan": self.plan_id, "run": self.run_id})
 
@@ -241,7 +241,7 @@ class Driver:
             faults.reach("before_commit", self.plan_id, decision.events)
             try:
                 self._stores.retry_on_db_error(
-                    partial(self._journal.commit, entry=self._journal.entry(decision.events))
+                    partial(self._journal.commit, batch=self._journal.prepare(decision.events))
                 )
             except Conflict:
                 self._refold()
@@ -252,10 +252,10 @@ class Driver:
 
     def _refold(self) -> None:
         """The state has applied events that did not commit, so it is folded again from the log."""
-        obstacle, self._journal = self._scheduler.obstacle, Journal(self.run_id, RunState)
+        blocker, self._journal = self._scheduler.blocker, Journal(self.run_id, RunState)
         self._catch_up()
         self._scheduler = self._new_scheduler()
-        self._scheduler.obstacle = obstacle
+        self._scheduler.blocker = blocker
 
     def _new_scheduler(self) -> Scheduler:
         self._journal.read_values_through(self._stores.retry_on_db_error)

@@ -40,12 +40,12 @@ class Takeover(NamedTuple):
     def commit(self, store: RunStore, holder: str, seconds: float) -> bool:
         """False if another worker was quicker, or the log has grown since it was read."""
         journal, events = self.journal, [self.opening]
-        entry, plan_id = journal.entry(events, new_epoch=True), journal.state.program.frozen.plan
+        batch, plan_id = journal.prepare(events, new_epoch=True), journal.state.program.frozen.plan
         faults.reach("before_take", plan_id, events)
         try:
-            store.take(journal.run_id, entry.row, holder, seconds)
+            store.take(journal.run_id, batch.row, holder, seconds)
         except Conflict:
             return False
         faults.reach("after_take", plan_id, events)
-        journal.head = entry.head
+        journal.head = batch.head
         return True

@@ -26,7 +26,7 @@ from plangate.runs.executor.driver import Driver
 from plangate.runs.executor.slots import CallSlots, Slots
 from plangate.runs.executor.takeover import Takeover
 from plangate.runs.executor.threads import Threads
-from plangate.runs.obstacles import obstacle_ahead
+from plangate.runs.readiness import why_blocked
 from plangate.runs.store.contract import DueRun, RunStore
 from plangate.runs.store.pool import StorePool
 from plangate.runs.store.sql import SqlStore
@@ -169,9 +169,9 @@ class Worker:
         if not (takeover := self._stores.once(partial(Takeover.prepare, run_id=run_id))):
             return None
         state = takeover.journal.state
-        obstacle = None if state.is_crash_looping else obstacle_ahead(state)
+        blocker = None if state.is_crash_looping else why_blocked(state)
         # A run that is being aborted calls nothing more, so any worker can stop it.
-        if not state.aborts and self._declines(run_id, state.program.frozen.facts, obstacle):
+        if not state.aborts and self._declines(run_id, state.program.frozen.facts, blocker):
             return None
         # 3. Take the lease.
         holder = secrets.token_hex(16)
@@ -180,7 +180,7 @@ class Worker:
         self._skipped.pop(run_id, None)
         author, on_end = self._admitted[run_id], partial(self._free_slot, run_id)
         driver = Driver(
-            takeover.journal, holder, author, obstacle, self._stores, self._threads, self._call_slots, on_end
+            takeover.journal, holder, author, blocker, self._stores, self._threads, self._call_slots, on_end
         )
         with self._changed:
             self._drivers[run_id] = driver
@@ -205,17 +205,17 @@ class Worker:
                     self._sweep_wanted.set()
             self._changed.notify_all()
 
-    def _declines(self, run_id: int, facts: Facts, obstacle: RunBlocked | None) -> bool:
+    def _declines(self, run_id: int, facts: Facts, blocker: RunBlocked | None) -> bool:
         """Whether to leave the run to others. One whose tool no live worker has is taken, so that it halts."""
         queues, lacks_tool = catalog().queues(facts), False
         if self._queues is not None and (others := queues.difference(self._queues)):
             queue = min(others)
             tools = [name for name, tool in facts.tools.items() if queue in catalog().queues(Facts({name: tool}))]
             why = f"`{min(tools or facts.models)}` needs a worker that serves the queue `{queue}`."
-        elif obstacle and obstacle.kind == "tool_changed":
+        elif blocker and blocker.kind == "tool_changed":
             if run_id in self._stores.once(partial(self._declined_by_all_others, runs={run_id})):
                 return False
-            why, lacks_tool = obstacle.message, True
+            why, lacks_tool = blocker.message, True
         elif self._queues is not None and not queues and tasks.DEFAULT_QUEUE not in self._queues:
             why = f"It needs a worker that serves the default queue, `{tasks.DEFAULT_QUEUE}`."
         else:

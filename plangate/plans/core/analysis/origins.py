@@ -67,7 +67,7 @@ class _ConstantScope(dict[str, Json]):
     def value(self, name: str) -> Json:
         return self[name]
 
-    def read_artifact(self, handle: Json, most_bytes: int) -> bytes:
+    def read_artifact(self, handle: Json, max_bytes: int) -> bytes:
         raise _NeedsARun
 
 

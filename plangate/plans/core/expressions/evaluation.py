@@ -33,8 +33,8 @@ class Scope(Protocol):
     def value(self, name: str) -> Json:
         """The node's value. Raises KeyError if that node did not run on this route."""
 
-    def read_artifact(self, handle: Json, most_bytes: int) -> bytes:
-        """Raises ExpressionFailed for a handle that this frame may not open, or for more than `most_bytes`."""
+    def read_artifact(self, handle: Json, max_bytes: int) -> bytes:
+        """Raises ExpressionFailed for a handle that this frame may not open, or for more than `max_bytes`."""
 
 
 class Evaluation:

@@ -1,4 +1,4 @@
-"""What must be in place, outside the log, for a run to go on from its frontier."""
+"""Checks that a run has what it needs to go on: the tools that were approved, and a resolver for each artifact."""
 
 from collections.abc import Iterator
 
@@ -8,20 +8,21 @@ from plangate.runs.core.state import RunState
 from plangate.runs.core.stops import RunBlocked
 
 
-def obstacle_ahead(state: RunState) -> RunBlocked | None:
-    """Found before anything is invoked, so that a run does not get further half-way than it already is."""
+def why_blocked(state: RunState) -> RunBlocked | None:
+    """What the rest of the run lacks, or None. Asking before any call keeps a run from stopping half-way."""
     program = state.program
     facts = program.facts_from(_nodes_to_enter(state)) if state.steps else program.frozen.facts
     if change := catalog().changed(facts):
         return RunBlocked("tool_changed", change)
     try:
         require_resolvers(state.handles_in_reach())
-    except RunBlocked as obstacle:
-        return obstacle
+    except RunBlocked as blocker:
+        return blocker
     return None
 
 
 def _nodes_to_enter(state: RunState) -> Iterator[str]:
+    """The nodes that come next. A frame that will settle without a call counts only for its successors."""
     for frame in state.open_frames():
         if frame.id in state.loops or (frame.answer and frame.answer.verdict != "did_not_happen"):
             yield from (edge.target for edge in state.program.graph.outgoing[frame.step.id])
