@@ -1,5 +1,6 @@
 """The child processes in which heavy expressions are evaluated. Each starts when it is first needed."""
 
+import atexit
 from contextlib import suppress
 
 from plangate.common.offload import OffloadProcess
@@ -9,6 +10,8 @@ from plangate.runs.core.heavy import Job, NeedsMoreWork
 # Each process takes one job at a time. With two, a job of a tenth of a second never waits for one of many seconds.
 _SHORT_JOBS, _LONG_JOBS = OffloadProcess(), OffloadProcess()
 _SHORT_WORK = MAX_WORK // 16
+atexit.register(_SHORT_JOBS.close)
+atexit.register(_LONG_JOBS.close)
 
 
 def evaluate_in_child(job: Job) -> bytes:

@@ -96,7 +96,7 @@ def test_a_stream_is_masked_wherever_it_is_cut(mask, monkeypatch, is_held):
 def test_a_form_that_is_kept_for_an_ended_session_is_kept_without_its_secret(mask, cast, client):
     form = {"ticket": new_ticket(cast.approver.pk), "do": "approve", "comment": "Fine", "input-0": f"key={TOKEN}"}
     client.post("/plans/any/", form)
-    _, kept = cache.get(f"unsent-{cast.approver.pk}")
+    _, kept, _ = cache.get(f"unsent-{cast.approver.pk}")
     assert (kept["comment"], "input-0" in kept) == ("Fine", False)
 
 
