@@ -6,8 +6,11 @@ import statistics
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+
+import psutil
 
 from tests.support.install import PLANGATE
 
@@ -71,17 +74,28 @@ def command(server, *arguments, token="agent"):
 
 
 class Gauge:
-    """Reads a live process."""
+    """Reads a live process. Its memory includes that of its children."""
 
     def __init__(self, process):
-        self.folder = Path(f"/proc/{process.pid}")
+        self.pid, self.folder = process.pid, Path(f"/proc/{process.pid}")
 
     def status(self, name):
         return int(re.search(rf"{name}:\s*(\d+)", (self.folder / "status").read_text())[1])
 
+    def _total(self, name):
+        total = self.status(name)
+        for child in psutil.Process(self.pid).children(recursive=True):
+            with suppress(OSError, TypeError):  # it has just ended
+                total += Gauge(child).status(name)
+        return total
+
+    @property
+    def megabytes(self):
+        return self._total("VmRSS") / 1024
+
     @property
     def peak_megabytes(self):
-        return self.status("VmHWM") / 1024
+        return self._total("VmHWM") / 1024
 
     @property
     def cpu_seconds(self):

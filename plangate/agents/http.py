@@ -1,9 +1,6 @@
 """The MCP server over streamable HTTP. It keeps no session, so any web process can answer any request."""
 
-from typing import Any
-
 import httpx2
-from a2wsgi import WSGIMiddleware
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
@@ -14,13 +11,12 @@ from plangate.agents.mcp_server import mcp_server
 from plangate.common.errors import Refusal
 from plangate.common.limits import REQUEST
 
-_THREADS = 4
 # No cookie is passed on, so a request here never acts as a person.
 _PASSED_ON = (b"authorization", b"host", b"x-forwarded-for", b"x-forwarded-proto")
 
 
-def mcp_app(wsgi_application: Any) -> ASGIApp:
-    api: Any = WSGIMiddleware(wsgi_application, workers=_THREADS)
+def mcp_app(api: ASGIApp) -> ASGIApp:
+    """`api` is the application that serves /api, which the MCP tools call within this process."""
 
     async def application(scope: Scope, receive: Receive, send: Send) -> None:
         headers = [header for header in scope["headers"] if header[0] in _PASSED_ON]

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import msgspec
 
 from plangate.common.errors import Refusal
-from plangate.common.limits import MOST_DIGITS, NESTING
+from plangate.common.limits import MOST_DIGITS, NESTING, Limit
 from plangate.common.wording import quoted
 
 Json: TypeAlias = Any
@@ -26,6 +26,11 @@ encode = msgspec.json.Encoder().encode
 decode = msgspec.json.Decoder().decode
 encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
+CONTAINERS = Limit("containers", 1_000_000, "lists and objects", "Let a tool fetch large data while the plan runs.")
+"""In one JSON text. Two bytes of text make a hundred of memory, so the limit on bytes is not enough."""
+
+_OPENING = re.compile(r"\s*[\[{]")
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
 _TOO_LONG = 10**MOST_DIGITS
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -49,10 +54,19 @@ class _Unreadable:
 
 def read(text: bytes | str) -> object:
     """Parses untrusted JSON, or raises ValueError. Pass the result to `ensure_json` before using it."""
+    text = text if isinstance(text, str) else text.decode(json.detect_encoding(text), "surrogatepass")
+    enforce_containers(text)
     try:
         return json.loads(text, object_pairs_hook=_object, parse_int=_integer)
     except RecursionError:
         raise NESTING.refusal("The JSON") from None
+
+
+def enforce_containers(text: str) -> None:
+    """Refuses a JSON text with too many lists and objects, without building any."""
+    if _OPENING.match(text) and text.count("[") + text.count("{") > CONTAINERS.most:
+        structure = _STRING.sub("", text)
+        CONTAINERS.enforce(structure.count("[") + structure.count("{"), "The JSON")
 
 
 def _object(pairs: list[tuple[str, object]]) -> object:

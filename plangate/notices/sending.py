@@ -14,6 +14,7 @@ from plangate.catalog import secrets
 from plangate.common.config import Section, section
 from plangate.common.environment import environment
 from plangate.common.errors import Refusal
+from plangate.common.offload import in_parent
 from plangate.plans.core.records import Approved, Expired, Froze, Record, Rejected
 from plangate.plans.models import Plan
 
@@ -83,6 +84,7 @@ def on_run_stopped(plan_id: str, kind: str | None, needs_person: bool, **_: Any)
         _enqueue("needs_person", f"The run of plan {plan_id} needs a person ({kind})", Plan(pk=plan_id).console_path)
 
 
+@in_parent
 def _enqueue(occasion: Occasion, title: str, path: str) -> None:
     for key, template in _templates(occasion).items():
         courier.submit(_deliver, key, template, title, environment().public_url + path)

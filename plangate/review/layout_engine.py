@@ -11,6 +11,7 @@ from threading import Timer
 
 import msgspec
 from cachetools import LRUCache
+from django.db import transaction
 
 from plangate.plans.core.frozen import Frozen
 from plangate.plans.core.records import Froze, Record
@@ -115,8 +116,14 @@ def lay_out_when_frozen(plan: Plan, record: Record, **_: object) -> None:
     """Receives each record of a plan's log, and lays out a large plan soon after its freeze, ahead of its readers."""
     if timer := _timers.pop(plan.pk, None):
         timer.cancel()
-    if isinstance(record, Froze) and len((frozen := frozen_at(record.digest)).document.nodes) >= LARGE_FROM:
-        timer = _timers[plan.pk] = Timer(DELAY_SECONDS, _begin_layout, [frozen])
+    if isinstance(record, Froze):
+        # Reading a large text is slow, so it waits until the write lock is free.
+        transaction.on_commit(lambda: _schedule_layout(frozen_at(record.digest)), robust=True)
+
+
+def _schedule_layout(frozen: Frozen) -> None:
+    if len(frozen.document.nodes) >= LARGE_FROM:
+        timer = _timers[frozen.plan] = Timer(DELAY_SECONDS, _begin_layout, [frozen])
         timer.daemon = True
         timer.start()
 

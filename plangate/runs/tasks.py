@@ -19,6 +19,7 @@ from plangate.catalog.core.facts import Facts
 from plangate.catalog.registry import catalog
 from plangate.common import broker_url
 from plangate.common.environment import environment
+from plangate.common.offload import in_parent
 from plangate.runs.executor.threads import Threads
 
 if TYPE_CHECKING:
@@ -66,6 +67,7 @@ def wake_after_commit(run_id: int, facts: Facts) -> None:
     transaction.on_commit(lambda: send(drive.name, [run_id], queue))
 
 
+@in_parent
 def send(name: str, args: list[Any], queue: str = DEFAULT_QUEUE) -> None:
     """Publishes a task. With no broker, it goes straight to this process's worker, if there is one."""
     try:

@@ -1,48 +1,144 @@
-"""What uvicorn serves: static files, Django, and MCP."""
+"""What uvicorn serves: static files, Django and MCP. A request that has to wait does so here, without a thread."""
 
-import asyncio
-from functools import cache
+from collections.abc import Callable
+from contextlib import AsyncExitStack
 from importlib import import_module
-from typing import Any, cast
+from io import BytesIO
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any, cast
 
 from django.conf import settings
+from django.contrib import auth
+from django.contrib.sessions.backends.db import SessionStore
 from django.contrib.staticfiles import finders
-from django.core.handlers.wsgi import WSGIHandler
+from django.core.handlers.asgi import ASGIRequest
+from django.db import Error
+from django.http import HttpResponse, JsonResponse
+from django.http.response import HttpResponseBase
 from servestatic import ServeStaticASGI
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from plangate.site.bodies import with_whole_bodies
-from plangate.site.pages import Pages
+from plangate.accounts.tokens import account_for
+from plangate.common.errors import Refusal
+from plangate.common.jsontext import enforce_containers
+from plangate.common.limits import REQUEST
+from plangate.console.errors import error_page
+from plangate.site import heavy
+from plangate.site.handler import THREADS, Handler
+from plangate.site.offloading import Offloader, replaying, semaphore_per_key
+
+_THREADS_PER_CLIENT = THREADS * 2 // 3
+_UPLOADS_PER_ACCOUNT = 16
 
 
 def application() -> ASGIApp:
-    django = WSGIHandler()
-    import_module(settings.ROOT_URLCONF)  # now, so that the first request does not wait for it
-    pages: ASGIApp = Pages(django)
-
-    @cache
-    def mcp() -> ASGIApp:
-        """Slow to import and large, so only an install that is asked for it pays."""
-        from plangate.agents.http import mcp_app
-
-        return mcp_app(django)
-
-    loading = asyncio.Lock()
-
-    async def route(scope: Scope, receive: Receive, send: Send) -> None:
-        chosen = pages
-        if scope["path"].rstrip("/") == "/mcp":
-            async with loading:
-                chosen = await asyncio.to_thread(mcp)
-        await chosen(scope, receive, send)
-
-    return _with_static_files(with_whole_bodies(route))
-
-
-def _with_static_files(inner: ASGIApp) -> ASGIApp:
-    """Serves them from the packages that hold them, so that there is no `collectstatic` step."""
-    static = ServeStaticASGI(inner, allow_all_origins=False)
+    """Static files are served from the packages that hold them, so that there is no `collectstatic` step."""
+    static = ServeStaticASGI(Application(Offloader()), allow_all_origins=False)
     for finder in finders.get_finders():
         for storage in cast(Any, finder).storages.values():
             static.add_files(storage.location, settings.STATIC_URL)
     return cast(ASGIApp, static)
+
+
+class Application:
+    def __init__(self, offloader: Offloader | None) -> None:
+        """With no `offloader` it answers heavy requests itself, as it does in the offloader's processes."""
+        self._django, self._offloader = Handler(), offloader
+        import_module(settings.ROOT_URLCONF)  # now, so that the first request does not wait for it
+        self._threads_of = semaphore_per_key(_THREADS_PER_CLIENT)
+        self._uploads_of = semaphore_per_key(_UPLOADS_PER_ACCOUNT)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            async with AsyncExitStack() as held:
+                if body := await self._admit(scope, receive, held):
+                    await self._answer(_with_length_of(body, scope), body, receive, send)
+        except Refusal as refusal:
+            await self._django.deliver(_refused(scope, refusal), receive, send)
+
+    async def _admit(self, scope: Scope, receive: Receive, held: AsyncExitStack) -> IO[bytes] | None:
+        """Reads the body, but a large one only once its sender is known. None if the client hangs up."""
+        headers = dict(scope["headers"])
+        size = int(headers.get(b"content-length", 0))
+        REQUEST.enforce(size, "The request")
+        most, signed_out = REQUEST.most, False
+        if size > heavy.SMALL_BODY or b"transfer-encoding" in headers:
+            if account := await self._django.in_thread(_account_id, scope):
+                if not 0 < size <= heavy.LARGE_BODY:
+                    await held.enter_async_context(self._uploads_of(account))
+            elif _is_from_a_program(scope):
+                return BytesIO()  # The API refuses it, in its own words, before it looks for a body.
+            else:
+                # A form that was sent after its session ended goes on to the console, which keeps its text.
+                most, signed_out = heavy.LARGE_BODY, True
+        body = held.enter_context(SpooledTemporaryFile(heavy.LARGE_BODY))  # noqa: SIM115
+        while max(size, body.tell()) <= most:
+            if (message := await receive())["type"] != "http.request":
+                return None
+            body.write(message.get("body", b""))
+            if body.tell() <= most and not message.get("more_body"):
+                return body
+        raise _signed_out() if signed_out else REQUEST.refusal("The request")
+
+    async def _answer(self, scope: Scope, body: IO[bytes], receive: Receive, send: Send) -> None:
+        headers = dict(scope["headers"])
+        async with self._threads_of(headers.get(b"authorization") or headers.get(b"cookie")):
+            outcome = await self._django.in_thread(self._route, scope, body)
+        match outcome:
+            case HttpResponseBase():
+                await self._django.deliver(outcome, receive, send)
+            case int(account):
+                assert self._offloader
+                await self._offloader.answer(account, scope, body, receive, send)
+            case mcp_app:
+                content = body.read()
+                enforce_containers(content.decode(errors="replace"))  # before the SDK parses it
+                await mcp_app(self)(scope, replaying(content, receive), send)
+
+    def _route(self, scope: Scope, body: IO[bytes]) -> HttpResponseBase | int | Callable[[ASGIApp], ASGIApp]:
+        """Gives Django's response, the account that a heavy request queues under, or the MCP server's factory."""
+        # A stranger's request is refused before it costs anything.
+        if self._offloader and heavy.is_heavy(scope, body) and (account := _account_id(scope)):
+            return account
+        if heavy.is_mcp(scope):
+            # Slow to import and large, so only an install that is asked for it pays.
+            from plangate.agents.http import mcp_app
+
+            return mcp_app
+        return self._django.respond(scope, body)
+
+
+def _with_length_of(body: IO[bytes], scope: Scope) -> Scope:
+    """Rewinds the body. Django reads a form only if it is told the length, which a chunked request lacks."""
+    headers = [header for header in scope["headers"] if header[0] not in (b"content-length", b"transfer-encoding")]
+    headers.append((b"content-length", b"%d" % body.tell()))
+    body.seek(0)
+    return {**scope, "headers": headers}
+
+
+def _is_from_a_program(scope: Scope) -> bool:
+    return bool(scope["path"].startswith("/api/")) or heavy.is_mcp(scope)
+
+
+def _account_id(scope: Scope) -> int | None:
+    """Who sent the request, going by its headers. This only decides how it waits: the views authenticate it again."""
+    request = ASGIRequest({**scope, "query_string": b""}, BytesIO())
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    try:
+        if scheme.lower() == "bearer" and _is_from_a_program(scope):
+            return agent.pk if (agent := account_for(token)) else None
+        request.session = SessionStore(request.COOKIES.get(settings.SESSION_COOKIE_NAME))
+        return auth.get_user(request).pk
+    except Error:
+        raise Refusal("unavailable", "The database does not answer.", "Try again later.") from None
+
+
+def _signed_out() -> Refusal:
+    message = "You are not signed in, and the form is too large to be kept for you. Nothing was changed."
+    return Refusal("unauthenticated", message, "Sign in in another tab. Then go back here, and send it again.")
+
+
+def _refused(scope: Scope, refusal: Refusal) -> HttpResponse:
+    if _is_from_a_program(scope):
+        return JsonResponse(refusal.body(), status=refusal.status)
+    return HttpResponse(error_page(refusal, refusal.status), status=refusal.status)

@@ -1,7 +1,11 @@
+import json
+from dataclasses import replace
+
 import pytest
 from django.db import OperationalError
 
 from plangate.accounts.models import Account
+from plangate.common import jsontext
 from plangate.common.limits import REQUEST
 from plangate.plans.models import Plan
 from tests.support.api import Api, error
@@ -108,3 +112,14 @@ def test_a_database_that_fails_gives_a_503(agent, monkeypatch):
 
     monkeypatch.setattr("plangate.plans.editing.create", full)
     assert "disk is full" in error(agent.post("/plans", document={}), "unavailable", 503)["message"]
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+def test_too_many_lists_and_objects_are_refused_and_brackets_in_text_are_not(agent, monkeypatch, as_text):
+    def sent(value):
+        document = {"nodes": {"a": {"kind": "transform", "value": value}}}
+        return agent.post("/plans", document=json.dumps(document) if as_text else document)
+
+    monkeypatch.setattr(jsontext, "CONTAINERS", replace(jsontext.CONTAINERS, most=100))
+    assert error(sent(["\\", *[{}] * 100]), "too_large", 413)["limit"] == "containers"
+    assert sent(['"{[' * 100, *[{}] * 90]).status_code == 201
