@@ -36,7 +36,9 @@ def test_celery_lists_the_runs_of_a_bounded_worker_and_the_web_process_counts_th
     wait_for(lambda: metrics(team).get(("plangate_calls_in_flight", "test.look")) == 2, "the worker's report")
 
     inspect = [sys.executable, "-m", "celery", "--broker", redis.url, "inspect", "active", "--json"]
-    (active,) = json.loads(subprocess.check_output(inspect)).values()
+    # It gives a worker one second to answer, which a busy machine can miss.
+    answer = wait_for(lambda: subprocess.run(inspect, stdout=subprocess.PIPE).stdout, "an answer to Celery")
+    (active,) = json.loads(answer).values()
     assert sorted((task["name"], *task["args"]) for task in active) == [
         ("plangate.drive", run.get("/run")["id"]) for run in (swept, sent)
     ]

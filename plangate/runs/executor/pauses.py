@@ -14,11 +14,11 @@ OVERRUN_SECONDS = 10.0
 """How much longer a pause lasts while the attempt before it is still running in this process."""
 
 running_attempts: set[tuple[str, int]] = set()
-"""By idempotency key and attempt. They outlive their driver, so a run that comes back to this process finds them."""
+"""The attempts that run in this process, by idempotency key and number. It is global, since they outlive drivers."""
 
 
 def pause_seconds(frame: Frame) -> float:
-    """Counted from the end of the frame's latest attempt."""
+    """The pause before a frame's next attempt, counted from the end of its latest."""
     ended = frame.ended
     # After a death, the wait for the lease was the pause.
     if not ended or ended.error.code == "process_death":

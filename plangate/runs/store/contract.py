@@ -1,4 +1,4 @@
-"""What the executor needs of a store. tests/runs/conformance.py holds any store to it."""
+"""The interface of a store of run logs and leases. tests/runs/conformance.py checks an implementation of it."""
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager
@@ -9,7 +9,7 @@ from plangate.runs.core.batches import Row
 
 
 class Conflict(Exception):
-    """Someone else got there first. Nothing was written."""
+    """Another writer made this change first, so nothing was written."""
 
 
 class Summary(NamedTuple):
@@ -45,14 +45,14 @@ class RunStore(Protocol):
         """Creates the plan's one run, due at once, together with its first batch. Conflict if it ever had one."""
 
     def append(self, run_id: int, row: Row, summary: Summary | None = None) -> None:
-        """Both or neither. Conflict if that place in the log is taken.
+        """Appends a batch and stores the summary, atomically. Conflict if that place in the log is taken.
 
         A summary that is not `running` ends the lease, and one that is makes a stopped run due. A run that
         had already stopped keeps its `stopped_at`.
         """
 
     def read(self, run_id: int, after: int = 0) -> Iterator[Row]:
-        """In order, the batches that begin after that event."""
+        """The batches that begin after the event `after`, in order."""
 
     def read_batch(self, run_id: int, seq: int) -> Row:
         """The batch that holds that event."""
@@ -63,18 +63,19 @@ class RunStore(Protocol):
     def as_default_connection(self) -> AbstractContextManager[object]:
         """Lets the ORM read through this store, so that a thread which makes calls opens no connection of its own."""
 
-    def seal(self, run_id: int) -> str: ...
+    def seal(self, run_id: int) -> str:
+        """The install's signature over the end of a stopped run's log."""
 
     def lease(self, run_id: int) -> Lease: ...
 
     def take(self, run_id: int, opening: Row, holder: str, seconds: float) -> None:
-        """Takes a due run's lease and appends the batch that fences its last holder: both, or Conflict."""
+        """Takes a due run's lease, and atomically appends the batch that shuts out its last holder. Or Conflict."""
 
     def flag_unreadable(self, run_id: int, at: datetime) -> None:
         """Marks a due run as needing a person, until a worker takes it."""
 
     def renew(self, holders: Mapping[int, str], seconds: float) -> None:
-        """Extends those of these leases that are still theirs."""
+        """Extends each run's lease, if the given holder still has it."""
 
     def release(self, run_id: int, holder: str) -> None:
         """Makes the run due at once, if the lease is still that holder's."""

@@ -1,4 +1,7 @@
-"""A worker's connections. Any number of runs and calls share a few, each borrowed for one commit."""
+"""A worker's connections. Any number of runs and calls share a few, each borrowed for one commit.
+
+Django's own pool serves only PostgreSQL, and would set a connection up again at each borrowing, so at each commit.
+"""
 
 import logging
 import threading
@@ -37,6 +40,7 @@ class StorePool:
             self._give_back(SqlStore(connection))
 
     def once(self, work: Callable[[RunStore], Result]) -> Result:
+        """Runs `work` on a borrowed store. After a database error its connection is closed, to be opened afresh."""
         store = self._borrow()
         try:
             return work(store)
@@ -47,7 +51,7 @@ class StorePool:
             self._give_back(store)
 
     def retry_on_db_error(self, work: Callable[[RunStore], Result]) -> Result:
-        """Waits out a lost database or a full disk, so `work` must be safe to repeat. Only `close` ends the wait."""
+        """Repeats `work` until the database takes it or the pool is closed, so `work` must be safe to repeat."""
         is_first_failure = True
         while True:
             try:

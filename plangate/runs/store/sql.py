@@ -32,7 +32,7 @@ _DIALECTS = {
         insert="INSERT INTO runs_batch (seq, text, hash, run_id) VALUES (%s, %s, %s, %s)",
         wait_for_turn=None,
     ),
-    # The advisory lock only gives turns. What keeps a log from forking is the primary key.
+    # The advisory lock only makes writers queue. What keeps a log from forking is the primary key.
     "postgresql": _Dialect(
         now="date_part('epoch', clock_timestamp())",
         text_bytes="octet_length(text)",
@@ -44,7 +44,7 @@ _DIALECTS = {
 
 
 class SqlStore:
-    """Keeps the `RunStore` contract. By default it works on this thread's connection, inside its transaction."""
+    """Implements `RunStore`. By default it works on this thread's connection, inside its transaction."""
 
     def __init__(self, db: BaseDatabaseWrapper | None = None) -> None:
         self.db = db or connections[DEFAULT_DB_ALIAS]
