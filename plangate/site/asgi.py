@@ -27,7 +27,9 @@ from plangate.site import heavy
 from plangate.site.handler import THREADS, Handler
 from plangate.site.offloading import Offloader, replaying, semaphore_per_key
 
+# How much one sender can have under way. Its further requests wait, and those of others do not.
 _THREADS_PER_CLIENT = THREADS * 2 // 3
+_CHECKS_PER_CLIENT = 2
 _UPLOADS_PER_ACCOUNT = 16
 
 
@@ -46,6 +48,7 @@ class Application:
         self._django, self._offloader = Handler(), offloader
         import_module(settings.ROOT_URLCONF)  # now, so that the first request does not wait for it
         self._threads_of = semaphore_per_key(_THREADS_PER_CLIENT)
+        self._checks_of = semaphore_per_key(_CHECKS_PER_CLIENT)
         self._uploads_of = semaphore_per_key(_UPLOADS_PER_ACCOUNT)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -81,8 +84,8 @@ class Application:
         raise _signed_out() if signed_out else REQUEST.refusal("The request")
 
     async def _answer(self, scope: Scope, body: IO[bytes], receive: Receive, send: Send) -> None:
-        headers = dict(scope["headers"])
-        async with self._threads_of(headers.get(b"authorization") or headers.get(b"cookie")):
+        share = self._checks_of if scope["method"] != "GET" and heavy.checks_a_plan(scope) else self._threads_of
+        async with share(heavy.client_of(scope)):
             outcome = await self._django.in_thread(self._route, scope, body)
         match outcome:
             case HttpResponseBase():
@@ -105,7 +108,8 @@ class Application:
             from plangate.agents.http import mcp_app
 
             return mcp_app
-        return self._django.respond(scope, body)
+        with heavy.measured(scope):
+            return self._django.respond(scope, body)
 
 
 def _with_length_of(body: IO[bytes], scope: Scope) -> Scope:
@@ -135,7 +139,7 @@ def _account_id(scope: Scope) -> int | None:
 
 def _signed_out() -> Refusal:
     message = "You are not signed in, and the form is too large to be kept for you. Nothing was changed."
-    return Refusal("unauthenticated", message, "Sign in in another tab. Then go back here, and send it again.")
+    return Refusal("unauthenticated", message, "Sign in from another tab. Then go back here, and send the form again.")
 
 
 def _refused(scope: Scope, refusal: Refusal) -> HttpResponse:

@@ -3,10 +3,13 @@
 import json
 import re
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from io import BytesIO
+from threading import Lock
+from time import thread_time
 from typing import IO
 
+from cachetools import TTLCache
 from django.core.exceptions import BadRequest, SuspiciousOperation
 from django.core.handlers.asgi import ASGIRequest
 from django.db import Error, connection
@@ -23,12 +26,38 @@ LARGE_BODY = 256 * 1024
 """Past this many bytes, a body is heavy whatever it asks for, and only someone who is signed in may send it."""
 SMALL_PLAN = 128 * 1024
 """Up to this many stored bytes, a plan is not heavy."""
+COSTLY_SECONDS = 0.5
+"""Of processor time. A small plan can take this long too, for example with hundreds of intricate patterns."""
 
 # Each address under a plan reads its content, except those that clients poll and those of its run.
 _READS_A_PLAN = re.compile(r"(?:/api)?/plans/([^/]+)(?:$|/(?!status|pulse|run|evidence))")
 _TAKES_A_DOCUMENT = re.compile(r"/api/plans|/api/plans/[^/]+/document|/new/|/check/|/plans/[^/]+/edit/")
 _MCP_CONTENT_TOOLS = ("submit_plan", "edit_plan", "freeze_plan", "clone_plan", "get_plan", "read_in_full")
 _ANCHOR, _ALIAS = re.compile(r"&([\w-]+)", re.ASCII), re.compile(r"\*([\w-]+)", re.ASCII)
+
+
+_costly_clients: TTLCache[bytes, bool] = TTLCache(10_000, ttl=600)
+_lock = Lock()
+
+
+def client_of(scope: Scope) -> bytes:
+    """Tells clients apart without asking the database. Those that send no credentials count as one."""
+    headers: dict[bytes, bytes] = dict(scope["headers"])
+    return headers.get(b"authorization") or headers.get(b"cookie", b"")
+
+
+def checks_a_plan(scope: Scope) -> bool:
+    return bool(_READS_A_PLAN.match(scope["path"]) or _TAKES_A_DOCUMENT.fullmatch(scope["path"]))
+
+
+@contextmanager
+def measured(scope: Scope) -> Iterator[None]:
+    """Wraps a request that seemed light. If it was not, its client's next checks count as heavy for a while."""
+    began = thread_time()
+    yield
+    if thread_time() - began > COSTLY_SECONDS and checks_a_plan(scope):
+        with _lock:
+            _costly_clients[client_of(scope)] = True
 
 
 def is_mcp(scope: Scope) -> bool:
@@ -44,6 +73,11 @@ def is_heavy(scope: Scope, body: IO[bytes]) -> bool:
         return len(content) > LARGE_BODY or _is_heavy_mcp_call(content)
     if len(content) > SMALL_BODY:
         return True
+    if not checks_a_plan(scope):
+        return False
+    with _lock:
+        if client_of(scope) in _costly_clients:
+            return True
     if (address := _READS_A_PLAN.match(scope["path"])) and _is_large_plan(address[1]):
         return True
     return bool(_TAKES_A_DOCUMENT.fullmatch(scope["path"])) and any(map(_has_aliases, _texts_in(scope, content)))

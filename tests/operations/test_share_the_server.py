@@ -67,6 +67,19 @@ def test_a_text_that_is_long_or_can_expand_is_heavy_however_it_comes(text, is_he
     assert weighed("/new/", upload, MULTIPART_CONTENT) == is_heavy
 
 
+def test_after_a_small_plan_proves_costly_its_clients_checks_are_heavy(monkeypatch):
+    def request(path, token):
+        return {"method": "POST", "path": path, "headers": [(b"authorization", token)]}
+
+    for token, seconds in ((b"cheap", 0.01), (b"costly", 2)):
+        monkeypatch.setattr(heavy, "thread_time", iter([0, seconds]).__next__)
+        with heavy.measured(request("/api/plans", token)):
+            pass
+    assert heavy.is_heavy(request("/api/plans/any/freeze", b"costly"), BytesIO())
+    assert not heavy.is_heavy(request("/api/plans/any/status", b"costly"), BytesIO())
+    assert not heavy.is_heavy(request("/api/plans", b"cheap"), BytesIO())
+
+
 def heavy_processes(server):
     return [child for child in psutil.Process(server.pid).children() if "LokyProcess" in " ".join(child.cmdline())]
 
