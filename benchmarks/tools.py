@@ -1,6 +1,8 @@
 """The benchmarks' tools. Some report by UDP that they were called, so that nothing has to poll."""
 
+import ctypes
 import os
+import resource
 import socket
 import tempfile
 import time
@@ -46,6 +48,19 @@ def hang(ctx: CallContext) -> None:
 def sleep(seconds: float) -> None:
     """Sleeps, whether or not it is cancelled."""
     time.sleep(seconds)
+
+
+@tool(name="bench.crash", effect="read")
+def crash() -> None:
+    """Segfaults."""
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    ctypes.string_at(0)
+
+
+@tool(name="bench.hold_gil", effect="read")
+def hold_gil(seconds: int) -> None:
+    """Sleeps without letting go of the GIL."""
+    ctypes.PyDLL(None).sleep(seconds)
 
 
 @tool(name="bench.note", effect="write")

@@ -3,6 +3,8 @@
 import time
 from contextlib import closing
 
+import psutil
+
 from benchmarks.interfaces.figures import Figure, Gauge, median_of, timed
 from benchmarks.interfaces.shapes import long
 from tests.support.documents import call, expr, plan
@@ -12,12 +14,18 @@ _IDLE_SECONDS = 5
 _LEASE_SECONDS = 4
 
 
+def _tool_process(server):
+    children = psutil.Process(server.processes[-1].pid).children()
+    return Gauge(next(child for child in children if "plangate.catalog.python.child" in child.cmdline()))
+
+
 def idle(server):
     gauge = Gauge(server.restart())
     time.sleep(1)
     before = gauge.cpu_seconds
     time.sleep(_IDLE_SECONDS)
     yield Figure("an idle server: memory", gauge.status("VmRSS") / 1024, 150, "MB")
+    yield Figure("an idle server: memory of its tool process", _tool_process(server).status("VmRSS") / 1024, 60, "MB")
     yield Figure("an idle server: share of a core", (gauge.cpu_seconds - before) / _IDLE_SECONDS * 100, 2, "%")
 
 
@@ -51,6 +59,7 @@ def artifact(server):
     server.hears("completed")
     assert running.events("node_settled")[-1]["value"] == size
     yield Figure("a 1 GB artifact through two tools: peak memory", gauge.peak_megabytes, 200, "MB")
+    yield Figure("the same, in the tool process", _tool_process(server).peak_megabytes, 100, "MB")
 
 
 def takeover(server):
