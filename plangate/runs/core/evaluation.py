@@ -40,7 +40,7 @@ class DeferToNextBatch(Exception):
 
 
 class _TooHeavy(Exception):
-    """The expression reads more than this process should decode."""
+    """The expression needs more work, or reads a larger value, than this process should take on."""
 
 
 class Arguments(NamedTuple):
@@ -60,6 +60,8 @@ class Evaluator:
         self._work_left: int | None = None
         """What remains of the batch's allowance. None while work is not limited."""
         self._budget = WorkBudget()
+        self._heavy_formula: Formula | None = None
+        """One that was found heavy and then deferred, so that the next batch does not try it as light again."""
         self._items: dict[int, list[Json]] = {}
         self._decoded: dict[ValueRef, Json] = {}
 
@@ -152,29 +154,36 @@ class Evaluator:
         yield closing
 
     def _evaluate(self, frame: Frame, formula: Formula | None = None) -> Json | Raw:
-        """Tries the formula, by default the node's own, as light work. If that is too little, it starts again."""
+        """Evaluates a formula, by default the node's own: as light work if that is enough, and otherwise as heavy."""
         formula = formula or frame.step.formula
-        allowance = self._budget.allowance(self.state.now) if self._offload else MAX_WORK
-        if self._work_left is not None and self._work_left < allowance:
+        try:
+            if formula is not self._heavy_formula:
+                try:
+                    return self._evaluate_light(frame, formula)
+                except _TooHeavy:
+                    self._heavy_formula = formula
+            self._begin_slow_work()
+            self._heavy_formula = None
+            return Raw(self._evaluate_heavy(frame, formula))
+        except ExpressionFailed as error:
+            raise NodeFailed("expression_failed", str(error)) from None
+
+    def _evaluate_light(self, frame: Frame, formula: Formula) -> Json:
+        most = allowance = self._budget.allowance(self.state.now) if self._offload else MAX_WORK
+        if self._work_left is not None and self._work_left < most:
             allowance = self._work_left
         evaluation = Evaluation(_Scope(self, frame), allowance)
         try:
             return formula.evaluate_in(evaluation)
-        except _TooHeavy:
-            pass
-        except ExpressionFailed as error:
+        except ExpressionFailed:
             if evaluation.work_left >= 0 or allowance == MAX_WORK:
-                raise NodeFailed("expression_failed", str(error)) from None
+                raise
+            raise (_TooHeavy if allowance == most else DeferToNextBatch) from None
         finally:
             spent = allowance - evaluation.work_left if evaluation.work_left > 0 else allowance
             self._budget.spend(spent)
             if self._work_left is not None:
                 self._work_left -= spent
-        self._begin_slow_work()
-        try:
-            return Raw(self._evaluate_heavy(frame, formula))
-        except ExpressionFailed as error:
-            raise NodeFailed("expression_failed", str(error)) from None
 
     def _evaluate_heavy(self, frame: Frame, formula: Formula) -> bytes:
         assert self._offload

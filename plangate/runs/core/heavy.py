@@ -23,7 +23,7 @@ class WorkBudget:
     """Bounds the work that one run's expressions do in the worker's process, so that many light ones are heavy too."""
 
     _ALWAYS_ALLOWED = LIGHT_WORK // 8
-    _PER_SECOND = LIGHT_WORK * 10
+    _PER_SECOND = LIGHT_WORK * 5
     _MAX_SAVED = LIGHT_WORK * 4
 
     def __init__(self) -> None:
