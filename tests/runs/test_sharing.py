@@ -10,7 +10,7 @@ from plangate.runs.executor import pauses
 from plangate.runs.executor.slots import CallSlots
 from plangate.runs.executor.worker import Worker
 from plangate.runs.models import Run
-from tests.console.pages import words
+from tests.console.pages import addresses, words
 from tests.support.documents import expr, look, plan, send
 from tests.support.plans import approved
 from tests.support.programs import wait_for
@@ -118,6 +118,20 @@ def test_calls_that_hang_past_their_timeout_keep_their_slots_and_leave_some_for_
     open_gate("past-timeout")
     hung.ends()
     wait_for(lambda: client.get("/healthz").text == "ok\n", "/healthz recovering")
+
+
+def test_an_open_page_learns_that_the_wait_is_over_and_only_a_reader_may_ask(cast, client, limited):
+    run = Runner(cast, worker=None).start(plan("start>a", a=look(gate="open-page")))
+    client.force_login(cast.auditor)
+    (poll,) = (address for address in addresses(client.get(f"/plans/{run.id}/run/")) if "?run=" in address)
+    assert client.get(poll).status_code == 204
+    limited()
+    run.reaches("a")
+    assert words(client.get(poll)) == ""
+    client.force_login(cast.author)
+    assert client.get(poll).status_code == 404
+    open_gate("open-page")
+    run.ends()
 
 
 def test_a_call_that_is_never_made_gives_its_slot_back(limited):
