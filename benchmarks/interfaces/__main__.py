@@ -8,7 +8,7 @@ from collections import defaultdict
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from benchmarks.interfaces import crowding, heavy_requests, lists, reading, running, writing
+from benchmarks.interfaces import crowding, demanding_runs, heavy_requests, lists, reading, running, writing
 from benchmarks.server import Server
 from tests.support.programs import Postgres
 
@@ -21,6 +21,7 @@ GROUPS = {
         *(reading.review, reading.history, reading.live_pages),
         *(heavy_requests.heavy_plans, heavy_requests.stalled_clients),
         *(crowding.hung_calls, crowding.slow_runs),
+        *(demanding_runs.heavy_expressions, demanding_runs.large_results),
         lists.lists,  # last, since it leaves the install huge
     )
 }
