@@ -8,7 +8,16 @@ from collections import defaultdict
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from benchmarks.interfaces import crowding, demanding_runs, heavy_requests, lists, reading, running, writing
+from benchmarks.interfaces import (
+    crowding,
+    demanding_runs,
+    faulty_tools,
+    heavy_requests,
+    lists,
+    reading,
+    running,
+    writing,
+)
 from benchmarks.server import Server
 from tests.support.programs import Postgres
 
@@ -17,6 +26,7 @@ GROUPS = {
     group.__name__: group
     for group in (
         *(running.idle, running.start, running.large_run, running.artifact, running.takeover),
+        *(faulty_tools.crashing_tool, faulty_tools.held_gil),
         *(writing.api, writing.ops, writing.editor, writing.mcp, writing.commands),
         *(reading.review, reading.history, reading.live_pages),
         *(heavy_requests.heavy_plans, heavy_requests.stalled_clients),
