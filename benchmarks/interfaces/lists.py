@@ -93,6 +93,7 @@ def _fill(server, originals):
 
 
 def lists(server):
+    server.configure(f"[limits]\nwaiting_plans = {PLANS}")
     server.restart()
     originals = _originals(server)
     _fill(server, originals)
