@@ -68,26 +68,28 @@ class PlanDetail(PlanStatus):
     issues: list[Issue]
 
 
-def _standing(request: Request, plan: Plan) -> tuple[str, StateName, datetime, int, bool, str]:
+def _brief_fields(request: Request, plan: Plan) -> tuple[str, StateName, datetime, int, bool, str]:
     site = environment().public_url or request.build_absolute_uri("/").rstrip("/")
     state = cast(StateName, str(plan.state))
     return plan.pk, state, plan.state_since, plan.revision, plan.has_run, site + plan.console_path
 
 
-def listed(request: Request, plan: Plan) -> ListedPlan:
+def listed_plan(request: Request, plan: Plan) -> ListedPlan:
     changes = [Change(use.tool, cast(Effect, use.effect), use.calls) for use in plan.changes]
-    return ListedPlan(*_standing(request, plan), plan.title, plan.author.username, changes)
+    return ListedPlan(*_brief_fields(request, plan), plan.title, plan.author.username, changes)
 
 
-def status(request: Request, plan: Plan) -> PlanStatus:
+def plan_status(request: Request, plan: Plan) -> PlanStatus:
     count = tally(plan)
-    return PlanStatus(*_standing(request, plan), Votes(count.needed, count.voters) if count else None, decisions(plan))
+    return PlanStatus(
+        *_brief_fields(request, plan), Votes(count.needed, count.voters) if count else None, decisions(plan)
+    )
 
 
-def whole(request: Request, plan: Plan) -> PlanDetail:
+def plan_detail(request: Request, plan: Plan) -> PlanDetail:
     content = content_of(plan)
     return PlanDetail(
-        **msgspec.structs.asdict(status(request, plan)),
+        **msgspec.structs.asdict(plan_status(request, plan)),
         author=plan.author.username,
         digest=content.digest,
         document=content.document,

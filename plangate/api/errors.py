@@ -63,7 +63,7 @@ def _invalid(error: dict[str, Any]) -> Refusal:
 
 
 def refusing_other_methods(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
-    """ninja answers 405 in plain text, before any handler is asked."""
+    """Turns ninja's plain-text 405, which reaches no exception handler, into a refusal."""
 
     @wraps(view)
     def wrapped(request: HttpRequest, **parameters: str) -> HttpResponse:

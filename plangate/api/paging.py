@@ -1,3 +1,5 @@
+"""Lists that come one page at a time."""
+
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 

@@ -26,7 +26,7 @@ PlanId = Annotated[str, Field(json_schema_extra={"pattern": f"^{access.PLAN_ID.p
 SentDocument = Annotated[Any, schema_of(WrittenDocument | str), Field(description="An object, or YAML or JSON text.")]
 
 
-def _read(document: object) -> tuple[object, list[Issue]]:
+def _read_document(document: object) -> tuple[object, list[Issue]]:
     """The document's value, and the issues that only its text can show."""
     if not isinstance(document, str):
         return document, []
@@ -36,8 +36,8 @@ def _read(document: object) -> tuple[object, list[Issue]]:
 
 
 def _with_issues(request: Request, plan: Plan, more: list[Issue]) -> answers.PlanDetail:
-    whole = answers.whole(request, plan)
-    return msgspec.structs.replace(whole, issues=[*whole.issues, *more])
+    detail = answers.plan_detail(request, plan)
+    return msgspec.structs.replace(detail, issues=[*detail.issues, *more])
 
 
 class NewPlan(Body):
@@ -47,8 +47,8 @@ class NewPlan(Body):
 
 @router.post("/plans", response={201: PLAN, 200: PLAN})
 def create_plan(request: Request, body: NewPlan) -> Status[answers.PlanDetail]:
-    """The same author sending the same `id` and `document` again gets 200."""
-    document, issues = _read(body.document)
+    """Stores a new draft. The same author sending the same `id` and `document` again gets 200."""
+    document, issues = _read_document(body.document)
     plan, is_new = editing.create(request.auth, document, body.id)
     return Status(201 if is_new else 200, _with_issues(request, plan, issues))
 
@@ -65,18 +65,18 @@ class PlanQuery(Paging):
 def list_plans(request: Request, query: Query[PlanQuery]) -> Page[answers.ListedPlan]:
     filters = query.model_dump(include={"state", "author", "tool", "search"})
     plans = find_plans(request.auth, **filters, oldest_first=query.order == "oldest", exact_names=True)
-    return query.page(plans, lambda plan: answers.listed(request, plan))
+    return query.page(plans, lambda plan: answers.listed_plan(request, plan))
 
 
 @router.get("/plans/{plan_id}", response=PLAN)
 def get_plan(request: Request, plan_id: str) -> answers.PlanDetail:
-    return answers.whole(request, access.readable(request.auth, plan_id))
+    return answers.plan_detail(request, access.readable(request.auth, plan_id))
 
 
 @router.get("/plans/{plan_id}/status", response=answer(answers.PlanStatus))
 def get_plan_status(request: Request, plan_id: str) -> answers.PlanStatus:
     """The plan without its content, for clients that wait for a decision."""
-    return answers.status(request, access.readable(request.auth, plan_id))
+    return answers.plan_status(request, access.readable(request.auth, plan_id))
 
 
 class NewDocument(Body):
@@ -87,7 +87,7 @@ class NewDocument(Body):
 @router.put("/plans/{plan_id}/document", response=PLAN)
 def replace_document(request: Request, plan_id: str, body: NewDocument) -> answers.PlanDetail:
     """Stores the ops that lead to this document."""
-    document, issues = _read(body.document)
+    document, issues = _read_document(body.document)
     return _with_issues(request, editing.replace_document(request.auth, plan_id, document, body.revision), issues)
 
 
@@ -125,13 +125,13 @@ class Freezing(Body):
 @router.post("/plans/{plan_id}/freeze", response=PLAN)
 def freeze_plan(request: Request, plan_id: str, body: Freezing | None = None) -> answers.PlanDetail:
     """Runs every check, and puts the plan up for review."""
-    return answers.whole(request, lifecycle.freeze(request.auth, plan_id, body.digest if body else None))
+    return answers.plan_detail(request, lifecycle.freeze(request.auth, plan_id, body.digest if body else None))
 
 
 @router.post("/plans/{plan_id}/unfreeze", response=PLAN)
 def unfreeze_plan(request: Request, plan_id: str) -> answers.PlanDetail:
     """Makes the plan editable again, and withdraws any approval."""
-    return answers.whole(request, lifecycle.unfreeze(request.auth, plan_id))
+    return answers.plan_detail(request, lifecycle.unfreeze(request.auth, plan_id))
 
 
 class Withdrawal(Body):

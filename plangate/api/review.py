@@ -29,9 +29,9 @@ class Approval(Body):
 
 @router.post("/plans/{plan_id}/approve", response=PLAN)
 def approve_plan(request: Request, plan_id: str, body: Approval) -> answers.PlanDetail:
-    """For a signed-in approver, and never for a token. The last vote needed makes the plan executable."""
+    """Casts a signed-in approver's vote; a token can't. The last vote needed makes the plan executable."""
     plan = gate.approve(request.auth, plan_id, body.digest, body.comment or "", body.acknowledge_repeats, body.input)
-    return answers.whole(request, plan)
+    return answers.plan_detail(request, plan)
 
 
 class Rejection(Body):
@@ -41,8 +41,8 @@ class Rejection(Body):
 
 @router.post("/plans/{plan_id}/reject", response=PLAN)
 def reject_plan(request: Request, plan_id: str, body: Rejection) -> answers.PlanDetail:
-    """For a signed-in approver, and never for a token. The plan becomes editable again."""
-    return answers.whole(request, gate.reject(request.auth, plan_id, body.digest, body.comment))
+    """Rejects the plan, which becomes editable again. Only a signed-in approver may; a token can't."""
+    return answers.plan_detail(request, gate.reject(request.auth, plan_id, body.digest, body.comment))
 
 
 class Cloning(Body):
@@ -51,9 +51,9 @@ class Cloning(Body):
 
 @router.post("/plans/{plan_id}/clone", response={201: PLAN, 200: PLAN})
 def clone_plan(request: Request, plan_id: str, body: Cloning | None = None) -> Status[answers.PlanDetail]:
-    """The same caller sending the same `id` again gets 200."""
+    """Copies the plan into a new draft. The same caller sending the same `id` again gets 200."""
     plan, is_new = clones.clone(request.auth, plan_id, body.id if body else None)
-    return Status(201 if is_new else 200, answers.whole(request, plan))
+    return Status(201 if is_new else 200, answers.plan_detail(request, plan))
 
 
 class Keeping(Body):
@@ -64,7 +64,7 @@ class Keeping(Body):
 def keep_results(request: Request, plan_id: str, body: Keeping | None = None) -> answers.PlanDetail:
     """In a clone, replaces calls that its family completed with transforms that hold their results."""
     clones.keep_results(request.auth, plan_id, body.nodes if body else None)
-    return answers.whole(request, readable(request.auth, plan_id))
+    return answers.plan_detail(request, readable(request.auth, plan_id))
 
 
 class Prose(msgspec.Struct):

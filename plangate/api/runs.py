@@ -1,11 +1,14 @@
-"""A plan's run: starting it, following it, and stopping and resuming it."""
+"""A plan's run: starting, following, stopping and resuming it, and exporting its evidence."""
 
 from typing import Annotated, Any, Literal
 
 import msgspec
+from django.http import StreamingHttpResponse
 from ninja import Query, Router, Status
 
 from plangate.api.wire import MOST_INTEGER, Body, Request, answer
+from plangate.audit.evidence.export import download
+from plangate.audit.evidence.pack import MEDIA_TYPE
 from plangate.common.chain import Actor
 from plangate.common.jsontext import JsonObject, decode
 from plangate.runs import control, selectors
@@ -63,7 +66,7 @@ class Events(msgspec.Struct):
 RUN = answer(RunDetail)
 
 
-def _described(run_id: int, state: RunState) -> RunDetail:
+def _run_detail(run_id: int, state: RunState) -> RunDetail:
     stop = state.stop
     return RunDetail(
         id=run_id,
@@ -91,20 +94,20 @@ class Start(Body):
 
 @router.post("/plans/{plan_id}/run", response={201: RUN})
 def start_run(request: Request, plan_id: str, body: Start | None = None) -> Status[RunDetail]:
-    """A plan runs once, ever. A start that is refused leaves it runnable."""
-    return Status(201, _described(*control.start(request.auth, plan_id, (body and body.input) or {})))
+    """Starts an approved plan, which can run only once. After a refusal it can still be started."""
+    return Status(201, _run_detail(*control.start(request.auth, plan_id, (body and body.input) or {})))
 
 
 @router.get("/plans/{plan_id}/run", response=RUN)
 def get_run(request: Request, plan_id: str) -> RunDetail:
     run = selectors.readable_run(request.auth, plan_id)
     with selectors.history_of(run) as history:
-        return _described(run.pk, history)
+        return _run_detail(run.pk, history)
 
 
 @router.get("/plans/{plan_id}/run/events", response=answer(Events))
 def list_events(request: Request, plan_id: str, after: Annotated[int, Query(ge=0, lt=MOST_INTEGER)] = 0) -> Events:
-    """One page. Pass the last `seq` as `after` for the next; the page is empty at the end."""
+    """Gives one page of events. Pass the last `seq` as `after` for the next; the page is empty at the end."""
     return Events(selectors.events_after(selectors.readable_run(request.auth, plan_id), after))
 
 
@@ -114,14 +117,14 @@ class Abort(Body):
 
 @router.post("/plans/{plan_id}/run/abort", response=RUN)
 def abort_run(request: Request, plan_id: str, body: Abort | None = None) -> RunDetail:
-    """Nothing more is entered, and the run stops once its calls in flight are recorded. With `final`, for good."""
-    return _described(*control.abort(request.auth, plan_id, final=bool(body and body.final)))
+    """Starts no more steps, and stops the run once its calls in flight end. With `final`, it can't be resumed."""
+    return _run_detail(*control.abort(request.auth, plan_id, final=bool(body and body.final)))
 
 
 @router.post("/plans/{plan_id}/run/resume", response=RUN)
 def resume_run(request: Request, plan_id: str) -> RunDetail:
-    """Where the run can't go on, the answer is the stopped run, and its `interruption` says why."""
-    return _described(*control.resume(request.auth, plan_id))
+    """Resumes a stopped run. If it can't go on, the answer is the stopped run, whose `interruption` says why."""
+    return _run_detail(*control.resume(request.auth, plan_id))
 
 
 class Resolution(Body):
@@ -135,8 +138,8 @@ class Resolution(Body):
 
 @router.post("/plans/{plan_id}/run/resolve", response=RUN)
 def resolve_call(request: Request, plan_id: str, body: Resolution) -> RunDetail:
-    """For a signed-in admin, and never for a token. The answer takes effect at the resume, and can be replaced until
-    then. To replace someone else's, give its `number` as `replaces`."""
+    """Says whether an indeterminate call happened. Only a signed-in admin may. The answer takes effect at the resume,
+    and can be replaced until then. To replace someone else's, give its `number` as `replaces`."""
     answered = control.resolve(
         request.auth,
         plan_id,
@@ -147,4 +150,13 @@ def resolve_call(request: Request, plan_id: str, body: Resolution) -> RunDetail:
         attempt=body.attempt,
         replaces=body.replaces,
     )
-    return _described(*answered)
+    return _run_detail(*answered)
+
+
+_PACK = {"responses": {200: {"description": "The pack", "content": {MEDIA_TYPE: {"schema": {"type": "string"}}}}}}
+
+
+@router.get("/plans/{plan_id}/evidence", tags=["evidence"], openapi_extra=_PACK)
+def export_evidence(request: Request, plan_id: str) -> StreamingHttpResponse:
+    """For auditors: the plan's whole history as signed JSON Lines, which `plangate verify` checks offline."""
+    return download(request.auth, plan_id)

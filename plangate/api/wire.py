@@ -48,7 +48,7 @@ def schema_of(shape: Any) -> WithJsonSchema:
 
 
 def answer(shape: Any) -> Any:
-    """For a route's `response=`. The route returns this msgspec type, which is encoded as it is."""
+    """Declares, for `response=`, that a route returns this msgspec type. It is encoded without validation."""
     return Annotated[Any, schema_of(shape)]
 
 
@@ -60,7 +60,7 @@ class Renderer(BaseRenderer):
 
 
 class BodyParser(Parser):
-    """Past this, a body holds only what JSON can. Documents and ops are left to their parsers, which say more."""
+    """Refuses a body that is not plain JSON. Documents and ops are checked by their own parsers, which say more."""
 
     def parse_body(self, request: HttpRequest) -> dict[str, Any]:
         try:

@@ -14,7 +14,7 @@ _PRAGMAS = "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA fullfsync=O
 
 
 def database_settings(url: str, home: Path) -> dict[str, Any]:
-    """The URL may add options and change how long a connection is waited for, but it can't undo the rest."""
+    """Django's settings for `DATABASE_URL`. The URL may add options and set timeouts, but can't override the rest."""
     found: dict[str, Any] = _parsed(url) if url else {"ENGINE": _SQLITE, "NAME": home / "plangate.sqlite3"}
     given = found.get("OPTIONS", {})
     if found["ENGINE"] == _SQLITE:

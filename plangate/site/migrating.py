@@ -33,7 +33,7 @@ def apply_migrations(only: Collection[tuple[str, str]] | None = None) -> None:
 
 
 def _check_deferred_constraints(progress: str, *details: object) -> None:
-    """PostgreSQL alters no table while checks of its rows are pending, and there all migrations share a transaction."""
+    """Checks constraints after each migration. PostgreSQL alters no table while such checks are pending."""
     if progress == "apply_success" and connection.vendor == "postgresql":
         connection.check_constraints()
 

@@ -65,7 +65,10 @@ def running(*parts: Part) -> Iterator[None]:
 
 
 class _StopRequest:
-    """Wrappers such as `uv run` pass on a signal that this process also got, so only a later Ctrl-C is a second one."""
+    """Waits for SIGTERM or Ctrl-C. A second Ctrl-C exits at once.
+
+    Wrappers such as `uv run` pass on a signal that this process also got, so an immediate repeat does not count.
+    """
 
     def __init__(self) -> None:
         self._first_at: float | None = None

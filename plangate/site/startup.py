@@ -8,7 +8,7 @@ from plangate.site.migrating import migrate
 
 
 def load_django() -> None:
-    """Models can be imported only after this."""
+    """Loads Django's settings and apps. Models can be imported only after this."""
     os.environ["DJANGO_SETTINGS_MODULE"] = "plangate.site.settings"
     django.setup()
 

@@ -80,7 +80,6 @@ def _waiting_for(approver: Account, plans: QuerySet[Plan]) -> QuerySet[Plan]:
     """The plans that `gate.awaits` them. Only those that they have voted on are checked one by one."""
     plans = plans.filter(state=State.REVIEWABLE)
     voted = PlanRecord.objects.filter(type="voted", by=approver, plan=OuterRef("pk"), revision=OuterRef("revision"))
-    if not policy().allow_self_approval:
-        plans = not_written_by(approver, plans)
     asked = plans.filter(Exists(voted)).prefetch_related(None)
-    return plans.exclude(pk__in=[plan.pk for plan in asked if not gate.awaits(approver, plan)])
+    plans = plans.exclude(pk__in=[plan.pk for plan in asked if not gate.awaits(approver, plan)])
+    return plans if policy().allow_self_approval else not_written_by(approver, plans)

@@ -27,7 +27,7 @@ _KEPT = (config.FILE_PATTERN, "keys/*", "artifacts/**/*")
 
 
 def back_up(path: Path) -> Manifest:
-    """It migrates nothing, so that it can be the step before an upgrade."""
+    """Writes a backup to `path`. It migrates nothing, so that it can be the step before an upgrade."""
     try:
         if os.path.lexists(path):
             raise FileExistsError(errno.EEXIST, "it exists already")
@@ -48,7 +48,7 @@ def back_up(path: Path) -> Manifest:
 
 @contextmanager
 def _snapshot() -> Iterator[None]:
-    """Every table as of one instant. Not `atomic`, which on SQLite would keep the writers out."""
+    """A transaction that reads every table as of one instant. On SQLite, `atomic` would keep the writers out."""
     with connection.cursor() as cursor:
         cursor.execute(_BEGIN_SNAPSHOT[connection.vendor])
     try:

@@ -12,5 +12,5 @@ class Manifest(msgspec.Struct, frozen=True):
     format: Literal["plangate-backup/1"]
     taken_at: datetime
     migrations: list[tuple[str, str]]
-    """Those that had been applied. They give the tables' shape, so a later version can still read the rows."""
+    """The migrations that had been applied. They give the tables' shape, so a later version can still read the rows."""
     rows: dict[str, int]

@@ -80,7 +80,7 @@ def _differs(archive: ZipFile, name: str) -> bool:
 
 
 def _extract_files(archive: ZipFile, undo: ExitStack) -> None:
-    """Replaces nothing, so an install can move to PostgreSQL and keep its home."""
+    """Adds the files that the home lacks. It replaces none, so an install can move to PostgreSQL and keep its home."""
     for name in archive.namelist():
         if not name.startswith("home/"):
             continue

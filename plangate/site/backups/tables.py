@@ -36,7 +36,7 @@ def write_rows(model: type[Model], output: IO[bytes]) -> int:
 
 
 def load_rows(model: type[Model], lines: IO[bytes]) -> int:
-    """In plain SQL, because the ORM would stamp `auto_now` columns afresh."""
+    """Inserts a table's rows, and counts them. It uses plain SQL, since the ORM would reset `auto_now` columns."""
     by_name = {field.attname: field for field in model._meta.concrete_fields}
     fields = [by_name[name] for name in jsontext.decode(next(lines))]
     quoted = connection.ops.quote_name

@@ -1,4 +1,4 @@
-"""SQLite has one writer, and the others poll for their chance, ever more slowly. Here a process's writers queue."""
+"""A SQLite backend whose writers queue on a lock. Left to SQLite, they would poll, with ever longer sleeps."""
 
 import sqlite3
 import threading
