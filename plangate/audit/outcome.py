@@ -8,7 +8,7 @@ from plangate.review.core.prose.phrases import counted
 from plangate.runs.core.conclusion import unknown_calls
 from plangate.runs.core.events import RunInterrupted
 from plangate.runs.core.history import FrameRecord, History
-from plangate.runs.core.stops import HALTING, StopKind
+from plangate.runs.core.stops import FINAL_STOPS, StopKind
 
 
 class RunSummary(NamedTuple):
@@ -80,7 +80,7 @@ def completed(handled_failures: int, skipped: int) -> RunSummary:
 def stopped(stop: RunInterrupted) -> RunSummary:
     """The summary of a stop. It leaves `can_resume` false, since deciding that needs the whole history."""
     headline, advice = _STOPS[stop.kind]
-    if stop.kind in HALTING:
+    if stop.kind in FINAL_STOPS:
         return RunSummary("plain" if stop.kind == "cancelled" else "bad", "cross", headline, stop.message, advice)
     return RunSummary("warn", "alert", headline, stop.message, advice)
 

@@ -41,7 +41,9 @@ class Failure(NamedTuple):
     code: str | None = None
     """Given where the error itself says that the call failed, so that nothing is left to diagnose."""
     exchange: JsonObject | None = None
+    """What a model was asked, and what it answered."""
     is_final: bool = False
+    """Another attempt would fail in the same way."""
 
     @classmethod
     def of(cls, error: BaseException, target: str = "") -> Self:
@@ -66,7 +68,7 @@ def call_tool(tool: Tool, call: Call, artifacts: ArtifactAccess) -> bytes | Fail
             return tool.invoke.call(tool.facts, call, artifacts)
         args = decode(call.args)
         if call.handles:
-            args = _with_artifacts(args, {_key(handle): handle for handle in call.handles}, artifacts)
+            args = _with_artifacts(args, {_handle_key(handle): handle for handle in call.handles}, artifacts)
         result = tool.invoke(call.ctx, args)
         # A generator's body runs only now, and what it raises is the tool's error.
         return ResultEncoder(artifacts.keep).encode(list(result) if isinstance(result, Iterator) else result)
@@ -74,16 +76,17 @@ def call_tool(tool: Tool, call: Call, artifacts: ArtifactAccess) -> bytes | Fail
         return Failure.of(error, tool.facts.target)
 
 
-def _key(value: JsonObject) -> str | None:
+def _handle_key(value: JsonObject) -> str | None:
     fields = value.get("$artifact")
     return repr(sorted(fields.items())) if len(value) == 1 and isinstance(fields, dict) else None
 
 
 def _with_artifacts(value: Json, allowed: dict[str | None, JsonObject], artifacts: ArtifactAccess) -> Json:
+    """The value with an `Artifact` in place of each allowed handle."""
     if isinstance(value, list):
         return [_with_artifacts(part, allowed, artifacts) for part in value]
     if not isinstance(value, dict):
         return value
-    if handle := allowed.get(_key(value)):
+    if handle := allowed.get(_handle_key(value)):
         return Artifact(partial(artifacts.open, handle), **handle["$artifact"])
     return {key: _with_artifacts(part, allowed, artifacts) for key, part in value.items()}

@@ -94,8 +94,10 @@ def chat_model(name: str, settings: ModelSettings, default: bool, mask: Callable
         failure.exchange = conversation.exchange(settings.model)
         raise failure
 
-    bare = ModelFacts(name, settings.model, settings.url, default)
-    return Model(msgspec.structs.replace(bare, target=model_target(settings), format=2), ask, bare, settings.queue)
+    in_format_1 = ModelFacts(name, settings.model, settings.url, default)
+    return Model(
+        msgspec.structs.replace(in_format_1, target=model_target(settings), format=2), ask, in_format_1, settings.queue
+    )
 
 
 @dataclass

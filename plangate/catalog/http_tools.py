@@ -25,8 +25,10 @@ def http_tool(name: str, settings: HttpSettings, mask: Callable[[str], str]) -> 
     required = [arg for arg in settings.args if arg not in defaults and arg not in settings.optional]
     schema = {"type": "object", "properties": settings.args, "required": required, "additionalProperties": False}
     replay_safe = settings.effect == "read" if settings.replay_safe is None else settings.replay_safe
-    bare = ToolFacts(name, schema, settings.effect, replay_safe, settings.version, f"{settings.method} {settings.url}")
-    facts = replace(bare, target=http_target(settings), places=_places(settings), format=2)
+    format_1_facts = ToolFacts(
+        name, schema, settings.effect, replay_safe, settings.version, f"{settings.method} {settings.url}"
+    )
+    facts = replace(format_1_facts, target=http_target(settings), places=_places(settings), format=2)
 
     async def request(ctx: CallContext, url: str, body: Body | None) -> httpx2.Response:
         headers = settings.headers | {"Idempotency-Key": ctx.idempotency_key}
@@ -45,7 +47,7 @@ def http_tool(name: str, settings: HttpSettings, mask: Callable[[str], str]) -> 
         return {"body": _content(response), "headers": headers} if headers else _content(response)
 
     fits_format_1 = settings.body == "json" and not settings.response_headers
-    in_format_1 = bare if fits_format_1 else None
+    in_format_1 = format_1_facts if fits_format_1 else None
     return Tool(facts, settings.description, invoke, settings.idempotency_hours, in_format_1, settings.queue)
 
 

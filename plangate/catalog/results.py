@@ -24,10 +24,10 @@ from plangate.toolkit import Artifact
 
 # Arrow's tables, arrays and scalars; polars' tables and series; the arrays of numpy, torch and `array`.
 _CONVERTERS = ("to_pylist", "as_py", "to_dicts", "to_list", "tolist")
-_MISSING = ("NAType", "NaTType")
+_PANDAS_NULLS = ("NAType", "NaTType")
 _MOST_DEPTH = 128
-_TEXT = {str}
-_TOO_LONG = 10**MOST_DIGITS
+_STRING_KEYS = {str}
+_INTEGER_LIMIT = 10**MOST_DIGITS
 
 
 class _TooDeep(Exception):
@@ -40,11 +40,11 @@ def _is_plain(parts: Iterable[Any], levels: int) -> bool:
         if kind is str or part is None or kind is bool:
             continue
         if kind is dict:
-            is_plain = levels and set(map(type, part)) <= _TEXT and _is_plain(part.values(), levels - 1)
+            is_plain = levels and set(map(type, part)) <= _STRING_KEYS and _is_plain(part.values(), levels - 1)
         elif kind is list:
             is_plain = levels and _is_plain(part, levels - 1)
         else:
-            is_plain = abs(part) < _TOO_LONG if kind is int else kind is float and math.isfinite(part)
+            is_plain = abs(part) < _INTEGER_LIMIT if kind is int else kind is float and math.isfinite(part)
         if not is_plain:
             return False
     return True
@@ -80,7 +80,7 @@ class ResultEncoder:
         if kind is str:
             return encodable(value)
         if kind is int:
-            return value if abs(value) < _TOO_LONG else format(Decimal(value), "f")
+            return value if abs(value) < _INTEGER_LIMIT else format(Decimal(value), "f")
         if value is None or kind is bool:
             return value
         if kind is float:
@@ -121,7 +121,7 @@ def simplified(value: Any) -> object:
         return "".join(map(str, value))
     if isinstance(value, PurePath | ZoneInfo):
         return str(value)
-    if kind.__name__ in _MISSING:
+    if kind.__name__ in _PANDAS_NULLS:
         return None
     if hasattr(kind, "__array_interface__") and hasattr(kind, "dtype"):
         return _of_numpy(value)

@@ -14,6 +14,7 @@ from plangate.common.jsontext import Json
 
 REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 SHORTEST = 6
+"""The fewest characters that a secret may have."""
 # In the credentials that clouds hand out, these hold words such as "orders". Masking them would garble results.
 _PUBLIC_KEYS = {"type", "project_id", "region", "engine", "host", "dbname", "database"}
 _PUBLIC_KEYS |= {"auth_uri", "token_uri", "universe_domain"}

@@ -1,4 +1,4 @@
-"""Describes where a tool's or a model's calls go, for its frozen facts.
+"""Writes a tool's or a model's *target*: the text, frozen with a plan, that says where its calls go.
 
 Everyone who reads a plan sees its targets, and they are kept for good. So a secret appears only as its `${NAME}`, and
 what may be a credential that was written straight into `plangate.toml` appears as a fingerprint of it.
@@ -14,15 +14,15 @@ from plangate.common import jsontext
 from plangate.common.jsontext import Json
 from plangate.common.keys import fingerprint
 
-_NAME = (
+_CREDENTIAL_WORD = (
     "(?i:key|token|secret|pass|password|passwd|passphrase|pwd?|pat|pin|auth|authorization|authentication|bearer|cookie"
     "|session|credentials?|creds|signature|sig|jwt|salt)(?![A-Za-z])"
 )
-_LOCATIONS = ("url", "host", "endpoint", "file", "path", "dir")
+_LOCATION_SUFFIXES = ("url", "host", "endpoint", "file", "path", "dir")
 
 # Each of these finds a credential as its group `value`.
-_IN_A_QUERY = re.compile(rf"{_NAME}[\w-]*=(?P<value>[^&]*)")
-_AFTER_ITS_NAME = re.compile(rf"""{_NAME}[\w-]*["']?(=|:(?![0-9/])) *(?P<value>.*)""", re.DOTALL)
+_IN_A_QUERY = re.compile(rf"{_CREDENTIAL_WORD}[\w-]*=(?P<value>[^&]*)")
+_AFTER_ITS_NAME = re.compile(rf"""{_CREDENTIAL_WORD}[\w-]*["']?(=|:(?![0-9/])) *(?P<value>.*)""", re.DOTALL)
 _BEFORE_A_HOST = re.compile(r"://[^:/@]*:(?P<value>(?!\d+/).+)@")
 _LONG_AND_RANDOM = re.compile(r"(?<![\w{])\w*?(?P<value>(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{20}[\w-]*)")
 
@@ -86,14 +86,14 @@ def shown_url(url: str) -> str:
 
 def shown_argument(option: str, text: str) -> str:
     """A command's argument with credentials hidden. `option` is the one before it, such as `--token`."""
-    if re.fullmatch(rf"-[\w-]*{_NAME}", option) and not text.startswith("--"):
+    if re.fullmatch(rf"-[\w-]*{_CREDENTIAL_WORD}", option) and not text.startswith("--"):
         return _hidden(text)
     return _without(text, _BEFORE_A_HOST, _AFTER_ITS_NAME, _LONG_AND_RANDOM)
 
 
 def shown_value(name: str, text: str) -> str:
     """A header's or a variable's value, which is hidden unless it is made of ordinary words and numbers."""
-    is_named_so = re.search(_NAME, name) and not name.lower().endswith(_LOCATIONS)
+    is_named_so = re.search(_CREDENTIAL_WORD, name) and not name.lower().endswith(_LOCATION_SUFFIXES)
     rest = REFERENCE.sub("", _BEFORE_A_HOST.sub("://", text))
     is_plain = all(map(_A_WORD_OR_A_NUMBER.fullmatch, re.findall(r"[^\W_]+", rest))) and not _A_LOGIN.search(rest)
     return _without(text, _BEFORE_A_HOST, _AFTER_ITS_NAME) if is_plain and not is_named_so else _hidden(text)
@@ -107,6 +107,7 @@ def _without(text: str, *credentials: re.Pattern[str]) -> str:
 
 
 def _hidden(text: str) -> str:
+    """The text with a fingerprint in place of each part that is not a `${NAME}`."""
     if _ONLY_NAMES.fullmatch(text):
         return text
     return _A_NAME_OR_A_LITERAL.sub(lambda part: f"[hidden:{fingerprint(part[0])}]" if part["value"] else part[0], text)

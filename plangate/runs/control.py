@@ -172,7 +172,7 @@ def resolve(
         if verdict == "did_not_happen" and frame.late:
             message = f"`{frame.step.id}` did happen: its result arrived late."
             raise Refusal("call_happened", message, "Answer `happened`, with the late result as its value.")
-        recorded, words = writer.raw(value), writer.text(reason)
+        recorded, words = writer.masked_raw(value), writer.masked_text(reason)
         answer = ev.CallResolved(frame.id, frame.step.id, frame.attempt, verdict, recorded, words, account.actor)
         if not _is_repeated(answer, frame.answer):
             _ensure_may_replace(account, frame, replaces)

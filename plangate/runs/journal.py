@@ -1,4 +1,4 @@
-"""Keeps a run's state in step with its stored log. Every fold of a stored run, and every append, goes through here."""
+"""Keeps a run's state in step with its stored log: it folds (applies) stored events, and appends new ones."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -141,7 +141,7 @@ class PendingBatch(Generic[State]):
         self.events: list[Event] = []
 
     def add(self, event: Event) -> None:
-        # Not `self.state.apply`: a History records stored batches only.
+        # Not `self.state.apply`: the subclass `History` can take only events that are already stored.
         RunState.apply(self.state, event)
         self.events.append(event)
 
@@ -150,14 +150,14 @@ class PendingBatch(Generic[State]):
 def append_transaction(store: RunStore, journal: Journal[State]) -> Iterator[PendingBatch[State]]:
     """Appends to a log from outside its executor. What the block adds is one batch, on the state that it saw."""
     journal.catch_up(store)  # the long read, before anyone is kept waiting
-    with store.turn(journal.run_id):
+    with store.lock_log(journal.run_id):
         pending, head = PendingBatch(journal.catch_up(store).state), journal.head
         was_running = journal.state.outcome == "running"
         yield pending
         if pending.events:
             if not was_running:
                 _check_seal(store, journal.run_id, head)
-            # Stopping a run fences its executor, just as a takeover does.
+            # A new epoch tells the run's worker that the run is no longer its own, just as after a takeover.
             stops_it = was_running and journal.state.outcome != "running"
             journal.commit(store, journal.prepare(pending.events, new_epoch=stops_it))
 

@@ -10,6 +10,7 @@ from plangate.runs.core.heavy import Job, NeedsMoreWork
 # Each process takes one job at a time. With two, a job of a tenth of a second never waits for one of many seconds.
 _SHORT_JOBS, _LONG_JOBS = OffloadProcess(), OffloadProcess()
 _SHORT_WORK = MAX_WORK // 16
+"""The most work, and the most bytes of input, of a short job."""
 atexit.register(_SHORT_JOBS.close)
 atexit.register(_LONG_JOBS.close)
 

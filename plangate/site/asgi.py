@@ -29,7 +29,7 @@ from plangate.site.offloading import Offloader, replaying, semaphore_per_key
 
 # How much one sender can have under way. Its further requests wait, and those of others do not.
 _THREADS_PER_CLIENT = THREADS * 2 // 3
-_CHECKS_PER_CLIENT = 2
+_PLAN_CHECKS_PER_CLIENT = 2
 _UPLOADS_PER_ACCOUNT = 16
 
 
@@ -48,7 +48,7 @@ class Application:
         self._django, self._offloader = Handler(), offloader
         import_module(settings.ROOT_URLCONF)  # now, so that the first request does not wait for it
         self._threads_of = semaphore_per_key(_THREADS_PER_CLIENT)
-        self._checks_of = semaphore_per_key(_CHECKS_PER_CLIENT)
+        self._plan_checks_of = semaphore_per_key(_PLAN_CHECKS_PER_CLIENT)
         self._uploads_of = semaphore_per_key(_UPLOADS_PER_ACCOUNT)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -84,7 +84,7 @@ class Application:
         raise _signed_out() if signed_out else REQUEST.refusal("The request")
 
     async def _answer(self, scope: Scope, body: IO[bytes], receive: Receive, send: Send) -> None:
-        share = self._checks_of if scope["method"] != "GET" and heavy.checks_a_plan(scope) else self._threads_of
+        share = self._plan_checks_of if scope["method"] != "GET" and heavy.checks_a_plan(scope) else self._threads_of
         async with share(heavy.client_of(scope)):
             outcome = await self._django.in_thread(self._route, scope, body)
         match outcome:

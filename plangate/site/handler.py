@@ -17,7 +17,7 @@ from plangate.common.limits import MIB
 
 THREADS = 12
 _DOWNLOAD_THREADS = 2
-"""How many of them may be making the content of exports at one time."""
+"""How many of the threads may be making the content of exports at one time."""
 
 Result = TypeVar("Result")
 
@@ -28,7 +28,7 @@ class Handler(ASGIHandler):
     def __init__(self) -> None:
         self.load_middleware(is_async=False)
         self._threads = ThreadPoolExecutor(THREADS, "plangate-web")
-        self._making = asyncio.Semaphore(_DOWNLOAD_THREADS)
+        self._download_slots = asyncio.Semaphore(_DOWNLOAD_THREADS)
 
     async def in_thread(self, function: Callable[..., Result], *args: Any) -> Result:
         """Calls a function that may use the database."""
@@ -56,9 +56,9 @@ class Handler(ASGIHandler):
 
         async def chunks(source: Iterator[bytes]) -> AsyncIterator[bytes]:
             # A file's reader may be waiting for a remote store, which must not hold up other downloads.
-            making = nullcontext() if isinstance(response, FileResponse) else self._making
+            slot = nullcontext() if isinstance(response, FileResponse) else self._download_slots
             while not disconnect.done():
-                async with making:
+                async with slot:
                     part = await self.in_thread(_next_part, source)
                 if not part:
                     return

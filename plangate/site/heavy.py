@@ -47,6 +47,7 @@ def client_of(scope: Scope) -> bytes:
 
 
 def checks_a_plan(scope: Scope) -> bool:
+    """Whether the request's address is one that reads a stored plan or takes a plan's text."""
     return bool(_READS_A_PLAN.match(scope["path"]) or _TAKES_A_DOCUMENT.fullmatch(scope["path"]))
 
 

@@ -12,7 +12,7 @@ from plangate.common.wording import one_line
 _EXTRAS = ("plan", "run", "node")
 
 
-class Lines(logging.Formatter):
+class LineFormatter(logging.Formatter):
     def __init__(self, mask: Callable[[str], str], as_json: bool) -> None:
         super().__init__()
         self._mask, self._as_json = mask, as_json
@@ -33,7 +33,7 @@ class Lines(logging.Formatter):
 def start_logging(mask: Callable[[str], str]) -> None:
     chosen = environment().log_format or ("text" if sys.stderr.isatty() else "json")
     handler = logging.StreamHandler()
-    handler.setFormatter(Lines(mask, as_json=chosen == "json"))
+    handler.setFormatter(LineFormatter(mask, as_json=chosen == "json"))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
     logging.getLogger("plangate").setLevel(environment().log_level.upper())

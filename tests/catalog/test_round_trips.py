@@ -255,7 +255,7 @@ def test_it_does_inside_models_and_containers_too(leaf, wrappers, data):
 
 def test_a_result_keeps_its_field_names_and_a_plan_may_write_the_aliases():
     order = Camel[str](theValue="a", amountCents=5000)
-    assert ResultWriter(str).json(order) == {"the_value": "a", "amount_cents": 5000}
+    assert ResultWriter(str).masked_json(order) == {"the_value": "a", "amount_cents": 5000}
     assert parameters_for(Camel[str]).convert({"value": {"theValue": "a", "amountCents": 5000}}) == {"value": order}
 
 
@@ -284,4 +284,4 @@ class Swapped(BaseModel):
     [(pydantic.SecretStr, pydantic.SecretStr("hunter2")), (float, float("inf")), (Swapped, Swapped(a=1, b=2))],
 )
 def test_what_a_history_can_not_hold_is_refused_and_not_altered(hint, value):
-    assert Schema(parameters_for(hint).schema).problem({"value": ResultWriter(str).json(value)})
+    assert Schema(parameters_for(hint).schema).problem({"value": ResultWriter(str).masked_json(value)})

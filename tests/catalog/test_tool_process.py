@@ -13,7 +13,7 @@ from plangate.catalog.python import process, source
 from plangate.catalog.settings import CatalogSettings
 from plangate.common.errors import Refusal
 from plangate.runs import control
-from plangate.site.logs import Lines
+from plangate.site.logs import LineFormatter
 from tests.catalog.endpoint import serving
 from tests.support import tools
 from tests.support.documents import call, expr, look, plan, send, store, transform
@@ -88,7 +88,7 @@ def test_variables_secrets_and_logs_pass_between_the_processes(runner, start_too
     assert crm.requests[0].headers["Key"] == "key-from-a-file"
     assert (run.value("c"), run.value("d")) == (2, True)
     (record,) = [record for record in caplog.records if record.name == "shop"]
-    line = Lines(registry.catalog().mask, as_json=True).format(record)
+    line = LineFormatter(registry.catalog().mask, as_json=True).format(record)
     assert all(text in line for text in ("[secret:LOADED_KEY]", "ValueError: why"))
     assert "key-" not in line
 

@@ -3,7 +3,7 @@ import logging
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from plangate.site.logs import Lines
+from plangate.site.logs import LineFormatter
 from tests.support.documents import plan
 from tests.support.programs import Postgres, wait_for
 
@@ -58,7 +58,7 @@ def mask(text):
 
 
 def test_a_json_line_masks_secrets_in_the_message_and_the_traceback():
-    line = Lines(mask, as_json=True).format(record_of_a_failure())
+    line = LineFormatter(mask, as_json=True).format(record_of_a_failure())
     assert line.isprintable()
     assert "hunter2" not in line
     assert (
@@ -68,6 +68,6 @@ def test_a_json_line_masks_secrets_in_the_message_and_the_traceback():
 
 
 def test_a_text_line_cannot_be_forged():
-    first, second = Lines(mask, as_json=False).format(record_of_a_failure()).splitlines()
+    first, second = LineFormatter(mask, as_json=False).format(record_of_a_failure()).splitlines()
     assert first.endswith(r"INFO ***\nERROR forged \u001b[2J plan=refund run=7")
     assert second == "    ValueError: the key *** was refused"

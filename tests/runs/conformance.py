@@ -129,7 +129,7 @@ def a_lease_is_renewed_released_ended_and_made_due_again(bench):
 def nobody_appends_during_another_s_turn(bench):
     run_id = bench.claim()
     with ThreadPoolExecutor(1) as thread:
-        with bench.store.turn(run_id):
+        with bench.store.lock_log(run_id):
             rival = thread.submit(bench.winners, lambda store, _: store.append(run_id, row(2, "rival")), 1)
             with suppress(TimeoutError):
                 rival.result(timeout=0.2)
@@ -140,7 +140,7 @@ def nobody_appends_during_another_s_turn(bench):
 def batches_come_back_in_order_from_any_point(bench):
     run_id, other = bench.claim(), bench.claim()
     rows = [row(seq) for seq in range(4, 1800, 3)]
-    with bench.store.turn(run_id):
+    with bench.store.lock_log(run_id):
         for each in rows:
             bench.store.append(run_id, each)
     assert bench.log(run_id) == [row(1), *rows]

@@ -74,7 +74,7 @@ CASES = {
 
 @pytest.mark.parametrize(("returned", "stored"), CASES.values(), ids=CASES)
 def test_the_stored_form(returned, stored):
-    assert repr(ResultWriter(str).json(returned)) == repr(stored)
+    assert repr(ResultWriter(str).masked_json(returned)) == repr(stored)
 
 
 def test_a_branch_on_numpy_s_false_goes_the_right_way(runner, behave):

@@ -79,7 +79,7 @@ def test_a_finished_call_is_committed_before_slow_work_and_with_quick_work(runne
 
 def test_late_results_during_a_run_fold_nothing_again(runner, monkeypatch):
     reads = []
-    monkeypatch.setattr(Driver, "_refold", lambda self: reads.append(self))
+    monkeypatch.setattr(Driver, "_reload_state", lambda self: reads.append(self))
     slow = send(gate="late-many", timeout=0.05, on_indeterminate="skip", for_each={"items": [0] * 20, "max_items": 20})
     run = runner.start(plan("start>many>last", many=slow, last=look(gate="late-last"))).reaches("last")
     open_gate("late-many")

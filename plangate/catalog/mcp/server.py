@@ -29,7 +29,7 @@ FRESH_SECONDS = 10
 FRESH_FOR_A_CALL_SECONDS = 1
 _BRIEF_WAIT_SECONDS = 0.5
 _LEAST_PAUSE_SECONDS = 0.5
-_MOST_UNCONFIRMED_SECONDS = 120
+_MAX_SKIP_LISTING_SECONDS = 120
 
 
 class Server(ToolSource):
@@ -42,10 +42,11 @@ class Server(ToolSource):
         self._last_known: dict[str, Tool] = {}
         """The tools of the last good listing. A run in progress can reconnect by calling one."""
         self._offers: list[Offer] | None = None
-        self._listed_at = self._confirmed_until = float("-inf")
+        self._listed_at = self._skip_listing_until = float("-inf")
         self._rate_limit: TryLater | None = None
         """The 429 that the latest request for a listing got. The listing before it still counts."""
         self._was_needed = False
+        """Whether a page or a freeze has asked for its tools yet."""
         self._lock = threading.Lock()
         self._refreshing: futures.Future[None] | None = None
         self._wait_until = 0.0
@@ -93,6 +94,7 @@ class Server(ToolSource):
             remote.loop.submit(self._client.close()).result()
 
     def _awaits_saved_list(self) -> bool:
+        """Whether this process lacks the server's secret, and has not yet read a list that a worker saved."""
         return self._offers is None and bool(secrets.missing(self._settings.secret_names()))
 
     def _seconds_to_wait(self) -> float:
@@ -170,12 +172,12 @@ class Server(ToolSource):
                 return await self._client.call(offer.name, args, ctx.idempotency_key)
             except TryLater as refusal:
                 # A listing before the retry might use up the one request that the server then allows.
-                self._confirmed_until = time.monotonic() + min(
-                    (refusal.retry_after or 0) + 10, _MOST_UNCONFIRMED_SECONDS
+                self._skip_listing_until = time.monotonic() + min(
+                    (refusal.retry_after or 0) + 10, _MAX_SKIP_LISTING_SECONDS
                 )
                 raise
             except (remote.NoAnswer, CallFailed, asyncio.CancelledError):
-                self._listed_at = self._confirmed_until = float("-inf")  # The next call checks the connection first.
+                self._listed_at = self._skip_listing_until = float("-inf")  # The next call checks the connection first.
                 raise
 
         def invoke(ctx: CallContext, args: dict[str, Any]) -> object:
@@ -188,7 +190,7 @@ class Server(ToolSource):
     async def _check_before_call(self, facts: ToolFacts, timeout: float) -> None:
         """Lists the tools again, so that a connection that died while idle is reopened and leaves no write in doubt."""
         secrets.require(self._settings.secret_names())
-        fresh = time.monotonic() < max(self._listed_at + FRESH_FOR_A_CALL_SECONDS, self._confirmed_until)
+        fresh = time.monotonic() < max(self._listed_at + FRESH_FOR_A_CALL_SECONDS, self._skip_listing_until)
         if self._offers is None or self._rate_limit or not (fresh or self._client.busy):
             try:
                 # It gives up before the call does, whose timeout would leave in doubt what was never sent.

@@ -33,6 +33,7 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _PR_SET_PDEATHSIG = 1
 _EXIT_SECONDS = 5
 _LEAST_STALE_SECONDS = 1
+"""A call that waited longer than both this and its timeout is not begun."""
 
 Context = tuple[str, str, int, str, float]
 """The fields of a `CallContext`, without its event."""

@@ -14,6 +14,7 @@ from plangate.common.jsontext import Json, JsonObject, encode
 from plangate.toolkit import Artifact
 
 _NOTE = "x-plangate-note"
+"""A temporary key on a part of the schema, which holds an index into `HintSchema._notes`."""
 _ARTIFACT = {
     "description": "An artifact that an earlier node returned.",
     "type": "object",
@@ -220,6 +221,7 @@ def _aliases(described: Any) -> list[list[Any]]:
 
 
 def _widened(written: JsonSchemaValue) -> JsonSchemaValue:
+    """Lets a format also accept what Python writes for it."""
     if name := written.pop("format", None):
         written["anyOf"] = [{"format": name}, {"pattern": _ALSO_WRITTEN[name]}]
     return written

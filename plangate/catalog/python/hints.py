@@ -107,6 +107,7 @@ def _key(text: str) -> object:
 
 
 def _fields(given: dict[str, Any], record: Record, hints: HintSchema, path: Path) -> dict[str, Any]:
+    """A record's fields under the keys that pydantic reads. Computed ones are checked, and left out."""
     fields = {record.renames.get(key, key): part for key, part in given.items() if key not in record.computed}
     if computed := [key for key in record.computed if key in given]:
         with suppress(ValidationError):  # the conversion as a whole reports it, with its place
@@ -122,6 +123,7 @@ _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def _is_stored_as(value: Any, stored: Any) -> bool:
+    """Whether `stored` is what `value` becomes when it is stored as a result."""
     if isinstance(value, bytes):
         return isinstance(stored, Artifact) and stored.read_bytes() == value
     if type(value) is dict:

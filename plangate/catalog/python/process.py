@@ -93,7 +93,7 @@ class ToolProcess:
         self._lock, self._numbers = threading.Lock(), itertools.count(1)
         self._calls: dict[int, _CallInFlight] = {}
         self._idle: list[Channel] = []
-        self._used_at = self._heard_at = 0.0
+        self._used_at = self._cancel_confirmed_at = 0.0
         self._open_artifact: Callable[[JsonObject], IO[bytes]] | None = None
         self._is_closed = False
         self._child: subprocess.Popen[bytes] | None = None
@@ -207,7 +207,7 @@ class ToolProcess:
     def _read_control(self) -> bool:
         message, channel = receive_socket(self._control, 1)
         if message == control_messages.CANCELLED:
-            self._heard_at = time.monotonic()
+            self._cancel_confirmed_at = time.monotonic()
         elif channel:
             serve = self._send_artifact if message == control_messages.ARTIFACT else _write_logs
             try:
@@ -237,7 +237,7 @@ class ToolProcess:
     def _is_stuck(self, call: _CallInFlight, now: float) -> bool:
         """Whether it has hung for very long, or the process has not even noted its cancellation: the GIL is held."""
         sent_at = call.cancel_sent_at
-        is_unanswered = sent_at is not None and self._heard_at < sent_at < now - HUNG_SECONDS
+        is_unanswered = sent_at is not None and self._cancel_confirmed_at < sent_at < now - HUNG_SECONDS
         return is_unanswered or now - call.deadline > LONGEST_HANG_SECONDS
 
     def _end(self) -> str:

@@ -39,7 +39,7 @@ _QUARANTINE_SECONDS = 600
 _RESTART_SECONDS = 5
 _LONGEST_WAIT_SECONDS = 10
 _OPEN_FILES = 16384
-_WITHHELD = ("DATABASE_URL", "CELERY_BROKER_URL")
+_WITHHELD_VARIABLES = ("DATABASE_URL", "CELERY_BROKER_URL")
 
 
 class ProcessTools(ToolSource):
@@ -111,26 +111,26 @@ class ProcessTools(ToolSource):
             raise NothingSent(f"The environment variable {self._missing_secrets[0]} is not set where the worker runs.")
         ctx, now = call.ctx, time.monotonic()
         # The wait counts toward the call's timeout, so after a small part of that the attempt is given up unsent.
-        give_up = now + min(ctx.timeout / 10, _LONGEST_WAIT_SECONDS)
+        give_up_at = now + min(ctx.timeout / 10, _LONGEST_WAIT_SECONDS)
         is_suspect = call.previous_error == PROCESS_DIED or ctx.idempotency_key in self._suspects
         is_isolated = is_suspect or now < self._quarantined_until.get(facts.name, 0)
         while True:
             try:
                 if not is_isolated:
-                    return self._call_in(self._shared_process(), facts, call, artifacts, give_up)
+                    return self._call_in(self._shared_process(), facts, call, artifacts, give_up_at)
                 self._suspects.discard(ctx.idempotency_key)
-                return self._call_in_isolation(facts, call, artifacts, give_up)
+                return self._call_in_isolation(facts, call, artifacts, give_up_at)
             except NotDelivered:
-                if ctx.cancelled.wait(0.02) or time.monotonic() >= give_up:
+                if ctx.cancelled.wait(0.02) or time.monotonic() >= give_up_at:
                     break
         if is_suspect:
             self._suspects.add(ctx.idempotency_key)
         raise CallFailed("No tool process was ready for the call, so nothing was sent.", "not_started")
 
     def _call_in_isolation(
-        self, facts: ToolFacts, call: Call, artifacts: ArtifactAccess, give_up: float
+        self, facts: ToolFacts, call: Call, artifacts: ArtifactAccess, give_up_at: float
     ) -> bytes | Failure:
-        if not self._isolated_slots.acquire(timeout=max(give_up - time.monotonic(), 0)):
+        if not self._isolated_slots.acquire(timeout=max(give_up_at - time.monotonic(), 0)):
             raise NotDelivered
         with ExitStack() as held:
             held.callback(self._isolated_slots.release)
@@ -138,7 +138,7 @@ class ProcessTools(ToolSource):
                 idle = self._idle_isolated = [process for process in self._idle_isolated if process.takes_calls]
                 process = idle.pop() if idle else self._start(most_hung=1, idle_seconds=_ISOLATED_IDLE_SECONDS)
             held.callback(self._release_isolated, process)
-            return self._call_in(process, facts, call, artifacts, give_up, is_isolated=True)
+            return self._call_in(process, facts, call, artifacts, give_up_at, is_isolated=True)
 
     def _release_isolated(self, process: ToolProcess) -> None:
         with self._lock:
@@ -150,12 +150,12 @@ class ProcessTools(ToolSource):
         facts: ToolFacts,
         call: Call,
         artifacts: ArtifactAccess,
-        give_up: float,
+        give_up_at: float,
         *,
         is_isolated: bool = False,
     ) -> bytes | Failure:
         try:
-            loaded = process.tools.result(give_up - time.monotonic()).get(facts.name)
+            loaded = process.tools.result(give_up_at - time.monotonic()).get(facts.name)
         except TimeoutError:
             raise NotDelivered from None
         except Refusal as refusal:
@@ -258,7 +258,7 @@ class _RemoteResolver(NamedTuple):
 
 def _environment(added: dict[str, str]) -> dict[str, str]:
     """This process's own, without what leads to Plangate's data."""
-    inherited = {name: value for name, value in os.environ.items() if name.upper() not in _WITHHELD}
+    inherited = {name: value for name, value in os.environ.items() if name.upper() not in _WITHHELD_VARIABLES}
     if inherited.get("DJANGO_SETTINGS_MODULE", "").startswith("plangate."):
         del inherited["DJANGO_SETTINGS_MODULE"]
     return inherited | added_variables(added)

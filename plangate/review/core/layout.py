@@ -13,6 +13,7 @@ ARROW_LENGTH = 7
 _GAP = 24
 _LAYER_HEIGHT = NODE_HEIGHT + 56
 _DETOUR = 220
+"""How far, in pixels, an edge that skips layers swings out to the side."""
 
 
 class Link(msgspec.Struct, frozen=True, array_like=True):

@@ -14,6 +14,7 @@ from plangate.runs.core.history import History
 from plangate.runs.core.payloads import Payload
 
 _LEVELS_AROUND_A_LITERAL = 4
+"""How deep a kept result lies in a plan: inside the document, `nodes`, its node and `value`."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -25,6 +25,7 @@ class MarkedCall:
     """`repeat`: the family invoked this tool with these arguments. `changed`: it invoked this id with others."""
     earlier: list[PastCall]
     repeats_effect: bool
+    """Whether it resembles an earlier call, and does more than read."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,7 +21,7 @@ def may_enter(state: RunState) -> bool:
 
 
 def is_past_budget(state: RunState, frame: Frame) -> bool:
-    """Whether entering this frame would go past `max_steps`, counting the open frames as good as settled."""
+    """Whether entering this frame would go past `max_steps`, if every open frame settles too."""
     spare = state.program.limits.max_steps - state.steps - len(state.loops)
     if spare > len(state.in_flight) + len(state.stalled) or frame.loop or state.is_early_at_join(frame):
         return False

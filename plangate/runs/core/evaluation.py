@@ -100,6 +100,7 @@ class Evaluator:
         return Arguments(json, self._artifacts_in(frame, args) if step.tool and _MARKER_BYTES in json else frozenset())
 
     def _needs_integers(self, json: bytes) -> bool:
+        """Whether the arguments may hold a `500.0` that must be sent as `500`. The verifier overrides this."""
         return may_hold_whole_floats(json)
 
     def _artifacts_in(self, frame: Frame, args: Json) -> frozenset[Handle]:

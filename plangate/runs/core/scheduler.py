@@ -1,4 +1,8 @@
-"""Decides a run's next events, and applies each through the fold. It invokes nothing and commits nothing."""
+"""Decides a run's next events, and applies each to the run's state. It invokes nothing and commits nothing.
+
+A frame is one execution of a node. It is *entered* for each attempt, and *settles* once, with its value or its error.
+It is *stalled* while its last attempt has ended without settling it.
+"""
 
 import math
 from collections.abc import Callable
@@ -23,7 +27,7 @@ from plangate.runs.core.stops import LONGEST_RETRY_AFTER_SECONDS, RunBlocked
 MAX_PARALLEL = 1000
 """Each call in flight holds a thread."""
 
-# A long stretch of pure nodes is cut into batches, so that an abort gets its turn and rows stay small.
+# A long stretch of nodes that make no call is cut into batches, so that an abort gets in and rows stay small.
 _BATCH_EVENTS = 2000
 _BATCH_BYTES = 4 * 1024 * 1024
 
@@ -49,6 +53,7 @@ class AttemptResult(NamedTuple):
     result: Payload = Payload()
     error: ev.Error | None = None
     exchange: Raw = ev.ABSENT
+    """What a model was asked, and what it answered."""
     source: Literal["call", "timeout", "late call"] = "call"
     """`timeout` is the executor giving up on the call, and `late call` is the call's own end after that."""
     retry_after: float = 0
@@ -106,12 +111,13 @@ class Scheduler:
         """Records how these attempts ended, and all that can follow. A paused frame is not yet tried again.
 
         `may_call` is asked once before each call is entered. If it says no, nothing more is entered in this batch.
+        With `enter` false, no frame is entered at all.
         """
         state = self.state
         self._events, self._invocations, self._bytes = [], [], 0
         for attempt in results:
             self._record(attempt)
-        # After five deaths in a row nothing at all is tried, since any of it may be what kills the workers.
+        # Once several workers in a row have died on this run, nothing is tried: any step may be what kills them.
         is_cut_short = not state.is_crash_looping and self._advance(is_paused, may_call, enter)
         if self._events:
             self._emit(ev.FrontierSnapshot(state.frontier.ranges()))
@@ -174,7 +180,7 @@ class Scheduler:
         self._emit(ended)
 
     def _settle_stalled(self) -> None:
-        """Settles the calls that were answered for or are to be skipped, and asks about those too old to retry."""
+        """Settles the calls that a person answered for or that are skipped, and asks about any unsafe to retry."""
         for frame in list(self.state.stalled.values()):
             answer = frame.answer
             if result := frame.answered_result:

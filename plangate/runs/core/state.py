@@ -10,10 +10,10 @@ from plangate.runs.core.frames import NEVER, Barrier, Doubt, Frame, FrameQueue, 
 from plangate.runs.core.handles import Handle
 from plangate.runs.core.payloads import BatchReader, Payload, RecordedValues, ValueRef
 from plangate.runs.core.program import Program
-from plangate.runs.core.stops import HALTING, MAX_TAKEOVERS_WITHOUT_PROGRESS, OUTCOME, Outcome
+from plangate.runs.core.stops import FINAL_STOPS, MAX_TAKEOVERS_WITHOUT_PROGRESS, OUTCOME, Outcome
 from plangate.runs.core.tables import EMPTY, Results
 
-_DEATH = ev.Error("process_death", "Its worker stopped while the call was in flight.")
+_WORKER_DIED = ev.Error("process_death", "Its worker stopped while the call was in flight.")
 
 
 class RunState:
@@ -55,7 +55,7 @@ class RunState:
         self.barriers: dict[tuple[str, ValueRef], Barrier] = {}
         """By join, and by which result of its fork the arrivals descend from."""
         self._answered_no_effect: dict[int, tuple[Frame, int]] = {}
-        """The calls that the run went on from on such an answer, each with the last attempt that it covers."""
+        """The calls that a person said had no effect, once acted on, each with the last attempt that this covers."""
         self._entries = 0
         self._just_settled: Frame | None = None
 
@@ -128,7 +128,7 @@ class RunState:
     @property
     def is_over(self) -> bool:
         """Whether the run can never go on."""
-        return self.outcome == "completed" or bool(self.stop and self.stop.kind in HALTING)
+        return self.outcome == "completed" or bool(self.stop and self.stop.kind in FINAL_STOPS)
 
     @property
     def is_closed(self) -> bool:
@@ -273,7 +273,7 @@ class RunState:
         if ended.status == "unknown":
             frame.unknowns += 1
             if frame.step.has_effect and not frame.doubt:
-                seconds = 0 if ended.error is _DEATH else (self.now - frame.entered_at).total_seconds()
+                seconds = 0 if ended.error is _WORKER_DIED else (self.now - frame.entered_at).total_seconds()
                 frame.doubt = Doubt(ended.attempt, frame.entered_at, seconds)
         elif frame.has_free_retry(ended.error):
             frame.free_retries += 1
@@ -284,7 +284,7 @@ class RunState:
         if event.kind == "process_death":
             self.takeovers_without_progress += 1
             for frame in list(self.in_flight.values()):
-                self._attempt_ended(ev.AttemptEnded(frame.id, frame.step.id, frame.attempt, "unknown", _DEATH))
+                self._attempt_ended(ev.AttemptEnded(frame.id, frame.step.id, frame.attempt, "unknown", _WORKER_DIED))
         else:
             self.outcome, self.stop = OUTCOME[event.kind], event
 

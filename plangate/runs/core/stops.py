@@ -4,7 +4,7 @@ from typing import Literal, TypeAlias
 
 Outcome: TypeAlias = Literal["running", "completed", "halted", "aborted"]
 StopKind: TypeAlias = Literal[
-    "turn_abort",
+    "turn_abort",  # someone asked it to stop, and it can be resumed
     "process_death",
     "indeterminate_call",
     "tool_changed",
@@ -29,7 +29,7 @@ OUTCOME: dict[StopKind, Outcome] = {
     "join_unsatisfiable": "halted",
 }
 
-HALTING: frozenset[StopKind] = frozenset({"node_failed", "budget_exhausted", "join_unsatisfiable", "cancelled"})
+FINAL_STOPS: frozenset[StopKind] = frozenset({"node_failed", "budget_exhausted", "join_unsatisfiable", "cancelled"})
 """After these a run never goes on. Recovery is a clone."""
 
 MAX_UNKNOWN_ATTEMPTS = 5
@@ -43,7 +43,8 @@ MAX_TAKEOVERS_WITHOUT_PROGRESS = 5
 
 
 def class_of(kind: StopKind) -> Literal["halting", "resumable"]:
-    return "halting" if kind in HALTING else "resumable"
+    """The API's word for whether a stop is final. It is unrelated to the outcome `halted`."""
+    return "halting" if kind in FINAL_STOPS else "resumable"
 
 
 class RunBlocked(Exception):

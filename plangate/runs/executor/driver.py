@@ -47,6 +47,8 @@ class _Flight(NamedTuple):
 
 
 class Driver:
+    """Makes one run's calls and commits its batches. `on_end` is called once the run has stopped or left."""
+
     def __init__(
         self,
         journal: Journal[RunState],
@@ -58,6 +60,7 @@ class Driver:
         slots: CallSlots,
         on_end: Callable[[], None],
     ) -> None:
+        """`holder` is the name on the lease, and `author` the account whose share of the call slots the run uses."""
         self.holder, self.run_id, self.plan_id = holder, journal.run_id, journal.state.program.frozen.plan
         self.author = author
         self._journal, self._epoch = journal, journal.head.epoch
@@ -65,11 +68,13 @@ class Driver:
         self._scheduler = self._new_scheduler()
         self._scheduler.blocker = blocker
         self._late_journal: Journal[RunState] | None = None
+        """The log as last read for recording results that came after the run had left this driver."""
         self._log = logging.LoggerAdapter(logger, {"plan": self.plan_id, "run": self.run_id})
 
         self._flights: dict[tuple[int, int], _Flight] = {}
         """By frame and attempt. Of a call's thread and its timeout, whichever pops the flight says how it ended."""
         self._endings: deque[AttemptResult] = deque()
+        """The results of attempts that have ended, which the next turn commits."""
         self._unstarted: deque[Invocation] = deque()
         """Entered, and waiting because no thread could be started for them."""
         self._granted: deque[str] = deque()
@@ -78,7 +83,7 @@ class Driver:
         """Those that the present turn has taken, and has not yet given to a call."""
         self._pauses = Pauses()
         self._turn_lock = threading.Lock()
-        self._wants_turn = self._is_behind = self.is_handing_over = self._has_ended = False
+        self._wants_turn = self._must_read_log = self.is_handing_over = self._has_ended = False
         self._ended = threading.Event()
 
     @property
@@ -99,7 +104,7 @@ class Driver:
     def read_log(self, newest_seq: int | None = None) -> None:
         """Reads what others may have appended: an abort, a late result, or a takeover."""
         if newest_seq is None or newest_seq > self._journal.head.seq:
-            self._is_behind = True
+            self._must_read_log = True
             self._request_turn()
 
     def hand_over(self) -> None:
@@ -158,7 +163,7 @@ class Driver:
         return flights[-1] if flights else None
 
     def _dispatch(self, flights: list[_Flight]) -> None:
-        """Where the system gives no more threads, the rest wait for a later turn, and their timeouts do not begin."""
+        """Gives each call a thread. Any that gets none waits for a later turn, and its timeout does not begin."""
         for index, flight in enumerate(flights):
             try:
                 self._threads.submit(partial(self._work, flight))
@@ -174,7 +179,7 @@ class Driver:
         """Commits one batch, and gives the calls that it entered."""
         while self._granted:
             self._reserved.append(self._granted.popleft())
-        if self._is_behind:
+        if self._must_read_log:
             self._catch_up()
         began = time.monotonic()
         decision = self._commit_next(endings)
@@ -244,14 +249,14 @@ class Driver:
                     partial(self._journal.commit, batch=self._journal.prepare(decision.events))
                 )
             except Conflict:
-                self._refold()
+                self._reload_state()
             else:
                 faults.reach("after_commit", self.plan_id, decision.events)
                 return decision
         return None
 
-    def _refold(self) -> None:
-        """The state has applied events that did not commit, so it is folded again from the log."""
+    def _reload_state(self) -> None:
+        """The state has applied events that did not commit, so it is built again from the log."""
         blocker, self._journal = self._scheduler.blocker, Journal(self.run_id, RunState)
         self._catch_up()
         self._scheduler = self._new_scheduler()
@@ -262,7 +267,7 @@ class Driver:
         return Scheduler(self._journal.state, ARTIFACT_STORE, check_facts, idempotency_hours, evaluate_in_child)
 
     def _catch_up(self) -> None:
-        self._is_behind = False
+        self._must_read_log = False
         if not self._has_ended and self._stores.retry_on_db_error(self._journal.catch_up).head.epoch != self._epoch:
             self._log.info("The run was stopped or taken over from outside")
             self._end()
@@ -275,7 +280,7 @@ class Driver:
 
     def _record_late(self, endings: list[AttemptResult], store: RunStore) -> None:
         """Appends the results of calls that ended after the run had left this driver."""
-        # After a failure the fold may hold events that did not commit, so it is kept only after a success.
+        # After a failure its state may hold events that did not commit, so it is kept only after a success.
         journal, self._late_journal = self._late_journal or Journal(self.run_id, RunState), None
         with append_transaction(store, journal) as pending:
             for ending in endings:

@@ -69,20 +69,22 @@ def _invoke(invocation: Invocation, ctx: CallContext, writer: ResultWriter) -> A
         return AttemptResult(invocation, "ok", writer.payload_of_json(outcome))
     if step.model and isinstance(step.node, Reason) and (model := catalog().model(step.model.name)):
         answer = model.ask(ctx, step.node.prompt, decode(arguments.json), step.node.output)
-        return AttemptResult(invocation, "ok", writer.payload(answer.value), exchange=writer.raw(answer.exchange))
+        return AttemptResult(
+            invocation, "ok", writer.payload(answer.value), exchange=writer.masked_raw(answer.exchange)
+        )
     raise NothingSent(f"What `{step.id}` calls has left the catalog.")
 
 
 def _unsuccessful(invocation: Invocation, ctx: CallContext, failure: Failure, writer: ResultWriter) -> AttemptResult:
     status, code = _status_and_code(failure, invocation.step, ctx)
-    message = writer.text(failure.message)
+    message = writer.masked_text(failure.message)
     if len(message) > _MESSAGE_CHARACTERS:
         message = f"{message[:_MESSAGE_CHARACTERS]}… ({len(message):,} characters in all)"
     return AttemptResult(
         invocation,
         status,
         error=Error(code, message),
-        exchange=writer.raw(failure.exchange) if failure.exchange else ABSENT,
+        exchange=writer.masked_raw(failure.exchange) if failure.exchange else ABSENT,
         retry_after=failure.diagnosis.retry_after,
         is_final=failure.is_final,
     )

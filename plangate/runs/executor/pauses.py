@@ -39,6 +39,8 @@ def _doubled(seconds: float, times: int) -> float:
 
 
 class _Pause(NamedTuple):
+    """It ends at `soonest`, or as late as `latest` while the attempt before it still runs."""
+
     attempt: tuple[str, int]
     soonest: float
     latest: float

@@ -17,7 +17,7 @@ from plangate.toolkit import Artifact
 
 
 class ResultWriter:
-    """Serves one attempt, and is its `ArtifactAccess`."""
+    """Encodes what one attempt gave, with secrets masked. It also opens and stores that attempt's artifacts."""
 
     def __init__(self, mask: Callable[[str], str]) -> None:
         self._mask = mask
@@ -28,13 +28,15 @@ class ResultWriter:
         return open_artifact(msgspec.convert(handle[MARKER], Handle))
 
     def keep(self, artifact: Artifact) -> JsonObject:
+        """Stores an artifact, and gives its handle."""
         handle = store_with_retries(artifact)
-        texts = {name: self.text(getattr(handle, name)) for name in ("locator", "name", "media_type")}
+        texts = {name: self.masked_text(getattr(handle, name)) for name in ("locator", "name", "media_type")}
         self._artifacts.append(replace(handle, **texts))
         value: JsonObject = self._artifacts[-1].as_value()
         return value
 
     def payload(self, result: object) -> Payload:
+        """The result as an event holds it, with the artifacts that were stored for it."""
         return self.payload_of_json(ResultEncoder(self.keep).encode(result))
 
     def payload_of_json(self, json: bytes) -> Payload:
@@ -43,16 +45,16 @@ class ResultWriter:
         return Payload.of(json, ARTIFACT_STORE, tuple(self._artifacts))
 
     def _may_hold_secret(self, json: bytes) -> bool:
-        if getattr(self._mask, "is_empty", False):
+        if getattr(self._mask, "is_empty", False):  # a Masker that has no secrets
             return False
         # An escape could hide a secret from the mask.
         return b"\\" in json or self._mask(text := json.decode()) != text
 
-    def raw(self, value: object) -> Raw:
-        return Raw(encode(self.json(value)))
+    def masked_raw(self, value: object) -> Raw:
+        return Raw(encode(self.masked_json(value)))
 
-    def json(self, value: object) -> Json:
+    def masked_json(self, value: object) -> Json:
         return masked(ResultEncoder(self.keep).json(value), self._mask)
 
-    def text(self, text: str) -> str:
+    def masked_text(self, text: str) -> str:
         return encodable(self._mask(text))

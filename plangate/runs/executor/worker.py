@@ -39,10 +39,11 @@ _SWEEP_SECONDS = 0.5
 _SWEEP_GAP_SECONDS = 0.02
 """While runs wait for a slot, each freed slot asks for a sweep. This is the least time between two."""
 _EXPIRY_SECONDS = 60
-_UNREADABLE_SECONDS = 60
-_DECLINED_SECONDS = 10
+"""How often approvals are checked for expiry."""
+_SKIP_UNREADABLE_SECONDS = 60
+_SKIP_DECLINED_SECONDS = 10
 _STARVED_SECONDS = 1
-"""Long enough for a worker with a free slot to have taken the run."""
+"""After this wait, room is made for an author with no slot. A worker with a free one would have taken the run."""
 
 
 class _Skipped(NamedTuple):
@@ -68,6 +69,7 @@ class Worker:
         self._admitted: dict[int, int] = {}
         """The author of each run that has a slot."""
         self._taking: set[int] = set()
+        """The runs whose leases are being taken."""
         self._drivers: dict[int, Driver] = {}
         self._skipped: dict[int, _Skipped] = {}
         self._has_backlog = self._is_stopping = False
@@ -220,7 +222,7 @@ class Worker:
             why = f"It needs a worker that serves the default queue, `{tasks.DEFAULT_QUEUE}`."
         else:
             return False
-        self._skipped[run_id] = _Skipped(time.monotonic() + _DECLINED_SECONDS, why, lacks_tool)
+        self._skipped[run_id] = _Skipped(time.monotonic() + _SKIP_DECLINED_SECONDS, why, lacks_tool)
         return True
 
     def _declined_by_all_others(self, store: RunStore, runs: set[int]) -> set[int]:
@@ -229,7 +231,7 @@ class Worker:
         return runs.intersection(*(set().union(*report.declined.values()) for report in others))
 
     def _flag_unreadable(self, run_id: int) -> None:
-        self._skipped[run_id] = _Skipped(time.monotonic() + _UNREADABLE_SECONDS)
+        self._skipped[run_id] = _Skipped(time.monotonic() + _SKIP_UNREADABLE_SECONDS)
         with suppress(db.Error):
             self._stores.once(lambda store: store.flag_unreadable(run_id, datetime.now(UTC)))
 

@@ -27,6 +27,8 @@ class Summary(NamedTuple):
 
 
 class Lease(NamedTuple):
+    """A worker's right to drive a run. The run is due when nobody has that right, or it has run out."""
+
     holder: str
     """A new random name for each taking, so a worker that wakes from a pause can't renew its successor's lease."""
     is_due: bool
@@ -57,7 +59,7 @@ class RunStore(Protocol):
     def read_batch(self, run_id: int, seq: int) -> Row:
         """The batch that holds that event."""
 
-    def turn(self, run_id: int) -> AbstractContextManager[object]:
+    def lock_log(self, run_id: int) -> AbstractContextManager[object]:
         """A transaction during which nobody else appends, so that an abort gets in between a busy run's commits."""
 
     def as_default_connection(self) -> AbstractContextManager[object]:

@@ -21,7 +21,7 @@ class _Dialect(NamedTuple):
     now: str
     text_bytes: str
     insert: str
-    wait_for_turn: str | None
+    lock_statement: str | None
 
 
 _DIALECTS = {
@@ -30,7 +30,7 @@ _DIALECTS = {
         now="((julianday('now') - 2440587.5) * 86400)",
         text_bytes="length(CAST(text AS BLOB))",
         insert="INSERT INTO runs_batch (seq, text, hash, run_id) VALUES (%s, %s, %s, %s)",
-        wait_for_turn=None,
+        lock_statement=None,
     ),
     # The advisory lock only makes writers queue. What keeps a log from forking is the primary key.
     "postgresql": _Dialect(
@@ -38,7 +38,7 @@ _DIALECTS = {
         text_bytes="octet_length(text)",
         insert="INSERT INTO runs_batch (seq, text, hash, run_id) "
         "SELECT %s, %s, %s, id FROM (SELECT %s::bigint AS id) run, pg_advisory_xact_lock_shared(-id)",
-        wait_for_turn="SELECT pg_advisory_xact_lock(-(%s::bigint))",
+        lock_statement="SELECT pg_advisory_xact_lock(-(%s::bigint))",
     ),
 }
 
@@ -50,7 +50,7 @@ class SqlStore:
         self.db = db or connections[DEFAULT_DB_ALIAS]
         self._sql = _DIALECTS[self.db.vendor]
         self._cursor: CursorWrapper
-        self._cursor_of: object = self
+        self._cursor_connection: object = self
 
     def claim(self, plan_id: str, started_by: int, at: datetime, first: Row) -> int:
         with self._atomic():
@@ -96,10 +96,10 @@ class SqlStore:
         return Row._make(self._run(query, (run_id, seq)).fetchall()[0])
 
     @contextmanager
-    def turn(self, run_id: int) -> Iterator[None]:
+    def lock_log(self, run_id: int) -> Iterator[None]:
         with self._atomic():
-            if self._sql.wait_for_turn:
-                self._run(self._sql.wait_for_turn, (run_id,))
+            if self._sql.lock_statement:
+                self._run(self._sql.lock_statement, (run_id,))
             yield
 
     @contextmanager
@@ -137,7 +137,7 @@ class SqlStore:
         )
 
     def renew(self, holders: Mapping[int, str], seconds: float) -> None:
-        marks = _marks(holders)
+        marks = _placeholders(holders)
         self._run(
             f"UPDATE runs_run SET due_at = {self._sql.now} + %s WHERE id IN ({marks}) AND holder IN ({marks})",
             (seconds, *holders, *holders.values()),
@@ -157,7 +157,7 @@ class SqlStore:
 
     def newest(self, run_ids: Collection[int]) -> dict[int, int]:
         newest = "SELECT id, (SELECT max(seq) FROM runs_batch WHERE run_id = runs_run.id) FROM runs_run WHERE id IN"
-        return dict(self._run(f"{newest} ({_marks(run_ids)})", tuple(run_ids)).fetchall())
+        return dict(self._run(f"{newest} ({_placeholders(run_ids)})", tuple(run_ids)).fetchall())
 
     def _insert(self, run_id: int, row: Row) -> None:
         """Comes first in every transaction, so that all of them take their locks in the same order."""
@@ -169,9 +169,9 @@ class SqlStore:
         return transaction.atomic(self.db.alias, savepoint=False)
 
     def _run(self, sql: str, parameters: Sequence[Any]) -> CursorWrapper:
-        if self._cursor_of is not self.db.connection:
+        if self._cursor_connection is not self.db.connection:
             self._cursor = self.db.cursor()
-            self._cursor_of = self.db.connection
+            self._cursor_connection = self.db.connection
         try:
             self._cursor.execute(sql, parameters)
         except IntegrityError as error:
@@ -179,5 +179,5 @@ class SqlStore:
         return self._cursor
 
 
-def _marks(values: Collection[object]) -> str:
+def _placeholders(values: Collection[object]) -> str:
     return ", ".join(["%s"] * len(values))

@@ -12,6 +12,7 @@ from plangate.review.core.prose.phrases import Code, Phrase, and_list, as_json
 
 _MAX_DEPENDENCIES = 6
 _MAX_GROWTH = 2_000
+"""By how many characters a value may be longer than its template, and still be shown."""
 
 
 @dataclass(frozen=True, slots=True)

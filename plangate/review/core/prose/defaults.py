@@ -11,7 +11,9 @@ from plangate.plans.core.nodes import Call
 from plangate.plans.core.values import known_parts
 
 _MAX_UNKNOWN_PLACES = 2_000
-_PAST_ANY_PREFIX = 10**9
+"""How many places are searched inside values that are decided during the run."""
+_INDEX_PAST_PREFIX_ITEMS = 10**9
+"""A list index so high that only the schema's `items` applies to it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,25 +40,26 @@ class Defaults:
         search = _DefaultSearch()
         if ALL_ARGUMENTS in origins:
             for value in _possible_values(origins[ALL_ARGUMENTS], call.args):
-                search.inside(value, schema, "")
+                search.walk(value, schema, "")
         else:
             given = {name: _possible_values(origin, call.args.get(name)) for name, origin in origins.items()}
             here = schema.of_partial({name: each[0] if len(each) == 1 else UNKNOWN for name, each in given.items()})
-            search.left_out_of(given, here, "")
+            search.note_missing(given, here, "")
             for name, values in given.items():
                 for value in values:
                     if isinstance(value, dict | list) or value == UNKNOWN:
-                        search.add(self._inside(value, here.at(name), name))
+                        search.add(self._cached_search(value, here.at(name), name))
         return [Default(place, value, place not in search.may_be_given) for (place, _), value in search.found.items()]
 
-    def _inside(self, value: Json, schema: Subschemas, name: str) -> "_DefaultSearch":
+    def _cached_search(self, value: Json, schema: Subschemas, name: str) -> "_DefaultSearch":
         if (key := (name, id(value), *map(id, schema.parts))) not in self._searched:
             self._searched[key] = value, _DefaultSearch()  # the value is kept, so that no other gets its id
-            self._searched[key][1].inside(value, schema, name)
+            self._searched[key][1].walk(value, schema, name)
         return self._searched[key][1]
 
 
 def _possible_values(origin: Origin, template: Json) -> tuple[Json, ...]:
+    """The values that an argument may have. A part that is decided during the run is UNKNOWN."""
     return (known_parts(template),) if origin.dependencies else origin.values
 
 
@@ -65,7 +68,9 @@ class _DefaultSearch:
 
     def __init__(self) -> None:
         self.found: dict[tuple[str, bytes], Json] = {}
+        """Each default, by its place and its JSON."""
         self.may_be_given: set[str] = set()
+        """The places that some call or element may fill itself."""
         self._unknown_places = 0
         self._visiting: set[int] = set()
         """The ids of the schemas that the search is inside of, so that it ends on a recursive schema."""
@@ -74,38 +79,38 @@ class _DefaultSearch:
         self.found |= other.found
         self.may_be_given |= other.may_be_given
 
-    def inside(self, value: Json, schema: Subschemas, place: str) -> None:
+    def walk(self, value: Json, schema: Subschemas, place: str) -> None:
         if not schema.parts:
             return
         if isinstance(value, dict):
             here = schema.of_partial(value)
-            self.left_out_of(value, here, place)
+            self.note_missing(value, here, place)
             for name, part in value.items():
                 self.may_be_given.add(_child_place(place, name))
-                self.inside(part, here.at(name), _child_place(place, name))
+                self.walk(part, here.at(name), _child_place(place, name))
         elif isinstance(value, list):
             here = schema.of_partial(value)
             for index, part in enumerate(value):
                 if isinstance(part, dict | list) or part == UNKNOWN:
-                    self.inside(part, here.at(index), f"{place}[]")
+                    self.walk(part, here.at(index), f"{place}[]")
         elif value == UNKNOWN:
-            self._inside_unknown(schema, place)
+            self._walk_unknown(schema, place)
 
-    def left_out_of(self, given: JsonObject, here: Subschemas, place: str) -> None:
+    def note_missing(self, given: JsonObject, here: Subschemas, place: str) -> None:
         for name in here.names:
             if name not in given:
-                self._left_out(here.at(name), _child_place(place, name))
+                self._note_default(here.at(name), _child_place(place, name))
 
-    def _left_out(self, schema: Subschemas, place: str) -> None:
+    def _note_default(self, schema: Subschemas, place: str) -> None:
         here, ids = schema.any(), set(map(id, schema.parts))
         for value in here.values_of("default")[:1] or [UNKNOWN for _ in here.values_of(MADE_BY_THE_TOOL)]:
             self.found[place, encode(value)] = value
             if value != UNKNOWN and not ids & self._visiting:
                 self._visiting |= ids
-                self.inside(value, schema, place)
+                self.walk(value, schema, place)
                 self._visiting -= ids
 
-    def _inside_unknown(self, schema: Subschemas, place: str) -> None:
+    def _walk_unknown(self, schema: Subschemas, place: str) -> None:
         """Searches a value that is decided during the run, and so may leave out anything."""
         here = schema.only(*(part for part in schema.any().parts if id(part) not in self._visiting))
         self._unknown_places += 1
@@ -114,12 +119,12 @@ class _DefaultSearch:
         self._visiting |= set(map(id, here.parts))
         for name in here.names:
             self.may_be_given.add(_child_place(place, name))
-            self._left_out(here.at(name), _child_place(place, name))
-            self._inside_unknown(here.at(name), _child_place(place, name))
+            self._note_default(here.at(name), _child_place(place, name))
+            self._walk_unknown(here.at(name), _child_place(place, name))
         firsts = [part for parts in here.values_of("prefixItems") for part in parts]
-        self._inside_unknown(here.only(*firsts, *here.at(_PAST_ANY_PREFIX).parts), f"{place}[]")
+        self._walk_unknown(here.only(*firsts, *here.at(_INDEX_PAST_PREFIX_ITEMS).parts), f"{place}[]")
         by_pattern = [part for parts in here.values_of("patternProperties") for part in parts.values()]
-        self._inside_unknown(here.only(*by_pattern, *here.values_of("additionalProperties")), _child_place(place, "*"))
+        self._walk_unknown(here.only(*by_pattern, *here.values_of("additionalProperties")), _child_place(place, "*"))
         self._visiting -= set(map(id, here.parts))
 
 
