@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sqlite3
 import tempfile
 from contextlib import closing
 from importlib.metadata import version
@@ -66,6 +67,8 @@ if __name__ == "__main__":
     kept.mkdir()
     with tempfile.TemporaryDirectory() as scratch, closing(Install(Path(scratch), PLANGATE_TOOLS=TOOLS)) as made:
         expected, evidence = fill(made.seeded())
+        with closing(sqlite3.connect(made.home / "plangate.sqlite3")) as database:
+            database.executescript("DELETE FROM runs_workerseen; VACUUM")  # a worker's name holds its machine's
         (kept / "expected.json").write_text(json.dumps(expected) + "\n")
         (kept / "pack.jsonl").write_bytes(evidence)
         (kept / "key.pem").write_text(made.command("public-key").stdout)
