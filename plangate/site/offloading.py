@@ -30,7 +30,7 @@ logger = logging.getLogger(__name__)
 
 PROCESSES = 2
 _IDLE_SECONDS = 3600
-_MOST_MEMORY = 350 * MIB
+_MOST_MEMORY = 300 * MIB
 """A child that keeps more than this after an answer is ended, which empties its caches of huge plans."""
 
 
