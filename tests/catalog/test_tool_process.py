@@ -125,6 +125,31 @@ def test_a_crash_is_traced_to_its_tool_and_the_other_calls_are_spared(runner, st
     assert pid_of(runner.run(one(send()))) == shared
 
 
+@pytest.mark.parametrize("items", [["segfault", "no", "segfault"], ["exit", "exit"]], ids=" ".join)
+def test_a_tool_that_keeps_crashing_ends_the_shared_process_only_once(runner, start_tools, items):
+    start_tools()
+    shared, listed = registry.catalog().python._shared, {"items": items, "max_items": 3}
+    crashes = call("trouble.crash", {"how": expr("item")}, for_each=listed, on_indeterminate="skip")
+    crashing = runner.start(plan("start>a", limits={"max_parallel": 1}, a=crashes))
+    shared.ended.result(30)
+    write = runner.start(one(send(gate="crashes-over")))
+    crashing.ends()
+    tools.open_gate("crashes-over")
+    assert write.ends().called == ["a"]
+    errors = [event["error"]["message"] for event in crashing.events("attempt_ended")]
+    # An exit leaves no stack, so only its second time shows whose it was.
+    assert ["`trouble.crash` crashed" in error for error in errors] == [items[0] == "segfault", True]
+
+
+def test_a_tool_that_was_in_flight_at_an_unexplained_death_is_isolated_until_a_call_returns(runner, start_tools):
+    start_tools()
+    killed = runner.start(one(send(gate="never"))).reaches("a")
+    kill(pid_of(killed))
+    killed.ends("indeterminate_call")
+    shared = pid_of(runner.run(one(look())))
+    assert [pid_of(runner.run(one(send()))) == shared for _ in range(2)] == [False, True]
+
+
 def test_a_call_that_the_dead_process_never_read_is_not_in_doubt(runner, start_tools):
     start_tools()
     first = pid_of(runner.run(one(send())))

@@ -25,8 +25,11 @@ remembered = {}
 
 
 @tool(name="trouble.crash", effect="read")
-def crash() -> None:
-    ctypes.string_at(0)
+def crash(how: str = "segfault") -> None:
+    if how == "segfault":
+        ctypes.string_at(0)
+    elif how == "exit":
+        os._exit(1)
 
 
 @tool(name="trouble.hold_gil", effect="write")

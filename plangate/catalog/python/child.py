@@ -42,9 +42,9 @@ _cancellations: dict[int, threading.Event] = {}
 """By the call's number. Whichever comes first makes the event: the call, or the message that cancels it."""
 
 
-def main(control: socket.socket, start: Channel) -> None:
+def main(control: socket.socket, start: Channel, crash_report: int) -> None:
     _end_only_with_the_worker()
-    faulthandler.enable(all_threads=False)  # a crash prints the line of the tool that caused it
+    faulthandler.enable(crash_report, all_threads=False)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)
 
@@ -197,8 +197,8 @@ class _LogForwarder(logging.Handler):
 
 
 if __name__ == "__main__":
-    _control, _start = (socket.socket(fileno=int(descriptor)) for descriptor in sys.argv[1:])
-    _control.set_inheritable(False)
-    _start.set_inheritable(False)
+    _control, _start, _crash_report = map(int, sys.argv[1:])
     del sys.argv[1:]
-    main(_control, Channel(_start))
+    for _descriptor in (_control, _start, _crash_report):
+        os.set_inheritable(_descriptor, False)
+    main(socket.socket(fileno=_control), Channel(socket.socket(fileno=_start)), _crash_report)

@@ -6,6 +6,7 @@ Each call in flight has a channel, which the calling thread itself reads, so a c
 import io
 import itertools
 import logging
+import re
 import select
 import shutil
 import signal
@@ -81,6 +82,8 @@ class ToolProcess:
         """By name, once the modules have loaded. If they don't, it raises a `Refusal`."""
         self.ended: Future[str] = Future()
         """How it ended, such as `was killed by SIGSEGV`."""
+        self.culprit: str | None = None
+        """Once it has ended, the tool in whose code it crashed, if the stack shows that."""
         self.takes_calls = True
         self.was_replaced = False
         """Whether it was ended here, for its hung calls."""
@@ -97,6 +100,8 @@ class ToolProcess:
         self._open_artifact: Callable[[JsonObject], IO[bytes]] | None = None
         self._is_closed = False
         self._child: subprocess.Popen[bytes] | None = None
+        self._crash_report = tempfile.TemporaryFile()  # noqa: SIM115
+        """At a fatal signal, the process writes the stack of the faulty thread here."""
         self._control, child_control = socket.socketpair()
         threading.Thread(target=self._supervise, args=[child_control], name="tool-process", daemon=True).start()
 
@@ -166,7 +171,18 @@ class ToolProcess:
             if not self.tools.done():
                 message = f"PLANGATE_TOOLS: the tool process {how} while it imported the modules."
                 self.tools.set_exception(refusal or Refusal("invalid_setting", message, "Correct the module."))
+            self._read_crash_report()
             self.ended.set_result(how)
+
+    def _read_crash_report(self) -> None:
+        with self._crash_report as report:
+            report.seek(0)
+            stack = report.read().decode(errors="replace").strip()
+        if stack:
+            logger.error("%s", stack)
+            tools = {} if self.tools.exception() else self.tools.result()
+            on_stack = [name for name, tool in tools.items() if _is_on_stack(tool.facts.target, stack)]
+            self.culprit = on_stack[0] if len(on_stack) == 1 else None
 
     def _load(self, child_control: socket.socket) -> None:
         launch, (ours, theirs) = self._launch, socket.socketpair()
@@ -176,7 +192,7 @@ class ToolProcess:
             with child_control, theirs, self._lock:
                 if self._is_closed:
                     raise Disconnected
-                descriptors = [child_control.fileno(), theirs.fileno()]
+                descriptors = [child_control.fileno(), theirs.fileno(), self._crash_report.fileno()]
                 command = [sys.executable, "-P", "-m", "plangate.catalog.python.child", *map(str, descriptors)]
                 self._child = subprocess.Popen(command, env=launch.environment, cwd=launch.folder, pass_fds=descriptors)
             start.send((sys.path, launch.module_names, str(launch.home), launch.secret_names))
@@ -276,6 +292,12 @@ class ToolProcess:
                 channel.socket.sendall(encodable(str(error)).encode())
             else:
                 socket.send_fds(channel.socket, [b"."], [descriptor])
+
+
+def _is_on_stack(target: str, stack: str) -> bool:
+    """Whether a stack, as `faulthandler` writes it, has a frame of this `module:function`."""
+    module, function = (re.escape(part.rpartition(".")[2]) for part in target.split(":", 1))
+    return bool(re.search(rf'\b{module}(/__init__)?\.py", line \d+ in {function}$', stack, re.MULTILINE))
 
 
 class _ArtifactReceiver(NamedTuple):

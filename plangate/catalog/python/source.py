@@ -1,8 +1,11 @@
 """The Python tools of a server: which process makes a call, and what follows when a process dies.
 
-One shared process serves all modules, so that the state which they share works. A call that was in flight when a
-process died is tried again in an isolated process, which makes one call at a time. So a second crash shows which tool
-is to blame, and harms no other call.
+One shared process serves all modules, so that the state which they share works. Once it has died, whatever may have
+killed it goes to isolated processes, which make one call at a time, so that a second crash harms no other call:
+
+- the retries of the calls that were in flight;
+- for a while, every call of a tool that is known to have crashed a process;
+- if none is known, the calls of each tool that was in flight, until one of them returns.
 """
 
 import logging
@@ -35,7 +38,7 @@ MOST_HUNG_CALLS = 20
 _MOST_ISOLATED = 8
 _ISOLATED_IDLE_SECONDS = 10
 _QUARANTINE_SECONDS = 600
-"""How long all calls of a tool are isolated, after it has crashed an isolated process."""
+"""How long all calls of a tool are isolated, after it has crashed a process."""
 _RESTART_SECONDS = 5
 _LONGEST_WAIT_SECONDS = 10
 _OPEN_FILES = 16384
@@ -58,8 +61,9 @@ class ProcessTools(ToolSource):
         """Done once the listing is that of the latest shared process."""
         self._idle_isolated: list[ToolProcess] = []
         self._isolated_slots = threading.Semaphore(_MOST_ISOLATED)
-        self._suspects: set[str] = set()
-        """The idempotency keys of the calls that still wait for an isolated process."""
+        self._suspect_calls: set[str] = set()
+        """The idempotency keys of the retries that still wait for an isolated process."""
+        self._suspect_tools: set[str] = set()
         self._quarantined_until: dict[str, float] = {}
         self._resolvers: dict[str, Resolver] = {}
         self._is_closed = False
@@ -109,23 +113,25 @@ class ProcessTools(ToolSource):
         """Makes one attempt. Raises `CallFailed` if no process could be given the call."""
         if self._missing_secrets:
             raise NothingSent(f"The environment variable {self._missing_secrets[0]} is not set where the worker runs.")
-        ctx, now = call.ctx, time.monotonic()
+        ctx = call.ctx
         # The wait counts toward the call's timeout, so after a small part of that the attempt is given up unsent.
-        give_up_at = now + min(ctx.timeout / 10, _LONGEST_WAIT_SECONDS)
-        is_suspect = call.previous_error == PROCESS_DIED or ctx.idempotency_key in self._suspects
-        is_isolated = is_suspect or now < self._quarantined_until.get(facts.name, 0)
+        give_up_at = time.monotonic() + min(ctx.timeout / 10, _LONGEST_WAIT_SECONDS)
+        is_suspect = call.previous_error == PROCESS_DIED or ctx.idempotency_key in self._suspect_calls
         while True:
             try:
-                if not is_isolated:
+                if not (is_suspect or self._must_isolate(facts.name)):
                     return self._call_in(self._shared_process(), facts, call, artifacts, give_up_at)
-                self._suspects.discard(ctx.idempotency_key)
+                self._suspect_calls.discard(ctx.idempotency_key)
                 return self._call_in_isolation(facts, call, artifacts, give_up_at)
             except NotDelivered:
                 if ctx.cancelled.wait(0.02) or time.monotonic() >= give_up_at:
                     break
         if is_suspect:
-            self._suspects.add(ctx.idempotency_key)
+            self._suspect_calls.add(ctx.idempotency_key)
         raise CallFailed("No tool process was ready for the call, so nothing was sent.", "not_started")
+
+    def _must_isolate(self, name: str) -> bool:
+        return name in self._suspect_tools or time.monotonic() < self._quarantined_until.get(name, 0)
 
     def _call_in_isolation(
         self, facts: ToolFacts, call: Call, artifacts: ArtifactAccess, give_up_at: float
@@ -162,12 +168,17 @@ class ProcessTools(ToolSource):
             raise NothingSent(refusal.message) from None
         if not loaded or (loaded.facts is not facts and loaded.facts != facts):
             raise NothingSent(f"The tool `{facts.name}` was gone or different when its module was loaded again.")
+        if not is_isolated and self._must_isolate(facts.name):  # It fell under suspicion while the process loaded.
+            raise NotDelivered
         try:
-            return process.call(facts.name, call, artifacts)
+            outcome = process.call(facts.name, call, artifacts)
         except NotDelivered:
             raise
         except Disconnected:
             return self._death_during(facts.name, process, is_isolated)
+        if is_isolated:
+            self._suspect_tools.discard(facts.name)
+        return outcome
 
     def _death_during(self, name: str, process: ToolProcess, is_isolated: bool) -> Failure:
         how, code = process.ended.result(), PROCESS_DIED
@@ -175,11 +186,14 @@ class ProcessTools(ToolSource):
             _leave_to_the_next_worker()
         if process.was_replaced:
             message, code = f"`{name}` hung, and was ended with its process.", "timeout"
-        elif is_isolated:
-            message = f"`{name}` crashed its process, which {how} while it made no other call."
+        elif is_isolated or process.culprit == name:
+            message = f"`{name}` crashed its process, which {how}."
             self._quarantined_until[name] = time.monotonic() + _QUARANTINE_SECONDS
             logger.error("%s", message)
+        elif process.culprit:
+            message = f"The tool process {how} during this call of `{name}`. The crash was in `{process.culprit}`."
         else:
+            self._suspect_tools.add(name)
             message = f"The tool process {how} during this call of `{name}`. Any call that it was making may be why."
         return Failure(message, Diagnosis(code, is_rate_limited=False, retry_after=0))
 
