@@ -7,6 +7,7 @@ behind it too. Where it errs, it is toward doubt, which costs a question and nev
 
 import errno
 import re
+import traceback
 from collections.abc import Mapping
 from contextlib import suppress
 from enum import Enum, auto
@@ -24,18 +25,31 @@ _NAMED_NOT_CONNECTED = re.compile(
     r"connection refused|connect(or)? error|new connection|server selection|gaierror|cert verification|^authentication"
 )
 _NOT_CONNECTED = re.compile(r"connection refused|(failed|unable) to resolve|could not translate host|dns resolution")
-_TIMED_OUT = re.compile(r"timed out|timeout (error|exception|expired|exceeded)|deadline exceeded")
+_TIMED_OUT = re.compile(
+    r"timed ?out|timeout ?(error|exception|expired|exceeded|was reached|after|of \d)|deadline exceeded"
+    r"|(due to|read|write|i/o|socket|request|operation|gateway) time-?out"
+)
 _DROPPED = re.compile(
     r"(connection|socket|channel|stream) (was |is |has been )?(closed|lost|reset|aborted|broken|terminated|dropped)"
     r"|(lost|closed|terminating) (the )?connection|disconnect|gone away|broken pipe|incomplete read|\b(ssl)?eof\b"
-    r"|not completed|ended prematurely|zero return|empty reply|link failure"
+    r"|payload is not completed|ended prematurely|zero return|empty reply|link failure|unexpected close|bad status line"
+    r"|read 0 bytes|bytes (missing|remaining)|econnreset|socket hang up"
 )
-_SERVER_FAILED = re.compile(r"internal server error|bad gateway|service unavailable|\b5\d\d (server )?error")
+_SERVER_FAILED = re.compile(
+    r"internal server error|bad gateway|service unavailable|\b5\d\d (server )?error"
+    r"|\b(status|status.code|http|error)\W{1,3}50[0234]\b|status code 5\d\d"
+)
+_NAMED_INTERRUPTED = re.compile(r"broken executor|worker lost|cancelled error")
 _NETWORK_FAILED = re.compile(r"(connection|network|remote protocol) (error|exception|failure)")
 _NETWORK_ERRNOS = (errno.EHOSTUNREACH, errno.ENETUNREACH, errno.ENETDOWN, errno.ENETRESET, errno.ENOTCONN)
 
 # gRPC's codes, as the statuses that its own HTTP mapping gives them.
-_RPC_STATUSES = {"RESOURCE_EXHAUSTED": 429, "INTERNAL": 500, "UNKNOWN": 500, "DATA_LOSS": 500, "DEADLINE_EXCEEDED": 504}
+_RPC_STATUSES = {"RESOURCE_EXHAUSTED": 429, "CANCELLED": 499, "DEADLINE_EXCEEDED": 504}
+_RPC_STATUSES |= dict.fromkeys(("INTERNAL", "UNKNOWN", "DATA_LOSS"), 500)
+# Gateways and databases also answer 408 and 499 when they give up on work that goes on behind them.
+_TIMEOUT_STATUSES = (408, 499, 504)
+_EXIT_OF_TIMEOUT = 124
+"""The exit status of a command that the `timeout` program has ended."""
 
 
 class _Symptom(Enum):
@@ -48,6 +62,8 @@ class _Symptom(Enum):
     TIMED_OUT = auto()
     SERVER_FAILED = auto()
     DROPPED = auto()
+    INTERRUPTED = auto()
+    """A process was killed, or a task cancelled, at some point of its work."""
 
 
 _DOUBTS = {
@@ -55,6 +71,7 @@ _DOUBTS = {
     _Symptom.TIMED_OUT: "timeout",
     _Symptom.SERVER_FAILED: "server_error",
     _Symptom.DROPPED: "connection_dropped",
+    _Symptom.INTERRUPTED: "interrupted",
 }
 
 
@@ -74,8 +91,24 @@ def diagnose(error: BaseException, tool_module: str) -> Diagnosis:
     return Diagnosis(doubt, _Symptom.RATE_LIMITED in symptoms, max(map(_retry_after, chain)))
 
 
+def status_leaves_doubt(status: int, body: str) -> bool:
+    """Whether a request that got this HTTP error may have been carried out."""
+    return _symptom_of_status(status, body.lower()) in _DOUBTS
+
+
+def text_leaves_doubt(text: str) -> bool:
+    """Whether another program's error message tells of a timeout, a lost connection or a 5xx."""
+    return _symptom_of_phrases([text.lower()]) is not None
+
+
 def _is_own(error: BaseException, tool_module: str) -> bool:
-    return type(error).__module__ in ("builtins", tool_module)
+    """Whether it is of the tool's own class, or of a built-in one and not raised by another installed package."""
+    if type(error).__module__ != "builtins":
+        return type(error).__module__ == tool_module
+    for frame, _ in list(traceback.walk_tb(error.__traceback__))[-1:]:
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        return "-packages/" not in frame.f_code.co_filename or package == tool_module.partition(".")[0]
+    return True
 
 
 def _chain(error: BaseException, tool_module: str) -> list[BaseException]:
@@ -106,27 +139,47 @@ def _symptom(error: BaseException, message: str) -> _Symptom:
         return _symptom_of_status(status, message)
     names = [_WORD_BREAK.sub(" ", kind.__name__).lower() for kind in type(error).__mro__]
     # A message's later lines quote data and statements.
-    phrases = [*names, message.partition("\n")[0]]
+    phrases = [*names, message.partition("\n")[0], _last_stderr_line(error)]
     if _matches_any(_NAMED_NOT_CONNECTED, names):
         return _Symptom.NOT_CONNECTED
-    if _matches_any(_TIMED_OUT, phrases) or any(name.endswith("timeout") for name in names):
+    if any(name.endswith("timeout") for name in names):
         return _Symptom.TIMED_OUT
-    if _matches_any(_SERVER_FAILED, phrases):
-        return _Symptom.SERVER_FAILED
-    if _matches_any(_DROPPED, phrases):
-        return _Symptom.DROPPED
+    if _was_killed(error) or _matches_any(_NAMED_INTERRUPTED, names):
+        return _Symptom.INTERRUPTED
+    if symptom := _symptom_of_phrases(phrases):
+        return symptom
     # After the symptoms of doubt, since these words may be part of a command or of data that the message quotes.
     if _NOT_CONNECTED.search(message):
         return _Symptom.NOT_CONNECTED
     if _rpc_code(error) == "UNAVAILABLE":
         return _Symptom.DROPPED
-    is_network = _matches_any(_NETWORK_FAILED, names) or (isinstance(error, OSError) and error.errno in _NETWORK_ERRNOS)
-    return _Symptom.NETWORK_FAILED if is_network else _Symptom.NONE
+    is_unreachable = isinstance(error, OSError) and error.errno in _NETWORK_ERRNOS
+    return _Symptom.NETWORK_FAILED if is_unreachable or _matches_any(_NETWORK_FAILED, phrases) else _Symptom.NONE
+
+
+def _symptom_of_phrases(phrases: list[str]) -> _Symptom | None:
+    patterns = {_Symptom.TIMED_OUT: _TIMED_OUT, _Symptom.SERVER_FAILED: _SERVER_FAILED, _Symptom.DROPPED: _DROPPED}
+    return next((symptom for symptom, pattern in patterns.items() if _matches_any(pattern, phrases)), None)
+
+
+def _was_killed(error: BaseException) -> bool:
+    """Whether a command ended by a signal, which a shell reports as 128 plus its number, or by ssh's lost line."""
+    status = _part(error, "returncode") or _part(error, "exit_code")
+    return isinstance(status, int) and (not 0 <= status <= 128 or status == _EXIT_OF_TIMEOUT)
+
+
+def _last_stderr_line(error: BaseException) -> str:
+    """Where a command such as curl says why it failed, if the tool captured that."""
+    output = _part(error, "stderr")
+    text = output.decode(errors="replace") if isinstance(output, bytes) else output
+    return text.strip().rpartition("\n")[2][:_MESSAGE_CHARACTERS].lower() if isinstance(text, str) else ""
 
 
 def _symptom_of_status(status: int, message: str) -> _Symptom:
+    if status in _TIMEOUT_STATUSES:
+        return _Symptom.TIMED_OUT
     if status >= 500:
-        return _Symptom.TIMED_OUT if status == 504 else _Symptom.SERVER_FAILED
+        return _Symptom.SERVER_FAILED
     # A client that retries by itself has met its own first request, which is still running.
     if status == 409 and "idempoten" in message:
         return _Symptom.UNKNOWN

@@ -14,7 +14,7 @@ from plangate.common.jsontext import JsonObject
 
 _CONNECT_SECONDS = 10
 _EXCERPT_CHARACTERS = 500
-_NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
+NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
 
 
 class Body(NamedTuple):
@@ -46,7 +46,7 @@ async def send(method: str, url: str, headers: Mapping[str, str], body: Body | N
         return await _client().send(request)
     except (httpx2.InvalidURL, httpx2.LocalProtocolError, UnicodeEncodeError) as error:
         raise CallFailed(f"The request is not valid HTTP, so nothing was sent: {error}") from None
-    except _NEVER_SENT as error:
+    except NEVER_SENT as error:
         raise CallFailed(f"Could not connect to {request.url.host}, so nothing was sent: {error!r}") from None
     except httpx2.RequestError as error:
         raise NoAnswer(f"The connection to {request.url.host} broke before the whole answer came: {error!r}") from None

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from urllib.parse import quote
 
 from plangate.catalog.core.facts import ToolFacts
+from plangate.catalog.diagnosis import status_leaves_doubt
 from plangate.catalog.entries import CallFailed
 from plangate.catalog.loop import BackgroundLoop
 from plangate.catalog.retry_after import retry_after
@@ -34,7 +35,7 @@ def http_error(status: int, headers: Mapping[str, str], message: str) -> CallErr
     """What an HTTP answer other than a success says about the attempt."""
     if status == 429:
         return TryLater(message, retry_after=retry_after(headers))
-    in_doubt = status >= 500 or status in _REDIRECTS_AFTER_ACTING
+    in_doubt = status_leaves_doubt(status, message) or status in _REDIRECTS_AFTER_ACTING
     return (NoAnswer if in_doubt else CallFailed)(message, retry_after=retry_after(headers))
 
 

@@ -89,7 +89,9 @@ class ResultEncoder:
             raise _TooDeep
         try:
             if kind is dict:
-                return {self._key(key): self._convert(part, depth + 1) for key, part in value.items()}
+                pairs = [[self._key(key), self._convert(part, depth + 1)] for key, part in value.items()]
+                # Keys such as 1 and "1" have one text, and an object would keep only the last.
+                return fields if len(fields := dict(pairs)) == len(pairs) else pairs
             if kind is list:
                 return [self._convert(part, depth + 1) for part in value]
             return self._convert(self._simplified(value), depth + 1)
@@ -141,6 +143,8 @@ def simplified(value: Any) -> object:
         return sorted(value, key=repr)
     if isinstance(value, Iterator) or (isinstance(value, Iterable) and isinstance(value, Sized)):
         return list(value)
+    if hasattr(kind, "to_dict"):  # the objects of SDKs, such as Stripe's
+        return value.to_dict()
     return to_jsonable_python(value, fallback=repr)
 
 

@@ -1,12 +1,13 @@
 """Secrets: named in `plangate.toml`, read from the environment, and masked wherever they turn up."""
 
 import base64
+import html
 import json
 import os
 import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from urllib.parse import quote, quote_plus
+from urllib.parse import quote, quote_plus, unquote
 
 from plangate.catalog.entries import NothingSent
 from plangate.common.errors import Refusal
@@ -19,6 +20,7 @@ SHORTEST = 6
 _PUBLIC_KEYS = {"type", "project_id", "region", "engine", "host", "dbname", "database"}
 _PUBLIC_KEYS |= {"auth_uri", "token_uri", "universe_domain"}
 _AS_GO_ESCAPES = str.maketrans({character: f"\\u{ord(character):04x}" for character in "<>&"})
+_URL_PASSWORD = re.compile(r"[\w+.-]+://[^/:]*:([^/]+)@")
 _adding = threading.Lock()
 
 set_by_tools: dict[str, str] = {}
@@ -111,7 +113,7 @@ def _parsed(text: str) -> Json:
 
 
 def _texts(value: Json) -> Iterator[str]:
-    """A secret, and if it is JSON, each value in it that a tool might pick out."""
+    """A secret, and what a tool might pick out of it: each value in JSON, and the password in a URL."""
     if isinstance(value, dict):
         value = [part for key, part in value.items() if key not in _PUBLIC_KEYS or isinstance(part, dict | list)]
     if isinstance(value, list):
@@ -121,15 +123,17 @@ def _texts(value: Json) -> Iterator[str]:
         yield text
         if isinstance(inner := _parsed(text), dict | list | str):
             yield from _texts(inner)
+        elif url := _URL_PASSWORD.match(text):
+            yield from _texts([url[1], unquote(url[1])])
 
 
 def _forms(secret: str) -> Iterator[str]:
     raw = os.fsencode(secret)
-    yield from (secret, repr(secret)[1:-1])
+    yield from (secret, repr(secret)[1:-1], repr(raw)[2:-1], html.escape(secret), html.escape(secret, quote=False))
     for in_url in (quote(raw), quote(raw, safe=""), quote_plus(raw)):
         yield from (in_url, re.sub("%..", lambda escape: escape[0].lower(), in_url))
     for in_json in (json.dumps(secret)[1:-1], json.dumps(secret, ensure_ascii=False)[1:-1]):
-        yield from (in_json, in_json.replace("/", "\\/"), in_json.translate(_AS_GO_ESCAPES))
+        yield from (in_json, json.dumps(in_json)[1:-1], in_json.replace("/", "\\/"), in_json.translate(_AS_GO_ESCAPES))
     for encode in (base64.b64encode, base64.urlsafe_b64encode):
         yield encode(raw).decode()
         # Inside a longer text, such as `user:secret`, it starts at one of three offsets, and shares the characters

@@ -1,5 +1,6 @@
 """Checks values against a JSON Schema. Nothing is fetched, and the work that a pattern may take is bounded."""
 
+import re
 from collections.abc import Callable
 from functools import lru_cache
 from typing import TypeAlias
@@ -16,6 +17,10 @@ _LINEAR_RULE = " (patterns have no look-around, no back-references and no huge r
 _PATTERN_WORK = 2**28
 """Backtracking steps times the value's size, since each step may scan the text again. It is under a second."""
 _MOST_BACKTRACKS = 2**17
+# An escape and a character class are matched only to be passed over.
+_POSITIVE_LOOK_AROUND = re.compile(r"\\.|\[(?:\\.|[^]\\])*]|(\(\?<?=)", re.DOTALL)
+_ONE_BACKTRACK = r"(?!\b\B)"
+"""It matches everywhere, and costs one backtracking step."""
 
 UNKNOWN = "(decided during the run)"
 """Stands for the parts of a value that are not known yet."""
@@ -58,8 +63,20 @@ class Schema:
     def _validator_for(self, value: Json) -> jsonschema_rs.Validator:
         limit = min(_PATTERN_WORK >> len(encode(value)).bit_length(), _MOST_BACKTRACKS) or 1
         if limit not in self._backtracking:
-            self._backtracking[limit] = _validator(self.definition, FancyRegexOptions(backtrack_limit=limit))
+            self._backtracking[limit] = _validator(_metered(self.definition), FancyRegexOptions(backtrack_limit=limit))
         return self._backtracking[limit]
+
+
+def _metered(schema: Json) -> Json:
+    """Makes each positive look-around count as a step. Otherwise one in a repeat could scan the text without limit."""
+    if isinstance(schema, list):
+        return list(map(_metered, schema))
+    if not isinstance(schema, dict):
+        return schema
+    metered = {key: part if key in ("const", "enum") else _metered(part) for key, part in schema.items()}
+    if isinstance(pattern := schema.get("pattern"), str):
+        metered["pattern"] = _POSITIVE_LOOK_AROUND.sub(lambda each: _ONE_BACKTRACK * bool(each[1]) + each[0], pattern)
+    return metered
 
 
 def schema_for(definition: Json) -> Schema:
@@ -98,6 +115,7 @@ def _described(error: ValidationError, counts: Callable[[ValidationError], bool]
     error = _cause(error, counts)
     is_too_costly = isinstance(error.kind, ValidationErrorKind.BacktrackLimitExceeded)
     message = "matching it against its pattern takes too much work" if is_too_costly else error.message
+    message = message.replace(_ONE_BACKTRACK, "")
     return shortened(f"{place(error.instance_path)}: {message}" if error.instance_path else message)
 
 

@@ -164,6 +164,8 @@ def test_the_operator_sets_how_long_an_endpoint_remembers_keys(crm):
         (reply("", 307, location="/elsewhere"), CallFailed),
         (reply("", 303, location="/elsewhere"), OutcomeUnknown),
         (reply("oops", 503), OutcomeUnknown),
+        (reply("slow", 408), OutcomeUnknown),
+        (reply("This Idempotency-Key is in use.", 409), OutcomeUnknown),
         (reply(b"half", content_length=100), OutcomeUnknown),
         (DROP, OutcomeUnknown),
     ],

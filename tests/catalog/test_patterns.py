@@ -34,9 +34,10 @@ def test_an_operator_s_pattern_may_look_ahead(kind, good, bad):
         ({"pattern": r"(a+)+\1b"}, "a" * 100),
         ({"not": {"pattern": r"(a+)+\1b"}}, "a" * 100 + " aab"),
         ({"pattern": "(?=.*x)y"}, "a" * 100_000),
+        ({"pattern": "^((?=.*x)a)*x$"}, "a" * 100_000 + "x"),
         ({"items": {"not": {"pattern": "(?=.*x)y"}}}, ["a" * 2_000] * 1_000),
     ],
-    ids=["exponential", "negated", "quadratic", "many texts"],
+    ids=["exponential", "negated", "quadratic", "in a repeat", "many texts"],
 )
 def test_a_match_that_takes_too_much_work_refuses_the_value(schema, value):
     assert Schema(schema).problem(value).endswith("takes too much work")
@@ -52,6 +53,12 @@ def test_a_python_tool_s_parameter_may_have_such_a_pattern(load, ctx):
     tool = load(python=python).tool("ping")
     assert tool.invoke(ctx, {"host": "example.com"}) == "example.com"
     assert "does not match" in Schema(tool.facts.args_schema).problem({"host": "a..b"})
+
+
+def test_counting_its_work_changes_neither_a_pattern_s_meaning_nor_its_text():
+    pattern = r"^(?=.)\(?=[(?=]$"
+    assert Schema({"pattern": pattern}).problem("(=?") is None
+    assert Schema({"pattern": pattern}).problem("=!") == f'"=!" does not match "{pattern}"'
 
 
 def test_a_malformed_pattern_is_still_refused():

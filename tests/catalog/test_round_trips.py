@@ -268,6 +268,35 @@ def test_a_union_does_not_fall_back_on_a_member_that_drops_a_key():
         parameters_for(Plain[int] | Checked).convert({"value": {"the_value": 1, "dry_run": True}})
 
 
+@dataclasses.dataclass
+class PlainData:
+    the_value: int
+
+
+class PlainTyped(TypedDict):
+    the_value: int
+
+
+@pytest.mark.parametrize("closed", [Plain[int], PlainData, PlainTyped])
+def test_nor_does_it_pass_over_an_open_member_that_keeps_the_key(closed):
+    class Keeps(BaseModel, extra="allow"):
+        the_value: int
+
+    class Outer(BaseModel):
+        options: closed | Keeps
+
+    value = Outer(options=Keeps(the_value=1, dry_run=True))
+    assert passed_on(Outer, value) == value
+
+
+class Excluding(BaseModel, alias_generator=to_camel):
+    dry_run: bool = Field(False, exclude=True)
+
+
+def test_an_excluded_field_can_be_given():
+    assert parameters_for(Excluding).convert({"value": {"dry_run": True}})["value"].dry_run
+
+
 def test_a_computed_field_can_not_be_set():
     with pytest.raises(CallFailed, match=r"`value\[0\].twice_over` is computed") as failure:
         parameters_for(list[Computing[int]]).convert({"value": [{"the_value": 1, "twice_over": [1, 2]}]})
@@ -281,7 +310,12 @@ class Swapped(BaseModel):
 
 @pytest.mark.parametrize(
     ("hint", "value"),
-    [(pydantic.SecretStr, pydantic.SecretStr("hunter2")), (float, float("inf")), (Swapped, Swapped(a=1, b=2))],
+    [
+        (pydantic.SecretStr, pydantic.SecretStr("hunter2")),
+        (float, float("inf")),
+        (Swapped, Swapped(a=1, b=2)),
+        (Excluding, Excluding(dryRun=True)),
+    ],
 )
 def test_what_a_history_can_not_hold_is_refused_and_not_altered(hint, value):
     assert Schema(parameters_for(hint).schema).problem({"value": ResultWriter(str).masked_json(value)})

@@ -1,9 +1,13 @@
 """Which errors of real clients leave a write in doubt."""
 
+import asyncio
 import errno
+import multiprocessing
+import os
 import subprocess
 import sys
 import threading
+from concurrent.futures import ProcessPoolExecutor
 
 import grpc
 import psycopg
@@ -11,6 +15,8 @@ import pytest
 
 from plangate import OutcomeUnknown
 from plangate.catalog.diagnosis import diagnose
+from plangate.catalog.mcp.results import error_of_result
+from plangate.catalog.remote import NoAnswer
 from tests.runs.services import (
     CLIENTS,
     HTTP_CLIENTS,
@@ -68,7 +74,9 @@ def test_nor_is_a_server_s_own_refusal(client, capsys):
     assert "thanks" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize(("status", "doubt"), [(409, None), (429, None), (500, "server_error"), (503, "server_error")])
+@pytest.mark.parametrize(
+    ("status", "doubt"), [(408, "timeout"), (409, None), (429, None), (500, "server_error"), (503, "server_error")]
+)
 @pytest.mark.parametrize("client", HTTP_CLIENTS)
 def test_a_status_and_its_retry_after_are_found(client, status, doubt):
     assert against(client, http_answer(status)) == (doubt, status == 429, 7)
@@ -93,6 +101,7 @@ def test_an_answer_that_breaks_off_is_doubt(client):
     [
         ("INTERNAL", "server_error"),
         ("UNAVAILABLE", "connection_dropped"),
+        ("CANCELLED", "timeout"),
         ("ALREADY_EXISTS", None),
         ("NOT_FOUND", None),
     ],
@@ -135,6 +144,60 @@ def test_a_refusal_hides_no_other_request_s_doubt():
 
 def test_nor_do_the_words_of_a_command():
     assert diagnose(subprocess.TimeoutExpired(["mail", "-s", "Connection refused"], 1), __name__).doubt == "timeout"
+
+
+@pytest.mark.parametrize(
+    ("script", "doubt"),
+    [
+        ("kill -9 $$", "interrupted"),
+        ("sh -c 'kill $$'; exit $?", "interrupted"),
+        ("exit 124", "interrupted"),
+        ("cat >&2; exit 52", "connection_dropped"),
+        ("cat >&2; echo 'No such order.' >&2; exit 1", None),
+        ("exit 128", None),
+    ],
+)
+def test_a_command_that_is_killed_or_loses_its_connection_is_doubt(script, doubt):
+    options = {"input": b"curl: (52) Empty reply from server\n", "capture_output": True}
+    assert diagnosis(lambda: subprocess.run(script, shell=True, check=True, **options)).doubt == doubt
+
+
+def test_so_is_a_broken_process_pool_or_a_cancelled_task():
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        assert diagnosis(pool.submit(os._exit, 1).result).doubt == "interrupted"
+    assert diagnose(asyncio.CancelledError(), __name__).doubt == "interrupted"
+
+
+def test_so_is_an_answer_that_breaks_off_in_its_first_line():
+    assert against("urllib", b"HTT").doubt
+
+
+@pytest.mark.parametrize(
+    "message",
+    ["network error", "TSocket read 0 bytes", "The requested URL returned error: 503", "Timeout was reached"],
+)
+def test_a_library_s_message_counts_also_in_a_built_in_exception(message):
+    library = {"__name__": "shop_sdk.client"}
+    exec(compile("def pay(why): raise OSError(why)", "/lib/site-packages/shop_sdk/client.py", "exec"), library)
+    with pytest.raises(OSError, match=message) as raised:
+        library["pay"](message)
+    assert diagnose(raised.value, __name__).doubt
+    assert diagnose(raised.value, "shop_sdk.tools").doubt is None
+
+
+@pytest.mark.parametrize(
+    ("text", "is_doubt"),
+    [
+        ('Post "http://bank/pay": context deadline exceeded', True),
+        ('Post "http://bank/pay": EOF', True),
+        ("read tcp 127.0.0.1:80: i/o timeout", True),
+        ("connect ETIMEDOUT", True),
+        ("The order is not completed.", False),
+        ("The timeout must be under 500.", False),
+    ],
+)
+def test_an_mcp_tool_s_error_is_read_by_the_same_words(text, is_doubt):
+    assert isinstance(error_of_result(text), NoAnswer) == is_doubt
 
 
 def test_a_route_that_is_lost_is_doubt():

@@ -54,12 +54,20 @@ def written(value, mask=lambda text: text):
             {1: (Colour.RED, {2, 1}), None: iter([uuid.UUID(int=0)])},
             {"1": ["red", [1, 2]], "null": [str(uuid.UUID(int=0))]},
         ),
+        ({1: "a", "1": "b"}, [["1", "a"], ["1", "b"]]),
         (Opaque(), "<a connection>"),
         pytest.param(10**5000, "1" + "0" * 5000, id="huge"),
     ],
 )
 def test_the_stored_form(returned, stored):
     assert written(returned) == stored
+
+
+def test_an_sdk_s_object_keeps_its_fields():
+    import stripe
+
+    refund = {"id": "re_1", "amount": 500, "metadata": {"order": "1042"}}
+    assert written(stripe.Refund.construct_from(refund, "sk_test_dummy")) == refund
 
 
 def test_what_can_not_be_stored_says_why_and_spares_the_rest():

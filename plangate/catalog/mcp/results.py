@@ -12,13 +12,14 @@ import httpx2
 from mcp import MCPError, types
 from pydantic import TypeAdapter, ValidationError
 
+from plangate.catalog.diagnosis import text_leaves_doubt
 from plangate.catalog.entries import CallFailed
+from plangate.catalog.http_client import NEVER_SENT
 from plangate.catalog.remote import NoAnswer, http_error
 from plangate.common.jsontext import Json
 from plangate.toolkit import BINARY, Artifact, CallError
 
 _BLOCKS = TypeAdapter(list[types.ContentBlock])
-_NEVER_CONNECTED = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
 _BAD_INPUT = re.compile(
     r"(MCP error -32602: )?(Input validation error|Invalid arguments)|Error executing tool \S+: .* for \w+Arguments\b"
 )
@@ -33,10 +34,8 @@ _MAY_HAVE_ACTED = re.compile(
     | \ACannot\ (read\ properties\ of|use\ 'in'\ operator)
     # Version 1 of the Python SDK names the model that refused a result. Version 2 says nothing, as about any crash.
     | \AError\ executing\ tool\ \S+(:\ \d+\ validation\ errors?\ for\ |:?\ ?\Z)
-    # The tool's own request got no answer.
-    | timed\ out | ETIMEDOUT | TimeoutError | due\ to\ timeout | timeout\ of\ \d | ECONNRESET | socket\ hang\ up
-    | \Afetch\ failed | connection\ (reset|closed|lost|aborted) | server\ disconnected
-    | internal\ server\ error | bad\ gateway | service\ unavailable | gateway\ time-?out | status\ code\ 5\d\d
+    # Node's words for any request that got no answer, and for an answer that broke off.
+    | \Afetch\ failed | \Aterminated\Z
     """,
     re.IGNORECASE | re.VERBOSE,
 )
@@ -101,7 +100,7 @@ def error_of_request(error: Exception, response: httpx2.Response | None, message
         return http_error(response.status_code, response.headers, message)
     never_began = (
         # After a response, a failure to connect is that of an attempt to resume its stream.
-        (response is None and isinstance(error.__cause__, _NEVER_CONNECTED))
+        (response is None and isinstance(error.__cause__, NEVER_SENT))
         or code == types.METHOD_NOT_FOUND
         or (code == types.INVALID_PARAMS and _ABOUT_THE_REQUEST.search(str(error)))
     )
@@ -109,4 +108,4 @@ def error_of_request(error: Exception, response: httpx2.Response | None, message
 
 
 def _may_have_acted(text: str) -> bool:
-    return bool(_MAY_HAVE_ACTED.search(text) and not _BAD_INPUT.match(text))
+    return bool(_MAY_HAVE_ACTED.search(text) or text_leaves_doubt(text)) and not _BAD_INPUT.match(text)

@@ -17,7 +17,7 @@ from plangate.catalog.core.facts import EFFECTS, ToolFacts
 from plangate.catalog.entries import FixedTools, Resolver, Tool
 from plangate.catalog.loop import BackgroundLoop
 from plangate.catalog.python.hints import Parameters
-from plangate.catalog.secrets import Masker
+from plangate.catalog.secrets import Masker, masked
 from plangate.common.errors import Refusal
 from plangate.common.schemas import Schema
 from plangate.toolkit import MARK, CallContext, Declaration
@@ -32,15 +32,19 @@ class LocalTools(FixedTools):
     def __init__(self, module_names: Iterable[str], home: Path, secret_names: Iterable[str] = ()) -> None:
         # At the end of the path, so that a stray file in either folder can't stand in for a library.
         sys.path += [folder for folder in (str(Path.cwd()), str(home)) if folder not in sys.path]
+        try:
+            modules = [_imported(name, home) for name in module_names]
+        except Refusal as refusal:
+            raise Refusal(refusal.code, Masker(secret_names)(refusal.message), refusal.fix) from None
+        self.mask = Masker(secret_names)  # only now, since a module may set some as it loads
         marked = {
             id(value): value
-            for name in module_names
-            for value in vars(_imported(name, home)).values()
+            for module in modules
+            for value in vars(module).values()
             if isinstance(inspect.getattr_static(value, MARK, None), Declaration)
         }
-        super().__init__([_adapted(function) for function in marked.values()])
+        super().__init__([_adapted(function, self.mask) for function in marked.values()])
         self._resolvers: dict[str, Resolver] = {}
-        self.mask = Masker(secret_names)
 
     def wait_until_loaded(self) -> None:
         """They are loaded already."""
@@ -68,7 +72,7 @@ def _imported(name: str, home: Path) -> ModuleType:
         ) from None
 
 
-def _adapted(function: Callable[..., Any]) -> Tool:
+def _adapted(function: Callable[..., Any], mask: Masker) -> Tool:
     declared: Declaration = getattr(function, MARK)
     target = f"{function.__module__}:{getattr(function, '__qualname__', declared.name)}"
     _check_declaration(declared, target)
@@ -92,7 +96,9 @@ def _adapted(function: Callable[..., Any]) -> Tool:
             result = _drained(result)
         return _loop.submit(result).result() if isinstance(result, CoroutineType) else result
 
-    facts = ToolFacts(declared.name, parameters.schema, declared.effect, declared.replay_safe, declared.version, target)
+    # A default may be a secret, and the schema is shown to agents and frozen into plans.
+    schema = masked(parameters.schema, mask)
+    facts = ToolFacts(declared.name, schema, declared.effect, declared.replay_safe, declared.version, target)
     in_format_1 = replace(facts, args_schema=parameters.format_1_schema)
     tool = Tool(facts, inspect.getdoc(function) or "", invoke, declared.idempotency_hours)
     if facts == in_format_1:

@@ -77,7 +77,7 @@ class HintSchema(Format1Schema):
         super().__init__()
         self.conversions: dict[int, Conversion] = {}
         """By the `id` of a part of `definition`."""
-        self.has_union = self.keeps_extras = self.reads_by_name = False
+        self.has_union = self.reads_by_name = False
         # Pydantic copies the parts as it goes, and a class may edit its own. So they are finished afterwards.
         self._notes: list[_Fields | Conversion] = []
         self.definition: JsonObject = self.generate(adapter.core_schema)
@@ -159,14 +159,19 @@ class HintSchema(Format1Schema):
             computed = [
                 (by_alias and each.get("alias")) or each["property_name"] for each in inner.get("computed_fields", ())
             ]
-        in_results, other_keys = {}, set(fields)
+        in_results, other_keys, excluded = {}, set(fields), []
         for name, each in fields.items():
             aliases = _aliases(each) if config.get("validate_by_alias", True) else []
             key = next((path[0] for path in aliases if len(path) == 1), name)
             self.reads_by_name |= bool(aliases) and [key] not in aliases
             other_keys.update(path[0] for path in aliases)
+            if each.get("serialization_exclude") and key in written["properties"]:
+                excluded.append(key)
             if name not in computed:
                 in_results[key] = (by_alias and each.get("serialization_alias")) or name
+        if excluded:
+            # A result lacks such a field, so its default would silently replace the value that was returned.
+            written = written | {"required": list(dict.fromkeys([*written.get("required", ()), *excluded]))}
         return self._noted(written, _Fields(cls, in_results, tuple(computed), other_keys))
 
     def _finish(self, part: Json) -> None:
@@ -187,7 +192,6 @@ class HintSchema(Format1Schema):
     def _finish_record(self, part: JsonObject, fields: _Fields) -> None:
         """Writes an object's properties. They may be named as in a result or by their aliases, but not by a mix."""
         is_open = part.setdefault("additionalProperties", False) is not False
-        self.keeps_extras |= is_open
         described, required, spelt = part.pop("properties"), part.pop("required", []), fields.in_results
         # An open model would take a field's other name for an extra key, and give the field its default.
         barred = dict.fromkeys(sorted(fields.other_keys | set(spelt.values())), False) if is_open else {}

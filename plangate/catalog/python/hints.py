@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 from pydantic import ConfigDict, TypeAdapter, ValidationError
-from pydantic_core import ErrorDetails, SchemaError, to_jsonable_python
+from pydantic_core import ErrorDetails, SchemaError, SchemaValidator, to_jsonable_python
 
 from plangate.catalog.entries import CallFailed
 from plangate.catalog.python.hint_schemas import Format1Schema, HintSchema, Record
@@ -34,12 +34,18 @@ class Parameters:
                 self.context = parameter.name
             else:
                 named.append(parameter.replace(kind=parameter.KEYWORD_ONLY))
+        config: Any = None
         try:
             adapter: TypeAdapter[dict[str, Any]] = TypeAdapter(_collector(named))
         except SchemaError:
             # Pydantic's own engine has no look-around. The schema matches each text first, with bounded work.
-            adapter = TypeAdapter(_collector(named), config=ConfigDict(regex_engine="python-re"))
+            config = ConfigDict(regex_engine="python-re")
+            adapter = TypeAdapter(_collector(named), config=config)
         self._validator, self._hints = adapter.validator, HintSchema(adapter)
+        self._closed_validator = None
+        if self._hints.has_union:
+            # Forbidding extra keys keeps a union from choosing a member that would drop some.
+            self._closed_validator = SchemaValidator(_closed(adapter.core_schema), config, _use_prebuilt=False)
         self.schema = self._hints.definition
         self.format_1_schema: JsonObject = adapter.json_schema(schema_generator=Format1Schema)
         """What a plan of format 1 holds for these same hints."""
@@ -51,11 +57,9 @@ class Parameters:
         try:
             if hints.conversions:
                 args = _restored(args, _with_handles(args), self._subschemas, hints, ())
-            if hints.has_union:
+            if self._closed_validator:
                 try:
-                    # Forbidding extra keys keeps a union from choosing a member that would drop some.
-                    extra = None if hints.keeps_extras else "forbid"
-                    return _validated(self._validator, args, hints, extra=extra, by_name=self._by_name)
+                    return _validated(self._closed_validator, args, hints, by_name=self._by_name)
                 except ValidationError:
                     # Arguments that miss the schema were approved in format 1, which ignores unknown keys.
                     if not schema_for(self.schema).problem(_with_handles(given)):
@@ -63,6 +67,21 @@ class Parameters:
             return self._validator.validate_python(args, strict=False, by_name=self._by_name)
         except ValidationError as error:
             raise CallFailed(_described(error.errors()[0]), "invalid_args") from None
+
+
+def _closed(part: Any) -> Any:
+    """A copy of a core schema, in which each class that would ignore an unknown key refuses it."""
+    if type(part) in (list, tuple):
+        return type(part)(map(_closed, part))
+    if type(part) is not dict:
+        return part
+    copy = {key: _closed(inner) for key, inner in part.items()}
+    if part.get("type") in ("model", "dataclass", "typed-dict") and "cls" in part:
+        config = part.get("config", {})
+        if (part.get("extra_behavior") or config.get("extra_fields_behavior")) != "allow":
+            copy["config"] = config | {"extra_fields_behavior": "forbid"}
+            copy.pop("extra_behavior", None)
+    return copy
 
 
 def _validated(validator: Any, value: Any, hints: HintSchema, **options: Any) -> Any:
