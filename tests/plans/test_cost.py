@@ -86,7 +86,7 @@ def test_a_chain_of_selects_is_analysed_in_memory_that_grows_with_its_length():
         assert analysis.routes
         tracemalloc.start()
         try:
-            assert analysis.most_runs(f"s{count}") == 1
+            assert analysis.max_runs(f"s{count}") == 1
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()

@@ -42,7 +42,10 @@ def test_its_install_opens_whole_and_its_runs_go_on(stored, source, install, tmp
             opened.credentials[name] = browser.cookies["sessionid"]
     plans = {name: RemotePlan(opened, name) for name in expected["plans"]}
     for name, then in expected["plans"].items():
-        assert then.items() <= plans[name].get().items()
+        now, was_withdrawn = plans[name].get(), (name, source) == ("approved", "backup.zip")
+        assert now["document"] == then["document"]
+        # A restore withdraws an approval, which gives the plan a new revision.
+        assert (now["decisions"][-1] if was_withdrawn else now)["digest"] == then["digest"]
 
     halted = plans["halted"].ends()
     (frame,) = halted["indeterminate"] + halted["answered"]
@@ -50,7 +53,7 @@ def test_its_install_opens_whole_and_its_runs_go_on(stored, source, install, tmp
     for name in ("halted", "crashed") if source == "backup.zip" else ("halted",):
         ok(plans[name].post("run/resume", "admin"))
     plans["waiting"].approve().start()
-    # A restore withdraws an approval, and 0.1.0 could not fix an input.
+    # 0.1.0 could not fix an input, so its install has no such plan.
     if source == "home.zip" and "approved" in plans:
         assert plans["approved"].start().ends()["outcome"] == "completed"
         assert plans["approved"].events("run_started")[0]["input"] == {"n": 7}
