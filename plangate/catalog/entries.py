@@ -49,8 +49,6 @@ class Tool:
     """How long its service remembers a key. It is no part of the facts, so changing it voids no approval."""
     facts_in_format_1: ToolFacts | None = None
     """Its facts as release 0.1.0 froze them, so that plans from then still match it."""
-    queue: str | None = None
-    """The queue of the workers that may call it, where the operator has named one."""
 
     def facts_like(self, frozen: ToolFacts) -> ToolFacts:
         """Its facts in the format of the frozen ones, so that the two can be compared."""

@@ -48,7 +48,7 @@ def http_tool(name: str, settings: HttpSettings, mask: Callable[[str], str]) -> 
 
     fits_format_1 = settings.body == "json" and not settings.response_headers
     in_format_1 = format_1_facts if fits_format_1 else None
-    return Tool(facts, settings.description, invoke, settings.idempotency_hours, in_format_1, settings.queue)
+    return Tool(facts, settings.description, invoke, settings.idempotency_hours, in_format_1)
 
 
 def _places(settings: HttpSettings) -> dict[str, Place]:

@@ -35,7 +35,7 @@ class Catalog:
         """`stand_ins` take the place of the configured models, in the tests of a tool's author."""
         # First, since a tools module may load secrets from a .env file.
         python.wait_until_loaded()
-        self.python, self.mask = python, python.mask
+        self.python, self.mask, self._settings = python, python.mask, settings
         endpoints = _http_tools(settings, self.mask)
         _check_names([*python.listing.tools.values(), *endpoints], settings)
         self._models = {model.facts.name: model for model in stand_ins} or _models(settings, self.mask)
@@ -80,10 +80,17 @@ class Catalog:
     def model(self, name: str) -> Model | None:
         return self._models.get(name)
 
-    def queues(self, facts: Facts) -> set[str]:
-        """The queues that the operator has named for these tools and models."""
-        entries = [*map(self.tool, facts.tools), *map(self.model, facts.models)]
-        return {entry.queue for entry in entries if entry and entry.queue}
+    def queues(self, facts: Facts) -> dict[str, str]:
+        """The queues that the operator has named for these tools and models, each with one of them that needs it.
+
+        It goes by the settings alone, so a worker also knows the queue of a tool that it can't load.
+        """
+        settings = self._settings
+        models = [(name, settings.models.get(name)) for name in facts.models]
+        tools = [
+            (name, settings.http.get(name) or settings.mcp.get(_prefix(name), settings.python)) for name in facts.tools
+        ]
+        return {source.queue: name for name, source in models + tools if source and source.queue}
 
     def changed(self, facts: Facts) -> str | None:
         """A sentence on the first of these tools and models that is gone, unavailable or different."""

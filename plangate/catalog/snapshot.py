@@ -14,7 +14,7 @@ class CatalogSnapshot(Catalog):
         facts, source = original.facts(), FixedTools([])
         tools = {tool.facts.name: replace(tool, invoke=_refuse) for tool in original.tools()}
         source.listing = Listing(tools, dict(facts.unavailable))
-        self.mask = original.mask
+        self.mask, self._settings = original.mask, original._settings
         self._sources = [source]
         self._models = {name: replace(model, ask=_refuse) for name, model in original._models.items()}
         self._cached_facts = [source.listing], facts

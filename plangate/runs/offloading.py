@@ -1,6 +1,5 @@
 """The child processes in which heavy expressions are evaluated. Each starts when it is first needed."""
 
-import atexit
 from contextlib import suppress
 
 from plangate.common.offload import OffloadProcess
@@ -11,8 +10,6 @@ from plangate.runs.core.heavy import Job, NeedsMoreWork
 _SHORT_JOBS, _LONG_JOBS = OffloadProcess(), OffloadProcess()
 _SHORT_WORK = MAX_WORK // 16
 """The most work, and the most bytes of input, of a short job."""
-atexit.register(_SHORT_JOBS.close)
-atexit.register(_LONG_JOBS.close)
 
 
 def evaluate_in_child(job: Job) -> bytes:

@@ -5,6 +5,9 @@ from collections import Counter
 
 import pytest
 
+from plangate.catalog import registry
+from plangate.catalog.python.source import ProcessTools
+from plangate.catalog.settings import CatalogSettings
 from plangate.runs import control, presence, tasks
 from plangate.runs.executor import pauses
 from plangate.runs.executor.slots import CallSlots
@@ -169,3 +172,17 @@ def test_authors_take_turns_at_a_tool():
     for turn in range(6):
         slots.release(served[turn], "pay")
     assert served == [1, 2, 3, 1, 2, 1, 1]
+
+
+@pytest.mark.parametrize(("theirs", "ours"), [("payments", "plangate"), ("plangate", "payments")])
+def test_a_worker_that_lacks_the_tool_of_another_queue_leaves_its_run_waiting(cast, limited, configure, theirs, ours):
+    run = Runner(cast, worker=None).start(plan("start>a"))
+    configure('python.queue = "payments"' if theirs == "payments" else "")
+    settings = CatalogSettings.from_file()
+    with registry.using(registry.Catalog(ProcessTools([], settings), settings)):
+        worker = limited(queues=[ours]).worker
+        wait_for(lambda: run.row.outcome != "running" or theirs in presence.why_waiting(run.row.pk), "the worker")
+        worker.stop(grace_seconds=0.2)
+    assert run.row.outcome == "running"
+    limited()
+    assert run.ends().called == ["a"]

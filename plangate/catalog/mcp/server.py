@@ -185,7 +185,7 @@ class Server(ToolSource):
 
         hours = self._settings.tools.get(offer.name, McpToolSettings()).idempotency_hours
         bare = msgspec.structs.replace(facts, target=mcp_target_in_format_1(self._settings), format=msgspec.UNSET)
-        return Tool(facts, offer.description, invoke, hours, bare, self._settings.queue)
+        return Tool(facts, offer.description, invoke, hours, bare)
 
     async def _check_before_call(self, facts: ToolFacts, timeout: float) -> None:
         """Lists the tools again, so that a connection that died while idle is reopened and leaves no write in doubt."""

@@ -50,7 +50,6 @@ class ProcessTools(ToolSource):
         """Starts the shared process if there are modules, and does not wait for it."""
         self.listing, self.mask = Listing(), secrets.Masker(settings.secret_names())
         self._last_known: dict[str, Tool] = {}
-        self._queue = settings.python.queue
         self._missing_secrets = secrets.missing(settings.python.secret_names())
         names, environment = sorted(settings.secret_names()), _environment(settings.python.env)
         self._launch = Launch(list(module_names), names, environment, Path.cwd(), home())
@@ -230,7 +229,7 @@ class ProcessTools(ToolSource):
 
     def _tool(self, described: ToolDescription) -> Tool:
         facts, description, facts_in_format_1, hours = described
-        return Tool(facts, description, self, hours, facts_in_format_1, self._queue)
+        return Tool(facts, description, self, hours, facts_in_format_1)
 
     def _restart_later(self, process: ToolProcess, ended: futures.Future[str]) -> None:
         """A call starts the next process at once. With none, the pause keeps a broken module from loading in a loop."""

@@ -4,7 +4,7 @@ import tempfile
 
 import typer
 
-from plangate.cli.commands.serve import DEFAULT_PORT, Port
+from plangate.cli.commands.serve import DEFAULT_PORT, Port, prepare_process
 
 _WELCOME = """\
 The Plangate demo is at {url}
@@ -37,18 +37,12 @@ def demo(port: Port = DEFAULT_PORT) -> None:
 
 
 def _serve(port: int) -> None:
-    from plangate.catalog.registry import start_python_tools
-
-    start_python_tools()
-    from plangate.site.startup import set_up
-
-    set_up()
+    prepare_process()
     from plangate.demo import samples, shop
     from plangate.site.celery import EmbeddedWorker
-    from plangate.site.processes import prepare, running
+    from plangate.site.processes import running
     from plangate.site.web import Web
 
-    prepare()
     server = Web(port)
     shop.open_shop()
     accounts = samples.add_accounts()

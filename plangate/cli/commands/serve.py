@@ -28,7 +28,8 @@ def register(app: typer.Typer) -> None:
         app.command()(command)
 
 
-def _prepare() -> None:
+def prepare_process() -> None:
+    """Loads the tools, the database and the settings. The tools come first, so that they load while Django does."""
     from plangate.catalog.registry import start_python_tools
 
     start_python_tools()
@@ -62,7 +63,7 @@ def _greet(url: str) -> None:
 
 def serve(port: Port = DEFAULT_PORT, concurrency: Concurrency = DEFAULT_CONCURRENCY) -> None:
     """Run the web server and a worker in one process, on 127.0.0.1."""
-    _prepare()
+    prepare_process()
     from plangate.site.celery import EmbeddedWorker
     from plangate.site.processes import running
     from plangate.site.web import Web
@@ -77,7 +78,7 @@ def web(
     host: Annotated[str, typer.Option(help="The IP address to listen on.")] = "127.0.0.1",
 ) -> None:
     """Run the console and the API, and leave runs to `plangate worker`."""
-    _prepare()
+    prepare_process()
     from plangate.site.processes import running
     from plangate.site.web import Web
 
@@ -92,7 +93,7 @@ def worker(
 ) -> None:
     """Drive runs, and take over those of workers that died."""
     names = _queue_names(queues)
-    _prepare()
+    prepare_process()
     from plangate.site.celery import EmbeddedWorker
     from plangate.site.processes import running
 

@@ -171,9 +171,11 @@ class Worker:
         if not (takeover := self._stores.once(partial(Takeover.prepare, run_id=run_id))):
             return None
         state = takeover.journal.state
-        blocker = None if state.is_crash_looping else why_blocked(state)
         # A run that is being aborted calls nothing more, so any worker can stop it.
-        if not state.aborts and self._declines(run_id, state.program.frozen.facts, blocker):
+        if not state.aborts and self._declines_queue(run_id, state.program.frozen.facts):
+            return None
+        blocker = None if state.is_crash_looping else why_blocked(state)
+        if not state.aborts and self._declines_tool(run_id, blocker):
             return None
         # 3. Take the lease.
         holder = secrets.token_hex(16)
@@ -207,22 +209,23 @@ class Worker:
                     self._sweep_wanted.set()
             self._changed.notify_all()
 
-    def _declines(self, run_id: int, facts: Facts, blocker: RunBlocked | None) -> bool:
-        """Whether to leave the run to others. One whose tool no live worker has is taken, so that it halts."""
-        queues, lacks_tool = catalog().queues(facts), False
-        if self._queues is not None and (others := queues.difference(self._queues)):
-            queue = min(others)
-            tools = [name for name, tool in facts.tools.items() if queue in catalog().queues(Facts({name: tool}))]
-            why = f"`{min(tools or facts.models)}` needs a worker that serves the queue `{queue}`."
-        elif blocker and blocker.kind == "tool_changed":
-            if run_id in self._stores.once(partial(self._declined_by_all_others, runs={run_id})):
-                return False
-            why, lacks_tool = blocker.message, True
-        elif self._queues is not None and not queues and tasks.DEFAULT_QUEUE not in self._queues:
-            why = f"It needs a worker that serves the default queue, `{tasks.DEFAULT_QUEUE}`."
-        else:
+    def _declines_queue(self, run_id: int, facts: Facts) -> bool:
+        """Leaves the run to others if it needs a queue that this worker does not serve."""
+        needed = catalog().queues(facts) or {tasks.DEFAULT_QUEUE: ""}
+        if self._queues is None or not (queue := min(needed.keys() - self._queues, default="")):
             return False
-        self._skipped[run_id] = _Skipped(time.monotonic() + _SKIP_DECLINED_SECONDS, why, lacks_tool)
+        subject = f"`{needed[queue]}`" if needed[queue] else "It"
+        why = f"{subject} needs a worker that serves the queue `{queue}`."
+        self._skipped[run_id] = _Skipped(time.monotonic() + _SKIP_DECLINED_SECONDS, why)
+        return True
+
+    def _declines_tool(self, run_id: int, blocker: RunBlocked | None) -> bool:
+        """Leaves the run to others if this worker lacks its tool. If they all lack it, it is taken so that it halts."""
+        if not (blocker and blocker.kind == "tool_changed"):
+            return False
+        if run_id in self._stores.once(partial(self._declined_by_all_others, runs={run_id})):
+            return False
+        self._skipped[run_id] = _Skipped(time.monotonic() + _SKIP_DECLINED_SECONDS, blocker.message, lacks_tool=True)
         return True
 
     def _declined_by_all_others(self, store: RunStore, runs: set[int]) -> set[int]:
