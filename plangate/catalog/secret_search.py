@@ -95,6 +95,9 @@ class SecretSearch:
             yield data[done:settled]
             data, done = data[settled:], max(done - settled, 0)
 
+    def masked_text(self, text: str) -> str:
+        return b"".join(self.masked([encodable(text).encode()])).decode()
+
 
 def _places(needle: bytes, data: bytes) -> Iterator[int]:
     at = -1

@@ -10,6 +10,7 @@ from plangate.accounts.models import Account
 from plangate.accounts.permissions import Action, forbidden
 from plangate.catalog.registry import catalog
 from plangate.catalog.secret_search import SecretSearch
+from plangate.catalog.secrets import masked
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import Json, JsonObject, decode, encode, same
 from plangate.common.wording import quoted
@@ -161,7 +162,8 @@ def resolve(
         raise Refusal("invalid_request", "`reason` is empty.", "Say how you know what happened.")
     if verdict != "happened" and value is not None:
         raise Refusal("invalid_request", "Only a call that happened has a value.", "Leave `value` out.")
-    run, writer = run_of(plan), ResultWriter(catalog().mask)
+    # By fingerprints, since the web process need not hold the secrets.
+    run, writer = run_of(plan), ResultWriter(SecretSearch(catalog().mask).masked_text)
     with append_transaction(SqlStore(), Journal(run.pk, RunState)) as pending:
         state = pending.state
         frame = next((frame for frame in state.indeterminate() + state.answered() if frame.id == frame_id), None)
@@ -172,7 +174,7 @@ def resolve(
         if verdict == "did_not_happen" and frame.late:
             message = f"`{frame.step.id}` did happen: its result arrived late."
             raise Refusal("call_happened", message, "Answer `happened`, with the late result as its value.")
-        recorded, words = writer.masked_raw(value), writer.masked_text(reason)
+        recorded, words = writer.masked_raw(masked(value, catalog().mask)), writer.masked_text(reason)
         answer = ev.CallResolved(frame.id, frame.step.id, frame.attempt, verdict, recorded, words, account.actor)
         if not _is_repeated(answer, frame.answer):
             _ensure_may_replace(account, frame, replaces)

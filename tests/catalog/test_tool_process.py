@@ -29,6 +29,19 @@ from plangate import tool
 def pid() -> int:
     return os.getpid()
 """
+NOISY = """
+import logging, os, threading, warnings
+key = os.environ["SHOP_KEY"] = "open-sesame"
+logging.getLogger("shop").addHandler(logging.StreamHandler())
+logging.getLogger("shop").warning("Loaded %s", key)
+warnings.warn(key)
+
+def fail():
+    raise ValueError(key)
+
+(thread := threading.Thread(target=fail)).start()
+thread.join()
+"""
 
 
 @pytest.fixture
@@ -91,6 +104,14 @@ def test_variables_secrets_and_logs_pass_between_the_processes(runner, start_too
     line = LineFormatter(registry.catalog().mask, as_json=True).format(record)
     assert all(text in line for text in ("[secret:LOADED_KEY]", "ValueError: why"))
     assert "key-" not in line
+
+
+def test_a_secret_is_masked_in_what_a_module_logs_by_itself(start_tools, tmp_path, capfd):
+    (tmp_path / "noisy.py").write_text(NOISY)
+    start_tools('secrets.names = ["SHOP_KEY"]', ["noisy"])
+    written = capfd.readouterr().err
+    assert all(f"{how} [secret:SHOP_KEY]" in written for how in ("Loaded", "UserWarning:", "ValueError:"))
+    assert "open-sesame" not in written
 
 
 def test_artifacts_pass_both_ways_and_a_resolver_shares_the_tools_state(runner, start_tools):

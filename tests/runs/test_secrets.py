@@ -120,3 +120,9 @@ def test_a_web_process_without_the_secret_refuses_it_as_input_and_masks_it_in_a_
     auditor = team.client("auditor")
     link = address(auditor.get(f"/plans/{remote.id}/run/frames/2/"), "/files/")
     assert auditor.get(link).text == "key=[secret:TOKEN]"
+
+    halted = team.start(plan("start>a", a=send(script=["unknown"])))
+    frame = halted.ends()["indeterminate"][0]["frame"]
+    ok(halted.post("run/resolve", "admin", frame=frame, verdict="happened", value=[TOKEN], reason=f"Saw {TOKEN}"))
+    (answer,) = halted.events("call_resolved")
+    assert (answer["value"], answer["reason"]) == (["[secret:TOKEN]"], "Saw [secret:TOKEN]")

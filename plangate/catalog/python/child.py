@@ -16,7 +16,7 @@ import sys
 import threading
 import time
 from contextlib import closing, suppress
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -25,6 +25,7 @@ from plangate.catalog.entries import CallFailed
 from plangate.catalog.python import channel as control_messages
 from plangate.catalog.python.channel import Channel, ContentSender, receive_socket, send_socket
 from plangate.catalog.python.functions import LocalTools
+from plangate.catalog.secrets import Masker
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import JsonObject, encode
 from plangate.toolkit import Artifact, CallContext
@@ -49,15 +50,15 @@ def main(control: socket.socket, start: Channel, crash_report: int) -> None:
         sys.stdout.reconfigure(line_buffering=True)
 
     sys.path[:], module_names, home, secret_names = start.receive()
+    _mask_logs(secret_names)
     try:
-        tools = LocalTools(module_names, Path(home))
+        tools = LocalTools(module_names, Path(home), secret_names)
     except Refusal as refusal:
         start.send(refusal)
         return
     # A module may have replaced these as it loaded.
     _ignore_stop_signals()
     logging.basicConfig(handlers=[_LogForwarder(control)], level=logging.WARNING, force=True)
-    logging.captureWarnings(True)
     start.send((_described(tools), {name: os.environ[name] for name in secret_names if name in os.environ}))
     start.close()
     gc.freeze()
@@ -79,6 +80,33 @@ def _end_only_with_the_worker() -> None:
 def _ignore_stop_signals() -> None:
     for number in _STOP_SIGNALS:
         signal.signal(number, lambda *_: None)  # the programs that tools start would inherit SIG_IGN
+
+
+def _mask_logs(secret_names: list[str]) -> None:
+    """Masks each record as it is made, since a module may log as it loads, or to a handler of its own."""
+    make_record = logging.getLogRecordFactory()
+    masker_for = lru_cache(maxsize=1)(lambda _values: Masker(secret_names))  # a module may set one at any time
+
+    def masked_record(*args: Any, **options: Any) -> logging.LogRecord:
+        record = make_record(*args, **options)
+        with suppress(Exception):  # the handler reports a faulty log call
+            mask = masker_for(tuple(map(os.getenv, secret_names)))
+            if record.exc_info:
+                record.exc_text = mask(logging.Formatter().formatException(record.exc_info))
+            if (hidden := mask(message := record.getMessage())) != message:
+                record.msg, record.args = hidden, ()
+        return record
+
+    def log_uncaught(event: Any) -> None:
+        if event.exc_type is not SystemExit:
+            logging.getLogger("tools").error("Nothing caught an exception of a tool.", exc_info=event.exc_value)
+
+    if secret_names:
+        logging.setLogRecordFactory(masked_record)
+    # Python would print these itself.
+    threading.excepthook = sys.unraisablehook = log_uncaught
+    logging.basicConfig()
+    logging.captureWarnings(True)
 
 
 def _described(tools: LocalTools) -> list[tuple[bytes, float]]:
