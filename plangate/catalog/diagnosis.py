@@ -26,8 +26,8 @@ _NAMED_NOT_CONNECTED = re.compile(
 )
 _NOT_CONNECTED = re.compile(r"connection refused|(failed|unable) to resolve|could not translate host|dns resolution")
 _TIMED_OUT = re.compile(
-    r"timed ?out|timeout ?(error|exception|expired|exceeded|was reached|after|of \d)|deadline exceeded"
-    r"|(due to|read|write|i/o|socket|request|operation|gateway) time-?out"
+    r"timed ?out|timeout ?(error|exception|expired|exceeded|was reached|after|of \d)|deadline exceeded|^timeout\W*$"
+    r"|(due to|read|write|i/o|socket|request|operation|gateway) time-?out|\b(status|status.code|http|error)\W{1,3}408\b"
 )
 _DROPPED = re.compile(
     r"(connection|socket|channel|stream) (was |is |has been )?(closed|lost|reset|aborted|broken|terminated|dropped)"
@@ -98,7 +98,7 @@ def status_leaves_doubt(status: int, body: str) -> bool:
 
 def text_leaves_doubt(text: str) -> bool:
     """Whether another program's error message tells of a timeout, a lost connection or a 5xx."""
-    return _symptom_of_phrases([text.lower()]) is not None
+    return bool(_symptom_of_phrases([text.lower()]) or _NETWORK_FAILED.search(text.lower()))
 
 
 def _is_own(error: BaseException, tool_module: str) -> bool:

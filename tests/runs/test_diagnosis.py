@@ -12,10 +12,12 @@ from concurrent.futures import ProcessPoolExecutor
 import grpc
 import psycopg
 import pytest
+from mcp import types
 
 from plangate import OutcomeUnknown
 from plangate.catalog.diagnosis import diagnose
-from plangate.catalog.mcp.results import error_of_result
+from plangate.catalog.entries import CallFailed
+from plangate.catalog.mcp.results import result_value
 from plangate.catalog.remote import NoAnswer
 from tests.runs.services import (
     CLIENTS,
@@ -192,12 +194,22 @@ def test_a_library_s_message_counts_also_in_a_built_in_exception(message):
         ('Post "http://bank/pay": EOF', True),
         ("read tcp 127.0.0.1:80: i/o timeout", True),
         ("connect ETIMEDOUT", True),
+        ("Request failed with status code 408", True),
+        ("Network Error", True),
+        ("Timeout", True),
+        ("signal: killed", True),
         ("The order is not completed.", False),
         ("The timeout must be under 500.", False),
     ],
 )
 def test_an_mcp_tool_s_error_is_read_by_the_same_words(text, is_doubt):
-    assert isinstance(error_of_result(text), NoAnswer) == is_doubt
+    with pytest.raises(NoAnswer if is_doubt else CallFailed):
+        result_value(types.CallToolResult(is_error=True, content=[types.TextContent(text=text)]))
+
+
+def test_so_is_one_that_has_only_structured_content():
+    with pytest.raises(NoAnswer, match="timed out"):
+        result_value(types.CallToolResult(is_error=True, content=[], structured_content={"error": "timed out"}))
 
 
 def test_a_route_that_is_lost_is_doubt():

@@ -16,7 +16,7 @@ from plangate.catalog.diagnosis import text_leaves_doubt
 from plangate.catalog.entries import CallFailed
 from plangate.catalog.http_client import NEVER_SENT
 from plangate.catalog.remote import NoAnswer, http_error
-from plangate.common.jsontext import Json
+from plangate.common.jsontext import Json, encode
 from plangate.toolkit import BINARY, Artifact, CallError
 
 _BLOCKS = TypeAdapter(list[types.ContentBlock])
@@ -36,6 +36,8 @@ _MAY_HAVE_ACTED = re.compile(
     | \AError\ executing\ tool\ \S+(:\ \d+\ validation\ errors?\ for\ |:?\ ?\Z)
     # Node's words for any request that got no answer, and for an answer that broke off.
     | \Afetch\ failed | \Aterminated\Z
+    # A command that the tool ran was killed.
+    | \bSIG(KILL|TERM|SEGV|ABRT)\b | signal:\ (killed|terminated)
     """,
     re.IGNORECASE | re.VERBOSE,
 )
@@ -44,7 +46,8 @@ _MAY_HAVE_ACTED = re.compile(
 def result_value(result: types.CallToolResult) -> object:
     parts, structured = [_part(block) for block in result.content], result.structured_content
     if result.is_error:
-        raise error_of_result("\n".join(part for part in parts if isinstance(part, str)))
+        text = "\n".join(part for part in parts if isinstance(part, str))
+        raise error_of_result(text or (encode(structured).decode() if structured else ""))
     files = [part for part in parts if isinstance(part, Artifact)]
     if structured is None or (files and _only_repeats(structured, result.content)):
         return parts[0] if len(parts) == 1 else parts or None
