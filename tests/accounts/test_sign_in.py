@@ -100,10 +100,10 @@ def test_five_wrong_passwords_shut_a_name_out_for_five_minutes(person):
 
 @pytest.mark.parametrize("page", ["signup/", "email/", "password/reset/", "3rdparty/", "oidc/sso/login/"])
 def test_nobody_signs_up_or_picks_their_own_address(person, page):
-    before = list(Account.objects.values("username", "email"))
+    before = list(Account.objects.order_by("pk").values("username", "email"))
     form = {"username": "newcomer", "email": "new@example.com", "password1": PASSWORD, "password2": PASSWORD}
     assert sign_in("approver").post(f"/accounts/{page}", form).status_code == 404
-    assert list(Account.objects.values("username", "email")) == before
+    assert list(Account.objects.order_by("pk").values("username", "email")) == before
 
 
 def test_a_person_changes_their_own_password_but_not_to_a_weak_one(person):
