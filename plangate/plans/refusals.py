@@ -1,5 +1,7 @@
 """Refusals for a plan that is in the wrong state. Each says which decision put it there, and whose that was."""
 
+from django.utils.timezone import localtime
+
 from plangate.common.errors import Refusal
 from plangate.plans.core.records import Approved, Expired, Froze, Rejected, Unfroze, Voted
 from plangate.plans.models import Plan, State
@@ -26,7 +28,7 @@ def _describe_state(plan: Plan) -> str:
             cause = "a restore withdrew its approval" if last.cause == "restore" else "its approval expired"
         case None:
             return f"`{plan.pk}` is {plan.state}, and has never been frozen."
-    return f"`{plan.pk}` is {plan.state}: {cause} at {last.at:%Y-%m-%d %H:%M:%S %Z}."
+    return f"`{plan.pk}` is {plan.state}: {cause} at {localtime(last.at):%Y-%m-%d %H:%M:%S %Z}."
 
 
 def _wrong_state(code: str, plan: Plan, fix: str) -> Refusal:

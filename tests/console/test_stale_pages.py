@@ -157,3 +157,10 @@ def test_a_run_is_not_resumed_or_cancelled_past_an_answer_that_was_not_seen(cast
     assert "Something has happened to this run" in page
     assert "admin answered that it did not happen" in page
     assert run.ends("indeterminate_call").called == ["a"]
+
+
+def test_a_refusal_gives_the_time_in_its_readers_zone(cast, visitor):
+    seen, late = frozen(cast, refund()), visitor(cast.second_approver)
+    gate.approve(cast.approver, seen.pk, seen.digest)
+    late.cookies["timezone"] = "Asia/Kolkata"
+    assert re.search(r"approver approved it at [-\d: ]+ IST\.", words(press(late, seen, "approve"), 409))
