@@ -1,20 +1,39 @@
 """The child processes in which heavy expressions are evaluated. Each starts when it is first needed."""
 
+from collections.abc import Callable
+from concurrent import futures
 from contextlib import suppress
 
 from plangate.common.offload import OffloadProcess
 from plangate.plans.core.expressions.evaluation import MAX_WORK
+from plangate.runs.core.evaluation import DeferToNextBatch
 from plangate.runs.core.heavy import Job, NeedsMoreWork
 
 # Each process takes one job at a time. With two, a job of a tenth of a second never waits for one of many seconds.
 _SHORT_JOBS, _LONG_JOBS = OffloadProcess(), OffloadProcess()
+_QUEUES = {child: futures.ThreadPoolExecutor(1, "expressions") for child in (_SHORT_JOBS, _LONG_JOBS)}
 _SHORT_WORK = MAX_WORK // 16
 """The most work, and the most bytes of input, of a short job."""
+_POLL_SECONDS = 0.25
 
 
-def evaluate_in_child(job: Job) -> bytes:
-    """Waits for `job.evaluate` without holding the GIL. If the child dies, the run is left for a takeover."""
+def evaluate_in_child(job: Job, should_defer: Callable[[], bool] = lambda: False) -> bytes:
+    """Waits for `job.evaluate` without holding the GIL. If the child dies, the run is left for a takeover.
+
+    The jobs of other runs can make the wait long, so it ends with DeferToNextBatch once `should_defer` says so.
+    """
+
+    def evaluate(child: OffloadProcess, work: int) -> bytes:
+        future = _QUEUES[child].submit(child.call, job.evaluate, work)
+        while True:
+            futures.wait([future], _POLL_SECONDS)
+            if should_defer():
+                future.cancel()
+                raise DeferToNextBatch
+            if future.done():
+                return future.result()
+
     if job.size <= _SHORT_WORK:
         with suppress(NeedsMoreWork):
-            return _SHORT_JOBS.call(job.evaluate, _SHORT_WORK)
-    return _LONG_JOBS.call(job.evaluate, MAX_WORK)
+            return evaluate(_SHORT_JOBS, _SHORT_WORK)
+    return evaluate(_LONG_JOBS, MAX_WORK)

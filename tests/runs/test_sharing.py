@@ -1,6 +1,7 @@
 """A worker's runs and calls are bounded, and shared between authors."""
 
 import random
+import threading
 from collections import Counter
 
 import pytest
@@ -8,13 +9,13 @@ import pytest
 from plangate.catalog import registry
 from plangate.catalog.python.source import ProcessTools
 from plangate.catalog.settings import CatalogSettings
-from plangate.runs import control, presence, tasks
+from plangate.runs import control, offloading, presence, tasks
 from plangate.runs.executor import pauses
 from plangate.runs.executor.slots import CallSlots
 from plangate.runs.executor.worker import Worker
 from plangate.runs.models import Run
 from tests.console.pages import addresses, words
-from tests.support.documents import expr, look, plan, send
+from tests.support.documents import expr, look, plan, send, transform
 from tests.support.plans import approved
 from tests.support.programs import wait_for
 from tests.support.runs import Runner, Started
@@ -186,3 +187,20 @@ def test_a_worker_that_lacks_the_tool_of_another_queue_leaves_its_run_waiting(ca
     assert run.row.outcome == "running"
     limited()
     assert run.ends().called == ["a"]
+
+
+def test_a_stopping_worker_does_not_wait_for_an_expression_to_record_a_result(limited, monkeypatch):
+    asked, may_answer, call = threading.Event(), threading.Event(), offloading._SHORT_JOBS.call
+    monkeypatch.setattr(offloading._SHORT_JOBS, "call", lambda *job: asked.set() or (may_answer.wait() and call(*job)))
+    leaving = limited()
+    nodes = {"pay": send(gate="paid"), "sum": transform(expr("len(start.text * 2000000)"))}
+    run = leaving.start(plan("start>pay start>sum", fields={"text": {"type": "string", "default": "x"}}, **nodes))
+    try:
+        assert asked.wait(30)
+        open_gate("paid")
+        leaving.worker.stop(grace_seconds=3)
+        assert len(run.events("node_settled", node="pay")) == 1
+    finally:
+        may_answer.set()
+    limited()
+    assert (run.ends().called, run.value("sum"), run.events("run_interrupted")) == (["pay"], 2_000_000, [])

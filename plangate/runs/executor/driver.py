@@ -264,7 +264,9 @@ class Driver:
 
     def _new_scheduler(self) -> Scheduler:
         self._journal.read_values_through(self._stores.retry_on_db_error)
-        return Scheduler(self._journal.state, ARTIFACT_STORE, check_facts, idempotency_hours, evaluate_in_child)
+        # During a hand-over, results must be recorded before the grace period ends, and no call may be entered.
+        offload = partial(evaluate_in_child, should_defer=lambda: self.is_handing_over and self._wants_turn)
+        return Scheduler(self._journal.state, ARTIFACT_STORE, check_facts, idempotency_hours, offload)
 
     def _catch_up(self) -> None:
         self._must_read_log = False
