@@ -13,6 +13,7 @@ from plangate.catalog.python import process, source
 from plangate.catalog.settings import CatalogSettings
 from plangate.common.errors import Refusal
 from plangate.runs import control
+from plangate.runs.executor.pauses import LONGEST_BACKOFF_SECONDS, OVERRUN_SECONDS
 from plangate.site.logs import LineFormatter
 from tests.catalog.endpoint import serving
 from tests.support import tools
@@ -169,6 +170,10 @@ def test_a_tool_that_was_in_flight_at_an_unexplained_death_is_isolated_until_a_c
     killed.ends("indeterminate_call")
     shared = pid_of(runner.run(one(look())))
     assert [pid_of(runner.run(one(send()))) == shared for _ in range(2)] == [False, True]
+
+
+def test_an_isolated_process_outlasts_the_pause_before_the_attempt_that_will_use_it():
+    assert source._ISOLATED_IDLE_SECONDS > LONGEST_BACKOFF_SECONDS + OVERRUN_SECONDS
 
 
 def test_a_call_that_the_dead_process_never_read_is_not_in_doubt(runner, start_tools):

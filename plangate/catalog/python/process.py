@@ -179,7 +179,7 @@ class ToolProcess:
             report.seek(0)
             stack = report.read().decode(errors="replace").strip()
         if stack:
-            logger.error("%s", stack)
+            logger.error("A tool process crashed", exc_info=ChildProcessError(stack))
             tools = {} if self.tools.exception() else self.tools.result()
             on_stack = [name for name, tool in tools.items() if _is_on_stack(tool.facts.target, stack)]
             self.culprit = on_stack[0] if len(on_stack) == 1 else None

@@ -36,7 +36,8 @@ logger = logging.getLogger(__name__)
 
 MOST_HUNG_CALLS = 20
 _MOST_ISOLATED = 8
-_ISOLATED_IDLE_SECONDS = 10
+_ISOLATED_IDLE_SECONDS = 90
+"""Longer than any backoff, so that an attempt which gave up while the process loaded leaves it ready for the next."""
 _QUARANTINE_SECONDS = 600
 """How long all calls of a tool are isolated, after it has crashed a process."""
 _RESTART_SECONDS = 5
