@@ -59,7 +59,7 @@ def running(is_stopping: bool = False) -> RunSummary:
     if is_stopping:
         advice = "It starts nothing further, and stops once the calls in flight are recorded."
         return RunSummary("warn", "clock", "Stopping", "", advice, is_running=True)
-    return RunSummary("info", "entry", "Running", "", "Nothing is needed from anyone.", is_running=True)
+    return RunSummary("info", "entry", "Running", "", "", is_running=True)
 
 
 def completion_notes(handled_failures: int, skipped: int) -> list[str]:
