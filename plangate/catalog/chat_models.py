@@ -95,9 +95,7 @@ def chat_model(name: str, settings: ModelSettings, default: bool, mask: Callable
         raise failure
 
     in_format_1 = ModelFacts(name, settings.model, settings.url, default)
-    return Model(
-        msgspec.structs.replace(in_format_1, target=model_target(settings), format=2), ask, in_format_1, settings.queue
-    )
+    return Model(msgspec.structs.replace(in_format_1, target=model_target(settings), format=2), ask, in_format_1)
 
 
 @dataclass

@@ -126,7 +126,6 @@ class Model:
     ask: Callable[[CallContext, str, JsonObject, Json], Answer]
     """Takes the prompt, the arguments and the output schema."""
     facts_in_format_1: ModelFacts | None = None
-    queue: str | None = None
 
     def facts_like(self, frozen: ModelFacts) -> ModelFacts:
         """Its facts in the format of the frozen ones, so that the two can be compared."""

@@ -88,7 +88,8 @@ class Catalog:
         settings = self._settings
         models = [(name, settings.models.get(name)) for name in facts.models]
         tools = [
-            (name, settings.http.get(name) or settings.mcp.get(_prefix(name), settings.python)) for name in facts.tools
+            (name, settings.http.get(name) or settings.mcp.get(_prefix(name)) or settings.python)
+            for name in facts.tools
         ]
         return {source.queue: name for name, source in models + tools if source and source.queue}
 
