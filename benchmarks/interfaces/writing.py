@@ -24,9 +24,12 @@ def api(server):
     for name, shape in SHAPES.items():
         gauge, costs = Gauge(server.restart()), []
         _submit_and_freeze(server, shape, 30)
+        # A long body starts the child process for heavy requests, whose own size must not count as the plan's.
+        server.submit(shape(30) | {"goal": "x" * 300_000}).freeze()
         for size in (1000, 10_000):
             costs.append(gauge.cost_of(3, _submit_and_freeze, server, shape, size))
             yield Figure(f"API: submit and freeze {size:,} nodes, {name}", costs[-1].milliseconds, GOALS[size])
+        yield Figure(f"API: submit and freeze 10,000 nodes, {name}: memory added", costs[-1].megabytes, unit="MB")
         yield from tenfold(f"ten times the nodes, {name}", *costs)
 
 
