@@ -217,6 +217,19 @@ def test_code_that_changed_or_broke_before_a_restart_is_never_called(runner, sta
         control.start(runner.cast.agent, waiting.pk, {})
 
 
+def test_one_death_while_a_new_process_loads_halts_no_run(runner, start_tools, tmp_path):
+    dies_once = "if os.path.exists('doomed'): os.remove('doomed'); os.kill(os.getpid(), 9)"
+    (tmp_path / "shop.py").write_text(SHOP.format(version=1) + dies_once)
+    start_tools(modules=["shop"])
+    document = one(call("shop.pid"))
+    first = runner.run(document).value("a")
+
+    (tmp_path / "doomed").touch()
+    kill(first)
+    assert runner.run(document).value("a") != first
+    assert not (tmp_path / "doomed").exists()
+
+
 def test_a_module_that_kills_its_process_or_does_not_import_stops_the_start(start_tools, tmp_path):
     (tmp_path / "dies.py").write_text("import os; os._exit(7)")
     with pytest.raises(Refusal, match="exited with status 7 while it imported"):

@@ -59,6 +59,8 @@ class ProcessTools(ToolSource):
         self._shared: ToolProcess | None = None
         self._listed: futures.Future[None] = futures.Future()
         """Done once the listing is that of the latest shared process."""
+        self._failed_loads = 0
+        """How many processes in a row have ended before they had loaded the modules."""
         self._idle_isolated: list[ToolProcess] = []
         self._isolated_slots = threading.Semaphore(_MOST_ISOLATED)
         self._suspect_calls: set[str] = set()
@@ -165,6 +167,8 @@ class ProcessTools(ToolSource):
         except TimeoutError:
             raise NotDelivered from None
         except Refusal as refusal:
+            if self._failed_loads < 2:  # One may be an accident, such as a kill when memory ran short.
+                raise NotDelivered from None
             raise NothingSent(refusal.message) from None
         if not loaded or (loaded.facts is not facts and loaded.facts != facts):
             raise NothingSent(f"The tool `{facts.name}` was gone or different when its module was loaded again.")
@@ -217,8 +221,12 @@ class ProcessTools(ToolSource):
         except (OSError, RuntimeError):  # the system gives no more sockets or threads
             raise NotDelivered from None
         self._processes.add(process)
+        process.tools.add_done_callback(self._count_load)
         process.ended.add_done_callback(lambda _: self._processes.discard(process))
         return process
+
+    def _count_load(self, loading: futures.Future[dict[str, ToolDescription]]) -> None:
+        self._failed_loads = self._failed_loads + 1 if loading.exception() else 0
 
     def _list(self, listed: futures.Future[None], loading: futures.Future[dict[str, ToolDescription]]) -> None:
         try:
