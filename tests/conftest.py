@@ -1,3 +1,4 @@
+import os
 from types import SimpleNamespace
 
 import hypothesis
@@ -9,6 +10,9 @@ from tests.support.database import db, django_db_modify_db_settings, on_postgres
 from tests.support.seed import make_cast
 
 pytest_plugins = ["tests.support.behaviour", "tests.support.browser", "tests.support.install", "tests.support.runs"]
+
+# Once a test has used gRPC, its fork handlers can crash any program that a later test starts.
+os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
