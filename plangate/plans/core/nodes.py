@@ -6,6 +6,7 @@ A class's docstring and its fields' descriptions are published in the JSON Schem
 import keyword
 from abc import abstractmethod
 from collections.abc import Container
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, ClassVar, Literal, TypeAlias, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
@@ -18,14 +19,23 @@ CASE = "case:"
 """The prefix of the handles that a `select` chooses between."""
 ITEM = "item"
 """The name under which the `args` of a `for_each` call see each element."""
+RESULT = "result"
+"""The name under which a poll's condition sees what the tool answered."""
+LONGEST_WAIT = timedelta(days=90)
 
 FieldPath: TypeAlias = tuple[str | int, ...]
 """The keys and indexes that lead to a part of a node's definition."""
 ITEMS: FieldPath = ("for_each", "items")
+POLL: FieldPath = ("poll", "until")
+
+OnIndeterminate: TypeAlias = Literal["retry", "halt", "skip", "fail"]
 
 Seconds = Annotated[float, Field(gt=0, le=30 * 24 * 3600, description="Seconds that one attempt may take.")]
 Retries = Annotated[int, Field(ge=0, le=100, description="How often a failed attempt is repeated, with backoff.")]
 Args = Annotated[JsonObject, Field(description='JSON, in which {"$expr": "…"} stands for an expression\'s result.')]
+Reuse = Annotated[
+    bool, Field(description="In a clone: take the result of a relative's completed call with the same arguments.")
+]
 
 
 class _Strict(BaseModel):
@@ -84,6 +94,20 @@ class Entry(BaseNode):
 class ForEach(_Strict):
     items: Json = Field(description="A list, or an expression that gives one. `args` see each element as `item`.")
     max_items: int = Field(ge=1, description="A longer list fails the node before any call.")
+    on_error: Literal["stop", "continue"] = Field(
+        "stop",
+        description="`stop`: a failed item fails the node, and no further item is begun. `continue`: every item is "
+        'tried, and the value is {"done": [{"index", "item", "value"}], "failed": [{"index", "item", "error"}]}.',
+    )
+    max_parallel: int | None = Field(None, ge=1, description="Lowers the plan's own. With 1, items go in order.")
+
+
+class Poll(_Strict):
+    until: str = Field(description="An expression that gives a boolean. It sees the tool's answer as `result`.")
+    every: float = Field(gt=0, le=LONGEST_WAIT.total_seconds(), description="Seconds between two calls.")
+    max_seconds: float = Field(
+        gt=0, le=LONGEST_WAIT.total_seconds(), description="Seconds after which the node fails with `poll_timeout`."
+    )
 
 
 class Call(BaseNode):
@@ -96,21 +120,27 @@ class Call(BaseNode):
     tool: str
     args: Args = {}
     guards: JsonObject = Field({}, description="Argument name → JSON Schema that its value must fit.")
-    on_indeterminate: Literal["retry", "halt", "skip"] | None = Field(
+    on_indeterminate: OnIndeterminate | None = Field(
         None, description="What to do when nobody knows whether the call happened. Default: retry if replay-safe."
     )
     replay_safe: bool | None = Field(None, description="`true` asserts the tool's fact; `false` renounces it.")
     timeout: Seconds = 300
     retries: Retries = 0
     for_each: ForEach | None = None
+    poll: Poll | None = Field(None, description="Calls a `read` tool again and again, until a condition holds.")
+    confirm: bool = Field(False, description="The run waits until a person confirms the call's real arguments.")
+    reuse: Reuse = False
 
     def templates(self) -> dict[FieldPath, Json]:
-        return {ITEMS: self.for_each.items, ("args",): self.args} if self.for_each else {("args",): self.args}
+        items = {ITEMS: self.for_each.items} if self.for_each else {}
+        condition = {POLL: {"$expr": self.poll.until}} if self.poll else {}
+        return items | {("args",): self.args} | condition
 
     def local_names(self, path: FieldPath) -> tuple[str, ...]:
-        return (ITEM,) if self.for_each and path[0] == "args" else ()
+        item = (ITEM,) if self.for_each and path[0] != "for_each" else ()
+        return (*item, RESULT) if path[0] == "poll" else item
 
-    def indeterminate_policy(self, tool_is_replay_safe: bool) -> Literal["retry", "halt", "skip"]:
+    def indeterminate_policy(self, tool_is_replay_safe: bool) -> OnIndeterminate:
         """The call's own `on_indeterminate`, or else the default for its tool."""
         return self.on_indeterminate or ("retry" if tool_is_replay_safe and self.replay_safe is not False else "halt")
 
@@ -128,6 +158,7 @@ class Reason(BaseNode):
     model: str | None = None
     timeout: Seconds = 300
     retries: Retries = 0
+    reuse: Reuse = False
 
     def templates(self) -> dict[FieldPath, Json]:
         return {("args",): self.args}
@@ -200,7 +231,25 @@ class Join(BaseNode):
     kind: Literal["join"]
 
 
-Node: TypeAlias = Entry | Call | Reason | Transform | Branch | Select | Join
+class Wait(BaseNode):
+    """Waits for some `seconds`, or `until` a time, and holds back no other branch. Its value is null."""
+
+    model_config = ConfigDict(json_schema_extra={"oneOf": [{"required": ["seconds"]}, {"required": ["until"]}]})
+
+    kind: Literal["wait"]
+    seconds: float | None = Field(None, ge=0, le=LONGEST_WAIT.total_seconds(), description="At most 90 days.")
+    until: str | None = Field(
+        None, description="A time with its zone, such as `2031-05-04T09:00:00+02:00`, at most 90 days away."
+    )
+
+    def ends_at(self, now: datetime) -> datetime:
+        """When a wait that begins now ends, in UTC. One for a time in the past ends now."""
+        if self.until is None:
+            return (now + timedelta(seconds=self.seconds or 0)).astimezone(UTC)
+        return max(now, datetime.fromisoformat(self.until)).astimezone(UTC)
+
+
+Node: TypeAlias = Entry | Call | Reason | Transform | Branch | Select | Join | Wait
 """Add a kind here, and mypy names each `match` that must learn about it."""
 NODE: TypeAdapter[Node] = TypeAdapter(Annotated[Node, Field(discriminator="kind")])
 KINDS: dict[str, type[Node]] = {kind.kind_name(): kind for kind in get_args(Node)}

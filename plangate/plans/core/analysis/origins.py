@@ -12,7 +12,7 @@ from plangate.plans.core.analysis.parsing import ParsedNodes
 from plangate.plans.core.analysis.routes import Routes
 from plangate.plans.core.expressions import Evaluation, ExpressionFailed
 from plangate.plans.core.expressions.evaluation import MAX_WORK, UNIT, type_name
-from plangate.plans.core.nodes import ITEM, ITEMS, Call, Conditional, Entry, Join, Node, Reason, Transform
+from plangate.plans.core.nodes import ITEM, ITEMS, Call, Conditional, Entry, Join, Node, Reason, Transform, Wait
 from plangate.plans.core.values import Value
 
 ALL_ARGUMENTS = "$expr"
@@ -100,7 +100,7 @@ class Origins:
         match node:
             case Entry():
                 return Origin(dependencies=(Dependency("input", name),))
-            case Join():
+            case Join() | Wait():
                 return Origin((None,))
             case Call() | Reason():
                 self._trace_arguments(name, node)
