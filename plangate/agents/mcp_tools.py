@@ -119,7 +119,7 @@ async def edit_plan(
     {"op": "remove_node", "node": ID}
     {"op": "add_edge", "edge": {"from": ID, "to": ID, "handle": "ok"}}
     {"op": "remove_edge", "edge_id": "FROM>TO/HANDLE"}
-    {"op": "set_plan", "field": "title" or "goal" or "limits", "value": …}"""
+    {"op": "set_plan", "field": "title" or "goal" or "limits" or "routine", "value": …}"""
     document = None if document == "" else document
     if (document is None) == (ops is None) and not (unfreeze and ops is None):
         raise Refusal("invalid_request", "An edit is either a `document` or `ops`.", "Send one of the two.")

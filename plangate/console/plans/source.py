@@ -22,7 +22,8 @@ def as_yaml(document: Document) -> str:
     position = {node: number for number, node in enumerate(reading_order(Graph(document)))}
     edges = sorted(document.edges, key=lambda edge: (position.get(edge.source, 0), position.get(edge.target, 0)))
     limits = {} if document.limits == Limits() else to_builtins(document.limits)
-    optional = {field: given for field, given in {"goal": document.goal, "limits": limits}.items() if given}
+    heading = {"goal": document.goal, "limits": limits, "routine": to_builtins(document.routine or None)}
+    optional = {field: given for field, given in heading.items() if given}
     nodes = {node: _node(document.nodes[node]) for node in position}
     return to_yaml({"title": document.title, **optional, "nodes": nodes, "edges": [_edge(edge) for edge in edges]})
 

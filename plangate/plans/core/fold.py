@@ -12,11 +12,11 @@ from msgspec import UNSET
 
 from plangate.common.jsontext import Json, same
 from plangate.common.wording import quoted
-from plangate.plans.core.document import Document, Edge, Limits, WrittenEdge
+from plangate.plans.core.document import Document, Edge, Limits, Routine, WrittenEdge
 from plangate.plans.core.issues import Issue
 from plangate.plans.core.ops import AddEdge, LoggedOp, Op, PutNode, RemoveEdge, RemoveNode, SetField, SetPlan
 
-_PLAN_FIELDS: Final = ("title", "goal", "limits")
+_PLAN_FIELDS: Final = ("title", "goal", "limits", "routine")
 
 
 class Folded(msgspec.Struct, frozen=True):
@@ -65,8 +65,12 @@ class _Draft:
             case RemoveEdge():
                 if not self.edges.pop(op.edge_id, None):
                     return f"there is no edge {quoted(op.edge_id)}"
+            case SetPlan(field="limits"):
+                self.plan[op.field] = Limits(**op.value)
+            case SetPlan(field="routine"):
+                self.plan[op.field] = Routine(**op.value) if op.value else UNSET
             case SetPlan():
-                self.plan[op.field] = Limits(**op.value) if op.field == "limits" else op.value
+                self.plan[op.field] = op.value
         return None
 
     def _add_edge(self, edge: Edge) -> None:
@@ -147,7 +151,7 @@ def ops_between(before: Folded, after: Document) -> list[Op]:
         if edges == wanted.get(edge_id) and not any(edge.source in gone or edge.target in gone for edge in edges)
     }
     ops: list[Op] = [
-        SetPlan(field, msgspec.to_builtins(getattr(after, field)))
+        SetPlan(field, None if (value := getattr(after, field)) is UNSET else msgspec.to_builtins(value))
         for field in _PLAN_FIELDS
         if getattr(old, field) != getattr(after, field)
     ]

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import UNSET
 
 from plangate.common.jsontext import Json, ensure_json, malformed
-from plangate.plans.core.document import Limits, WrittenEdge, convert_or_refuse
+from plangate.plans.core.document import ROUTINE_HELP, Limits, Routine, WrittenEdge, convert_or_refuse
 from plangate.plans.core.nodes import EXPRESSION_FIELDS
 from plangate.plans.core.values import ensure_expressions_fit
 
@@ -53,7 +53,9 @@ class RemoveEdge(_Op, frozen=True, tag="remove_edge"):
 
 
 class SetPlan(_Op, frozen=True, tag="set_plan"):
-    field: Literal["title", "goal", "limits"]
+    """Sets a field of the plan itself. A `routine` of null makes it an ordinary plan again."""
+
+    field: Literal["title", "goal", "limits", "routine"]
     value: Json
 
 
@@ -95,6 +97,8 @@ def _parse_op(value: Json, at: tuple[str, int]) -> Op:
         ensure_expressions_fit(op.definition, (*at, "definition"))
     elif isinstance(op, SetField):
         ensure_expressions_fit({"$expr": op.value} if op.field in EXPRESSION_FIELDS else op.value, (*at, "value"))
+    elif isinstance(op, SetPlan) and op.field == "routine":
+        convert_or_refuse(op.value, Routine | None, (*at, "value"), ROUTINE_HELP)
     elif isinstance(op, SetPlan):
         convert_or_refuse(op.value, Limits if op.field == "limits" else str, (*at, "value"), _PLAN_FIELDS)
     return op

@@ -6,7 +6,7 @@ from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 from plangate.common.jsontext import JsonObject
 from plangate.common.limits import EDGES, NODES
 from plangate.plans.core.authored_schemas import DIALECT
-from plangate.plans.core.document import Limits, WrittenEdge
+from plangate.plans.core.document import Limits, Routine, WrittenEdge
 from plangate.plans.core.nodes import CASE, KINDS, NODE_ID, RESERVED_IDS
 
 
@@ -20,7 +20,7 @@ def document_schema() -> JsonObject:
     _, nodes = models_json_schema(
         [(model, "validation") for model in KINDS.values()], schema_generator=_WithoutFieldTitles
     )
-    (limits, edge), others = msgspec.json.schema_components([Limits, WrittenEdge])
+    (limits, routine, edge), others = msgspec.json.schema_components([Limits, Routine, WrittenEdge])
     handles = dict.fromkeys(handle for kind in KINDS.values() for handle in kind.handles)
     others[WrittenEdge.__name__]["properties"]["handle"]["pattern"] = rf"^({'|'.join(handles)}|{CASE}[\s\S]*)$"
     return {
@@ -32,6 +32,7 @@ def document_schema() -> JsonObject:
             "title": {"type": "string"},
             "goal": {"type": "string", "description": "Why it should run. The approver sees it as the author's claim."},
             "limits": limits,
+            "routine": routine,
             "nodes": {
                 "type": "object",
                 "description": "Id → node. Expressions read a node's value by its id.",

@@ -64,8 +64,7 @@ class Diff:
 
 def diff(before: Frozen, after: Frozen) -> Diff:
     def outline(frozen: Frozen) -> Json:
-        document = frozen.document
-        return {"title": document.title, "goal": document.goal, "limits": msgspec.to_builtins(document.limits)}
+        return msgspec.to_builtins(msgspec.structs.replace(frozen.document, nodes={}, edges=[]))
 
     def shared(old: Mapping[str, object], new: Mapping[str, object]) -> Iterator[Change]:
         for name in sorted(old.keys() & new.keys()):
