@@ -24,6 +24,10 @@ class Account(AbstractBaseUser):
     username = models.CharField(max_length=64, unique=True)
     email = models.EmailField(blank=True)
     roles = models.JSONField(default=list)
+    assigned_groups = models.JSONField(db_default=[], default=list)
+    """The groups that an admin gave it."""
+    claimed_groups = models.JSONField(db_default=[], default=list)
+    """The groups that the identity provider named at the last sign-in."""
     owner = models.ForeignKey("self", models.PROTECT, null=True, blank=True, related_name="agents")
     is_active = models.BooleanField(default=True)
     created_at = models.DateTimeField(auto_now_add=True)
@@ -49,6 +53,11 @@ class Account(AbstractBaseUser):
     @property
     def actor(self) -> Actor:
         return Actor(self.pk, self.username)
+
+    @property
+    def groups(self) -> frozenset[str]:
+        """Every group that it belongs to. An agent has none of its owner's."""
+        return frozenset((*self.assigned_groups, *self.claimed_groups))
 
     def has_role(self, *roles: Role) -> bool:
         return self.is_active and any(role in self.roles for role in roles)

@@ -30,17 +30,26 @@ def admins() -> list[Account]:
     return [person for person in Account.objects.filter(owner=None) if allows(person, Action.MANAGE_ACCOUNTS)]
 
 
-def add_person(by: Manager, name: str, roles: Iterable[str], password: str | None = None, email: str = "") -> Account:
+def add_person(
+    by: Manager,
+    name: str,
+    roles: Iterable[str],
+    password: str | None = None,
+    email: str = "",
+    groups: Iterable[str] = (),
+) -> Account:
     """Adds a person. Without a password, the person can sign in only through single sign-on."""
     person = Account(username=name)
     person.set_password(None if password is None else validation.validate_new_password(person, password))
     with managing(by):
         person.email = validation.validate_email(person, email)
-        _add(by, person, roles)
+        _add(by, person, roles, groups)
     return person
 
 
-def add_agent(by: Manager, name: str, owner: Account, roles: Iterable[str] = (Role.AUTHOR,)) -> tuple[Account, str]:
+def add_agent(
+    by: Manager, name: str, owner: Account, roles: Iterable[str] = (Role.AUTHOR,), groups: Iterable[str] = ()
+) -> tuple[Account, str]:
     """Adds an agent, and returns it with its first token."""
     with managing(by, owner):
         if owner.is_agent or not owner.is_active:
@@ -48,16 +57,18 @@ def add_agent(by: Manager, name: str, owner: Account, roles: Iterable[str] = (Ro
             raise Refusal("invalid_request", message, "Name an active person as the owner.")
         agent = Account(username=name, owner=owner)
         agent.set_unusable_password()
-        _add(by, agent, roles)
+        _add(by, agent, roles, groups)
         return agent, tokens.issue(by, agent)
 
 
-def _add(by: Manager, account: Account, roles: Iterable[str]) -> None:
+def _add(by: Manager, account: Account, roles: Iterable[str], groups: Iterable[str]) -> None:
     validation.validate_name(account, account.username)
     account.roles = validation.validate_roles(account, roles)
+    account.assigned_groups = validation.validate_groups(groups)
     account.save()
+    member = f"; in {', '.join(account.assigned_groups)}" if account.assigned_groups else ""
     owned = f"; an agent of {account.owner.username}" if account.owner else ""
-    record(by, account, "added", f"as {', '.join(account.roles)}{owned}")
+    record(by, account, "added", f"as {', '.join(account.roles)}{member}{owned}")
 
 
 def set_roles(by: Manager, account: Account, roles: Iterable[str]) -> None:
@@ -65,7 +76,26 @@ def set_roles(by: Manager, account: Account, roles: Iterable[str]) -> None:
         before, after = account.roles, validation.validate_roles(account, roles)
         if Role.ADMIN not in after:
             _refuse_last_admin(account)
-        _change(by, account, "roles set", f"from {', '.join(before)} to {', '.join(after)}", roles=after)
+        _change(by, account, "roles set", _from_to(before, after), roles=after)
+
+
+def set_groups(by: Manager, account: Account, groups: Iterable[str]) -> None:
+    """Replaces the groups that an admin gave the account. Those of the identity provider stay."""
+    with managing(by, account):
+        after = validation.validate_groups(groups)
+        _change(by, account, "groups set", _from_to(account.assigned_groups, after), assigned_groups=after)
+
+
+def set_claimed_groups(by: Manager, person: Account, groups: Iterable[str]) -> None:
+    """Replaces the groups that the person has from the identity provider, and records it if they differ."""
+    after = sorted(set(groups))
+    with managing(by, person):
+        if after != person.claimed_groups:
+            _change(by, person, "provider's groups set", _from_to(person.claimed_groups, after), claimed_groups=after)
+
+
+def _from_to(before: list[str], after: list[str]) -> str:
+    return f"from {', '.join(before) or 'none'} to {', '.join(after) or 'none'}"
 
 
 def rename(by: Manager, account: Account, name: str) -> None:
@@ -94,6 +124,7 @@ def _unlink(by: Manager, person: Account) -> bool:
     unlinked, _ = SocialAccount.objects.filter(user=person).delete()
     if unlinked:
         person.end_sessions()
+        set_claimed_groups(by, person, ())
         record(by, person, "single sign-on unlinked")
     return _withdraw_invitation(by, person) or bool(unlinked)
 

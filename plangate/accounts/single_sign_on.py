@@ -34,6 +34,10 @@ class SignIn(config.Section):
     label: str = "single sign-on"
     newcomer_roles: list[Literal["author", "auditor"]] = []
     """The roles of an account made at first sign-in. With none, only people whom an admin has added get in."""
+    groups_claim: str = ""
+    """The claim that lists a person's groups. It is read at each sign-in."""
+    extra_scopes: list[str] = []
+    """Some providers send that claim only when a scope asks for it."""
 
 
 def identity_provider() -> SignIn | None:
@@ -68,6 +72,7 @@ class SocialAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
         app = SocialApp(provider="openid_connect", provider_id=PROVIDER_ID, name=found.label)
         app.client_id, app.secret = found.client_id, os.environ[found.client_secret_env]
         app.settings = {"server_url": found.issuer.rstrip("/"), "oauth_pkce_enabled": True}
+        app.settings["scope"] = ["openid", "profile", "email", *found.extra_scopes]
         return [app]
 
     def populate_user(self, request: HttpRequest, sociallogin: SocialLogin, data: dict[str, Any]) -> Any:
@@ -81,18 +86,10 @@ class SocialAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
         # Otherwise allauth would attach the identity to whoever is signed in already.
         sociallogin.state["process"] = "login"
         invitation = (sociallogin.state.get("data") or {}).get("invitation")
-        if sociallogin.is_existing and not invitation:
-            return
         with managing(Outside.IDENTITY_PROVIDER):
-            person = invited_person(invitation) if invitation else _person_for(sociallogin)
-            if sociallogin.is_existing:
-                message = f"You signed in as {sociallogin.user.username}, and the invitation is for {person.username}."
-                raise Refusal("forbidden", message, "Sign out at your identity provider, and open the link again.")
-            sociallogin.user = sociallogin.account.user = person
-            sociallogin.account.save()
-            Invitation.objects.filter(person=person).delete()
-            detail = f"by invitation, to {_claimed_name(sociallogin)}" if invitation else person.email
-            record(Outside.IDENTITY_PROVIDER, person, "single sign-on linked", detail)
+            if invitation or not sociallogin.is_existing:
+                _link(sociallogin, invitation)
+            services.set_claimed_groups(Outside.IDENTITY_PROVIDER, sociallogin.user, _claimed_groups(sociallogin))
 
     def on_authentication_error(
         self, request: HttpRequest, provider: Any, exception: Exception | None, extra_context: dict[str, Any], **_: Any
@@ -113,10 +110,34 @@ class SocialAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
         raise Refusal("forbidden", message, "Sign in again, or ask an admin: the server's log has the cause.")
 
 
+def _link(login: SocialLogin, invitation: str | None) -> None:
+    """Ties a new identity to the person who was invited, or else to the one with its address."""
+    person = invited_person(invitation) if invitation else _person_for(login)
+    if login.is_existing:
+        message = f"You signed in as {login.user.username}, and the invitation is for {person.username}."
+        raise Refusal("forbidden", message, "Sign out at your identity provider, and open the link again.")
+    login.user = login.account.user = person
+    login.account.save()
+    Invitation.objects.filter(person=person).delete()
+    detail = f"by invitation, to {_claimed_name(login)}" if invitation else person.email
+    record(Outside.IDENTITY_PROVIDER, person, "single sign-on linked", detail)
+
+
+def _claims(login: SocialLogin) -> dict[str, Any]:
+    return {**login.account.extra_data.get("id_token", {}), **login.account.extra_data.get("userinfo", {})}
+
+
+def _claimed_groups(login: SocialLogin) -> list[str]:
+    """The groups in `groups_claim`. Providers leave the claim out where there are none, and some send one as text."""
+    name = required_provider().groups_claim
+    claimed = _claims(login).get(name) if name else None
+    groups = claimed if isinstance(claimed, list) else [claimed]
+    return [group for group in groups if isinstance(group, str) and validation.is_group_name(group)]
+
+
 def _claimed_name(login: SocialLogin) -> str:
     """What the provider calls the identity, so that an admin can see who used an invitation. Nothing relies on it."""
-    claims = login.account.extra_data.get("id_token", {}) | login.account.extra_data.get("userinfo", {})
-    names = (claims.get(name) for name in ("email", "preferred_username", "name", "sub"))
+    names = (_claims(login).get(name) for name in ("email", "preferred_username", "name", "sub"))
     return reveal(str(next(filter(None, names), ""))[:200])
 
 

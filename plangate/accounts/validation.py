@@ -1,4 +1,4 @@
-"""Checks on an account's name, roles, email address and password. Each returns the value to store, or refuses."""
+"""Checks on an account's name, roles, groups, address and password. Each returns the value to store, or refuses."""
 
 import re
 from collections.abc import Iterable
@@ -11,6 +11,8 @@ from plangate.common.errors import Refusal
 
 # ASCII only, so that no name in a history can pass for another.
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._@-]{0,63}")
+_GROUP_CHARACTERS = 200
+_MOST_GROUPS = 100
 
 
 def is_free_name(name: str) -> bool:
@@ -39,6 +41,22 @@ def validate_roles(account: Account, roles: Iterable[str]) -> list[str]:
     if others := wanted.difference(allowed):
         raise Refusal("invalid_request", f"{kind} can't have the role {min(others)[:80]!a}.", fix)
     return [role.value for role in allowed if role in wanted]
+
+
+def is_group_name(name: str) -> bool:
+    """Whether a group can have this name. Providers use spaces, slashes and any script, so little is ruled out."""
+    return 0 < len(name) <= _GROUP_CHARACTERS and name == name.strip() and name.isprintable()
+
+
+def validate_groups(groups: Iterable[str]) -> list[str]:
+    wanted = sorted(set(groups))
+    if len(wanted) > _MOST_GROUPS:
+        raise Refusal("invalid_request", f"An account can be given at most {_MOST_GROUPS} groups.", "Name fewer.")
+    for name in wanted:
+        if "," in name or not is_group_name(name):
+            fix = f"Use up to {_GROUP_CHARACTERS} printable characters, with no comma and no space at either end."
+            raise Refusal("invalid_request", f"{name[:80]!a} can't be a group's name.", fix)
+    return wanted
 
 
 def validate_email(account: Account, email: str) -> str:

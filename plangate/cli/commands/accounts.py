@@ -10,12 +10,14 @@ from plangate.common.errors import Refusal
 
 if TYPE_CHECKING:
     from plangate.accounts.changes import Outside
+    from plangate.accounts.models import Account
 
 user = typer.Typer(help="Add and manage people.", no_args_is_help=True)
 agent = typer.Typer(help="Add agents, and manage their tokens.", no_args_is_help=True)
 
 Name = Annotated[str, typer.Argument(metavar="NAME", show_default=False)]
 Roles = Annotated[list[str], typer.Option("--role", help="author, approver, auditor or admin. Repeat it for several.")]
+Groups = Annotated[list[str] | None, typer.Option("--group", help="A group that it is in. Repeat it for several.")]
 FromStdin = Annotated[bool, typer.Option("--password-stdin", help="Read the password from standard input.")]
 
 
@@ -42,10 +44,17 @@ def _password(from_stdin: bool) -> str:
     return str(typer.prompt("Password", hide_input=True, confirmation_prompt=True))
 
 
+def _roles_and_groups(account: "Account") -> str:
+    """Such as `author, approver in finance`."""
+    groups = f" in {', '.join(sorted(account.groups))}" if account.groups else ""
+    return f"{', '.join(account.roles)}{groups}"
+
+
 @user.command("add")
 def add_person(
     name: Name,
     roles: Roles,
+    groups: Groups = None,
     password_stdin: FromStdin = False,
     email: Annotated[str, typer.Option(help="The address by which single sign-on finds this person.")] = "",
     no_password: Annotated[bool, typer.Option("--no-password", help="Allow single sign-on only.")] = False,
@@ -54,8 +63,9 @@ def add_person(
     by = _open_install()
     from plangate.accounts import services
 
-    person = services.add_person(by, name, roles, None if no_password else _password(password_stdin), email)
-    print(f"Added {person.username} as {', '.join(person.roles)}.")
+    password = None if no_password else _password(password_stdin)
+    person = services.add_person(by, name, roles, password, email, groups or ())
+    print(f"Added {person.username} as {_roles_and_groups(person)}.")
 
 
 @user.command("list")
@@ -67,7 +77,7 @@ def list_accounts() -> None:
     for account in Account.objects.select_related("owner").order_by("username"):
         owned = f"  (an agent of {account.owner.username})" if account.owner else ""
         stopped = "  stopped with its owner" if account.is_active else "  deactivated"
-        print(f"{account.username:24} {', '.join(account.roles)}{owned}{stopped if account.is_stopped else ''}")
+        print(f"{account.username:24} {_roles_and_groups(account)}{owned}{stopped if account.is_stopped else ''}")
 
 
 @user.command("password")
@@ -125,6 +135,23 @@ def set_roles(name: Name, roles: Roles) -> None:
     print(f"{name} is now {', '.join(account.roles)}.")
 
 
+@user.command("groups")
+def set_groups(
+    name: Name,
+    groups: Groups = None,
+    none: Annotated[bool, typer.Option("--none", help="Take it out of all of them.")] = False,
+) -> None:
+    """Replace the groups of a person or an agent. Those from the sign-in provider stay."""
+    if bool(groups) == none:
+        raise Refusal("invalid_request", "Give either --group or --none.", "`plangate user list` shows the groups.")
+    by = _open_install()
+    from plangate.accounts import services
+
+    account = services.named(name)
+    services.set_groups(by, account, groups or ())
+    print(f"{name} is now {_roles_and_groups(account)}.")
+
+
 @user.command()
 def deactivate(name: Name) -> None:
     """Shut out an agent, or a person and their agents."""
@@ -150,13 +177,14 @@ def add_agent(
     name: Name,
     owner: Annotated[str, typer.Option(metavar="PERSON", help="Who answers for it, and so can't approve its plans.")],
     roles: Annotated[list[str] | None, typer.Option("--role", help="author (the default) or auditor.")] = None,
+    groups: Groups = None,
 ) -> None:
     """Add an agent. Its token is the last line printed."""
     by = _open_install()
     from plangate.accounts import services
 
-    added, token = services.add_agent(by, name, services.named(owner), roles or ["author"])
-    print(f"Added {name} as {', '.join(added.roles)}, owned by {owner}. Its token is shown only now:\n{token}")
+    added, token = services.add_agent(by, name, services.named(owner), roles or ["author"], groups or ())
+    print(f"Added {name} as {_roles_and_groups(added)}, owned by {owner}. Its token is shown only now:\n{token}")
 
 
 @agent.command("token")
