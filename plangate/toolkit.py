@@ -26,6 +26,10 @@ class Declaration:
     replay_safe: bool
     version: str
     idempotency_hours: float
+    gated: bool
+    says: str | None
+    amount: str | None
+    unit: str | None
 
 
 def tool(
@@ -35,12 +39,20 @@ def tool(
     replay_safe: bool | None = None,
     version: str = "1",
     idempotency_hours: float = IDEMPOTENCY_HOURS,
+    gated: bool = True,
+    says: str | None = None,
+    amount: str | None = None,
+    unit: str | None = None,
 ) -> Callable[[Function], Function]:
-    """Offer a function to plans. Its type hints are its argument schema, and its docstring its description."""
+    """Offer a function to plans. Its type hints are its argument schema, and its docstring its description.
+
+    With `gated=False`, authors can have a `read` tool called with no approval. `says` words a call for the approver, as
+    the body of an f-string over its arguments. `amount` is an expression over them, and `unit` is what it counts.
+    """
 
     def mark(function: Function) -> Function:
         safe = effect == "read" if replay_safe is None else replay_safe
-        setattr(function, MARK, Declaration(name, effect, safe, version, idempotency_hours))
+        setattr(function, MARK, Declaration(name, effect, safe, version, idempotency_hours, gated, says, amount, unit))
         return function
 
     return mark

@@ -95,7 +95,8 @@ def chat_model(name: str, settings: ModelSettings, default: bool, mask: Callable
         raise failure
 
     in_format_1 = ModelFacts(name, settings.model, settings.url, default)
-    return Model(msgspec.structs.replace(in_format_1, target=model_target(settings), format=2), ask, in_format_1)
+    facts = msgspec.structs.replace(in_format_1, target=model_target(settings), format=2)
+    return Model(facts, ask, in_format_1, settings.gated)
 
 
 @dataclass

@@ -49,10 +49,12 @@ class Tool:
     """How long its service remembers a key. It is no part of the facts, so changing it voids no approval."""
     facts_in_format_1: ToolFacts | None = None
     """Its facts as release 0.1.0 froze them, so that plans from then still match it."""
+    gated: bool = True
+    """Whether a call needs an approval. It is no part of the facts, since it is read at the moment of use."""
 
     def facts_like(self, frozen: ToolFacts) -> ToolFacts:
         """Its facts in the format of the frozen ones, so that the two can be compared."""
-        return self.facts if frozen.format else self.facts_in_format_1 or self.facts
+        return (self.facts if frozen.format else self.facts_in_format_1 or self.facts).comparable_to(frozen)
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,6 +128,7 @@ class Model:
     ask: Callable[[CallContext, str, JsonObject, Json], Answer]
     """Takes the prompt, the arguments and the output schema."""
     facts_in_format_1: ModelFacts | None = None
+    gated: bool = True
 
     def facts_like(self, frozen: ModelFacts) -> ModelFacts:
         """Its facts in the format of the frozen ones, so that the two can be compared."""

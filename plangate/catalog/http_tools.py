@@ -28,7 +28,9 @@ def http_tool(name: str, settings: HttpSettings, mask: Callable[[str], str]) -> 
     format_1_facts = ToolFacts(
         name, schema, settings.effect, replay_safe, settings.version, f"{settings.method} {settings.url}"
     )
-    facts = replace(format_1_facts, target=http_target(settings), places=_places(settings), format=2)
+    facts = replace(format_1_facts, target=http_target(settings), places=_places(settings), format=2).with_declared(
+        settings
+    )
 
     async def request(ctx: CallContext, url: str, body: Body | None) -> httpx2.Response:
         headers = settings.headers | {"Idempotency-Key": ctx.idempotency_key}
@@ -48,7 +50,7 @@ def http_tool(name: str, settings: HttpSettings, mask: Callable[[str], str]) -> 
 
     fits_format_1 = settings.body == "json" and not settings.response_headers
     in_format_1 = format_1_facts if fits_format_1 else None
-    return Tool(facts, settings.description, invoke, settings.idempotency_hours, in_format_1)
+    return Tool(facts, settings.description, invoke, settings.idempotency_hours, in_format_1, settings.gated)
 
 
 def _places(settings: HttpSettings) -> dict[str, Place]:

@@ -51,6 +51,7 @@ class Catalog:
                 {name: model.facts for name, model in self._models.items()},
                 _unavailable(listings),
                 {tool.facts.name: summary_of(tool.description) for tool in tools},
+                _ungated([*tools, *self._models.values()]),
             )
             self._cached_facts = listings, facts
         return facts
@@ -158,6 +159,11 @@ def _unavailable(listings: Iterable[Listing]) -> dict[str, str]:
     return {name: reason for listing in listings for name, reason in listing.unavailable.items()}
 
 
+def _ungated(entries: list[Tool | Model]) -> frozenset[str]:
+    """Where a tool and a model share a name, it counts only if both are ungated."""
+    return frozenset({each.facts.name for each in entries} - {each.facts.name for each in entries if each.gated})
+
+
 def _prefix(name: str) -> str:
     return name.partition(".")[0]
 
@@ -182,10 +188,10 @@ def _change(subject: str, frozen: ToolFacts | ModelFacts, entry: Tool | Model | 
     changes = [
         "its argument schema is different"
         if fact == "args_schema"
-        else f"its {fact} was {was!r} and is {shown[fact]!r}"
+        else f"its {fact} was {was!r} and is {repr(shown[fact]) if fact in shown else 'gone'}"
         for fact, was in then.items()
         # `places` and `format` change only along with the target or the schema.
-        if fact not in ("default", "places", "format") and not jsontext.same(was, now[fact])
+        if fact not in ("default", "places", "format") and not jsontext.same(was, now.get(fact))
     ]
     return f"{subject} has changed since the freeze: {'; '.join(changes)}." if changes else None
 

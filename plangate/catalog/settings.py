@@ -47,6 +47,7 @@ def _valid_schema(definition: dict[str, JsonValue]) -> dict[str, JsonValue]:
 Url = Annotated[str, AfterValidator(_fixed_host)]
 HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")]
 Hours = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Text = Annotated[str, Field(pattern=r"\S")]
 ServerName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
 QueueName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]*$", max_length=64)]
 
@@ -66,7 +67,21 @@ class PythonSettings(SourceSettings):
     env: dict[Annotated[str, Field(pattern=r"^[^=\x00]+$")], Annotated[str, Field(pattern=r"^[^\x00]*$")]] = {}
 
 
-class McpToolSettings(Section):
+class CallSettings(Section):
+    """How a tool's calls are worded and counted."""
+
+    says: Text | None = None
+    amount: Text | None = None
+    unit: Text | None = None
+
+    @model_validator(mode="after")
+    def _counts_a_unit(self) -> Self:
+        _require(bool(self.amount) == bool(self.unit), "`amount` and `unit` go together")
+        return self
+
+
+class McpToolSettings(CallSettings):
+    gated: bool | None = None
     effect: Effect | None = None
     replay_safe: bool | None = None
     version: str | None = None
@@ -81,6 +96,7 @@ class McpSettings(SourceSettings):
     headers: dict[str, str] = {}
     version: str = "1"
     trust_hints: bool = False
+    gate_reads: bool = True
     start_seconds: float = Field(30, gt=0, le=600)
     only: list[str] | None = None
     tools: dict[str, McpToolSettings] = {}
@@ -92,8 +108,15 @@ class McpSettings(SourceSettings):
         _require(self.url or not self.headers, "`headers` go with `url`")
         return self
 
+    @model_validator(mode="after")
+    def _ungates_only_reads(self) -> Self:
+        for name, tool in self.tools.items():
+            may_read = tool.effect == "read" or (self.trust_hints and not tool.effect)
+            _require(tool.gated is not False or may_read, f'`tools.{name}` can be ungated only with `effect = "read"`')
+        return self
 
-class HttpSettings(SourceSettings):
+
+class HttpSettings(SourceSettings, CallSettings):
     method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
     url: Url
     description: str = ""
@@ -101,6 +124,7 @@ class HttpSettings(SourceSettings):
     args: dict[str, Annotated[dict[str, JsonValue], AfterValidator(_valid_schema)]] = {}
     optional: list[str] = []
     effect: Effect = "destructive"
+    gated: bool = True
     replay_safe: bool | None = None
     version: str = "1"
     idempotency_hours: Hours = IDEMPOTENCY_HOURS
@@ -121,6 +145,11 @@ class HttpSettings(SourceSettings):
             _require(name not in in_url, f"`{name}` is part of the URL, so it can't be optional")
         return self
 
+    @model_validator(mode="after")
+    def _ungates_only_a_read(self) -> Self:
+        _require(self.gated or self.effect == "read", 'it can be ungated only with `effect = "read"`')
+        return self
+
 
 class ModelSettings(SourceSettings):
     url: Url
@@ -128,6 +157,7 @@ class ModelSettings(SourceSettings):
     api_key: Annotated[str, AfterValidator(_by_name_only)] = ""
     headers: dict[str, str] = {}
     default: bool = False
+    gated: bool = True
     attempts: int = Field(3, ge=1, le=10)
     response_format: Literal["json_schema", "json_object", "none"] = "json_schema"
     strict: bool = False

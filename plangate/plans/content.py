@@ -56,7 +56,7 @@ def draft(plan: Plan, folded: Folded, revision: int) -> Content:
 
 def _findings_cache_key(content: Content) -> tuple[object, ...]:
     facts = content.checked_against
-    names = frozenset(facts.tools), frozenset(facts.models), frozenset(facts.unavailable.items())
+    names = frozenset(facts.tools), frozenset(facts.models), frozenset(facts.unavailable.items()), facts.ungated
     return content.digest, content.fold_issues, names
 
 

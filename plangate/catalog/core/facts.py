@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Mapping
-from typing import Literal, TypeAlias
+from typing import Literal, Protocol, Self, TypeAlias
 
 import msgspec
 from msgspec import UNSET, UnsetType
+from msgspec.structs import replace
 
 from plangate.common.jsontext import JsonObject
 
@@ -25,6 +26,17 @@ def summary_of(description: str) -> str:
     return words if len(words) <= _SUMMARY_CHARACTERS else f"{words[: _SUMMARY_CHARACTERS - 1]}…"
 
 
+class Declared(Protocol):
+    """What the operator says of a tool's calls, in `@tool` or in `plangate.toml`."""
+
+    @property
+    def says(self) -> str | None: ...
+    @property
+    def amount(self) -> str | None: ...
+    @property
+    def unit(self) -> str | None: ...
+
+
 class ToolFacts(msgspec.Struct, frozen=True):
     name: str
     args_schema: JsonObject
@@ -38,6 +50,20 @@ class ToolFacts(msgspec.Struct, frozen=True):
     """An HTTP tool's arguments that are not sent as JSON."""
     format: Literal[2] | UnsetType = UNSET
     """In format 1, a target left out headers and `env`, and a Python tool's schema let unknown nested keys through."""
+    says: str | UnsetType = UNSET
+    """A call as a sentence: the body of an f-string over its arguments."""
+    amount: str | UnsetType = UNSET
+    """An expression over its arguments, which counts `unit`."""
+    unit: str | UnsetType = UNSET
+
+    def with_declared(self, declared: Declared) -> Self:
+        return replace(self, says=declared.says or UNSET, amount=declared.amount or UNSET, unit=declared.unit or UNSET)
+
+    def comparable_to(self, frozen: "ToolFacts") -> Self:
+        """These facts without the differences that void no approval: new wording, and an amount where none was."""
+        if self.amount and not frozen.amount:
+            return replace(self, says=frozen.says, amount=UNSET, unit=UNSET)
+        return self if self.says == frozen.says else replace(self, says=frozen.says)
 
 
 class ModelFacts(msgspec.Struct, frozen=True):
@@ -61,6 +87,8 @@ class Facts(msgspec.Struct, frozen=True):
     """Why a server's tools are missing, by the prefix of their names (`git` for `git.commit`)."""
     summaries: Mapping[str, str] = {}
     """What each tool does, for the approver. These are frozen too, but rewording one voids nothing."""
+    ungated: frozenset[str] = frozenset()
+    """The tools and models that may now be called with no approval. This is never frozen."""
 
     def model_for(self, name: str | None) -> ModelFacts | None:
         if name is None:

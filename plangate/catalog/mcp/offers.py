@@ -32,7 +32,8 @@ def facts_of(offer: Offer, server: str, target: str, settings: McpSettings) -> T
     if replay_safe is None:
         replay_safe = effect == "read" or (settings.trust_hints and offer.hinted_idempotent)
     version = declared.version or settings.version
-    return ToolFacts(f"{server}.{offer.name}", offer.args_schema, effect, replay_safe, version, target, format=2)
+    facts = ToolFacts(f"{server}.{offer.name}", offer.args_schema, effect, replay_safe, version, target, format=2)
+    return facts.with_declared(declared)
 
 
 class SavedOffers:

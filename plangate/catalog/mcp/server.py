@@ -183,9 +183,10 @@ class Server(ToolSource):
         def invoke(ctx: CallContext, args: dict[str, Any]) -> object:
             return remote.call(request(ctx, remote.with_handles(args)), ctx, facts)
 
-        hours = self._settings.tools.get(offer.name, McpToolSettings()).idempotency_hours
+        declared = self._settings.tools.get(offer.name, McpToolSettings())
+        gated = facts.effect != "read" or (self._settings.gate_reads if declared.gated is None else declared.gated)
         bare = msgspec.structs.replace(facts, target=mcp_target_in_format_1(self._settings), format=msgspec.UNSET)
-        return Tool(facts, offer.description, invoke, hours, bare)
+        return Tool(facts, offer.description, invoke, declared.idempotency_hours, bare, gated)
 
     async def _check_before_call(self, facts: ToolFacts, timeout: float) -> None:
         """Lists the tools again, so that a connection that died while idle is reopened and leaves no write in doubt."""

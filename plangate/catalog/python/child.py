@@ -112,7 +112,7 @@ def _mask_logs(secret_names: list[str]) -> None:
 def _described(tools: LocalTools) -> list[tuple[bytes, float]]:
     """As JSON, since a name or a schema may hold objects of a class that only this process can import."""
     return [
-        (encode([tool.facts, tool.description, tool.facts_in_format_1]), float(tool.idempotency_hours))
+        (encode([tool.facts, tool.description, tool.facts_in_format_1, tool.gated]), float(tool.idempotency_hours))
         for tool in tools.listing.tools.values()
     ]
 

@@ -99,8 +99,9 @@ def _adapted(function: Callable[..., Any], mask: Masker) -> Tool:
     # A default may be a secret, and the schema is shown to agents and frozen into plans.
     schema = masked(parameters.schema, mask)
     facts = ToolFacts(declared.name, schema, declared.effect, declared.replay_safe, declared.version, target)
+    facts = facts.with_declared(declared)
     in_format_1 = replace(facts, args_schema=parameters.format_1_schema)
-    tool = Tool(facts, inspect.getdoc(function) or "", invoke, declared.idempotency_hours)
+    tool = Tool(facts, inspect.getdoc(function) or "", invoke, declared.idempotency_hours, gated=declared.gated)
     if facts == in_format_1:
         return tool
     return dataclasses.replace(tool, facts=replace(facts, format=2), facts_in_format_1=in_format_1)
@@ -118,6 +119,16 @@ def _check_declaration(declared: Declaration, target: str) -> None:
         (isinstance(declared.replay_safe, bool), "`replay_safe` is True or False"),
         (isinstance(declared.version, str), "`version` is a string"),
         (isinstance(hours := declared.idempotency_hours, int | float) and hours > 0, "`idempotency_hours` is above 0"),
+        (isinstance(declared.gated, bool), "`gated` is True or False"),
+        (declared.gated or declared.effect == "read", "only a `read` tool can be ungated"),
+        (_is_text_or_none(declared.says), "`says` is a string that is not blank"),
+        (_is_text_or_none(declared.amount), '`amount` is an expression in a string, such as "cents / 100"'),
+        (_is_text_or_none(declared.unit), "`unit` is a string that is not blank"),
+        (bool(declared.amount) == bool(declared.unit), "`amount` and `unit` go together"),
     ):
         if not holds:
             raise Refusal("invalid_setting", f"The @tool of {target} is wrong: {rule}.", "Correct the decorator.")
+
+
+def _is_text_or_none(value: object) -> bool:
+    return value is None or (isinstance(value, str) and bool(value.strip()))

@@ -57,6 +57,7 @@ class ToolDescription(NamedTuple):
     facts: ToolFacts
     description: str
     facts_in_format_1: ToolFacts | None
+    gated: bool
     idempotency_hours: float
 
 
@@ -200,7 +201,7 @@ class ToolProcess:
                 raise loaded
         described, secrets = loaded
         self._on_secrets(secrets)
-        decoder = msgspec.json.Decoder(tuple[ToolFacts, str, ToolFacts | None])
+        decoder = msgspec.json.Decoder(tuple[ToolFacts, str, ToolFacts | None, bool])
         tools = [ToolDescription(*decoder.decode(json), hours) for json, hours in described]
         self._used_at = time.monotonic()
         self.tools.set_result({tool.facts.name: tool for tool in tools})

@@ -170,7 +170,7 @@ class ProcessTools(ToolSource):
             if self._failed_loads < 2:  # One may be an accident, such as a kill when memory ran short.
                 raise NotDelivered from None
             raise NothingSent(refusal.message) from None
-        if not loaded or (loaded.facts is not facts and loaded.facts != facts):
+        if not loaded or (loaded.facts is not facts and loaded.facts.comparable_to(facts) != facts):
             raise NothingSent(f"The tool `{facts.name}` was gone or different when its module was loaded again.")
         if not is_isolated and self._must_isolate(facts.name):  # It fell under suspicion while the process loaded.
             raise NotDelivered
@@ -237,8 +237,8 @@ class ProcessTools(ToolSource):
         listed.set_result(None)
 
     def _tool(self, described: ToolDescription) -> Tool:
-        facts, description, facts_in_format_1, hours = described
-        return Tool(facts, description, self, hours, facts_in_format_1)
+        facts, description, facts_in_format_1, gated, hours = described
+        return Tool(facts, description, self, hours, facts_in_format_1, gated)
 
     def _restart_later(self, process: ToolProcess, ended: futures.Future[str]) -> None:
         """A call starts the next process at once. With none, the pause keeps a broken module from loading in a loop."""

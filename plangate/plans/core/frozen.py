@@ -83,5 +83,6 @@ def facts_used(document: Document, catalog: Facts) -> tuple[Facts, bool]:
         {tool.name: tool for tool in tools if tool},
         {model.name: model for model in models if model},
         summaries={tool.name: summary for tool in tools if tool and (summary := catalog.summaries.get(tool.name))},
+        ungated=catalog.ungated.intersection(each.name for each in (*tools, *models) if each),
     )
     return used, all(tools) and all(models)

@@ -26,8 +26,8 @@ class Expression:
 
     __slots__ = ("_compiled", "paths", "references", "required", "text")
 
-    def __init__(self, text: str) -> None:
-        compiler = _Compiler(text)
+    def __init__(self, text: str, compiler_class: "type[Compiler] | None" = None) -> None:
+        compiler = (compiler_class or Compiler)(text)
         self.text = text
         self._compiled = compiler.compile(parse(text))
         self.paths = frozenset(compiler.paths)
@@ -48,8 +48,11 @@ class Expression:
             raise ExpressionFailed(f"{quoted(self.text)} failed: {failure}") from None
 
 
-class _Compiler:
+class Compiler:
     """Compiles one syntax tree. The method for each kind of syntax has the name of its `ast` class."""
+
+    operators = OPERATORS
+    functions = FUNCTIONS
 
     def __init__(self, text: str) -> None:
         self.paths: set[tuple[str, str | None]] = set()
@@ -118,7 +121,7 @@ class _Compiler:
     def _operation(self, operator: ast.AST, operand: ast.expr) -> tuple[Operator, Compiled]:
         if type(operator) not in OPERATORS:
             raise unsupported(type(operator))
-        return OPERATORS[type(operator)], self.compile(operand)
+        return self.operators[type(operator)], self.compile(operand)
 
     def _binop(self, node: ast.expr) -> Compiled:
         """Compiles `a + b + c + …` as a loop, so that a long sum does not count as deep nesting."""
@@ -185,7 +188,7 @@ class _Compiler:
             attempt = self.compile(node.args[0])
             self._defaults -= 1
             return constructs.default(attempt, self.compile(node.args[1]))
-        function = FUNCTIONS[name]
+        function = self.functions[name]
         if function.is_variadic and len(node.args) > 1:
             return constructs.call(name, function, [self.compile(ast.List(node.args))])
         _count_arguments(node, name, len(function.takes) - function.optional, len(function.takes))

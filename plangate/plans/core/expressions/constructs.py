@@ -168,7 +168,7 @@ def apply_format(evaluation: Evaluation, value: Json, form: str) -> str:
     if not form:
         return text_of(evaluation, value)
     try:
-        text = format(expect(value, f"the format `{form}`", int, float, str), form)
+        text = format(expect(value, f"the format `{form}`", *NUMBERS, str), form)
     except (ValueError, OverflowError):
         raise ExpressionFailed(f"the format `{form}` does not fit {type_name(value)}") from None
     evaluation.spend(4 * UNIT + 4 * len(text))

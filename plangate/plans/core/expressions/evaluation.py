@@ -6,6 +6,7 @@ the machine, so an expression that fails once fails everywhere.
 
 import math
 from collections.abc import Callable
+from decimal import Decimal
 from typing import Protocol, TypeAlias
 
 from plangate.common.jsontext import Json
@@ -109,6 +110,7 @@ _TYPE_NAMES = {
     bool: "a boolean",
     int: "an integer",
     float: "a number",
+    Decimal: "a number",
     str: "a string",
     list: "a list",
     dict: "an object",
@@ -122,6 +124,6 @@ def type_name(value: Json) -> str:
 def expect(value: Json, needed_by: str, *kinds: type) -> Json:
     """Returns the value if it has exactly one of these types, and fails otherwise. A boolean is no integer."""
     if type(value) not in kinds:
-        wanted = " or ".join(_TYPE_NAMES[kind] for kind in kinds if not (kind is int and float in kinds))
+        wanted = " or ".join({_TYPE_NAMES[kind]: None for kind in kinds if not (kind is int and float in kinds)})
         raise ExpressionFailed(f"{needed_by} needs {wanted}, not {type_name(value)}")
     return value

@@ -21,9 +21,10 @@ from plangate.plans.core.expressions.evaluation import (
 )
 from plangate.plans.core.expressions.operators import NUMBERS, add_numbers, index
 
-_ANY = (type(None), bool, int, float, str, list, dict)
+_ANY = (type(None), bool, *NUMBERS, str, list, dict)
 _TEXT, _LIST, _OBJECT, _INTEGER = (str,), (list,), (dict,), (int,)
 _MAX_ARTIFACT_BYTES = 16 * MIB
+_encode_sorted = msgspec.json.Encoder(order="sorted", decimal_format="number").encode
 _WHOLE = re.compile(rf"[+-]?[0-9]{{1,{MOST_DIGITS}}}")
 _DECIMAL = re.compile(r"[+-]?(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?")
 
@@ -41,7 +42,7 @@ def text_of(evaluation: Evaluation, value: Json) -> str:
     """A string as it is, and anything else as JSON. Keys are sorted, since storage need not keep their order."""
     if type(value) is str:
         return value
-    data = jsontext.encode_sorted(evaluation.check_size(value))
+    data = _encode_sorted(evaluation.check_size(value))
     evaluation.spend(len(data) * (2 if data.isascii() else 5))
     return data.decode()
 
@@ -74,7 +75,7 @@ def _round(evaluation: Evaluation, number: Json, digits: int | None = None) -> J
 
 def _comparable(evaluation: Evaluation, values: list[Json], passes: int = 1) -> list[Json]:
     kinds = set(map(type, values))
-    if kinds != {str} and not kinds <= {int, float}:
+    if kinds != {str} and not kinds.issubset(NUMBERS):
         raise ExpressionFailed("only numbers, or only strings, can be put in order")
     evaluation.spend(passes * (UNIT * len(values) + (sum(map(len, values)) // UNIT if str in kinds else 0)))
     return values
@@ -166,8 +167,8 @@ FUNCTIONS = {
     "max": Function(partial(_min_or_max, max), (_LIST,), is_variadic=True),
     "abs": Function(lambda evaluation, number: add_numbers(evaluation, 0, abs(number)), (NUMBERS,)),
     "round": Function(_round, (NUMBERS, _INTEGER), optional=1),
-    "int": Function(_int, ((int, float, str),)),
-    "float": Function(_float, ((int, float, str),)),
+    "int": Function(_int, ((*NUMBERS, str),)),
+    "float": Function(_float, ((*NUMBERS, str),)),
     "str": Function(text_of, (_ANY,)),
     "sorted": Function(_sorted, (_LIST, _TEXT), optional=1),
     "any": Function(lambda evaluation, values: any(_expect_each(evaluation, values, "any()", bool)), (_LIST,)),

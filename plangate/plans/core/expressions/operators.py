@@ -3,6 +3,7 @@
 import ast
 import operator
 from collections.abc import Callable
+from decimal import Decimal
 from typing import TypeAlias
 
 from plangate.common.jsontext import Json
@@ -20,10 +21,11 @@ from plangate.plans.core.expressions.evaluation import (
 )
 
 Operator: TypeAlias = Callable[[Evaluation, Json, Json], Json]
-NUMBERS = (int, float)
+NUMBERS = (int, float, Decimal)
+"""Only an `ExactExpression` has decimals, and it has no floats."""
 
 
-def _arithmetic(symbol: str, apply: Callable[[Json, Json], Json]) -> Operator:
+def number_operator(symbol: str, apply: Callable[[Json, Json], Json]) -> Operator:
     def calculate(evaluation: Evaluation, left: Json, right: Json) -> Json:
         if type(left) not in NUMBERS or type(right) not in NUMBERS:
             raise ExpressionFailed(f"`{symbol}` can't combine {type_name(left)} and {type_name(right)}")
@@ -52,8 +54,8 @@ def _power(base: Json, exponent: Json) -> Json:
     return result
 
 
-add_numbers = _arithmetic("+", operator.add)
-_multiply_numbers = _arithmetic("*", operator.mul)
+add_numbers = number_operator("+", operator.add)
+_multiply_numbers = number_operator("*", operator.mul)
 
 
 def _spend_on_copy(evaluation: Evaluation, sequence: Json, times: int = 1) -> None:
@@ -132,12 +134,12 @@ def _ordering(symbol: str, apply: Callable[[Json, Json], bool]) -> Operator:
 
 OPERATORS: dict[type[ast.AST], Operator] = {
     ast.Add: _add,
-    ast.Sub: _arithmetic("-", operator.sub),
+    ast.Sub: number_operator("-", operator.sub),
     ast.Mult: _multiply,
-    ast.Div: _arithmetic("/", operator.truediv),
-    ast.FloorDiv: _arithmetic("//", operator.floordiv),
-    ast.Mod: _arithmetic("%", operator.mod),
-    ast.Pow: _arithmetic("**", _power),
+    ast.Div: number_operator("/", operator.truediv),
+    ast.FloorDiv: number_operator("//", operator.floordiv),
+    ast.Mod: number_operator("%", operator.mod),
+    ast.Pow: number_operator("**", _power),
     ast.Eq: equal,
     ast.NotEq: lambda evaluation, left, right: not equal(evaluation, left, right),
     ast.Lt: _ordering("<", operator.lt),
