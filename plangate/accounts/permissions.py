@@ -19,6 +19,9 @@ class Action(Enum):
     """Resume a run that someone else aborted, or whose approval has expired."""
     RESUME_RESTORED = auto()
     WITHDRAW_ALL = auto()
+    SEARCH_CONTENT = auto()
+    ERASE = auto()
+    """Erase a family or a look-up, or put a hold on one."""
     MANAGE_ACCOUNTS = auto()
     READ_ACCOUNT_CHANGES = auto()
 
@@ -68,6 +71,15 @@ _RULES = {
         (Role.ADMIN,), "The run is held after a restore.", "Ask an admin to check it and resume it."
     ),
     Action.WITHDRAW_ALL: _Rule((Role.ADMIN,), "Only an admin may withdraw all of an author's waiting plans."),
+    Action.SEARCH_CONTENT: _Rule(
+        (Role.ADMIN, Role.AUDITOR), "Only an admin or an auditor may search the content of plans.", "Ask one of them."
+    ),
+    Action.ERASE: _Rule(
+        (Role.ADMIN,),
+        "Only an admin who is signed in may erase something, or put a hold on it.",
+        "Ask an admin to do it in the console.",
+        people_only=True,
+    ),
     Action.MANAGE_ACCOUNTS: _Rule((Role.ADMIN,), "Only an admin may manage people and agents."),
     Action.READ_ACCOUNT_CHANGES: _Rule(
         (Role.ADMIN, Role.AUDITOR), "Only an admin or an auditor may read the changes to accounts.", "Ask one of them."

@@ -9,7 +9,19 @@ from pydantic import BaseModel, ConfigDict, PositiveInt, TypeAdapter, Validation
 from plangate.common.environment import home
 from plangate.common.errors import Refusal
 
-SECTIONS = ("artifacts", "http", "limits", "mcp", "models", "notices", "policy", "python", "secrets", "sign_in")
+SECTIONS = (
+    "artifacts",
+    "http",
+    "limits",
+    "mcp",
+    "models",
+    "notices",
+    "policy",
+    "python",
+    "retention",
+    "secrets",
+    "sign_in",
+)
 FILE_PATTERN = "[Pp]langate.[Tt][Oo][Mm][Ll]"
 """In either case, since passing over a `plangate.TOML` would quietly drop its policy."""
 

@@ -10,6 +10,7 @@ HTTP_STATUS = {
     "not_found": 404,
     "no_run": 404,
     "method_not_allowed": 405,
+    "erased": 410,
     "too_large": 413,
     "blocking_issues": 422,
     "invalid_document": 422,

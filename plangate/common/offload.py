@@ -9,6 +9,8 @@ from collections.abc import Callable
 from functools import partial, wraps
 from typing import Any, ParamSpec, TypeVar, cast
 
+from plangate.common.caches import on_erasure
+
 IDLE_SECONDS = 120
 _NICENESS = 5
 
@@ -36,6 +38,7 @@ class OffloadProcess:
         self._lock = threading.Lock()
         self._executor: Any = None
         atexit.register(self.close)
+        on_erasure(self._close_when_idle)
 
     def call(self, function: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         """Waits for the result, and raises what the function raised, or `ProcessDied`."""
@@ -70,6 +73,16 @@ class OffloadProcess:
         executor, self._executor = self._executor, None
         if executor:
             executor.shutdown(kill_workers=True)
+
+    def _close_when_idle(self) -> None:
+        """Ends the process once its call is over, and with it whatever it keeps of the plans that it has seen."""
+
+        def close() -> None:
+            with self._lock:
+                self.close()
+
+        if self._executor:
+            threading.Thread(target=close, name="plangate-offload", daemon=True).start()
 
 
 def in_parent(function: Callable[Arguments, None]) -> Callable[Arguments, None]:

@@ -8,6 +8,7 @@ from typing import TypeAlias
 import jsonschema_rs
 from jsonschema_rs import FancyRegexOptions, RegexOptions, ValidationError, ValidationErrorKind
 
+from plangate.common.caches import holds_content
 from plangate.common.jsontext import Json, decode, encode, place
 from plangate.common.wording import shortened
 
@@ -84,6 +85,7 @@ def schema_for(definition: Json) -> Schema:
     return _compiled(encode(definition))
 
 
+@holds_content
 @lru_cache(maxsize=1024)
 def _compiled(definition: bytes) -> Schema:
     return Schema(decode(definition))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from cachetools import LRUCache
 
+from plangate.common.caches import on_erasure
 from plangate.common.limits import MIB
 from plangate.plans.core.fold import Folded, fold
 from plangate.plans.core.ops import LoggedOp
@@ -52,6 +53,12 @@ def keep(plan: Plan, folded: Folded, characters: int) -> Draft:
 def forget(plan: Plan) -> None:
     with _lock:
         _drafts.pop(plan.pk, None)
+
+
+@on_erasure
+def _forget_all() -> None:
+    with _lock:
+        _drafts.clear()
 
 
 def logged_ops(plan: Plan) -> list[LoggedOp]:

@@ -8,6 +8,7 @@ from cachetools import LRUCache, cached
 
 from plangate.accounts.models import Account
 from plangate.accounts.permissions import Action
+from plangate.common.caches import holds_content
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import JsonObject
 from plangate.common.wording import quoted
@@ -71,6 +72,7 @@ def _replacement(node: str, result: RecordedResult | None) -> JsonObject:
     raise Refusal("cannot_keep", f"The result of {quoted(node)} can't be kept: {why_not_keep}.", _EDIT_BY_HAND)
 
 
+@holds_content
 @cached(
     LRUCache(_CACHED_SIGNATURES, lambda planned: sum(map(len, planned.values())) + 100),
     key=lambda content: digest_of(content.text()),

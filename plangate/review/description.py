@@ -9,6 +9,7 @@ from cachetools import LRUCache, cached
 
 from plangate.accounts.models import Account
 from plangate.catalog.registry import catalog
+from plangate.common.caches import holds_content
 from plangate.common.limits import MIB
 from plangate.plans import access, refusals
 from plangate.plans.content import Content, content_of, findings
@@ -39,6 +40,7 @@ def describe(content: Content) -> PlanDescription:
     return _cached_description(content)[0]
 
 
+@holds_content
 @cached(LRUCache(_CACHED_CHARACTERS, itemgetter(1)), key=attrgetter("digest"), lock=Lock())
 def _cached_description(content: Content) -> tuple[PlanDescription, int]:
     """The description and its weight in the cache. The fixed part of the weight limits the number of small plans."""

@@ -10,6 +10,7 @@ from typing import TypeAlias
 from cachetools import LRUCache, TTLCache
 
 from plangate.accounts.models import Account
+from plangate.common.caches import on_erasure
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import JsonObject
 from plangate.common.limits import MIB
@@ -57,6 +58,13 @@ _small_folds: LRUCache[_Key, _CachedFold] = LRUCache(24 * MIB, lambda fold: fold
 # Counted apart, so that they neither push out all the others nor are too large to keep while someone follows them.
 _large_folds: TTLCache[_Key, _CachedFold] = TTLCache(2, ttl=300)
 _folds_lock = threading.Lock()
+
+
+@on_erasure
+def _forget_folds() -> None:
+    with _folds_lock:
+        _small_folds.clear()
+        _large_folds.clear()
 
 
 def _cached(run: Run) -> _CachedFold | None:
