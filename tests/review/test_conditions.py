@@ -54,7 +54,16 @@ def test_a_condition_in_words(condition, holds, words):
         (plan("start>x:error>y x>z", x=send(on_indeterminate="skip")), "Only if `x` succeeds or is skipped"),
         (
             plan("start>a:error>b:error>c:error>d:error>e:error>z"),
-            "Only if `b` fails, and `c` fails, and `d` fails, and `e` fails, and depending on 1 earlier choice",
+            "Only if `b` fails, and `c` fails, and `d` fails, and `e` fails, and depending on 1 other choice",
+        ),
+        (
+            plan("start>a:match>b>c>d>e>z b:error>x c:error>x d:error>x e:error>x", a=A),
+            "Only if `start.a` is more than `1`, and `c` succeeds, and `d` succeeds, and `e` succeeds, "
+            "and depending on 1 other choice",
+        ),
+        (
+            plan("start>s " + " ".join(f"s:case:{label}>z" for label in "abcde"), s=select("start.k")),
+            'Only if `start.k` is `"a"`, `"b"`, `"c"`, `"d"` or `"e"`',
         ),
         (plan(" ".join(f"start>{name}:error>z" for name in "abcde")), "Depending on earlier choices"),
         (plan("start>t>a:match>z", t=transform(True), a=branch("t")), "Only if `t` is true (this is always so)"),
@@ -110,5 +119,5 @@ def test_the_ways_are_necessary_and_where_they_are_complete_also_enough(document
             arrived = [reached[source] and took[source] in by for source, by in routes.arrivals[node].items()]
             reached[node] = all(arrived) if routes.is_join(node) else any(arrived)
             paths = choices.preconditions[node]
-            met = any(all(took[name] == handle for name, handle in choices.along(path)) for path in paths.paths)
+            met = any(all(took[name] in handles for name, handles in choices.along(path)) for path in paths.paths)
             assert met == reached[node] or (met and not paths.complete)

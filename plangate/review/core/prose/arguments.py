@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 from plangate.common.jsontext import Json, JsonObject
 from plangate.common.schemas import UNKNOWN
+from plangate.common.subschemas import Subschemas
 from plangate.plans.core.analysis import ALL_ARGUMENTS, Dependency, Origin
 from plangate.plans.core.values import is_expr_or_literal
-from plangate.review.core.prose.bounds import Bound, describe_schema
+from plangate.review.core.prose.bounds import Bound, describe_guard
 from plangate.review.core.prose.defaults import Default
 from plangate.review.core.prose.phrases import Code, Phrase, and_list, as_json
 
+_NO_SCHEMA = Subschemas.root(True)
 _MAX_DEPENDENCIES = 6
 _MAX_GROWTH = 2_000
 """By how many characters a value may be longer than its template, and still be shown."""
@@ -22,7 +24,7 @@ class Argument:
     template: Json
     """As the author wrote it."""
     bound: Bound | None = None
-    """What its guard allows. Only an argument that is decided during the run has one."""
+    """What its guard and the tool's schema allow. Only an argument that is decided during the run has one."""
     default: Default | None = None
     """Set where the plan leaves it out, so that the tool's own default applies."""
 
@@ -93,13 +95,15 @@ def format_value(value: Json, template: Json) -> Phrase:
     return [as_written(template), f", which comes to {len(text):,} characters"]
 
 
-def arguments_of(args: JsonObject, origins: dict[str, Origin], guards: JsonObject) -> list[Argument]:
+def arguments_of(
+    args: JsonObject, origins: dict[str, Origin], guards: JsonObject, args_schema: Subschemas = _NO_SCHEMA
+) -> list[Argument]:
     return [
         Argument(
             "all arguments" if name == ALL_ARGUMENTS else name,
             origin,
             args if is_expr_or_literal(args) else args[name],
-            describe_schema(guards.get(name, True)) if origin.dependencies else None,
+            describe_guard(guards.get(name, True), name, args_schema) if origin.dependencies else None,
         )
         for name, origin in origins.items()
     ]

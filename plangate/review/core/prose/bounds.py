@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from plangate.common.jsontext import Json, JsonObject
+from plangate.common.subschemas import Subschemas
 from plangate.plans.core.authored_schemas import DIALECT
+from plangate.review.core.prose.narrowing import narrowed_by_tool
 from plangate.review.core.prose.phrases import Code, Phrase, and_list, as_json, counted, format_number, join_phrases
 
 GuardStrength: TypeAlias = Literal["none", "weak", "tight"]
@@ -16,7 +18,7 @@ _ANNOTATIONS |= {"contentEncoding", "contentMediaType"}
 _FORMATS = {"email": "email address", "date": "date", "date-time": "date and time", "uuid": "UUID", "uri": "URI"}
 _DESCRIBED = {
     *("type", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minLength", "maxLength", "pattern"),
-    *("items", "minItems", "maxItems", "properties", "required"),
+    *("items", "minItems", "maxItems", "properties", "required", "multipleOf"),
 }
 
 
@@ -51,6 +53,12 @@ def describe_schema(schema: Json) -> Bound:
     further = {key: rule for key, rule in schema.items() if not _is_described(key, rule)}
     rest = [", with a further rule that may exclude nothing: ", as_json(further)] if further else []
     return Bound(found.words + rest, found.strength)
+
+
+def describe_guard(guard: Json, argument: str, args_schema: Subschemas) -> Bound:
+    """What both a guard and the tool's own schema allow. A tool's bare type does not make up for a missing guard."""
+    own, both = describe_schema(guard), describe_schema(narrowed_by_tool(guard, argument, args_schema))
+    return Bound(both.words, "none") if own.strength == "none" and both.strength != "tight" else both
 
 
 def _is_annotation(key: str, rule: Json) -> bool:
@@ -94,6 +102,9 @@ def _number(noun: str, schema: JsonObject) -> Bound:
 
     low = limits(("minimum", "at least"), ("exclusiveMinimum", "more than"))
     high = limits(("maximum", "at most"), ("exclusiveMaximum", "less than"))
+    if "multipleOf" in schema:
+        whole = "whole " if noun != "number" and schema["multipleOf"] % 1 else ""
+        noun = f"{whole}multiple of {format_number(schema['multipleOf'])}"
     if not low and not high:
         return Bound([f"any {noun}, however large"], "weak")
     if len(low + high) == 2 and schema.keys() >= {"minimum", "maximum"}:
@@ -101,7 +112,8 @@ def _number(noun: str, schema: JsonObject) -> Bound:
             [f"a {noun} from {format_number(schema['minimum'])} to {format_number(schema['maximum'])}"], "tight"
         )
     open_end = "" if low and high else f", with no {'upper' if low else 'lower'} limit"
-    return Bound([f"a {noun} of {' and '.join(low + high)}{open_end}"], "weak" if open_end else "tight")
+    link = "that is" if "multipleOf" in schema else "of"
+    return Bound([f"a {noun} {link} {' and '.join(low + high)}{open_end}"], "weak" if open_end else "tight")
 
 
 def _size(least: float, most: float | None, unit: str) -> str:

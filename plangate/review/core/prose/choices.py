@@ -1,6 +1,7 @@
 """Works out which choices lead to each node: which way a branch went, which case was taken, whether a step failed."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import reduce
 from operator import and_
@@ -12,10 +13,10 @@ _MAX_PATHS = 4
 
 
 class Choice(NamedTuple):
-    """A node taking one of its handles."""
+    """A node taking any one of these handles. There are several where, say, two cases lead to the same node."""
 
     node: str
-    handle: str
+    handles: frozenset[str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,20 +34,20 @@ class Choices:
 
     def __init__(self, routes: Routes) -> None:
         self._choices: list[Choice] = []
-        self._positions: dict[Choice, int] = {}
+        self._bits: dict[Choice, int] = {}
         self._routes = routes
         self.preconditions: dict[str, Precondition] = {}
         for node in routes.order:
             by_source = [
-                self._any([self._after(Choice(source, handle)) for handle in handles])
-                for source, handles in routes.arrivals[node].items()
+                self._after(Choice(source, frozenset(handles))) for source, handles in routes.arrivals[node].items()
             ] or [Precondition(frozenset([0]))]
             self.preconditions[node] = reduce(self._both, by_source) if routes.is_join(node) else self._any(by_source)
-            # With only one possible handle there is no choice. A failure with no `error` edge ends the run.
-            if len(handles := routes.possible_handles(node)) > 1:
-                for handle in sorted(handles):
-                    self._positions[Choice(node, handle)] = len(self._choices)
-                    self._choices.append(Choice(node, handle))
+            targets = {target for each in routes.targets[node].values() for target in each}
+            # Where every possible handle leads, there is no choice. A failure with no `error` edge ends the run.
+            leading = {frozenset(routes.arrivals[target][node]) for target in targets}
+            for handles in sorted(leading - {frozenset(routes.possible_handles(node))}, key=sorted):
+                self._bits[Choice(node, handles)] = 1 << len(self._choices)
+                self._choices.append(Choice(node, handles))
 
     def along(self, path: int) -> Iterator[Choice]:
         """The choices of a path, latest first."""
@@ -55,11 +56,12 @@ class Choices:
             yield self._choices[position]
             path ^= 1 << position
 
-    def _bit(self, choice: Choice) -> int:
-        return 1 << self._positions[choice] if choice in self._positions else 0
+    def where(self, holds: Callable[[Choice], bool]) -> int:
+        """The bits of the choices for which this holds."""
+        return sum(bit for choice, bit in self._bits.items() if holds(choice))
 
     def _after(self, choice: Choice) -> Precondition:
-        before, bit = self.preconditions[choice.node], self._bit(choice)
+        before, bit = self.preconditions[choice.node], self._bits.get(choice, 0)
         return Precondition(frozenset(path | bit for path in before.paths), before.complete) if bit else before
 
     def _any(self, options: list[Precondition]) -> Precondition:
@@ -83,11 +85,8 @@ class Choices:
 
     def _without_last_choices(self, paths: set[int]) -> set[int]:
         """Shortens the paths whose last choice does not matter, because all its handles lead here."""
-        shorter = set()
+        leading: defaultdict[tuple[int, str], set[str]] = defaultdict(set)
         for path in paths - {0}:
             last = next(self.along(path))
-            before = path ^ self._bit(last)
-            handles = self._routes.possible_handles(last.node)
-            if all(before | self._bit(Choice(last.node, handle)) in paths for handle in handles):
-                shorter.add(before)
-        return shorter
+            leading[path ^ self._bits[last], last.node] |= last.handles
+        return {before for (before, node), handles in leading.items() if handles >= self._routes.possible_handles(node)}

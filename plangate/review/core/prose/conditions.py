@@ -1,16 +1,17 @@
 """When a step runs, in words: its "Only if" lines, and what the names in them stand for."""
 
 from functools import cache
-from itertools import islice
+from itertools import chain, islice
 
 from plangate.plans.core.analysis import Analysis, Dependency
-from plangate.plans.core.nodes import Call, Conditional
+from plangate.plans.core.nodes import CASE, Call, Conditional
 from plangate.review.core.prose.arguments import describe_dependencies
 from plangate.review.core.prose.choices import Choice, Choices
 from plangate.review.core.prose.node_words import OR, describe_choice
-from plangate.review.core.prose.phrases import Code, Phrase, as_json, counted, join_phrases
+from plangate.review.core.prose.phrases import Code, Phrase, and_list, as_json, counted, join_phrases
 
 _MAX_CHOICES = 4
+_MAX_CASES = 10
 _MAX_NAMES = 6
 _MAX_VALUE_CHARACTERS = 200
 
@@ -23,6 +24,7 @@ class Conditions:
         self._choice_words = cache(self._describe_choice)
         self._name_words = cache(self._describe_name)
         self._names = cache(self._names_to_explain)
+        self._successes = self._choices.where(lambda choice: choice.handles == {"ok"})
 
     def when(self, node: str) -> list[Phrase]:
         """A line for each path to the node. One of them must hold, and each says so if it leaves conditions out."""
@@ -39,26 +41,36 @@ class Conditions:
         The author chooses the names, so `manager.approved` may be nothing but a constant of theirs.
         """
         choices = (choice for path in self._choices.preconditions[node].paths for choice in self._nearest(path))
-        names = sorted({name for choice in choices if choice.handle != "error" for name in self._names(choice.node)})
+        names = sorted({name for choice in choices if choice.handles != {"error"} for name in self._names(choice.node)})
         parts = [[Code(name), " is ", *self._name_words(name)] for name in names[:_MAX_NAMES]]
         if names[_MAX_NAMES:]:
             parts.append(["more names are no tool's result either"])
         return ["here ", *join_phrases(parts, "; ")] if parts else []
 
     def _nearest(self, path: int) -> list[Choice]:
-        return list(islice(self._choices.along(path), _MAX_CHOICES))
+        """The choices to mention, in the plan's order. That a step succeeds comes last in line for a place."""
+        along, position = self._choices.along, self._analysis.routes.position
+        ranked = chain(along(path & ~self._successes), along(path & self._successes))
+        return sorted(islice(ranked, _MAX_CHOICES), key=lambda choice: position[choice.node])
 
     def _describe_path(self, path: int) -> Phrase:
-        parts = [self._choice_words(choice) for choice in reversed(self._nearest(path))]
+        parts = [self._choice_words(choice) for choice in self._nearest(path)]
         earlier = path.bit_count() - len(parts)
-        rest = [f", and depending on {counted(earlier, 'earlier choice')}"] if earlier else []
+        rest = [f", and depending on {counted(earlier, 'other choice')}"] if earlier else []
         if path.bit_count() > 1:
             parts = [["(", *part, ")"] if OR in part else part for part in parts]
         return [*join_phrases(parts, ", and "), *rest]
 
     def _describe_choice(self, choice: Choice) -> Phrase:
-        words, fixed = describe_choice(self._analysis, *choice), self._analysis.fixed_handle(choice.node)
-        return words if fixed is None else [*words, f" (this is {'always' if fixed == choice.handle else 'never'} so)"]
+        handles, fixed = sorted(choice.handles), self._analysis.fixed_handle(choice.node)
+        cases = [describe_choice(self._analysis, choice.node, each) for each in handles if each.startswith(CASE)]
+        options = [describe_choice(self._analysis, choice.node, each) for each in handles if not each.startswith(CASE)]
+        if cases:
+            labels = [case[-1:] for case in cases[:_MAX_CASES]]
+            labels += [[f"one of {counted(len(cases[_MAX_CASES:]), 'other case')}"]] if cases[_MAX_CASES:] else []
+            options.insert(0, [*cases[0][:-1], *and_list(labels, "or")])
+        words = join_phrases(options, OR)
+        return words if fixed is None else [*words, f" (this is {'always' if fixed in handles else 'never'} so)"]
 
     def _names_to_explain(self, node: str) -> list[str]:
         nodes = self._analysis.nodes

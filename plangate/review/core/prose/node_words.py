@@ -139,7 +139,7 @@ def _describe_call(step: StepDescription, call: Call, analysis: Analysis, defaul
     step.does = ["call ", Code(tool.name), f", which {EFFECTS[tool.effect]}"]
     # The frozen text sorts keys, so only `required` still has the tool's own order.
     places = {name: place for place, name in enumerate(tool.args_schema.get("required", []))}
-    given = arguments_of(call.args, origins, call.guards)
+    given = arguments_of(call.args, origins, call.guards, analysis.args_schema(call.tool))
     step.arguments = sorted(given, key=lambda argument: places.get(argument.name, len(places)))
     # What is left out, such as `force`, still decides what the call does.
     step.arguments += [default_argument(default) for default in defaults if default.value not in _EMPTY]
