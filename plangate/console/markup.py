@@ -1,12 +1,15 @@
 """Users' text as HTML. Hidden characters show as marked escapes, and right-to-left text can't move its neighbours."""
 
 import re
+from contextlib import suppress
 from html import escape
 
+import msgspec
 from django.utils.safestring import SafeString
 
 from plangate.common.hidden import first_hidden, reveal, segments
 from plangate.common.jsontext import Json
+from plangate.review.core.diff import Span, compare_words
 from plangate.review.core.prose.phrases import Code, Phrase, as_json
 
 _RIGHT_TO_LEFT = r"[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff]"
@@ -14,6 +17,8 @@ _RIGHT_TO_LEFT_WORDS = re.compile(f"{_RIGHT_TO_LEFT}+(?:[ 0-9.,:!?-]+{_RIGHT_TO_
 _ONE_LINE = 72
 _UNFOLDED_CHARACTERS = 1_500
 _UNFOLDED_LINES = 20
+_CONTEXT = 40
+"""Characters that are kept on each side of a difference."""
 _MARKED_UP_TO = 100_000
 """Past this many characters, escapes go unmarked: their tags could make a page thirty times the size of its text."""
 
@@ -68,6 +73,45 @@ def value(json: Json) -> SafeString:
         return code(json)
     line = as_json(json)
     return code(line if len(line) <= _ONE_LINE else as_json(json, indent=2))
+
+
+def plain(json: Json) -> SafeString:
+    """A value for someone who reads no JSON. Text has no quotes, unless it could then pass for something else."""
+    if not isinstance(json, str) or _needs_quotes(json):
+        return value(json)
+    return passage(json) if "\n" in json or _is_long(json) else SafeString(f'<span class="text">{text(json)}</span>')
+
+
+def _needs_quotes(words: str) -> bool:
+    with suppress(msgspec.DecodeError, RecursionError):
+        msgspec.json.decode(words)
+        return True
+    return not words or ("\n" not in words and words != words.strip())
+
+
+def difference(after: Json, before: Json) -> SafeString:
+    """What a value was and what it is now. Of two long texts, only the words that differ and those around them."""
+    old, new = (each.get("$expr") if isinstance(each, dict) else each for each in (before, after))
+    if type(before) is type(after) and isinstance(old, str) and isinstance(new, str) and len(old + new) > _ONE_LINE:
+        spans = compare_words(old, new)
+        if sum(len(span.after) for span in spans if span.before == span.after) * 2 > min(len(old), len(new)):
+            return _marked(spans)
+    arrow = '<span class="muted" role="img" aria-label="becomes">→</span>'
+    return SafeString(f'<div class="row"><del>{plain(before)}</del> {arrow} <ins>{plain(after)}</ins></div>')
+
+
+def _marked(spans: list[Span]) -> SafeString:
+    parts = []
+    for place, (old, new) in enumerate(spans):
+        if old != new:
+            parts += [f"<{tag}>{_revealed(words)}</{tag}>" for tag, words in (("del", old), ("ins", new)) if words]
+        elif len(new) <= 3 * _CONTEXT:
+            parts.append(_revealed(new))
+        else:
+            start = new[:_CONTEXT].rsplit(" ", 1)[0] if place else ""
+            end = new[-_CONTEXT:].split(" ", 1)[-1] if place < len(spans) - 1 else ""
+            parts.append(f'{_revealed(start)}<span class="muted"> … </span>{_revealed(end)}')
+    return SafeString(f'<div class="text" dir="auto">{"".join(parts)}</div>')
 
 
 def phrase(parts: Phrase) -> SafeString:

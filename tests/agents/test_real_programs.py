@@ -55,7 +55,7 @@ def test_an_agent_mends_its_plan_until_it_is_approved_and_the_commit_is_there(in
 
         page.goto(agent("freeze_plan", plan_id=plan_id)["url"])
         expect(page.get_by_role("main")).to_contain_text("Add the notes")
-        page.get_by_role("button", name="Approve", exact=True).click()
+        page.get_by_role("button", name="Approve, to run later").click()
         assert agent("wait_for_decision", plan_id=plan_id)["state"] == "executable"
         assert git("rev-list", "--all") == ""
         run = agent("start_run", plan_id=plan_id)

@@ -29,7 +29,7 @@ def test_a_stale_tab_is_refused_and_shown_what_changed(cast, visitor):
     page = words(press(visitor(cast.approver), seen, "approve", comment="Fine by me"), 409)
 
     assert "The plan changed while you had it open" in page
-    assert "What changed since revision 1 Changed step pay › args › cents −100 +4900" in page  # noqa: RUF001
+    assert "What changed since revision 1 Changed step pay › args › cents 100 → 4900" in page  # noqa: RUF001
     assert "Fine by me" in page
     assert Plan.objects.get(pk=seen.pk).state == "reviewable"
 

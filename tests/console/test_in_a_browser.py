@@ -33,7 +33,7 @@ def test_approve_and_run_with_a_double_click(server, tab, scripts):
     page.get_by_label("cents").press("Enter")
     assert waiting.get()["state"] == "reviewable"
 
-    button(page, "Approve and run").dblclick()
+    button(page, "Approve and run now").dblclick()
 
     page.wait_for_url("**/run/")
     assert waiting.ends()["outcome"] == "completed"
@@ -49,7 +49,7 @@ def test_an_open_page_says_that_it_is_out_of_date_and_its_approval_is_refused(se
     expect(page.get_by_text("Something has happened to this plan")).to_be_visible()
     expect(page.locator("#effects")).not_to_contain_text("4900")
 
-    button(page, "Approve").click()
+    button(page, "Approve, to run later").click()
 
     expect(page.locator("#changes")).to_contain_text("4900")
     expect(page.locator("[data-node=pay]")).to_have_attribute("data-state", "changed")
@@ -78,7 +78,7 @@ def test_every_digit_typed_in_the_editor_and_the_input_form_reaches_the_tool(ser
     review = tab("approver", "/plans/digits/")
     expect(review.locator("#effects")).to_contain_text(str(BIG))
     review.get_by_label("n", exact=True).fill(str(BIG))
-    button(review, "Approve and run").click()
+    button(review, "Approve and run now").click()
 
     review.wait_for_url("**/run/")
     ran = RemotePlan(server, "digits")
@@ -95,7 +95,7 @@ def test_hidden_characters_show_as_escapes_and_reach_the_tool_unchanged(server, 
     assert not re.search("[\u200b\u2060\ufeff\u202e]", page.content())
     expect(page.locator("h1")).to_have_text(r"Pay \u202eeno")
     expect(page.locator("#effects mark")).to_have_text([r"\u200b", r"\u2060", r"\ufeff", r"\u202e", r"\u202e"])
-    button(page, "Approve and run").click()
+    button(page, "Approve and run now").click()
 
     page.wait_for_url("**/run/")
     waiting.ends()

@@ -194,6 +194,6 @@ def test_one_changed_item_of_a_long_list_is_shown_without_the_rest(cast, visitor
 
     response = visitor(cast.admin).get(f"{waiting.console_path}changes/{waiting.revision}/")
 
-    assert 'item 500 \N{MINUS SIGN}"customer499@example.com" +"<script>' in words(response)
+    assert "item 500 customer499@example.com → <script>" in words(response)
     assert "customer498" not in response.text
     assert "<script>alert" not in response.text

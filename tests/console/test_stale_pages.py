@@ -41,7 +41,7 @@ def test_the_next_page_stays_on_the_version_that_the_first_one_showed(cast, visi
     refusal = approver.post(seen.console_path, form_on(second, "approve_and_run"))
 
     assert ("999999" in second.text, "Something has happened to this plan" in second.text) == (False, True)
-    assert "p23 › args › cents −100 +999999" in words(refusal, 409)  # noqa: RUF001
+    assert "p23 › args › cents 100 → 999999" in words(refusal, 409)
     assert not Run.objects.exists()
     assert "999999" in words(approver.get(seen.console_path + link(refusal, "Next")))
 
@@ -53,7 +53,7 @@ def test_a_draft_is_paged_as_it_was_too(cast, visitor):
 
     refusal = admin.post(draft.console_path, form_on(admin.get(onward), "freeze"))
 
-    assert "+999999" in words(refusal, 409)
+    assert "→ 999999" in words(refusal, 409)
     assert Plan.objects.get().state == "editable"
 
 
@@ -103,7 +103,7 @@ def test_every_change_since_a_rejection_is_listed(cast, visitor, configure, way)
     else:
         page = words(approver.post(seen.console_path, form_on(opened, "reject")), 422)
 
-    assert (page.count("+4900"), page.count('+"Another title"')) == (1, 1)
+    assert (page.count("→ 4900"), page.count("→ Another title")) == (1, 1)
 
 
 def test_a_change_that_undoes_what_was_seen_is_listed_beside_those_since_the_last_decision(cast, visitor):
@@ -114,7 +114,7 @@ def test_a_change_that_undoes_what_was_seen_is_listed_beside_those_since_the_las
 
     page = words(press(approver, second, "approve"), 409)
 
-    assert "−50 +100" in page  # noqa: RUF001
+    assert "50 → 100" in page
     assert "since your last decision, at revision 1 Nothing: the content is the same." in page
 
 

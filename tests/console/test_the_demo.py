@@ -36,7 +36,7 @@ def refunds(demo, order):
 
 
 def approve_and_watch(page):
-    page.get_by_role("button", name="Approve and run").click()
+    page.get_by_role("button", name="Approve and run now").click()
     page.wait_for_url("**/run/")
     expect(page.locator("main")).to_contain_text("Completed")
     expect(page.locator("[data-node=refund]")).to_have_attribute("data-state", "done")

@@ -42,7 +42,7 @@ def test_paging_keeps_the_comment_and_the_version(server, tab):
     page.get_by_role("link", name="Next").click()
     expect(page.get_by_text("Page 2")).to_be_visible()
     expect(page.get_by_label("Comment")).to_have_value("All of them are 100.")
-    button(page, "Approve and run").dblclick(delay=200)
+    button(page, "Approve and run now").dblclick(delay=200)
 
     expect(page.locator("#changes")).to_contain_text("999999")
     page.get_by_role("link", name="Next").click()
@@ -62,10 +62,10 @@ def test_a_page_that_comes_back_changed_approves_nothing_until_the_change_is_sho
 
     page.go_back() if way == "back" else page.reload()
     expect(page.get_by_text("Something has happened to this plan")).to_be_visible()
-    button(page, "Approve").click()
+    button(page, "Approve, to run later").click()
 
     expect(page.get_by_text("The plan changed while you had it open")).to_be_visible()
-    button(page, "Approve").click()
+    button(page, "Approve, to run later").click()
     expect(page.get_by_text("Approved, and not started")).to_be_visible()
 
 
@@ -78,7 +78,7 @@ def test_back_to_a_page_of_the_old_version_does_not_approve_the_new_one(server, 
     page.wait_for_url("**since=*")
 
     page.go_back()
-    button(page, "Approve").click()
+    button(page, "Approve, to run later").click()
 
     expect(page.get_by_text("The plan changed while you had it open")).to_be_visible()
     assert waiting.get()["state"] == "reviewable"

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from plangate.catalog.registry import catalog
 from plangate.plans.core.document import parse_document
 from plangate.plans.core.frozen import Frozen
-from plangate.review.core.diff import Change, diff
+from plangate.review.core.diff import Change, Span, compare_words, diff
 from tests.support.documents import expr, plan, send
 
 SEND = catalog().tool("test.send").facts
@@ -50,7 +50,6 @@ ROWS = [{"id": number, "cents": 100} for number in range(5_000)]
 LETTER = (
     "Dear Ann,\n\nWe are sorry that your kettle arrived broken.\nWe will refund 20 euros.\n\nKind regards,\nThe shop"
 )
-PARAGRAPH = LETTER.replace("\n", " ")
 
 
 @pytest.mark.parametrize(
@@ -64,33 +63,10 @@ PARAGRAPH = LETTER.replace("\n", " ")
         ),
         ([0] * 999, [0] * 500 + [None] + [0] * 499, [Change("new", ("item 501",))]),
         ([1] * 99, [1] * 98 + [True], [Change("changed", ("item 99",), 1, True)]),
-        (
-            [LETTER],
-            [LETTER.replace("shop", "shop ")],
-            [Change("changed", ("item 1", "line 7"), "The shop", "The shop ")],
-        ),
-        (LETTER, LETTER + "\n", [Change("new", ("line 8",), after="")]),
-        (
-            PARAGRAPH,
-            PARAGRAPH.replace("20", "90"),
-            [Change("changed", ("sentence 2",), "We will refund 20 euros.", "We will refund 90 euros.")],
-        ),
         ([1, 2], [1, 3], []),
-        (ROWS, ROWS[::-1], []),
         (ROWS, LETTER, []),
     ],
-    ids=[
-        "field",
-        "both ends",
-        "equal items",
-        "true",
-        "nested",
-        "last line",
-        "sentence",
-        "short",
-        "reversed",
-        "retyped",
-    ],
+    ids=["field", "both ends", "equal items", "true", "short", "retyped"],
 )
 def test_the_parts_that_differ_in_a_long_value_are_pointed_out(before, after, details):
     assert Change("changed", ("a",), before, after).details == details
@@ -112,4 +88,17 @@ def test_lists_that_would_take_difflib_too_long_are_not_searched():
     before, after = [2, *[0, 1] * 5_000, 2], [3, *[0, 0, 1] * 5_000, 3]
 
     with mock.patch.object(SequenceMatcher, "find_longest_match", side_effect=AssertionError):
-        assert Change("changed", ("a",), before, after).details == []
+        assert Change("changed", ("a",), before, after).may_have_more
+
+
+def test_only_the_words_that_differ_are_pointed_out():
+    spans = compare_words(LETTER, LETTER.replace("20", "90").replace("We are", "We are not"))
+
+    assert [span for span in spans if span.before != span.after] == [Span("", "not "), Span("20 ", "90 ")]
+
+
+@given(st.text("ab .\n"), st.text("ab .\n"))
+def test_comparing_words_loses_no_character(before, after):
+    spans = compare_words(before, after)
+
+    assert ("".join(span.before for span in spans), "".join(span.after for span in spans)) == (before, after)

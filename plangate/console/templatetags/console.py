@@ -17,7 +17,9 @@ from plangate.common.hidden import reveal
 from plangate.console import markup
 from plangate.console.submissions import new_ticket
 from plangate.console.views import Request
+from plangate.plans.core.nodes import CASE
 from plangate.plans.models import Plan
+from plangate.review.core.prose.node_words import HANDLE_WORDS
 from plangate.review.core.prose.phrases import EFFECTS, capitalised, counted, name_list
 from plangate.review.core.prose.steps import times
 from plangate.runs import presence
@@ -25,8 +27,9 @@ from plangate.runs.models import Run
 
 register = template.Library()
 
-for shown in (markup.text, markup.passage, markup.code, markup.value, markup.phrase, markup.sentence):
+for shown in (markup.text, markup.passage, markup.code, markup.value, markup.plain, markup.phrase, markup.sentence):
     register.filter(shown)
+register.filter(markup.difference)
 for worded in (capitalised, counted, name_list, reveal, times):
     register.filter(worded)
 
@@ -48,6 +51,12 @@ def pairs(mapping: Mapping[str, Any]) -> list[tuple[str, Any]]:
 @register.filter
 def in_words(effect: str) -> str:
     return EFFECTS[effect]
+
+
+@register.filter
+def on_edge(handle: str) -> str:
+    """When an edge is followed, such as "if it fails". A draft may have any handle."""
+    return HANDLE_WORDS[handle].in_prose.rstrip(",") if handle in HANDLE_WORDS else f"for {handle.removeprefix(CASE)}"
 
 
 @register.filter

@@ -1,4 +1,4 @@
-"""What differs between two versions of a plan: by node and field, and inside a long list or text by item or line."""
+"""What differs between two versions of a plan: by node and field, and inside a long list or text by item or word."""
 
 import re
 from collections import Counter
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from difflib import Match, SequenceMatcher
 from itertools import islice, takewhile
 from operator import eq
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import msgspec
 
@@ -19,6 +19,7 @@ ChangeKind: TypeAlias = Literal["new", "changed", "removed"]
 _SHORT_VALUE = 80
 """Bytes of JSON. Values up to this size are easier to read whole."""
 _MAX_DETAILS = 20
+_WORD = re.compile(r"\w+ ?|\W ?")
 _MATCHING_WORK_PER_PART = 30
 
 
@@ -34,12 +35,26 @@ class Change:
 
     @property
     def details(self) -> list["Change"]:
-        """The items, lines or sentences that differ, with paths that begin inside this value.
+        """The first items and fields that differ, with paths that begin inside this value. Empty if it has none."""
+        found = list(islice(_changes((), self.before, self.after, in_detail=True), _MAX_DETAILS))
+        return found if all(change.path for change in found) else []
 
-        Empty where the two values should be shown whole: they are short, or differ in too many places.
-        """
-        found = list(islice(_changes((), self.before, self.after, in_detail=True), _MAX_DETAILS + 1))
-        return found if len(found) <= _MAX_DETAILS and all(change.path for change in found) else []
+    @property
+    def may_have_more(self) -> bool:
+        return len(self.details) == _MAX_DETAILS
+
+
+class Span(NamedTuple):
+    """A run of words in an old and a new text. Where nothing changed, the two are equal."""
+
+    before: str
+    after: str
+
+
+def compare_words(before: str, after: str) -> list[Span]:
+    """Splits two texts into the runs that they share and those that differ, losing no character."""
+    old, new = _WORD.findall(before), _WORD.findall(after)
+    return [Span("".join(old[i:j]), "".join(new[k:m])) for _, i, j, k, m in _Matcher(old, new).get_opcodes()]
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,8 +104,8 @@ def _changes(path: tuple[str, ...], before: Json, after: Json, *, in_detail: boo
         return
     if _has_fields(before) and _has_fields(after):
         yield from _field_changes(path, before, after, in_detail=in_detail)
-    elif in_detail and (parts := _split(before, after)):
-        yield from _part_changes(path, *parts)
+    elif in_detail and _are_long_lists(before, after):
+        yield from _item_changes(path, before, after)
     else:
         yield Change("changed", path, before, after)
 
@@ -105,38 +120,28 @@ def _field_changes(path: tuple[str, ...], before: Json, after: Json, *, in_detai
             yield from _changes((*path, key), before[key], after[key], in_detail=in_detail)
 
 
-def _split(before: Json, after: Json) -> tuple[str, list[Json], list[Json]] | None:
-    """Splits two long lists or texts into parts, losing no character. Returns the word for a part, and the parts."""
-    if type(before) is not type(after) or max(len(encode(before)), len(encode(after))) <= _SHORT_VALUE:
-        return None
-    if isinstance(before, list):
-        return "item", before, after
-    if isinstance(before, str):
-        for noun, separator in (("line", r"\n"), ("sentence", r"(?<=[.!?]) ")):
-            old, new = re.split(separator, before), re.split(separator, after)
-            if len(old) > 1 or len(new) > 1:
-                return noun, old, new
-    return None
+def _are_long_lists(*values: Json) -> bool:
+    return all(isinstance(each, list) for each in values) and any(len(encode(each)) > _SHORT_VALUE for each in values)
 
 
-def _part_changes(path: tuple[str, ...], noun: str, old: list[Json], new: list[Json]) -> Iterator[Change]:
-    """A part is numbered from 1 by its place in the new value, or in the old one if it was removed."""
+def _item_changes(path: tuple[str, ...], old: list[Json], new: list[Json]) -> Iterator[Change]:
+    """An item is numbered from 1 by its place in the new value, or in the old one if it was removed."""
     matcher = _Matcher([*map(encode_sorted, old)], [*map(encode_sorted, new)])
     for tag, old_start, old_end, new_start, new_end in matcher.get_opcodes():
         for offset in range(0 if tag == "equal" else max(old_end - old_start, new_end - new_start)):
             i, j = old_start + offset, new_start + offset
             if j >= new_end:
-                yield Change("removed", (*path, f"old {noun} {i + 1:,}"), before=old[i])
+                yield Change("removed", (*path, f"old item {i + 1:,}"), before=old[i])
             elif i >= old_end:
-                yield Change("new", (*path, f"{noun} {j + 1:,}"), after=new[j])
+                yield Change("new", (*path, f"item {j + 1:,}"), after=new[j])
             else:
-                yield from _changes((*path, f"{noun} {j + 1:,}"), old[i], new[j], in_detail=True)
+                yield from _changes((*path, f"item {j + 1:,}"), old[i], new[j], in_detail=True)
 
 
-class _Matcher(SequenceMatcher[bytes]):
+class _Matcher(SequenceMatcher[str | bytes]):
     """difflib's matcher in linear time. Its own search can take cubic time, on lists that a plan's author chooses."""
 
-    def __init__(self, old: Sequence[bytes], new: Sequence[bytes]) -> None:
+    def __init__(self, old: Sequence[str | bytes], new: Sequence[str | bytes]) -> None:
         super().__init__(None, old, new, autojunk=False)
         self._old, self._new, self._occurrences = old, new, Counter(new)
         self._work_left = _MATCHING_WORK_PER_PART * (len(old) + len(new))
@@ -155,7 +160,7 @@ class _Matcher(SequenceMatcher[bytes]):
         return super().find_longest_match(alo, ahi, blo, bhi) if self._work_left >= 0 else Match(alo, blo, 0)
 
 
-def _common_start(old: Sequence[bytes], new: Sequence[bytes]) -> int:
+def _common_start(old: Sequence[object], new: Sequence[object]) -> int:
     return sum(takewhile(bool, map(eq, old, new)))
 
 
