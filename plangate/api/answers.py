@@ -11,7 +11,7 @@ from plangate.common.chain import Actor
 from plangate.common.environment import environment
 from plangate.plans.content import content_of
 from plangate.plans.core.document import Document
-from plangate.plans.core.frozen import Provenance
+from plangate.plans.core.frozen import Provenance, RoutineRef
 from plangate.plans.core.issues import Issue
 from plangate.plans.core.records import Decision
 from plangate.plans.models import Plan
@@ -65,6 +65,8 @@ class PlanDetail(PlanStatus):
     digest: str
     document: Document
     provenance: Provenance | None
+    routine: RoutineRef | None
+    """For an instance, the routine on whose authority it runs."""
     issues: list[Issue]
 
 
@@ -94,5 +96,6 @@ def plan_detail(request: Request, plan: Plan) -> PlanDetail:
         digest=content.digest,
         document=content.document,
         provenance=plan.provenance,
+        routine=content.frozen.routine or None,
         issues=issues_of(plan, content),
     )

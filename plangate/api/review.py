@@ -22,6 +22,7 @@ class Approval(Body):
     acknowledge_repeats: bool | str = Field(
         False, description="`true`, or the `fingerprint` of a `repeats_unacknowledged` error to cover just those."
     )
+    acknowledge_routine: bool = Field(False, description="Needed for a routine, which is approved for many uses.")
     input: dict[str, Any] | None = Field(
         None, description="With the last vote needed: input fields that then hold for whoever starts the run."
     )
@@ -30,7 +31,15 @@ class Approval(Body):
 @router.post("/plans/{plan_id}/approve", response=PLAN)
 def approve_plan(request: Request, plan_id: str, body: Approval) -> answers.PlanDetail:
     """Casts a signed-in approver's vote; a token can't. The last vote needed makes the plan executable."""
-    plan = gate.approve(request.auth, plan_id, body.digest, body.comment or "", body.acknowledge_repeats, body.input)
+    plan = gate.approve(
+        request.auth,
+        plan_id,
+        body.digest,
+        body.comment or "",
+        body.acknowledge_repeats,
+        body.input,
+        acknowledge_routine=body.acknowledge_routine,
+    )
     return answers.plan_detail(request, plan)
 
 

@@ -74,8 +74,11 @@ def check_settings() -> None:
 
 
 def on_record(plan: Plan, record: Record, **_: Any) -> None:
-    if notice := _NOTICE_FOR_RECORD.get(type(record)):
+    # Nobody is asked about an instance, and nobody decides on it.
+    if not plan.routine_id and (notice := _NOTICE_FOR_RECORD.get(type(record))):
         occasion, words = notice
+        if plan.is_routine and isinstance(record, Expired):
+            words = "has ended as a routine, and needs a new approval"
         transaction.on_commit(lambda: _enqueue(occasion, f"Plan {plan.pk} {words}", plan.console_path), robust=True)
 
 

@@ -2,11 +2,13 @@
 
 An author is whoever created or edited the plan or one of its ancestors, or owns an agent that did. An evidence pack
 holds no ancestors, so a clone's first record lists their authors, and `core.records.authors_of` reads them there.
+An instance's first record lists its routine's authors in the same way.
 """
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from plangate.accounts.models import Account
+from plangate.plans.core.records import authors_of
 from plangate.plans.models import Plan, PlanRecord
 from plangate.plans.selectors import lineage
 
@@ -18,7 +20,8 @@ def _contributions() -> QuerySet[PlanRecord]:
 def author_ids(plan: Plan) -> set[int]:
     """The account ids of the plan's authors."""
     contributors = _contributions().filter(plan__in=lineage(plan)).values_list("by", "owner").distinct()
-    return {pk for pair in contributors for pk in pair if pk}
+    inherited = authors_of([plan.records.get(position=1).record]) if plan.routine_id or plan.parent_id else ()
+    return {pk for pair in contributors for pk in pair if pk} | {author.id for author in inherited}
 
 
 def not_written_by(account: Account, plans: QuerySet[Plan]) -> QuerySet[Plan]:
@@ -26,5 +29,6 @@ def not_written_by(account: Account, plans: QuerySet[Plan]) -> QuerySet[Plan]:
     theirs = _contributions().filter(Q(by=account) | Q(owner=account))
     plans = plans.exclude(Exists(theirs.filter(plan=OuterRef("pk"))))
     # Writing an ancestor counts and writing a sibling does not, so clones of such a family are checked one by one.
-    clones = plans.filter(Exists(theirs.filter(plan__family=OuterRef("family"))), parent__isnull=False)
+    of_an_instance = Exists(Plan.objects.filter(pk=OuterRef("family"), routine__isnull=False))
+    clones = plans.filter(Exists(theirs.filter(plan__family=OuterRef("family"))) | of_an_instance, parent__isnull=False)
     return plans.exclude(pk__in=[plan.pk for plan in clones.prefetch_related(None) if account.pk in author_ids(plan)])

@@ -9,6 +9,7 @@ from django.db import IntegrityError, transaction
 
 from plangate.accounts.models import Account
 from plangate.accounts.permissions import Action, require
+from plangate.common.chain import Actor
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import malformed, same
 from plangate.common.limits import MIB, Limit
@@ -17,10 +18,10 @@ from plangate.plans.authorship import author_ids
 from plangate.plans.content import Content, draft
 from plangate.plans.core.document import Document, parse_document
 from plangate.plans.core.fold import EMPTY, Folded, fold, fold_document, ops_between
-from plangate.plans.core.frozen import Provenance
+from plangate.plans.core.frozen import Frozen, Provenance, digest_of
 from plangate.plans.core.issues import Issue
 from plangate.plans.core.merging import Merged, merge
-from plangate.plans.core.ops import Op, parse_ops
+from plangate.plans.core.ops import Op, parse_ops, with_ids_and_clocks
 from plangate.plans.core.records import Created, Edited, ops_of
 from plangate.plans.listing import refresh_columns
 from plangate.plans.log import act_of, append, locked
@@ -49,17 +50,13 @@ def originate(
     account: Account, document: Document, plan_id: str | None, provenance: Provenance | None = None
 ) -> tuple[Plan, bool]:
     """What creating and cloning share. The caller has checked the permission."""
-    if plan_id is None:
-        plan_id = new_plan_id()
-    elif not access.PLAN_ID.fullmatch(plan_id):
-        fix = "Use up to 64 lower-case letters, digits, `-` and `_`, beginning with a letter or digit; or send no id."
-        raise malformed("invalid_request", ["id"], "this can't be a plan's id", fix)
+    plan_id = checked_id(plan_id)
     plan = Plan(pk=plan_id, author=account, family=plan_id)
     inherited = []
     if provenance:
         parent = Plan.objects.get(pk=provenance.parent)
         plan.parent, plan.parent_digest, plan.family = parent, provenance.parent_digest, parent.family
-        inherited = [author.actor for author in Account.objects.filter(pk__in=author_ids(parent)).order_by("pk")]
+        inherited = _authors(parent)
 
     created = Created(
         **act_of(account),
@@ -82,18 +79,45 @@ def originate(
     return plan, True
 
 
+def create_instance(account: Account, routine: Plan, frozen: Frozen, digest: str) -> Plan:
+    """Stores a draft with an instance's content. Call it in a transaction, which a taken id must undo."""
+    plan = Plan(pk=frozen.plan, author=account, family=frozen.plan, routine=routine)
+    try:
+        plan.save(force_insert=True)
+    except IntegrityError:
+        raise refusals.plan_exists(plan.pk, "Choose another id, or send none.") from None
+    empty = digest_of(Frozen(plan.pk, 0, Document(), None, {}, {}).text())
+    act, authors = act_of(account), _authors(routine)
+    append(plan, Created(**act, revision=0, digest=empty, plan=plan.pk, nonce=plan.nonce, inherited_authors=authors))
+    ops = with_ids_and_clocks(ops_between(EMPTY, frozen.document), 0, _id_prefix())
+    append(plan, Edited(**act, revision=frozen.revision, digest=digest, ops=ops))
+    return plan
+
+
+def _authors(plan: Plan) -> list[Actor]:
+    return [author.actor for author in Account.objects.filter(pk__in=author_ids(plan)).order_by("pk")]
+
+
+def checked_id(plan_id: str | None) -> str:
+    """The id that was asked for, if a plan can have it, or a new one if none was."""
+    if plan_id is not None and not access.PLAN_ID.fullmatch(plan_id):
+        fix = "Use up to 64 lower-case letters, digits, `-` and `_`, beginning with a letter or digit; or send no id."
+        raise malformed("invalid_request", ["id"], "this can't be a plan's id", fix)
+    return plan_id or new_plan_id()
+
+
 def new_plan_id() -> str:
     return f"plan-{secrets.token_hex(6)}"
 
 
 def _created_before(wanted: Plan, document: Document) -> Plan:
     taken = Plan.objects.get(pk=wanted.pk)
-    if (taken.author_id, taken.parent_id) == (wanted.author_id, wanted.parent_id):
+    if (taken.author_id, taken.parent_id, taken.routine_id) == (wanted.author_id, wanted.parent_id, None):
         first = fold(ops_of([taken.records.get(position=2).record]))
         if same(first.document, fold_document(document).document):
             return taken
     fix = "Choose another id, or send none. To change a plan of your own, replace its document."
-    raise Refusal("plan_exists", f"The id `{wanted.pk}` is taken.", fix)
+    raise refusals.plan_exists(wanted.pk, fix)
 
 
 def replace_document(account: Account, plan_id: str, document: object, revision: int | None = None) -> Plan:

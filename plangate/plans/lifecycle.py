@@ -1,6 +1,6 @@
 """A plan's changes of state: freezing, unfreezing, starting and expiry. Approving is in `review.gate`."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal
 
 import msgspec
@@ -14,12 +14,13 @@ from plangate.catalog.registry import catalog
 from plangate.common.errors import Refusal
 from plangate.plans import access, drafts, quotas, refusals
 from plangate.plans.content import content_of, findings
+from plangate.plans.core.frozen import Frozen, digest_of
 from plangate.plans.core.records import TOO_OLD, Approved, Expired, Froze, Unfroze, Voted
 from plangate.plans.listing import refresh_columns
 from plangate.plans.log import act_of, append, locked
 from plangate.plans.models import FrozenText, Plan, State
 from plangate.plans.policy import policy
-from plangate.plans.selectors import approval_of, decisions, frozen_facts
+from plangate.plans.selectors import approval_of, decisions, frozen_facts, routine_terms
 
 
 def freeze(account: Account, plan_id: str, digest: str | None = None) -> Plan:
@@ -43,14 +44,20 @@ def freeze(account: Account, plan_id: str, digest: str | None = None) -> Plan:
             raise refusals.not_editable(plan)
         if plan.revision != content.frozen.revision:
             raise refusals.digest_mismatch(plan)
-        FrozenText.objects.create(digest=content.digest, plan=plan, revision=plan.revision, text=text)
-        plan.stored_bytes += len(text.encode())
-        refresh_columns(plan, content.frozen)
-        append(plan, Froze(**act_of(account), revision=plan.revision, digest=content.digest))
+        store_frozen(account, plan, content.frozen, text)
         quotas.enforce_waiting(plan.author_id)
         quotas.enforce_storage(plan.author_id)
     drafts.forget(plan)
     return plan
+
+
+def store_frozen(account: Account, plan: Plan, frozen: Frozen, text: str) -> None:
+    """Stores the plan's checked content, whose text this is, and makes the plan reviewable."""
+    digest = digest_of(text)
+    FrozenText.objects.create(digest=digest, plan=plan, revision=plan.revision, text=text)
+    plan.stored_bytes += len(text.encode())
+    refresh_columns(plan, frozen)
+    append(plan, Froze(**act_of(account), revision=plan.revision, digest=digest))
 
 
 def unfreeze(account: Account, plan_id: str, log_length: int | None = None) -> Plan:
@@ -88,25 +95,42 @@ def ensure_tools_unchanged(plan: Plan) -> None:
 
 def ensure_startable(plan: Plan) -> Approved:
     """Returns the approval, or refuses. Call it outside a transaction, so that a refusal can't undo an expiry."""
-    if plan.has_run or plan.state != State.EXECUTABLE:
-        raise _unstartable(plan)
-    approval = approval_of(plan)
-    if reason := why_void(plan, approval):
-        expired = _expire(plan, "start", reason)
-        raise refusals.approval_expired(plan, expired) if expired else _unstartable(plan)
+    if plan.is_routine:
+        raise refusals.is_routine(plan)
+    approval = ensure_approved(plan)
     ensure_tools_unchanged(plan)
     return approval
 
 
+def ensure_approved(plan: Plan) -> Approved:
+    """Returns an approval that is unused and still holds, or refuses. One that no longer holds is expired here."""
+    if plan.has_run or plan.state != State.EXECUTABLE:
+        raise _unstartable(plan)
+    approval = approval_of(plan)
+    if reason := why_void(plan, approval):
+        expired = expire(plan, "start", reason)
+        raise refusals.approval_expired(plan, expired) if expired else _unstartable(plan)
+    return approval
+
+
+def lifetime_of(plan: Plan) -> timedelta:
+    """For how long an approval of this frozen plan holds."""
+    terms = routine_terms(plan)
+    return terms.lifetime if terms else policy().approval_lifetime
+
+
 def is_past_lifetime(plan: Plan) -> bool:
-    """Whether an executable plan's approval is older than the policy allows."""
-    return plan.state_since < _oldest_valid_approval()
+    """Whether an executable plan's approval is too old. An instance's never is, since its routine's end cancels it."""
+    return not plan.routine_id and timezone.now() - plan.state_since > lifetime_of(plan)
 
 
 def why_void(plan: Plan, approval: Approved) -> str:
     """Why the approval no longer holds under today's roles and policy. Empty if it still does."""
+    terms = routine_terms(plan)
     if is_past_lifetime(plan):
-        return TOO_OLD
+        return "the days that it was approved for are over" if terms else TOO_OLD
+    if terms and (too_long := policy().why_no_routine(terms.days)):
+        return too_long
     rules, voters = policy(), [voter.id for voter in approval.voters]
     needed = rules.approvals_for(frozen_facts(plan.digest).tools.values())
     if len(voters) < needed:
@@ -153,14 +177,24 @@ def _unstartable(plan: Plan) -> Refusal:
 def expire_approvals() -> int:
     """Returns to `editable` each plan whose approval is too old to start on, and says how many there were."""
     stale = Plan.objects.filter(state=State.EXECUTABLE, has_run=False, state_since__lt=_oldest_valid_approval())
-    return sum(bool(_expire(plan, "sweep", TOO_OLD)) for plan in stale)
+    return sum(bool(expire(plan, "sweep", TOO_OLD)) for plan in stale.filter(is_routine=False)) + end_void_routines()
+
+
+def end_void_routines(only: str | None = None) -> int:
+    """Ends each routine whose approval no longer holds, or `only` that one, and says how many there were.
+
+    Other plans are counted again when they start. A routine can't wait for that, since its instances may be running.
+    """
+    live = Plan.objects.filter(is_routine=True, state=State.EXECUTABLE, has_run=False)
+    reasons = [(plan, why_void(plan, approval_of(plan))) for plan in (live.filter(pk=only) if only else live)]
+    return sum(bool(expire(plan, "sweep", reason)) for plan, reason in reasons if reason)
 
 
 def _oldest_valid_approval() -> datetime:
     return timezone.now() - policy().approval_lifetime
 
 
-def _expire(plan: Plan, cause: Literal["start", "sweep"], reason: str) -> Expired | None:
+def expire(plan: Plan, cause: Literal["start", "sweep"], reason: str) -> Expired | None:
     """Records that the approval expired. None if the plan was started or changed first."""
     approval = plan.head
     with locked(plan):

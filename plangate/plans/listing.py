@@ -99,9 +99,10 @@ def refresh_columns(plan: Plan, content: Frozen) -> None:
     title = content.document.title
     title = reveal(title if len(title) <= _TITLE_CHARACTERS else f"{title[:_TITLE_CHARACTERS]}…")
     search_text = f"{plan.pk} {title}".casefold()
-    if (title, search_text) != (plan.title, plan.search_text):
-        plan.title, plan.search_text = title, search_text
-        plan.save(update_fields=["title", "search_text"])
+    is_routine = bool(content.document.routine)
+    if (title, search_text, is_routine) != (plan.title, plan.search_text, plan.is_routine):
+        plan.title, plan.search_text, plan.is_routine = title, search_text, is_routine
+        plan.save(update_fields=["title", "search_text", "is_routine"])
 
     calls: Counter[str] = Counter()
     for _, name, node in named_tools(content.document):

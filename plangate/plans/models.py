@@ -44,6 +44,13 @@ class Plan(models.Model):
     family = models.CharField(max_length=64, db_index=True)
     """The id of the original that this plan descends from, or its own."""
 
+    is_routine = models.BooleanField(default=False, db_default=False)
+    # No constraint, since a routine can be erased while its instances stay.
+    routine = models.ForeignKey(
+        "self", models.DO_NOTHING, null=True, related_name="instances", db_constraint=False, db_index=False
+    )
+    """The routine that this plan is an instance of."""
+
     title = models.TextField(blank=True)
     """The title for lists: shortened, with hidden characters escaped. The document has the real one."""
     search_text = models.TextField(blank=True)
@@ -59,6 +66,10 @@ class Plan(models.Model):
             ),
             models.Index(
                 fields=["author", "state", "stored_bytes"], condition=models.Q(has_run=False), name="plans_in_quota"
+            ),
+            models.Index(fields=["state_since"], condition=models.Q(is_routine=True), name="plans_routines"),
+            models.Index(
+                fields=["routine", "created_at"], condition=models.Q(routine__isnull=False), name="plans_instances"
             ),
         ]
 

@@ -70,11 +70,19 @@ class Policy(Section):
     approvals_by_tool: dict[str, Approvals] = {}
     approval_lifetime_seconds: float = Field(7 * _DAY, gt=0, le=36_500 * _DAY)
     allow_self_approval: bool = False
+    routine_days: int = Field(30, ge=0)
     rules: list[Rule] = []
 
     @property
     def approval_lifetime(self) -> timedelta:
         return timedelta(seconds=self.approval_lifetime_seconds)
+
+    def why_no_routine(self, days: int) -> str:
+        """Why a routine may not last so many days. Empty if it may."""
+        if not self.routine_days:
+            return "the policy allows no routines"
+        most = f"{self.routine_days:,} day{'s' * (self.routine_days > 1)}"
+        return f"the policy allows a routine {most}, and this one asks for {days:,}" if days > self.routine_days else ""
 
     def approvals_for(self, tools: Iterable[ToolFacts]) -> int:
         """How many approvals these tools need apart from the rules: the highest of each one's most specific setting."""

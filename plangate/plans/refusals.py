@@ -3,7 +3,7 @@
 from django.utils.timezone import localtime
 
 from plangate.common.errors import Refusal
-from plangate.plans.core.records import Approved, Expired, Froze, Rejected, Unfroze, Voted
+from plangate.plans.core.records import Approved, Authorized, Expired, Froze, Rejected, Unfroze, Voted
 from plangate.plans.models import Plan, State
 from plangate.plans.selectors import decisions
 
@@ -18,6 +18,8 @@ def _describe_state(plan: Plan) -> str:
     match last:
         case Froze():
             cause = f"{last.by.name} froze it"
+        case Authorized():
+            cause = f"{last.by.name} started it on the authority of the routine `{last.routine.id}`"
         case Approved():
             cause = f"{' and '.join(voter.name for voter in last.voters)} approved it"
         case Rejected():
@@ -59,7 +61,24 @@ def run_exists(plan: Plan) -> Refusal:
     return Refusal("run_exists", f"`{plan.pk}` has a run already, and a plan runs only once.", fix)
 
 
+def plan_exists(plan_id: str, fix: str) -> Refusal:
+    return Refusal("plan_exists", f"The id `{plan_id}` is taken.", fix)
+
+
+def is_routine(plan: Plan) -> Refusal:
+    fix = f"Once it is approved, make an instance of it: POST /plans/{plan.pk}/instances, or `plangate use {plan.pk}`."
+    return Refusal("is_routine", f"`{plan.pk}` is a routine, which never runs itself.", fix)
+
+
+def routine_ended(plan: Plan) -> Refusal:
+    message = f"The routine `{plan.pk}` ended while this request was under way."
+    return Refusal("not_executable", message, "Read how it stands now.", state=plan.state)
+
+
 def approval_expired(plan: Plan, expired: Expired) -> Refusal:
+    if plan.is_routine:
+        message = f"The routine `{plan.pk}` has ended: {expired.why}."
+        return Refusal("approval_expired", message, "Its author can freeze it, and have it approved again.")
     message = f"The approval of `{plan.pk}` no longer holds: {expired.why}. The plan is editable again."
     return Refusal("approval_expired", message, "Freeze it, and have it approved again. It can still run once.")
 

@@ -10,12 +10,13 @@ from django.db.models import QuerySet
 from plangate.catalog.core.facts import Facts
 from plangate.common.errors import Refusal
 from plangate.common.limits import MIB
+from plangate.plans.core.document import Routine
 from plangate.plans.core.frozen import Frozen, digest_of, read_frozen
 from plangate.plans.core.records import Approved, Decision, read_record
 from plangate.plans.models import FrozenText, Plan, PlanRecord
 
 _CACHED_CHARACTERS = 24 * MIB
-_DECISIONS = ("froze", "voted", "approved", "rejected", "unfroze", "expired")
+_DECISIONS = ("froze", "voted", "approved", "authorized", "rejected", "unfroze", "expired")
 
 
 def frozen_text(digest: str) -> str:
@@ -42,6 +43,11 @@ def frozen_at(digest: str) -> Frozen:
 def frozen_facts(digest: str) -> Facts:
     """The tools and models of a frozen text. It skips the document, so it is cheap however large that is."""
     return msgspec.json.decode(frozen_text(digest), type=Facts)
+
+
+def routine_terms(plan: Plan) -> Routine | None:
+    """The limits of a frozen routine. None for any other plan."""
+    return frozen_at(plan.digest).document.routine or None if plan.is_routine and plan.digest else None
 
 
 def log_of(plan: Plan) -> QuerySet[PlanRecord]:

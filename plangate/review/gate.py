@@ -1,4 +1,7 @@
-"""Approving and rejecting. Only the last vote needed takes a plan from `reviewable` to `executable`."""
+"""The gate from `reviewable` to `executable`, and rejecting.
+
+A plan passes it with the last vote needed. An instance passes it on the votes that approved its routine.
+"""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -17,13 +20,15 @@ from plangate.common.limits import Limit
 from plangate.common.wording import listed
 from plangate.plans import access, refusals
 from plangate.plans.authorship import author_ids
-from plangate.plans.core.records import Approved, Rejected, Voted
-from plangate.plans.lifecycle import ensure_tools_unchanged
+from plangate.plans.core.frozen import RoutineRef, digest_of
+from plangate.plans.core.records import Approved, Authorized, Rejected, Voted
+from plangate.plans.lifecycle import ensure_tools_unchanged, is_past_lifetime
 from plangate.plans.log import act_of, append, locked
 from plangate.plans.models import Plan, State
 from plangate.plans.policy import policy
-from plangate.plans.selectors import decisions, frozen_at, frozen_facts
+from plangate.plans.selectors import decisions, frozen_at, frozen_facts, routine_terms
 from plangate.review.clones import repeats_of
+from plangate.review.core.prose.phrases import counted
 from plangate.review.core.repeats import Repeats
 from plangate.runs import control
 from plangate.runs.core.inputs import check_partial_input, input_to_start
@@ -112,6 +117,7 @@ def approve(
     run_input: JsonObject | None = None,
     *,
     start: bool = False,
+    acknowledge_routine: bool = False,
 ) -> Plan:
     """Casts a vote, once for each approver.
 
@@ -121,6 +127,7 @@ def approve(
     plan, fixed = access.readable(account, plan_id), run_input or {}
     _ensure_may_decide(why_not_approve(account, plan), plan, digest)
     _ensure_comment(comment)
+    _ensure_routine_accepted(plan, acknowledge_routine, start)
     ensure_tools_unchanged(plan)
     control.refuse_secrets(fixed)
     if start:
@@ -174,6 +181,44 @@ def _ensure_acknowledged(repeats: Repeats, acknowledged: bool | str) -> None:
     fix = "Read how each of them ended, and approve again with the repeats acknowledged (`acknowledge_repeats`)."
     issues = to_builtins(repeats.issues)
     raise Refusal("repeats_unacknowledged", message, fix, issues=issues, fingerprint=repeats.fingerprint)
+
+
+def _ensure_routine_accepted(plan: Plan, acknowledged: bool, start: bool) -> None:
+    if not (terms := routine_terms(plan)):
+        return
+    if start:
+        raise refusals.is_routine(plan)
+    if too_long := policy().why_no_routine(terms.days):
+        fix = "Reject it, so that its author can change it."
+        raise Refusal("routine_not_allowed", f"`{plan.pk}` can't be approved: {too_long}.", fix)
+    if not acknowledged:
+        uses = f"up to {counted(terms.runs_per_day, 'time')} a day for {counted(terms.days, 'day')}"
+        message = f"`{plan.pk}` is a routine. Approving it lets it be used {uses}, with no further approval."
+        fix = "Read the worst day that it allows, and approve again with that acknowledged (`acknowledge_routine`)."
+        raise Refusal("routine_unacknowledged", message, fix)
+
+
+def authorize_instance(
+    caller: Account, instance: Plan, routine: Plan, approval: Approved, given: JsonObject, charge: dict[str, str]
+) -> None:
+    """Makes an instance executable on its routine's approval. The routine is `locked`, and has been charged."""
+    act = act_of(caller)
+    if routine.state != State.EXECUTABLE or routine.digest != approval.digest or is_past_lifetime(routine):
+        raise refusals.routine_ended(routine)
+    if instance.digest != digest_of(frozen_at(routine.digest).instance(instance.pk, routine.digest).text()):
+        raise refusals.digest_mismatch(instance)
+    authorized = Authorized(
+        **act,
+        revision=instance.revision,
+        digest=instance.digest,
+        routine=RoutineRef(routine.pk, routine.digest),
+        approval=routine.head,
+        needed=approval.needed,
+        voters=approval.voters,
+        input=given,
+        charge=charge,
+    )
+    append(instance, authorized)
 
 
 def reject(account: Account, plan_id: str, digest: str, comment: str) -> Plan:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Literal, TypeAlias
 
 import msgspec
+from msgspec.structs import replace
 
 from plangate.catalog.core.facts import Facts, ModelFacts, ToolFacts
 from plangate.common.jsontext import JsonObject, encode_sorted
@@ -23,6 +24,13 @@ class Provenance(msgspec.Struct, frozen=True):
     parent_digest: str
 
 
+class RoutineRef(msgspec.Struct, frozen=True):
+    """The routine that an instance was made from."""
+
+    id: str
+    digest: str
+
+
 class Frozen(msgspec.Struct, frozen=True):
     """A document, with the facts of the tools and models that it uses."""
 
@@ -34,6 +42,8 @@ class Frozen(msgspec.Struct, frozen=True):
     models: dict[str, ModelFacts]
     summaries: dict[str, str] = {}
     format: Format = 1
+    routine: RoutineRef | msgspec.UnsetType = msgspec.UNSET
+    """Only an instance has it."""
 
     @property
     def facts(self) -> Facts:
@@ -43,6 +53,11 @@ class Frozen(msgspec.Struct, frozen=True):
         """The node's definition as a run enforces it, with implied types written out."""
         written: JsonObject = self.document.nodes[node]
         return node_with_implied_types(written) if self.format > 1 else written
+
+    def instance(self, plan: str, own_digest: str) -> "Frozen":
+        """The content of an instance of this routine: the same nodes, edges and tools, as an ordinary plan."""
+        document, routine = replace(self.document, routine=msgspec.UNSET), RoutineRef(self.plan, own_digest)
+        return replace(self, plan=plan, revision=1, document=document, provenance=None, routine=routine)
 
     def text(self) -> str:
         return encode_sorted(self).decode()

@@ -8,7 +8,7 @@ import msgspec
 
 from plangate.common.chain import Actor
 from plangate.common.jsontext import JsonObject
-from plangate.plans.core.frozen import Provenance
+from plangate.plans.core.frozen import Provenance, RoutineRef
 from plangate.plans.core.ops import LoggedOp, Op, logged
 
 TOO_OLD = "it was older than the policy allows"
@@ -40,7 +40,7 @@ class Created(_Act, frozen=True, kw_only=True, tag="created"):
     nonce: str
     provenance: Provenance | None = None
     inherited_authors: list[Actor] = []
-    """Those who had written part of a clone's ancestors, and the owners of the agents among them."""
+    """Those who had written part of a clone's ancestors or of an instance's routine, and their agents' owners."""
 
 
 class Edited(_Act, frozen=True, kw_only=True, tag="edited"):
@@ -78,6 +78,24 @@ class Approved(_Vote, frozen=True, kw_only=True, tag="approved"):
     """The input fields that `by` filled in. They hold for whoever starts the run."""
 
 
+class Authorized(Approved, frozen=True, kw_only=True, tag="authorized"):
+    """An instance passed the gate on its routine's authority: `reviewable` to `executable`. No person saw it.
+
+    `by` is the caller, and `input` is what they gave. `needed` and `voters` are those of the routine's approval.
+    """
+
+    routine: RoutineRef
+    approval: str
+    """The hash of the `Approved` record in the routine's log."""
+    charge: dict[str, str]
+    """What it took of the routine's budget, as decimal text by unit."""
+    comment: str = ""
+    self_approval: bool = False
+    repeats: list[str] = []
+    repeats_fingerprint: str = ""
+    family_calls: int = 0
+
+
 class Rejected(_Act, frozen=True, kw_only=True, tag="rejected"):
     """An approver rejected the plan: back to `editable`, at the next revision."""
 
@@ -103,7 +121,7 @@ class Expired(_Record, frozen=True, kw_only=True, tag="expired"):
         return self.reason or TOO_OLD
 
 
-Decision: TypeAlias = Froze | Voted | Approved | Rejected | Unfroze | Expired
+Decision: TypeAlias = Froze | Voted | Approved | Authorized | Rejected | Unfroze | Expired
 Record: TypeAlias = Created | Edited | Decision
 
 _DECODER: msgspec.json.Decoder[Record] = msgspec.json.Decoder(Record)
