@@ -9,7 +9,7 @@ from plangate.common.environment import home
 from tests.support.database import db, django_db_modify_db_settings, on_postgres, postgres, redis  # noqa: F401
 from tests.support.seed import make_cast
 
-pytest_plugins = ["tests.support.behaviour", "tests.support.browser", "tests.support.install", "tests.support.runs"]
+pytest_plugins = [f"tests.support.{name}" for name in ("behaviour", "browser", "install", "runs", "site")]
 
 # Once a test has used gRPC, its fork handlers can crash any program that a later test starts.
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"

@@ -17,7 +17,6 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import include, path
-from django.views.decorators.cache import never_cache
 from requests import RequestException
 
 from plangate.accounts.invitations import invited_person
@@ -26,6 +25,10 @@ from plangate.accounts.tokens import sha256_of
 from plangate.common.errors import Refusal
 
 View: TypeAlias = Callable[..., HttpResponse]
+
+# Without JavaScript, these also answer the second half of a double click.
+_SESSION_ENDED = "Your session had ended, so nothing was changed by your last click. Sign in to see how things stand."
+_FACTORS_CHANGED = "Your second factors changed after you opened that page, so your last click changed nothing."
 
 
 def refuse_first_password(request: HttpRequest) -> NoReturn:
@@ -37,16 +40,21 @@ def account_page(view: View, needs_factor: bool | None = None) -> View:
     """Wraps a page on which people change their own account, to handle an ended session or a stale form.
 
     `needs_factor` says whether the page is for those with a second factor or without. allauth would answer a second
-    Activate with the page that deactivates, and a second Deactivate with a 404.
+    Activate with the page that deactivates, and a second Deactivate with a 404. Its form names the account's
+    `session_epoch` as `seen`, which every change of second factors raises.
     """
 
     @wraps(view)
     def checked(request: HttpRequest) -> HttpResponse:
         if not request.user.is_authenticated:
             if request.method == "POST":
-                messages.error(request, "Your session had ended, so nothing was changed. Sign in, and do it again.")
-        elif needs_factor is not None and is_mfa_enabled(request.user) != needs_factor:
-            return redirect("mfa_index")
+                messages.error(request, _SESSION_ENDED)
+        elif needs_factor is not None:
+            is_outdated = request.POST.get("seen") not in (None, str(request.user.session_epoch))
+            if is_outdated:
+                messages.error(request, _FACTORS_CHANGED)
+            if is_outdated or is_mfa_enabled(request.user) != needs_factor:
+                return redirect("mfa_index")
         return view(request)
 
     return checked
@@ -65,7 +73,6 @@ def explain_provider_errors(view: View) -> View:
     return explained
 
 
-@never_cache
 @explain_provider_errors
 def invitation(request: HttpRequest, secret: str) -> HttpResponse:
     """The page behind an invitation's link. Only a POST uses the invitation, since mail scanners open links too."""

@@ -10,6 +10,7 @@ from django.db import OperationalError
 from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.utils import timezone
+from django.utils.cache import add_never_cache_headers
 
 from plangate.common.errors import Refusal
 from plangate.console.errors import refused
@@ -30,8 +31,10 @@ class ConsoleMiddleware:
     def __call__(self, request: HttpRequest) -> HttpResponseBase:
         with timezone.override(_reader_zone(request)):
             response = self.get_response(request)
+        if is_account_page := request.path.startswith("/accounts/"):
+            add_never_cache_headers(response)  # or Back would show a second factor's secret after a sign-out
         # Browsers apply form-action to redirects too, and single sign-on redirects a form to its provider.
-        forms = "" if request.path.startswith("/accounts/") else "; form-action 'self'"
+        forms = "" if is_account_page else "; form-action 'self'"
         response.headers.setdefault("Content-Security-Policy", _POLICY + forms)
         return response
 

@@ -2,7 +2,8 @@
 
 A form posts to the address of its own page. `{% form_fields %}` gives it these hidden fields:
 
-- `do` names the action. A button can name another.
+- `do` names the action. A button can name another. `show` only shows the page with what was typed, which is how a
+  browser without JavaScript turns a page.
 - `seen` is the version that the page showed. The action refuses if that is no longer the current one.
 - `ticket` says who was shown the form. It lets a second click be told from a second decision, and lets the text of
   someone whose session has ended be kept for them.
@@ -11,13 +12,17 @@ After a refusal the page is shown again, with `request.refusal` and with `reques
 in the browser, for when the server never gets it.
 """
 
+import pickle
 import secrets
 import time
+from base64 import urlsafe_b64encode
 from collections.abc import Callable, Mapping
 from datetime import timedelta
 from functools import partial, wraps
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
+from urllib.parse import quote
 
+from cryptography.fernet import Fernet
 from django.contrib import messages
 from django.core.cache import cache
 from django.core.files.uploadedfile import SimpleUploadedFile
@@ -25,11 +30,12 @@ from django.core.signing import BadSignature, TimestampSigner
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, QueryDict
 from django.http.response import HttpResponseBase
 from django.shortcuts import redirect
+from django.utils.crypto import salted_hmac
 
 from plangate.catalog.registry import catalog
 from plangate.catalog.secret_search import SecretSearch
 from plangate.common.errors import Refusal
-from plangate.console.views import Request, View, form_page, version_of
+from plangate.console.views import Request, View, form_page
 
 _TICKET_LIFETIME = timedelta(days=30)
 _UNSENT_SECONDS = 3600
@@ -46,6 +52,8 @@ class Done(NamedTuple):
     level: int = messages.SUCCESS
     seen: str = ""
     """The version that the form's text has become, for a form that is typed in further after Back."""
+    form_page: str = ""
+    """Where Back leads from now on, for a form that has made something which has a form of its own."""
 
 
 FormHandler: TypeAlias = Callable[..., Done | HttpResponse]
@@ -62,11 +70,14 @@ def page_with_forms(show: View, actions: Mapping[str, FormHandler]) -> View:
             return show(request, **arguments)
         request.typed = _with_plain_line_ends(request.POST)
         try:
-            return _act(request, partial(_requested_action(request, actions), request, **arguments))
+            _ensure_own(request)
+            if request.typed.get("do") != "show":
+                return _act(request, partial(_requested_action(request, actions), request, **arguments))
         except Refusal as refusal:
             request.refusal = refusal
         response = show(request, **arguments)
-        response.status_code = request.refusal.status
+        if request.refusal:
+            response.status_code = request.refusal.status
         return response
 
     @wraps(show)
@@ -99,11 +110,14 @@ def _with_plain_line_ends(form: QueryDict) -> QueryDict:
     return plain
 
 
-def _requested_action(request: Request, actions: Mapping[str, FormHandler]) -> FormHandler:
+def _ensure_own(request: Request) -> None:
     if _ticket_holder(request) not in (None, request.user.pk):
         request.typed = QueryDict()
         message = f"That form was filled in by someone else, before {request.user.username} signed in here."
         raise Refusal("forbidden", message, "Nothing was changed. Read the page, and decide for yourself.")
+
+
+def _requested_action(request: Request, actions: Mapping[str, FormHandler]) -> FormHandler:
     if action := actions.get(request.typed.get("do", "")):
         return action
     raise Refusal("invalid_request", "The form asks for no known action.", "Use the buttons on this page.")
@@ -112,10 +126,11 @@ def _requested_action(request: Request, actions: Mapping[str, FormHandler]) -> F
 def _act(request: Request, action: Callable[[], Done | HttpResponse]) -> HttpResponse:
     has_ticket = _ticket_holder(request) is not None
     outcome = _run_once(request, action) if has_ticket else action()
-    response, seen = (_redirect_after(request, outcome), outcome.seen) if isinstance(outcome, Done) else (outcome, "")
+    response, done = (_redirect_after(request, outcome), outcome) if isinstance(outcome, Done) else (outcome, Done())
     if has_ticket:
         # Tells forms.js that this form's text has arrived.
-        response.set_cookie("sent", f"{request.typed['ticket']}|{seen}", max_age=60, samesite="Lax")
+        sent = "|".join([request.typed["ticket"], done.seen, quote(done.form_page, safe="")])
+        response.set_cookie("sent", sent, max_age=60, samesite="Lax")
     return response
 
 
@@ -129,26 +144,31 @@ def _redirect_after(request: Request, done: Done) -> HttpResponse:
 
 def _run_once(request: Request, action: Callable[[], Done | HttpResponse]) -> Done | HttpResponse:
     """Runs the action once for a double click: the second request waits for the first, and shares its success."""
-    files = [(file.name, file.size) for name in request.FILES for file in request.FILES.getlist(name)]
-    key = f"form-{version_of(request.path, sorted(request.typed.lists()), files)}"
+    key, cipher = _key_and_cipher(request)
     deadline = time.monotonic() + _REPEAT_SECONDS
     while not cache.add(key, None, _REPEAT_SECONDS) and time.monotonic() < deadline:
-        if isinstance(done := cache.get(key), Done):
-            return done
+        if encrypted := cache.get(key):
+            return cast(Done | HttpResponse, pickle.loads(cipher.decrypt(encrypted)))
         time.sleep(_WAIT_SECONDS)
-    outcome = None
     try:
         outcome = action()
-        return outcome
-    finally:
-        if isinstance(outcome, Done):
-            cache.set(key, outcome, _REPEAT_SECONDS)
-        else:
-            cache.delete(key)
+    except BaseException:
+        cache.delete(key)
+        raise
+    cache.set(key, cipher.encrypt(pickle.dumps(outcome)), _REPEAT_SECONDS)
+    return outcome
+
+
+def _key_and_cipher(request: HttpRequest) -> tuple[str, Fernet]:
+    """Where this form's outcome is cached, and how. An outcome may show a token, so only the same form decrypts it."""
+    fields = sorted(field for field in request.POST.lists() if field[0] != "csrfmiddlewaretoken")
+    files = [(file.name, file.size) for name in request.FILES for file in request.FILES.getlist(name)]
+    digest = salted_hmac(__name__, repr((request.path, fields, files)), algorithm="sha512").digest()
+    return f"form-{digest[:32].hex()}", Fernet(urlsafe_b64encode(digest[32:]))
 
 
 def new_ticket(reader_id: int) -> str:
-    return TimestampSigner(salt=__name__).sign(f"{reader_id}-{secrets.token_hex(8)}")
+    return TimestampSigner(salt=__name__).sign(f"{reader_id}-{secrets.token_hex(16)}")
 
 
 def _ticket_holder(request: HttpRequest) -> int | None:
@@ -164,6 +184,8 @@ def keep_unsent(request: HttpRequest) -> HttpResponseRedirect | None:
     """Keeps a form from an earlier session, and sends its reader back to its page, by way of signing in if need be."""
     if not (reader_id := _ticket_holder(request)):
         return None
+    if cache.get(_key_and_cipher(request)[0]):  # A second click, after the first has ended its own session.
+        return HttpResponseRedirect(request.path)
     form = _with_plain_line_ends(request.POST)
     search = SecretSearch(catalog().mask)
     for name in [name for name, values in form.lists() if "password" in name or search.find(" ".join(values).encode())]:

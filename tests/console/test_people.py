@@ -1,8 +1,11 @@
+import base64
 import re
 
 import pytest
 from allauth.mfa.models import Authenticator
 from allauth.socialaccount.models import SocialAccount
+from django.core.cache import cache
+from django.db import connection
 
 from plangate.accounts import services, tokens
 from plangate.accounts.changes import Outside
@@ -87,13 +90,19 @@ def test_a_token_is_shown_once_and_can_be_revoked(admin):
     assert tokens.account_for(token) is None
 
 
-def test_sending_the_form_for_a_token_again_issues_no_other(cast, admin):
+def test_a_double_click_shows_its_one_token_twice_and_stores_it_nowhere(cast, admin):
     form = form_on(admin.get(path_of(cast.agent)), "issue")
 
     first, again = (admin.post(path_of(cast.agent), form) for _ in range(2))
 
     assert tokens.account_for(shown_once(first)) == cast.agent
-    assert (again.status_code, cast.agent.tokens.count()) == (409, 1)
+    assert (shown_once(again), cast.agent.tokens.count()) == (shown_once(first), 1)
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT value FROM plangate_cache")
+        (cached,) = (base64.b64decode(value) for (value,) in cursor.fetchall())
+    assert shown_once(first).encode() not in cached
+    cache.clear()
+    assert admin.post(path_of(cast.agent), form).status_code == 409
 
 
 def off_and_on(person):

@@ -51,6 +51,20 @@ def test_a_double_click_answers_once_and_resumes_once(cast, visitor, runner, at_
     assert (len(run.ends().events("call_resolved")), len(run.events("run_resumed"))) == (1, 1)
 
 
+def test_a_new_plan_whose_answer_was_lost_is_made_twice_only_on_purpose(cast, visitor):
+    author = visitor(cast.author)
+    spare_id = form_on(author.get("/new/"), "save")["seen"]
+
+    def save(text, seen=spare_id):
+        return author.post("/new/", form_on(author.get("/new/"), "save") | {"source": text, "seen": seen})
+
+    assert save(YAML).url == save(YAML).url
+    refusal = save("title: Another")
+    assert (f"saved before, with another text, as {spare_id}" in words(refusal, 409), Plan.objects.count()) == (True, 1)
+    save("title: Another", form_on(refusal, "save")["seen"])
+    assert Plan.objects.count() == 2
+
+
 def test_one_browser_that_gets_both_answers_is_told_once(cast, visitor):
     draft, author = drafted(cast, refund(), cast.author), visitor(cast.author)
     form = form_on(author.get(draft.console_path), "freeze")

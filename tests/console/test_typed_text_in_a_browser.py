@@ -135,6 +135,49 @@ def test_back_after_a_save_goes_on_from_that_save(server, tab, colleague_saves):
     assert draft.get()["document"]["title"] == ("Refund an order" if colleague_saves else "Mine")
 
 
+def test_back_after_saving_a_new_plan_goes_on_with_that_plan(server, tab):
+    page = tab("author", "/new/")
+    page.get_by_label(BOX).fill(YAML + "# mine")
+    button(page, "Save draft").click()
+    page.wait_for_url("**/plans/*/")
+    saved = page.url
+
+    page.go_back(wait_until="commit")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Edit the plan")
+    expect(page.get_by_label(BOX)).to_have_value(YAML + "# mine")
+    page.get_by_label(BOX).fill(YAML.replace("Größe", "Mine"))
+    button(page, "Save draft").click()
+
+    expect(page.get_by_role("heading", level=1)).to_have_text("Mine")
+    assert page.url == saved
+
+
+def test_without_javascript_paging_keeps_the_comment_and_the_version(server, tab):
+    waiting = server.submit(payments()).freeze()
+    page = tab("approver", f"/plans/{waiting.id}/", java_script_enabled=False)
+    page.get_by_label("Comment").fill("All of them are 100.")
+    refreeze(server, waiting, payments(999_999))
+
+    expect(page.get_by_role("link", name="Next")).to_have_count(0)
+    button(page, "Next").click()
+    expect(page.get_by_text("Page 2")).to_be_visible()
+    expect(page.get_by_label("Comment")).to_have_value("All of them are 100.")
+    button(page, "Approve").click()
+
+    expect(page.locator("#changes")).to_contain_text("999999")
+
+
+def test_without_javascript_one_call_is_answered_at_a_time(server, tab):
+    run = server.start(plan("start>a start>b", a=send(script=["unknown"]), b=send(script=["unknown"])))
+    run.ends()
+    page = tab("admin", f"/plans/{run.id}/run/", java_script_enabled=False)
+    expect(button(page, "Record the answer")).to_have_count(1)
+
+    page.get_by_role("link", name="Answer this one").click()
+
+    expect(button(page.locator(".question", has_text="Did b happen?"), "Record the answer")).to_be_visible()
+
+
 def test_text_that_was_left_unsaved_comes_back_and_can_be_discarded(server, tab):
     path = f"/plans/{server.submit(refund(100), 'author').id}/edit/"
     page = tab("author", path)

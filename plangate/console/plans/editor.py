@@ -5,6 +5,7 @@ from typing import Any
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import render
+from django.urls import reverse
 
 from plangate.accounts.permissions import Action, require
 from plangate.catalog.registry import catalog
@@ -27,15 +28,23 @@ from plangate.review.core.diff import diff
 
 def _show_new(request: Request) -> HttpResponse:
     require(request.user, Action.CREATE)
-    # Chosen with the form, so that sending it again after a lost answer makes one plan.
-    spare_id = request.typed.get("spare_id") or editing.new_plan_id()
-    return _editor(request, _typed_again(request) if request.typed else STARTER, {"spare_id": spare_id})
+    # The form's version is the id that it will take, so that sending it again after a lost answer makes one plan.
+    spare_id = request.typed.get("seen")
+    if not spare_id or (request.refusal and request.refusal.code == "already_done"):
+        spare_id = editing.new_plan_id()
+    return _editor(request, _typed_again(request) if request.typed else STARTER, {"seen": spare_id})
 
 
 def _create(request: Request) -> Done:
-    plan_id = request.typed.get("id") or request.typed.get("spare_id")
-    source = _sent(request)
-    return _warned(_saved(request, editing.create(request.user, source.value, plan_id)[0]), source)
+    source, typed_id, spare_id = _sent(request), request.typed.get("id"), request.typed.get("seen") or None
+    try:
+        plan, _ = editing.create(request.user, source.value, typed_id or spare_id)
+    except Refusal as refusal:
+        if typed_id or refusal.code != "plan_exists":
+            raise
+        message = f"This form was saved before, with another text, as `{spare_id}`."
+        raise Refusal("already_done", message, "Edit that plan, or save again to make a second one.") from None
+    return _warned(_saved(request, plan), source)._replace(form_page=reverse("edit_plan", args=[plan.pk]))
 
 
 def _show_draft(request: Request, plan_id: str) -> HttpResponse:

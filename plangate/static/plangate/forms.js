@@ -39,11 +39,11 @@ function remember(form, unsent) {
 }
 
 function forgetWhatWasSent() {
-  const [ticket, seen] = (cookie("sent") ?? "").split("|");
+  const [ticket, seen, movedTo] = (cookie("sent") ?? "").split("|").map(decodeURIComponent);
   for (const key of Object.keys(sessionStorage).filter((key) => key.startsWith("draft "))) {
     const draft = drafts.read(key);
     if (draft.ticket !== ticket) continue;
-    if (draft.outlivesSending) drafts.write(key, { ...draft, seen, unsent: false });
+    if (draft.outlivesSending) drafts.write(key, { ...draft, seen, movedTo, unsent: false });
     else sessionStorage.removeItem(key);
     document.cookie = "sent=; path=/; max-age=0";
   }
@@ -99,11 +99,20 @@ function showStranded() {
   }
 }
 
+// A new plan, once saved, is edited at its own address. Going on here would make a second one.
+function follow(form, { movedTo, ...draft }) {
+  drafts.write(drafts.prefix(movedTo) + field(form, "form").value, draft);
+  history.replaceState(null, "", movedTo);
+  location.reload();
+}
+
 function setUpForm(form) {
   const draft = drafts.read(drafts.key(form));
   const hasReturned = performance.getEntriesByType("navigation")[0]?.type !== "navigate";
   if (field(form, "form").hasAttribute("data-refused")) {
     remember(form, true);
+  } else if (draft?.movedTo && hasReturned) {
+    follow(form, draft);
   } else if (draft && (draft.unsent || hasReturned)) {
     putBack(form, draft);
     remember(form, draft.unsent);
@@ -115,6 +124,9 @@ function setUpForm(form) {
 }
 
 forgetWhatWasSent();
+
+// A page that the browser kept whole has not learnt that its form was sent, and may still show a token.
+addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
 
 // The answer to a form becomes its plain page, so that Back and a reload send nothing again.
 if (document.body.hasAttribute("data-answers-form")) {
@@ -140,7 +152,7 @@ document.addEventListener("htmx:configRequest", ({ detail: { parameters } }) => 
   if (parameters.csrfmiddlewaretoken) parameters.csrfmiddlewaretoken = cookie("csrftoken");
 });
 
-// A second request would throw away the first one's answer, which the server can give only once.
+// A second request would throw away the first one's answer, and with it the session that it gives.
 document.addEventListener("submit", (event) => {
   const form = event.target;
   if (!form.hasAttribute("data-sends-once")) return;

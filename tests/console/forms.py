@@ -1,0 +1,137 @@
+"""Every form of the console, for test_every_form.py. A new form adds one row."""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+from allauth.mfa.models import Authenticator
+
+from plangate.accounts import invitations, tokens
+from plangate.review import clones
+from tests.console.pages import asks_for, refund, typed
+from tests.console.test_writing import YAML
+from tests.support import plans
+from tests.support.documents import plan, send
+from tests.support.seed import PASSWORD
+
+NEW_PASSWORD = "quite another password"
+RECOVERY_CODE = "11111111"
+
+
+class Form(NamedTuple):
+    action: str
+    """As in `{% form_fields %}`, or the button's `do`. allauth's forms have none."""
+    by: str
+    page: Callable
+    """Takes the `runner`, sets the scene, and gives the address of the form's page."""
+    button: str
+    logs: str
+    """What one success adds to a log: an account's change, a plan's record or a run's event."""
+    typed: dict[str, str] = {}
+    """What is typed, ticked or chosen, by the name of its field."""
+    opener: str = ""
+    """The text to click on first, if the form is folded away."""
+    again: Literal["refused", "agrees", "repeats"] = "refused"
+    """What the same form does afterwards, from a second tab. One that agrees finds its wish met, and adds nothing."""
+
+    def __str__(self):
+        return f"{self.button}, {self.logs}"
+
+
+def at(path):
+    return lambda runner: path
+
+
+def account(name, prepare=lambda cast, subject: None):
+    def page(runner):
+        subject = getattr(runner.cast, name)
+        prepare(runner.cast, subject)
+        return f"/people/{subject.pk}/"
+
+    return page
+
+
+def with_factor(cast, person):
+    Authenticator.objects.create(user=person, type="totp", data={"secret": "A" * 32})
+    Authenticator.objects.create(user=person, type="recovery_codes", data={"migrated_codes": [RECOVERY_CODE]})
+
+
+def own_factor(path):
+    return lambda runner: with_factor(runner.cast, runner.cast.author) or f"/accounts/2fa/{path}/"
+
+
+def deactivated(cast, person):
+    person.is_active = False
+    person.save()
+
+
+def plan_page(in_state, document=None, tail=""):
+    return lambda runner: in_state(runner.cast, document or refund(), runner.cast.author).console_path + tail
+
+
+def run_page(stop, *script):
+    return lambda runner: f"/plans/{runner.run(plan('start>a', a=send(script=[*script])), stop).id}/run/"
+
+
+def running(runner):
+    return f"/plans/{runner.start(plan('start>a', a=send(script=['cancelled fail']))).reaches('a').id}/run/"
+
+
+def answered(runner):
+    run = runner.run(plan("start>a", a=send(script=["unknown"])), "indeterminate_call").answer("did_not_happen")
+    return f"/plans/{run.id}/run/"
+
+
+def clone_page(runner):
+    return clones.clone(runner.cast.admin, runner.run(plan("start>a", a=send())).id, None)[0].console_path
+
+
+SOURCE = {"source": YAML}
+PERSON = {"name": "newcomer", "password": NEW_PASSWORD, "roles": "auditor"}
+AGENT = {"name": "bot", "owner": "author", "roles": "author"}
+ANSWER = {"verdict": "failed", "reason": "The ledger says so."}
+CHANGE = {"oldpassword": PASSWORD, "password1": NEW_PASSWORD, "password2": NEW_PASSWORD}
+IN_DOUBT = run_page("indeterminate_call", "unknown")
+INVITED = account("author", lambda cast, person: invitations.invite(cast.admin, person))
+WITH_TOKEN = account("agent", lambda cast, agent: tokens.issue(cast.admin, agent))
+WITH_A_PLAN = account("agent", lambda cast, agent: plans.frozen(cast, refund()))
+FOR_INPUT = plan_page(plans.frozen, asks_for())
+
+# fmt: off
+FORMS = [
+    Form("save", "author", at("/new/"), "Save draft", "created", SOURCE, again="repeats"),
+    Form("freeze", "author", plan_page(plans.drafted, tail="edit/"), "Save and freeze", "froze", SOURCE),
+    Form("freeze", "author", plan_page(plans.drafted), "Freeze for review", "froze"),
+    Form("unfreeze", "author", plan_page(plans.frozen), "Unfreeze", "unfroze"),
+    Form("approve", "approver", FOR_INPUT, "Approve", "approved", typed(cents="100")),
+    Form("approve_and_run", "approver", FOR_INPUT, "Approve and run", "run_started", typed(cents="100")),
+    Form("reject", "approver", plan_page(plans.frozen), "Reject", "rejected", {"comment": "Too much."}),
+    Form("start", "author", plan_page(plans.approved, asks_for()), "Run", "run_started", typed(cents="100")),
+    Form("clone", "author", plan_page(plans.frozen), "Clone", "created", again="repeats"),
+    Form("keep", "admin", clone_page, "Keep all", "edited"),
+
+    Form("abort", "admin", running, "Abort", "abort_requested", again="agrees"),
+    Form("answer", "admin", IN_DOUBT, "Record the answer", "call_resolved", ANSWER, again="agrees"),
+    Form("resume", "admin", answered, "Resume", "run_resumed"),
+    Form("cancel", "admin", IN_DOUBT, "Cancel the run", "abort_requested", opener="Cancel for good…"),
+    Form("cancel", "admin", run_page("node_failed", "fail"), "Close without a clone", "abort_requested"),
+
+    Form("add", "admin", at("/people/add-person/"), "Add", "added", PERSON),
+    Form("add", "admin", at("/people/add-agent/"), "Add", "token issued", AGENT),
+    Form("roles", "admin", account("author"), "Save roles", "roles set", {"roles": "auditor"}),
+    Form("rename", "admin", account("author"), "Rename", "renamed", {"name": "writer"}),
+    Form("email", "admin", account("author"), "Save email", "email set", {"email": "author@example.com"}),
+    Form("password", "admin", account("author"), "Set password", "password set", {"password": NEW_PASSWORD}),
+    Form("factors", "admin", account("author", with_factor), "Remove second factors", "second factors removed"),
+    Form("invite", "admin", account("author"), "Make an invitation", "invited to single sign-on"),
+    Form("unlink", "admin", INVITED, "Withdraw the invitation", "invitation withdrawn"),
+    Form("deactivate", "admin", account("author"), "Deactivate", "deactivated"),
+    Form("reactivate", "admin", account("author", deactivated), "Reactivate", "reactivated"),
+    Form("issue", "admin", account("agent"), "Issue a token", "token issued"),
+    Form("revoke", "admin", WITH_TOKEN, "Revoke", "token revoked"),
+    Form("withdraw", "admin", WITH_A_PLAN, "Withdraw all", "unfroze", again="agrees"),
+
+    Form("", "author", at("/accounts/password/change/"), "Change Password", "password changed", CHANGE),
+    Form("", "author", own_factor("recovery-codes/generate"), "Generate", "second factor renewed"),
+    Form("", "author", own_factor("totp/deactivate"), "Deactivate", "second factor removed"),
+]
+# fmt: on
