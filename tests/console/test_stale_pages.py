@@ -41,7 +41,7 @@ def test_the_next_page_stays_on_the_version_that_the_first_one_showed(cast, visi
     refusal = approver.post(seen.console_path, form_on(second, "approve_and_run"))
 
     assert ("999999" in second.text, "Something has happened to this plan" in second.text) == (False, True)
-    assert "p23 › args › cents 100 → 999999" in words(refusal, 409)
+    assert "p23 › args › cents 100 → 999999" in words(refusal, 409)  # noqa: RUF001
     assert not Run.objects.exists()
     assert "999999" in words(approver.get(seen.console_path + link(refusal, "Next")))
 
