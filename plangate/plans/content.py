@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from threading import Lock
 
 from cachetools import LRUCache, cached
+from django.utils import timezone
 from msgspec.structs import replace
 
 from plangate.catalog.core.facts import Facts
 from plangate.catalog.registry import catalog
 from plangate.plans.core.checks import check
+from plangate.plans.core.checks.waits import distant_waits
 from plangate.plans.core.document import Document
 from plangate.plans.core.fold import Folded
 from plangate.plans.core.frozen import Frozen, digest_of, facts_used, format_for
@@ -57,12 +59,20 @@ def draft(plan: Plan, folded: Folded, revision: int) -> Content:
 def _findings_cache_key(content: Content) -> tuple[object, ...]:
     facts = content.checked_against
     names = frozenset(facts.tools), frozenset(facts.models), frozenset(facts.unavailable.items()), facts.ungated
-    return content.digest, content.fold_issues, names
+    return content.digest, content.fold_issues, names, tuple(distant_waits(content.document, timezone.now()))
 
 
 @cached(LRUCache(_CACHED_ISSUES, getsizeof=lambda issues: len(issues) + 20), key=_findings_cache_key, lock=Lock())
+def _checked(content: Content) -> tuple[Issue, ...]:
+    facts, frozen = content.checked_against, content.frozen
+    return tuple(check(frozen.document, facts, content.fold_issues, frozen.format, timezone.now()))
+
+
 def findings(content: Content) -> tuple[Issue, ...]:
     """What the freeze checks find."""
-    issues = check(content.document, content.checked_against, content.fold_issues, content.frozen.format)
-    # A frozen text passed the checks of its day, so what a later release finds in it blocks nothing.
-    return tuple(issues if content.is_draft else (replace(issue, severity="advisory") for issue in issues))
+    issues = _checked(content)
+    if content.is_draft:
+        return issues
+    # A frozen text passed the checks of its day, so what a later release finds in it blocks nothing. It does not say
+    # which tools were ungated then, and an argument that was let off its guard is shown or confirmed.
+    return tuple(replace(issue, severity="advisory") for issue in issues if issue.code != "unguarded_argument")

@@ -13,6 +13,15 @@ from tests.support.documents import JOIN, branch, call, expr, look, plan, select
 N = {"n": {"type": "integer"}}
 IF = branch("start.n > 0")
 ASK = {"kind": "reason", "prompt": "Well?", "output": {"type": "string"}}
+POLL = {"until": "result.value", "every": 5, "max_seconds": 60}
+
+
+def wait(**fields):
+    return plan("start>w", w={"kind": "wait", **fields})
+
+
+def each(**fields):
+    return plan("start>a", a=call("test.charge", {"cents": expr("item"), "note": expr("str(item)")}, **fields))
 
 
 def with_edges(document, *edges):
@@ -46,6 +55,30 @@ ONE_CAUSE = [
     ("invalid_node", "a", "Did you mean `value`", plan("start>a", a=look(guards={"valeu": True}))),
     ("invalid_node", "a", "`output`", plan("start>a", a=ASK | {"output": {"type": "text"}})),
     ("invalid_node", "start", "own schema", plan("start>a", fields={"n": {"type": "integer", "default": "1"}})),
+    ("invalid_node", "a", "Did you mean `tool`", plan("start>a", a={"kind": "call", "tol": "test.look"})),
+    ("invalid_node", "a", "`on_error`, `max_parallel`", each(for_each={"items": [1], "max_items": 1, "as": "x"})),
+    ("invalid_node", "a", "Did you mean `max_items`", each(for_each={"items": [1], "max_item": 1})),
+    ("invalid_node", "a", "'stop' or 'continue'", each(for_each={"items": [1], "max_items": 1, "on_error": "skip"})),
+    ("invalid_node", "a", "Did you mean `for_each`", each(foreach={"items": [1], "max_items": 1})),
+    ("invalid_node", "a", "`until`, `every`, `max_seconds`", plan("start>a", a=look(poll=POLL | {"backoff": 2}))),
+    ("invalid_node", "a", "greater than 0", plan("start>a", a=look(poll=POLL | {"every": 0}))),
+    ("invalid_node", "a", "to 0.0006 or more", plan("start>a", a=look(poll=POLL | {"every": 0.0001}))),
+    ("invalid_node", "a", "a `read` tool", plan("start>a", a=store(poll=POLL))),
+    ("invalid_node", "w", "Add `seconds`", wait()),
+    ("invalid_node", "w", "Did you mean `seconds`", wait(second=5)),
+    ("invalid_node", "w", "Remove one", wait(seconds=5, until="2031-05-04T09:00:00Z")),
+    ("invalid_node", "w", "`Z` for UTC", wait(until="2031-05-04T09:00:00")),
+    ("invalid_node", "w", "no time zone", wait(until="2031-05-04")),
+    ("invalid_node", "w", "not a time", wait(until="tomorrow")),
+    ("invalid_node", "w", "not a time", wait(until="")),
+    ("invalid_node", "w", "A constant", wait(seconds=expr("1"))),
+    ("invalid_node", "w", "90 days", wait(seconds=90 * 86_400 + 1)),
+    ("invalid_node", "w", "equal to 0", wait(seconds=-1)),
+    ("invalid_expression", "a", "`poll.until`", plan("start>a", a=look(poll=POLL | {"until": "result ="}))),
+    ("unknown_reference", "a", "as `result`", plan("start>a", a=look(poll=POLL | {"until": "a.value"}))),
+    ("unknown_reference", "a", "Did you mean `result`", plan("start>a", a=look(poll=POLL | {"until": "results.up"}))),
+    ("unknown_reference", "a", "Only `poll.until`", plan("start>a", a=look(expr("result"), poll=POLL))),
+    ("invalid_handle", "w", "`ok`", plan("start>w:error>a", w={"kind": "wait", "seconds": 1})),
     ("invalid_handle", "q", "`match`", plan("start>q:yes>a>c q:no_match>b>c", fields=N, q=IF)),
     ("select_needs_default", "s", "handle: default", plan("start>s:case:x>a", s=select("'x'"))),
     (
@@ -110,6 +143,11 @@ def test_one_cause_gives_one_issue_that_says_what_to_do(code, node, words, docum
         plan("start>c>j start>q:match>a>m q:no_match>m>j", fields=N, q=IF, j=JOIN),
         plan("start>q:match>a q:no_match>b", fields=N, q=IF, limits={"max_steps": 3}),
         plan("start>a", a=look(expr("item"), for_each={"items": [1, 2, 3], "max_items": 3}), limits={"max_steps": 2}),
+        plan("start>a", a=look(poll=POLL | {"until": "result == item"}, for_each={"items": [1], "max_items": 1})),
+        plan("start>result", result=look(poll=POLL)),
+        plan("start>a>result", a=look(poll=POLL)),
+        plan("start>w>j start>a>j", w={"kind": "wait", "seconds": 0}, j=JOIN),
+        plan("start>a>b", a=send(on_indeterminate="fail", reuse=True), b=ASK | {"reuse": True}),
         plan("start>a", a=ASK | {"retries": 2}, title="Größe, 大小, حجم\tand\nmore"),
     ],
 )
@@ -159,7 +197,18 @@ EXPRESSIONS = st.sampled_from(
     ["a", "start.n", "default(b, 1)", "item", "[1, 2]", "true", "1 / 0", "(", "read_text({})"]
 )
 ANYTHING = JSON | EXPRESSIONS | EXPRESSIONS.map(expr) | st.dictionaries(st.just("value"), EXPRESSIONS.map(expr))
-SOUND = [{"kind": "entry"}, JOIN, ASK, IF, select("a"), transform(1), send(), charge(1)]
+SOUND = [
+    {"kind": "entry"},
+    JOIN,
+    ASK,
+    IF,
+    select("a"),
+    transform(1),
+    send(),
+    charge(1),
+    look(poll=POLL),
+    {"kind": "wait"},
+]
 FIELDS = st.sampled_from(sorted({field for model in KINDS.values() for field in model.model_fields}))
 LOOPS = st.fixed_dictionaries(
     {}, optional={"for_each": st.fixed_dictionaries({"items": ANYTHING, "max_items": st.just(2)})}

@@ -43,9 +43,14 @@ OPEN = {
     ),
     "an artifact": (plan("start>pay", pay=charge("read_json({})")), [Dependency("uncomputed", "pay")]),
     "too costly": (plan("start>pay", pay=charge("len('x' * 10 ** 8)")), [Dependency("uncomputed", "pay")]),
-    "a failing item": (
-        plan("start>pay", pay=charge("9 // item", for_each=each([1, 0]))),
-        [Dependency("uncomputed", "pay")],
+    "the items of a list that goes on": (
+        plan(
+            "start>a>pay",
+            fields=N,
+            a=look(for_each=each([expr("start.n")]) | {"on_error": "continue"}),
+            pay=charge("a.done[0].item"),
+        ),
+        [Dependency("call", "a"), INPUT],
     ),
 }
 
@@ -55,7 +60,10 @@ def test_an_open_argument_needs_a_guard(document, sources):
     assert analyse(document).arguments("pay") == {"cents": Origin(dependencies=tuple(sources))}
     assert findings(document) == [("unguarded_argument", "pay")]
     guarded = document["nodes"]["pay"] | {"guards": {"cents": True}}
-    assert findings(document | {"nodes": document["nodes"] | {"pay": guarded}}) == []
+    confirmed = document["nodes"]["pay"] | {"confirm": True}
+    for pay, unguarded in (guarded, []), (confirmed, ["cents"]):
+        mended = document | {"nodes": document["nodes"] | {"pay": pay}}
+        assert (findings(mended), analyse(mended).unguarded("pay")) == ([], unguarded)
 
 
 CLOSED = {
@@ -64,6 +72,11 @@ CLOSED = {
     "all at once": (plan("start>pay", pay=call("test.charge", expr("{'cents': 3}"))), Origin((3,))),
     "literal": (plan("start>pay", pay=call("test.charge", {"$literal": {"cents": 3}})), Origin((3,))),
     "failing": (plan("start>pay", pay=charge("1 / 0")), Origin(failure="`1 / 0` failed: division by zero")),
+    "a failing item": (
+        plan("start>pay", pay=charge("9 / item", for_each=each([1, 0]))),
+        Origin(failure="`9 / item` failed: division by zero"),
+    ),
+    "a wait": (plan("start>w>pay", w={"kind": "wait", "seconds": 1}, pay=charge("len([w])")), Origin((1,))),
 }
 
 

@@ -102,3 +102,15 @@ def test_comparing_words_loses_no_character(before, after):
     spans = compare_words(before, after)
 
     assert ("".join(span.before for span in spans), "".join(span.after for span in spans)) == (before, after)
+
+
+def test_a_dropped_confirmation_and_a_changed_wait_or_list_are_named():
+    each = {"items": [1], "max_items": 1}
+    before = plan("start>a>w", a=send(confirm=True, for_each=each), w={"kind": "wait", "seconds": 600})
+    after = plan("start>a>w", a=send(for_each=each | {"on_error": "continue"}), w={"kind": "wait", "seconds": 6})
+
+    assert diff(text(before), text(after)).nodes == [
+        Change("removed", ("a", "confirm"), before=True),
+        Change("new", ("a", "for_each", "on_error"), after="continue"),
+        Change("changed", ("w", "seconds"), 600, 6),
+    ]

@@ -16,6 +16,7 @@ EXAMPLES = {
     "branch": branch("true"),
     "select": select("'a'"),
     "join": JOIN,
+    "wait": {"kind": "wait", "seconds": 1},
 }
 
 

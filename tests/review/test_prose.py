@@ -165,11 +165,48 @@ def test_it_is_only_for_those_who_may_read_the_plan(cast):
         prose(cast.author, drafted(cast, plan("start>a")).pk)
 
 
-@pytest.mark.parametrize("max_parallel", [1, 2])
-def test_a_list_is_said_to_go_in_order_only_where_it_does(told, max_parallel):
-    each = send(expr("item"), for_each={"items": [1, 2], "max_items": 2})
+@pytest.mark.parametrize(
+    ("of_plan", "of_list", "words"),
+    [
+        (1, None, "go one at a time, in order"),
+        (1, 5, "go one at a time, in order"),
+        (5, 1, "go one at a time, in order"),
+        (2, None, "run up to 2 at once, in any order"),
+        (5, 3, "run up to 3 at once, in any order"),
+    ],
+)
+def test_a_list_is_said_to_go_in_order_only_where_it_does(told, of_plan, of_list, words):
+    each = send(expr("item"), for_each={"items": [1, 2, 3], "max_items": 3, "max_parallel": of_list})
 
-    text = told(plan("start>each", each=each, limits={"max_parallel": max_parallel}))
+    assert f"The calls {words}." in told(plan("start>each", each=each, limits={"max_parallel": of_plan}))
 
-    assert ("in order" in text, "in any order" in text) == (max_parallel == 1, max_parallel > 1)
-    assert "in this order" not in text
+
+ITEMS = {"items": [1, 2], "max_items": 2}
+
+
+@pytest.mark.parametrize(
+    ("node", "words"),
+    [
+        ({"kind": "wait", "seconds": 90_000.1}, "`a`: wait 1 day, 1 hour and 0.1 seconds."),
+        ({"kind": "wait", "seconds": 0}, "`a`: wait 0 seconds."),
+        ({"kind": "wait", "until": "2020-05-04T09:00+02:00"}, "wait until `2020-05-04 09:00:00+02:00`, or go on"),
+        (
+            call("test.look", poll={"until": "result.value > 2", "every": 30, "max_seconds": 600}),
+            "again every 30 seconds, until `result.value` is more than `2`; it fails if that takes over 10 minutes.",
+        ),
+        (send(confirm=True), "A person must confirm the real arguments of this call"),
+        (send(confirm=True, for_each=ITEMS), "of all its calls, before the first is made"),
+        (send(reuse=True), "its recorded result is used instead"),
+        (send(for_each=ITEMS), "no further one is begun and the step fails"),
+        (send(for_each=ITEMS | {"on_error": "continue"}), "the others are still made and the step succeeds"),
+    ],
+)
+def test_a_step_says_what_it_waits_for_and_what_a_failure_does(told, node, words):
+    assert words in told(plan("start>a", a=node))
+
+
+def test_a_rollback_is_said_to_follow_a_call_that_may_have_happened(told):
+    text = told(plan("start>a:error>undo", a=send(on_indeterminate="fail"), undo=send()))
+
+    assert "although this call happened as well" in text
+    assert "Only if `a` fails or nobody knows whether it happened" in text

@@ -1,5 +1,6 @@
 """`plangate check` and `plangate schema`: help with writing a plan, with no server."""
 
+from datetime import UTC, datetime
 from typing import Annotated, Any
 
 import typer
@@ -53,7 +54,10 @@ def _issues(data: bytes) -> list[dict[str, Any]]:
         message = refusal.message.removeprefix(f"Line {line}, column {column}: ")
         placed = [((line, column), blocking(refusal.code, message, refusal.fix))]
     else:
-        found = [*checks.check(folded.document, catalog().facts(), folded.issues), *source.issues]
+        found = [
+            *checks.check(folded.document, catalog().facts(), folded.issues, now=datetime.now(UTC)),
+            *source.issues,
+        ]
         placed = sorted(((source.position_of(issue), issue) for issue in found), key=lambda pair: pair[0])
     return [asdict(issue) | {"line": line, "column": column} for (line, column), issue in placed]
 

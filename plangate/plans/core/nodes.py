@@ -22,6 +22,7 @@ ITEM = "item"
 RESULT = "result"
 """The name under which a poll's condition sees what the tool answered."""
 LONGEST_WAIT = timedelta(days=90)
+MOST_POLLS = 100_000
 
 FieldPath: TypeAlias = tuple[str | int, ...]
 """The keys and indexes that lead to a part of a node's definition."""
@@ -237,16 +238,23 @@ class Wait(BaseNode):
     model_config = ConfigDict(json_schema_extra={"oneOf": [{"required": ["seconds"]}, {"required": ["until"]}]})
 
     kind: Literal["wait"]
-    seconds: float | None = Field(None, ge=0, le=LONGEST_WAIT.total_seconds(), description="At most 90 days.")
-    until: str | None = Field(
-        None, description="A time with its zone, such as `2031-05-04T09:00:00+02:00`, at most 90 days away."
+    seconds: float | None = Field(
+        None, ge=0, le=LONGEST_WAIT.total_seconds(), description="A constant, of at most 90 days."
     )
+    until: str | None = Field(
+        None, description="A constant time with its zone, such as `2031-05-04T09:00:00+02:00`, at most 90 days away."
+    )
+
+    @property
+    def time(self) -> datetime:
+        """`until`, as it was written. Raises ValueError if it is no time."""
+        return datetime.fromisoformat((self.until or "").upper())
 
     def ends_at(self, now: datetime) -> datetime:
         """When a wait that begins now ends, in UTC. One for a time in the past ends now."""
         if self.until is None:
             return (now + timedelta(seconds=self.seconds or 0)).astimezone(UTC)
-        return max(now, datetime.fromisoformat(self.until)).astimezone(UTC)
+        return max(now, self.time).astimezone(UTC)
 
 
 Node: TypeAlias = Entry | Call | Reason | Transform | Branch | Select | Join | Wait

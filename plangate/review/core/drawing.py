@@ -59,7 +59,8 @@ def drawing_of(frozen: Frozen) -> Drawing:
 
 def _box(name: str, definition: Json, facts: Facts) -> Box:
     appearance = appearance_of(read_node(definition)[0], facts)
-    return Box(name, appearance, _display_text(name, 28), _display_text(appearance.caption, 38))
+    caption = ", ".join(filter(None, [_display_text(appearance.caption, 38), appearance.marks]))
+    return Box(name, appearance, _display_text(name, 28), caption)
 
 
 def _label(edge: Edge) -> str:

@@ -3,6 +3,8 @@
 from copy import copy
 from functools import cache, cached_property, lru_cache
 
+from msgspec.structs import replace
+
 from plangate.catalog.core.facts import Facts
 from plangate.common.jsontext import Json, JsonObject, decode, encode
 from plangate.common.schemas import Schema
@@ -10,6 +12,7 @@ from plangate.common.subschemas import Subschemas
 from plangate.plans.core.analysis.execution_counts import ExecutionCounts
 from plangate.plans.core.analysis.origins import ALL_ARGUMENTS, Dependency, Origin, Origins
 from plangate.plans.core.analysis.parsing import ParsedNodes
+from plangate.plans.core.analysis.previewable import Previewable
 from plangate.plans.core.analysis.routes import Routes
 from plangate.plans.core.authored_schemas import authored_schema
 from plangate.plans.core.document import Document, Edge
@@ -44,6 +47,12 @@ class Analysis:
     def origins(self) -> Origins:
         return Origins(self.parsed, self.routes, self.args_schema)
 
+    @cached_property
+    def previewable(self) -> Previewable:
+        """What a preview can look up, going by `facts.ungated`. A routine has no preview."""
+        facts = replace(self.facts, ungated=frozenset()) if self.document.routine else self.facts
+        return Previewable(self.parsed, self.routes, self.origins, facts)
+
     def with_input(self, given: JsonObject) -> "Analysis":
         """The same plan, with these input fields known."""
         known = copy(self)
@@ -73,6 +82,14 @@ class Analysis:
         """The arguments of a `call` or `reason` node. If one expression gives them all, its name is ALL_ARGUMENTS."""
         return self.origins.arguments.get(node, {})
 
+    def unguarded(self, name: str) -> list[str]:
+        """The open arguments that no guard bounds, if the node is a call with an effect. A person must see them."""
+        node = self.nodes[name]
+        if not isinstance(node, Call) or self.facts.tools[node.tool].effect == "read":
+            return []
+        guarded = node.guards.keys() - {ALL_ARGUMENTS}
+        return [key for key, origin in self.arguments(name).items() if origin.dependencies and key not in guarded]
+
     def items(self, node: str) -> Origin:
         """The list of a `for_each` call."""
         return self.origins.items.get(node, Origin())
@@ -84,7 +101,9 @@ class Analysis:
         """The handle that the node takes in every run, or None where the run decides."""
         node, origin = self.nodes[name], self.value(name)
         # With an empty list, a loop never works out its arguments.
-        needed = [self.items(name)] if isinstance(node, Call) and node.for_each else self.arguments(name).values()
+        items = self.items(name)
+        may_be_empty = isinstance(node, Call) and node.for_each and not (items.values and items.values[0])
+        needed = [items] if may_be_empty else self.arguments(name).values()
         if any(part.failure for part in (origin, *needed)):
             return "error"
         return node.handle_for(origin.values[0], self.routes.targets[name]) if origin.is_constant else None

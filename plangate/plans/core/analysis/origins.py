@@ -104,7 +104,10 @@ class Origins:
                 return Origin((None,))
             case Call() | Reason():
                 self._trace_arguments(name, node)
-                return Origin(dependencies=(Dependency(node.kind, name),))
+                # A list that goes on after a failure gives its items back, beside their results.
+                gives_items = isinstance(node, Call) and node.for_each and node.for_each.on_error == "continue"
+                from_items = self.items[name].dependencies if gives_items else ()
+                return Origin(dependencies=_capped({Dependency(node.kind, name), *from_items}))
             case Transform() | Conditional():
                 return self._computed(name, node)
             case _:
@@ -208,8 +211,7 @@ class Origins:
                 results.append(value.evaluate_in(evaluation))
             return Origin(tuple(results), per_item=True)
         except (ExpressionFailed, _NeedsARun) as failure:
-            # Earlier items are still called when a later one fails, so their values must not go unseen.
-            if evaluation.work_left < 0 or per_item or isinstance(failure, _NeedsARun):
+            if evaluation.work_left < 0 or isinstance(failure, _NeedsARun):
                 return Origin(dependencies=(Dependency("uncomputed", node),))
             return Origin(failure=str(failure))
         finally:

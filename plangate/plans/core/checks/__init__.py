@@ -1,13 +1,14 @@
 """The checks that a plan must pass to be frozen. Each yields its issues lazily, and only the first few are taken."""
 
 from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime
 from itertools import islice
 
 from msgspec.structs import replace
 
 from plangate.catalog.core.facts import Facts
 from plangate.plans.core.analysis import Analysis
-from plangate.plans.core.checks import arguments, definitions, flow, references, shape, text, tools
+from plangate.plans.core.checks import arguments, definitions, flow, references, shape, text, tools, waits
 from plangate.plans.core.document import Document
 from plangate.plans.core.frozen import Format
 from plangate.plans.core.issues import Issue
@@ -32,6 +33,8 @@ _CHECKS: tuple[Callable[[Analysis], Iterator[Issue]], ...] = (
     tools.unknown_tools,
     tools.unknown_models,
     tools.unsafe_retries,
+    waits.unusable_waits,
+    waits.unusable_polls,
     arguments.invalid_arguments,
     tools.inexpressible_arguments,
     arguments.unusable_lists,
@@ -48,14 +51,22 @@ _CHECKS: tuple[Callable[[Analysis], Iterator[Issue]], ...] = (
 
 
 def check(
-    document: Document, facts: Facts, fold_issues: Iterable[Issue] = (), frozen_format: Format = 2
+    document: Document,
+    facts: Facts,
+    fold_issues: Iterable[Issue] = (),
+    frozen_format: Format = 2,
+    now: datetime | None = None,
 ) -> list[Issue]:
-    """The plan's issues, blocking ones first. `repeats_effect` is not among them, since it needs the family's runs."""
+    """The plan's issues, blocking ones first. `repeats_effect` is not among them, since it needs the family's runs.
+
+    Without `now`, nothing checks how far off the end of a wait is.
+    """
     analysis = Analysis(document, facts, frozen_format)
     fold_issues_by_code: dict[str, list[Issue]] = {}
     for issue in fold_issues:
         fold_issues_by_code.setdefault(issue.code, []).append(replace(issue, severity="blocking"))
-    kinds = [*fold_issues_by_code.values(), *(find(analysis) for find in _CHECKS)]
+    distant = waits.distant_waits(document, now) if now else ()
+    kinds = [*fold_issues_by_code.values(), distant, *(find(analysis) for find in _CHECKS)]
     return list(dict.fromkeys(issue for found in kinds for issue in _capped(found)))
 
 

@@ -129,12 +129,12 @@ def guards_without_argument(plan: Analysis) -> Iterator[Issue]:
 
 
 def unguarded_arguments(plan: Analysis) -> Iterator[Issue]:
+    """Finds open arguments that are neither shown by the preview, nor confirmed, nor within a guard."""
     for name, call, tool in known_calls(plan):
-        if tool.effect == "read":
-            continue
-        for argument, origin in plan.arguments(name).items():
-            if not origin.dependencies or (argument in call.guards and argument != ALL_ARGUMENTS):
+        for argument in () if call.confirm else plan.unguarded(name):
+            if plan.previewable.shows(name, argument):
                 continue
+            origin = plan.arguments(name)[argument]
             if argument == ALL_ARGUMENTS:
                 what = "all its arguments from one expression"
                 fix = "Write each argument under `args` by its name, and give each open one a schema under `guards`."
@@ -149,4 +149,5 @@ def unguarded_arguments(plan: Analysis) -> Iterator[Issue]:
                 f"{quoted(name)} gives the {tool.effect} tool {quoted(tool.name)} {what}, which the approver can't "
                 f"see: it depends on {causes}."
             )
+            fix += " Or set `confirm: true`, so that a person sees the real value before the call."
             yield blocking("unguarded_argument", message, fix, name).at("args", argument)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
 from plangate.common.jsontext import place
@@ -10,10 +11,11 @@ from plangate.common.schemas import InvalidSchema
 from plangate.common.wording import listed, nearest, quoted
 from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.issues import Issue, blocking
-from plangate.plans.core.nodes import KINDS, NODE_ID, RESERVED_IDS, Entry, ForEach, Node
+from plangate.plans.core.nodes import KINDS, NODE_ID, RESERVED_IDS, Entry, FieldPath, ForEach, Node, Poll
 
 _ID = re.compile(NODE_ID)
 _ID_RULE = "a lower-case letter followed by at most 63 lower-case letters, digits and underscores"
+_NESTED: dict[str | int, type[ForEach | Poll]] = {"for_each": ForEach, "poll": Poll}
 
 
 def ids(plan: Analysis) -> Iterator[Issue]:
@@ -43,14 +45,27 @@ def kinds(plan: Analysis) -> Iterator[Issue]:
 
 def fields(plan: Analysis) -> Iterator[Issue]:
     for node, field_errors in plan.parsed.field_errors.items():
+        kind = plan.parsed.kinds[node]
+        unknown = [error["loc"] for error in field_errors if error["type"] == "extra_forbidden"]
         for error in field_errors:
-            message, fix = _explained(node, plan.parsed.kinds[node], error)
+            if error["type"] == "missing" and any(_is_misspelt(kind, error["loc"], other) for other in unknown):
+                continue
+            message, fix = _explained(node, kind, error)
             yield blocking("invalid_node", message, fix, node).at(*error["loc"])
 
 
+def _fields_beside(kind: type[Node], path: FieldPath) -> dict[str, FieldInfo]:
+    return (_NESTED[path[0]] if path[1:] else kind).model_fields
+
+
+def _is_misspelt(kind: type[Node], missing: FieldPath, unknown: FieldPath) -> bool:
+    """Whether the issue about the unknown field already suggests the missing one."""
+    suggestion = nearest(str(unknown[-1]), _fields_beside(kind, unknown))
+    return missing[:-1] == unknown[:-1] and quoted(str(missing[-1])) in suggestion
+
+
 def _explained(node: str, kind: type[Node], error: ErrorDetails) -> tuple[str, str]:
-    *outer, name = error["loc"]
-    known = (ForEach if outer else kind).model_fields
+    name, known = error["loc"][-1], _fields_beside(kind, error["loc"])
     field, subject = place(error["loc"]), f"The {kind.kind_name()} {quoted(node)}"
     if error["type"] == "extra_forbidden":
         return (

@@ -9,7 +9,7 @@ from plangate.common.wording import listed, nearest, quoted
 from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.expressions import Expression
 from plangate.plans.core.issues import Issue, blocking
-from plangate.plans.core.nodes import ITEM, Entry, FieldPath
+from plangate.plans.core.nodes import ITEM, POLL, RESULT, Entry, FieldPath
 
 
 class _Reference(NamedTuple):
@@ -47,13 +47,16 @@ def _both_on_routes(plan: Analysis, reference: _Reference) -> bool:
 
 def unknown_references(plan: Analysis) -> Iterator[Issue]:
     for reference in _references(plan):
-        node, _, _, name = reference
+        node, path, _, name = reference
+        if name == ITEM and node in plan.parsed.field_errors:
+            continue  # The wrong field may be its `for_each`.
         if name not in plan.document.nodes:
             yield reference.issue(
                 "unknown_reference", f"{quoted(name)}, which is no node", _suggestion(plan, reference)
             )
         elif name == node:
-            yield reference.issue("unknown_reference", "its own node", "Read a node that runs before it.")
+            fix = "Read the tool's answer as `result`." if path == POLL else "Read a node that runs before it."
+            yield reference.issue("unknown_reference", "its own node", fix)
         elif _both_on_routes(plan, reference) and not plan.routes.is_upstream(name, node):
             fix = (
                 f"Put {quoted(name)} on the route to {quoted(node)}. If it runs on a parallel route, lead both "
@@ -71,10 +74,14 @@ def unknown_references(plan: Analysis) -> Iterator[Issue]:
 def _suggestion(plan: Analysis, reference: _Reference) -> str:
     name = reference.name
     if name == ITEM:
-        return "Only the `args` of a call with `for_each` see `item`. Add `for_each`, or read a node."
+        return "Only the `args` and `poll` of a call with `for_each` see `item`. Add `for_each`, or read a node."
+    if name == RESULT:
+        return "Only `poll.until` sees `result`. Elsewhere, read a call's result by the id of its node."
     for entry in islice(plan.graph.entries, 1):
         if isinstance(node := plan.nodes.get(entry), Entry) and name in node.fields:
             return f"Read the input field through the entry: {quoted(f'{entry}.{name}')}."
+    if reference.path == POLL:
+        return f"{nearest(name, [RESULT, *plan.document.nodes])}The tool's answer is `result`; text needs quotes."
     return f"{nearest(name, plan.document.nodes)}A name is the id of an earlier node; text needs quotes."
 
 

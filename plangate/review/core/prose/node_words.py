@@ -1,13 +1,27 @@
 """The words and the picture for each kind of node. Each `match` over kinds fails to type-check if one is missing."""
 
 import ast
+from decimal import Decimal
 from typing import Literal, NamedTuple, assert_never
 
 from plangate.catalog.core.facts import Facts
 from plangate.common.jsontext import Json
 from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.expressions.syntax import parse
-from plangate.plans.core.nodes import CASE, Branch, Call, Entry, Join, Node, Reason, Select, Transform
+from plangate.plans.core.nodes import (
+    CASE,
+    Branch,
+    Call,
+    Entry,
+    ForEach,
+    Join,
+    Node,
+    Poll,
+    Reason,
+    Select,
+    Transform,
+    Wait,
+)
 from plangate.review.core.prose.arguments import arguments_of, as_written, default_argument, format_value
 from plangate.review.core.prose.bounds import describe_schema
 from plangate.review.core.prose.defaults import Default, Defaults
@@ -28,10 +42,15 @@ _IF_UNKNOWN = {
     "retry": "it is sent again, which the tool allows",
     "halt": "the run stops and a person checks",
     "skip": "the run goes on without knowing",
+    "fail": "it counts as a failure, so what follows its failure may be done although this call happened as well",
 }
 _EMPTY: tuple[Json, ...] = (None, "", [], {})
 """Defaults that share one line, since many tools have dozens of them."""
-_IN_ANY_ORDER = "several calls may run at once, and they may end in any order"
+_IF_AN_ITEM_FAILS = {
+    "stop": "if one call fails, no further one is begun and the step fails; calls that were made are not undone",
+    "continue": "if one call fails, the others are still made and the step succeeds, with a list of those that failed",
+}
+_TIME_UNITS = (("day", 86_400), ("hour", 3_600), ("minute", 60))
 _COMPARISONS: dict[type[ast.cmpop], tuple[str, str]] = {
     ast.Eq: ("is", "is not"),
     ast.NotEq: ("is not", "is"),
@@ -69,6 +88,8 @@ class Appearance(NamedTuple):
     """The name of an icon in parts/icons.html. It is the node's CSS class too."""
     caption: str
     outline: Literal["box", "pill", "hexagon"] = "box"
+    marks: str = ""
+    """What sets it apart from a plain call. Unlike the caption, this is never shortened."""
 
 
 def appearance_of(node: Node | None, facts: Facts) -> Appearance:
@@ -81,9 +102,9 @@ def appearance_of(node: Node | None, facts: Facts) -> Appearance:
         case Call() if node.tool not in facts.tools:
             return Appearance("invalid", f"unknown tool: {node.tool}")
         case Call():
-            return Appearance(facts.tools[node.tool].effect, node.tool + (", for each item" if node.for_each else ""))
+            return Appearance(facts.tools[node.tool].effect, node.tool, marks=_marks(node))
         case Reason():
-            return Appearance("reason", "asks a model")
+            return Appearance("reason", "asks a model", marks="reuses" * node.reuse)
         case Transform():
             return Appearance("transform", "computes a value")
         case Branch():
@@ -92,8 +113,29 @@ def appearance_of(node: Node | None, facts: Facts) -> Appearance:
             return Appearance("select", f"by {node.by}", "hexagon")
         case Join():
             return Appearance("join", "waits for all", "pill")
+        case Wait() if node.until is not None:
+            return Appearance("clock", f"until {node.until}", "pill")
+        case Wait():
+            return Appearance("clock", "waits" if node.seconds is None else f"waits {_duration(node.seconds)}", "pill")
         case _:
             assert_never(node)
+
+
+def _marks(call: Call) -> str:
+    marks = {"asks first": call.confirm, "for each item": call.for_each, "polls": call.poll, "reuses": call.reuse}
+    return ", ".join(words for words, holds in marks.items() if holds)
+
+
+def _duration(seconds: float) -> str:
+    """Such as "1 hour and 30 minutes". Nothing is rounded."""
+    parts, rest = [], Decimal(repr(seconds))
+    for unit, size in _TIME_UNITS:
+        count, rest = divmod(rest, size)
+        if count:
+            parts.append([counted(int(count), unit)])
+    if rest or not parts:
+        parts.append([f"{format_number(float(rest))} second{'s' * (rest != 1)}"])
+    return "".join(and_list(parts))
 
 
 def describe_node(step: StepDescription, analysis: Analysis, defaults: Defaults) -> None:
@@ -110,7 +152,7 @@ def describe_node(step: StepDescription, analysis: Analysis, defaults: Defaults)
             step.does = ["ask the model ", Code(model.model), " at ", Code(model.target), ", which has no tools"]
             step.arguments = arguments_of(node.args, analysis.arguments(step.node), {})
             answer = ["it must answer ", *describe_schema(node.output).words]
-            step.notes = [["the prompt is ", as_json(node.prompt)], answer, *_timeout_and_retries(node)]
+            step.notes = [["the prompt is ", as_json(node.prompt)], answer, *_how_it_is_invoked(node)]
         case Transform():
             known = analysis.value(step.node)
             if known.is_constant:
@@ -123,6 +165,10 @@ def describe_node(step: StepDescription, analysis: Analysis, defaults: Defaults)
             step.does = ["choose by ", Code(node.by)]
         case Join():
             step.does = ["wait for ", *name_list(list(analysis.routes.arrivals[step.node]))]
+        case Wait() if node.until is not None:
+            step.does = ["wait until ", Code(node.time.isoformat(" ")), ", or go on at once if that time has passed"]
+        case Wait():
+            step.does = [f"wait {_duration(node.seconds or 0)}"]
         case _:
             assert_never(node)
 
@@ -148,29 +194,45 @@ def _describe_call(step: StepDescription, call: Call, analysis: Analysis, defaul
             [Code(d.place), " is ", as_json(d.value), "" if d.is_certain else " wherever it is left out"] for d in empty
         ]
         step.notes.append(["by the tool's default, ", *and_list(each)])
-    if loop := call.for_each:
-        items = analysis.items(step.node)
-        fixed = items.values[0] if items.is_constant else None
-        if isinstance(fixed, list) and len(fixed) <= loop.max_items:
-            step.max_runs *= len(fixed)
-            step.notes.append(["one call for each ", Code("item"), " of ", *format_value(fixed, loop.items)])
-        else:
-            step.max_runs *= loop.max_items
-            limit = f"; a list of more than {loop.max_items:,} fails before any call"
-            step.notes.append(["one call for each ", Code("item"), " of ", as_written(loop.items), limit])
-        in_order = analysis.document.limits.max_parallel == 1
-        step.notes.append(["the calls go one at a time, in order" if in_order else _IN_ANY_ORDER])
-    step.notes += _timeout_and_retries(call)
+    if call.confirm:
+        what = "all its calls, before the first is made" if call.for_each else "this call, before it is made"
+        step.notes.append([f"a person must confirm the real arguments of {what}; if they decline, the step fails"])
+    if call.for_each:
+        _describe_list(step, call.for_each, analysis)
+    if call.poll:
+        step.notes.append(_describe_poll(call.poll, "each call" if call.for_each else "the call"))
+    step.notes += _how_it_is_invoked(call)
     if step.has_effect:
         step.if_unknown = [_IF_UNKNOWN[call.indeterminate_policy(tool.replay_safe)]]
 
 
-def _timeout_and_retries(node: Call | Reason) -> list[Phrase]:
+def _describe_list(step: StepDescription, loop: ForEach, analysis: Analysis) -> None:
+    items = analysis.items(step.node)
+    fixed = items.values[0] if items.is_constant else None
+    if isinstance(fixed, list) and len(fixed) <= loop.max_items:
+        step.max_runs *= len(fixed)
+        step.notes.append(["one call for each ", Code("item"), " of ", *format_value(fixed, loop.items)])
+    else:
+        step.max_runs *= loop.max_items
+        limit = f"; a list of more than {loop.max_items:,} fails before any call"
+        step.notes.append(["one call for each ", Code("item"), " of ", as_written(loop.items), limit])
+    at_once = min(filter(None, [loop.max_parallel, analysis.document.limits.max_parallel]))
+    order = "go one at a time, in order" if at_once == 1 else f"run up to {at_once:,} at once, in any order"
+    step.notes += [[f"the calls {order}"], [_IF_AN_ITEM_FAILS[loop.on_error]]]
+
+
+def _describe_poll(poll: Poll, subject: str) -> Phrase:
+    repeats = f"{subject} is made again every {_duration(poll.every)}, until "
+    return [repeats, *describe_condition(poll.until), f"; it fails if that takes over {_duration(poll.max_seconds)}"]
+
+
+def _how_it_is_invoked(node: Call | Reason) -> list[Phrase]:
     """A timeout is mentioned if the author set one, since a tiny one turns "only if it fails" into "always"."""
     notes = []
+    if node.reuse:
+        notes.append(["where the plan's family has completed the same call, its recorded result is used instead"])
     if "timeout" in node.model_fields_set:
-        seconds = f"{format_number(node.timeout)} second{'s' * (node.timeout != 1)}"
-        notes.append([f"the run waits at most {seconds} for its answer"])
+        notes.append([f"the run waits at most {_duration(node.timeout)} for its answer"])
     if node.retries:
         notes.append([f"after a failure it is tried again, up to {counted(node.retries, 'more time')}"])
     return notes
@@ -178,9 +240,11 @@ def _timeout_and_retries(node: Call | Reason) -> list[Phrase]:
 
 def describe_choice(analysis: Analysis, name: str, handle: str) -> Phrase:
     """Says what is so when the node takes this handle, to follow the words "Only if"."""
+    node = analysis.nodes[name]
     if handle == "error":
-        return [Code(name), " fails"]
-    match node := analysis.nodes[name]:
+        in_doubt = isinstance(node, Call) and node.on_indeterminate == "fail"
+        return [Code(name), " fails", " or nobody knows whether it happened" * in_doubt]
+    match node:
         case Branch() if len(node.when) <= _MAX_QUOTED:
             return describe_condition(node.when, handle == "match")
         case Branch():
@@ -194,9 +258,11 @@ def describe_choice(analysis: Analysis, name: str, handle: str) -> Phrase:
             if 0 < len("".join(cases)) <= _MAX_QUOTED:
                 return [*subject, " is not ", *and_list([[_case(case)] for case in sorted(cases)], "nor")]
             return [*subject, " is none of the cases of ", Code(name)]
+        case Call(for_each=ForEach(on_error="continue")):
+            return [Code(name), " has tried every item"]
         case Call() if node.on_indeterminate == "skip":
             return [Code(name), " succeeds or is skipped"]
-        case Entry() | Call() | Reason() | Transform() | Join():
+        case Entry() | Call() | Reason() | Transform() | Join() | Wait():
             return [Code(name), " succeeds"]
         case _:
             assert_never(node)
