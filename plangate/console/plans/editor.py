@@ -5,6 +5,7 @@ from typing import Any
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import render
+from django.utils import timezone
 from django.urls import reverse
 
 from plangate.accounts.permissions import Action, require
@@ -150,7 +151,7 @@ def _findings(text: str) -> dict[str, Any]:
         folded = fold_document(source.document())
     except Refusal as refusal:
         return {"unreadable": refusal}
-    issues = [*check(folded.document, catalog().facts(), folded.issues), *source.issues]
+    issues = [*check(folded.document, catalog().facts(), folded.issues, now=timezone.now()), *source.issues]
     return {
         "issues": [(issue, source.position_of(issue)[0]) for issue in issues[:MOST_ISSUES]],
         "more_issues": len(issues[MOST_ISSUES:]),
