@@ -68,6 +68,14 @@ def test_the_published_schema_is_current(plangate):
         assert schema.problem(read_document(text.replace(right, wrong)).value)
 
 
+@pytest.mark.parametrize(
+    ("fields", "fits"), [({"seconds": 1}, True), ({}, False), ({"seconds": 1, "until": ""}, False)]
+)
+def test_the_published_schema_gives_a_wait_one_end(fields, fits):
+    schema = Schema(json.loads((DOCS / "plan.schema.json").read_text()))
+    assert (schema.problem({"nodes": {"w": {"kind": "wait", **fields}}}) is None) == fits
+
+
 def test_each_expression_gives_what_the_page_says():
     rows = re.findall(r"^\| `(.+)` \| `(.+)` \|$", EXPRESSIONS, re.MULTILINE)
     assert len(rows) == EXPRESSIONS.count("\n| `")
