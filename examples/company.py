@@ -18,6 +18,16 @@ CREATE TABLE IF NOT EXISTS staff AS
 CREATE TABLE IF NOT EXISTS repository_access AS
     SELECT 'leaver' AS login, 'website' AS repository UNION SELECT 'leaver', 'billing';
 CREATE TABLE IF NOT EXISTS documents AS SELECT 'Roadmap' AS title, 'leaver' AS owner;
+CREATE TABLE IF NOT EXISTS recalled_orders AS
+    WITH RECURSIVE ids(id) AS (SELECT 2001 UNION SELECT id + 1 FROM ids WHERE id < 2040)
+    SELECT id, 'buyer' || id || '@example.com' AS email, 3900 AS cents, id IN (2007, 2019, 2033) AS card_has_expired
+    FROM ids;
+CREATE TABLE IF NOT EXISTS traffic (version TEXT, percent INTEGER);
+CREATE TABLE IF NOT EXISTS health AS SELECT '2.4' AS version, 1 AS healthy;
+CREATE TABLE IF NOT EXISTS invoices AS
+    WITH RECURSIVE ids(id) AS (SELECT 1 UNION SELECT id + 1 FROM ids WHERE id < 5)
+    SELECT id, 'Supplier ' || id AS supplier, id * 12000 AS cents, id = 3 AS account_is_blocked FROM ids;
+CREATE TABLE IF NOT EXISTS transfers (invoice_id INTEGER, cents INTEGER);
 COMMIT;
 """
 
