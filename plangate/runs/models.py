@@ -56,3 +56,20 @@ class WorkerSeen(models.Model):
     name = models.TextField(primary_key=True)
     alive_until = models.DateTimeField()
     report = models.TextField(db_default="{}")
+
+
+class Lookup(models.Model):
+    """A call to an ungated tool or model outside a run. See `lookups.py`."""
+
+    account = models.ForeignKey(Account, models.PROTECT, related_name="+")
+    at = models.DateTimeField(db_index=True)
+    plan = models.ForeignKey(Plan, models.PROTECT, null=True, related_name="lookups")
+    """The plan whose preview made it, if one did."""
+    tool = models.TextField()
+    """The name of the tool or the model."""
+    args = models.TextField()
+    """As JSON. A model's are its `prompt` and its `args`."""
+    status = models.CharField(max_length=8, db_default="unknown")
+    """`ok` or `failed`. It is `unknown` while the call is under way, and stays so if its process dies."""
+    result_sha256 = models.CharField(max_length=64, db_default="")
+    """Of the result's JSON, with secrets masked. That of a failure is `{"error": {"code", "message"}}`."""

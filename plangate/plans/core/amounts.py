@@ -30,7 +30,7 @@ def sentence_of(tool: ToolFacts, args: JsonObject, later: Container[str] = ()) -
     if not tool.says:
         return None
     try:
-        sentence: str = compiled_says(tool.says).evaluate(_Arguments(tool, args, later)).strip()
+        sentence: str = compiled_says(tool.says).evaluate(CallArguments(tool, args, later)).strip()
     except (InvalidExpression, ExpressionFailed):
         return None
     half = _SENTENCE_CHARACTERS // 2
@@ -42,7 +42,7 @@ def amount_of(tool: ToolFacts, args: JsonObject, later: Container[str] = ()) -> 
     if not tool.amount:
         return None
     try:
-        number = as_number(compiled_amount(tool.amount).evaluate(_Arguments(tool, args, later)))
+        number = as_number(compiled_amount(tool.amount).evaluate(CallArguments(tool, args, later)))
     except (InvalidExpression, ExpressionFailed):
         return UNBOUNDED
     return UNBOUNDED if number is None else number.copy_abs()
@@ -100,7 +100,7 @@ def _schema(json: bytes) -> Subschemas:
     return Subschemas.root(decode(json)).any()
 
 
-class _Arguments:
+class CallArguments:
     """A call's arguments as an expression reads them: with the tool's defaults, and with decimals for floats."""
 
     def __init__(self, tool: ToolFacts, args: JsonObject, later: Container[str]) -> None:
@@ -119,9 +119,9 @@ class _Arguments:
             return self._args[name]
         schema = arguments_schema(self._tool).at(name)
         if name in self._args:
-            return with_defaults(self._args[name], schema)
+            return _filled(self._args[name], schema)
         if defaults := schema.any().values_of("default"):
-            return with_defaults(defaults[0], schema)
+            return _filled(defaults[0], schema)
         if schema.any().values_of(MADE_BY_THE_TOOL):
             raise ExpressionFailed(f"the tool makes up `{name}`")
         raise KeyError(name)
@@ -130,13 +130,15 @@ class _Arguments:
         raise ExpressionFailed("a sentence or an amount can't read a file")
 
 
-def with_defaults(value: Json, schema: Subschemas) -> Json:
-    """The value with the schema's default for each key that it leaves out."""
-    if not (schema.parts and isinstance(value, dict | list)):
+def _filled(value: Json, schema: Subschemas, levels: int = 8) -> Json:
+    """The value with the schema's default for each key that it leaves out. `levels` ends defaults inside defaults."""
+    if not (schema.parts and levels and isinstance(value, dict | list)):
         return value
     here = schema.of(value)
     if isinstance(value, list):
-        return [with_defaults(part, here.at(index)) for index, part in enumerate(value)]
-    left_out = (name for name in here.names if name not in value)
-    defaults = {name: default for name in left_out for default in here.at(name).any().values_of("default")[:1]}
-    return defaults | {key: with_defaults(part, here.at(key)) for key, part in value.items()}
+        return [_filled(part, here.at(index), levels) for index, part in enumerate(value)]
+    filled = {key: _filled(part, here.at(key), levels) for key, part in value.items()}
+    for name in here.names:
+        if name not in value and (defaults := here.at(name).any().values_of("default")):
+            filled[name] = _filled(defaults[0], here.at(name), levels - 1)
+    return filled

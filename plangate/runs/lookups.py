@@ -1,0 +1,140 @@
+"""Calls an ungated tool or model outside a run, and records that for auditors."""
+
+import hashlib
+import itertools
+import math
+import time
+import uuid
+from concurrent.futures import Future
+from datetime import datetime
+from typing import NamedTuple
+
+from django.utils import timezone
+from msgspec import Raw
+
+from plangate.accounts.models import Account
+from plangate.accounts.permissions import Action, allows
+from plangate.catalog.core.facts import Facts
+from plangate.catalog.registry import catalog
+from plangate.common.errors import Refusal
+from plangate.common.jsontext import encode
+from plangate.common.wording import quoted
+from plangate.plans.core.nodes import Reason
+from plangate.plans.policy import policy
+from plangate.runs.core.evaluation import Arguments
+from plangate.runs.core.payloads import Payload
+from plangate.runs.core.program import Step
+from plangate.runs.core.scheduler import AttemptResult, Invocation
+from plangate.runs.executor import invoking
+from plangate.runs.executor.driver import _callee as callee
+from plangate.runs.executor.slots import CallSlots
+from plangate.runs.executor.threads import Threads
+from plangate.runs.models import Lookup
+from plangate.toolkit import CallContext
+
+_threads = Threads("look-up")
+_places_in_line = itertools.count(-1, -1)
+"""What look-ups wait under for a call slot. Runs wait under their ids, which are positive."""
+
+
+class LookedUp(NamedTuple):
+    at: datetime
+    ending: AttemptResult
+    """It has an `error` unless the call succeeded."""
+
+    @property
+    def value(self) -> Payload:
+        """The result, or the failure as a run would hold it."""
+        return Payload.of_error(self.ending.error) if self.ending.error else self.ending.result
+
+
+def look_up(
+    account: Account,
+    step: Step,
+    arguments: Arguments,
+    *,
+    plan_id: str | None = None,
+    seconds: float = math.inf,
+    slots: CallSlots | None = None,
+) -> LookedUp:
+    """Makes one attempt at the step's call, with arguments that are already checked. It blocks until that ends.
+
+    It refuses with `forbidden` or `tool_changed`, and then nothing is sent. It raises TimeoutError if the caller's
+    `seconds` run out first, whereas the step's own timeout is a failure like any other. `slots` are the worker's.
+    """
+    deadline = time.monotonic() + seconds
+    _ensure_allowed(account, step)
+    turn = _Turn(slots, account, step, deadline)
+    try:
+        # Recorded first, so that no call goes unrecorded when this process dies.
+        args = _recorded_args(step, arguments)
+        record = Lookup.objects.create(account=account, at=timezone.now(), plan_id=plan_id, tool=_name(step), args=args)
+        invocation = Invocation(0, 1, step, uuid.uuid4().hex, arguments)
+        ctx = CallContext(plan_id or "", step.id, 1, invocation.key, step.timeout)
+        ended: Future[AttemptResult] = Future()
+        _threads.submit(lambda: ended.set_result(invoking.attempt(invocation, ctx)))
+    except BaseException:
+        turn.end()
+        raise
+    ended.add_done_callback(lambda _: turn.end())
+    seconds_left = deadline - time.monotonic()
+    try:
+        looked_up = LookedUp(record.at, ended.result(min(step.timeout, seconds_left)))
+    except TimeoutError:
+        ctx.cancelled.set()
+        if seconds_left < step.timeout:
+            raise
+        looked_up = LookedUp(record.at, invoking.timed_out(invocation))
+    status = "failed" if looked_up.ending.error else "ok"
+    Lookup.objects.filter(pk=record.pk).update(status=status, result_sha256=_sha256(looked_up.value))
+    return looked_up
+
+
+def _ensure_allowed(account: Account, step: Step) -> None:
+    name = _name(step)
+    if not allows(account, Action.CREATE) or (step.tool and not policy().may_use(account.groups, name)):
+        raise Refusal("forbidden", f"{quoted(account.username)} may not use {quoted(name)}.", "Ask an admin.")
+    facts = Facts({name: step.tool} if step.tool else {}, {name: step.model} if step.model else {})
+    # The second asks the tool's server, which this process may not have listed yet.
+    if any(catalog().changes(facts)) and (change := catalog().changed(facts)):
+        raise Refusal("tool_changed", change, "Freeze the plan again once the tool can be used.")
+    entry = catalog().tool(name) if step.tool else catalog().model(name)
+    if not entry or entry.gated:
+        message = f"{quoted(name)} is gated, so only the run of an approved plan may call it."
+        raise Refusal("forbidden", message, "Have the plan approved, or ask an admin to set `gated = false`.")
+
+
+def _name(step: Step) -> str:
+    called = step.tool or step.model
+    assert called, "only a call or a reason node can be looked up"
+    return called.name
+
+
+def _recorded_args(step: Step, arguments: Arguments) -> str:
+    if isinstance(step.node, Reason):
+        return encode({"prompt": step.node.prompt, "args": Raw(arguments.json)}).decode()
+    return arguments.json.decode()
+
+
+def _sha256(value: Payload) -> str:
+    return value.spill.sha256 if value.spill else hashlib.sha256(value.raw).hexdigest()
+
+
+class _Turn:
+    """A look-up's call slot, so that `[limits]` hold for it as for a run's call. Making one waits for the slot."""
+
+    def __init__(self, slots: CallSlots | None, account: Account, step: Step, deadline: float) -> None:
+        self._slots, self._author, self._callee = slots, account.pk, callee(step)
+        granted: Future[str] = Future()
+        place = next(_places_in_line)
+        if slots and not slots.acquire(self._author, self._callee, place, granted.set_result):
+            try:
+                granted.result(min(deadline - time.monotonic(), step.timeout))
+            except TimeoutError:
+                slots.stop_waiting(place)
+                granted.add_done_callback(lambda _: self.end())  # It may be on its way.
+                raise
+
+    def end(self) -> None:
+        if self._slots:
+            self._slots.release(self._author, self._callee)
