@@ -142,3 +142,6 @@ class Resolver(Protocol):
 
     def save(self, content: IO[bytes]) -> str:
         """Reads the content to its end, keeps it, and gives its locator."""
+
+    def erase(self, locator: str) -> None:
+        """Removes the content for good, if it is still there. An operator's resolver may lack this method."""

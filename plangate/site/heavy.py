@@ -29,8 +29,9 @@ SMALL_PLAN = 128 * 1024
 COSTLY_SECONDS = 0.5
 """Of processor time. A small plan can take this long too, for example with hundreds of intricate patterns."""
 
-# Each address under a plan reads its content, except those that clients poll and those of its run.
-_READS_A_PLAN = re.compile(r"(?:/api)?/plans/([^/]+)(?:$|/(?!status|pulse|run|evidence))")
+# Each address under a plan reads its content, except those that clients poll and those of its run. An erasure
+# needs the operator's resolvers, which a child process lacks.
+_READS_A_PLAN = re.compile(r"(?:/api)?/plans/([^/]+)(?:$|/(?!status|pulse|run|evidence|erase))")
 _TAKES_A_DOCUMENT = re.compile(r"/api/plans|/api/plans/[^/]+/document|/new/|/check/|/plans/[^/]+/edit/")
 _MCP_CONTENT_TOOLS = ("submit_plan", "edit_plan", "freeze_plan", "clone_plan", "get_plan", "read_in_full")
 _ANCHOR, _ALIAS = re.compile(r"&([\w-]+)", re.ASCII), re.compile(r"\*([\w-]+)", re.ASCII)

@@ -187,6 +187,11 @@ class _Handler:
     def save_with_resolver(self, reference: str) -> str:
         return str(self._tools.resolver(reference).save(self._channel.reader()))
 
+    def erase_with_resolver(self, reference: str, locator: str) -> None:
+        if not (erase := getattr(self._tools.resolver(reference), "erase", None)):
+            raise OSError("Its resolver has no `erase` method.")
+        erase(locator)
+
     def open_with_resolver(self, reference: str, locator: str) -> None:
         """The worker then reads the content, and closes the channel."""
         self._content = ContentSender(partial(self._tools.resolver(reference).open, locator))

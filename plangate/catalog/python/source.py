@@ -277,6 +277,10 @@ class _RemoteResolver(NamedTuple):
         with closing(self.tools.new_channel()) as channel:
             return str(channel.request("save_with_resolver", self.reference, handler=sender))
 
+    def erase(self, locator: str) -> None:
+        with closing(self.tools.new_channel()) as channel:
+            channel.request("erase_with_resolver", self.reference, locator)
+
 
 def _environment(added: dict[str, str]) -> dict[str, str]:
     """This process's own, without what leads to Plangate's data."""

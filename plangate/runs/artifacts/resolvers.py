@@ -1,11 +1,12 @@
 """A resolver turns a handle's locator back into a reader. Three come registered; operators add their own."""
 
+import hashlib
 import io
 import os
-import uuid
-from contextlib import ExitStack
+import secrets
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, ClassVar
 from urllib.parse import urlsplit
 
 from django.core.files import File
@@ -26,14 +27,24 @@ class ArtifactSettings(Section):
     """Tag → `module:name` of a class or function that gives its resolver."""
 
 
-class FileResolver:
+class _OwnResolver:
+    """Keeps content under names that begin with a hash of its plan's id, so that an erasure finds all of a plan's."""
+
+    def __init__(self, plan_id: str = "") -> None:
+        self._prefix = hashlib.sha256(plan_id.encode()).hexdigest()[:24]
+
+    def _new_name(self) -> str:
+        return self._prefix + secrets.token_hex(12)
+
+
+class FileResolver(_OwnResolver):
     """Django's default storage: the home's `artifacts` folder."""
 
     def open(self, locator: str) -> IO[bytes]:
         return storages["default"].open(locator)
 
     def save(self, content: IO[bytes]) -> str:
-        storage, name = storages["default"], uuid.uuid4().hex
+        storage, name = storages["default"], self._new_name()
         try:
             locator = storage.save(f"{name[:2]}/{name}", File(content))
         except BaseException:
@@ -46,6 +57,17 @@ class FileResolver:
                 _sync(part)
         return locator
 
+    def erase(self, locator: str) -> None:
+        storage = storages["default"]
+        storage.delete(locator)
+        with suppress(FileNotFoundError):
+            _sync(Path(storage.path(locator)).parent)  # or a power cut could bring it back
+
+    def locators(self) -> list[str]:
+        """Of all the files that were saved for the plan."""
+        folder = Path(storages["default"].path(self._prefix[:2]))
+        return [f"{folder.name}/{file.name}" for file in folder.glob(f"{self._prefix}*")]
+
 
 def _sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
@@ -55,11 +77,10 @@ def _sync(path: Path) -> None:
         os.close(descriptor)
 
 
-class MemoryResolver:
+class MemoryResolver(_OwnResolver):
     """Keeps content in this worker's memory. No other worker can read it, and it is lost with this one."""
 
-    def __init__(self) -> None:
-        self._kept: dict[str, bytes] = {}
+    _kept: ClassVar[dict[str, bytes]] = {}
 
     def open(self, locator: str) -> IO[bytes]:
         if locator not in self._kept:
@@ -67,9 +88,18 @@ class MemoryResolver:
         return io.BytesIO(self._kept[locator])
 
     def save(self, content: IO[bytes]) -> str:
-        locator = uuid.uuid4().hex
+        locator = self._new_name()
         self._kept[locator] = content.read()
         return locator
+
+    def erase(self, locator: str) -> None:
+        self._kept.pop(locator, None)
+
+    def erase_all(self) -> None:
+        """Drops all that was saved for the plan."""
+        for locator in list(self._kept):
+            if locator.startswith(self._prefix):
+                self.erase(locator)
 
 
 class FetchResolver:
@@ -93,18 +123,23 @@ class FetchResolver:
     def save(self, content: IO[bytes]) -> str:
         raise ValueError("`fetch` only reads: return Artifact.at('fetch', url)")
 
-
-_BUILT_IN: dict[str, Resolver] = {"file": FileResolver(), "memory": MemoryResolver(), "fetch": FetchResolver()}
+    def erase(self, locator: str) -> None:
+        """The content is someone else's, and there is no copy."""
 
 
 def _settings() -> ArtifactSettings:
     return section("artifacts", ArtifactSettings)
 
 
-def find_resolver(tag: str) -> Resolver | None:
-    """The resolver for a tag. The operator's own take precedence, and run in the tool process."""
+def find_resolver(tag: str, plan_id: str = "") -> Resolver | None:
+    """The resolver for a tag, to save for this plan. The operator's own take precedence, and run with the tools."""
     if not (reference := _settings().resolvers.get(tag)):
-        return _BUILT_IN.get(tag)
+        built_in: dict[str, Resolver] = {
+            "file": FileResolver(plan_id),
+            "memory": MemoryResolver(plan_id),
+            "fetch": FetchResolver(),
+        }
+        return built_in.get(tag)
     try:
         return catalog().python.resolver(reference)
     except RuntimeError as error:

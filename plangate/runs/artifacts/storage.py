@@ -55,8 +55,8 @@ class _HashingReader(io.RawIOBase):
         return self.length, self.hash.hexdigest()
 
 
-def _resolver(tag: str) -> Resolver:
-    if resolver := find_resolver(tag):
+def _resolver(tag: str, plan_id: str = "") -> Resolver:
+    if resolver := find_resolver(tag, plan_id):
         return resolver
     message = (
         f"E_NO_READER_RESOLVER: no resolver is registered for the tag `{tag}`. Add it under [artifacts.resolvers]."
@@ -73,9 +73,10 @@ class StorageDown(Exception):
     """A resolver could not save an artifact whose content was readable."""
 
 
-def keep(artifact: Artifact) -> Handle:
+def keep(artifact: Artifact, plan_id: str = "") -> Handle:
     """Stores an artifact that a tool returned, unless it is stored already."""
-    resolver, locator, size, sha256 = _resolver(artifact.tag), artifact.locator, artifact.size, artifact.sha256
+    resolver = _resolver(artifact.tag, plan_id)
+    locator, size, sha256 = artifact.locator, artifact.size, artifact.sha256
     if locator is None or type(size) is not int or type(sha256) is not str:
         with artifact.open() if locator is None else resolver.open(locator) as source:
             content = _HashingReader(source)
@@ -96,11 +97,11 @@ def _save(resolver: Resolver, content: _HashingReader) -> str:
         raise StorageDown(error) from error
 
 
-def store_with_retries(artifact: Artifact) -> Handle:
+def store_with_retries(artifact: Artifact, plan_id: str) -> Handle:
     """Stores an artifact, and keeps trying while storage is full. Past the call's timeout, the result comes late."""
     while True:
         try:
-            return keep(artifact)
+            return keep(artifact, plan_id)
         except StorageDown as error:
             logger.warning("Waiting for artifact storage: %s", error)
             time.sleep(RETRY_SECONDS)
@@ -153,17 +154,22 @@ def _as_json(content: bytes) -> Json:
         return None
 
 
-class _ResolverStore:
+class ResolverStore:
+    """Implements `ArtifactStore`. It reads any artifact, and what it stores belongs to the plan with this id."""
+
+    def __init__(self, plan_id: str = "") -> None:
+        self._plan_id = plan_id
+
     def put(self, json: bytes) -> Handle | None:
         try:
-            return keep(Artifact.from_bytes(json, name="value.json", media_type="application/json"))
+            return keep(Artifact.from_bytes(json, name="value.json", media_type="application/json"), self._plan_id)
         except Exception:
             logger.exception("A large value could not be stored as an artifact, so it goes into the log")
             return None
 
     def put_stream(self, json: Iterable[bytes]) -> Handle:
         try:
-            return keep(Artifact(lambda: reader_of(iter(json)), "value.json", "application/json"))
+            return keep(Artifact(lambda: reader_of(iter(json)), "value.json", "application/json"), self._plan_id)
         except RunBlocked:
             raise
         except Exception as error:
@@ -190,4 +196,5 @@ class _ResolverStore:
             resolver.open(handle.locator).close()
 
 
-ARTIFACT_STORE = _ResolverStore()
+ARTIFACT_STORE = ResolverStore()
+"""For reading."""

@@ -35,7 +35,7 @@ def idempotency_hours(step: Step) -> float:
 
 def attempt(invocation: Invocation, ctx: CallContext) -> AttemptResult:
     """Blocks until the call ends, also past its timeout."""
-    writer = ResultWriter(catalog().mask)
+    writer = ResultWriter(catalog().mask, ctx.plan_id)
     faults.reach("before_call", ctx.plan_id, invocation)
     try:
         return _invoke(invocation, ctx, writer)

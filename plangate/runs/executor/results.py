@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from plangate.catalog.results import ResultEncoder
 from plangate.catalog.secrets import masked
 from plangate.common.jsontext import Json, JsonObject, decode, encodable, encode
-from plangate.runs.artifacts.storage import ARTIFACT_STORE, open_artifact, store_with_retries
+from plangate.runs.artifacts.storage import ResolverStore, open_artifact, store_with_retries
 from plangate.runs.core.handles import MARKER, Handle
 from plangate.runs.core.payloads import Payload
 from plangate.toolkit import Artifact
@@ -19,8 +19,8 @@ from plangate.toolkit import Artifact
 class ResultWriter:
     """Encodes what one attempt gave, with secrets masked. It also opens and stores that attempt's artifacts."""
 
-    def __init__(self, mask: Callable[[str], str]) -> None:
-        self._mask = mask
+    def __init__(self, mask: Callable[[str], str], plan_id: str = "") -> None:
+        self._mask, self._plan_id = mask, plan_id
         self._artifacts: list[Handle] = []
 
     @staticmethod
@@ -29,7 +29,7 @@ class ResultWriter:
 
     def keep(self, artifact: Artifact) -> JsonObject:
         """Stores an artifact, and gives its handle."""
-        handle = store_with_retries(artifact)
+        handle = store_with_retries(artifact, self._plan_id)
         texts = {name: self.masked_text(getattr(handle, name)) for name in ("locator", "name", "media_type")}
         self._artifacts.append(replace(handle, **texts))
         value: JsonObject = self._artifacts[-1].as_value()
@@ -42,7 +42,7 @@ class ResultWriter:
     def payload_of_json(self, json: bytes) -> Payload:
         if self._may_hold_secret(json):
             json = encode(masked(decode(json), self._mask))
-        return Payload.of(json, ARTIFACT_STORE, tuple(self._artifacts))
+        return Payload.of(json, ResolverStore(self._plan_id), tuple(self._artifacts))
 
     def _may_hold_secret(self, json: bytes) -> bool:
         if getattr(self._mask, "is_empty", False):  # a Masker that has no secrets

@@ -9,7 +9,7 @@ from typing import Any
 from django.db import OperationalError
 from django.db.backends.sqlite3 import base
 
-_WRITES = ("BEGIN IMMEDIATE", "INSERT", "UPDATE", "DELETE")
+_WRITES = ("BEGIN IMMEDIATE", "INSERT", "UPDATE", "DELETE", "VACUUM", "PRAGMA wal_checkpoint")
 _turns: dict[str, threading.Lock] = {}
 """One for each database file. It only saves waiting: SQLite's own lock is what keeps writers apart."""
 
