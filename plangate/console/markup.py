@@ -8,16 +8,18 @@ import msgspec
 from django.utils.safestring import SafeString
 
 from plangate.common.hidden import first_hidden, reveal, segments
-from plangate.common.jsontext import Json
+from plangate.common.jsontext import Json, encode
 from plangate.review.core.diff import Span, compare_words
-from plangate.review.core.prose.phrases import Code, Phrase, as_json
+from plangate.review.core.prose.phrases import Code, Phrase, as_json, counted
 
 _RIGHT_TO_LEFT = r"[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff]"
 _RIGHT_TO_LEFT_WORDS = re.compile(f"{_RIGHT_TO_LEFT}+(?:[ 0-9.,:!?-]+{_RIGHT_TO_LEFT}+)*")
 _ONE_LINE = 72
 _UNFOLDED_CHARACTERS = 1_500
 _UNFOLDED_LINES = 20
-_CONTEXT = 40
+_UNCOUNTED_ITEMS = 5
+_EXCERPT = 20_000
+_CONTEXT = 30
 """Characters that are kept on each side of a difference."""
 _MARKED_UP_TO = 100_000
 """Past this many characters, escapes go unmarked: their tags could make a page thirty times the size of its text."""
@@ -77,9 +79,27 @@ def value(json: Json) -> SafeString:
 
 def plain(json: Json) -> SafeString:
     """A value for someone who reads no JSON. Text has no quotes, unless it could then pass for something else."""
+    if isinstance(json, list) and len(json) > _UNCOUNTED_ITEMS:
+        return SafeString(f"<b>{len(json):,} items</b> {code(as_json(json))}")
     if not isinstance(json, str) or _needs_quotes(json):
         return value(json)
     return passage(json) if "\n" in json or _is_long(json) else SafeString(f'<span class="text">{text(json)}</span>')
+
+
+def brief(json: Json) -> SafeString:
+    """A value on part of a line. It may be cut short, so it is never for an argument."""
+    if isinstance(json, list | dict) and len(encode(json)) > _ONE_LINE:
+        return SafeString(counted(len(json), "item" if isinstance(json, list) else "field"))
+    if isinstance(json, str) and (len(json) > _ONE_LINE or "\n" in json):
+        return text(" ".join(json[:_ONE_LINE].split()) + "…" * (len(json) > _ONE_LINE))
+    return plain(json)
+
+
+def excerpt(json: Json) -> SafeString:
+    """A part of a result: the start of a text, and the size of a long list."""
+    if isinstance(json, str):
+        return plain(json if len(json) <= _EXCERPT else f"{json[:_EXCERPT]}…")
+    return plain(json) if len(encode(json)) <= _UNFOLDED_CHARACTERS // 5 else brief(json)
 
 
 def _needs_quotes(words: str) -> bool:
@@ -92,12 +112,28 @@ def _needs_quotes(words: str) -> bool:
 def difference(after: Json, before: Json) -> SafeString:
     """What a value was and what it is now. Of two long texts, only the words that differ and those around them."""
     old, new = (each.get("$expr") if isinstance(each, dict) else each for each in (before, after))
-    if type(before) is type(after) and isinstance(old, str) and isinstance(new, str) and len(old + new) > _ONE_LINE:
-        spans = compare_words(old, new)
-        if sum(len(span.after) for span in spans if span.before == span.after) * 2 > min(len(old), len(new)):
-            return _marked(spans)
+    if type(before) is type(after) and (spans := _spans_if_alike(old, new)):
+        return _marked(spans)
     arrow = '<span class="muted" role="img" aria-label="becomes">→</span>'
     return SafeString(f'<div class="row"><del>{plain(before)}</del> {arrow} <ins>{plain(after)}</ins></div>')
+
+
+def variant(json: Json, usual: Json) -> SafeString:
+    """A value beside a usual one that the reader has seen. Of a text like it, only the words that are its own."""
+    if spans := _spans_if_alike(usual, json):
+        # A word that only took another's place, such as a name, needs no strike-through.
+        return _marked(
+            [Span("", new) if old != new and 0 < len(old) <= 2 * len(new) else Span(old, new) for old, new in spans]
+        )
+    return plain(json)
+
+
+def _spans_if_alike(old: Json, new: Json) -> list[Span]:
+    if not (isinstance(old, str) and isinstance(new, str) and len(old) + len(new) > _ONE_LINE):
+        return []
+    spans = compare_words(old, new)
+    shared = sum(len(span.after) for span in spans if span.before == span.after)
+    return spans if shared * 2 > min(len(old), len(new)) else []
 
 
 def _marked(spans: list[Span]) -> SafeString:
@@ -105,12 +141,12 @@ def _marked(spans: list[Span]) -> SafeString:
     for place, (old, new) in enumerate(spans):
         if old != new:
             parts += [f"<{tag}>{_revealed(words)}</{tag}>" for tag, words in (("del", old), ("ins", new)) if words]
-        elif len(new) <= 3 * _CONTEXT:
-            parts.append(_revealed(new))
+        elif len(new) <= 2 * _CONTEXT + 5:
+            parts.append(_revealed(new).replace("\n", " "))
         else:
             start = new[:_CONTEXT].rsplit(" ", 1)[0] if place else ""
             end = new[-_CONTEXT:].split(" ", 1)[-1] if place < len(spans) - 1 else ""
-            parts.append(f'{_revealed(start)}<span class="muted"> … </span>{_revealed(end)}')
+            parts.append(f'{_revealed(start)}<span class="muted"> … </span>{_revealed(end)}'.replace("\n", " "))
     return SafeString(f'<div class="text" dir="auto">{"".join(parts)}</div>')
 
 

@@ -27,9 +27,10 @@ from plangate.runs.models import Run
 
 register = template.Library()
 
-for shown in (markup.text, markup.passage, markup.code, markup.value, markup.plain, markup.phrase, markup.sentence):
+for shown in (markup.text, markup.passage, markup.code, markup.value, markup.phrase, markup.sentence):
     register.filter(shown)
-register.filter(markup.difference)
+for plainly in (markup.plain, markup.brief, markup.excerpt, markup.difference, markup.variant):
+    register.filter(plainly)
 for worded in (capitalised, counted, name_list, reveal, times):
     register.filter(worded)
 

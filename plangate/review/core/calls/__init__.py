@@ -1,0 +1,1 @@
+"""Real calls as a person reads them: sentences, one table for each tool, and totals."""

@@ -1,0 +1,124 @@
+"""One argument, or one field of a record, across all the calls of a table."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from functools import cached_property
+from typing import NamedTuple
+
+from msgspec import UNSET
+
+from plangate.common.jsontext import Json, encode_sorted
+from plangate.review.core.calls import outliers
+from plangate.review.core.calls.outliers import Outliers
+from plangate.review.core.prose.phrases import Code, Phrase, format_number
+
+_MAX_FIELDS = 40
+_MAX_DEPTH = 3
+_SHORT = 60
+"""Bytes of JSON. A longer value is said once, and each call shows only how its own differs."""
+
+
+class Cell(NamedTuple):
+    column: "Column"
+    value: Json
+    """UNSET where this call has none."""
+    stands_out: bool
+
+    @property
+    def is_missing(self) -> bool:
+        return self.value is UNSET
+
+    @property
+    def is_usual(self) -> bool:
+        return self.column.key(self.value) == self.column.key(self.column.usual)
+
+
+class Column:
+    """The values, in the order of the calls. One that a call lacks is UNSET."""
+
+    def __init__(self, path: tuple[str, ...], values: Sequence[Json]) -> None:
+        self.path, self.values = path, values
+        self.keys = [self.key(value) for value in values]
+        self.counts = Counter(self.keys)
+
+    @staticmethod
+    def key(value: Json) -> bytes:
+        """Tells values apart as JSON does, where Python takes `true` for 1."""
+        return b"" if value is UNSET else encode_sorted(value)
+
+    @property
+    def name(self) -> str:
+        return " \N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK} ".join(self.path)
+
+    @property
+    def is_shared(self) -> bool:
+        return len(self.counts) == 1
+
+    @cached_property
+    def outliers(self) -> list[Outliers]:
+        """Those that differ from a value which most share, and those that are unlike all the others."""
+        if self.is_shared:
+            return []
+        types = [int if type(value) is float else type(value) for value in self.values]
+        if set(types) == {int}:
+            unlike = outliers.far([Decimal(key.decode()) for key in self.keys])
+        elif of_another_type := outliers.different(types):
+            unlike = of_another_type._replace(kind="worded")
+        else:
+            unlike = outliers.worded(self.values if set(types) == {str} else [key.decode() for key in self.keys])
+        return list(filter(None, (outliers.different(self.keys), unlike)))
+
+    def stands_out(self, place: int) -> bool:
+        return any(place in found.places for found in self.outliers)
+
+    @cached_property
+    def usual(self) -> Json:
+        """The commonest value, or else the first that does not stand out."""
+        places = (place for place, key in enumerate(self.keys) if key and not self.stands_out(place))
+        place = max(places, key=lambda place: self.counts[self.keys[place]], default=None)
+        return UNSET if place is None else self.values[place]
+
+    @cached_property
+    def usual_count(self) -> int:
+        return self.counts[self.key(self.usual)]
+
+    @cached_property
+    def is_said_once(self) -> bool:
+        """Whether the usual value is shown above the table."""
+        is_long = len(self.key(self.usual)) > _SHORT
+        return self.is_shared or (is_long and (isinstance(self.usual, str) or self.usual_count > 1))
+
+    def cell(self, place: int) -> Cell:
+        return Cell(self, self.values[place], self.stands_out(place))
+
+    def remark(self, found: Outliers) -> Phrase:
+        """Says how these outliers differ, as in "23 say this; 1 says something else"."""
+        rest, odd = [value for place, value in enumerate(self.values) if place not in found.places], len(found.places)
+        are, say, give = (
+            f"{odd:,} {verb}" for verb in (("is", "says", "gives") if odd == 1 else ("are", "say", "give"))
+        )
+        if found.kind == "far":
+            low, high = format_number(min(rest)), format_number(max(rest))
+            return [f"{len(rest):,} are {low if low == high else f'from {low} to {high}'}; {are} far from that"]
+        if found.kind == "worded":
+            return [f"{len(rest):,} are alike; {are} not like them"]
+        if self.counts[self.key(rest[0])] < len(rest):
+            return [f"{len(rest):,} say the same few things; {say} something else"]
+        if rest[0] is UNSET:
+            return [f"{len(rest):,} leave it out; {give} it"]
+        text = rest[0] if isinstance(rest[0], str) and rest[0].strip() else self.key(rest[0]).decode()
+        return [f"{len(rest):,} say ", Code(text) if len(text) <= _SHORT else "the same", f"; {say} something else"]
+
+
+def columns_of(values: Sequence[Json], path: tuple[str, ...] = ()) -> Iterator[Column]:
+    """A column for each field of these objects, and of the objects inside them. Other values are one column."""
+    objects = [value for value in values if value is not UNSET]
+    if len(path) < _MAX_DEPTH and all(isinstance(each, dict) and (each or not path) for each in objects):
+        names = dict.fromkeys(name for each in objects for name in each)
+        if len(names) <= _MAX_FIELDS:
+            for name in names:
+                inner = [UNSET if value is UNSET else value.get(name, UNSET) for value in values]
+                yield from columns_of(inner, (*path, name))
+            return
+    yield Column(path, values)
