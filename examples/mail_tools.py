@@ -3,7 +3,7 @@ from company import database
 from plangate import tool
 
 
-@tool(name="mail.send", effect="write")
+@tool(name="mail.send", effect="write", says='Email {to}: "{subject}"')
 def send(to: str, subject: str, body: str) -> None:
     """Send an email. It is not replay-safe: a second call sends a second email."""
     with database() as company:

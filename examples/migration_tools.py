@@ -3,7 +3,7 @@ from company import database
 from plangate import tool
 
 
-@tool(name="db.back_up_customers", effect="write", replay_safe=True)
+@tool(name="db.back_up_customers", effect="write", replay_safe=True, says="Back up the customers table")
 def back_up_customers() -> dict:
     """Copy the customers table, and give its number of `rows`."""
     with database() as company:
@@ -12,14 +12,14 @@ def back_up_customers() -> dict:
         return dict(company.execute("SELECT count(*) AS rows FROM customers_backup").fetchone())
 
 
-@tool(name="db.execute", effect="destructive")
+@tool(name="db.execute", effect="destructive", says="Run the SQL statement {sql}")
 def execute(sql: str) -> dict:
     """Run one SQL statement, and give the number of `rows` that it changed."""
     with database() as company:
         return {"rows": company.execute(sql).rowcount}
 
 
-@tool(name="db.count_customers", effect="read")
+@tool(name="db.count_customers", effect="read", gated=False, says="Count the customers")
 def count_customers() -> dict:
     """Give the number of `rows`, and of different `emails`."""
     with database() as company:
@@ -28,7 +28,12 @@ def count_customers() -> dict:
         )
 
 
-@tool(name="db.restore_customers", effect="destructive", replay_safe=True)
+@tool(
+    name="db.restore_customers",
+    effect="destructive",
+    replay_safe=True,
+    says="Restore the customers table from its backup",
+)
 def restore_customers() -> None:
     """Put the copy's rows back into the customers table."""
     with database() as company:

@@ -2,14 +2,14 @@ title: Offboard the account `leaver`
 goal: Their last day was yesterday.
 nodes:
   start: {kind: entry}
-  block: {kind: call, tool: directory.block, args: {login: leaver}}
+  # Looked up before any write, so the approver sees each repository by name, and `revoke` needs no guard.
   repositories: {kind: call, tool: code.repositories, args: {login: leaver}}
+  block: {kind: call, tool: directory.block, args: {login: leaver}}
   revoke:
     kind: call
     tool: code.revoke
     for_each: {items: {$expr: repositories}, max_items: 50}
     args: {login: leaver, repository: {$expr: item}}
-    guards: {repository: {type: string, maxLength: 100}}
   transfer:
     kind: call
     tool: drive.transfer
@@ -26,7 +26,7 @@ nodes:
     guards: {to: *colleague, body: {type: string, maxLength: 200}}
 edges:
   - {from: start, to: block}
-  - {from: block, to: repositories}
+  - {from: start, to: repositories}
   - {from: repositories, to: revoke}
   - {from: block, to: transfer}
   - {from: revoke, to: done}

@@ -3,7 +3,7 @@ from company import database
 from plangate import CallContext, tool
 
 
-@tool(name="shop.get_order", effect="read")
+@tool(name="shop.get_order", effect="read", gated=False, says="Look up order {order_id}")
 def get_order(order_id: int) -> dict:
     """Give an order's `email`, `item`, `cents` and `status`."""
     with database() as company:
@@ -12,7 +12,14 @@ def get_order(order_id: int) -> dict:
     raise LookupError(f"There is no order {order_id}.")
 
 
-@tool(name="shop.refund", effect="write", replay_safe=True)
+@tool(
+    name="shop.refund",
+    effect="write",
+    replay_safe=True,
+    says="Refund ${cents / 100:,.2f} on order {order_id}",
+    amount="cents / 100",
+    unit="USD",
+)
 def refund(ctx: CallContext, order_id: int, cents: int) -> dict:
     """Send money back to the customer's card."""
     with database() as company:

@@ -1,1 +1,1 @@
-"""What `plangate demo` shows: a small shop, tools that really change it, and four plans."""
+"""What `plangate demo` shows: a small shop, tools that really change it, and five plans."""

@@ -36,8 +36,9 @@ def add_plans(accounts: DemoAccounts) -> None:
     _run(accounts, "teapot-delay", "The wording is fine, and ten customers is a safe ceiling.")
     _run(accounts, "return-1038", "The warehouse has the mug.")
     _submit(accounts, "cancel-unpaid")
-    _submit(accounts, "refund-1042")
-    lifecycle.freeze(accounts.agent, "refund-1042")
+    for plan_id in ("refund-1042", "refund-1043"):
+        _submit(accounts, plan_id)
+        lifecycle.freeze(accounts.agent, plan_id)
     while Run.objects.filter(outcome="running").exists():
         time.sleep(0.02)
 

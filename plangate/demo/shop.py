@@ -15,15 +15,18 @@ _SEED_SQL = """
 CREATE TABLE stock (sku TEXT PRIMARY KEY, quantity INTEGER);
 CREATE TABLE orders (id INTEGER PRIMARY KEY, email TEXT, item TEXT, sku TEXT, cents INTEGER, status TEXT);
 CREATE TABLE refunds (key TEXT PRIMARY KEY, order_id INTEGER, cents INTEGER);
-INSERT INTO stock VALUES ('KETTLE-STEEL', 14), ('MUG-BLUE', 40), ('TEAPOT-IRON', 0), ('SCALE-DIGITAL', 9);
+INSERT INTO stock VALUES ('KETTLE-STEEL', 14), ('MUG-BLUE', 40), ('TEAPOT-IRON', 0), ('SCALE-DIGITAL', 9),
+    ('ESPRESSO-PRO', 2);
 INSERT INTO orders VALUES
+    (1034, 'customer-34@example.com', 'Espresso machine', 'ESPRESSO-PRO', 48900, 'paid'),
     (1036, 'customer-36@example.com', 'Digital scale', 'SCALE-DIGITAL', 2400, 'unpaid'),
     (1037, 'customer-37@example.com', 'Steel kettle', 'KETTLE-STEEL', 4900, 'unpaid'),
     (1038, 'customer-38@example.com', 'Two blue mugs', 'MUG-BLUE', 2800, 'paid'),
     (1039, 'customer-39@example.com', 'Cast-iron teapot', 'TEAPOT-IRON', 6200, 'delayed'),
     (1040, 'customer-40@example.com', 'Cast-iron teapot', 'TEAPOT-IRON', 6200, 'delayed'),
     (1041, 'customer-41@example.com', 'Cast-iron teapot', 'TEAPOT-IRON', 6200, 'delayed'),
-    (1042, 'customer-42@example.com', 'Steel kettle', 'KETTLE-STEEL', 4900, 'paid');
+    (1042, 'customer-42@example.com', 'Steel kettle', 'KETTLE-STEEL', 4900, 'paid'),
+    (1043, 'customer-43@example.com', 'Blue mug', 'MUG-BLUE', 1400, 'paid');
 """
 _ORDERS = "SELECT *, (SELECT coalesce(sum(cents), 0) FROM refunds WHERE order_id = id) AS refunded_cents FROM orders"
 
@@ -58,21 +61,28 @@ def _write_to_outbox(to: str, subject: str, text: str) -> dict[str, str]:
     return {"file": name}
 
 
-@tool(name="shop.get_order", effect="read")
+@tool(name="shop.get_order", effect="read", gated=False, says="Look up order {order_id}")
 def get_order(order_id: int) -> dict[str, Any]:
     """Look up an order: its id, email, item, sku, cents, refunded_cents and status."""
     with _database() as db:
         return _order(db, order_id)
 
 
-@tool(name="shop.list_orders", effect="read")
+@tool(name="shop.list_orders", effect="read", gated=False, says="List the {status} orders")
 def list_orders(status: Literal["unpaid", "paid", "delayed", "cancelled"]) -> list[dict[str, Any]]:
     """List the orders that have a status."""
     with _database() as db:
         return [dict(row) for row in db.execute(f"{_ORDERS} WHERE status = ?", [status])]
 
 
-@tool(name="shop.refund", effect="write", replay_safe=True)
+@tool(
+    name="shop.refund",
+    effect="write",
+    replay_safe=True,
+    says="Refund ${cents / 100:,.2f} on order {order_id}",
+    amount="cents / 100",
+    unit="USD",
+)
 def refund(ctx: CallContext, order_id: int, cents: int) -> dict[str, int]:
     """Send money back to the customer's card."""
     with _database() as db:
@@ -84,7 +94,7 @@ def refund(ctx: CallContext, order_id: int, cents: int) -> dict[str, int]:
         return {"order_id": order_id, "cents": cents}
 
 
-@tool(name="shop.restock", effect="write")
+@tool(name="shop.restock", effect="write", says="Put {quantity} of {sku} back on the shelf")
 def restock(sku: str, quantity: int) -> dict[str, Any]:
     """Put returned goods back on the shelf."""
     with _database() as db:
@@ -94,7 +104,7 @@ def restock(sku: str, quantity: int) -> dict[str, Any]:
         return dict(db.execute("SELECT * FROM stock WHERE sku = ?", [sku]).fetchone())
 
 
-@tool(name="shop.cancel_order", effect="destructive")
+@tool(name="shop.cancel_order", effect="destructive", says="Cancel order {order_id}")
 def cancel_order(order_id: int) -> dict[str, Any]:
     """Cancel an order for good."""
     with _database() as db:
@@ -102,13 +112,13 @@ def cancel_order(order_id: int) -> dict[str, Any]:
         return _order(db, order_id)
 
 
-@tool(name="mail.send", effect="write")
+@tool(name="mail.send", effect="write", says='Email {to}: "{subject}"')
 def send_mail(to: str, subject: str, text: str) -> dict[str, str]:
     """Email a customer."""
     return _write_to_outbox(to, subject, text)
 
 
-@tool(name="team.notify", effect="write")
+@tool(name="team.notify", effect="write", says="Post in the support team's channel")
 def notify(text: str) -> dict[str, str]:
     """Post in the support team's channel."""
     return _write_to_outbox("#support", "From Plangate", text)

@@ -13,6 +13,7 @@ The Plangate demo is at {url}
   Password    {password}
 
   refund-1042    waits for review. Approve it and run it, then look in the outbox.
+  refund-1043    waits too, and its title sounds harmless. See what it would really refund.
   return-1038    failed after its refund. As admin: clone it, keep the refund, and correct the SKU.
   teapot-delay   has completed.
   cancel-unpaid  is a draft with blocking issues.

@@ -7,19 +7,18 @@ nodes:
     label: Find the unpaid orders
     tool: shop.list_orders
     args: {status: unpaid}
-  # No guard bounds which orders this may cancel.
   cancel:
     kind: call
     label: Cancel each one
-    tool: shop.cancel_order
+    tool: shop.cancel_ordr  # It is shop.cancel_order.
     for_each: {items: {$expr: unpaid}, max_items: 20}
     args: {order_id: {$expr: item.id}}
-  # The tool is team.notify.
   report:
     kind: call
     label: Tell the team
-    tool: team.notfy
-    args: {text: The unpaid orders are cancelled.}
+    tool: team.notify
+    # Its text is known only once the orders are cancelled, so it needs a guard.
+    args: {text: {$expr: 'f"Cancelled {len(cancel)} unpaid orders."'}}
 edges:
   - {from: start, to: unpaid}
   - {from: unpaid, to: cancel}
