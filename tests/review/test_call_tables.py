@@ -81,7 +81,7 @@ def test_the_one_that_differs_is_named_and_comes_first(usual, odd, finding):
 
 
 def test_ordinary_variety_is_no_finding_and_a_duplicate_is():
-    rows = [refund(1_000 + 7 * n, 1_200 + 311 * n) for n in range(24)]
+    rows = [refund(n, 1_200 + 311 * n) for n in range(24)]
 
     assert table_of(rows).findings == []
     assert [line.row.args for line in table_of([*rows, rows[3]]).lines(0, 2)] == [rows[3].args] * 2

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from decimal import Decimal
+from itertools import pairwise
 from statistics import median_low
 from typing import Literal, NamedTuple, TypeAlias, TypeVar
 
@@ -39,13 +40,16 @@ def different(values: Sequence[Hashable]) -> Outliers | None:
 
 
 def far(numbers: Sequence[Decimal]) -> Outliers | None:
-    """The numbers that are far from the middle one: ten times it or a tenth, or outside the spread and twice it."""
+    """The numbers that lie well outside the spread of the rest, or beyond a tenfold gap from them."""
     middle, spread = _middle_and_spread(numbers)
+    sizes = sorted({max(abs(number), 1) for number in numbers})
+    gaps = [(low, high) for low, high in pairwise(sizes) if high > 10 * low]
 
     def is_far(number: Decimal) -> bool:
-        low, high = sorted((abs(number), abs(middle)))
-        is_outside = abs(number - middle) > _DEVIATIONS * spread
-        return high > 10 * low or (is_outside and (high > 2 * low or number * middle < 0))
+        smaller, larger = sorted((abs(number), abs(middle)))
+        if abs(number - middle) > _DEVIATIONS * spread and (larger > 2 * smaller or number * middle < 0):
+            return True
+        return any(smaller <= low and high <= larger for low, high in gaps)
 
     verdicts = {number: is_far(number) for number in set(numbers)}
     return _few("far", [verdicts[number] for number in numbers])
