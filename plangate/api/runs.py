@@ -1,5 +1,6 @@
 """A plan's run: starting, following, stopping and resuming it, and exporting its evidence."""
 
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -11,8 +12,10 @@ from plangate.audit.evidence.export import download
 from plangate.audit.evidence.pack import MEDIA_TYPE
 from plangate.common.chain import Actor
 from plangate.common.jsontext import JsonObject, decode
+from plangate.review import confirmations
 from plangate.runs import control, selectors
-from plangate.runs.core.events import Error, Verdict
+from plangate.runs.core.events import Confirmation, Error, ParkReason, Verdict
+from plangate.runs.core.frames import Frame
 from plangate.runs.core.state import RunState
 from plangate.runs.core.stops import Outcome, StopKind, class_of
 
@@ -44,6 +47,16 @@ class Answered(Place):
     by: Actor
 
 
+class Waiting(Place):
+    """`calls` has the real arguments of each call that is held for a person, and `voted` those who said yes so far."""
+
+    reason: ParkReason
+    reasons: list[ParkReason]
+    until: datetime | None
+    calls: list[JsonObject] | None
+    voted: list[Actor]
+
+
 class RunDetail(msgspec.Struct):
     id: int
     plan: str
@@ -51,12 +64,15 @@ class RunDetail(msgspec.Struct):
     outcome: Outcome
     interruption: Interruption | None
     frontier: list[Place]
+    waiting: list[Waiting]
     indeterminate: list[Indeterminate]
     answered: list[Answered]
     possible_double_effects: list[Place]
     steps: int
     handled_failures: int
     skipped: int
+    failed_items: int
+    unattempted_items: int
 
 
 class Events(msgspec.Struct):
@@ -75,6 +91,7 @@ def _run_detail(run_id: int, state: RunState) -> RunDetail:
         outcome=state.outcome,
         interruption=Interruption(stop.kind, class_of(stop.kind), stop.message) if stop else None,
         frontier=[Place(frame.id, frame.step.id) for frame in state.open_frames()],
+        waiting=[_waiting(state, frame) for frame in state.waiting()],
         indeterminate=[Indeterminate(f.id, f.step.id, f.attempt, f.cause) for f in state.indeterminate()],
         answered=[
             Answered(f.id, f.step.id, f.attempt, f.answers, given.verdict, decode(given.value), given.reason, given.by)
@@ -85,7 +102,17 @@ def _run_detail(run_id: int, state: RunState) -> RunDetail:
         steps=state.steps,
         handled_failures=state.handled_failures,
         skipped=state.skipped,
+        failed_items=state.failed_items,
+        unattempted_items=state.unattempted_items,
     )
+
+
+def _waiting(state: RunState, frame: Frame) -> Waiting:
+    if not (frame.hold and frame.id in state.held):
+        return Waiting(frame.id, frame.step.id, "time", ["time"], frame.until, [], [])
+    reasons: list[ParkReason] = [*frame.hold.why]
+    calls, voted = confirmations.held_calls(state, frame.hold), [vote.by for vote in frame.hold.votes]
+    return Waiting(frame.id, frame.step.id, reasons[0], reasons, frame.until, calls, voted)
 
 
 class Start(Body):
@@ -125,6 +152,18 @@ def abort_run(request: Request, plan_id: str, body: Abort | None = None) -> RunD
 def resume_run(request: Request, plan_id: str) -> RunDetail:
     """Resumes a stopped run. If it can't go on, the answer is the stopped run, whose `interruption` says why."""
     return _run_detail(*control.resume(request.auth, plan_id))
+
+
+class Confirming(Body):
+    frame: int
+    verdict: Confirmation
+    comment: str | None = None
+
+
+@router.post("/plans/{plan_id}/run/confirm", response=RUN)
+def confirm_call(request: Request, plan_id: str, body: Confirming) -> RunDetail:
+    """Confirms or declines the calls that a frame holds for a person. Only a signed-in approver may; a token can't."""
+    return _run_detail(*confirmations.answer(request.auth, plan_id, body.frame, body.verdict, body.comment or ""))
 
 
 class Resolution(Body):

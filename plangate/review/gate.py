@@ -87,8 +87,10 @@ def _count_votes(plan: Plan, fingerprint: str, now: datetime) -> Tally:
 
 def why_not_approve(account: Account, plan: Plan) -> Refusal | None:
     """The refusal that this account would get for any approval of the plan, or None if it may approve."""
-    if refusal := why_not_reject(account, plan):
-        return refusal
+    return why_not_reject(account, plan) or why_barred_as_author(account, plan)
+
+
+def why_barred_as_author(account: Account, plan: Plan) -> Refusal | None:
     if not policy().allow_self_approval and account.pk in author_ids(plan):
         message = f"You, or an agent of yours, wrote part of `{plan.pk}` or of a plan that it was cloned from."
         fix = "Ask another approver. Someone who works alone can set `allow_self_approval` under [policy]."
@@ -126,7 +128,7 @@ def approve(
     """
     plan, fixed = access.readable(account, plan_id), run_input or {}
     _ensure_may_decide(why_not_approve(account, plan), plan, digest)
-    _ensure_comment(comment)
+    ensure_comment(comment)
     _ensure_routine_accepted(plan, acknowledge_routine, start)
     ensure_tools_unchanged(plan)
     control.refuse_secrets(fixed)
@@ -164,7 +166,12 @@ def _vote(
     )
     if count.is_last(account):
         voters = [*count.others(account), account.actor]
-        append(plan, Approved(**asdict(vote), voters=voters, family_calls=repeats.calls_made, input=fixed))
+        append(
+            plan,
+            Approved(
+                **asdict(vote), voters=voters, family_calls=repeats.calls_made, acknowledged=repeats.listed, input=fixed
+            ),
+        )
     elif must_be_last:
         message = f"`{plan.pk}` needs {count.needed} approvals, and yours would not be the last. Nothing was recorded."
         raise Refusal("more_votes_needed", message, "Approve it with no input. The last approver can give that.")
@@ -226,7 +233,7 @@ def reject(account: Account, plan_id: str, digest: str, comment: str) -> Plan:
     plan = access.readable(account, plan_id)
     with locked(plan):
         _ensure_may_decide(why_not_reject(account, plan), plan, digest)
-        _ensure_comment(comment)
+        ensure_comment(comment)
         if not comment.strip():
             raise malformed("invalid_request", ["comment"], "a rejection needs a comment", "Say what should change.")
         append(plan, Rejected(**act_of(account), revision=plan.revision, digest=digest, comment=comment))
@@ -240,6 +247,6 @@ def _ensure_may_decide(refusal: Refusal | None, plan: Plan, digest: str) -> None
         raise refusals.digest_mismatch(plan)
 
 
-def _ensure_comment(comment: str) -> None:
+def ensure_comment(comment: str) -> None:
     COMMENT.enforce(len(comment), "The comment")
     ensure_json(comment, "invalid_request", ["comment"])

@@ -28,7 +28,7 @@ from plangate.runs.core.scheduler import Scheduler
 from plangate.runs.core.state import RunState
 from plangate.runs.core.stops import RunBlocked
 from plangate.runs.executor.results import ResultWriter
-from plangate.runs.family import cancel_related_runs, lock_family
+from plangate.runs.family import cancel_related_runs, lock_family, unreadable_to
 from plangate.runs.journal import Journal, PendingBatch, append_transaction, program_at
 from plangate.runs.models import Run
 from plangate.runs.offloading import evaluate_in_child
@@ -77,10 +77,13 @@ def refuse_secrets(given: JsonObject) -> None:
 def create_run(account: Account, plan: Plan, values: JsonObject) -> RunAfterRequest:
     """Claims the plan's one run. The caller has checked the input, and is in a transaction that locked the family."""
     state = RunState(program_at(plan.digest))
-    started = ev.RunStarted(plan.digest, plan.head, plan.nonce, account.actor, Raw(encode(values)))
-    state.apply(started)
     claim(plan)
-    cancel_related_runs(plan, account)
+    relatives = cancel_related_runs(plan, account)
+    unreadable = tuple(pk for pk in unreadable_to(plan.author, plan) if pk in relatives) if relatives else ()
+    given = Raw(encode(values))
+    state.apply(
+        started := ev.RunStarted(plan.digest, plan.head, plan.nonce, account.actor, given, relatives, unreadable)
+    )
     now = timezone.now()
     first, _ = Head().write([started], now)
     run_id = SqlStore().claim(plan.id, account.pk, now, first)

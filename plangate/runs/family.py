@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from plangate.accounts.models import Account
 from plangate.common.errors import Refusal
+from plangate.plans.access import visible
 from plangate.plans.core.records import Approved
 from plangate.plans.models import Plan
 from plangate.plans.selectors import decisions
@@ -36,15 +37,23 @@ def lock_family(plan: Plan) -> None:
         Plan.objects.filter(pk=plan.family).update(family=plan.family)
 
 
-def cancel_related_runs(plan: Plan, starter: Account) -> None:
-    """Cancels the family's other runs, in the transaction that starts this plan.
+def unreadable_to(account: Account, plan: Plan) -> list[str]:
+    """The plans of the family that this account may not read."""
+    family = Plan.objects.filter(family=plan.family).order_by("pk")
+    return list(family.exclude(pk__in=visible(account).filter(family=plan.family)).values_list("pk", flat=True))
+
+
+def cancel_related_runs(plan: Plan, starter: Account) -> tuple[str, ...]:
+    """Cancels the family's other runs, in the transaction that starts this plan. Gives the ids of their plans.
 
     It refuses, which rolls all that back, if one is running or has made a call that the approver was not shown.
     """
-    calls = sum(_cancel(run, plan, starter) for run in relatives_runs(plan))
+    runs = relatives_runs(plan)
+    calls = sum(_cancel(run, plan, starter) for run in runs)
     if calls and isinstance(approval := decisions(plan)[-1], Approved) and calls > approval.family_calls:
         message = "Another plan of the same family has made a call since this plan was approved."
         raise Refusal("family_changed", message, "Unfreeze this plan, freeze it, and get it approved again.")
+    return tuple(run.plan_id for run in runs)
 
 
 def _cancel(run: Run, successor: Plan, starter: Account) -> int:

@@ -1,7 +1,7 @@
 """Keeps a run's state in step with its stored log: it folds (applies) stored events, and appends new ones."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Generic, NamedTuple, TypeVar
@@ -43,6 +43,8 @@ class PreparedBatch(NamedTuple):
     """The log's end once it has committed."""
     summary: Summary | None
     """The new values of the run's own row, if they change."""
+    sleep_seconds: float | None = None
+    """With this, the batch ends the lease, and the run is due again after that long."""
 
 
 class _LogReader:
@@ -67,7 +69,7 @@ class Journal(Generic[State]):
         self.size = 0
         """A rough measure of the memory that the events read so far take up, their large values aside."""
         self._log_reader = _LogReader(run_id)
-        self._stored_counts: tuple[int, int] | None = None
+        self._stored_counts: tuple[int, ...] | None = None
         """The `_running_counts` that the run's row was last written with."""
 
     def read_values_through(self, with_store: Callable[[Callable[[RunStore], Row]], Row]) -> None:
@@ -93,29 +95,19 @@ class Journal(Generic[State]):
         self._stored_counts = _running_counts(self.state)
         return self
 
-    def prepare(self, events: list[Event], *, new_epoch: bool = False) -> PreparedBatch:
-        """Encodes events that the state has already applied as the next batch."""
-        state, now = self.state, datetime.now(UTC)
-        row, head = self.head.write(events, now, new_epoch=new_epoch)
-        if self._stored_counts and self._stored_counts == _running_counts(state):
+    def prepare(
+        self, events: list[Event], *, new_epoch: bool = False, sleep_seconds: float | None = None
+    ) -> PreparedBatch:
+        """Encodes events that the state has already applied as the next batch, at the state's time."""
+        row, head = self.head.write(events, self.state.now, new_epoch=new_epoch)
+        if self._stored_counts and self._stored_counts == _running_counts(self.state) and not sleep_seconds:
             return PreparedBatch(row, head, None)
-        summary = Summary(double_effects=len(state.double_effects), tools=f" {' '.join(sorted(state.tools_called))} ")
-        if state.outcome != "running":
-            summary = summary._replace(
-                outcome=state.outcome,
-                stop_kind=state.stop.kind if state.stop else "",
-                stopped_at=now,
-                needs_person=needs_person(state),
-                handled_failures=state.handled_failures,
-                skipped=state.skipped,
-                seal=signing_key().sign(sealed_message(head.hash)).hex(),
-            )
-        return PreparedBatch(row, head, summary)
+        return PreparedBatch(row, head, _summary(self.state, head), sleep_seconds)
 
     def commit(self, store: RunStore, batch: PreparedBatch) -> None:
         """Appends the batch, or raises Conflict. It is safe to repeat: finding this very batch means it committed."""
         try:
-            store.append(self.run_id, batch.row, batch.summary)
+            store.append(self.run_id, batch.row, batch.summary, batch.sleep_seconds)
         except Conflict:
             if next(store.read(self.run_id, self.head.seq), None) != batch.row:
                 raise
@@ -123,9 +115,39 @@ class Journal(Generic[State]):
         self._stored_counts = _running_counts(self.state)
 
 
-def _running_counts(state: RunState) -> tuple[int, int] | None:
+def _running_counts(state: RunState) -> tuple[int, ...] | None:
     """Changes whenever the row of a running run must be written again. None once the run has stopped."""
-    return (len(state.tools_called), len(state.double_effects)) if state.outcome == "running" else None
+    if state.outcome != "running":
+        return None
+    return len(state.tools_called), len(state.double_effects), state.wait_changes
+
+
+def _summary(state: RunState, head: Head) -> Summary:
+    summary = Summary(double_effects=len(state.double_effects), tools=_spaced(state.tools_called))
+    if state.outcome != "running":
+        return summary._replace(
+            outcome=state.outcome,
+            stop_kind=state.stop.kind if state.stop else "",
+            stopped_at=state.now,
+            needs_person=needs_person(state),
+            handled_failures=state.handled_failures,
+            skipped=state.skipped,
+            failed_items=state.failed_items,
+            unattempted_items=state.unattempted_items,
+            seal=signing_key().sign(sealed_message(head.hash)).hex(),
+        )
+    if not (first := state.next_to_wake()):
+        return summary
+    held = state.held.values()
+    return summary._replace(
+        waits_until=max(first.until or state.now, state.now),
+        held_since=next((frame.hold.since for frame in held if frame.hold), None),
+        held_tools=_spaced({frame.step.tool.name for frame in held if frame.step.tool}) if held else "",
+    )
+
+
+def _spaced(tools: Iterable[str]) -> str:
+    return f" {' '.join(sorted(tools))} "
 
 
 def needs_person(state: RunState) -> bool:
@@ -152,6 +174,7 @@ def append_transaction(store: RunStore, journal: Journal[State]) -> Iterator[Pen
     journal.catch_up(store)  # the long read, before anyone is kept waiting
     with store.lock_log(journal.run_id):
         pending, head = PendingBatch(journal.catch_up(store).state), journal.head
+        journal.state.now = datetime.now(UTC)
         was_running = journal.state.outcome == "running"
         yield pending
         if pending.events:

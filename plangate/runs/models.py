@@ -20,11 +20,19 @@ class Run(models.Model):
     """On a run that is `running`, it means that a worker could not read it."""
     handled_failures = models.PositiveIntegerField(db_default=0)
     skipped = models.PositiveIntegerField(db_default=0)
+    failed_items = models.PositiveIntegerField(db_default=0)
+    unattempted_items = models.PositiveIntegerField(db_default=0)
     double_effects = models.PositiveIntegerField(db_default=0)
     tools = models.TextField(db_default="")
     """The tools that it has invoked, each with a space on both sides."""
     seal = models.CharField(max_length=128, db_default="")
     """The install's signature over the head of a stopped run, in hex."""
+    waits_until = models.DateTimeField(null=True)
+    """While it runs and has frames that wait for a time or a person: when the first of those waits ends."""
+    held_since = models.DateTimeField(null=True)
+    """While it runs and has calls that wait for a person: since when the oldest has waited."""
+    held_tools = models.TextField(db_default="")
+    """The tools of those calls, each with a space on both sides."""
 
     # The lease. It says who should be working, and is no part of the history.
     holder = models.CharField(max_length=32, db_default="")
@@ -35,6 +43,7 @@ class Run(models.Model):
         indexes = [
             models.Index(fields=["due_at"], name="run_due", condition=models.Q(due_at__isnull=False)),
             models.Index(fields=["stopped_at"], name="run_needs_person", condition=models.Q(needs_person=True)),
+            models.Index(fields=["held_since"], name="run_held", condition=models.Q(held_since__isnull=False)),
         ]
 
 

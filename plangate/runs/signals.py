@@ -1,4 +1,4 @@
-"""The signal by which other packages learn that a run has stopped."""
+"""The signals by which other packages learn that a run has stopped, or waits for a person."""
 
 from django.dispatch import Signal
 
@@ -7,3 +7,6 @@ run_stopped = Signal()
 
 It comes on a thread of the run, which a receiver must not hold up.
 """
+
+calls_held = Signal()
+"""Sent in the same way once a run has begun to wait for a person, with `plan_id` and the `frames` that do."""

@@ -22,7 +22,7 @@ ADMINS = {"admin"}
 
 
 class Row(NamedTuple):
-    """`{draft}`, `{waiting}`, `{approved}`, `{halted}` and `{clone}` stand for plans in those states."""
+    """`{draft}`, `{waiting}`, `{approved}`, `{halted}`, `{asking}` and `{clone}` stand for plans in those states."""
 
     request: str
     allowed: set[str]
@@ -62,6 +62,7 @@ API = [
     Row("POST /api/plans/{halted}/run/abort", CONTROLLERS, {"final": True}),
     Row("POST /api/plans/{halted}/run/resume", CONTROLLERS),
     Row("POST /api/plans/{halted}/run/resolve", ADMINS, ANSWER),
+    Row("POST /api/plans/{asking}/run/confirm", APPROVERS, {"frame": 2, "verdict": "confirm"}),
     Row("GET /api/plans/{halted}/evidence", AUDITORS),
     Row("POST /api/plans/{halted}/clone", WRITERS),
     Row("POST /api/plans/{clone}/keep", WRITERS),

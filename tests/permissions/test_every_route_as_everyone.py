@@ -53,6 +53,9 @@ def plans_of(writer, runner):
     plans = {name: make(cast, HALTS, writer) for name, make in made.items()}
     control.start(writer, plans["halted"].pk, {})
     halted = Started(runner, plans["halted"].pk).ends("indeterminate_call")
+    plans["asking"] = approved(cast, plan("start>pay", title=SECRET_TITLE, pay=send(confirm=True)), writer)
+    control.start(writer, plans["asking"].pk, {})
+    Started(runner, plans["asking"].pk).waits("confirm")
     plans["clone"], _ = clones.clone(writer, plans["halted"].pk)
     names = {name: each.pk for name, each in plans.items()}
     names |= {f"{name}_digest": content_of(each).digest for name, each in plans.items()}

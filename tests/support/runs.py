@@ -5,6 +5,7 @@ import uuid
 import pytest
 from django.db import connections
 
+from plangate.review import confirmations
 from plangate.runs import control, faults, selectors, tasks
 from plangate.runs.executor import pauses
 from plangate.runs.executor.worker import Worker
@@ -53,6 +54,22 @@ class Started:
 
     def until(self, condition):
         wait_for(lambda: condition(self.history), "that point in the run")
+        return self
+
+    def waits(self, reason):
+        """Until its latest wait has this reason, and it has nothing else to do."""
+
+        def is_waiting():
+            parked = self.events("node_parked")
+            return parked and parked[-1]["reason"] == reason and self.history.only_waits
+
+        wait_for(is_waiting, f"a wait for {reason}")
+        return self
+
+    def votes(self, verdict="confirm", by=None, comment=""):
+        """On the frame that was held last."""
+        frame = [event for event in self.events("node_parked") if "calls" in event][-1]["frame"]
+        confirmations.answer(by or self.cast.approver, self.id, frame, verdict, comment)
         return self
 
     def settles(self, node):

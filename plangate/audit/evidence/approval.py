@@ -28,7 +28,7 @@ class PlanLog:
         self.digest = ""
         self._revision = 0
         self._ops: list[LoggedOp] = []
-        self._authors: set[int] = set()
+        self.authors: set[int] = set()
         self._votes: dict[int, rec.Voted | rec.Approved] = {}
 
     def add(self, line: RecordLine) -> None:
@@ -37,7 +37,7 @@ class PlanLog:
         record = rec.read_record(line.text)
         require(isinstance(record, rec.Created) == (self.length == 1), "a log has one `created`, which comes first")
         self._ops += rec.ops_of([record])
-        self._authors |= {author.id for author in rec.authors_of([record])}
+        self.authors |= {author.id for author in rec.authors_of([record])}
         self._revision += isinstance(record, rec.Edited)
         require(record.revision == self._revision, f"its revision should be {self._revision}")
         match record:
@@ -81,7 +81,7 @@ class PlanLog:
 
     def _vote(self, vote: rec.Voted | rec.Approved) -> None:
         self._require_state(vote, "reviewable")
-        wrote = vote.by.id in self._authors
+        wrote = vote.by.id in self.authors
         require(vote.self_approval or not wrote, "its voter wrote part of the plan, and it does not say so")
         self._votes[vote.by.id] = vote
         if isinstance(vote, rec.Approved):

@@ -68,6 +68,8 @@ class ReplayEvaluator(Evaluator):
         super().__init__(state, artifact_store)
         self.recorded: Payload | None = None
         """The arguments of the attempt that is being checked."""
+        self.opens_list = False
+        """Whether that attempt queues the items of a list."""
         self.unchecked: dict[str, None] = {}
         """The nodes of which something was taken on trust."""
 
@@ -83,6 +85,10 @@ class ReplayEvaluator(Evaluator):
         if is_expr_or_literal(node.args):
             return recorded
         return {name: self._argument(frame, template, recorded.get(name)) for name, template in node.args.items()}
+
+    def check_items(self, frame: Frame) -> int:
+        """A list that was opened has each item checked at its own entry, as release 0.1.0 did."""
+        return len(self.items(frame)) if self.opens_list else super().check_items(frame)
 
     def _needs_integers(self, json: bytes) -> bool:
         """Release 0.1.0 sent `500.0` as it was."""

@@ -76,7 +76,11 @@ def _spills(batch: str) -> list[Handle]:
     if '"spilled":true' in batch:
         # A batch that was damaged in the database goes out all the same, for the verifier to name.
         with suppress(msgspec.DecodeError, LookupError, TypeError, AttributeError):
-            spilled = (event.get("args") or event["value"] for event in decode(batch)["events"] if event.get("spilled"))
+            spilled = (
+                event.get("args") or event.get("calls") or event["value"]
+                for event in decode(batch)["events"]
+                if event.get("spilled")
+            )
             return list(filter(None, map(as_handle, spilled)))
     return []
 

@@ -22,6 +22,14 @@ def report(proved: Verifier) -> Iterator[str]:
         outcome = f"{state.outcome} ({state.stop.kind})" if state.stop else state.outcome
         yield f"  Run        {outcome}, started by {state.started.by.name}"
         yield f"  Checked    {counted(replay.calls, 'call')} in {counted(proved.head.seq, 'event')}, against the plan"
+        for vote in replay.confirmations.decided:
+            names = ", ".join(voter.name for voter in vote.voters or [vote.by])
+            yield f"  {'Confirmed' if vote.voters else 'Declined '}  {quoted(vote.node)} by {names}"
+        if state.failed_items or state.unattempted_items:
+            yield f"  Items      {state.failed_items:,} failed, and {state.unattempted_items:,} were not attempted"
+        if sources := sorted({source.plan for source in state.reused}):
+            reused = counted(len(state.reused), "recorded result")
+            yield f"Reused: {reused} of {listed(sources)}. Only the evidence of that run proves such a result."
         if doubled := {frame.step.id: None for frame in state.double_effects.values()}:
             yield f"Possible double effect: a late result of {listed(doubled)} contradicts an answer."
         if in_doubt := replay.failed_in_doubt:

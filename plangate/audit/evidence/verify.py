@@ -123,7 +123,7 @@ class Verifier:
             assert log.approval
             values = decode(started.input)
             require(same(values | log.approval.input, values), "its input is not what the approver fixed")
-            self.replay = Replay(Program(log.frozen), self._pack_values, self._batch_with)
+            self.replay = Replay(Program(log.frozen), self._pack_values, self._batch_with, log.authors)
         seq = batch.seq
         try:
             for seq, event in self.replay.state.events_of(batch):  # noqa: B007

@@ -26,6 +26,8 @@ BADGES: dict[FrameStatus | CallStatus, Badge] = {
     "unknown": Badge("Unknown", "warn", "invalid"),
     "retrying": Badge("To be retried", "warn", "repeat"),
     "parked": Badge("Arrived", "plain", "join"),
+    "waiting": Badge("Waiting", "info", "clock"),
+    "not_yet": Badge("Not yet", "plain", "clock"),
     "unfinished": Badge("Unfinished", "warn", "clock"),
     "happened": Badge("Happened", "good", "check"),
     "happened_after_all": Badge("Did happen", "bad", "alert"),
@@ -121,6 +123,9 @@ def _line(milestone: Milestone, has_failed: bool) -> Line:
         case ev.CallResolved():
             did = f"answered that `{event.node}` {event.verdict.replace('_', ' ')}"
             return Line(milestone, event.by.name, did, event.reason)
+        case ev.ConfirmationVote():
+            did = "declined" if event.verdict == "decline" else "confirmed" if event.voters else "voted to confirm"
+            return Line(milestone, event.by.name, f"{did} `{event.node}`", event.comment)
         case ev.RunInterrupted(kind="process_death"):
             return Line(milestone, "", "Its worker was lost", tone="warn")
         case ev.RunInterrupted():

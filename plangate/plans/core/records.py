@@ -74,6 +74,8 @@ class Approved(_Vote, frozen=True, kw_only=True, tag="approved"):
     """Everyone whose vote counted, ending with `by`. Each of the others has a `Voted` on this digest."""
     family_calls: int
     """How many calls the family had made. A count and not a time, since workers' clocks may disagree."""
+    acknowledged: dict[str, list[int]] = {}
+    """By plan, the frames of the family's calls that the voters saw listed, and allowed to be made once more."""
     input: JsonObject = {}
     """The input fields that `by` filled in. They hold for whoever starts the run."""
 

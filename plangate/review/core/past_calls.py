@@ -38,6 +38,7 @@ class PastCall:
     times: int
     """Above 1 for the items of a `for_each`, and for a node that several routes reached."""
     attempts: int
+    frames: tuple[int, ...]
     signatures: frozenset[str]
     """The signature of the call as it was written, and one for each set of arguments that it was really sent."""
 
@@ -97,7 +98,8 @@ def _past_call(
     sent = [_sent_signature(tool.name, args) for frame in frames for each in frame.attempts if (args := each.args)]
     signatures = {written_signature(call), *sent}
     node = frames[0].step.id
-    return PastCall(plan, node, tool.name, tool.effect, outcome, len(frames), len(sent), frozenset(signatures))
+    ids = tuple(frame.id for frame in frames)
+    return PastCall(plan, node, tool.name, tool.effect, outcome, len(frames), len(sent), ids, frozenset(signatures))
 
 
 def completed_nodes(history: History, before: datetime | None) -> list[CompletedNode]:

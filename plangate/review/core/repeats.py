@@ -52,6 +52,14 @@ class Repeats:
         return [call for call in self.calls if call.repeats_effect]
 
     @property
+    def listed(self) -> dict[str, list[int]]:
+        """By plan, the frames of the family's calls that an acknowledgement covers."""
+        frames: dict[str, set[int]] = defaultdict(set)
+        for past in (past for call in self.effects for past in call.earlier):
+            frames[past.plan].update(past.frames)
+        return {plan: sorted(ids) for plan, ids in frames.items()}
+
+    @property
     def fingerprint(self) -> str:
         """A hash of `effects`, which also changes when the family has another effect. Empty if nothing is repeated."""
         nodes = sorted(call.node for call in self.effects)

@@ -22,16 +22,31 @@ def may_enter(state: RunState) -> bool:
 
 def is_past_budget(state: RunState, frame: Frame) -> bool:
     """Whether entering this frame would go past `max_steps`, if every open frame settles too."""
-    spare = state.program.limits.max_steps - state.steps - len(state.loops)
+    spare = state.program.limits.max_steps - state.steps - len(state.loops) - state.parked_steps
     if spare > len(state.in_flight) + len(state.stalled) or frame.loop or state.is_early_at_join(frame):
         return False
     return spare <= sum(not other.loop for other in (*state.in_flight.values(), *state.stalled.values()))
 
 
+def may_wake(state: RunState, frame: Frame) -> bool:
+    """Whether a frame whose wait is over can rejoin the current depth now."""
+    head = state.next_frame()
+    if not state.has_room(frame):
+        return False
+    if frame.is_list:
+        return not (head and head.loop)  # One list's items are all entered before another's.
+    if not frame.polling:
+        return True
+    # Polls come last. Otherwise a few that overlap could hold back every other frame for as long as they go on.
+    if head:
+        return not state.has_room(head)
+    return not (state.queue.has_deeper and all(other.polling for other in state.in_flight.values()))
+
+
 def conclusion(state: RunState, blocker: RunBlocked | None = None) -> RunCompleted | RunInterrupted | None:
     """The event that ends or stops the run, or None while it can go on. Where stops coincide, the first here wins."""
     head = state.next_frame()
-    has_no_frames = not (head or state.stalled or state.loops)
+    has_no_frames = not (head or state.stalled or state.loops or state.parked)
     if has_no_frames and not (state.failure or state.barriers):
         return RunCompleted()
     if final := next((abort for abort in state.aborts if abort.final), None):

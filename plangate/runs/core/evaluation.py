@@ -1,8 +1,9 @@
 """Computes what a frame needs from the results on its route: a value, a list of items, or a call's arguments."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from typing import NamedTuple
 
 from msgspec import Raw
@@ -12,9 +13,9 @@ from plangate.common.limits import INLINE_VALUE_BYTES, MIB
 from plangate.common.subschemas import may_hold_whole_floats, with_integers
 from plangate.plans.core.expressions import Evaluation, ExpressionFailed
 from plangate.plans.core.expressions.evaluation import MAX_WORK, type_name
-from plangate.plans.core.nodes import ITEM, Conditional
+from plangate.plans.core.nodes import ITEM, RESULT, Conditional
 from plangate.runs.core.events import Error
-from plangate.runs.core.frames import Frame, Loop
+from plangate.runs.core.frames import NEVER, Frame, Loop
 from plangate.runs.core.handles import MARKER, ArtifactStore, Handle, as_handle, replace_handles
 from plangate.runs.core.heavy import LIGHT_WORK, ArtifactNeeded, Job, Offload, WorkBudget
 from plangate.runs.core.payloads import Payload, ValueRef
@@ -25,14 +26,16 @@ from plangate.runs.core.stops import RunBlocked
 LARGE_VALUE_BYTES = 4 * MIB
 """Decoding a larger value is heavy too, and a list's larger value is streamed to storage."""
 _VALUES_KEPT_DECODED = 32
+_LONG_LIST = 100
+"""Checking the arguments of more items than this is slow work."""
 _MARKER_BYTES = encode(MARKER)
 
 
 class NodeFailed(Exception):
     """The frame fails before any call is made, for example because an argument misses its guard."""
 
-    def __init__(self, code: str, message: str) -> None:
-        self.error = Error(code, message)
+    def __init__(self, code: str, message: str, unattempted_items: int = 0) -> None:
+        self.error, self.unattempted_items = Error(code, message), unattempted_items
 
 
 class DeferToNextBatch(Exception):
@@ -62,13 +65,23 @@ class Evaluator:
         self._budget = WorkBudget()
         self._heavy_formula: Formula | None = None
         """One that was found heavy and then deferred, so that the next batch does not try it as light again."""
+        self._slow_work_at = NEVER
+        """The time of the latest batch in which slow work was done."""
         self._items: dict[int, list[Json]] = {}
+        self._checked: dict[int, dict[int, Arguments]] = {}
+        """By list and item: arguments that `check_items` has worked out, as many as are worth keeping."""
         self._decoded: dict[ValueRef, Json] = {}
 
     def limit_work(self, is_limited: bool) -> None:
         """While limited, all work shares one light allowance and reads no storage. More raises DeferToNextBatch."""
         if not is_limited or self._work_left is None:
             self._work_left = LIGHT_WORK if is_limited else None
+
+    def exact_time(self) -> datetime:
+        """The time of this batch. After slow work that is in the past, and a wait counted from it would be short."""
+        if self._work_left is not None and self._slow_work_at == self.state.now:
+            raise DeferToNextBatch
+        return self.state.now
 
     def value(self, frame: Frame) -> Json | Raw:
         """The value of a node that only computes. A heavy one stays encoded."""
@@ -84,6 +97,8 @@ class Evaluator:
 
     def arguments(self, frame: Frame) -> Arguments:
         """A call's arguments, checked against its guards and its tool's schema."""
+        if frame.loop and frame.item in (checked := self._checked.get(frame.loop.frame.id, {})):
+            return checked[frame.item]
         step, args = frame.step, _decoded(self._evaluate(frame))
         json, program = encode(args), self.state.program
         if step.tool:
@@ -120,12 +135,49 @@ class Evaluator:
                 raise NodeFailed("expression_failed", f"`for_each.items` must be a list, and is {_excerpt(items)}.")
             if len(items) > most:
                 message = f"The list has {len(items):,} items, and at most {most:,} were approved."
-                raise NodeFailed("too_many_items", message)
+                raise NodeFailed("too_many_items", message, len(items))
             self._items[frame.id] = items
         return self._items[frame.id]
 
+    def check_items(self, frame: Frame) -> int:
+        """Checks the arguments of all of a list's items, so that one miss makes no call. Gives how many there are."""
+        items = self.items(frame)
+        if len(items) > _LONG_LIST:
+            self._begin_slow_work()
+        kept, size = {}, 0
+        for item, arguments in enumerate(self.item_arguments(frame)):
+            # An artifact must still be there when its call is entered.
+            if (size := size + len(arguments.json)) <= LARGE_VALUE_BYTES and not arguments.artifacts:
+                kept[item] = arguments
+        self._checked[frame.id] = kept
+        return len(items)
+
+    def item_arguments(self, frame: Frame, first: int = 0) -> Iterator[Arguments]:
+        """The arguments of a list's items, from this index on."""
+        loop, items = Loop(frame, 0), self.items(frame)
+        for index in range(first, len(items)):
+            try:
+                yield self.arguments(loop.item_frame(index))
+            except NodeFailed as failure:
+                where = f"No call was made, because of the item at index {index}, {_excerpt(items[index])}."
+                raise NodeFailed(failure.error.code, f"{where} {failure.error.message}", len(items)) from None
+
+    def forget_list(self, frame: Frame) -> None:
+        self._items.pop(frame.id, None)
+        self._checked.pop(frame.id, None)
+
+    def awaited_result(self, frame: Frame) -> Payload | None:
+        """The result of the frame's latest poll, if its condition holds for that."""
+        assert frame.polled
+        holds = _decoded(self._evaluate(frame, frame.step.poll_condition))
+        if not isinstance(holds, bool):
+            raise NodeFailed("expression_failed", f"`poll.until` must give a boolean, and gave {_excerpt(holds)}.")
+        if holds and not frame.polled.is_in_memory:
+            self._begin_slow_work()
+        return self.state.values.read(frame.polled) if holds else None
+
     def loop_result(self, loop: Loop) -> Payload:
-        """The value of a `for_each` node whose items have settled: their results, or an error and what was done."""
+        """The value of a `for_each` node whose items have settled."""
         refs = [*loop.results.values(), *loop.errors.values()]
         size = sum(ref.size for ref in refs)
         if size > INLINE_VALUE_BYTES or not all(ref.is_in_memory for ref in refs):
@@ -135,24 +187,31 @@ class Evaluator:
             result = Payload.of_spill(self.artifact_store.put_stream(self._loop_json(loop)), artifacts)
         else:
             result = Payload.of(b"".join(self._loop_json(loop)), self.artifact_store, artifacts)
-        self._items.pop(loop.frame.id, None)
+        self.forget_list(loop.frame)
         return result
 
     def _loop_json(self, loop: Loop) -> Iterator[bytes]:
         """The JSON of `loop_result` in pieces, so that the results are never all in memory."""
-        indexes = sorted(loop.results)
-        payloads = self.state.values.read_all(loop.results[index] for index in indexes)
-        entries = (payload.json(self.artifact_store) for payload in payloads)
-        opening, closing = b"[", b"]"
-        if loop.errors:
-            items, error = self.items(loop.frame), self.state.values.read(loop.errors[min(loop.errors)])
-            opening, closing = encode(decode(error.raw) | {"done": []}).removesuffix(b"]}"), b"]}"
-            done = zip(indexes, entries, strict=True)
-            entries = (encode({"index": index, "item": items[index], "value": Raw(json)}) for index, json in done)
-        yield opening
-        for position, entry in enumerate(entries):
-            yield b"," + entry if position else entry
-        yield closing
+        if not (loop.errors or loop.frame.step.continues_on_error):
+            yield from json_array(json for _, json in self._in_order(loop.results))
+            return
+        items = self.items(loop.frame)
+        done = (encode({"index": n, "item": items[n], "value": Raw(json)}) for n, json in self._in_order(loop.results))
+        errors = ((n, decode(json)["error"]) for n, json in self._in_order(loop.errors))
+        if loop.status == "failed":
+            yield b'{"error":%b,"done":' % encode(next(errors)[1])
+            yield from json_array(done)
+        else:
+            yield b'{"done":'
+            yield from json_array(done)
+            yield b',"failed":'
+            yield from json_array(encode({"index": n, "item": items[n], "error": error}) for n, error in errors)
+        yield b"}"
+
+    def _in_order(self, refs: dict[int, ValueRef]) -> Iterator[tuple[int, bytes]]:
+        indexes = sorted(refs)
+        payloads = self.state.values.read_all(refs[index] for index in indexes)
+        return zip(indexes, (payload.json(self.artifact_store) for payload in payloads), strict=True)
 
     def _evaluate(self, frame: Frame, formula: Formula | None = None) -> Json | Raw:
         """Evaluates a formula, by default the node's own: as light work if that is enough, and otherwise as heavy."""
@@ -194,8 +253,7 @@ class Evaluator:
                 job.values[name] = encode(self.value_of(frame, name))
                 continue
             with suppress(KeyError):  # The node did not run on this route, which `default` allows for.
-                ref = self.state.results.find(frame.table, name)
-                job.values[name] = self.state.values.read(ref).json(self.artifact_store)
+                job.values[name] = self.state.values.read(self._find(frame, name)).json(self.artifact_store)
         while True:
             try:
                 return self._offload(job)
@@ -219,7 +277,7 @@ class Evaluator:
         """What a name stands for in the frame's expressions. Raises KeyError if that node did not run on its route."""
         if name == ITEM and frame.loop and frame.item is not None:
             return self.items(frame.loop.frame)[frame.item]
-        ref = self.state.results.find(frame.table, name)
+        ref = self._find(frame, name)
         if ref not in self._decoded:
             # The items of a list share one decoding, where a heavy evaluation would repeat it for each.
             if ref.size > LARGE_VALUE_BYTES and self._offload and not frame.loop:
@@ -230,6 +288,9 @@ class Evaluator:
                 del self._decoded[next(iter(self._decoded))]
             self._decoded[ref] = self.state.values.read(ref).load(self.artifact_store)
         return self._decoded[ref]
+
+    def _find(self, frame: Frame, name: str) -> ValueRef:
+        return frame.polled if frame.polled and name == RESULT else self.state.results.find(frame.table, name)
 
     def read_artifact(self, frame: Frame, handle: Json, max_bytes: int) -> bytes:
         """An artifact's content for one of the frame's expressions, with secrets masked."""
@@ -244,6 +305,7 @@ class Evaluator:
     def _begin_slow_work(self) -> None:
         if self._work_left is not None:
             raise DeferToNextBatch
+        self._slow_work_at = self.state.now
 
 
 @dataclass(slots=True)
@@ -258,6 +320,14 @@ class _Scope:
 
     def read_artifact(self, handle: Json, max_bytes: int) -> bytes:
         return self.evaluator.read_artifact(self.frame, handle, max_bytes)
+
+
+def json_array(entries: Iterable[bytes]) -> Iterator[bytes]:
+    """A JSON array in pieces, from the JSON of its entries."""
+    yield b"["
+    for position, entry in enumerate(entries):
+        yield b"," + entry if position else entry
+    yield b"]"
 
 
 def _decoded(value: Json | Raw) -> Json:

@@ -4,6 +4,7 @@ A *frame* is one execution of a node, on one route through the plan. It is *ente
 *settles* once, with its value or its error. Add an event to `Event`, and mypy names each `match` that must handle it.
 """
 
+from datetime import datetime
 from typing import Literal, TypeAlias
 
 import msgspec
@@ -19,7 +20,10 @@ NULL = Raw(b"null")
 
 SettledStatus: TypeAlias = Literal["ok", "failed", "skipped"]
 Verdict: TypeAlias = Literal["happened", "did_not_happen", "failed"]
-ParkReason: TypeAlias = Literal["join"]
+HoldReason: TypeAlias = Literal["repeat", "changed", "confirm"]
+"""Why a call is held for a person, the gravest first."""
+ParkReason: TypeAlias = Literal["join", "time"] | HoldReason
+Confirmation: TypeAlias = Literal["confirm", "decline"]
 
 
 class Error(msgspec.Struct, frozen=True):
@@ -30,6 +34,13 @@ class Error(msgspec.Struct, frozen=True):
     def sent_nothing(self) -> bool:
         """The tool was changed or unusable, or the call never began, so the attempt does not count."""
         return self.code in ("tool_changed", "not_started")
+
+
+class CallRef(msgspec.Struct, frozen=True):
+    """Names a call in the run of another plan of the family."""
+
+    plan: str
+    frame: int
 
 
 class _Event(msgspec.Struct, frozen=True, tag_field="type", omit_defaults=True):
@@ -46,6 +57,10 @@ class RunStarted(_Event, frozen=True, tag="run_started"):
     """The root of the run's idempotency keys."""
     by: Actor
     input: Raw
+    relatives: tuple[str, ...] = ()
+    """The other plans of the family that have run. This run's calls are compared with theirs."""
+    unreadable_relatives: tuple[str, ...] = ()
+    """Those of them that the plan's author could not read, and whose results are therefore not reused."""
 
 
 class NodeEntered(_Event, frozen=True, tag="node_entered"):
@@ -62,6 +77,10 @@ class NodeEntered(_Event, frozen=True, tag="node_entered"):
     """On a `for_each` node's own frame: how many item frames follow, numbered in a row."""
     item: int | None = None
     """On an item's frame: its index."""
+    unattempted: int = 0
+    """On a `for_each` node's own frame that fails before any call: how many items it has."""
+    repeats: CallRef | None = None
+    """The family's call that this one repeats, as the approver acknowledged."""
 
 
 class AttemptEnded(_Event, frozen=True, tag="attempt_ended"):
@@ -78,12 +97,48 @@ class AttemptEnded(_Event, frozen=True, tag="attempt_ended"):
     exchange: Raw = ABSENT
 
 
+class CallPolled(_Event, frozen=True, tag="call_polled"):
+    """An attempt at a call with `poll` returned. Its condition then decides whether the frame settles or parks."""
+
+    frame: int
+    node: str
+    attempt: int
+    value: Raw
+    spilled: bool = False
+    artifacts: tuple[Handle, ...] = ()
+
+
 class NodeParked(_Event, frozen=True, tag="node_parked"):
-    """A frame that was entered begins to wait. It holds back no other frame meanwhile."""
+    """A frame begins to wait, and holds back no other frame meanwhile. It waits for a person before it is entered."""
 
     frame: int
     node: str
     reason: ParkReason
+    until: datetime | None = None
+    """When the wait ends, or when no answer counts as a decline. None at a join."""
+    calls: Raw = ABSENT
+    """For a person: a list of the arguments of each call that is held."""
+    spilled: bool = False
+    """`calls` is the handle of an artifact that holds them."""
+    why: dict[HoldReason, list[int]] = {}
+    """For a person: every reason that holds, each with the positions in `calls` that it is about."""
+    items: int | None = None
+    """On a `for_each` node's own frame: how many items it has."""
+
+
+class ConfirmationVote(_Event, frozen=True, tag="confirmation_vote"):
+    """A person confirms or declines a frame's held calls. One decline decides, and so does the last vote needed."""
+
+    frame: int
+    node: str
+    verdict: Confirmation
+    comment: str
+    by: Actor
+    needed: int
+    voters: tuple[Actor, ...] = ()
+    """Only on the last vote needed to confirm: everyone whose vote counted, ending with `by`."""
+    self_approval: bool = False
+    """Whether the voter wrote part of the plan, which only `allow_self_approval` permits."""
 
 
 class NodeWoken(_Event, frozen=True, tag="node_woken"):
@@ -106,6 +161,8 @@ class NodeSettled(_Event, frozen=True, tag="node_settled"):
     """The artifacts that the call made, which later frames on its route may open."""
     exchange: Raw = ABSENT
     """What a model was asked, and what it answered."""
+    reused_from: CallRef | None = None
+    """The family's call whose recorded result this is. Nothing was invoked."""
 
 
 class EdgeTaken(_Event, frozen=True, tag="edge_taken"):
@@ -182,7 +239,9 @@ Event: TypeAlias = (
     RunStarted
     | NodeEntered
     | AttemptEnded
+    | CallPolled
     | NodeParked
+    | ConfirmationVote
     | NodeWoken
     | NodeSettled
     | EdgeTaken

@@ -1,13 +1,15 @@
 """What each kind of node does when a frame enters it. The scheduler acts on that, and the verifier checks it."""
 
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from typing import TypeAlias, assert_never
 
 from plangate.common.jsontext import Json
-from plangate.plans.core.nodes import Call, Conditional, Entry, Join, Reason, Transform
-from plangate.runs.core.evaluation import Arguments, Evaluator
-from plangate.runs.core.events import ParkReason
+from plangate.plans.core.nodes import Call, Conditional, Entry, Join, Reason, Transform, Wait
+from plangate.runs.core.evaluation import Arguments, Evaluator, NodeFailed
+from plangate.runs.core.events import CallRef, ParkReason
 from plangate.runs.core.frames import Frame
+from plangate.runs.core.payloads import Payload
 
 
 @dataclass(slots=True)
@@ -22,6 +24,7 @@ class Invoke:
     """The node's tool or model is called, and the frame settles with its result."""
 
     arguments: Arguments
+    repeats: CallRef | None = None
 
 
 @dataclass(slots=True)
@@ -36,6 +39,7 @@ class Park:
     """The frame waits. Once it is woken, it settles with null."""
 
     reason: ParkReason
+    until: datetime | None = None
 
 
 Action: TypeAlias = Done | Invoke | InvokeEach | Park
@@ -43,9 +47,11 @@ Action: TypeAlias = Done | Invoke | InvokeEach | Park
 
 def action_for(frame: Frame, evaluator: Evaluator) -> Action:
     """Works out what entering this frame does, and changes nothing. It raises whatever the evaluator raises."""
+    if frame.hold and (declined := frame.hold.refusal):
+        raise NodeFailed(declined.code, declined.message, frame.hold.items or 0)
     match node := frame.step.node:
         case Call() if node.for_each and not frame.loop:
-            return InvokeEach(len(evaluator.items(frame)))
+            return InvokeEach(evaluator.check_items(frame))
         case Call() | Reason():
             return Invoke(evaluator.arguments(frame))
         case Transform():
@@ -56,5 +62,20 @@ def action_for(frame: Frame, evaluator: Evaluator) -> Action:
             return Done(evaluator.state.started.input)
         case Join():
             return Park("join")
+        case Wait():
+            return Park("time", node.ends_at(evaluator.exact_time()))
         case _:
             assert_never(node)
+
+
+def after_poll(frame: Frame, evaluator: Evaluator) -> Payload | Park:
+    """What follows from a poll's result: the value with which the frame settles, or its wait for the next poll."""
+    poll, now = frame.step.poll, evaluator.state.now
+    assert poll
+    assert frame.polling
+    if result := evaluator.awaited_result(frame):
+        return result
+    deadline = frame.polling.began_at + timedelta(seconds=poll.max_seconds)
+    if now >= deadline:
+        raise NodeFailed("poll_timeout", f"`{poll.until}` did not hold within {poll.max_seconds:,.10g} s.")
+    return Park("time", min(now + timedelta(seconds=poll.every), deadline))

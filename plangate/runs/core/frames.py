@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from plangate.common.jsontext import decode, same
 from plangate.common.limits import MOST_FRAMES
-from plangate.runs.core.events import AttemptEnded, CallResolved, Error
+from plangate.runs.core.events import AttemptEnded, CallResolved, Confirmation, ConfirmationVote, Error, HoldReason
 from plangate.runs.core.payloads import Payload, ValueRef
 from plangate.runs.core.program import Step
 from plangate.runs.core.stops import MAX_FREE_RETRIES, MAX_UNKNOWN_ATTEMPTS
@@ -31,6 +31,41 @@ class Doubt(NamedTuple):
     entered_at: datetime
     seconds: float
     """How long it was waited for, or 0 if its worker died."""
+
+
+@dataclass(slots=True)
+class Hold:
+    """A frame's wait for a person: what they are asked, and the votes so far. See `NodeParked` for its fields."""
+
+    since: datetime
+    until: datetime
+    why: dict[HoldReason, list[int]]
+    calls: ValueRef
+    items: int | None
+    votes: list[ConfirmationVote] = field(default_factory=list)
+
+    @property
+    def verdict(self) -> Confirmation | None:
+        """None until a vote has decided."""
+        last = self.votes[-1] if self.votes else None
+        return last.verdict if last and (last.voters or last.verdict == "decline") else None
+
+    @property
+    def refusal(self) -> Error | None:
+        """Once the wait is over: the error with which the frame fails, or None if its calls were confirmed."""
+        if not self.verdict:
+            return Error("declined", f"Nobody confirmed it by {self.until:%Y-%m-%d %H:%M} UTC.")
+        last = self.votes[-1]
+        words = f"{last.by.name} declined it" + (f": {last.comment}" if last.comment.strip() else ".")
+        return Error("declined", words) if self.verdict == "decline" else None
+
+
+class Polling(NamedTuple):
+    """How far a call with `poll` has come."""
+
+    began_at: datetime
+    last_result: int = 0
+    """The number of the latest attempt that returned, or 0."""
 
 
 @dataclass(slots=True, eq=False)
@@ -72,6 +107,25 @@ class Frame:
     """How many were given, so also the number of the latest."""
     late: Payload | None = None
     """What an attempt returned after the run had stopped waiting for it."""
+
+    until: datetime | None = None
+    """While it is parked for a time or a person: when it is due to wake."""
+    hold: Hold | None = None
+    """Stays after the wait, since a frame waits for a person only once."""
+    polling: Polling | None = None
+    polled: ValueRef | None = None
+    """What the latest poll returned, until its condition has been evaluated."""
+
+    @property
+    def is_list(self) -> bool:
+        """Whether it is a `for_each` node's own frame, and not that of an item."""
+        return bool(self.step.items and not self.loop)
+
+    @property
+    def call_key(self) -> str:
+        """The key of its next attempt. Each poll has its own, or a service could answer with a remembered result."""
+        polls = self.polling and self.polling.last_result
+        return route_key(self.key, f"poll {polls}") if polls else self.key
 
     @property
     def is_call(self) -> bool:
@@ -131,7 +185,12 @@ class Loop:
     @property
     def status(self) -> Literal["ok", "failed"]:
         """How its own frame settles."""
-        return "failed" if self.errors else "ok"
+        return "failed" if self.errors and not self.frame.step.continues_on_error else "ok"
+
+    def item_frame(self, item: int, frame_id: int = 0) -> Frame:
+        """The frame of one item. With no id, it serves only to evaluate that item's arguments."""
+        own = self.frame
+        return Frame(frame_id, own.step, own.table, route_key(own.key, f"#{item}"), loop=self, item=item)
 
 
 @dataclass(slots=True)
@@ -151,6 +210,10 @@ class FrameQueue:
 
     def add(self, frame: Frame, parent_position: int) -> None:
         self._next.append((parent_position, frame.step.id, frame))
+
+    @property
+    def has_deeper(self) -> bool:
+        return bool(self._next)
 
     def go_deeper(self) -> None:
         # By the parents' order of entry, and not of finishing, so that timing decides nothing.

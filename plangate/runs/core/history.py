@@ -14,12 +14,22 @@ from msgspec.structs import replace
 from plangate.common.jsontext import Json, decode
 from plangate.runs.core import events as ev
 from plangate.runs.core.batches import Batch
+from plangate.runs.core.frames import Frame, Hold
 from plangate.runs.core.payloads import BatchReader, Payload, RecordedValues, ValueRef
 from plangate.runs.core.program import Program, Step
 from plangate.runs.core.state import RunState
 
-AttemptStatus: TypeAlias = Literal["running", "parked", "unfinished", "ok", "failed", "skipped", "unknown"]
-"""`unfinished` is a `for_each` frame whose run stopped before all of its items had settled."""
+AttemptStatus: TypeAlias = Literal[
+    "running",
+    "parked",  # at a join, which another route has yet to reach
+    "waiting",  # for a time or a person
+    "not_yet",  # a poll that returned, and whose condition did not hold
+    "unfinished",  # a list or a wait whose run has stopped
+    "ok",
+    "failed",
+    "skipped",
+    "unknown",
+]
 CallStatus: TypeAlias = AttemptStatus | ev.Verdict | Literal["happened_after_all"]
 FrameStatus: TypeAlias = AttemptStatus | ev.Verdict | Literal["retrying"]
 CallOutcome: TypeAlias = Literal["completed", "failed", "unknown", "running", "did_not_happen"]
@@ -31,6 +41,7 @@ _OUTCOMES: dict[FrameStatus, CallOutcome] = {
     "retrying": "failed",
     "did_not_happen": "did_not_happen",
     "running": "running",
+    "waiting": "running",
 }
 
 
@@ -53,6 +64,7 @@ class Attempt:
     _args: ValueRef | None = None
     _exchange: ValueRef | None = None
     _late: ValueRef | None = None
+    _polled: ValueRef | None = None
 
     @property
     def was_invoked(self) -> bool:
@@ -75,7 +87,7 @@ class Attempt:
 
 @dataclass(slots=True)
 class FrameRecord:
-    """A frame that was entered, with its attempts."""
+    """A frame that was entered or held for a person, with its attempts."""
 
     id: int
     step: Step
@@ -89,7 +101,16 @@ class FrameRecord:
     """On a `for_each` node's own frame: how many items it has."""
     _values: RecordedValues
     attempts: list[Attempt] = field(default_factory=list)
+    hold: Hold | None = None
+    """Set if it waited for a person. It has their votes."""
+    until: datetime | None = None
+    """The end of its latest wait, as that was planned."""
+    reused_from: ev.CallRef | None = None
+    source: Frame | None = None
+    """Kept for a list and for a reused call, so that arguments which are not in the log can be worked out again."""
     _result: ValueRef | None = None
+    _status: FrameStatus | None = None
+    """Set while it waits, and once it has settled."""
 
     @property
     def is_settled(self) -> bool:
@@ -110,18 +131,20 @@ class FrameRecord:
 
     @property
     def returned(self) -> Payload | None:
-        """What it gave when it succeeded, by its own result or by a person's answer. Otherwise None."""
+        """What it gave when it succeeded, by its own result, a person's answer or a late result. Otherwise None."""
         answer = self.attempts[-1].answer
         if self.status == "happened" and answer:
             return Payload(answer.value)
-        return self.result if self.status == "ok" else None
+        if self.status == "ok":
+            return self.result
+        return next((attempt.late_result for attempt in self.attempts if attempt.late_status == "ok"), None)
 
     @property
     def status(self) -> FrameStatus:
         """How it settled. Until then it is a person's answer, if there is one, or else how its last attempt stands."""
         last = self.attempts[-1]
-        if self.is_settled:
-            return last.status
+        if self._status:
+            return self._status
         if last.answer:
             return last.answer.verdict
         return "retrying" if last.status == "failed" else last.status
@@ -131,6 +154,8 @@ class FrameRecord:
         """What is known of its effect. A late result counts, even where the run went on without it."""
         if any(attempt.late_status == "ok" for attempt in self.attempts):
             return "completed"
+        if self.status == "failed" and self.attempts[-1].status == "unknown" and not self.attempts[-1].answer:
+            return "unknown"  # by `on_indeterminate: fail`
         return _OUTCOMES.get(self.status, "unknown")
 
 
@@ -156,6 +181,8 @@ class CallRecord(NamedTuple):
     def result(self) -> Payload | None:
         """The value or the error that it ended with. None while it is in flight."""
         attempt, frame = self.attempt, self.frame
+        if attempt._polled:
+            return frame._values.read(attempt._polled)
         if frame.is_settled and attempt is frame.attempts[-1] and attempt.status != "skipped":
             return frame.result
         if attempt.answer and attempt.answer.verdict == "happened":
@@ -170,12 +197,18 @@ class CallRecord(NamedTuple):
 
 
 MilestoneEvent: TypeAlias = (
-    ev.RunStarted | ev.AbortRequested | ev.RunInterrupted | ev.RunResumed | ev.CallResolved | ev.RunCompleted
+    ev.RunStarted
+    | ev.AbortRequested
+    | ev.RunInterrupted
+    | ev.RunResumed
+    | ev.CallResolved
+    | ev.ConfirmationVote
+    | ev.RunCompleted
 )
 
 
 class Milestone(NamedTuple):
-    """An event that the run's page lists: a start, an abort, a stop, an answer, a resume or the completion."""
+    """An event that the run's page lists: a start, an abort, a stop, an answer, a vote, a resume or the completion."""
 
     seq: int
     batch: int
@@ -209,8 +242,7 @@ class History(RunState):
             case ev.NodeEntered():
                 self._record_entry(event)
             case ev.NodeSettled():
-                self.frames[event.frame]._result = self._value_of(event)
-                self._record_end(event.frame, event.status, event.exchange)
+                self._record_settling(event)
             case ev.EdgeTaken():
                 self._parents[event.to_frame] = event.from_frame
                 self.edges_taken.add(event.edge)
@@ -218,10 +250,12 @@ class History(RunState):
                 pass
             case ev.AttemptEnded():
                 self._record_end(event.frame, event.status, event.exchange).error = event.error
+            case ev.CallPolled():
+                self._record_end(event.frame, "not_yet")._polled = self._value_of(event)
             case ev.NodeParked():
-                self._last_attempt(event.frame).status = "parked"
+                self._record_parking(event)
             case ev.NodeWoken():
-                self._last_attempt(event.frame).status = "running"
+                self.frames[event.frame]._status = "running"
             case ev.LateResult():
                 attempt = self.frames[event.frame].attempts[event.attempt - 1]
                 attempt._late = self._value_of(event)
@@ -235,7 +269,7 @@ class History(RunState):
             case ev.RunInterrupted() | ev.RunResumed():
                 self._record_open_frames()
                 self._record_milestone(event)
-            case ev.RunStarted() | ev.AbortRequested() | ev.RunCompleted():
+            case ev.RunStarted() | ev.AbortRequested() | ev.ConfirmationVote() | ev.RunCompleted():
                 self._record_milestone(event)
             case _:
                 assert_never(event)
@@ -247,16 +281,41 @@ class History(RunState):
             records.append(self.frames[records[-1].parent])
         return records[::-1]
 
-    def _record_entry(self, event: ev.NodeEntered) -> None:
-        if not (record := self.frames.get(event.frame)):
-            frame = self.in_flight.get(event.frame) or self.loops[event.frame].frame
+    def _record_of(self, frame: Frame) -> FrameRecord:
+        if frame.id not in self.frames:
             parent = frame.loop.frame.id if frame.loop else self._parents.pop(frame.id, None)
-            record = FrameRecord(frame.id, frame.step, frame.key, parent, frame.item, event.items, self.values)
-            self.frames[frame.id] = record
-        record.attempts.append(attempt := Attempt(event.attempt, self.now, self.last_batch.batch, self.values))
+            source = frame if frame.step.reuse or frame.is_list else None
+            self.frames[frame.id] = FrameRecord(
+                frame.id, frame.step, frame.key, parent, frame.item, None, self.values, source=source
+            )
+        return self.frames[frame.id]
+
+    def _record_entry(self, event: ev.NodeEntered) -> None:
+        record = self._record_of(self.in_flight.get(event.frame) or self.loops[event.frame].frame)
+        record.items, record._status = event.unattempted or event.items, None
+        attempt = Attempt(event.attempt, self.now, self.last_batch.batch, self.values)
+        record.attempts[event.attempt - 1 :] = [attempt]
         if event.args:
             attempt._args = self.values.add(self.seq, "args", event.args, event.spilled)
             self.calls.append(CallRecord(record, attempt))
+
+    def _record_parking(self, event: ev.NodeParked) -> None:
+        if event.reason == "join":
+            self._last_attempt(event.frame).status = "parked"
+            return
+        record = self._record_of(frame := self.parked[event.frame])
+        record.hold, record.until, record._status = frame.hold, event.until, "waiting"
+        if not record.attempts:  # This stands in for its first attempt, until that is entered.
+            record.attempts.append(Attempt(1, self.now, self.last_batch.batch, self.values, "waiting"))
+            record.items = event.items
+
+    def _record_settling(self, event: ev.NodeSettled) -> None:
+        record = self.frames[event.frame]
+        record._result, record._status, record.reused_from = self._value_of(event), event.status, event.reused_from
+        # A node can fail though its last call returned, or though nobody knows how that call ended.
+        last = record.attempts[-1]
+        if not (event.status == "failed" and last.status in ("not_yet", "unknown") and not last.answer):
+            self._record_end(event.frame, event.status, event.exchange)
 
     def _record_end(self, frame_id: int, status: AttemptStatus, exchange: Raw = ev.ABSENT) -> Attempt:
         attempt = self._last_attempt(frame_id)
@@ -275,8 +334,11 @@ class History(RunState):
         for frame in self.stalled.values():
             if frame.ended and not self._last_attempt(frame.id).error:
                 self._record_end(frame.id, frame.ended.status).error = frame.ended.error
+        is_running = self.outcome == "running"
         for frame_id in self.loops:
-            self._last_attempt(frame_id).status = "running" if self.outcome == "running" else "unfinished"
+            self._last_attempt(frame_id).status = "running" if is_running else "unfinished"
+        for frame_id in self.parked:
+            self.frames[frame_id]._status = "waiting" if is_running else "unfinished"
 
     def _record_milestone(self, event: MilestoneEvent) -> None:
         self.milestones.append(Milestone(self.seq, self.last_batch.batch, self.now, event))

@@ -21,7 +21,7 @@ _BYTES_READ_TOGETHER = 8 * MIB
 
 BatchReader: TypeAlias = Callable[[int], Batch]
 """Gives the stored batch that holds the event with this `seq`."""
-ValueField: TypeAlias = Literal["args", "value", "exchange"]
+ValueField: TypeAlias = Literal["args", "value", "exchange", "calls"]
 
 
 class Payload(NamedTuple):

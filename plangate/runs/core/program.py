@@ -12,7 +12,7 @@ from plangate.plans.core.document import Edge
 from plangate.plans.core.frozen import Frozen
 from plangate.plans.core.graph import Graph
 from plangate.plans.core.input_limits import InputLimits
-from plangate.plans.core.nodes import ITEMS, NODE, Call, Join, Node, Reason
+from plangate.plans.core.nodes import ITEMS, NODE, POLL, Call, Join, Node, Poll, Reason
 from plangate.plans.core.values import Value, reads
 from plangate.runs.core.events import SettledStatus
 
@@ -44,16 +44,25 @@ class Step:
         self.timeout = node.timeout if isinstance(node, Call | Reason) else 0.0
         self.on_indeterminate = "retry"
         self.guards: dict[str, Schema] = {}
+        self.reuse = isinstance(node, Call | Reason) and node.reuse
+        self.confirm = False
+        self.poll: Poll | None = None
         self.max_items = 0
+        self.max_parallel_items: int | None = None
+        self.continues_on_error = False
         if isinstance(node, Call) and self.tool:
             self.on_indeterminate = node.indeterminate_policy(self.tool.replay_safe)
             self.guards = {name: schema_for(guard) for name, guard in node.guards.items()}
-            self.max_items = node.for_each.max_items if node.for_each else 0
+            self.confirm, self.poll = node.confirm, node.poll
+            if for_each := node.for_each:
+                self.max_items, self.max_parallel_items = for_each.max_items, for_each.max_parallel
+                self.continues_on_error = for_each.on_error == "continue"
         values = {path: Formula(template) for path, template in node.templates().items()}
         self.reads = reads(node, dict(values))
         """The nodes whose results it reads."""
         self.items = values.pop(ITEMS, None)
         """What a `for_each` goes through."""
+        self.poll_condition = values.pop(POLL, None)
         self.formula = next(iter(values.values()), _NOTHING)
         """What the node computes: its value, its condition or its arguments."""
         self.edges = edges

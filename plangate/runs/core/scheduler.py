@@ -1,7 +1,8 @@
 """Decides a run's next events, and applies each to the run's state. It invokes nothing and commits nothing.
 
 A frame is one execution of a node. It is *entered* for each attempt, and *settles* once, with its value or its error.
-It is *stalled* while its last attempt has ended without settling it.
+It is *stalled* while its last attempt has ended without settling it, and *parked* while it waits for a join, a time or
+a person.
 """
 
 import math
@@ -12,20 +13,18 @@ from msgspec import Raw
 
 from plangate.common.jsontext import Json, encode
 from plangate.runs.core import events as ev
-from plangate.runs.core.conclusion import conclusion, is_past_budget, may_enter
+from plangate.runs.core.conclusion import conclusion, is_past_budget, may_enter, may_wake
 from plangate.runs.core.doubt import after_late_result, error_after_doubt, why_not_retry
-from plangate.runs.core.evaluation import Arguments, DeferToNextBatch, Evaluator, NodeFailed
-from plangate.runs.core.execution import Done, Invoke, InvokeEach, Park, action_for
+from plangate.runs.core.evaluation import Arguments, DeferToNextBatch, Evaluator, NodeFailed, json_array
+from plangate.runs.core.execution import Action, Done, Invoke, InvokeEach, Park, action_for, after_poll
 from plangate.runs.core.frames import Frame
 from plangate.runs.core.handles import ArtifactStore
 from plangate.runs.core.heavy import Offload
+from plangate.runs.core.holds import AskPerson, Holds, Reuse, Terms
 from plangate.runs.core.payloads import Payload
 from plangate.runs.core.program import Step
 from plangate.runs.core.state import RunState
 from plangate.runs.core.stops import LONGEST_RETRY_AFTER_SECONDS, RunBlocked
-
-MAX_PARALLEL = 1000
-"""Each call in flight holds a thread."""
 
 # A long stretch of nodes that make no call is cut into batches, so that an abort gets in and rows stay small.
 _BATCH_EVENTS = 2000
@@ -85,6 +84,7 @@ class Scheduler:
         check_facts: Callable[[Step], None],
         idempotency_hours: Callable[[Step], float] = lambda _: math.inf,
         offload: Offload | None = None,
+        terms: Terms = Terms(),  # noqa: B008
     ) -> None:
         """`check_facts` raises RunBlocked if a step's tool or model is no longer the approved one.
 
@@ -95,7 +95,7 @@ class Scheduler:
         self.blocker: RunBlocked | None = None
         """What keeps the run from going on, once that is known."""
         self._evaluator = Evaluator(state, artifact_store, offload)
-        self._parallel = min(state.program.limits.max_parallel, MAX_PARALLEL)
+        self._holds = Holds(terms, self._evaluator)
         self._events: list[ev.Event] = []
         self._invocations: list[Invocation] = []
         self._bytes = 0
@@ -157,6 +157,9 @@ class Scheduler:
         frame = self.state.in_flight[attempt.invocation.frame]
         if attempt.error:
             self._record_error(frame, attempt, attempt.error)
+        elif frame.polling:
+            self._bytes += len(attempt.result.raw)
+            self._emit(ev.CallPolled(frame.id, frame.step.id, frame.attempt, *attempt.result))
         else:
             self._settle(frame, "ok", attempt.result, exchange=attempt.exchange)
 
@@ -180,10 +183,12 @@ class Scheduler:
         self._emit(ended)
 
     def _settle_stalled(self) -> None:
-        """Settles the calls that a person answered for or that are skipped, and asks about any unsafe to retry."""
+        """Settles the calls that need no further attempt, and asks about any that is unsafe to retry."""
         for frame in list(self.state.stalled.values()):
             answer = frame.answer
-            if result := frame.answered_result:
+            if frame.polled:
+                self._follow_poll(frame)
+            elif result := frame.answered_result:
                 self._settle(
                     frame, "ok", result if result is frame.late else Payload.of(bytes(result.raw), self._artifact_store)
                 )
@@ -191,84 +196,127 @@ class Scheduler:
                 self._settle(frame, "failed", Payload.of_error(ev.Error("tool_failed", answer.reason)))
             elif frame.is_indeterminate and frame.step.on_indeterminate == "skip":
                 self._settle(frame, "skipped", Payload())
+            elif frame.is_indeterminate and frame.step.on_indeterminate == "fail":
+                error = ev.Error("outcome_unknown", f"It may or may not have happened. {frame.cause.message}")
+                self._settle(frame, "failed", Payload.of_error(error))
             elif cause := why_not_retry(frame, self.state.now, self._idempotency_hours):
                 self._emit(ev.AnswerNeeded(frame.id, frame.step.id, cause))
 
+    def _follow_poll(self, frame: Frame) -> None:
+        self._evaluator.limit_work(bool(self._events))
+        try:
+            following = after_poll(frame, self._evaluator)
+        except NodeFailed as failure:
+            self._settle(frame, "failed", Payload.of_error(failure.error))
+            return
+        if isinstance(following, Park):
+            self._emit(ev.NodeParked(frame.id, frame.step.id, following.reason, following.until))
+        else:
+            self._settle(frame, "ok", following)
+
     def _close_loops(self) -> None:
         """Settles each `for_each` frame whose items have all settled."""
-        for loop in [loop for loop in self.state.loops.values() if not loop.pending]:
+        for loop in self.state.finished_loops():
             self._evaluator.limit_work(bool(self._events))
             self._settle(loop.frame, loop.status, self._evaluator.loop_result(loop))
+            self._holds.forget_list(loop.frame)
 
     def _enter_frames(self, is_paused: Callable[[Frame], bool], may_call: Callable[[Step], bool]) -> None:
-        """Enters the retries that are due, and then frames from the queue, up to `max_parallel`."""
+        """Enters the retries that are due, and then frames that wake or are queued, up to `max_parallel`."""
         state = self.state
         for stalled in [frame for frame in state.stalled.values() if not is_paused(frame)]:
-            if not may_call(stalled.step):
+            if not self._enter(stalled, may_call) or stalled.question or state.failure:
                 return
-            self._enter(stalled)
-            if stalled.question or state.failure:
+        while not (state.failure or self._is_full()):
+            if state.parked and (frame := self._due_frame()):
+                self._emit(ev.NodeWoken(frame.id, frame.step.id))
+                if frame.id in state.in_flight:  # It had only to wait.
+                    self._settle(frame, "ok", Payload())
+                    continue
+            elif not ((frame := state.next_frame()) and state.has_room(frame)) or is_past_budget(state, frame):
                 return
-        while (
-            len(state.in_flight) + len(state.stalled) < self._parallel
-            and not (state.failure or self._is_full())
-            and (frame := state.next_frame())
-            and not is_past_budget(state, frame)
-            and (not frame.is_call or may_call(frame.step))
-        ):
-            self._enter(frame)
-            if frame.loop or frame.id in state.loops:
-                self._close_loops()
+            if not self._enter(frame, may_call):
+                return
 
-    def _enter(self, frame: Frame) -> None:
-        """Everything is worked out before the frame is entered, so that RunBlocked leaves it in the queue."""
-        step, attempt = frame.step, frame.attempt + 1
+    def _due_frame(self) -> Frame | None:
+        frame = self.state.next_to_wake()
+        is_due = frame and frame.until and frame.until <= self.state.now and may_wake(self.state, frame)
+        return frame if is_due else None
+
+    def _enter(self, frame: Frame, may_call: Callable[[Step], bool]) -> bool:
+        """False if its call must wait its turn. All is worked out first, so that an exception leaves it as it was."""
+        step = frame.step
         # Only what comes first in a batch may be slow. A finished call must not wait for it to be committed.
         self._evaluator.limit_work(bool(self._events))
         if frame.is_call:
             self._check_facts(step)
         try:
-            action = action_for(frame, self._evaluator)
+            action = self._holds.action_for(frame, action_for(frame, self._evaluator))
         except NodeFailed as failure:
-            self._fail_on_entry(frame, failure.error)
-            return
+            self._fail_on_entry(frame, failure)
+        else:
+            if isinstance(action, Invoke) and not may_call(step):
+                return False
+            self._act(frame, action)
+        if frame.loop or frame.id in self.state.loops:
+            self._close_loops()
+        return True
+
+    def _act(self, frame: Frame, action: Action | Reuse | AskPerson) -> None:
+        step, attempt = frame.step, frame.attempt + 1
         match action:
-            case Invoke():
-                args = Payload.of(action.arguments.json, self._artifact_store)
-                self._bytes += len(args.raw)
+            case Invoke(arguments, repeats):
+                raw, spilled, _ = Payload.of(arguments.json, self._artifact_store)
+                self._bytes += len(raw)
                 previous_error = frame.ended.error.code if frame.ended else ""
-                self._emit(ev.NodeEntered(frame.id, step.id, attempt, args.raw, args.spilled, item=frame.item))
-                self._invocations.append(
-                    Invocation(frame.id, attempt, step, frame.key, action.arguments, previous_error)
-                )
-            case Done():
+                self._emit(ev.NodeEntered(frame.id, step.id, attempt, raw, spilled, item=frame.item, repeats=repeats))
+                self._invocations.append(Invocation(frame.id, attempt, step, frame.call_key, arguments, previous_error))
+            case Done(value):
                 self._emit(ev.NodeEntered(frame.id, step.id, attempt))
-                self._settle(frame, "ok", Payload.of(encode(action.value), self._artifact_store), action.value)
-            case InvokeEach():
-                self._emit(ev.NodeEntered(frame.id, step.id, attempt, items=action.count))
-            case Park():
+                self._settle(frame, "ok", Payload.of(encode(value), self._artifact_store), value)
+            case InvokeEach(count):
+                self._emit(ev.NodeEntered(frame.id, step.id, attempt, items=count))
+            case Reuse(result, source):
+                self._emit(ev.NodeEntered(frame.id, step.id, attempt, item=frame.item))
+                self._settle(frame, "ok", result, reused_from=source)
+            case Park(reason, until):
                 self._emit(ev.NodeEntered(frame.id, step.id, attempt))
-                self._emit(ev.NodeParked(frame.id, step.id, action.reason))
-                if frame.id in self.state.parked:  # It is the last to reach its join, so the wait is already over.
+                self._emit(ev.NodeParked(frame.id, step.id, reason, until))
+                if step.is_join and frame.id in self.state.parked:  # It is the last to arrive.
                     self._emit(ev.NodeWoken(frame.id, step.id))
                     self._settle(frame, "ok", Payload())
+            case AskPerson(why, calls, items):
+                json = b"".join(json_array(call.json for call in calls))
+                raw, spilled, _ = Payload.of(json, self._artifact_store)
+                self._bytes += len(raw)
+                until = self.state.now + self._holds.terms.time_to_answer
+                self._emit(ev.NodeParked(frame.id, step.id, next(iter(why)), until, raw, spilled, why, items))
             case _:
                 assert_never(action)
 
-    def _fail_on_entry(self, frame: Frame, error: ev.Error) -> None:
+    def _fail_on_entry(self, frame: Frame, failure: NodeFailed) -> None:
+        node, error = frame.step.id, failure.error
         if frame.may_have_happened and not frame.answer:
             cause = ev.Error(error.code, f"It can't be tried again. {error.message}")
-            self._emit(ev.AnswerNeeded(frame.id, frame.step.id, cause))
-        else:
-            self._emit(ev.NodeEntered(frame.id, frame.step.id, frame.attempt + 1, item=frame.item))
-            self._settle(frame, "failed", Payload.of_error(error))
+            self._emit(ev.AnswerNeeded(frame.id, node, cause))
+            return
+        self._evaluator.forget_list(frame)
+        unattempted = failure.unattempted_items if frame.is_list else 0
+        self._emit(ev.NodeEntered(frame.id, node, frame.attempt + 1, item=frame.item, unattempted=unattempted))
+        self._settle(frame, "failed", Payload.of_error(error))
 
     def _settle(
-        self, frame: Frame, status: ev.SettledStatus, result: Payload, value: Json = None, exchange: Raw = ev.ABSENT
+        self,
+        frame: Frame,
+        status: ev.SettledStatus,
+        result: Payload,
+        value: Json = None,
+        exchange: Raw = ev.ABSENT,
+        reused_from: ev.CallRef | None = None,
     ) -> None:
         """`value` is the result decoded, for a node that chooses its edges by it."""
         self._bytes += len(result.raw)
-        self._emit(ev.NodeSettled(frame.id, frame.step.id, status, *result, exchange))
+        self._emit(ev.NodeSettled(frame.id, frame.step.id, status, *result, exchange, reused_from))
         if not frame.loop:
             for edge in frame.step.edges_after(status, value):
                 self._emit(ev.EdgeTaken(edge.id, frame.id, self.state.frontier.last_id + 1))

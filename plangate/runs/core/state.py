@@ -1,17 +1,22 @@
 """Folds a run's events into its current state. The executor, a resume, the console and the verifier all use this."""
 
 from collections.abc import Iterator
+from datetime import datetime
+from heapq import heappop, heappush
 from typing import assert_never
 
 from plangate.runs.core import events as ev
 from plangate.runs.core import upgrade
 from plangate.runs.core.batches import FORMAT, Batch, BrokenLog
-from plangate.runs.core.frames import NEVER, Barrier, Doubt, Frame, FrameQueue, Frontier, Loop, route_key
+from plangate.runs.core.frames import NEVER, Barrier, Doubt, Frame, FrameQueue, Frontier, Hold, Loop, Polling, route_key
 from plangate.runs.core.handles import Handle
 from plangate.runs.core.payloads import BatchReader, Payload, RecordedValues, ValueRef
 from plangate.runs.core.program import Program
 from plangate.runs.core.stops import FINAL_STOPS, MAX_TAKEOVERS_WITHOUT_PROGRESS, OUTCOME, Outcome
 from plangate.runs.core.tables import EMPTY, Results
+
+MAX_PARALLEL = 1000
+"""Each call in flight holds a thread."""
 
 _WORKER_DIED = ev.Error("process_death", "Its worker stopped while the call was in flight.")
 
@@ -38,7 +43,12 @@ class RunState:
         self.failure: ev.NodeSettled | None = None
         """The first failure that had no `error` edge."""
         self.steps = self.handled_failures = self.skipped = self.takeovers_without_progress = 0
+        self.failed_items = self._dropped_items = 0
         self.tools_called: set[str] = set()
+        self.reused: set[ev.CallRef] = set()
+        """The family's calls whose results it has taken."""
+        self.repeated: set[ev.CallRef] = set()
+        """Those that it has made again, as the approver acknowledged."""
         self.double_effects: dict[int, Frame] = {}
         """Calls that returned a late result, though the run went on from an answer that they had no effect."""
 
@@ -48,9 +58,17 @@ class RunState:
         self.queue = FrameQueue()
         self.in_flight: dict[int, Frame] = {}
         self.stalled: dict[int, Frame] = {}
-        """Frames whose latest attempt ended without settling them."""
+        """Frames that are due for another attempt, or for their first after a person was asked."""
         self.parked: dict[int, Frame] = {}
         """Frames that wait to be woken."""
+        self.held: dict[int, Frame] = {}
+        """Those of them that wait for a person who has not yet decided."""
+        self.parked_steps = 0
+        """How many of them are not items, and so count toward `max_steps`."""
+        self.wait_changes = 0
+        """Rises whenever a frame begins or ends a wait for a time or a person."""
+        self._alarms: list[tuple[datetime, int]] = []
+        """A heap of the parked frames' ids, by `until`. An entry that is out of date is dropped when it comes up."""
         self.loops: dict[int, Loop] = {}
         self.barriers: dict[tuple[str, ValueRef], Barrier] = {}
         """By join, and by which result of its fork the arrivals descend from."""
@@ -72,8 +90,12 @@ class RunState:
                 pass
             case ev.AttemptEnded():
                 self._attempt_ended(event)
+            case ev.CallPolled():
+                self._call_polled(event)
             case ev.NodeParked():
                 self._node_parked(event)
+            case ev.ConfirmationVote():
+                self._confirmation_vote(event)
             case ev.NodeWoken():
                 self._node_woken(event)
             case ev.RunStarted():
@@ -113,9 +135,50 @@ class RunState:
 
     def next_frame(self) -> Frame | None:
         """The head of the queue. A deeper frame shows only once every frame of this depth has settled or parked."""
-        if not (self.queue.current or self.in_flight or self.stalled or self.loops):
+        if not (self.queue.current or self.in_flight or self.stalled or (self.loops and self.finished_loops())):
             self.queue.go_deeper()
         return self.queue.current[0] if self.queue.current else None
+
+    def next_to_wake(self) -> Frame | None:
+        """The parked frame whose wait ends first, whether or not that time has come."""
+        while self._alarms:
+            until, frame_id = self._alarms[0]
+            if (frame := self.parked.get(frame_id)) and frame.until == until:
+                return frame
+            heappop(self._alarms)
+        return None
+
+    def finished_loops(self) -> list[Loop]:
+        """The lists whose items have all settled."""
+        return [loop for loop in self.loops.values() if not loop.pending]
+
+    def has_room(self, frame: Frame) -> bool:
+        """Whether one more open frame stays within `max_parallel`: the plan's, and for an item its list's."""
+        if len(self.in_flight) + len(self.stalled) >= min(self.program.limits.max_parallel, MAX_PARALLEL):
+            return False
+        if not (frame.loop and (most := frame.step.max_parallel_items)):
+            return True
+        return sum(other.loop is frame.loop for other in (*self.in_flight.values(), *self.stalled.values())) < most
+
+    def waiting(self) -> list[Frame]:
+        """The frames that wait for a time or a person. A stopped run waits for nothing, though its clocks run on."""
+        if self.outcome != "running":
+            return []
+        return [frame for frame in self.parked.values() if frame.until and frame.until != NEVER]
+
+    @property
+    def only_waits(self) -> bool:
+        """Whether the run has nothing to do until a frame wakes."""
+        is_busy = not self.parked or self.in_flight or self.stalled or self.next_frame() or self.finished_loops()
+        return self.outcome == "running" and not is_busy
+
+    @property
+    def unattempted_items(self) -> int:
+        """How many items, over all its lists, were not tried because their list or the run stopped."""
+        if self.outcome == "running":
+            return self._dropped_items
+        unentered = (frame for frame in self.open_frames() if not frame.attempt)
+        return self._dropped_items + sum((f.hold.items or 0) if f.hold else bool(f.loop) for f in unentered)
 
     def open_frames(self) -> Iterator[Frame]:
         """Every frame that is entered and has not settled, then those in the queue."""
@@ -181,10 +244,15 @@ class RunState:
         if frame.answer:
             self._accept_no_effect(frame)
         frame.attempt, frame.entered_at, frame.ended, frame.answer = event.attempt, self.now, None, None
+        self._dropped_items += event.unattempted
+        if event.repeats:
+            self.repeated.add(event.repeats)
         if event.items is not None:
             self._open_loop(frame, event.items)
         else:
             self.in_flight[frame.id] = frame
+            if frame.step.poll and not frame.polling:
+                frame.polling = Polling(self.now)
             if frame.step.tool and event.args:
                 self.tools_called.add(frame.step.tool.name)
 
@@ -201,8 +269,42 @@ class RunState:
         frame.position = self._entries = self._entries + 1
         return frame
 
+    def _call_polled(self, event: ev.CallPolled) -> None:
+        frame = self.stalled[event.frame] = self.in_flight.pop(event.frame)
+        if not frame.polling:
+            raise BrokenLog(f"`{frame.step.id}` has no poll")
+        frame.polled, frame.polling = self._value_of(event), frame.polling._replace(last_result=event.attempt)
+        frame.failures = frame.free_retries = frame.unknowns = 0  # Each poll has its own retries.
+
     def _node_parked(self, event: ev.NodeParked) -> None:
-        frame = self.in_flight.pop(event.frame)
+        if event.reason == "join":
+            self._arrived_at_join(self.in_flight.pop(event.frame))
+            return
+        frame = self.in_flight.pop(event.frame, None) or self.stalled.pop(event.frame, None) or self._dequeue()
+        if frame.id != event.frame or not event.until:
+            raise BrokenLog(f"frame {event.frame} parks out of turn")
+        if event.reason != "time":
+            calls = self.values.add(self.seq, "calls", event.calls, event.spilled)
+            frame.hold, self.held[frame.id] = Hold(self.now, event.until, event.why, calls, event.items), frame
+        frame.polled, self.parked[frame.id] = None, frame
+        self.parked_steps += not frame.loop
+        self.takeovers_without_progress = 0
+        self._set_alarm(frame, event.until)
+
+    def _confirmation_vote(self, event: ev.ConfirmationVote) -> None:
+        frame = self.held[event.frame]
+        assert frame.hold
+        frame.hold.votes.append(event)
+        if frame.hold.verdict:
+            del self.held[frame.id]
+            self._set_alarm(frame, NEVER)
+
+    def _set_alarm(self, frame: Frame, until: datetime) -> None:
+        frame.until = until
+        heappush(self._alarms, (until, frame.id))
+        self.wait_changes += 1
+
+    def _arrived_at_join(self, frame: Frame) -> None:
         is_early = self.is_early_at_join(frame)
         barrier = self.barriers.setdefault(self._barrier_key(frame), Barrier())
         barrier.arrived.add(frame.came_from)
@@ -214,17 +316,22 @@ class RunState:
             self.parked[frame.id] = frame
 
     def _node_woken(self, event: ev.NodeWoken) -> None:
-        frame = self.in_flight[event.frame] = self.parked.pop(event.frame)
-        frame.table = self.barriers.pop(self._barrier_key(frame)).table
+        frame = self.parked.pop(event.frame)
+        if frame.step.is_join:
+            frame.table = self.barriers.pop(self._barrier_key(frame)).table
+        else:
+            # Which depth it rejoins must not depend on whether anyone has looked at the queue since the last event.
+            self.next_frame()
+            self.held.pop(frame.id, None)
+            self.parked_steps -= not frame.loop
+            self.wait_changes += 1
+            self._entries += 1
+            frame.until, frame.position = None, self._entries
+        (self.stalled if frame.step.tool or frame.step.model else self.in_flight)[frame.id] = frame
 
     def _open_loop(self, frame: Frame, count: int) -> None:
         loop = self.loops[frame.id] = Loop(frame, count)
-        items = [
-            Frame(
-                self.frontier.new_item_id(), frame.step, frame.table, route_key(frame.key, f"#{n}"), loop=loop, item=n
-            )
-            for n in range(count)
-        ]
+        items = [loop.item_frame(n, self.frontier.new_item_id()) for n in range(count)]
         self.queue.current.extendleft(reversed(items))
 
     def _node_settled(self, event: ev.NodeSettled) -> None:
@@ -235,7 +342,10 @@ class RunState:
             self._accept_no_effect(frame)
         self.takeovers_without_progress = 0
         self.skipped += event.status == "skipped"
-        if event.status == "failed" and "error" not in frame.step.edges:
+        if event.reused_from:
+            self.reused.add(event.reused_from)
+        is_unhandled = event.status == "failed" and "error" not in frame.step.edges
+        if is_unhandled and not (frame.loop and frame.step.continues_on_error):
             self.failure = self.failure or event
         if frame.loop and frame.item is not None:
             self._item_settled(frame.loop, frame.item, event)
@@ -248,12 +358,14 @@ class RunState:
     def _item_settled(self, loop: Loop, item: int, event: ev.NodeSettled) -> None:
         (loop.errors if event.status == "failed" else loop.results)[item] = self._value_of(event)
         loop.pending -= 1
+        self.failed_items += event.status == "failed"
         # A loop's unstarted items are always at the head of the queue.
-        while event.status == "failed" and self.queue.current and self.queue.current[0].loop is loop:
+        while loop.status == "failed" and self.queue.current and self.queue.current[0].loop is loop:
             self.frontier.remove(self.queue.current.popleft().id)
             loop.pending -= 1
+            self._dropped_items += 1
 
-    def _value_of(self, event: ev.NodeSettled | ev.LateResult) -> ValueRef:
+    def _value_of(self, event: ev.NodeSettled | ev.LateResult | ev.CallPolled) -> ValueRef:
         return self.values.add(self.seq, "value", event.value, event.spilled, event.artifacts)
 
     def _edge_taken(self, event: ev.EdgeTaken) -> None:

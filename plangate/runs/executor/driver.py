@@ -6,6 +6,7 @@ chain costs one commit a step and no switch of threads, and calls that end toget
 """
 
 import logging
+import math
 import threading
 import time
 from collections import deque
@@ -18,6 +19,8 @@ from typing import NamedTuple
 from plangate.runs import faults
 from plangate.runs.artifacts.storage import ARTIFACT_STORE
 from plangate.runs.core.doubt import after_late_result
+from plangate.runs.core.events import FrontierSnapshot, NodeParked
+from plangate.runs.core.holds import Terms
 from plangate.runs.core.program import Step
 from plangate.runs.core.scheduler import AttemptResult, Decision, Invocation, Scheduler
 from plangate.runs.core.state import RunState
@@ -28,7 +31,7 @@ from plangate.runs.executor.slots import CallSlots
 from plangate.runs.executor.threads import Threads
 from plangate.runs.journal import Journal, append_transaction, needs_person
 from plangate.runs.offloading import evaluate_in_child
-from plangate.runs.signals import run_stopped
+from plangate.runs.signals import calls_held, run_stopped
 from plangate.runs.store.contract import Conflict, RunStore
 from plangate.runs.store.pool import StorePool
 from plangate.toolkit import CallContext
@@ -36,6 +39,8 @@ from plangate.toolkit import CallContext
 logger = logging.getLogger(__name__)
 
 _SLOW_COMMIT_SECONDS = 0.25
+SHORTEST_SLEEP_SECONDS = 1.0
+"""A run that only waits leaves its worker, unless its wait ends sooner than this."""
 
 
 class _Flight(NamedTuple):
@@ -47,22 +52,26 @@ class _Flight(NamedTuple):
 
 
 class Driver:
-    """Makes one run's calls and commits its batches. `on_end` is called once the run has stopped or left."""
+    """Makes one run's calls and commits its batches.
+
+    `on_end` is called once the run has stopped or left. If it left only to wait, `on_end` gets its journal.
+    """
 
     def __init__(
         self,
         journal: Journal[RunState],
         holder: str,
         author: int,
+        terms: Terms,
         blocker: RunBlocked | None,
         stores: StorePool,
         threads: Threads,
         slots: CallSlots,
-        on_end: Callable[[], None],
+        on_end: Callable[[Journal[RunState] | None], None],
     ) -> None:
         """`holder` is the name on the lease, and `author` the account whose share of the call slots the run uses."""
         self.holder, self.run_id, self.plan_id = holder, journal.run_id, journal.state.program.frozen.plan
-        self.author = author
+        self.author, self._terms = author, terms
         self._journal, self._epoch = journal, journal.head.epoch
         self._stores, self._threads, self._slots, self._on_end = stores, threads, slots, on_end
         self._scheduler = self._new_scheduler()
@@ -82,6 +91,8 @@ class Driver:
         self._reserved: list[str] = []
         """Those that the present turn has taken, and has not yet given to a call."""
         self._pauses = Pauses()
+        self._alarm = math.inf
+        """When the next parked frame is due, by the monotonic clock."""
         self._turn_lock = threading.Lock()
         self._wants_turn = self._must_read_log = self.is_handing_over = self._has_ended = False
         self._ended = threading.Event()
@@ -117,7 +128,7 @@ class Driver:
             flight.ctx.cancelled.set()
 
     def tick(self, now: float) -> None:
-        """Times out overdue calls, and asks for a turn if a pause between attempts has ended."""
+        """Times out overdue calls, and asks for a turn if a wait or a pause between attempts has ended."""
         is_due = (self._wants_turn or self._unstarted) and not self._turn_lock.locked()
         for key, flight in self._flights.copy().items():
             if flight.deadline <= now and self._flights.pop(key, None) is not None:
@@ -125,7 +136,7 @@ class Driver:
                 self._slots.mark_overdue(_callee(flight.invocation.step))
                 self._endings.append(timed_out(flight.invocation))
                 is_due = True
-        if self._pauses.any_ended(now) or is_due:
+        if self._pauses.any_ended(now) or is_due or self._alarm <= now:
             self._request_turn()
 
     def _work(self, flight: _Flight | None = None) -> None:
@@ -241,19 +252,40 @@ class Driver:
             decision = self._scheduler.decide(
                 endings, is_paused=self._pauses.holds, may_call=may_call, enter=not self.is_handing_over
             )
+            sleep_seconds = self._set_alarm(decision)
             if not decision.events:
                 return decision
             faults.reach("before_commit", self.plan_id, decision.events)
+            batch = self._journal.prepare(decision.events, sleep_seconds=sleep_seconds)
             try:
-                self._stores.retry_on_db_error(
-                    partial(self._journal.commit, batch=self._journal.prepare(decision.events))
-                )
+                self._stores.retry_on_db_error(partial(self._journal.commit, batch=batch))
             except Conflict:
                 self._reload_state()
-            else:
-                faults.reach("after_commit", self.plan_id, decision.events)
-                return decision
+                continue
+            faults.reach("after_commit", self.plan_id, decision.events)
+            if self._journal.state.held:
+                self._announce_holds(decision)
+            if sleep_seconds:
+                self._end(self._journal)
+            return decision
         return None
+
+    def _set_alarm(self, decision: Decision) -> float | None:
+        """Notes when the next wait ends. Gives the seconds until then, if the run is to leave this worker meanwhile.
+
+        It leaves in the commit of a batch, so that an answer appended just before can't be missed.
+        """
+        state, self._alarm = self._journal.state, math.inf
+        if not (state.parked and (first := state.next_to_wake()) and first.until and first.until > state.now):
+            return None  # A frame that is overdue waits for room, which the end of a call brings.
+        seconds = (first.until - datetime.now(UTC)).total_seconds()
+        if seconds < SHORTEST_SLEEP_SECONDS or not state.only_waits:
+            self._alarm = time.monotonic() + seconds
+            return None
+        if not decision.events:
+            decision.events.append(snapshot := FrontierSnapshot(state.frontier.ranges()))
+            state.apply(snapshot)
+        return seconds
 
     def _reload_state(self) -> None:
         """The state has applied events that did not commit, so it is built again from the log."""
@@ -266,7 +298,7 @@ class Driver:
         self._journal.read_values_through(self._stores.retry_on_db_error)
         # During a hand-over, results must be recorded before the grace period ends, and no call may be entered.
         offload = partial(evaluate_in_child, should_defer=lambda: self.is_handing_over and self._wants_turn)
-        return Scheduler(self._journal.state, ARTIFACT_STORE, check_facts, idempotency_hours, offload)
+        return Scheduler(self._journal.state, ARTIFACT_STORE, check_facts, idempotency_hours, offload, self._terms)
 
     def _catch_up(self) -> None:
         self._must_read_log = False
@@ -300,6 +332,12 @@ class Driver:
             Driver, plan_id=self.plan_id, outcome=state.outcome, kind=kind, needs_person=needs_person(state)
         )
 
+    def _announce_holds(self, decision: Decision) -> None:
+        state = self._journal.state
+        frames = [event.frame for event in decision.events if isinstance(event, NodeParked) and event.why]
+        if frames and not state.is_over:
+            calls_held.send_robust(Driver, plan_id=self.plan_id, frames=frames)
+
     def _give_up(self, endings: list[AttemptResult]) -> None:
         """Leaves the run after an error. Its lease runs out, and one more turn keeps these endings as late results."""
         self._log.exception("The run is left for a takeover")
@@ -308,12 +346,12 @@ class Driver:
             self._endings.extend(endings)
             self._wants_turn = True
 
-    def _end(self) -> None:
+    def _end(self, asleep: Journal[RunState] | None = None) -> None:
         if not self._has_ended:
             self._has_ended = True
             self.cancel_calls()
             self._slots.stop_waiting(self.run_id)
-            self._on_end()
+            self._on_end(asleep)
             self._ended.set()
 
 

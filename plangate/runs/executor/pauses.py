@@ -30,7 +30,8 @@ def pause_seconds(frame: Frame) -> float:
         # A service that was slow to answer gets as long again to finish.
         backoff = max(_doubled(FIRST_DOUBT_SECONDS, frame.attempt - doubt.attempt), doubt.seconds)
     else:
-        backoff = _doubled(FIRST_BACKOFF_SECONDS, frame.attempt - 1)
+        earlier_polls = frame.polling.last_result if frame.polling else 0
+        backoff = _doubled(FIRST_BACKOFF_SECONDS, frame.attempt - earlier_polls - 1)
     return max(asked, min(backoff, LONGEST_BACKOFF_SECONDS))
 
 

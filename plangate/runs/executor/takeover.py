@@ -21,12 +21,12 @@ class Takeover(NamedTuple):
     opening: Event
 
     @classmethod
-    def prepare(cls, store: RunStore, run_id: int) -> "Takeover | None":
-        """Reads the log, and writes nothing. None if the run is not due."""
+    def prepare(cls, store: RunStore, run_id: int, journal: Journal[RunState] | None = None) -> "Takeover | None":
+        """Reads the log, or what `journal` lacks of it, and writes nothing. None if the run is not due."""
         lease = store.lease(run_id)
         if not lease.is_due:
             return None
-        journal = Journal(run_id, RunState).catch_up(store)
+        journal = (journal or Journal(run_id, RunState)).catch_up(store)
         state = journal.state
         if state.outcome != "running":
             return None

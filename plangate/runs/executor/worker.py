@@ -12,24 +12,28 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import NamedTuple
 
+from cachetools import TTLCache
 from django import db
 
 from plangate.catalog.core.facts import Facts
 from plangate.catalog.registry import catalog
 from plangate.common.config import limits
 from plangate.common.errors import Refusal
-from plangate.common.limits import DEFAULT_CONCURRENCY
+from plangate.common.limits import DEFAULT_CONCURRENCY, MIB
 from plangate.plans.lifecycle import expire_approvals
 from plangate.runs import presence, tasks
+from plangate.runs.core.state import RunState
 from plangate.runs.core.stops import RunBlocked
 from plangate.runs.executor.driver import Driver
 from plangate.runs.executor.slots import CallSlots, Slots
 from plangate.runs.executor.takeover import Takeover
 from plangate.runs.executor.threads import Threads
+from plangate.runs.journal import Journal
 from plangate.runs.readiness import why_blocked
 from plangate.runs.store.contract import DueRun, RunStore
 from plangate.runs.store.pool import StorePool
 from plangate.runs.store.sql import SqlStore
+from plangate.runs.terms import terms_of
 
 logger = logging.getLogger(__name__)
 
@@ -44,6 +48,8 @@ _SKIP_UNREADABLE_SECONDS = 60
 _SKIP_DECLINED_SECONDS = 10
 _STARVED_SECONDS = 1
 """After this wait, room is made for an author with no slot. A worker with a free one would have taken the run."""
+_LONG_LOG_BATCHES = 50
+_LONG_LOGS_BYTES = 4 * MIB
 
 
 class _Skipped(NamedTuple):
@@ -52,6 +58,12 @@ class _Skipped(NamedTuple):
     until: float
     why_declined: str = ""
     lacks_tool: bool = False
+
+
+def _weight(journal: Journal[RunState]) -> int:
+    """Roughly the memory that a fold takes. One that is larger than the cache takes all of it."""
+    state = journal.state
+    return min(20_000 + state.program.size + state.values.bytes_kept + 500 * len(state.parked), _LONG_LOGS_BYTES)
 
 
 class Worker:
@@ -65,12 +77,14 @@ class Worker:
         self._stores, self._threads = StorePool(lease_seconds), Threads("plangate-call")
         self._run_slots, self._call_slots = Slots(concurrency), CallSlots(limits().calls, limits().calls_by_tool)
         self._changed = threading.Condition()
-        """Guards the run slots and the three collections below."""
+        """Guards the run slots and the four collections below."""
         self._admitted: dict[int, int] = {}
         """The author of each run that has a slot."""
         self._taking: set[int] = set()
         """The runs whose leases are being taken."""
         self._drivers: dict[int, Driver] = {}
+        self._long_logs: TTLCache[int, Journal[RunState]] = TTLCache(_LONG_LOGS_BYTES, 300, getsizeof=_weight)
+        """The folds of a few waiting runs. Without them, each poll would read all the polls before it again."""
         self._skipped: dict[int, _Skipped] = {}
         self._has_backlog = self._is_stopping = False
         self._sweep_wanted, self._stopped = threading.Event(), threading.Event()
@@ -168,7 +182,9 @@ class Worker:
                 if not (due and self._admit(due[0])):
                     return None
         # 2. Read the log, and leave the run to another worker if that is better placed.
-        if not (takeover := self._stores.once(partial(Takeover.prepare, run_id=run_id))):
+        with self._changed:
+            journal = self._long_logs.pop(run_id, None)
+        if not (takeover := self._stores.once(partial(Takeover.prepare, run_id=run_id, journal=journal))):
             return None
         state = takeover.journal.state
         # A run that is being aborted calls nothing more, so any worker can stop it.
@@ -177,6 +193,7 @@ class Worker:
         blocker = None if state.is_crash_looping else why_blocked(state)
         if not state.aborts and self._declines_tool(run_id, blocker):
             return None
+        terms = terms_of(state, self._stores)
         # 3. Take the lease.
         holder = secrets.token_hex(16)
         if not self._stores.once(partial(takeover.commit, holder=holder, seconds=self._lease_seconds)):
@@ -184,7 +201,7 @@ class Worker:
         self._skipped.pop(run_id, None)
         author, on_end = self._admitted[run_id], partial(self._free_slot, run_id)
         driver = Driver(
-            takeover.journal, holder, author, blocker, self._stores, self._threads, self._call_slots, on_end
+            takeover.journal, holder, author, terms, blocker, self._stores, self._threads, self._call_slots, on_end
         )
         with self._changed:
             self._drivers[run_id] = driver
@@ -200,8 +217,10 @@ class Worker:
         self._admitted[run.id] = run.author
         return True
 
-    def _free_slot(self, run_id: int) -> None:
+    def _free_slot(self, run_id: int, asleep: Journal[RunState] | None = None) -> None:
         with self._changed:
+            if asleep and asleep.head.batch >= _LONG_LOG_BATCHES:
+                self._long_logs[run_id] = asleep
             self._drivers.pop(run_id, None)
             if run_id in self._admitted:
                 self._run_slots.release(self._admitted.pop(run_id))
@@ -250,6 +269,7 @@ class Worker:
         with self._changed:
             if self._is_stopping:
                 return
+            self._long_logs.expire()
             passed_over.update(self._admitted, self._taking)
             self._admit_fairly([run for run in due if run.id not in passed_over])
             admitted = [run_id for run_id in self._admitted if not (run_id in self._drivers or run_id in self._taking)]

@@ -21,9 +21,14 @@ class Summary(NamedTuple):
     needs_person: bool = False
     handled_failures: int = 0
     skipped: int = 0
+    failed_items: int = 0
+    unattempted_items: int = 0
     double_effects: int = 0
     tools: str = ""
     seal: str = ""
+    waits_until: datetime | None = None
+    held_since: datetime | None = None
+    held_tools: str = ""
 
 
 class Lease(NamedTuple):
@@ -46,11 +51,12 @@ class RunStore(Protocol):
     def claim(self, plan_id: str, started_by: int, at: datetime, first: Row) -> int:
         """Creates the plan's one run, due at once, together with its first batch. Conflict if it ever had one."""
 
-    def append(self, run_id: int, row: Row, summary: Summary | None = None) -> None:
+    def append(self, run_id: int, row: Row, summary: Summary | None = None, sleep_seconds: float | None = None) -> None:
         """Appends a batch and stores the summary, atomically. Conflict if that place in the log is taken.
 
-        A summary that is not `running` ends the lease, and one that is makes a stopped run due. A run that
-        had already stopped keeps its `stopped_at`.
+        A summary that is not `running` ends the lease, and a run that had already stopped keeps its `stopped_at`.
+        One that is `running` makes the run due at once, unless a worker holds it. With `sleep_seconds` it ends
+        the lease instead, and the run is due after that long.
         """
 
     def read(self, run_id: int, after: int = 0) -> Iterator[Row]:

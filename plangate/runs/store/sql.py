@@ -62,21 +62,25 @@ class SqlStore:
             self._insert(run_id, first)
         return int(run_id)
 
-    def append(self, run_id: int, row: Row, summary: Summary | None = None) -> None:
+    def append(self, run_id: int, row: Row, summary: Summary | None = None, sleep_seconds: float | None = None) -> None:
         if summary is None:
             self._insert(run_id, row)
             return
-        columns = summary._asdict()
-        stopped_at = self.db.ops.adapt_datetimefield_value(columns.pop("stopped_at"))
-        if summary.outcome == "running":
-            times = f"stopped_at = %s, due_at = COALESCE(due_at, {self._sql.now})"
-        else:
+        adapt, now = self.db.ops.adapt_datetimefield_value, self._sql.now
+        columns = {name: adapt(it) if isinstance(it, datetime) else it for name, it in summary._asdict().items()}
+        values = [columns.pop("stopped_at")]
+        if summary.outcome != "running":
             times = "stopped_at = COALESCE(stopped_at, %s), due_at = NULL, holder = ''"
+        elif sleep_seconds is None:
+            times = f"stopped_at = %s, due_at = CASE WHEN holder <> '' OR due_at < {now} THEN due_at ELSE {now} END"
+        else:
+            times = f"stopped_at = %s, due_at = {now} + %s, holder = ''"
+            values.append(sleep_seconds)
         assignments = ", ".join(f"{column} = %s" for column in columns)
         with self._atomic():
             self._insert(run_id, row)
             update = f"UPDATE runs_run SET {assignments}, {times} WHERE id = %s"
-            self._run(update, (*columns.values(), stopped_at, run_id))
+            self._run(update, (*columns.values(), *values, run_id))
 
     def read(self, run_id: int, after: int = 0) -> Iterator[Row]:
         while True:

@@ -1,0 +1,55 @@
+"""Checks that each call which needed a person's go-ahead had it, and was made with the arguments that they saw."""
+
+from collections import Counter
+from collections.abc import Collection
+
+from plangate.audit.evidence.evaluation import ReplayEvaluator
+from plangate.audit.evidence.pack import require
+from plangate.runs.core import events as ev
+from plangate.runs.core.frames import Frame
+from plangate.runs.core.matching import signature
+from plangate.runs.core.payloads import Payload
+from plangate.runs.core.stops import RunBlocked
+
+
+class Confirmations:
+    def __init__(self, evaluator: ReplayEvaluator, authors: Collection[int]) -> None:
+        self._evaluator, self._state, self._authors = evaluator, evaluator.state, authors
+        self.decided: list[ev.ConfirmationVote] = []
+        self._shown: dict[int, Counter[str]] = {}
+        """By frame: the signatures of its held calls that have not been made yet."""
+
+    def check_vote(self, vote: ev.ConfirmationVote) -> None:
+        frame = self._state.held.get(vote.frame)
+        require(frame and frame.step.id == vote.node, "that call was not waiting for a person")
+        assert frame
+        assert frame.hold
+        require(self._state.now < frame.hold.until, "the time to answer had run out")
+        if vote.verdict == "confirm":
+            wrote = vote.by.id in self._authors
+            require(vote.self_approval or not wrote, "its voter wrote part of the plan, and it does not say so")
+        if vote.voters:
+            voters, voted = {voter.id for voter in vote.voters}, {each.by.id for each in (*frame.hold.votes, vote)}
+            require(vote.by.id in voters and voters <= voted, "it counts someone who did not vote")
+            require(len(voters) >= vote.needed, f"it has fewer than the {vote.needed} votes that were needed")
+        if vote.voters or vote.verdict == "decline":
+            self.decided.append(vote)
+
+    def check_call(self, frame: Frame, args: Payload) -> None:
+        """Checks the first attempt at a call."""
+        own, node = frame.loop.frame if frame.loop else frame, frame.step.id
+        if not own.hold:
+            require(not frame.step.confirm, f"`{node}` was called without asking a person")
+            return
+        require(own.hold.verdict == "confirm", f"`{node}` was called although nobody had confirmed it")
+        store = self._evaluator.artifact_store
+        try:
+            if own.id not in self._shown:
+                held = self._state.values.read(own.hold.calls).load(store)
+                self._shown[own.id] = Counter(signature("", call) for call in held)
+            made = signature("", args.load(store))
+        except RunBlocked:
+            self._evaluator.unchecked[node] = None
+            return
+        require(self._shown[own.id][made], f"`{node}` got other arguments than the ones that were confirmed")
+        self._shown[own.id][made] -= 1

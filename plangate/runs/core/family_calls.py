@@ -1,0 +1,103 @@
+"""The calls that the other plans of a family have made, and what that means for a call that is about to be made."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from plangate.common.jsontext import Json
+from plangate.plans.core.analysis import ALL_ARGUMENTS
+from plangate.runs.core.events import CallRef
+from plangate.runs.core.handles import ArtifactStore
+from plangate.runs.core.history import CallOutcome, FrameRecord, History
+from plangate.runs.core.matching import CallIndex, callee_of
+from plangate.runs.core.program import Step
+from plangate.runs.core.stops import RunBlocked
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class FamilyCall:
+    """A frame of a relative's run in which a tool or a model was really invoked."""
+
+    ref: CallRef
+    frame: FrameRecord
+    outcome: CallOutcome
+    has_arguments: bool
+    """False if they were in an artifact that is lost. It then counts as the same as any call of its tool."""
+
+
+def calls_of(history: History, artifact_store: ArtifactStore) -> Iterator[tuple[FamilyCall, Json]]:
+    """Each call that the run made, with its arguments."""
+    for frame in history.frames.values():
+        if sent := next((args for attempt in frame.attempts if (args := attempt.args)), None):
+            ref = CallRef(history.program.frozen.plan, frame.id)
+            try:
+                args = sent.load(artifact_store)
+            except RunBlocked:
+                args = None
+            yield FamilyCall(ref, frame, frame.outcome, args is not None), args
+
+
+class Precedent(NamedTuple):
+    """What the family's calls mean for one call. A `repeat` is one that nobody has acknowledged."""
+
+    kind: Literal["new", "reused", "acknowledged", "repeat"] = "new"
+    earlier: FamilyCall | None = None
+
+
+class Family:
+    """The calls of a plan's relatives. Results of `unreadable` plans are not reused."""
+
+    def __init__(
+        self,
+        calls: Iterable[tuple[FamilyCall, Json]],
+        unreadable: Collection[str] = (),
+        acknowledged: Collection[CallRef] = (),
+    ) -> None:
+        self._unreadable, self._acknowledged = frozenset(unreadable), frozenset(acknowledged)
+        self._index: CallIndex[FamilyCall] = CallIndex()
+        self.calls: list[FamilyCall] = []
+        self.by_node: dict[str, list[FamilyCall]] = defaultdict(list)
+        for call, args in calls:
+            self._index.add(call, callee_of(call.frame.step), args, () if call.has_arguments else (ALL_ARGUMENTS,))
+            self.calls.append(call)
+            self.by_node[call.frame.step.id].append(call)
+
+    def is_reusable(self, call: FamilyCall) -> bool:
+        return call.outcome == "completed" and call.has_arguments and call.ref.plan not in self._unreadable
+
+    def compare(
+        self, step: Step, calls: Sequence[Json], reused: Collection[CallRef] = (), repeated: Collection[CallRef] = ()
+    ) -> list[Precedent]:
+        """The precedent of each of one frame's calls. The run has already `reused` and `repeated` those calls."""
+        precedents, callee = [Precedent()] * len(calls), callee_of(step)
+        now_reused: set[CallRef] = set()
+
+        def mark(
+            kind: Literal["reused", "acknowledged", "repeat"],
+            usable: Callable[[FamilyCall], bool],
+            shared: bool = False,
+        ) -> None:
+            new = [position for position, precedent in enumerate(precedents) if not precedent.earlier]
+            matches = self._index.match(callee, [calls[position] for position in new], usable, shared=shared)
+            for position, earlier in zip(new, matches, strict=True):
+                if earlier:
+                    precedents[position] = Precedent(kind, earlier)
+
+        def counts(call: FamilyCall) -> bool:
+            return call.outcome != "did_not_happen" and call.ref not in reused and call.ref not in now_reused
+
+        if step.reuse:
+            mark("reused", lambda call: self.is_reusable(call) and call.ref not in reused)
+            now_reused.update(precedent.earlier.ref for precedent in precedents if precedent.earlier)
+        if not step.has_effect:
+            return precedents
+        if step.reuse and not step.items and not now_reused:
+            # Its author expects it to be done already, so other arguments may well be the same work.
+            done = (call for call in self.by_node.get(step.id, ()) if call.outcome == "completed" and counts(call))
+            if earlier := next(done, None):
+                return [Precedent("repeat", earlier)]
+        mark("repeat", lambda call: counts(call) and call.ref not in self._acknowledged)
+        mark("acknowledged", lambda call: counts(call) and call.ref in self._acknowledged and call.ref not in repeated)
+        mark("repeat", counts, shared=True)  # An acknowledgement serves once.
+        return precedents

@@ -1,0 +1,107 @@
+"""Decides whether a call is made at once, replaced by a recorded result, or first held for a person."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import NamedTuple
+
+from plangate.common.jsontext import Json, decode
+from plangate.runs.core.evaluation import Arguments, Evaluator
+from plangate.runs.core.events import CallRef, HoldReason
+from plangate.runs.core.execution import Action, Invoke, InvokeEach
+from plangate.runs.core.family_calls import Family, Precedent
+from plangate.runs.core.frames import Frame
+from plangate.runs.core.payloads import Payload
+
+
+class Terms(NamedTuple):
+    """What a run's calls are held to, besides its plan."""
+
+    family: Family | None = None
+    tools_to_confirm: frozenset[str] = frozenset()
+    """The tools whose every call waits for a person, by the policy."""
+    time_to_answer: timedelta = timedelta(days=7)
+
+
+@dataclass(slots=True)
+class Reuse:
+    """The frame settles with a recorded result, and nothing is invoked."""
+
+    result: Payload
+    source: CallRef
+
+
+@dataclass(slots=True)
+class AskPerson:
+    """The frame parks until a person has answered. See `NodeParked` for its fields."""
+
+    why: dict[HoldReason, list[int]]
+    calls: list[Arguments]
+    items: int | None
+
+
+class Holds:
+    """Applies the terms to one run."""
+
+    def __init__(self, terms: Terms, evaluator: Evaluator) -> None:
+        self.terms, self._evaluator, self._state = terms, evaluator, evaluator.state
+        self._of_items: dict[int, dict[int, Precedent]] = {}
+        """By list and item: the precedents of the items that are yet to be entered."""
+
+    def action_for(self, frame: Frame, action: Action) -> Action | Reuse | AskPerson:
+        """What a frame does in place of the action of its node. Only its first attempt is ever changed."""
+        if frame.attempt or not (isinstance(action, Invoke | InvokeEach) and self._concern(frame)):
+            return action
+        if frame.loop:  # Its list has been asked about already.
+            precedent = self._precedent_of_item(frame)
+        else:
+            calls = [action.arguments] if isinstance(action, Invoke) else list(self._evaluator.item_arguments(frame))
+            precedents = self._precedents(frame, calls)
+            if not frame.hold and (ask := self._ask(frame, calls, precedents)):
+                return ask
+            if isinstance(action, InvokeEach):
+                self._of_items[frame.id] = dict(enumerate(precedents))
+                return action
+            (precedent,) = precedents
+        assert isinstance(action, Invoke)
+        match precedent:
+            case Precedent("reused", earlier) if earlier and (result := earlier.frame.returned):
+                return Reuse(result, earlier.ref)
+            case Precedent("acknowledged", earlier) if earlier:
+                return Invoke(action.arguments, earlier.ref)
+        return action
+
+    def forget_list(self, frame: Frame) -> None:
+        self._of_items.pop(frame.id, None)
+
+    def _concern(self, frame: Frame) -> bool:
+        """Whether the terms can change anything for this frame. For nearly all frames of all runs they can't."""
+        return bool(self.terms.family) or self._must_confirm(frame)
+
+    def _must_confirm(self, frame: Frame) -> bool:
+        step = frame.step
+        return step.confirm or bool(step.tool and step.tool.name in self.terms.tools_to_confirm)
+
+    def _ask(self, frame: Frame, calls: list[Arguments], precedents: list[Precedent]) -> AskPerson | None:
+        """The question for a person, if there is any reason for one. It is about the calls that are not reused."""
+        held = [(call, each.kind) for call, each in zip(calls, precedents, strict=True) if each.kind != "reused"]
+        reasons: dict[HoldReason, list[int]] = {
+            "repeat": [position for position, (_, kind) in enumerate(held) if kind == "repeat"],
+            "confirm": list(range(len(held))) if self._must_confirm(frame) else [],
+        }
+        why = {reason: positions for reason, positions in reasons.items() if positions}
+        return AskPerson(why, [call for call, _ in held], len(calls) if frame.is_list else None) if why else None
+
+    def _precedents(self, frame: Frame, calls: list[Arguments]) -> list[Precedent]:
+        if not self.terms.family:
+            return [Precedent()] * len(calls)
+        decoded: list[Json] = [decode(call.json) for call in calls]
+        return self.terms.family.compare(frame.step, decoded, self._state.reused, self._state.repeated)
+
+    def _precedent_of_item(self, frame: Frame) -> Precedent:
+        assert frame.loop
+        assert frame.item is not None
+        own = frame.loop.frame
+        if own.id not in self._of_items:  # Another worker entered the items before this one.
+            rest = list(self._evaluator.item_arguments(own, frame.item))
+            self._of_items[own.id] = dict(enumerate(self._precedents(own, rest), frame.item))
+        return self._of_items[own.id][frame.item]

@@ -1,0 +1,51 @@
+"""What became of each item of a list, and the arguments of calls that the log does not hold because none was made."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+from plangate.common.jsontext import Json, decode
+from plangate.runs.core.evaluation import Evaluator, NodeFailed
+from plangate.runs.core.frames import Frame, Loop
+from plangate.runs.core.history import FrameRecord, History
+from plangate.runs.core.stops import RunBlocked
+
+
+class Item(NamedTuple):
+    position: int
+    """Its index in the list."""
+    frame: FrameRecord | None
+    """None if it has not been attempted."""
+
+
+def items_of(history: History, own: FrameRecord) -> list[Item]:
+    """The items of the list whose own frame this is, in order. A list longer than its `max_items` is cut to that."""
+    frames = {record.item: record for record in history.frames.values() if record.parent == own.id}
+    return [Item(index, frames.get(index)) for index in range(min(own.items or 0, own.step.max_items))]
+
+
+def element_of(evaluator: Evaluator, own: FrameRecord, index: int) -> Json:
+    """What `item` stood for at this index. None if that can't be worked out any more."""
+    with suppress(NodeFailed, RunBlocked):
+        return evaluator.items(own.source)[index] if own.source else None
+    return None
+
+
+def arguments_of(evaluator: Evaluator, frame: FrameRecord) -> Json:
+    """The arguments that a call was sent, or that a reused call would have been sent. None if they are not known."""
+    with suppress(RunBlocked):
+        if sent := next((args for attempt in reversed(frame.attempts) if (args := attempt.args)), None):
+            return sent.load(evaluator.artifact_store)
+    return _worked_out(evaluator, frame.source) if frame.reused_from and frame.source else None
+
+
+def arguments_of_item(evaluator: Evaluator, own: FrameRecord, item: Item) -> Json:
+    """The same for an item, also one that was never attempted."""
+    if item.frame and item.frame.was_invoked:
+        return arguments_of(evaluator, item.frame)
+    return _worked_out(evaluator, Loop(own.source, 0).item_frame(item.position)) if own.source else None
+
+
+def _worked_out(evaluator: Evaluator, frame: Frame) -> Json:
+    with suppress(NodeFailed, RunBlocked):
+        return decode(evaluator.arguments(frame).json)
+    return None

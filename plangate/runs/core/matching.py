@@ -1,0 +1,85 @@
+"""Matches calls against others: a clone's against its family's, and a run's against those that its preview showed."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import repeat
+from typing import Generic, TypeVar
+
+import msgspec
+
+from plangate.common.jsontext import Json, encode_sorted
+from plangate.common.subschemas import may_hold_whole_floats
+from plangate.plans.core.analysis import ALL_ARGUMENTS
+from plangate.plans.core.nodes import Reason
+from plangate.runs.core.program import Step
+
+Entry = TypeVar("Entry")
+
+_decode_whole = msgspec.json.Decoder(float_hook=lambda text: int(n) if (n := float(text)).is_integer() else n).decode
+
+
+def signature(callee: str, args: Json) -> str:
+    """A key that is equal for two calls with the same callee and arguments. `500.0` and `500` count as the same."""
+    json = encode_sorted(args)
+    if may_hold_whole_floats(json):
+        json = encode_sorted(_decode_whole(json))
+    return f"{callee} {hashlib.sha256(json).hexdigest()}"
+
+
+def callee_of(step: Step) -> str:
+    """What a step calls: its tool, or its model together with the question that it asks."""
+    if step.tool:
+        return step.tool.name
+    assert step.model
+    assert isinstance(step.node, Reason)
+    return signature(f"model:{step.model.name}", [step.node.prompt, step.node.output])
+
+
+class CallIndex(Generic[Entry]):
+    """Entries that each stand for a call, of which some arguments may be known only later."""
+
+    def __init__(self) -> None:
+        self._entries: dict[str, dict[frozenset[str], dict[str, list[tuple[Entry, int]]]]] = defaultdict(dict)
+        """By callee, by the names of the later arguments, and by the signature of the known ones."""
+
+    def add(self, entry: Entry, callee: str, args: Json, later: Iterable[str] = (), uses: int = 1) -> None:
+        """`later` names the arguments that any value matches, or is ALL_ARGUMENTS. The entry serves `uses` calls."""
+        names = frozenset(later)
+        alike = self._entries[callee].setdefault(names, defaultdict(list))
+        alike[signature(callee, _without(args, names))].append((entry, uses))
+
+    def match(
+        self,
+        callee: str,
+        calls: Sequence[Json],
+        usable: Callable[[Entry], bool] = lambda _: True,
+        *,
+        shared: bool = False,
+    ) -> list[Entry | None]:
+        """For the arguments of each call, an entry with the same known arguments, or None.
+
+        The entries that are known best match first. Each serves only its number of calls, unless they are `shared`.
+        """
+        matches: list[Entry | None] = [None] * len(calls)
+        groups = self._entries.get(callee, {})
+        for later in sorted(groups, key=lambda names: (ALL_ARGUMENTS in names, len(names))):
+            unused: dict[str, Iterator[Entry]] = {}
+            for position, args in enumerate(calls):
+                if matches[position] is None and (key := signature(callee, _without(args, later))) in groups[later]:
+                    if key not in unused:
+                        unused[key] = _uses(groups[later][key], usable, len(calls) if shared else None)
+                    matches[position] = next(unused[key], None)
+        return matches
+
+
+def _uses(entries: list[tuple[Entry, int]], usable: Callable[[Entry], bool], times: int | None) -> Iterator[Entry]:
+    for entry, uses in entries:
+        if usable(entry):
+            yield from repeat(entry, times or uses)
+
+
+def _without(args: Json, names: frozenset[str]) -> Json:
+    if ALL_ARGUMENTS in names:
+        return None
+    return {name: value for name, value in args.items() if name not in names} if names else args

@@ -1,0 +1,39 @@
+"""Gathers what a run's calls are held to: the policy, and the calls of its family."""
+
+from functools import partial
+
+from plangate.plans.models import Plan
+from plangate.plans.policy import policy
+from plangate.plans.selectors import approval_of
+from plangate.runs.artifacts.storage import ARTIFACT_STORE
+from plangate.runs.core.events import CallRef
+from plangate.runs.core.family_calls import Family, calls_of
+from plangate.runs.core.history import History
+from plangate.runs.core.holds import Terms
+from plangate.runs.core.state import RunState
+from plangate.runs.journal import Journal
+from plangate.runs.models import Run
+from plangate.runs.store.contract import RunStore
+from plangate.runs.store.pool import StorePool
+
+
+def terms_of(state: RunState, stores: StorePool) -> Terms:
+    """Reads the database only for a run that has relatives."""
+    family = stores.once(partial(_family, state, stores)) if state.started.relatives else None
+    return Terms(family, time_to_answer=policy().approval_lifetime)
+
+
+def _family(state: RunState, stores: StorePool, store: RunStore) -> Family:
+    started = state.started
+    with store.as_default_connection():
+        approval = approval_of(Plan.objects.get(pk=state.program.frozen.plan))
+        runs = Run.objects.filter(plan__in=started.relatives).order_by("pk").values_list("pk", flat=True)
+        journals = [Journal(run_id, History).catch_up(store) for run_id in runs]
+        family = Family(
+            (call for journal in journals for call in calls_of(journal.state, ARTIFACT_STORE)),
+            started.unreadable_relatives,
+            [CallRef(plan, frame) for plan, frames in approval.acknowledged.items() for frame in frames],
+        )
+    for journal in journals:
+        journal.read_values_through(stores.retry_on_db_error)
+    return family
