@@ -213,6 +213,18 @@ class RemotePlan:
         ok(self.post("run", input=run_input))
         return self
 
+    def clone(self, document=None):
+        """A draft of the same family, with another document if one is given."""
+        clone = RemotePlan(self.install, ok(self.post("clone"))["id"], self.author)
+        if document:
+            ok(self.install.client(self.author).put(f"/api/plans/{clone.id}/document", json={"document": document}))
+        return clone
+
+    def evidence(self):
+        response = self.install.client("auditor").get(f"/api/plans/{self.id}/evidence")
+        assert response.is_success, response.text
+        return response.content
+
     def ends(self, seconds=60):
         """The run, once it has stopped."""
         return wait_for(lambda: (run := self.get("/run"))["outcome"] != "running" and run, "the run's end", seconds)
