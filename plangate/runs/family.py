@@ -4,11 +4,14 @@ from collections.abc import Iterator
 
 from plangate.accounts.models import Account
 from plangate.common.errors import Refusal
+from plangate.common.jsontext import Json
 from plangate.plans.access import visible
 from plangate.plans.core.records import Approved
 from plangate.plans.models import Plan
 from plangate.plans.selectors import decisions
+from plangate.runs.artifacts.storage import ARTIFACT_STORE
 from plangate.runs.core.events import AbortRequested, RunInterrupted
+from plangate.runs.core.family_calls import Family, FamilyCall, calls_of
 from plangate.runs.core.history import History
 from plangate.runs.journal import Journal, append_transaction
 from plangate.runs.models import Run
@@ -29,6 +32,20 @@ def family_histories(plan: Plan) -> Iterator[tuple[Run, History]]:
     for run in relatives_runs(plan):
         with history_of(run) as history:
             yield run, history
+
+
+def family_of(plan: Plan) -> Family:
+    """The calls that the family's other plans have made. For a plan that has run, those before its approval."""
+    before = plan.state_since if plan.has_run else None
+    runs = relatives_runs(plan)
+
+    def calls() -> Iterator[tuple[FamilyCall, Json]]:
+        for run in runs:
+            with history_of(run) as history:
+                made = calls_of(history, ARTIFACT_STORE)
+                yield from ((it, args) for it, args in made if not before or it.frame.attempts[0].entered_at < before)
+
+    return Family(calls(), unreadable_to(plan.author, plan) if runs else ())
 
 
 def lock_family(plan: Plan) -> None:

@@ -63,6 +63,11 @@ class Family:
             self.calls.append(call)
             self.by_node[call.frame.step.id].append(call)
 
+    @property
+    def reusable(self) -> frozenset[CallRef]:
+        """The calls whose results can be reused. It changes whenever a plan with `reuse` would go differently."""
+        return frozenset(call.ref for call in self.calls if self.is_reusable(call))
+
     def is_reusable(self, call: FamilyCall) -> bool:
         return call.outcome == "completed" and call.has_arguments and call.ref.plan not in self._unreadable
 

@@ -123,7 +123,7 @@ class RecordedValues:
 
     def _read_from_log(self, ref: ValueRef) -> Raw:
         assert self._read_batch
-        batch = next((each for each in self._batches_read if each.seq <= ref.seq <= each.last_seq), None)
+        batch = next((each for each in tuple(self._batches_read) if each.seq <= ref.seq <= each.last_seq), None)
         if not batch:
             self._batches_read.append(batch := self._read_batch(ref.seq))
         raw = getattr(batch.events[ref.seq - batch.seq], ref.field, NULL) if ref.seq <= batch.last_seq else NULL
