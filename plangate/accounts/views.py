@@ -8,15 +8,17 @@ from functools import wraps
 from typing import NoReturn, TypeAlias
 
 from allauth.account import views
+from allauth.mfa.base.views import authenticate, reauthenticate
 from allauth.mfa.recovery_codes.views import generate_recovery_codes
 from allauth.mfa.totp.views import activate_totp, deactivate_totp
 from allauth.mfa.utils import is_mfa_enabled
 from allauth.socialaccount.adapter import get_adapter
 from allauth.socialaccount.providers.openid_connect import views as oidc_views
 from django.contrib import messages
+from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.urls import include, path
+from django.urls import include, path, reverse
 from requests import RequestException
 
 from plangate.accounts.invitations import invited_person
@@ -49,6 +51,7 @@ def account_page(view: View, needs_factor: bool | None = None) -> View:
         if not request.user.is_authenticated:
             if request.method == "POST":
                 messages.error(request, _SESSION_ENDED)
+                return redirect_to_login(request.POST.get("next") or request.path)
         elif needs_factor is not None:
             is_outdated = request.POST.get("seen") not in (None, str(request.user.session_epoch))
             if is_outdated:
@@ -58,6 +61,14 @@ def account_page(view: View, needs_factor: bool | None = None) -> View:
         return view(request)
 
     return checked
+
+
+def second_factor(request: HttpRequest) -> HttpResponse:
+    """Asks for the code after the password. Once that sign-in has lapsed, allauth would start over without a word."""
+    response: HttpResponse = authenticate(request)
+    if request.method == "POST" and response.get("Location") == reverse("account_login"):
+        messages.error(request, "That sign-in is no longer under way. Sign in again.")
+    return response
 
 
 def explain_provider_errors(view: View) -> View:
@@ -89,9 +100,11 @@ urlpatterns = [
     path("login/", views.login, name="account_login"),
     path("logout/", views.logout, name="account_logout"),
     path("inactive/", views.account_inactive, name="account_inactive"),
-    path("reauthenticate/", views.reauthenticate, name="account_reauthenticate"),
+    path("reauthenticate/", account_page(views.reauthenticate), name="account_reauthenticate"),
     path("password/change/", account_page(views.password_change), name="account_change_password"),
     path("password/set/", refuse_first_password, name="account_set_password"),
+    path("2fa/authenticate/", second_factor, name="mfa_authenticate"),
+    path("2fa/reauthenticate/", account_page(reauthenticate)),
     path("2fa/totp/activate/", account_page(activate_totp, needs_factor=False)),
     path("2fa/totp/deactivate/", account_page(deactivate_totp, needs_factor=True)),
     path("2fa/recovery-codes/generate/", account_page(generate_recovery_codes, needs_factor=True)),

@@ -1,5 +1,6 @@
 """A refusal as a page, and Django's own errors as refusals."""
 
+from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import RequestDataTooBig
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.template.loader import render_to_string
@@ -9,6 +10,7 @@ from plangate.common.limits import REQUEST
 from plangate.console.submissions import keep_unsent
 
 _HEADINGS = {403: "Not allowed", 404: "Not found", 413: "Too large", 500: "Something went wrong"}
+_SIGN_IN_PAGES = ("account_login", "mfa_authenticate", "openid_connect_login", "invitation")
 
 
 def refused(request: HttpRequest, refusal: Refusal, status: int | None = None) -> HttpResponse:
@@ -49,5 +51,8 @@ def server_error(request: HttpRequest) -> HttpResponse:
 def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
     if kept := keep_unsent(request):
         return kept
+    # Signing in changes the CSRF token, so this is a second click or a second tab, and its wish has been met.
+    if request.user.is_authenticated and request.resolver_match and request.resolver_match.url_name in _SIGN_IN_PAGES:
+        return redirect_to_login(request.POST.get("next", "/"))
     message = "This form is out of date, or came from another site. Nothing was changed."
     return refused(request, Refusal("forbidden", message, "Go back, reload the page, and send it again."))

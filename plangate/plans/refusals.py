@@ -10,6 +10,11 @@ from plangate.plans.selectors import decisions
 RESTORE_THE_TOOL = (
     "Have the operator restore it, or unfreeze the plan and have it reviewed with the tools as they are now."
 )
+_STATES: dict[str, str] = {
+    State.EDITABLE: "is a draft",
+    State.REVIEWABLE: "waits for review",
+    State.EXECUTABLE: "is approved",
+}
 
 
 def _describe_state(plan: Plan) -> str:
@@ -29,8 +34,8 @@ def _describe_state(plan: Plan) -> str:
         case Expired():
             cause = "a restore withdrew its approval" if last.cause == "restore" else "its approval expired"
         case None:
-            return f"`{plan.pk}` is {plan.state}, and has never been frozen."
-    return f"`{plan.pk}` is {plan.state}: {cause} at {localtime(last.at):%Y-%m-%d %H:%M:%S %Z}."
+            return f"`{plan.pk}` {_STATES[plan.state]}, and has never been frozen."
+    return f"`{plan.pk}` {_STATES[plan.state]}: {cause} at {localtime(last.at):%Y-%m-%d %H:%M:%S %Z}."
 
 
 def _wrong_state(code: str, plan: Plan, fix: str) -> Refusal:
@@ -79,7 +84,7 @@ def approval_expired(plan: Plan, expired: Expired) -> Refusal:
     if plan.is_routine:
         message = f"The routine `{plan.pk}` has ended: {expired.why}."
         return Refusal("approval_expired", message, "Its author can freeze it, and have it approved again.")
-    message = f"The approval of `{plan.pk}` no longer holds: {expired.why}. The plan is editable again."
+    message = f"The approval of `{plan.pk}` no longer holds: {expired.why}. The plan is a draft again."
     return Refusal("approval_expired", message, "Freeze it, and have it approved again. It can still run once.")
 
 

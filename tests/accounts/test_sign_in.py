@@ -192,3 +192,34 @@ def test_a_page_for_second_factors_that_is_out_of_date_leads_to_how_things_stand
 def test_someone_whose_session_had_ended_is_told_that_their_password_did_not_change(person, client):
     form = {"oldpassword": PASSWORD, "password1": "quite another password", "password2": "quite another password"}
     assert "nothing was changed" in client.post("/accounts/password/change/", form, follow=True).text
+
+
+@pytest.mark.parametrize(
+    ("page", "said", "then"),
+    [
+        ("reauthenticate/", "Your session had ended", "?next=/runs/"),
+        ("2fa/reauthenticate/", "Your session had ended", "?next=/runs/"),
+        ("2fa/authenticate/", "no longer under way", ""),
+    ],
+)
+def test_a_password_or_a_code_that_comes_too_late_is_explained(db, client, page, said, then):
+    answer = client.post(f"/accounts/{page}", {"next": "/runs/"}, follow=True)
+    assert (said in answer.text, answer.redirect_chain[-1][0]) == (True, f"/accounts/login/{then}")
+
+
+def test_a_second_sign_in_form_with_the_old_csrf_token_leads_where_the_first_did(person):
+    browser = Client(enforce_csrf_checks=True)
+    browser.force_login(person)
+    assert browser.post("/accounts/login/", {"next": "/runs/"}, follow=True).redirect_chain[-1][0] == "/runs/"
+
+
+def test_a_reload_after_a_wrong_password_remembers_where_to_go(person, client):
+    answer = client.post("/accounts/login/", {"login": "approver", "password": "wrong", "next": "/runs/?a=1&b=2"})
+    assert 'rel="canonical" href="/accounts/login/?next=/runs/%3Fa%3D1%26b%3D2"' in answer.text
+
+
+def test_the_browser_keeps_no_page_that_shows_a_second_factors_secret(person):
+    browser = sign_in("approver")
+    browser.post("/accounts/reauthenticate/", {"password": PASSWORD})
+    page = browser.get("/accounts/2fa/totp/activate/")
+    assert (page.status_code, "no-store" in page["Cache-Control"]) == (200, True)

@@ -162,7 +162,7 @@ def test_without_javascript_paging_keeps_the_comment_and_the_version(server, tab
     button(page, "Next").click()
     expect(page.get_by_text("Page 2")).to_be_visible()
     expect(page.get_by_label("Comment")).to_have_value("All of them are 100.")
-    button(page, "Approve").click()
+    button(page, "Approve, to run later").click()
 
     expect(page.locator("#changes")).to_contain_text("999999")
 
