@@ -9,6 +9,8 @@ from plangate.common.errors import Refusal
 
 class Action(Enum):
     READ = auto()
+    READ_RESTRICTED = auto()
+    """Read a family that a rule restricts to other groups."""
     CREATE = auto()
     EDIT = auto()
     CONTROL = auto()
@@ -38,6 +40,7 @@ class _Rule(NamedTuple):
 
 _RULES = {
     Action.READ: _Rule((Role.APPROVER, Role.AUDITOR, Role.ADMIN), on_own_plan=True),
+    Action.READ_RESTRICTED: _Rule((Role.AUDITOR, Role.ADMIN)),
     Action.CREATE: _Rule(
         (Role.AUTHOR, Role.ADMIN), "Only an author or an admin may create a plan.", "Ask an admin for the author role."
     ),

@@ -30,6 +30,13 @@ def admins() -> list[Account]:
     return [person for person in Account.objects.filter(owner=None) if allows(person, Action.MANAGE_ACCOUNTS)]
 
 
+def approvers(most: int | None = None) -> Iterable[Account]:
+    """The active people with the approver role."""
+    # By hand, because each reading of a waiting plan asks.
+    query = "SELECT * FROM accounts_account WHERE is_active AND owner_id IS NULL AND CAST(roles AS TEXT) LIKE %s"
+    return Account.objects.raw(f"{query} LIMIT {most}" if most else query, [f'%"{Role.APPROVER}"%'])
+
+
 def add_person(
     by: Manager,
     name: str,

@@ -13,6 +13,7 @@ from plangate.plans.content import content_of
 from plangate.plans.core.document import Document
 from plangate.plans.core.frozen import Provenance, RoutineRef
 from plangate.plans.core.issues import Issue
+from plangate.plans.core.quorum import Requirement
 from plangate.plans.core.records import Decision
 from plangate.plans.models import Plan
 from plangate.plans.selectors import decisions
@@ -47,8 +48,11 @@ class ListedPlan(PlanBrief):
 
 
 class Votes(msgspec.Struct):
+    """`missing` says whose votes are still needed: so many from any of `groups`, or from anyone if that is empty."""
+
     needed: int
     given: list[Actor]
+    missing: tuple[Requirement, ...]
 
 
 class PlanStatus(PlanBrief):
@@ -83,9 +87,8 @@ def listed_plan(request: Request, plan: Plan) -> ListedPlan:
 
 def plan_status(request: Request, plan: Plan) -> PlanStatus:
     count = tally(plan)
-    return PlanStatus(
-        *_brief_fields(request, plan), Votes(count.needed, count.voters) if count else None, decisions(plan)
-    )
+    votes = Votes(count.needed, count.voters, count.missing.requirements) if count else None
+    return PlanStatus(*_brief_fields(request, plan), votes, decisions(plan))
 
 
 def plan_detail(request: Request, plan: Plan) -> PlanDetail:

@@ -10,6 +10,7 @@ from plangate.catalog.entries import Tool
 from plangate.catalog.registry import catalog
 from plangate.common.jsontext import JsonObject
 from plangate.plans.core.schema import document_schema
+from plangate.plans.policy import policy
 
 router = Router(tags=["catalog"])
 
@@ -24,7 +25,9 @@ def _described(tool: Tool) -> DescribedTool:
 
 @router.get("/tools", response=answer(Page[DescribedTool]))
 def list_tools(request: Request, paging: Query[Paging]) -> Page[DescribedTool]:
-    return paging.page(catalog().tools(), _described)
+    """The tools that the caller may use."""
+    usable = [tool for tool in catalog().tools() if policy().may_use(request.auth.groups, tool.facts.name)]
+    return paging.page(usable, _described)
 
 
 @router.get("/models", response=answer(Page[ModelFacts]))

@@ -12,7 +12,7 @@ from django.utils import timezone
 from plangate.accounts.models import Account, Change
 from plangate.audit.models import Participant
 from plangate.common.errors import Refusal
-from plangate.plans.access import visible
+from plangate.plans.access import of_visible_plans
 from plangate.plans.listing import NameFilter, plan_among, uses_of
 from plangate.runs.core.history import CallRecord
 from plangate.runs.models import Run
@@ -54,9 +54,7 @@ def ended_as(outcome: str, path: str = "") -> Q:
 
 
 def readable_runs(reader: Account) -> QuerySet[Run]:
-    plans = visible(reader)
-    # For those who read everything, a test of each run against every plan would be most of the query's time.
-    return Run.objects.filter(plan__in=plans) if plans.query.has_filters() else Run.objects.all()
+    return Run.objects.filter(of_visible_plans(reader))
 
 
 def find_runs(reader: Account, search: Search) -> QuerySet[Run]:

@@ -1,16 +1,17 @@
 """Which plans an account can see, and what it may do with one. A plan that it can't see does not exist for it."""
 
 import re
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from plangate.accounts.models import Account
 from plangate.accounts.permissions import Action, allows, forbidden
 from plangate.common.errors import Refusal
 from plangate.common.wording import quoted
-from plangate.plans.models import Plan
+from plangate.plans.models import Plan, Restriction
 
 PLAN_ID = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 
@@ -21,22 +22,33 @@ class _Reader(NamedTuple):
     id: int
     is_agent: bool
     reads_all: bool
+    reads_unrestricted: bool
     reads_own: bool
+    groups: frozenset[str]
 
     @classmethod
     def of(cls, account: Account) -> "_Reader":
-        reads_all, reads_own = allows(account, Action.READ), allows(account, Action.READ, own_plan=True)
-        return cls(account.pk, account.is_agent, reads_all, reads_own)
+        roles = allows(account, Action.READ_RESTRICTED), allows(account, Action.READ)
+        return cls(account.pk, account.is_agent, *roles, allows(account, Action.READ, own_plan=True), account.groups)
 
     def plans(self) -> QuerySet[Plan]:
-        """The visibility rule. An author sees their own plans, and those of the agents that they own."""
+        """The visibility rule.
+
+        An author sees their own plans, and those of the agents that they own. An approver also sees every family
+        that is not restricted, or is restricted to one of their groups. Auditors and admins see everything.
+        """
         if self.reads_all:
             return Plan.objects.all()
         if not self.reads_own:
             return Plan.objects.filter(author=None)  # matches nothing, and unlike none() it compiles to SQL
         if self.is_agent:
             return Plan.objects.filter(author=self.id)
-        return Plan.objects.filter(author__in=Account.objects.filter(Q(pk=self.id) | Q(owner=self.id)))
+        is_own = Q(author__in=Account.objects.filter(Q(pk=self.id) | Q(owner=self.id)))
+        if not self.reads_unrestricted:
+            return Plan.objects.filter(is_own)
+        restrictions = Restriction.objects.filter(family=OuterRef("family"))
+        is_theirs = Exists(restrictions.filter(group__in=sorted(self.groups)))
+        return Plan.objects.filter(~Exists(restrictions) | is_theirs | is_own)
 
 
 @lru_cache(maxsize=1024)
@@ -52,6 +64,31 @@ def _sql_for_one_plan(reader: _Reader) -> tuple[str, tuple[Any, ...]]:
 def visible(account: Account) -> QuerySet[Plan]:
     """Every plan that the account may read."""
     return _Reader.of(account).plans()
+
+
+def of_visible_plans(account: Account, field: str = "plan") -> Q:
+    """The condition, for rows such as runs, that `field` names one of the `visible` plans."""
+    reader = _Reader.of(account)
+    if reader.reads_all:
+        return Q()
+    # An approver sees most plans, which are quickest tested one at a time. An author sees few, and they are listed.
+    if reader.reads_unrestricted:
+        return Q(Exists(reader.plans().filter(pk=OuterRef(field))))
+    return Q((f"{field}__in", reader.plans()))
+
+
+def restricted_to(plan: Plan) -> frozenset[str]:
+    """The groups whose approvers read the plan's family. Empty if all approvers do."""
+    return frozenset(Restriction.objects.filter(family=plan.family).values_list("group", flat=True))
+
+
+def readers_among(approvers: Iterable[Account], plan: Plan) -> Iterator[Account]:
+    """Those of the approvers for whom the plan is `visible`, with no query for each."""
+    groups = restricted_to(plan)
+    for person in approvers:
+        is_let_in = not groups or groups & person.groups or allows(person, Action.READ_RESTRICTED)
+        if is_let_in or person.pk in (plan.author_id, plan.author.owner_id):
+            yield person
 
 
 def readable(account: Account, plan_id: str) -> Plan:

@@ -1,5 +1,6 @@
 """What a plan holds now: the fold of its ops while it is editable, and otherwise its frozen text."""
 
+from collections.abc import Set
 from dataclasses import dataclass
 from threading import Lock
 
@@ -13,10 +14,11 @@ from plangate.plans.core.checks import check
 from plangate.plans.core.checks.waits import distant_waits
 from plangate.plans.core.document import Document
 from plangate.plans.core.fold import Folded
-from plangate.plans.core.frozen import Frozen, digest_of, facts_used, format_for
+from plangate.plans.core.frozen import Frozen, digest_of, facts_used, format_for, named_tools
 from plangate.plans.core.issues import Issue
 from plangate.plans.drafts import draft_of
 from plangate.plans.models import Plan, State
+from plangate.plans.policy import policy
 from plangate.plans.selectors import frozen_at
 
 _CACHED_ISSUES = 100_000
@@ -46,7 +48,8 @@ def content_of(plan: Plan) -> Content:
 
 
 def draft(plan: Plan, folded: Folded, revision: int) -> Content:
-    offered = catalog().facts()
+    # Asked first, to spare a query for the author.
+    offered = offered_to(plan.author.groups, folded.document) if policy().hides_tools else catalog().facts()
     used, complete = facts_used(folded.document, offered)
     tools, models, summaries = dict(used.tools), dict(used.models), dict(used.summaries)
     frozen = Frozen(
@@ -56,10 +59,24 @@ def draft(plan: Plan, folded: Folded, revision: int) -> Content:
     return Content(frozen, digest_of(frozen.text()), used if complete else offered, folded.issues, is_draft=True)
 
 
+def offered_to(groups: Set[str], document: Document) -> Facts:
+    """The catalog that a document is checked against, for an author in these groups."""
+    facts, named = catalog().facts(), (name for _, name, _ in named_tools(document))
+    hidden = policy().hidden_from(groups, facts.tools)
+    tools = {name: tool for name, tool in facts.tools.items() if name not in hidden}
+    return replace(facts, tools=tools, forbidden=frozenset(policy().hidden_from(groups, named)))
+
+
 def _findings_cache_key(content: Content) -> tuple[object, ...]:
     facts = content.checked_against
     names = frozenset(facts.tools), frozenset(facts.models), frozenset(facts.unavailable.items()), facts.ungated
-    return content.digest, content.fold_issues, names, tuple(distant_waits(content.document, timezone.now()))
+    return (
+        content.digest,
+        content.fold_issues,
+        names,
+        facts.forbidden,
+        tuple(distant_waits(content.document, timezone.now())),
+    )
 
 
 @cached(LRUCache(_CACHED_ISSUES, getsizeof=lambda issues: len(issues) + 20), key=_findings_cache_key, lock=Lock())

@@ -26,6 +26,7 @@ from plangate.plans.core.records import Created, Edited, ops_of
 from plangate.plans.listing import refresh_columns
 from plangate.plans.log import act_of, append, locked
 from plangate.plans.models import Plan, State
+from plangate.plans.restrictions import Audience, audience_of, restrict
 
 OP_LOG = Limit("op_log", 128 * MIB, "characters", "Clone the plan: a clone starts a new log, with the same content.")
 
@@ -69,11 +70,12 @@ def originate(
     )
     merged = merge(EMPTY, list, account.pk, ops_between(EMPTY, document), _id_prefix())
     content = draft(plan, merged.folded, 1)
+    audience = audience_of(content)
     try:
         with transaction.atomic():
             plan.save(force_insert=True)
             append(plan, created)
-            _store(account, plan, merged, content, 0)
+            _store(account, plan, merged, content, audience, 0)
     except IntegrityError:
         return _created_before(plan, document), False
     return plan, True
@@ -168,15 +170,19 @@ def _edit(account: Account, plan: Plan, changes: Callable[[Folded], Sequence[Op]
         ops = changes(before.folded)
         merged = merge(before.folded, partial(drafts.logged_ops, plan), account.pk, ops, _id_prefix())
         content = draft(plan, merged.folded, plan.revision + bool(merged.ops))
+        audience = audience_of(content)
         with locked(plan):
             if plan.head == before.head:
                 if merged.ops:
-                    _store(account, plan, merged, content, before.characters)
+                    _store(account, plan, merged, content, audience, before.characters)
                 return Edit(plan, content.digest, merged.folded.clock, [*merged.folded.issues, *merged.ignored])
 
 
-def _store(account: Account, plan: Plan, merged: Merged, content: Content, characters_before: int) -> None:
+def _store(
+    account: Account, plan: Plan, merged: Merged, content: Content, audience: Audience, characters_before: int
+) -> None:
     refresh_columns(plan, content.frozen)
+    restrict(plan, audience)
     edited = Edited(**act_of(account), revision=content.frozen.revision, digest=content.digest, ops=merged.ops)
     characters = characters_before + len(append(plan, edited).text)
     OP_LOG.enforce(characters, "The log of the plan's edits")

@@ -21,6 +21,8 @@ from plangate.plans.log import act_of, append, locked
 from plangate.plans.models import FrozenText, Plan, State
 from plangate.plans.policy import policy
 from plangate.plans.selectors import approval_of, decisions, frozen_facts, routine_terms
+from plangate.plans.totals import bounds_of
+from plangate.plans.votes import why_votes_fall_short
 
 
 def freeze(account: Account, plan_id: str, digest: str | None = None) -> Plan:
@@ -38,6 +40,7 @@ def freeze(account: Account, plan_id: str, digest: str | None = None) -> Plan:
         raise Refusal("blocking_issues", message, fix, issues=msgspec.to_builtins(issues))
 
     text = content.frozen.text()
+    bounds_of(content)  # cached, so that it is not worked out under the lock
     # The checks hold no lock, so an edit may have landed while they ran.
     with locked(plan):
         if plan.state != State.EDITABLE:
@@ -131,19 +134,15 @@ def why_void(plan: Plan, approval: Approved) -> str:
         return "the days that it was approved for are over" if terms else TOO_OLD
     if terms and (too_long := policy().why_no_routine(terms.days)):
         return too_long
-    rules, voters = policy(), [voter.id for voter in approval.voters]
-    needed = rules.approvals_for(frozen_facts(plan.digest).tools.values())
-    if len(voters) < needed:
-        return f"the policy now asks for {needed} approvals, and it had {len(voters)}"
+    voters = [voter.id for voter in approval.voters]
     # By hand, because every start asks.
     query = f"SELECT * FROM accounts_account WHERE id IN ({', '.join(['%s'] * len(voters))})"
-    for account in Account.objects.raw(query, voters):
-        if not access.may(account, Action.DECIDE, plan):
-            return f"{account.username} can no longer approve"
+    if shortfall := why_votes_fall_short(plan, list(Account.objects.raw(query, voters))):
+        return shortfall
     for vote in decisions(plan) if len(voters) > 1 else [approval]:
         if not (isinstance(vote, Voted | Approved) and vote.digest == plan.digest and vote.by.id in voters):
             continue
-        if vote.self_approval and not rules.allow_self_approval:
+        if vote.self_approval and not policy().allow_self_approval:
             return f"{vote.by.name} wrote part of the plan, which the policy no longer allows"
     return ""
 

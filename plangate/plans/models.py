@@ -55,6 +55,10 @@ class Plan(models.Model):
     """The title for lists: shortened, with hidden characters escaped. The document has the real one."""
     search_text = models.TextField(blank=True)
     """The id and the title, case-folded here because SQLite folds only ASCII."""
+    totals = models.TextField(blank=True, db_default="", default="")
+    """Its totals by unit, as JSON. See `plans.totals`."""
+    ballot = models.TextField(blank=True, db_default="", default="")
+    """While it is reviewable, the votes that it needs and has. See `plans.ballots`."""
 
     class Meta:
         indexes = [
@@ -66,6 +70,11 @@ class Plan(models.Model):
             ),
             models.Index(
                 fields=["author", "state", "stored_bytes"], condition=models.Q(has_run=False), name="plans_in_quota"
+            ),
+            models.Index(
+                fields=["state", "ballot", "author", "state_since", "id", "family", "revision", "parent"],
+                condition=models.Q(state="reviewable"),
+                name="plans_waiting",
             ),
             models.Index(fields=["state_since"], condition=models.Q(is_routine=True), name="plans_routines"),
             models.Index(
@@ -103,6 +112,18 @@ class ToolUse(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["tool", "plan"], name="one_use_of_a_tool")]
+
+
+class Restriction(models.Model):
+    """A group whose approvers read a family. Once a family has any, other approvers don't."""
+
+    family = models.CharField(max_length=64)
+    group = models.TextField()
+    until_known = models.CharField(max_length=64, blank=True)
+    """The plan whose total is not yet known, if the restriction rests only on that. Blank if it is for good."""
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["family", "group", "until_known"], name="one_restriction")]
 
 
 class PlanRecord(models.Model):

@@ -1,12 +1,14 @@
 """`[policy]` in `plangate.toml`: who may use a tool, whose votes it needs, and for how long an approval holds."""
 
+import hashlib
 import re
 from collections.abc import Collection, Iterable, Mapping, Set
 from datetime import timedelta
 from decimal import Decimal
-from fnmatch import translate
-from functools import cached_property
-from typing import Annotated, TypeAlias
+from fnmatch import fnmatchcase, translate
+from functools import cached_property, lru_cache
+from glob import escape
+from typing import Annotated, NoReturn, TypeAlias
 
 from pydantic import Field
 
@@ -14,15 +16,21 @@ from plangate.catalog.core.facts import Effect, ToolFacts
 from plangate.catalog.registry import catalog
 from plangate.common.config import Section, section
 from plangate.common.errors import Refusal
-from plangate.common.wording import nearest, quoted
+from plangate.common.wording import listed, nearest, quoted
+from plangate.plans.core.amounts import UNBOUNDED
 from plangate.plans.core.quorum import Quorum, Requirement
 
 _DAY = 24 * 60 * 60
 
 Approvals = Annotated[int, Field(ge=1)]
 Names = Annotated[list[str], Field(min_length=1)]
-Totals: TypeAlias = Mapping[str, Decimal | None]
-"""Amounts by unit. None is an amount with no bound."""
+Amounts: TypeAlias = Mapping[str, Decimal]
+"""Totals by unit. One that has no bound is `UNBOUNDED`, or is left out."""
+
+
+@lru_cache(maxsize=1024)
+def _any_of(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(map(translate, patterns)))
 
 
 class Rule(Section):
@@ -39,29 +47,26 @@ class Rule(Section):
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
-        return re.compile("|".join(map(translate, self.tools)))
+        return _any_of(tuple(self.tools))
 
     @cached_property
     def requirement(self) -> Requirement:
         return Requirement(tuple(sorted(set(self.approvers))), self.approvals)
 
-    @property
+    @cached_property
     def threshold(self) -> Decimal | None:
         """`above`, as the decimal that was written."""
-        return None if self.above is None else Decimal(repr(self.above).removesuffix(".0"))
+        return None if self.above is None else Decimal(repr(self.above))
 
     def names(self, tool: str) -> bool:
         return bool(self._pattern.match(tool))
 
-    def holds_for(self, tool: ToolFacts, totals: Totals) -> bool:
+    def holds_for(self, tool: ToolFacts, totals: Amounts) -> bool:
         """Whether it applies to this tool in a plan with these totals."""
         if not self.names(tool.name):
             return False
         # A plan that was frozen before its tool had an amount has no bound.
-        if (threshold := self.threshold) is None or not (unit := getattr(tool, "unit", None)):
-            return True
-        total = totals.get(unit, Decimal())
-        return total is None or total > threshold
+        return self.threshold is None or not tool.unit or totals.get(tool.unit, UNBOUNDED) > self.threshold
 
 
 class Policy(Section):
@@ -76,6 +81,15 @@ class Policy(Section):
     @property
     def approval_lifetime(self) -> timedelta:
         return timedelta(seconds=self.approval_lifetime_seconds)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """It changes with anything that decides whose votes a plan needs."""
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:12]
+
+    @cached_property
+    def hides_tools(self) -> bool:
+        return any(rule.authors for rule in self.rules)
 
     def why_no_routine(self, days: int) -> str:
         """Why a routine may not last so many days. Empty if it may."""
@@ -92,23 +106,28 @@ class Policy(Section):
         )
         return max(needs, default=self.approvals)
 
-    def rules_for(self, tools: Collection[ToolFacts], totals: Totals) -> list[Rule]:
+    def rules_for(self, tools: Collection[ToolFacts], totals: Amounts) -> list[Rule]:
         """The rules that hold for these tools at these totals."""
         return [rule for rule in self.rules if any(rule.holds_for(tool, totals) for tool in tools)]
 
-    def votes_needed(self, tools: Collection[ToolFacts], totals: Totals) -> Quorum:
+    def votes_needed(self, tools: Collection[ToolFacts], totals: Amounts) -> Quorum:
         """All the votes that these tools need at these totals."""
         of_rules = (rule.requirement for rule in self.rules_for(tools, totals))
         return Quorum.of([Requirement((), self.approvals_for(tools)), *of_rules])
 
-    def confirmed_tools(self, tools: Iterable[ToolFacts], totals: Totals) -> frozenset[str]:
+    def confirmed_tools(self, tools: Iterable[ToolFacts], totals: Amounts) -> frozenset[str]:
         """The names of those tools whose every call waits for a person, at these totals."""
         rules = [rule for rule in self.rules if rule.confirm]
         return frozenset(tool.name for tool in tools if any(rule.holds_for(tool, totals) for rule in rules))
 
+    def hidden_from(self, groups: Set[str], tools: Iterable[str]) -> set[str]:
+        """Those of the tools that a member of these groups neither sees nor uses. No role makes a difference."""
+        barring = (rule for rule in self.rules if rule.authors and groups.isdisjoint(rule.authors))
+        patterns = tuple(pattern for rule in barring for pattern in rule.tools)
+        return set(filter(_any_of(patterns).match, tools)) if patterns else set()
+
     def may_use(self, groups: Set[str], tool: str) -> bool:
-        """Whether a member of these groups sees and uses the tool. No role makes a difference."""
-        return not any(rule.authors and groups.isdisjoint(rule.authors) and rule.names(tool) for rule in self.rules)
+        return not self.hidden_from(groups, [tool])
 
 
 def policy() -> Policy:
@@ -116,13 +135,42 @@ def policy() -> Policy:
 
 
 def check_settings() -> None:
-    """Refuses a policy that names an unknown tool, since a misspelt one would quietly need fewer approvals."""
+    """Refuses a policy that names an unknown tool, since a misspelt one would quietly ask for less than was meant."""
     for name in policy().approvals_by_tool:
-        facts = catalog().facts()
-        if (
-            name not in facts.tools
-            and name.partition(".")[0] not in facts.unavailable
-            and not catalog().is_faulty(name)
-        ):
-            message = f"plangate.toml, policy.approvals_by_tool: there is no tool {quoted(name)}."
-            raise Refusal("invalid_setting", message, f"{nearest(name, facts.tools)}Correct the name, or remove it.")
+        if not _may_exist(escape(name)):
+            _refuse_unknown("policy.approvals_by_tool", f"there is no tool {quoted(name)}", name)
+    for number, rule in enumerate(policy().rules):
+        place = f"policy.rules.{number}"
+        for pattern in rule.tools:
+            if not _may_exist(pattern):
+                _refuse_unknown(f"{place}.tools", f"no tool matches {quoted(pattern)}", pattern)
+        for key, groups in {"authors": rule.authors, "approvers": rule.approvers}.items():
+            if wrong := [group for group in groups if not group or group != group.strip()]:
+                _refuse(f"{place}.{key}", f"{quoted(wrong[0])} can't be a group's name", "Correct the name.")
+        if rule.above is not None:
+            _check_units(rule, f"{place}.above")
+
+
+def _may_exist(pattern: str) -> bool:
+    """Whether a tool matches, or one might on a server that is down. Start-up does not depend on any server."""
+    facts, server = catalog().facts(), pattern.partition(".")[0]
+    names = [*facts.tools, *filter(catalog().is_faulty, facts.unavailable)]
+    down = (name for name in facts.unavailable if "." not in name)
+    return any(fnmatchcase(name, pattern) for name in names) or any(fnmatchcase(name, server) for name in down)
+
+
+def _check_units(rule: Rule, place: str) -> None:
+    tools = [tool for name, tool in catalog().facts().tools.items() if rule.names(name)]
+    if uncounted := [tool.name for tool in tools if not tool.unit]:
+        fix = "Give each of the rule's tools an `amount` and a `unit`, or name fewer tools."
+        _refuse(place, f"there is no amount to compare it with for {listed(uncounted)}", fix)
+    if len(units := sorted({tool.unit for tool in tools if tool.unit})) > 1:
+        _refuse(place, f"the rule's tools count different units: {listed(units)}", "Write a rule for each unit.")
+
+
+def _refuse_unknown(place: str, problem: str, name: str) -> NoReturn:
+    _refuse(place, problem, f"{nearest(name, catalog().facts().tools)}Correct the name, or remove it.")
+
+
+def _refuse(place: str, problem: str, fix: str) -> NoReturn:
+    raise Refusal("invalid_setting", f"plangate.toml, {place}: {problem}.", fix)

@@ -11,7 +11,7 @@ from plangate.accounts.models import Account
 from plangate.catalog.registry import catalog
 from plangate.common.caches import holds_content
 from plangate.common.limits import MIB
-from plangate.plans import access, refusals
+from plangate.plans import access, refusals, votes
 from plangate.plans.content import Content, content_of, findings
 from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.frozen import Frozen, named_tools
@@ -58,12 +58,14 @@ def prose(account: Account, plan_id: str) -> str:
 
 
 def issues_of(plan: Plan, content: Content, repeats: Repeats | None = None) -> list[Issue]:
-    """All of a plan's issues: tools that have changed, what the checks find, and effects that it would repeat.
+    """All of a plan's issues: what has changed since its freeze, what the checks find, and what it would repeat.
 
     `content` is `content_of(plan)`. A caller that already has `repeats` passes them, so that they are not read twice.
     """
-    changed = [] if plan.state == State.EDITABLE or plan.has_run else _changed_tools(content.frozen)
-    return [*changed, *findings(content), *(repeats or repeats_of(plan, content.frozen)).issues]
+    is_unused = plan.state != State.EDITABLE and not plan.has_run
+    changed = [*_changed_tools(content.frozen), *votes.author_issues(plan)] if is_unused else []
+    unapprovable = votes.approver_issues(plan) if plan.state == State.REVIEWABLE else []
+    return [*changed, *unapprovable, *findings(content), *(repeats or repeats_of(plan, content.frozen)).issues]
 
 
 def _changed_tools(frozen: Frozen) -> Iterator[Issue]:

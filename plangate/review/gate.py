@@ -18,15 +18,19 @@ from plangate.common.errors import Refusal
 from plangate.common.jsontext import JsonObject, ensure_json, malformed
 from plangate.common.limits import Limit
 from plangate.common.wording import listed
-from plangate.plans import access, refusals
+from plangate.plans import access, refusals, votes
 from plangate.plans.authorship import author_ids
+from plangate.plans.ballots import standing_votes
+from plangate.plans.core.amounts import decimal_text
 from plangate.plans.core.frozen import RoutineRef, digest_of
+from plangate.plans.core.quorum import Quorum
 from plangate.plans.core.records import Approved, Authorized, Rejected, Voted
 from plangate.plans.lifecycle import ensure_tools_unchanged, is_past_lifetime
 from plangate.plans.log import act_of, append, locked
 from plangate.plans.models import Plan, State
 from plangate.plans.policy import policy
-from plangate.plans.selectors import decisions, frozen_at, frozen_facts, routine_terms
+from plangate.plans.selectors import approval_of, frozen_at, routine_terms
+from plangate.plans.totals import totals_of
 from plangate.review.clones import repeats_of
 from plangate.review.core.prose.phrases import counted
 from plangate.review.core.repeats import Repeats
@@ -43,8 +47,11 @@ class Tally:
     """The votes that a plan has, and how many it needs."""
 
     needed: int
+    """The fewest votes that it can be approved with, counting those that it has."""
     voters: list[Actor]
     """Whose votes count, in the order in which they were cast."""
+    missing: Quorum
+    """Whose votes it still needs."""
 
     def includes(self, account: Account) -> bool:
         return any(voter.id == account.pk for voter in self.voters)
@@ -54,35 +61,35 @@ class Tally:
 
     def is_last(self, account: Account) -> bool:
         """Whether this account's vote would be the last one needed."""
-        return len(self.others(account)) + 1 >= self.needed
+        return self.missing.after([] if self.includes(account) else [account.groups]).is_met
+
+    def awaits(self, account: Account) -> bool:
+        return self.is_last(account) or (not self.includes(account) and self.missing.wants(account.groups))
 
 
 def tally(plan: Plan) -> Tally | None:
     """Counts the plan's votes. None while it is editable."""
     if plan.state == State.EDITABLE:
         return None
-    if isinstance(last := decisions(plan)[-1], Approved):
-        return Tally(last.needed, last.voters)
+    if plan.state == State.EXECUTABLE:
+        approval = approval_of(plan)
+        return Tally(approval.needed, approval.voters, Quorum(()))
     # Clients poll this, so the family is read only where there is a vote to weigh.
-    fingerprint = repeats_of(plan, frozen_at(plan.digest)).fingerprint if isinstance(last, Voted) else ""
-    return _count_votes(plan, fingerprint, timezone.now())
+    cast = standing_votes(plan)
+    fingerprint = repeats_of(plan, frozen_at(plan.digest)).fingerprint if cast else ""
+    return _count_votes(plan, cast, fingerprint, timezone.now())
 
 
-def _count_votes(plan: Plan, fingerprint: str, now: datetime) -> Tally:
+def _count_votes(plan: Plan, cast: list[Voted], fingerprint: str, now: datetime) -> Tally:
     """Counts the votes that still hold: the voter may still vote, the vote has not expired, and the repeats that it
     acknowledged are the current ones."""
-    rules = policy()
-    votes = [
-        vote
-        for vote in decisions(plan)
-        if isinstance(vote, Voted)
-        and (vote.digest, vote.repeats_fingerprint) == (plan.digest, fingerprint)
-        and now - vote.at <= rules.approval_lifetime
-        and (rules.allow_self_approval or not vote.self_approval)
-    ]
-    accounts = Account.objects.in_bulk([vote.by.id for vote in votes])
-    voters = {vote.by.id: vote.by for vote in votes if access.may(accounts[vote.by.id], Action.DECIDE, plan)}
-    return Tally(rules.approvals_for(frozen_facts(plan.digest).tools.values()), list(voters.values()))
+    quorum, oldest = votes.quorum_of(plan), now - policy().approval_lifetime
+    names = {vote.by.id: vote.by for vote in cast if vote.repeats_fingerprint == fingerprint and vote.at >= oldest}
+    accounts = Account.objects.in_bulk(names)
+    voters = list(votes.eligible(map(accounts.__getitem__, names), plan, quorum)) if names else []
+    missing = quorum.after([voter.groups for voter in voters])
+    needed = quorum.fewest_votes if missing.is_met else len(voters) + missing.fewest_votes
+    return Tally(needed, [names[voter.pk] for voter in voters], missing)
 
 
 def why_not_approve(account: Account, plan: Plan) -> Refusal | None:
@@ -95,7 +102,8 @@ def why_barred_as_author(account: Account, plan: Plan) -> Refusal | None:
         message = f"You, or an agent of yours, wrote part of `{plan.pk}` or of a plan that it was cloned from."
         fix = "Ask another approver. Someone who works alone can set `allow_self_approval` under [policy]."
         return Refusal("self_approval", message, fix)
-    return None
+    quorum = votes.quorum_of(plan)
+    return None if quorum.wants(account.groups) else votes.not_asked(quorum, f"`{plan.pk}`")
 
 
 def why_not_reject(account: Account, plan: Plan) -> Refusal | None:
@@ -107,7 +115,7 @@ def why_not_reject(account: Account, plan: Plan) -> Refusal | None:
 def awaits(account: Account, plan: Plan) -> bool:
     """Whether a vote of this account would bring the plan nearer to its approval."""
     count = None if why_not_approve(account, plan) else tally(plan)
-    return bool(count and (count.is_last(account) or not count.includes(account)))
+    return bool(count and count.awaits(account))
 
 
 def approve(
@@ -131,6 +139,8 @@ def approve(
     ensure_comment(comment)
     _ensure_routine_accepted(plan, acknowledge_routine, start)
     ensure_tools_unchanged(plan)
+    if issues := votes.author_issues(plan):
+        raise Refusal("blocking_issues", issues[0].message, issues[0].fix, issues=to_builtins(issues))
     control.refuse_secrets(fixed)
     if start:
         values = input_to_start(program_at(digest), {}, fixed)
@@ -153,7 +163,7 @@ def _vote(
     act = act_of(account)
     repeats = repeats_of(plan, frozen_at(plan.digest))
     _ensure_acknowledged(repeats, acknowledged)
-    count = _count_votes(plan, repeats.fingerprint, act["at"])
+    count = _count_votes(plan, standing_votes(plan), repeats.fingerprint, act["at"])
     vote = Voted(
         **act,
         revision=plan.revision,
@@ -166,14 +176,18 @@ def _vote(
     )
     if count.is_last(account):
         voters = [*count.others(account), account.actor]
-        append(
-            plan,
-            Approved(
-                **asdict(vote), voters=voters, family_calls=repeats.calls_made, acknowledged=repeats.listed, input=fixed
-            ),
+        approval = Approved(
+            **asdict(vote),
+            voters=voters,
+            family_calls=repeats.calls_made,
+            acknowledged=repeats.listed,
+            input=fixed,
+            rules=votes.rules_met(plan, voters),
+            totals={unit: decimal_text(total) for unit, total in totals_of(plan).items()},
         )
+        append(plan, approval)
     elif must_be_last:
-        message = f"`{plan.pk}` needs {count.needed} approvals, and yours would not be the last. Nothing was recorded."
+        message = f"`{plan.pk}` still needs {count.missing}, so yours would not be the last. Nothing was recorded."
         raise Refusal("more_votes_needed", message, "Approve it with no input. The last approver can give that.")
     elif not count.includes(account):
         append(plan, vote)

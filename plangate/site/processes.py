@@ -19,6 +19,7 @@ from plangate.catalog.secret_search import save_fingerprints
 from plangate.common.environment import environment
 from plangate.notices import sending as notices
 from plangate.plans import policy
+from plangate.plans.applying_rules import apply_to_stored_plans
 from plangate.runs.artifacts.resolvers import check_resolvers
 from plangate.site.logs import start_logging
 
@@ -37,6 +38,7 @@ def prepare() -> None:
     identity_provider()
     policy.check_settings()
     notices.check_settings()
+    apply_to_stored_plans()
     check_resolvers()
     start_logging(catalog().mask)
     save_fingerprints(catalog().mask)

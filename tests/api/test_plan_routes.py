@@ -10,7 +10,8 @@ def test_an_agent_reads_a_rejection_and_mends_its_plan(agent, approver):
     ok(agent.post("/plans", id="p", document=SIMPLE), 201)
     ok(agent.post("/plans", id="p", document=SIMPLE), 200)
     waiting = ok(agent.send("POST", "/plans/p/freeze"))
-    assert (waiting["url"], waiting["votes"]) == ("http://testserver/plans/p/", {"needed": 1, "given": []})
+    assert waiting["url"] == "http://testserver/plans/p/"
+    assert waiting["votes"] == {"needed": 1, "given": [], "missing": [{"groups": [], "approvals": 1}]}
     ok(approver.post("/plans/p/reject", digest=waiting["digest"], comment="Say hi."))
 
     rejection = ok(agent.get("/plans/p/status"))["decisions"][-1]

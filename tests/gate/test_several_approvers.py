@@ -5,6 +5,7 @@ import time_machine
 from django.utils import timezone
 
 from plangate.plans import lifecycle
+from plangate.plans.core.quorum import Quorum, Requirement
 from plangate.plans.models import Plan
 from plangate.plans.policy import check_settings
 from plangate.plans.selectors import decisions
@@ -26,10 +27,11 @@ def vote(account, waiting):
 
 def test_the_last_vote_needed_is_the_transition(cast, waiting):
     first = vote(cast.approver, waiting)
-    assert (first.state, gate.tally(first)) == ("reviewable", gate.Tally(2, [cast.approver.actor]))
+    one_more = Quorum((Requirement((), 1),))
+    assert (first.state, gate.tally(first)) == ("reviewable", gate.Tally(2, [cast.approver.actor], one_more))
     last = vote(cast.second_approver, waiting)
     both = [cast.approver.actor, cast.second_approver.actor]
-    assert (last.state, gate.tally(last)) == ("executable", gate.Tally(2, both))
+    assert (last.state, gate.tally(last)) == ("executable", gate.Tally(2, both, Quorum(())))
 
 
 def test_a_repeated_vote_counts_once(cast, waiting):

@@ -89,6 +89,8 @@ class Facts(msgspec.Struct, frozen=True):
     """What each tool does, for the approver. These are frozen too, but rewording one voids nothing."""
     ungated: frozenset[str] = frozenset()
     """The tools and models that may now be called with no approval. This is never frozen."""
+    forbidden: frozenset[str] = frozenset()
+    """The tools that a draft names, and that its author may not use. They are not among `tools`."""
 
     def model_for(self, name: str | None) -> ModelFacts | None:
         if name is None:

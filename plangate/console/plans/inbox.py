@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from django import forms
-from django.db.models import Exists, OuterRef, QuerySet, Window
+from django.db.models import QuerySet, Window
 from django.db.models.functions import RowNumber
 from django.http import HttpResponse
 from django.shortcuts import render
@@ -15,11 +15,9 @@ from plangate.console.plans.status import status_of, with_status
 from plangate.console.templatetags.console import age
 from plangate.console.views import Request, Slice, page, slice_of, unchanged, version_of
 from plangate.plans import access
-from plangate.plans.authorship import not_written_by
 from plangate.plans.listing import find_plans
-from plangate.plans.models import Plan, PlanRecord, State
-from plangate.plans.policy import policy
-from plangate.review import gate
+from plangate.plans.models import Plan, State
+from plangate.review.awaiting import awaiting
 
 _STATES = {"": "Any", State.EDITABLE: "Draft", State.REVIEWABLE: "Waiting", State.EXECUTABLE: "Approved"}
 _OUTCOMES = {"": "Any"} | {outcome: outcome.capitalize() for outcome in OUTCOMES}
@@ -73,13 +71,4 @@ def _matching(reader: Account, filters: Filters, waiting: bool) -> QuerySet[Plan
     plans = find_plans(reader, **wanted, oldest_first=False)
     if outcome:
         plans = plans.filter(ended_as(outcome, "run__"))
-    return _waiting_for(reader, plans) if waiting else plans
-
-
-def _waiting_for(approver: Account, plans: QuerySet[Plan]) -> QuerySet[Plan]:
-    """The plans that `gate.awaits` them. Only those that they have voted on are checked one by one."""
-    plans = plans.filter(state=State.REVIEWABLE)
-    voted = PlanRecord.objects.filter(type="voted", by=approver, plan=OuterRef("pk"), revision=OuterRef("revision"))
-    asked = plans.filter(Exists(voted)).prefetch_related(None)
-    plans = plans.exclude(pk__in=[plan.pk for plan in asked if not gate.awaits(approver, plan)])
-    return plans if policy().allow_self_approval else not_written_by(approver, plans)
+    return awaiting(reader, plans) if waiting else plans

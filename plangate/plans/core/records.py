@@ -67,6 +67,18 @@ class Voted(_Vote, frozen=True, kw_only=True, tag="voted"):
     """An approver's yes, while more are needed."""
 
 
+class MetRule(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A rule of the policy that held at an approval, as the operator wrote it, with the votes that met it."""
+
+    tools: list[str]
+    approvals: int
+    voters: list[Actor]
+    approvers: list[str] = []
+    authors: list[str] = []
+    above: str | None = None
+    confirm: bool = False
+
+
 class Approved(_Vote, frozen=True, kw_only=True, tag="approved"):
     """The last vote needed: `reviewable` to `executable`."""
 
@@ -78,6 +90,9 @@ class Approved(_Vote, frozen=True, kw_only=True, tag="approved"):
     """By plan, the frames of the family's calls that the voters saw listed, and allowed to be made once more."""
     input: JsonObject = {}
     """The input fields that `by` filled in. They hold for whoever starts the run."""
+    rules: list[MetRule] = []
+    totals: dict[str, str | None] = {}
+    """The totals that the rules were applied to, as decimal text by unit. None where there was no bound."""
 
 
 class Authorized(Approved, frozen=True, kw_only=True, tag="authorized"):

@@ -23,6 +23,9 @@ def unknown_tools(plan: Analysis) -> Iterator[Issue]:
     for name, node in plan.nodes.items():
         if not isinstance(node, Call) or node.tool in tools:
             continue
+        if node.tool in plan.facts.forbidden:
+            yield tool_not_allowed(name, node.tool)
+            continue
         message = f"{quoted(name)} calls {quoted(node.tool)}, which is not in the catalog."
         if why := unavailable.get(node.tool) or unavailable.get(node.tool.partition(".")[0]):
             message = f"{quoted(name)} calls {quoted(node.tool)}, which is unavailable. {shortened(why, 600)}"
@@ -32,6 +35,12 @@ def unknown_tools(plan: Analysis) -> Iterator[Issue]:
         else:
             fix = "The catalog is empty. The operator names modules in PLANGATE_TOOLS, or servers in plangate.toml."
         yield blocking("unknown_tool", message, fix, name).at("tool")
+
+
+def tool_not_allowed(node: str, tool: str) -> Issue:
+    message = f"{quoted(node)} calls {quoted(tool)}, which the plan's author may not use."
+    fix = "Use another tool, or ask an admin to add the author to a group that may use this one."
+    return blocking("tool_not_allowed", message, fix, node).at("tool")
 
 
 def unknown_models(plan: Analysis) -> Iterator[Issue]:

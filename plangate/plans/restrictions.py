@@ -1,0 +1,100 @@
+"""Records which groups a family is restricted to. `access` applies that.
+
+A rule with `approvers` restricts a family for good once it has held for any revision. Where a plan's total is not yet
+known, a rule with `above` restricts it only until it is, or every plan that looks its amounts up would be restricted.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from django.db.models import Exists, OuterRef, Q
+
+from plangate.catalog.registry import catalog
+from plangate.plans.content import Content, content_of
+from plangate.plans.core.frozen import named_tools
+from plangate.plans.log import locked
+from plangate.plans.models import Plan, Restriction, State, ToolUse
+from plangate.plans.policy import Amounts, Rule, policy
+from plangate.plans.totals import Estimate, estimate_draft, read_totals, store_totals
+
+
+class Audience(NamedTuple):
+    """The groups that one revision restricts its family to."""
+
+    for_good: frozenset[str] = frozenset()
+    for_now: frozenset[str] = frozenset()
+    totals: Amounts = {}
+    """The totals that this rests on, if a rule asked for them."""
+
+
+def audience_of(content: Content, known: Estimate | None = None) -> Audience:
+    """This may analyse the plan unless its totals are `known`, so call it before taking a lock."""
+    if not (rules := [rule for rule in policy().rules if rule.approvers]):
+        return Audience(totals=known.totals if known else {})
+    # By name, so that it also covers a draft whose tool is misspelt, unavailable or not allowed.
+    names, tools = {name for _, name, _ in named_tools(content.document)}, content.frozen.tools
+    for_good: set[str] = set()
+    for_now: set[str] = set()
+    for rule in rules:
+        if not (named := [name for name in names if rule.names(name)]):
+            continue
+        if rule.above is None:
+            for_good.update(rule.approvers)
+        elif any(name not in tools for name in named):
+            for_now.update(rule.approvers)
+        else:
+            known = known or estimate_draft(content)
+            if any(rule.holds_for(tools[name], known.totals) for name in named):
+                (for_good if known.is_final else for_now).update(rule.approvers)
+    return Audience(frozenset(for_good), frozenset(for_now), known.totals if known else {})
+
+
+def restrict(plan: Plan, audience: Audience) -> None:
+    """Stores the audience of the plan's newest revision, in the transaction that makes that revision."""
+    store_totals(plan, audience.totals)
+    if not policy().rules:
+        return
+    Restriction.objects.filter(family=plan.family, until_known=plan.pk).delete()
+    _add(Restriction(family=plan.family, group=group, until_known=plan.pk) for group in audience.for_now)
+    restrict_for_good(plan, audience.for_good)
+
+
+def restrict_for_good(plan: Plan, groups: Iterable[str]) -> None:
+    _add(Restriction(family=plan.family, group=group) for group in groups)
+
+
+def _add(restrictions: Iterable[Restriction]) -> None:
+    # In one order, so that two transactions never wait for each other's rows.
+    ordered = sorted(restrictions, key=lambda each: (each.family, each.group))
+    Restriction.objects.bulk_create(ordered, batch_size=5000, ignore_conflicts=True)
+
+
+def restrict_stored_plans() -> None:
+    """For start-up: applies the rules to the plans that were stored before them."""
+    rules = [rule for rule in policy().rules if rule.approvers]
+    used = list(ToolUse.objects.values_list("tool", flat=True).distinct()) if rules else []
+    for rule in rules:
+        if tools := [tool for tool in used if rule.names(tool)]:
+            _restrict_stored_plans(rule, tools)
+
+
+def _restrict_stored_plans(rule: Rule, tools: list[str]) -> None:
+    of_the_plan = Restriction.objects.filter(family=OuterRef("family"), until_known__in=["", OuterRef("pk")])
+    is_done = Q(*(Exists(of_the_plan.filter(group=group)) for group in rule.approvers))
+    plans = Plan.objects.filter(~is_done, tool_uses__tool__in=tools)
+    families, drafts = set(), set()
+    for plan_id, family, state, totals, name in plans.values_list("pk", "family", "state", "totals", "tool_uses__tool"):
+        tool = None if rule.above is None else catalog().tool(name)
+        if tool and not rule.holds_for(tool.facts, read_totals(totals)):
+            continue
+        if rule.above is None or state != State.EDITABLE:
+            families.add(family)
+        else:
+            drafts.add(plan_id)
+    _add(Restriction(family=family, group=group) for family in families for group in rule.approvers)
+    for plan_id in drafts:
+        plan = Plan.objects.get(pk=plan_id)
+        head, audience = plan.head, audience_of(content_of(plan))
+        with locked(plan):
+            if plan.head == head:
+                restrict(plan, audience)

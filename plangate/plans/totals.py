@@ -1,0 +1,65 @@
+"""The totals of a stored plan, by unit, as a rule's `above` counts them."""
+
+from decimal import Decimal
+from operator import attrgetter
+from threading import Lock
+from typing import NamedTuple
+
+from cachetools import LRUCache, cached
+
+from plangate.common.jsontext import decode, encode
+from plangate.plans.content import Content, findings
+from plangate.plans.core.amounts import LOSSLESS, UNBOUNDED
+from plangate.plans.core.analysis import Analysis
+from plangate.plans.core.frozen import Frozen
+from plangate.plans.core.totals import Totals, plan_totals
+from plangate.plans.models import Plan
+from plangate.plans.policy import Amounts
+
+
+class Estimate(NamedTuple):
+    totals: Amounts
+    is_final: bool
+    """False where a preview is still to come, or the plan is too broken to have a bound."""
+
+
+def totals_of(plan: Plan) -> Amounts:
+    """The totals of a frozen plan, which count the known amounts of its preview once that is ready."""
+    return read_totals(plan.totals)
+
+
+def read_totals(column: str) -> Amounts:
+    return {unit: Decimal(amount) for unit, amount in decode(column).items()} if column else {}
+
+
+def store_totals(plan: Plan, totals: Amounts) -> None:
+    column = encode({unit: str(amount) for unit, amount in totals.items()}).decode() if totals else ""
+    if column != plan.totals:
+        plan.totals = column
+        plan.save(update_fields=["totals"])
+
+
+def counted_totals(frozen: Frozen, totals: Totals) -> Amounts:
+    """The totals of one run in each unit that the plan's tools count, or for a routine those of its worst day."""
+    of_a_run = {tool.unit: Decimal(0) for tool in frozen.tools.values() if tool.unit} | totals.by_unit
+    if not (routine := frozen.document.routine):
+        return of_a_run
+    return {
+        unit: min(LOSSLESS.multiply(amount, routine.runs_per_day), routine.budget.get(unit, UNBOUNDED))
+        for unit, amount in of_a_run.items()
+    }
+
+
+@cached(LRUCache(1000), key=attrgetter("digest"), lock=Lock())
+def bounds_of(content: Content) -> Amounts:
+    """The totals before anything is looked up."""
+    frozen = content.frozen
+    if not any(tool.unit for tool in frozen.tools.values()):
+        return {}
+    return counted_totals(frozen, plan_totals(Analysis(frozen.document, frozen.facts, frozen.format)))
+
+
+def estimate_draft(content: Content) -> Estimate:
+    totals, analysis = bounds_of(content), Analysis(content.document, content.checked_against, content.frozen.format)
+    is_broken = UNBOUNDED in totals.values() and any(issue.severity == "blocking" for issue in findings(content))
+    return Estimate(totals, not (is_broken or analysis.previewable.has_lookups))
