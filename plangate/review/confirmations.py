@@ -18,7 +18,7 @@ from plangate.plans.authorship import author_ids
 from plangate.plans.core.amounts import UNBOUNDED, add_up, amount_of
 from plangate.plans.core.quorum import Quorum
 from plangate.plans.models import Plan
-from plangate.plans.policy import Totals, policy
+from plangate.plans.policy import Amounts, policy
 from plangate.review.gate import ensure_comment, why_barred_as_author
 from plangate.runs.artifacts.storage import ARTIFACT_STORE
 from plangate.runs.control import RunAfterRequest
@@ -76,13 +76,13 @@ def votes_on(plan: Plan, history: History, frame: Frame) -> Votes:
     return Votes(needed, [accounts[pk] for pk in dict.fromkeys(cast) if access.may(accounts[pk], Action.DECIDE, plan)])
 
 
-def _totals_with(history: History, held: Frame) -> Totals:
+def _totals_with(history: History, held: Frame) -> Amounts:
     """The amounts of the calls that the run has made or has had confirmed, together with this frame's."""
     amounts: dict[str, list[Decimal]] = defaultdict(list)
     for tool, args in _calls_so_far(history, held):
         if tool.unit:
             amounts[tool.unit].append(UNBOUNDED if args is None else amount_of(tool, args) or Decimal())
-    return {unit: total if (total := add_up(each)).is_finite() else None for unit, each in amounts.items()}
+    return {unit: add_up(each) for unit, each in amounts.items()}
 
 
 def _calls_so_far(history: History, held: Frame) -> Iterator[tuple[ToolFacts, JsonObject | None]]:
