@@ -3,11 +3,11 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
 from typing import Generic, NamedTuple, TypeVar
 
 from cachetools import LRUCache, cached
 from cryptography.exceptions import InvalidSignature
+from django.utils import timezone
 
 from plangate.common.errors import Refusal
 from plangate.common.keys import signing_key
@@ -174,7 +174,7 @@ def append_transaction(store: RunStore, journal: Journal[State]) -> Iterator[Pen
     journal.catch_up(store)  # the long read, before anyone is kept waiting
     with store.lock_log(journal.run_id):
         pending, head = PendingBatch(journal.catch_up(store).state), journal.head
-        journal.state.now = datetime.now(UTC)
+        journal.state.now = timezone.now()
         was_running = journal.state.outcome == "running"
         yield pending
         if pending.events:

@@ -12,9 +12,10 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime
 from functools import partial
 from typing import NamedTuple
+
+from django.utils import timezone
 
 from plangate.runs import faults
 from plangate.runs.artifacts.storage import ARTIFACT_STORE
@@ -247,7 +248,7 @@ class Driver:
     def _commit_next(self, endings: list[AttemptResult]) -> Decision | None:
         """Decides the next batch and commits it. None if the run is no longer this driver's."""
         while not self._has_ended:
-            self._journal.state.now = datetime.now(UTC)
+            self._journal.state.now = timezone.now()
             may_call = partial(self._reserve_slot, self._reserved.copy())
             decision = self._scheduler.decide(
                 endings, is_paused=self._pauses.holds, may_call=may_call, enter=not self.is_handing_over
@@ -278,7 +279,7 @@ class Driver:
         state, self._alarm = self._journal.state, math.inf
         if not (state.parked and (first := state.next_to_wake()) and first.until and first.until > state.now):
             return None  # A frame that is overdue waits for room, which the end of a call brings.
-        seconds = (first.until - datetime.now(UTC)).total_seconds()
+        seconds = (first.until - timezone.now()).total_seconds()
         if seconds < SHORTEST_SLEEP_SECONDS or not state.only_waits:
             self._alarm = time.monotonic() + seconds
             return None

@@ -1,8 +1,9 @@
 """How long a call waits before it is tried again."""
 
 import time
-from datetime import UTC, datetime
 from typing import NamedTuple
+
+from django.utils import timezone
 
 from plangate.runs.core.frames import Frame
 from plangate.runs.core.stops import LONGEST_RETRY_AFTER_SECONDS
@@ -62,7 +63,7 @@ class Pauses:
         pause, now = self._pauses.get(frame.id), time.monotonic()
         if not pause or pause.attempt != (frame.key, frame.attempt):
             # Another worker's clock may be ahead of this one's.
-            elapsed = max((datetime.now(UTC) - frame.ended_at).total_seconds(), 0)
+            elapsed = max((timezone.now() - frame.ended_at).total_seconds(), 0)
             soonest = now + pause_seconds(frame) - elapsed
             overrun = OVERRUN_SECONDS if frame.doubt and not frame.answer else 0
             pause = self._pauses[frame.id] = _Pause((frame.key, frame.attempt), soonest, soonest + overrun)

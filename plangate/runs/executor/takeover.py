@@ -1,7 +1,8 @@
 """Takes the lease of a run that is due."""
 
-from datetime import UTC, datetime
 from typing import NamedTuple
+
+from django.utils import timezone
 
 from plangate.runs import faults
 from plangate.runs.core.events import Event, FrontierSnapshot, RunInterrupted
@@ -33,7 +34,7 @@ class Takeover(NamedTuple):
         opening: Event = FrontierSnapshot(state.frontier.ranges())
         if lease.holder or state.in_flight:
             opening = RunInterrupted("process_death", "Its worker stopped answering, and another took the run over.")
-        state.now = datetime.now(UTC)
+        state.now = timezone.now()
         state.apply(opening)
         return cls(journal, opening)
 
