@@ -33,6 +33,7 @@ from plangate.common.jsontext import Json, JsonObject
 from plangate.common.schemas import Schema
 from plangate.plans.core.document import parse_document
 from plangate.plans.core.reading import read_document
+from plangate.plans.tool_facts import check_tool_facts
 from plangate.site.startup import set_up
 from plangate.toolkit import CallContext
 
@@ -84,6 +85,7 @@ def run_plan(
         with _variables_set(added_variables(declared.python.env)):
             python = LocalTools(modules, home(), declared.secret_names())
             with registry.using(registry.Catalog(python, declared, stand_ins)):
+                check_tool_facts()
                 return _approve_and_run(document, input or {}, seconds)
     except Refusal as refusal:
         issues = [f"\n{it['code']}: {it['message']} {it['fix']}" for it in refusal.details.get("issues", ())]

@@ -26,6 +26,7 @@ class Action(Enum):
     """Erase a family or a look-up, or put a hold on one."""
     MANAGE_ACCOUNTS = auto()
     READ_ACCOUNT_CHANGES = auto()
+    READ_LOOKUPS = auto()
 
 
 class _Rule(NamedTuple):
@@ -84,6 +85,9 @@ _RULES = {
         people_only=True,
     ),
     Action.MANAGE_ACCOUNTS: _Rule((Role.ADMIN,), "Only an admin may manage people and agents."),
+    Action.READ_LOOKUPS: _Rule(
+        (Role.ADMIN, Role.AUDITOR), "Only an admin or an auditor may read the record of look-ups.", "Ask one of them."
+    ),
     Action.READ_ACCOUNT_CHANGES: _Rule(
         (Role.ADMIN, Role.AUDITOR), "Only an admin or an auditor may read the changes to accounts.", "Ask one of them."
     ),

@@ -14,6 +14,7 @@ from plangate.common.wording import quoted
 from plangate.plans.core.expressions.functions import FUNCTIONS
 from plangate.plans.core.reading import read_document
 
+_TOOL_FACTS = ("name", "description", "effect", "gated", "replay_safe", "says", "amount", "unit", "args_schema")
 _DOCUMENT_RULES = f"""A plan, as JSON or YAML text.
 Node ids match [a-z][a-z0-9_]*. Any node may have a `label`. The graph has no cycles.
 In `args` and `value`, at any depth, {{"$expr": "…"}} is an expression's result and {{"$literal": …}} is taken as is.
@@ -60,6 +61,9 @@ Wait = Annotated[float, Field(ge=0, le=50, description="How long to wait before 
 async def list_tools(client: Client, search: str = "", offset: Offset = 0) -> JsonObject:
     """Lists the tools and models that plans can use. Call it before writing a plan.
 
+    One with `gated: false` is called for the preview, so the approver sees the real values that come from it. `says`
+    is how a call is worded for them, and `amount` is what it adds to the plan's total in `unit`.
+
     A long list comes without argument schemas: to get them, give `search` the names or words that you want,
     separated by spaces."""
     words, tools = search.lower().split(), await client.tools()
@@ -72,9 +76,9 @@ async def list_tools(client: Client, search: str = "", offset: Offset = 0) -> Js
         or tool in named
         or any(word in f"{tool['name']} {tool['description']}".lower() for word in words)
     ]
-    whole = [summaries.pick(tool, "name", "description", "effect", "replay_safe", "args_schema") for tool in found]
+    whole = [summaries.pick(tool, *_TOOL_FACTS) for tool in found]
     shown = whole if search.strip() or summaries.fits(whole) else list(map(summaries.tool_line, found))
-    models = [summaries.pick(model, "name", "default") for model in await client.models()]
+    models = [summaries.pick(model, "name", "default", "gated") for model in await client.models()]
     return summaries.paged("tools", shown, offset) | {"models": models}
 
 

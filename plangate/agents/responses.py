@@ -52,6 +52,7 @@ class Tool(TypedDict):
     name: str
     description: str
     effect: str
+    gated: bool
     replay_safe: bool
     args_schema: JsonObject
 

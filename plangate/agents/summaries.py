@@ -45,7 +45,7 @@ def pick(source: Any, *keys: str) -> JsonObject:
 
 
 def tool_line(tool: Tool) -> JsonObject:
-    return pick(tool, "name", "effect") | {"description": tool["description"].strip().partition("\n")[0][:120]}
+    return pick(tool, "name", "effect", "gated") | {"description": tool["description"].strip().partition("\n")[0][:120]}
 
 
 def with_issues(answer: JsonObject) -> JsonObject:

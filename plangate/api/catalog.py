@@ -17,10 +17,19 @@ router = Router(tags=["catalog"])
 
 class DescribedTool(ToolFacts, frozen=True, kw_only=True):
     description: str
+    gated: bool
+
+
+class DescribedModel(ModelFacts, frozen=True, kw_only=True):
+    gated: bool
 
 
 def _described(tool: Tool) -> DescribedTool:
-    return DescribedTool(**msgspec.structs.asdict(tool.facts), description=tool.description)
+    return DescribedTool(**msgspec.structs.asdict(tool.facts), description=tool.description, gated=tool.gated)
+
+
+def _described_model(model: ModelFacts) -> DescribedModel:
+    return DescribedModel(**msgspec.structs.asdict(model), gated=model.name not in catalog().facts().ungated)
 
 
 @router.get("/tools", response=answer(Page[DescribedTool]))
@@ -30,10 +39,10 @@ def list_tools(request: Request, paging: Query[Paging]) -> Page[DescribedTool]:
     return paging.page(usable, _described)
 
 
-@router.get("/models", response=answer(Page[ModelFacts]))
-def list_models(request: Request, paging: Query[Paging]) -> Page[ModelFacts]:
+@router.get("/models", response=answer(Page[DescribedModel]))
+def list_models(request: Request, paging: Query[Paging]) -> Page[DescribedModel]:
     """The models that `reason` nodes may ask."""
-    return paging.page(list(catalog().facts().models.values()), lambda model: model)
+    return paging.page(list(catalog().facts().models.values()), _described_model)
 
 
 @router.get("/schema", response=answer(JsonObject))

@@ -103,10 +103,15 @@ def _called_within_dates(run: Run, search: Search) -> bool:
         return True  # nobody can tell, and an audit must not pass over a damaged history
 
 
+def accounts_named(name: NameFilter) -> list[int]:
+    """The ids of the accounts that have this name, or had it before a rename."""
+    once_named = Change.objects.filter(name.on("account_name")).values("account")
+    return list(Account.objects.filter(name.on("username") | Q(pk__in=once_named)).values_list("pk", flat=True))
+
+
 def _took_part(name: NameFilter, parts: list[str]) -> Q:
     """The condition that someone of this name, now or before a rename, had one of these parts in a run."""
-    once_named = Change.objects.filter(name.on("account_name")).values("account")
-    ids = list(Account.objects.filter(name.on("username") | Q(pk__in=once_named)).values_list("pk", flat=True))
+    ids = accounts_named(name)
     # No account has the id 0. Under an OR, PostgreSQL hashes the participants once instead of once a run.
     started = Q(started_by__in=ids if "started" in parts else [0])
     return started | plan_among(Participant.objects.filter(account__in=ids, part__in=parts), "plan", _FEW_PLANS)

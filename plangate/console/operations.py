@@ -23,7 +23,12 @@ def tools(request: Request) -> HttpResponse:
         for tool in offered.tools()
     ]
     facts = offered.facts()
-    context = {"rows": rows, "models": facts.models.values(), "unavailable": sorted(facts.unavailable.items())}
+    context = {
+        "rows": rows,
+        "models": facts.models.values(),
+        "ungated": facts.ungated,
+        "unavailable": sorted(facts.unavailable.items()),
+    }
     return render(request, "catalog.html", context)
 
 

@@ -2,7 +2,7 @@ from django.urls import URLPattern, URLResolver, include, path
 
 from plangate.console import operations, people
 from plangate.console.plans import decision, editor, history, inbox, parts, review
-from plangate.console.runs import actions, events, frames, lists, overview, polling
+from plangate.console.runs import actions, events, frames, lists, lookups, overview, polling
 from plangate.console.submissions import page_with_forms
 
 _plan = [
@@ -37,6 +37,7 @@ urlpatterns: list[URLPattern | URLResolver] = [
     path("runs/", lists.runs, name="runs"),
     path("runs/calls.csv", lists.calls, {"suffix": "csv"}, name="calls_csv"),
     path("runs/calls.jsonl", lists.calls, {"suffix": "jsonl"}, name="calls_jsonl"),
+    path("runs/lookups/", lookups.lookups, name="lookups"),
     path("attention/", lists.attention, name="attention"),
     path("tools/", operations.tools, name="catalog"),
     path("workers/", operations.workers, name="workers"),

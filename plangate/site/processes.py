@@ -20,6 +20,7 @@ from plangate.common.environment import environment
 from plangate.notices import sending as notices
 from plangate.plans import policy
 from plangate.plans.applying_rules import apply_to_stored_plans
+from plangate.plans.tool_facts import check_tool_facts
 from plangate.runs.artifacts.resolvers import check_resolvers
 from plangate.site.logs import start_logging
 
@@ -36,6 +37,7 @@ class Part(Protocol):
 def prepare() -> None:
     """Reads everything that the operator configures, so that a mistake stops the start and not a later run."""
     identity_provider()
+    check_tool_facts()
     policy.check_settings()
     notices.check_settings()
     apply_to_stored_plans()

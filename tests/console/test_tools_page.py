@@ -23,6 +23,19 @@ def test_it_shows_fields_choices_descriptions_and_defaults_in_place_of_reference
     assert "(default: worked out by the tool)" in page
 
 
+def test_it_and_the_api_give_each_tools_sentence_amount_and_gate(cast, visitor):
+    with registry.using(registry.Catalog(LocalTools(["tests.runs.counted_tools"], home()), CatalogSettings())):
+        page, (pay, peek) = (
+            words(visitor(cast.author).get("/tools/")),
+            visitor(cast.author).get("/api/tools").json()["items"],
+        )
+
+    assert "A call reads Pay ${cents / 100:,.2f} It counts cents / 100 * count in USD" in page
+    assert page.count("Ungated") == 1
+    assert (pay["gated"], pay["amount"], pay["unit"]) == (True, "cents / 100 * count", "USD")
+    assert (peek["gated"], "amount" in peek) == (False, False)
+
+
 @pytest.mark.parametrize(
     ("schema", "said"),
     [

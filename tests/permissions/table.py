@@ -96,6 +96,7 @@ _PAGES = [
     Row("POST /plans/{halted}/run/", ADMINS, ANSWER | {"do": "answer", "seen": 0}),
     Row("GET /plans/{halted}/evidence/", AUDITORS),
     *(Row(f"GET /people/{part}", ADMINS) for part in ("", "add-person/", "add-agent/", "{account}/")),
+    Row("GET /runs/lookups/", ADMINS | AUDITORS),
     Row("GET /people/changes/", ADMINS | AUDITORS),
     Row("POST /people/add-person/", ADMINS, {"do": "add", "name": "a", "roles": "admin", "single_sign_on_only": "on"}),
     Row("POST /people/add-agent/", ADMINS, {"do": "add", "name": "a", "roles": "author", "owner": "admin"}),

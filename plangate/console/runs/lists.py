@@ -11,6 +11,7 @@ from django.shortcuts import render
 from django.utils import timezone
 from django.utils.http import content_disposition_header
 
+from plangate.accounts.permissions import Action, allows
 from plangate.audit.calls import as_csv, as_json_lines, find_calls
 from plangate.audit.log import summary_of_waiting_run
 from plangate.audit.people import approvers_of
@@ -62,7 +63,12 @@ def runs(request: Request) -> HttpResponse:
 
 def _search_page(request: Request, form: SearchForm) -> HttpResponse:
     found = slice_of(request, find_runs(request.user, form.search()) if form.is_valid() else [])
-    context = {"form": form, "found": found, "rows": _rows(found.rows)}
+    context = {
+        "form": form,
+        "found": found,
+        "rows": _rows(found.rows),
+        "reads_lookups": allows(request.user, Action.READ_LOOKUPS),
+    }
     return render(request, "runs/search.html", context, status=200 if form.is_valid() else 422)
 
 
