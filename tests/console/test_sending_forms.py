@@ -175,7 +175,7 @@ def test_a_file_that_meets_a_conflict_is_what_overwrites(cast, visitor):
 
     refusal = author.post(f"{draft.console_path}edit/", form | {"file": SimpleUploadedFile("p.yaml", YAML.encode())})
 
-    assert ('+"Größe"' in words(refusal, 409), typed_text(refusal)) == (True, YAML)
+    assert ("→ Größe" in words(refusal, 409), typed_text(refusal)) == (True, YAML)
 
 
 @pytest.mark.parametrize("content", [YAML.encode("latin-1"), b"title: 'a\0b'"])
