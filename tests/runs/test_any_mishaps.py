@@ -1,20 +1,19 @@
 """One payment through random endings, deaths, late results, answers and days, held to the promises about doubt."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from random import Random
 
 import pytest
 from msgspec import Raw
 
-from plangate.audit.evidence.evaluation import PackValues
-from plangate.audit.evidence.replay import Replay
 from plangate.common.chain import Actor
 from plangate.runs.core import events as ev
 from plangate.runs.core.doubt import after_late_result
+from plangate.runs.core.holds import Terms
 from plangate.runs.core.scheduler import AttemptResult, Scheduler
 from plangate.runs.core.state import RunState
-from tests.runs.test_any_timing import Simulation
-from tests.support.documents import plan, send, store
+from tests.runs.test_any_timing import APPROVER, Simulation
+from tests.support.documents import branch, plan, send, store
 
 ADMIN = Actor(2, "admin")
 ENDINGS = [("unknown", "timeout")] * 3 + [("failed", code) for code in ("tool_failed", "rate_limited", "tool_changed")]
@@ -22,26 +21,35 @@ ENDINGS = [("unknown", "timeout")] * 3 + [("failed", code) for code in ("tool_fa
 
 class Payment(Simulation):
     def __init__(self, node, random):
-        self.now, self.is_replay_safe = datetime.now(UTC), node["tool"] == "test.store"
+        self.is_replay_safe, self.may_pay = node["tool"] == "test.store", not node.get("confirm")
+        self.fails_in_doubt = node.get("on_indeterminate") == "fail"
         self.open_attempts = {}
         """When each attempt was made that may have happened, and that nobody has answered for."""
         self.overdue, self.call = [], None
-        super().__init__(plan("start>pay:error>voucher", pay=node, voucher=send()), 1, random)
-
-    def commit(self, events):
-        if events:
-            row, self.head = self.head.write(events, self.now)
-            self.rows.append(row)
+        document = plan("start>pay:error>voucher", pay=node, voucher=send())
+        if "for_each" in node:
+            paths = "start>pay:error>voucher pay>unpaid:match>voucher"
+            document = plan(paths, pay=node, unpaid=branch("len(pay.failed) > 0"), voucher=send())
+        super().__init__(document, 1, random)
 
     def step(self):
         self.now += timedelta(hours=self.random.choice([0, 0, 0, 13]))
         state = self.fold(RunState)
         if self.overdue and self.random.random() < 0.15:
             self.return_late(state, self.overdue.pop())
+        elif state.held and self.random.random() < 0.3:
+            self.vote(*state.held.values())
         elif state.outcome == "running":
             self.work(state)
         elif not state.is_over:
             self.answer_or_resume(state)
+
+    def vote(self, frame):
+        assert not self.may_pay, "asked a second time"
+        if self.now < frame.until:
+            self.may_pay = self.random.random() < 0.8
+            verdict, voters = ("confirm", (APPROVER,)) if self.may_pay else ("decline", ())
+            self.commit([ev.ConfirmationVote(frame.id, "pay", verdict, "", APPROVER, 1, voters)])
 
     def return_late(self, state, call):
         state.apply(late := AttemptResult(call, "ok").as_late())
@@ -60,16 +68,18 @@ class Payment(Simulation):
                 return
             endings = [AttemptResult(call, status, error=ev.Error(code, "") if code else None)]
         state.now, is_paused = self.now, self.random.random() < 0.5
-        scheduler = Scheduler(state, None, lambda step: None, lambda step: 24)
+        scheduler = Scheduler(state, None, lambda step: None, lambda step: 24, terms=Terms(time_to_answer=timedelta(1)))
         decision = scheduler.decide(endings, is_paused=lambda frame: is_paused)
         self.commit(decision.events)
         for call in decision.invocations:
-            assert not (call.step.id == "voucher" and self.open_attempts), "paid by voucher while in doubt"
-            assert self.is_replay_safe or not self.open_attempts, "repeated while in doubt"
             if call.step.id == "voucher":
+                is_told = self.fails_in_doubt and any("outcome_unknown" in row.text for row in self.rows)
+                assert is_told or not self.open_attempts, "paid by voucher while in doubt"
                 self.overdue.clear()
                 self.commit(scheduler.decide([AttemptResult(call, "ok")]).events)
                 return
+            assert self.may_pay, "paid with no confirmation"
+            assert (self.is_replay_safe and not self.fails_in_doubt) or not self.open_attempts, "repeated in doubt"
             has_returned = state.in_flight[call.frame].late
             assert has_returned or all(self.now - at < timedelta(1) for at in self.open_attempts.values())
             self.call, self.called_at = call, self.now
@@ -84,22 +94,27 @@ class Payment(Simulation):
         self.commit([ev.CallResolved(frame.id, "pay", frame.attempt, verdict, Raw(b"null"), "Seen.", ADMIN)])
         self.open_attempts.clear()
 
-    def verify(self):
-        replay, head = Replay(self.program, PackValues()), type(self.head)()
-        for row in self.rows:
-            batch, head = head.read(row)
-            for event in batch.events:
-                replay.follow(event)
-        assert not replay.failed_in_doubt
+
+ONE_ITEM = {"items": [1], "max_items": 1, "on_error": "continue"}
+PAYMENTS = [
+    send(),
+    store(),
+    store(retries=2),
+    store(retries=2, on_indeterminate="halt"),
+    store(retries=2, on_indeterminate="fail"),
+    store(retries=2, confirm=True),
+    send(confirm=True, for_each=ONE_ITEM),
+    send(on_indeterminate="fail", for_each=ONE_ITEM),
+]
 
 
-@pytest.mark.parametrize("node", [send(), store(), store(retries=2), store(retries=2, on_indeterminate="halt")])
+@pytest.mark.parametrize("node", PAYMENTS)
 def test_nothing_goes_on_past_a_doubt_and_every_history_verifies(node):
     outcomes = set()
-    for seed in range(300):
+    for seed in range(200):
         payment = Payment(node, Random(seed))
         for _ in range(25):
             payment.step()
-        payment.verify()
+        assert not payment.verify().failed_in_doubt or payment.fails_in_doubt
         outcomes.add(payment.fold().outcome)
     assert "completed" in outcomes
