@@ -16,6 +16,7 @@ from benchmarks.interfaces import (
     lists,
     reading,
     running,
+    waiting,
     writing,
 )
 from benchmarks.server import Server
@@ -32,7 +33,7 @@ GROUPS = {
         *(heavy_requests.heavy_plans, heavy_requests.stalled_clients),
         *(crowding.hung_calls, crowding.slow_runs),
         *(demanding_runs.heavy_expressions, demanding_runs.large_results),
-        lists.lists,  # last, since it leaves the install huge
+        *(lists.lists, waiting.waiting_runs),  # last, since they leave the install huge
     )
 }
 

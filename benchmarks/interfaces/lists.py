@@ -1,17 +1,16 @@
 """Lists and searches in an install with 100,000 plans and 1,000,000 calls.
 
-Ten plans go through the product. SQL then copies their rows, logs and all, under new ids, titles and dates.
+Ten plans go through the product. The rest are copies of them.
 """
 
 import re
-from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
+from benchmarks.interfaces.copies import copy_plans
 from benchmarks.interfaces.figures import Figure, answered, median_of
 from tests.support.documents import call, plan
 
 PLANS = 100_000
-_FIRST_RUN = 1_000_000
 _MONTH_AGO = f"{datetime.now(UTC) - timedelta(30):%F}"
 
 _PAGES = {
@@ -47,56 +46,11 @@ def _originals(server):
     return [each.id for each in (*runs, server.submit(_chain(12)).freeze())]
 
 
-def _copy(database, table, matching, **changed):
-    """Adds the rows that each copy needs. `old` is an original's row, and a column changed to None is left out."""
-    columns = {
-        column[0]: f'old."{column[0]}"' for column in database.execute(f"SELECT * FROM {table} LIMIT 0").description
-    }
-    columns = {f'"{name}"': value for name, value in (columns | changed).items() if value}
-    database.execute(f"CREATE TEMPORARY TABLE originals AS SELECT * FROM {table}")
-    database.execute(
-        f"INSERT INTO {table} ({', '.join(columns)}) SELECT {', '.join(columns.values())} "
-        f"FROM copies JOIN originals old ON {matching} ORDER BY copies.run"
-    )
-    database.execute("DROP TABLE originals")
-
-
-def _fill(server, originals):
-    mark, now = "%s" if server.on_postgres else "?", datetime.now(UTC)
-    with closing(server.database()) as database:
-        runs = dict(database.execute("SELECT plan_id, id FROM runs_run"))
-        if server.on_postgres:
-            database.execute(
-                "SET session_replication_role = replica"
-            )  # checking foreign keys would be most of the load
-        database.execute("BEGIN")
-        database.execute(
-            "CREATE TEMPORARY TABLE copies "
-            "(run bigint PRIMARY KEY, id text, title text, at timestamp with time zone, of_plan text, of_run bigint)"
-        )
-        copies = []
-        for n in range(PLANS):
-            at, original = now - timedelta(minutes=5 * (PLANS - n)), originals[n % len(originals)]
-            copies.append((_FIRST_RUN + n, f"copy-{n:06}", f"Order {n}.", f"{at:%F %T}", original, runs.get(original)))
-        database.cursor().executemany(f"INSERT INTO copies VALUES ({', '.join([mark] * 6)})", copies)
-        names = {"id": "copies.id", "family": "copies.id", "title": "copies.title"}
-        dates = {"created_at": "at", "state_since": "at"}
-        found_by = "copies.id || ' ' || lower(copies.title)"
-        _copy(database, "plans_plan", "old.id = of_plan", **names, **dates, search_text=found_by)
-        for table in ("plans_planrecord", "plans_tooluse", "audit_participant"):
-            _copy(database, table, "old.plan_id = of_plan", id=None, plan_id="copies.id")
-        _copy(database, "runs_run", "old.id = of_run", id="run", plan_id="copies.id", started_at="at", stopped_at="at")
-        _copy(database, "runs_batch", "old.run_id = of_run", run_id="run")
-        database.execute("COMMIT")
-        if server.on_postgres:
-            database.execute("VACUUM ANALYZE")  # as autovacuum would have, over a year
-
-
 def lists(server):
     server.configure(f"[limits]\nwaiting_plans = {PLANS}")
     server.restart()
     originals = _originals(server)
-    _fill(server, originals)
+    copy_plans(server, originals, PLANS, "copy")
     server.restart()
     server.start(_chain(1, "bench.report")).ends()
     for path in ("/plans/copy-000000/", "/plans/copy-000000/run/?whole"):
