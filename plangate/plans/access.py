@@ -11,7 +11,8 @@ from plangate.accounts.models import Account
 from plangate.accounts.permissions import Action, allows, forbidden
 from plangate.common.errors import Refusal
 from plangate.common.wording import quoted
-from plangate.plans.models import Plan, Restriction
+from plangate.plans import refusals
+from plangate.plans.models import Plan, Restriction, TombstoneText
 
 PLAN_ID = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 
@@ -63,6 +64,11 @@ def _sql_for_one_plan(reader: _Reader) -> tuple[str, tuple[Any, ...]]:
 
 def visible(account: Account) -> QuerySet[Plan]:
     """Every plan that the account may read."""
+    return visible_or_erased(account).filter(is_erased=False)
+
+
+def visible_or_erased(account: Account) -> QuerySet[Plan]:
+    """Those too whose tombstones it may read."""
     return _Reader.of(account).plans()
 
 
@@ -70,11 +76,11 @@ def of_visible_plans(account: Account, field: str = "plan") -> Q:
     """The condition, for rows such as runs, that `field` names one of the `visible` plans."""
     reader = _Reader.of(account)
     if reader.reads_all:
-        return Q()
+        return ~Q(Exists(TombstoneText.objects.filter(plan=OuterRef(field))))
     # An approver sees most plans, which are quickest tested one at a time. An author sees few, and they are listed.
     if reader.reads_unrestricted:
-        return Q(Exists(reader.plans().filter(pk=OuterRef(field))))
-    return Q((f"{field}__in", reader.plans()))
+        return Q(Exists(visible(account).filter(pk=OuterRef(field))))
+    return Q((f"{field}__in", visible(account)))
 
 
 def restricted_to(plan: Plan) -> frozenset[str]:
@@ -92,7 +98,13 @@ def readers_among(approvers: Iterable[Account], plan: Plan) -> Iterator[Account]
 
 
 def readable(account: Account, plan_id: str) -> Plan:
-    """The plan, if it is among the `visible` ones. Otherwise it is refused as if it did not exist."""
+    """The plan, if it is among the `visible` ones. Otherwise it is refused: as erased, or as if it did not exist."""
+    if (plan := readable_or_erased(account, plan_id)).is_erased:
+        raise refusals.erased(plan.pk)
+    return plan
+
+
+def readable_or_erased(account: Account, plan_id: str) -> Plan:
     sql, parameters = _sql_for_one_plan(_Reader.of(account))
     for plan in Plan.objects.raw(sql, [*parameters, plan_id]) if PLAN_ID.fullmatch(plan_id) else ():
         return plan

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from plangate.catalog.core.facts import Facts
 from plangate.catalog.registry import catalog
+from plangate.common.caches import holds_content
 from plangate.plans.core.checks import check
 from plangate.plans.core.checks.waits import distant_waits
 from plangate.plans.core.document import Document
@@ -79,6 +80,7 @@ def _findings_cache_key(content: Content) -> tuple[object, ...]:
     )
 
 
+@holds_content
 @cached(LRUCache(_CACHED_ISSUES, getsizeof=lambda issues: len(issues) + 20), key=_findings_cache_key, lock=Lock())
 def _checked(content: Content) -> tuple[Issue, ...]:
     facts, frozen = content.checked_against, content.frozen

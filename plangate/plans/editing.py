@@ -72,7 +72,8 @@ def originate(
     content = draft(plan, merged.folded, 1)
     audience = audience_of(content)
     try:
-        with transaction.atomic():
+        # The original's lock keeps a clone from slipping past the erasure of its family.
+        with locked(Plan(pk=plan.family)) if provenance else transaction.atomic():
             plan.save(force_insert=True)
             append(plan, created)
             _store(account, plan, merged, content, audience, 0)
@@ -114,7 +115,11 @@ def new_plan_id() -> str:
 
 def _created_before(wanted: Plan, document: Document) -> Plan:
     taken = Plan.objects.get(pk=wanted.pk)
-    if (taken.author_id, taken.parent_id, taken.routine_id) == (wanted.author_id, wanted.parent_id, None):
+    if not taken.is_erased and (taken.author_id, taken.parent_id, taken.routine_id) == (
+        wanted.author_id,
+        wanted.parent_id,
+        None,
+    ):
         first = fold(ops_of([taken.records.get(position=2).record]))
         if same(first.document, fold_document(document).document):
             return taken

@@ -14,6 +14,7 @@ from django.utils import timezone
 from plangate.accounts.models import Account
 from plangate.common.chain import Actor, link
 from plangate.common.jsontext import encode
+from plangate.plans import refusals
 from plangate.plans.core.records import Approved, Edited, Expired, Froze, Record, Rejected, Unfroze
 from plangate.plans.models import Plan, PlanRecord, State
 from plangate.plans.selectors import decisions
@@ -35,13 +36,15 @@ def act_of(account: Account) -> Act:
 
 @contextmanager
 def locked(plan: Plan) -> Iterator[None]:
-    """A transaction in which `plan` is up to date, and nobody else can change or start it.
+    """A transaction in which `plan` is up to date, and nobody else can change, start or erase it.
 
     The UPDATE takes the row's lock on both databases, where SQLite would ignore `select_for_update`.
     """
     with transaction.atomic():
         Plan.objects.filter(pk=plan.pk).update(log_length=F("log_length"))
         plan.refresh_from_db()
+        if plan.is_erased:
+            raise refusals.erased(plan.pk)
         yield
 
 

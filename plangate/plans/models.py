@@ -39,6 +39,9 @@ class Plan(models.Model):
     stored_bytes = models.PositiveBigIntegerField(default=0)
     """The size of its log and its frozen texts together."""
 
+    is_erased = models.BooleanField(default=False, db_default=False)
+    """Its content is gone, and it has a tombstone. The row stays, so that the id stays taken."""
+
     parent = models.ForeignKey("self", models.PROTECT, null=True, related_name="clones")
     parent_digest = models.CharField(max_length=64, blank=True)
     family = models.CharField(max_length=64, db_index=True)
@@ -72,7 +75,7 @@ class Plan(models.Model):
                 fields=["author", "state", "stored_bytes"], condition=models.Q(has_run=False), name="plans_in_quota"
             ),
             models.Index(
-                fields=["state", "ballot", "author", "state_since", "id", "family", "revision", "parent"],
+                fields=["state", "ballot", "author", "state_since", "id", "family", "revision", "parent", "is_erased"],
                 condition=models.Q(state="reviewable"),
                 name="plans_waiting",
             ),
@@ -155,4 +158,12 @@ class FrozenText(models.Model):
     digest = models.CharField(primary_key=True, max_length=64)
     plan = models.ForeignKey(Plan, models.PROTECT, related_name="frozen_texts")
     revision = models.PositiveIntegerField()
+    text = models.TextField()
+
+
+class TombstoneText(models.Model):
+    """The signed record of a plan's erasure. Append-only. It alone lets the rows of the plan's logs be removed."""
+
+    plan = models.OneToOneField(Plan, models.PROTECT, related_name="tombstone")
+    run_id = models.BigIntegerField(null=True, unique=True)
     text = models.TextField()

@@ -8,6 +8,7 @@ from cachetools import LRUCache, cached
 from django.db.models import QuerySet
 
 from plangate.catalog.core.facts import Facts
+from plangate.common.caches import holds_content
 from plangate.common.errors import Refusal
 from plangate.common.limits import MIB
 from plangate.plans.core.document import Routine
@@ -27,6 +28,7 @@ def frozen_text(digest: str) -> str:
     return text
 
 
+@holds_content
 @cached(LRUCache(_CACHED_CHARACTERS, getsizeof=lambda entry: entry[1]), lock=Lock())
 def _parsed(digest: str) -> tuple[Frozen, int]:
     text = frozen_text(digest)
@@ -39,6 +41,7 @@ def frozen_at(digest: str) -> Frozen:
     return _parsed(digest)[0]
 
 
+@holds_content
 @cached(LRUCache(1000), lock=Lock())
 def frozen_facts(digest: str) -> Facts:
     """The tools and models of a frozen text. It skips the document, so it is cheap however large that is."""

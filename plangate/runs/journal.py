@@ -9,9 +9,12 @@ from cachetools import LRUCache, cached
 from cryptography.exceptions import InvalidSignature
 from django.utils import timezone
 
+from plangate.common.caches import holds_content
 from plangate.common.errors import Refusal
 from plangate.common.keys import signing_key
 from plangate.common.limits import MIB
+from plangate.plans import refusals
+from plangate.plans.models import TombstoneText
 from plangate.plans.selectors import frozen_at
 from plangate.runs.core.batches import Batch, BrokenLog, Head, Row, decode_batch, sealed_message
 from plangate.runs.core.events import Event, RunStarted
@@ -26,6 +29,7 @@ State = TypeVar("State", bound=RunState)
 _PROGRAM_CACHE_BYTES = 4 * MIB
 
 
+@holds_content
 @cached(
     LRUCache(_PROGRAM_CACHE_BYTES, getsizeof=lambda program: min(program.size + 8192, _PROGRAM_CACHE_BYTES)),
     lock=threading.Lock(),
@@ -91,6 +95,7 @@ class Journal(Generic[State]):
             if not self.head.batch:
                 raise BrokenLog("it is empty")
         except BrokenLog as error:
+            _refuse_if_erased(store, self.run_id)
             raise history_broken(self.run_id, str(error)) from error
         self._stored_counts = _running_counts(self.state)
         return self
@@ -190,7 +195,15 @@ def _check_seal(store: RunStore, run_id: int, head: Head) -> None:
     try:
         signing_key().public_key().verify(bytes.fromhex(store.seal(run_id)), sealed_message(head.hash))
     except (InvalidSignature, ValueError):
+        _refuse_if_erased(store, run_id)
         raise history_broken(run_id, "its end is not the one that this install signed") from None
+
+
+def _refuse_if_erased(store: RunStore, run_id: int) -> None:
+    """An erasure empties a run's batches and its seal, which would otherwise pass for damage."""
+    with store.as_default_connection():
+        if plan_id := TombstoneText.objects.filter(run_id=run_id).values_list("plan", flat=True).first():
+            raise refusals.erased(plan_id) from None
 
 
 def history_broken(run_id: int, cause: str) -> Refusal:

@@ -6,9 +6,11 @@ import math
 import time
 import uuid
 from concurrent.futures import Future
+from contextlib import closing, nullcontext, suppress
 from datetime import datetime
 from typing import NamedTuple
 
+from django import db
 from django.utils import timezone
 from msgspec import Raw
 
@@ -20,6 +22,8 @@ from plangate.common.errors import Refusal
 from plangate.common.jsontext import encode
 from plangate.common.wording import quoted
 from plangate.plans.core.nodes import Reason
+from plangate.plans.log import locked
+from plangate.plans.models import Plan
 from plangate.plans.policy import policy
 from plangate.runs.core.evaluation import Arguments
 from plangate.runs.core.payloads import Payload
@@ -30,6 +34,7 @@ from plangate.runs.executor.driver import _callee as callee
 from plangate.runs.executor.slots import CallSlots
 from plangate.runs.executor.threads import Threads
 from plangate.runs.models import Lookup
+from plangate.runs.signals import ended_after_erasure
 from plangate.toolkit import CallContext
 
 _threads = Threads("look-up")
@@ -68,11 +73,13 @@ def look_up(
     try:
         # Recorded first, so that no call goes unrecorded when this process dies.
         args = _recorded_args(step, arguments)
-        record = Lookup.objects.create(account=account, at=timezone.now(), plan_id=plan_id, tool=_name(step), args=args)
+        record = Lookup(account=account, at=timezone.now(), plan_id=plan_id, tool=_name(step), args=args)
+        with locked(Plan(pk=plan_id)) if plan_id else nullcontext():  # refuses if the plan has been erased
+            record.save()
         invocation = Invocation(0, 1, step, uuid.uuid4().hex, arguments)
         ctx = CallContext(plan_id or "", step.id, 1, invocation.key, step.timeout)
         ended: Future[AttemptResult] = Future()
-        _threads.submit(lambda: ended.set_result(invoking.attempt(invocation, ctx)))
+        _threads.submit(lambda: ended.set_result(_attempt(record, invocation, ctx)))
     except BaseException:
         turn.end()
         raise
@@ -86,8 +93,19 @@ def look_up(
             raise
         looked_up = LookedUp(record.at, invoking.timed_out(invocation))
     status = "failed" if looked_up.ending.error else "ok"
-    Lookup.objects.filter(pk=record.pk).update(status=status, result_sha256=_sha256(looked_up.value))
+    Lookup.objects.filter(pk=record.pk, erased_at=None).update(status=status, result_sha256=_sha256(looked_up.value))
     return looked_up
+
+
+def _attempt(record: Lookup, invocation: Invocation, ctx: CallContext) -> AttemptResult:
+    """Makes the call, and notes the artifacts that it stored, also when nobody waits for it any more."""
+    ending = invoking.attempt(invocation, ctx)
+    if handles := ending.result.handles:
+        # Should the database fail now, an erasure still finds the plan's files by their names.
+        with closing(db.connection), suppress(db.Error):
+            if not Lookup.objects.filter(pk=record.pk, erased_at=None).update(artifacts=encode(handles).decode()):
+                ended_after_erasure.send(Lookup, plan_id=record.plan_id, lookup_id=record.pk, artifacts=handles)
+    return ending
 
 
 def _ensure_allowed(account: Account, step: Step) -> None:

@@ -1,7 +1,9 @@
+import msgspec
 from django.db import models
 
 from plangate.accounts.models import Account
 from plangate.plans.models import Plan
+from plangate.runs.core.handles import Handle
 
 
 class Run(models.Model):
@@ -48,7 +50,10 @@ class Run(models.Model):
 
 
 class Batch(models.Model):
-    """Events that committed together. Append-only. The key is the fence: two writers can't both extend a log."""
+    """Events that committed together. Append-only. The key is the fence: two writers can't both extend a log.
+
+    An erasure empties `text` and `hash`, and leaves the key.
+    """
 
     pk = models.CompositePrimaryKey("run", "seq")
     # A constraint would lock the run's row at every step.
@@ -82,3 +87,14 @@ class Lookup(models.Model):
     """`ok` or `failed`. It is `unknown` while the call is under way, and stays so if its process dies."""
     result_sha256 = models.CharField(max_length=64, db_default="")
     """Of the result's JSON, with secrets masked. That of a failure is `{"error": {"code", "message"}}`."""
+    artifacts = models.TextField(db_default="", default="")
+    """The handles of what its result stored, as a JSON list, so that an erasure can remove them."""
+
+    erased_at = models.DateTimeField(null=True)
+    erased_by = models.ForeignKey(Account, models.PROTECT, null=True, related_name="+", db_index=False)
+    """Null where retention erased it."""
+    erasure_reason = models.TextField(db_default="", default="")
+
+    @property
+    def handles(self) -> list[Handle]:
+        return msgspec.json.decode(self.artifacts or "[]", type=list[Handle])

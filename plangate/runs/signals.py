@@ -10,3 +10,6 @@ It comes on a thread of the run, which a receiver must not hold up.
 
 calls_held = Signal()
 """Sent in the same way once a run has begun to wait for a person, with `plan_id` and the `frames` that do."""
+
+ended_after_erasure = Signal()
+"""Sent with `plan_id` and the `artifacts` that it stored, when a call ends after its plan or look-up was erased."""

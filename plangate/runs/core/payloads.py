@@ -55,6 +55,11 @@ class Payload(NamedTuple):
             return handle
         raise BrokenLog("a spilled value has no handle")
 
+    @property
+    def handles(self) -> tuple[Handle, ...]:
+        """Of all that was stored for it outside the log."""
+        return (*self.artifacts, spill) if (spill := self.spill) else self.artifacts
+
     def json(self, artifact_store: ArtifactStore) -> bytes:
         handle = self.spill
         return artifact_store.read(handle) if handle else bytes(self.raw)

@@ -17,8 +17,9 @@ from typing import NamedTuple
 
 from django.utils import timezone
 
+from plangate.common.errors import Refusal
 from plangate.runs import faults
-from plangate.runs.artifacts.storage import ARTIFACT_STORE
+from plangate.runs.artifacts.storage import ResolverStore
 from plangate.runs.core.doubt import after_late_result
 from plangate.runs.core.events import FrontierSnapshot, NodeParked
 from plangate.runs.core.holds import Terms
@@ -32,7 +33,7 @@ from plangate.runs.executor.slots import CallSlots
 from plangate.runs.executor.threads import Threads
 from plangate.runs.journal import Journal, append_transaction, needs_person
 from plangate.runs.offloading import evaluate_in_child
-from plangate.runs.signals import calls_held, run_stopped
+from plangate.runs.signals import calls_held, ended_after_erasure, run_stopped
 from plangate.runs.store.contract import Conflict, RunStore
 from plangate.runs.store.pool import StorePool
 from plangate.toolkit import CallContext
@@ -299,7 +300,8 @@ class Driver:
         self._journal.read_values_through(self._stores.retry_on_db_error)
         # During a hand-over, results must be recorded before the grace period ends, and no call may be entered.
         offload = partial(evaluate_in_child, should_defer=lambda: self.is_handing_over and self._wants_turn)
-        return Scheduler(self._journal.state, ARTIFACT_STORE, check_facts, idempotency_hours, offload, self._terms)
+        artifacts = ResolverStore(self.plan_id)
+        return Scheduler(self._journal.state, artifacts, check_facts, idempotency_hours, offload, self._terms)
 
     def _catch_up(self) -> None:
         self._must_read_log = False
@@ -317,12 +319,20 @@ class Driver:
         """Appends the results of calls that ended after the run had left this driver."""
         # After a failure its state may hold events that did not commit, so it is kept only after a success.
         journal, self._late_journal = self._late_journal or Journal(self.run_id, RunState), None
-        with append_transaction(store, journal) as pending:
-            for ending in endings:
-                pending.add(late := ending.as_late())
-                if question := after_late_result(pending.state, late):
-                    pending.add(question)
-        self._late_journal = journal
+        try:
+            with append_transaction(store, journal) as pending:
+                for ending in endings:
+                    pending.add(late := ending.as_late())
+                    if question := after_late_result(pending.state, late):
+                        pending.add(question)
+            self._late_journal = journal
+        except Refusal as refusal:
+            if refusal.code != "erased":
+                raise
+            self._log.warning("A call ended after its plan was erased, so its result is dropped")
+            with store.as_default_connection():
+                stored = [handle for ending in endings for handle in ending.result.handles]
+                ended_after_erasure.send(Driver, plan_id=self.plan_id, artifacts=stored)
 
     def _announce_stop(self) -> None:
         state = self._journal.state
