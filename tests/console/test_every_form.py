@@ -29,11 +29,10 @@ ALWAYS_IN_CHROMIUM = ("rejected", "second factor renewed")
 
 def logged():
     events = [event["type"] for run in Run.objects.all() for event in selectors.events_after(run, 0)]
-    changes, records = (
-        Change.objects.values_list("action", flat=True),
-        PlanRecord.objects.values_list("type", flat=True),
-    )
-    return Counter([*events, *changes, *records])
+    # Recovery codes are removed along with their authenticator.
+    changes = Change.objects.exclude(action="second factor removed", detail="Recovery codes")
+    records = PlanRecord.objects.values_list("type", flat=True)
+    return Counter([*events, *changes.values_list("action", flat=True), *records])
 
 
 class Tab:
@@ -127,9 +126,8 @@ def test_in_a_browser_a_form_acts_once_and_loses_nothing(form, scripts, scene, s
     before, first, second = logged()[form.logs], Tab(browser, form), Tab(browser, form)
     page = first.page
     site.sign_in(browser, Account.objects.get(username=form.by))
-    for tab in (second, first):
-        tab.page.goto(path)
-        tab.fill()
+    page.goto(path)
+    first.fill()
 
     def reload():
         page.reload()
@@ -159,6 +157,8 @@ def test_in_a_browser_a_form_acts_once_and_loses_nothing(form, scripts, scene, s
         first.fill()
     assert logged()[form.logs] == before
 
+    second.page.goto(path)
+    second.fill()
     first.button.scroll_into_view_if_needed()
     box = first.button.bounding_box()
     with page.expect_event("load"), site.holding_answers() as taken:
