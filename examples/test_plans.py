@@ -1,5 +1,6 @@
 """How the author of tools tests them in whole plans. Run `pytest` in this folder."""
 
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -56,3 +57,35 @@ def test_someone_who_leaves_loses_access_everywhere():
     assert sql("SELECT can_sign_in FROM staff") == [(0,)]
     assert sql("SELECT * FROM repository_access") == []
     assert sql("SELECT body FROM outbox") == [("Repositories closed: 2. Documents that are now yours: 1.",)]
+
+
+def test_three_expired_cards_do_not_stop_the_other_refunds():
+    result = run("recall")
+    assert (result.outcome, result.failed_items, result.unattempted_items) == ("completed", 3, 0)
+    assert [row["item"]["id"] for row in result.values["refund"]["failed"]] == [2007, 2019, 2033]
+    assert sql("SELECT count(*) FROM refunds") == [(37,)]
+
+
+def test_a_healthy_canary_is_rolled_out_once_someone_confirms_it():
+    result = run("canary", confirm={"roll_out": True})
+    assert result.questions == [("roll_out", "confirm", [{"version": "2.4", "percent": 100}])]
+    assert sql("SELECT percent FROM traffic") == [(5,), (100,)]
+
+
+def test_it_is_rolled_back_if_they_decline():
+    assert run("canary", confirm={"roll_out": False}).values["roll_out"]["error"]["code"] == "declined"
+    assert sql("SELECT percent FROM traffic") == [(5,), (0,)]
+
+
+def test_a_canary_that_stays_unhealthy_is_rolled_back_with_no_question():
+    sql("UPDATE health SET healthy = 0")
+    result = run("canary")
+    assert result.values["health"]["error"]["code"] == "poll_timeout"
+    assert result.duration > timedelta(minutes=2)
+    assert sql("SELECT percent FROM traffic") == [(5,), (0,)]
+
+
+def test_a_blocked_account_stops_the_payments_after_it():
+    result = run("payouts")
+    assert (result.stop, result.failed_items, result.unattempted_items) == ("node_failed", 1, 2)
+    assert sql("SELECT invoice_id FROM transfers") == [(1,), (2,)]

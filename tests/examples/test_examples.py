@@ -4,7 +4,7 @@ from tests.examples.authors import pytest_says
 from tests.support.install import ROOT
 
 AUTHORS_TESTS = """
-import os, sys
+import os, sys, time
 import pytest
 from plangate import OutcomeUnknown, tool
 from plangate.testing import run_plan
@@ -16,8 +16,8 @@ def send_to_bank(cents):
 def pay(cents: int):
     return send_to_bank(cents)
 
-def paying(cents):
-    nodes = {"start": {"kind": "entry"}, "pay": {"kind": "call", "tool": "pay", "args": {"cents": cents}}}
+def paying(cents, **fields):
+    nodes = {"start": {"kind": "entry"}, "pay": {"kind": "call", "tool": "pay", "args": {"cents": cents}, **fields}}
     return {"nodes": nodes, "edges": [{"from": "start", "to": "pay"}]}
 
 def test_a_mock_and_the_environment_reach_the_tool(monkeypatch):
@@ -32,6 +32,25 @@ def test_a_call_in_doubt_halts(monkeypatch):
     monkeypatch.setitem(globals(), "send_to_bank", drop)
     assert run_plan(paying(5), tools=[__name__]).stop == "indeterminate_call"
 
+def test_ninety_days_pass_for_the_run_and_not_for_the_tool(monkeypatch):
+    monkeypatch.setitem(globals(), "send_to_bank", lambda cents: time.time())
+    plan = paying(5)
+    plan["nodes"]["nap"] = {"kind": "wait", "seconds": 90 * 86400}
+    plan["edges"] = [{"from": "start", "to": "nap"}, {"from": "nap", "to": "pay"}]
+    result = run_plan(plan, tools=[__name__])
+    assert (result.duration.days, result.values["pay"] <= time.time()) == (90, True)
+
+RULE = 'policy.rules = [{tools = ["pay"], authors = ["ops"], approvers = ["finance"], approvals = 2}]'
+
+def test_a_question_gets_all_the_votes_that_the_policy_asks_for(monkeypatch):
+    monkeypatch.setitem(globals(), "send_to_bank", lambda cents: "sent")
+    result = run_plan(paying(5, confirm=True), tools=[__name__], toml=RULE, confirm={"pay": True})
+    assert (result.values["pay"], result.questions) == ("sent", [("pay", "confirm", [{"cents": 5}])])
+
+def test_a_question_that_the_test_did_not_expect_fails_it():
+    with pytest.raises(AssertionError, match="`pay` waits for a person"):
+        run_plan(paying(5, confirm=True), tools=[__name__])
+
 def test_blocking_issues_fail_the_test():
     with pytest.raises(AssertionError, match="invalid_args"):
         run_plan(paying("five"), tools=[__name__])
@@ -39,7 +58,7 @@ def test_blocking_issues_fail_the_test():
 
 
 def test_the_example_plans_do_what_they_say():
-    assert "\n5 passed" in (output := pytest_says(ROOT / "examples")), output
+    assert "\n10 passed" in (output := pytest_says(ROOT / "examples")), output
 
 
 def test_the_helper_runs_in_the_authors_process_and_leaves_their_install_alone(tmp_path):
@@ -47,5 +66,5 @@ def test_the_helper_runs_in_the_authors_process_and_leaves_their_install_alone(t
     real = tmp_path / "real"
     real.mkdir()
     output = pytest_says(tmp_path, PLANGATE_HOME=str(real), DATABASE_URL=f"sqlite:///{real}/real.sqlite3")
-    assert "\n3 passed" in output, output
+    assert "\n6 passed" in output, output
     assert not list(real.iterdir())
