@@ -18,6 +18,8 @@ from plangate.common.config import Section, section
 from plangate.common.errors import Refusal
 from plangate.common.wording import listed, nearest, quoted
 from plangate.plans.core.amounts import UNBOUNDED
+from plangate.plans.core.document import Document
+from plangate.plans.core.issues import Issue, blocking
 from plangate.plans.core.quorum import Quorum, Requirement
 
 _DAY = 24 * 60 * 60
@@ -97,6 +99,13 @@ class Policy(Section):
             return "the policy allows no routines"
         most = f"{self.routine_days:,} day{'s' * (self.routine_days > 1)}"
         return f"the policy allows a routine {most}, and this one asks for {days:,}" if days > self.routine_days else ""
+
+    def routine_issues(self, document: Document) -> list[Issue]:
+        if not (document.routine and (problem := self.why_no_routine(document.routine.days))):
+            return []
+        most = self.routine_days
+        fix = f"Set `days` to {most} or less." if most else "Remove the key `routine`, and submit a plan for each use."
+        return [blocking("routine_not_allowed", f"{problem.capitalize()}.", fix).at("routine", "days")]
 
     def approvals_for(self, tools: Iterable[ToolFacts]) -> int:
         """How many approvals these tools need apart from the rules: the highest of each one's most specific setting."""

@@ -9,10 +9,11 @@ from cachetools import LRUCache, cached
 
 from plangate.common.jsontext import decode, encode
 from plangate.plans.content import Content, findings
-from plangate.plans.core.amounts import LOSSLESS, UNBOUNDED
+from plangate.plans.core.amounts import UNBOUNDED
 from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.frozen import Frozen
 from plangate.plans.core.totals import Totals, plan_totals
+from plangate.plans.core.worst_day import worst_day
 from plangate.plans.models import Plan
 from plangate.plans.policy import Amounts
 
@@ -42,12 +43,7 @@ def store_totals(plan: Plan, totals: Amounts) -> None:
 def counted_totals(frozen: Frozen, totals: Totals) -> Amounts:
     """The totals of one run in each unit that the plan's tools count, or for a routine those of its worst day."""
     of_a_run = {tool.unit: Decimal(0) for tool in frozen.tools.values() if tool.unit} | totals.by_unit
-    if not (routine := frozen.document.routine):
-        return of_a_run
-    return {
-        unit: min(LOSSLESS.multiply(amount, routine.runs_per_day), routine.budget.get(unit, UNBOUNDED))
-        for unit, amount in of_a_run.items()
-    }
+    return worst_day(frozen.document.routine, of_a_run) if frozen.document.routine else of_a_run
 
 
 @cached(LRUCache(1000), key=attrgetter("digest"), lock=Lock())

@@ -1,6 +1,6 @@
 """What a reviewer is told about a stored plan: its steps and effects, its prose, and its issues."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from operator import attrgetter, itemgetter
 from threading import Lock
@@ -11,13 +11,18 @@ from plangate.accounts.models import Account
 from plangate.catalog.registry import catalog
 from plangate.common.caches import holds_content
 from plangate.common.limits import MIB
+from plangate.common.wording import listed
 from plangate.plans import access, refusals, votes
 from plangate.plans.content import Content, content_of, findings
 from plangate.plans.core.analysis import Analysis
+from plangate.plans.core.document import Document
 from plangate.plans.core.frozen import Frozen, named_tools
-from plangate.plans.core.issues import Issue, blocking
+from plangate.plans.core.issues import Issue, advisory, blocking
 from plangate.plans.models import Plan, State
+from plangate.plans.policy import policy
 from plangate.review.clones import repeats_of
+from plangate.review.core.prose.phrases import Phrase
+from plangate.review.core.prose.routine import WorstDay, describe_worst_day
 from plangate.review.core.prose.steps import Effects, StepDescription
 from plangate.review.core.prose.text import as_text, clone_warning, describe_steps, introduction
 from plangate.review.core.repeats import Repeats
@@ -31,6 +36,8 @@ class PlanDescription:
 
     steps: dict[str, StepDescription]
     effects: Effects | None
+    worst_day: WorstDay | None = None
+    """Only a routine has one."""
 
 
 def describe(content: Content) -> PlanDescription:
@@ -45,16 +52,23 @@ def describe(content: Content) -> PlanDescription:
 def _cached_description(content: Content) -> tuple[PlanDescription, int]:
     """The description and its weight in the cache. The fixed part of the weight limits the number of small plans."""
     steps = describe_steps(Analysis(content.document, content.frozen.facts, content.frozen.format))
-    return PlanDescription(steps, Effects(list(steps.values()))), len(content.frozen.text()) + 50_000
+    effects, terms = Effects(list(steps.values())), content.document.routine
+    worst_day = describe_worst_day(content.frozen, terms, effects) if terms else None
+    return PlanDescription(steps, effects, worst_day), len(content.frozen.text()) + 50_000
 
 
 def prose(account: Account, plan_id: str) -> str:
     """The whole plan as numbered plain text."""
     plan = access.readable(account, plan_id)
     content = content_of(plan)
-    description, frozen = describe(content), content.frozen
-    paragraphs = [clone_warning(frozen, repeats_of(plan, frozen)), introduction(frozen, description.effects)]
-    return as_text(paragraphs, description.steps.values())
+    return prose_of(content, clone_warning(content.frozen, repeats_of(plan, content.frozen)))
+
+
+def prose_of(content: Content, warning: Sequence[Phrase] = ()) -> str:
+    description = describe(content)
+    worst_day = description.worst_day.lines if description.worst_day else []
+    opening = introduction(content.frozen, description.effects)
+    return as_text([worst_day, list(warning), opening], description.steps.values())
 
 
 def issues_of(plan: Plan, content: Content, repeats: Repeats | None = None) -> list[Issue]:
@@ -65,7 +79,20 @@ def issues_of(plan: Plan, content: Content, repeats: Repeats | None = None) -> l
     is_unused = plan.state != State.EDITABLE and not plan.has_run
     changed = [*_changed_tools(content.frozen), *votes.author_issues(plan)] if is_unused else []
     unapprovable = votes.approver_issues(plan) if plan.state == State.REVIEWABLE else []
+    if is_unused:
+        changed += policy().routine_issues(content.document)
+    unapprovable += _unknown_groups(content.document)
     return [*changed, *unapprovable, *findings(content), *(repeats or repeats_of(plan, content.frozen)).issues]
+
+
+def _unknown_groups(document: Document) -> Iterator[Issue]:
+    """Only advisory, since a group's first member may not have signed in yet."""
+    if not (document.routine and document.routine.callers):
+        return
+    known = {group for account in Account.objects.filter(is_active=True) for group in account.groups}
+    if unknown := [group for group in document.routine.callers if group not in known]:
+        message = f"`callers` names {listed(unknown)}, which nobody is in. Whoever joins later may use the routine."
+        yield advisory("unknown_group", message, "Correct the name, or remove it.").at("routine", "callers")
 
 
 def _changed_tools(frozen: Frozen) -> Iterator[Issue]:

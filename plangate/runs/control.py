@@ -11,6 +11,7 @@ from plangate.accounts.permissions import Action, forbidden
 from plangate.catalog.registry import catalog
 from plangate.catalog.secret_search import SecretSearch
 from plangate.catalog.secrets import masked
+from plangate.common.chain import Actor
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import Json, JsonObject, decode, encode, same
 from plangate.common.wording import quoted
@@ -107,6 +108,16 @@ def abort(account: Account, plan_id: str, *, final: bool = False, seen: int | No
     if state.outcome == "running":
         wake_after_commit(run.pk, state.program.frozen.facts)
     return run.pk, state
+
+
+def cancel(run: Run, by: Actor | None, reason: str) -> None:
+    """Stops a run for good, unless it is over. The caller has checked that `by` may bring this about."""
+    with append_transaction(SqlStore(), Journal(run.pk, RunState)) as pending:
+        state = pending.state
+        if not (state.is_over or state.is_closed):
+            _stop(pending, ev.AbortRequested(by, True, reason))
+    if state.outcome == "running":
+        wake_after_commit(run.pk, state.program.frozen.facts)
 
 
 def resume(account: Account, plan_id: str, *, seen: int | None = None) -> RunAfterRequest:

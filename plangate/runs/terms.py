@@ -1,10 +1,11 @@
 """Gathers what a run's calls are held to: the policy, and the calls of its family."""
 
+from datetime import timedelta
 from functools import partial
 
 from plangate.plans.models import Plan
 from plangate.plans.policy import policy
-from plangate.plans.selectors import approval_of
+from plangate.plans.selectors import approval_of, frozen_at
 from plangate.runs.artifacts.storage import ARTIFACT_STORE
 from plangate.runs.core.events import CallRef
 from plangate.runs.core.family_calls import Family, calls_of
@@ -18,9 +19,23 @@ from plangate.runs.store.pool import StorePool
 
 
 def terms_of(state: RunState, stores: StorePool) -> Terms:
-    """Reads the database only for a run that has relatives."""
+    """Reads the database only for a run that has relatives or a routine."""
     family = stores.once(partial(_family, state, stores)) if state.started.relatives else None
-    return Terms(family, time_to_answer=policy().approval_lifetime)
+    return Terms(family, time_to_answer=_time_to_answer(state, stores))
+
+
+def _time_to_answer(state: RunState, stores: StorePool) -> timedelta:
+    """The approval's lifetime, which for an instance is its routine's. A cancelled one's routine may be erased."""
+    if state.aborts or not (routine := state.program.frozen.routine):
+        return policy().approval_lifetime
+
+    def of_routine(store: RunStore) -> timedelta:
+        with store.as_default_connection():
+            terms = frozen_at(routine.digest).document.routine
+        assert terms
+        return terms.lifetime
+
+    return stores.once(of_routine)
 
 
 def _family(state: RunState, stores: StorePool, store: RunStore) -> Family:

@@ -42,6 +42,7 @@ INSTALLED_APPS = [
     "plangate.plans",
     "plangate.runs",
     "plangate.review",
+    "plangate.routines",
     "plangate.audit",
     "plangate.notices",
     "plangate.console",

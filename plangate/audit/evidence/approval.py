@@ -49,6 +49,10 @@ class PlanLog:
             case rec.Froze():
                 self._require_state(record, "editable")
                 self.state, self.digest, self.awaits_text = "reviewable", record.digest, True
+            case rec.Authorized():
+                # The verifier checks it against the routine's log.
+                self._require_state(record, "reviewable")
+                self.state, self.approval = "executable", record
             case rec.Voted() | rec.Approved():
                 self._vote(record)
             case rec.Rejected():
@@ -81,6 +85,7 @@ class PlanLog:
 
     def _vote(self, vote: rec.Voted | rec.Approved) -> None:
         self._require_state(vote, "reviewable")
+        require(not self.frozen.routine, "nobody votes on an instance")
         wrote = vote.by.id in self.authors
         require(vote.self_approval or not wrote, "its voter wrote part of the plan, and it does not say so")
         self._votes[vote.by.id] = vote

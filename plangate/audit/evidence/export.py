@@ -17,8 +17,9 @@ from plangate.common.jsontext import decode
 from plangate.common.keys import signing_key
 from plangate.common.limits import MIB
 from plangate.plans.access import authorize
-from plangate.plans.models import Plan
-from plangate.plans.selectors import log_of
+from plangate.plans.core.records import Authorized
+from plangate.plans.models import Plan, PlanRecord
+from plangate.plans.selectors import approval_of, log_of
 from plangate.runs.artifacts.storage import ARTIFACT_STORE
 from plangate.runs.core.handles import Handle, as_handle
 from plangate.runs.core.stops import RunBlocked
@@ -50,6 +51,8 @@ def _lines(account: Account, plan: Plan, newest: int) -> Iterator[pack.Line]:
     run: Run | None = getattr(plan, "run", None)
     key, outcome = pack.key_name(signing_key().public_key()), run.outcome if run else None
     yield pack.Header(pack.FORMAT, plan.pk, key, timezone.now(), account.actor, plan.head, plan.has_run, outcome)
+    if plan.routine:
+        yield from map(pack.RoutineLine, _routine_log(plan, plan.routine))
     yield from _plan_log(plan)
     if run:
         included: set[str] = set()
@@ -60,7 +63,17 @@ def _lines(account: Account, plan: Plan, newest: int) -> Iterator[pack.Line]:
             yield pack.Seal(run.seal)
 
 
-def _plan_log(plan: Plan) -> Iterator[pack.Line]:
+def _routine_log(instance: Plan, routine: Plan) -> Iterator[pack.RecordLine | pack.FrozenLine]:
+    """The routine's log up to the approval that the instance names, and the record that ended that approval."""
+    # An instance whose log was damaged goes out all the same, for the verifier to name.
+    with suppress(msgspec.DecodeError, IndexError, PlanRecord.DoesNotExist):
+        if isinstance(record := approval_of(instance), Authorized):
+            approved = routine.records.get(type="approved", hash=record.approval).position
+            routine.log_length = min(routine.log_length, approved + 1)
+    return _plan_log(routine)
+
+
+def _plan_log(plan: Plan) -> Iterator[pack.RecordLine | pack.FrozenLine]:
     records = remaining = log_of(plan)
     while some := list(remaining[:_RECORDS_A_READ]):
         for record in some:

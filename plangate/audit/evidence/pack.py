@@ -54,6 +54,12 @@ class FrozenLine(_Line, frozen=True, tag="frozen"):
     text: str
 
 
+class RoutineLine(_Line, frozen=True, tag="routine"):
+    """A line of an instance's routine. These come before the instance's own."""
+
+    line: RecordLine | FrozenLine
+
+
 class ValueLine(_Line, frozen=True, tag="value"):
     """JSON that was too large for the log. It comes before the first batch that names it."""
 
@@ -77,7 +83,7 @@ class End(_Line, frozen=True, tag="end"):
     signature: str
 
 
-Line: TypeAlias = Header | RecordLine | FrozenLine | ValueLine | BatchLine | Seal | End
+Line: TypeAlias = Header | RecordLine | FrozenLine | RoutineLine | ValueLine | BatchLine | Seal | End
 
 _DECODER: msgspec.json.Decoder[Line] = msgspec.json.Decoder(Line)
 read_line = _DECODER.decode

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from plangate.audit.evidence.verify import Verifier
 from plangate.common.wording import listed, quoted
+from plangate.plans.core.records import Authorized
 from plangate.review.core.prose.phrases import counted
 
 
@@ -12,7 +13,10 @@ def report(proved: Verifier) -> Iterator[str]:
     yield f"{'Verified' if proved.is_sealed else 'Verified, but UNSEALED'}: plan {quoted(header.plan)}."
     yield f"  Exported   {header.exported_at:%Y-%m-%d %H:%M:%S %Z} by {header.exported_by.name}"
     yield f"  Plan       {log.state}, after {counted(log.length, 'record')}"
-    if approval := log.approval:
+    if isinstance(log.approval, Authorized):
+        yield f"  Digest     {log.digest}"
+        yield from _routine(proved, log.approval)
+    elif approval := log.approval:
         yield f"  Digest     {log.digest}"
         yield f"  Approved   {approval.at:%Y-%m-%d %H:%M:%S %Z} by {', '.join(v.name for v in approval.voters)}"
         if approval.input:
@@ -41,3 +45,14 @@ def report(proved: Verifier) -> Iterator[str]:
     if not proved.is_sealed:
         why = "The run has not stopped" if replay else "The plan has no run"
         yield f"{why}, so nothing has sealed this history. The pack shows only what the database held at the export."
+
+
+def _routine(proved: Verifier, record: Authorized) -> Iterator[str]:
+    assert proved.routine.approval
+    approval = proved.routine.approval.record
+    names = ", ".join(voter.name for voter in record.voters)
+    yield f"  Routine    {quoted(record.routine.id)}, at the digest {record.routine.digest}"
+    yield f"             approved {approval.at:%Y-%m-%d %H:%M:%S %Z} by {names}"
+    if own := proved.routine.approval.self_approvers:
+        yield f"             {listed(own)} wrote part of the routine, and the policy allowed that"
+    yield f"  Instance   made by {record.by.name}. No person reviewed it or its input."

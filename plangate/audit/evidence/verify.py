@@ -17,7 +17,9 @@ from plangate.audit.evidence.approval import PlanLog
 from plangate.audit.evidence.evaluation import PackValues
 from plangate.audit.evidence.pack import Unproven, require
 from plangate.audit.evidence.replay import Replay
+from plangate.audit.evidence.routine import RoutineLog
 from plangate.common.jsontext import decode, same
+from plangate.plans.core.records import Authorized
 from plangate.runs.core.batches import Batch, BrokenLog, Head, Row, decode_batch, sealed_message
 from plangate.runs.core.events import RunStarted
 from plangate.runs.core.program import Program
@@ -52,6 +54,7 @@ class Verifier:
         first = _without_line_end(file.readline(_LONGEST_HEADER)).removeprefix(codecs.BOM_UTF8)
         self.header = _header(first, key)
         self.log, self.head = PlanLog(self.header.plan), Head()
+        self.routine = RoutineLog()
         self.replay: Replay | None = None
         self.is_sealed = False
         self._hash_of_lines, self._pack_values = hashlib.sha256(first + b"\n"), PackValues()
@@ -87,6 +90,12 @@ class Verifier:
                 self._place = f" (record {self.log.length + 1:,} of the plan's log)"
                 require(not self.replay, "a plan does not change once it has a run")
                 self.log.add(line)
+                if isinstance(self.log.approval, Authorized):
+                    self.routine.check(self.log, self.log.approval)
+            case pack.RoutineLine():
+                self._place = " (the routine's log)"
+                require(not self.log.length, "it comes after the plan's own log has begun")
+                self.routine.add(line.line)
             case pack.FrozenLine():
                 self._place = " (the frozen text)"
                 self.log.add_text(line.text)
@@ -121,8 +130,13 @@ class Verifier:
             approved = (log.digest, log.head, log.created.nonce)
             require((started.digest, started.approval, started.seed) == approved, "it follows from another approval")
             assert log.approval
+            require(not log.frozen.document.routine, "a routine never runs itself")
             values = decode(started.input)
-            require(same(values | log.approval.input, values), "its input is not what the approver fixed")
+            if isinstance(log.approval, Authorized):
+                require(started.by == log.approval.by, "someone else than its caller started it")
+                require(same(values | log.approval.input, values), "its input is not what its caller gave")
+            fixed = self.routine.fixed_input if log.frozen.routine else log.approval.input
+            require(same(values | fixed, values), "its input is not what the approver fixed")
             self.replay = Replay(Program(log.frozen), self._pack_values, self._batch_with, log.authors)
         seq = batch.seq
         try:

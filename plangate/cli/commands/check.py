@@ -45,6 +45,7 @@ def _issues(data: bytes) -> list[dict[str, Any]]:
     from plangate.plans.core.fold import fold_document
     from plangate.plans.core.issues import blocking
     from plangate.plans.core.reading import read_document
+    from plangate.plans.policy import policy
 
     try:
         source = read_document(data)
@@ -56,6 +57,7 @@ def _issues(data: bytes) -> list[dict[str, Any]]:
     else:
         found = [
             *checks.check(folded.document, catalog().facts(), folded.issues, now=datetime.now(UTC)),
+            *policy().routine_issues(folded.document),
             *source.issues,
         ]
         placed = sorted(((source.position_of(issue), issue) for issue in found), key=lambda pair: pair[0])

@@ -20,7 +20,7 @@ from plangate.catalog.registry import catalog
 from plangate.common.config import limits
 from plangate.common.errors import Refusal
 from plangate.common.limits import DEFAULT_CONCURRENCY, MIB
-from plangate.plans.lifecycle import expire_approvals
+from plangate.plans.lifecycle import end_void_routines, expire_approvals
 from plangate.runs import presence, tasks
 from plangate.runs.core.state import RunState
 from plangate.runs.core.stops import RunBlocked
@@ -64,6 +64,11 @@ def _weight(journal: Journal[RunState]) -> int:
     """Roughly the memory that a fold takes. One that is larger than the cache takes all of it."""
     state = journal.state
     return min(20_000 + state.program.size + state.values.bytes_kept + 500 * len(state.parked), _LONG_LOGS_BYTES)
+
+
+def _end_if_void(routine_id: str, store: RunStore) -> bool:
+    with store.as_default_connection():
+        return bool(end_void_routines(only=routine_id))
 
 
 class Worker:
@@ -187,6 +192,10 @@ class Worker:
         if not (takeover := self._stores.once(partial(Takeover.prepare, run_id=run_id, journal=journal))):
             return None
         state = takeover.journal.state
+        # An instance may have waited for days. Ending its routine cancels it, and the next sweep does what is left.
+        routine = state.program.frozen.routine
+        if routine and not state.aborts and self._stores.once(partial(_end_if_void, routine.id)):
+            return None
         # A run that is being aborted calls nothing more, so any worker can stop it.
         if not state.aborts and self._declines_queue(run_id, state.program.frozen.facts):
             return None

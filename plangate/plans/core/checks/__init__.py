@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from plangate.catalog.core.facts import Facts
 from plangate.plans.core.analysis import Analysis
-from plangate.plans.core.checks import arguments, definitions, flow, references, shape, text, tools, waits
+from plangate.plans.core.checks import arguments, definitions, flow, references, routine, shape, text, tools, waits
 from plangate.plans.core.document import Document
 from plangate.plans.core.frozen import Format
 from plangate.plans.core.issues import Issue
@@ -45,6 +45,7 @@ _CHECKS: tuple[Callable[[Analysis], Iterator[Issue]], ...] = (
     flow.repeated_calls,
     flow.joins_that_may_starve,
     flow.budget,
+    routine.budget,
     flow.queue_length,
     text.hidden_characters,
 )

@@ -1,0 +1,72 @@
+"""A routine's worst day, in words and amounts."""
+
+from dataclasses import dataclass
+
+from plangate.common.wording import one_line
+from plangate.plans.core.amounts import LOSSLESS, amount_words
+from plangate.plans.core.analysis import Analysis
+from plangate.plans.core.document import Routine
+from plangate.plans.core.frozen import Frozen
+from plangate.plans.core.totals import plan_totals
+from plangate.plans.core.worst_day import worst_day
+from plangate.review.core.prose.phrases import Code, Phrase, and_list, counted, name_list
+from plangate.review.core.prose.steps import Effects, times
+
+_MAX_TOOLS = 6
+
+
+@dataclass(frozen=True, slots=True)
+class DailyAmount:
+    """One unit's bounds, in words."""
+
+    one_run: str
+    one_day: str
+    all_days: str
+    is_bounded: bool
+
+
+@dataclass(frozen=True, slots=True)
+class WorstDay:
+    terms: Routine
+    amounts: list[DailyAmount]
+    calls: list[Phrase]
+    """How often each tool that has an effect can be called in a day."""
+
+    @property
+    def headline(self) -> Phrase:
+        most = self.terms.runs_per_day
+        runs = f"On its worst day it runs {'once' if most == 1 else counted(most, 'time')}"
+        amounts: list[Phrase] = [["up to " * each.is_bounded, one_line(each.one_day)] for each in self.amounts]
+        return [runs, ", for ", *and_list(amounts), "."] if amounts else [runs, "."]
+
+    @property
+    def changes(self) -> Phrase:
+        return ["That day it can call ", *and_list(self.calls), "."] if self.calls else ["It changes nothing."]
+
+    @property
+    def callers(self) -> Phrase:
+        groups = name_list(self.terms.callers, len(self.terms.callers))
+        return ["its author, and authors in ", *groups] if groups else ["only its author"]
+
+    @property
+    def lines(self) -> list[Phrase]:
+        days = counted(self.terms.days, "day")
+        opening = [f"This is a routine. One approval lets it be used for {days}, with no further review, by "]
+        return [[*opening, *self.callers, "."], [*self.headline, " ", *self.changes], ["The rest describes one run."]]
+
+
+def describe_worst_day(frozen: Frozen, terms: Routine, effects: Effects) -> WorstDay:
+    per_run = plan_totals(Analysis(frozen.document, frozen.facts, frozen.format)).by_unit
+    amounts = [
+        DailyAmount(
+            *(amount_words(each, unit) for each in (min(per_run[unit], day), day, LOSSLESS.multiply(day, terms.days))),
+            is_bounded=day.is_finite(),
+        )
+        for unit, day in worst_day(terms, per_run).items()
+    ]
+    calls: list[Phrase] = [
+        [Code(total.tool.name), f" {times(total.max_runs * terms.runs_per_day)}"] for total in effects.changes
+    ]
+    if len(calls) > _MAX_TOOLS:
+        calls[_MAX_TOOLS:] = [[counted(len(calls) - _MAX_TOOLS, "more tool") + " with effects"]]
+    return WorstDay(terms, amounts, calls)

@@ -1,0 +1,100 @@
+"""Using a routine: one transaction makes a new plan of it, charges it, takes it through the gate and starts it."""
+
+from plangate.accounts.models import Account
+from plangate.catalog.core.facts import ModelFacts, ToolFacts
+from plangate.catalog.registry import catalog
+from plangate.common.errors import Refusal
+from plangate.common.jsontext import JsonObject, same
+from plangate.plans import access, editing, lifecycle, refusals
+from plangate.plans.core.analysis import Analysis
+from plangate.plans.core.frozen import digest_of
+from plangate.plans.core.totals import plan_totals
+from plangate.plans.log import locked
+from plangate.plans.models import Plan
+from plangate.plans.selectors import approval_of
+from plangate.review import gate
+from plangate.routines import budget
+from plangate.routines.selectors import ApprovedRoutine, reachable
+from plangate.runs import control
+from plangate.runs.core.inputs import input_to_start
+from plangate.runs.journal import program_at
+
+
+def use_routine(caller: Account, routine_id: str, given: JsonObject, plan_id: str | None = None) -> tuple[Plan, bool]:
+    """Starts an instance, and says whether it is new. The same caller, `plan_id` and input get the first one back.
+
+    A refusal leaves no plan and no charge. Call it outside a transaction, so that a refusal can't undo an expiry.
+    """
+    # 1. A repeated request gets its answer, even if the routine has ended since.
+    is_named, plan_id = plan_id is not None, editing.checked_id(plan_id)
+    if is_named and (earlier := _made_before(caller, routine_id, given, plan_id)):
+        return earlier, False
+    # 2. All that can be checked without the routine's lock.
+    routine = _live_routine(caller, routine_id)
+    plan, approval = routine.plan, routine.approval
+    control.refuse_secrets(given)
+    values = input_to_start(program_at(approval.digest), approval.input, given)
+    frozen = routine.frozen.instance(plan_id, approval.digest)
+    amounts = plan_totals(Analysis(frozen.document, frozen.facts, frozen.format), values).by_unit
+    text = frozen.text()
+    # 3. The lock orders this against the routine's other uses, and against its end.
+    with locked(plan):
+        if is_named and (earlier := _made_before(caller, routine_id, given, plan_id)):
+            return earlier, False
+        if plan.digest != approval.digest:
+            raise refusals.routine_ended(plan)
+        budget.ensure_room(plan, routine.terms, amounts)
+        instance = editing.create_instance(caller, plan, frozen, digest_of(text))
+        lifecycle.store_frozen(caller, instance, frozen, text)
+        gate.authorize_instance(caller, instance, plan, approval, given, budget.charge(instance, plan, amounts))
+        control.create_run(caller, instance, values)
+    return instance, True
+
+
+def _made_before(caller: Account, routine_id: str, given: JsonObject, plan_id: str) -> Plan | None:
+    """The instance that this same request made. None if the id is free, and a refusal if it is taken otherwise."""
+    if not (taken := Plan.objects.filter(pk=plan_id).first()):
+        return None
+    if (taken.author_id, taken.routine_id) != (caller.pk, routine_id):
+        reachable(caller, routine_id)
+        raise refusals.plan_exists(plan_id, "Choose another id, or send none.")
+    instance = access.readable(caller, plan_id)
+    if not same(approval_of(instance).input, given):
+        fix = "It is an instance of this routine with another input. Send that input, or choose another id."
+        raise refusals.plan_exists(plan_id, fix)
+    return instance
+
+
+def _live_routine(caller: Account, routine_id: str) -> ApprovedRoutine:
+    plan, routine = reachable(caller, routine_id)
+    if not plan.is_routine:
+        fix = "Start it as a plan. To make a routine of it, add the key `routine` to a draft."
+        raise Refusal("not_a_routine", f"`{plan.pk}` is not a routine.", fix)
+    if routine and (refusal := routine.why_not_use(caller)):
+        raise refusal
+    lifecycle.ensure_approved(plan)
+    if not routine or routine.approval.digest != plan.digest:
+        raise refusals.routine_ended(plan)
+    _ensure_tools_unchanged(routine)
+    return routine
+
+
+def _ensure_tools_unchanged(routine: ApprovedRoutine) -> None:
+    """A tool that is different ends the routine. One that is only out of reach refuses this use."""
+    if not (change := catalog().changed(routine.frozen.facts)):
+        return
+    for facts, difference in catalog().changes(routine.frozen.facts):
+        if _is_offered(facts):
+            lifecycle.expire(routine.plan, "start", f"`{facts.name}` has changed")
+            fix = "Its author can freeze it, and have it approved with the tools as they are now."
+            raise Refusal("tool_changed", f"{difference} That ends the routine `{routine.plan.pk}`.", fix)
+    raise Refusal("tool_changed", change, "Try again once the operator has restored it.")
+
+
+def _is_offered(facts: ToolFacts | ModelFacts) -> bool:
+    offered = catalog().facts()
+    if isinstance(facts, ModelFacts):
+        return facts.name in offered.models
+    return facts.name in offered.tools and offered.unavailable.keys().isdisjoint(
+        {facts.name, facts.name.partition(".")[0]}
+    )

@@ -1,0 +1,114 @@
+"""Finding routines, and who may use them.
+
+A caller need not be able to read a routine's plan. They get what was approved, and nothing else of its history.
+"""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from django.db.models import QuerySet
+
+from plangate.accounts.models import Account
+from plangate.accounts.permissions import Action, allows
+from plangate.common.errors import Refusal
+from plangate.common.jsontext import JsonObject
+from plangate.common.wording import listed
+from plangate.plans import access
+from plangate.plans.content import Content
+from plangate.plans.core.document import Routine
+from plangate.plans.core.frozen import Frozen
+from plangate.plans.core.records import Approved, Expired, Unfroze
+from plangate.plans.models import Plan, State
+from plangate.plans.policy import policy
+from plangate.plans.selectors import decisions, frozen_at
+from plangate.runs.core.inputs import fields_of
+from plangate.runs.journal import program_at
+
+
+@dataclass(frozen=True, slots=True)
+class ApprovedRoutine:
+    """A routine as it was last approved, whether or not that still holds."""
+
+    plan: Plan
+    frozen: Frozen
+    terms: Routine
+    approval: Approved
+    end: Unfroze | Expired | None
+
+    @property
+    def expires_at(self) -> datetime:
+        return self.approval.at + self.terms.lifetime
+
+    @property
+    def content(self) -> Content:
+        return Content(self.frozen, self.approval.digest, self.frozen.facts)
+
+    @property
+    def fields(self) -> JsonObject:
+        """The schema of each input field that its approver left open."""
+        fields = fields_of(program_at(self.approval.digest))
+        return {name: schema for name, schema in fields.items() if name not in self.approval.input}
+
+    def why_not_use(self, account: Account) -> Refusal | None:
+        """The refusal that this account would get for any use, even while the routine is live."""
+        is_caller = account.pk == self.plan.author_id or not account.groups.isdisjoint(self.terms.callers)
+        if not (is_caller and allows(account, Action.CREATE)):
+            others = f" and authors in {listed(self.terms.callers)}" if self.terms.callers else ""
+            message = f"Only its author{others} may use the routine `{self.plan.pk}`."
+            return Refusal("forbidden", message, "Submit the work as a plan of your own, or ask an admin.")
+        if policy().hidden_from(account.groups, self.frozen.tools):
+            message = f"The routine `{self.plan.pk}` has a tool that the policy does not let you use."
+            return Refusal("forbidden", message, "Ask an admin to add you to one of that tool's groups.")
+        return None
+
+
+def last_approved(plan: Plan) -> ApprovedRoutine | None:
+    """None if the plan is no routine, or was never approved as one."""
+    end = None
+    for record in reversed(decisions(plan) if plan.is_routine else ()):
+        if isinstance(record, Approved):
+            frozen = frozen_at(record.digest)
+            terms = frozen.document.routine
+            return ApprovedRoutine(plan, frozen, terms, record, end) if terms else None
+        if isinstance(record, Unfroze | Expired):
+            end = record
+    return None
+
+
+def usable_routines(account: Account) -> list[ApprovedRoutine]:
+    """The live routines that the account may use."""
+    live = Plan.objects.filter(is_routine=True, state=State.EXECUTABLE, has_run=False)
+    return [
+        routine
+        for routine in map(last_approved, live.order_by("-state_since"))
+        if routine and not routine.why_not_use(account)
+    ]
+
+
+def find_routines(account: Account) -> list[ApprovedRoutine]:
+    """The routines that the account may use, and those that it may read and were once approved. Live ones are first."""
+    readable = filter(None, map(last_approved, access.visible(account).filter(is_routine=True)))
+    found = {routine.plan.pk: routine for routine in (*readable, *usable_routines(account))}
+    return sorted(
+        found.values(), key=lambda routine: (not routine.end, (routine.end or routine.approval).at), reverse=True
+    )
+
+
+def reachable(account: Account, plan_id: str) -> tuple[Plan, ApprovedRoutine | None]:
+    """A plan that the account may read, or a routine that it may use. Anything else does not exist for it."""
+    plan = Plan.objects.filter(pk=plan_id).first() if access.PLAN_ID.fullmatch(plan_id) else None
+    routine = plan and last_approved(plan)
+    if routine and not routine.why_not_use(account):
+        return routine.plan, routine
+    return access.readable(account, plan_id), routine
+
+
+def approved_routine(account: Account, plan_id: str) -> ApprovedRoutine:
+    if routine := reachable(account, plan_id)[1]:
+        return routine
+    raise Refusal("not_found", f"`{plan_id}` was never approved as a routine.", "Read it as a plan.")
+
+
+def instances_of(account: Account, routine: Plan) -> QuerySet[Plan]:
+    """The routine's instances that the account may read, newest first."""
+    return access.visible(account).filter(routine=routine).order_by("-created_at").prefetch_related("author")
