@@ -91,7 +91,7 @@ def findings(content: Content) -> tuple[Issue, ...]:
     """What the freeze checks find."""
     issues = _checked(content)
     if content.is_draft:
-        return issues
+        return *policy().routine_issues(content.document), *issues
     # A frozen text passed the checks of its day, so what a later release finds in it blocks nothing. It does not say
     # which tools were ungated then, and an argument that was let off its guard is shown or confirmed.
     return tuple(replace(issue, severity="advisory") for issue in issues if issue.code != "unguarded_argument")

@@ -16,7 +16,7 @@ from plangate.runs import control
 from plangate.runs.models import Run
 from tests.routines.support import CENTS, PAY, later, live, member, napping, routine, use
 from tests.support.api import Api, error, ok
-from tests.support.documents import branch, call, expr, look, send
+from tests.support.documents import branch, call, expr
 from tests.support.plans import frozen, refused
 from tests.support.races import together
 
