@@ -52,6 +52,10 @@ class Row(msgspec.Struct, kw_only=True):
     run_outcome: str
     digest: str
     possible_double_effect: bool = False
+    routine: str = ""
+    routine_digest: str = ""
+    routine_approved_by: list[str] = []
+    """An instance has these in place of `approved_by`, since nobody saw it."""
 
 
 def find_calls(reader: Account, search: Search) -> Iterator[list[Row]]:
@@ -75,6 +79,11 @@ def _calls(run: Run, search: Search) -> Iterator[Row]:
         yield msgspec.structs.replace(blank, status=refusal.code, result=Raw(encode(refusal.body())))
         return
     approved_by, written_by = [vote.by.name for vote in people.votes], [author.name for author in people.authors]
+    if authorized := people.authorized:
+        routine, voters = authorized.routine, [voter.name for voter in authorized.voters]
+        blank = msgspec.structs.replace(
+            blank, routine=routine.id, routine_digest=routine.digest, routine_approved_by=voters
+        )
     for call in history.calls:
         if search.finds(call):
             step, attempt = call.frame.step, call.attempt

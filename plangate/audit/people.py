@@ -13,9 +13,9 @@ from plangate.audit.models import Participant
 from plangate.common.chain import Actor
 from plangate.common.errors import Refusal
 from plangate.plans.authorship import author_ids
-from plangate.plans.core.records import Approved, Created, Record, Voted
+from plangate.plans.core.records import Approved, Authorized, Created, Record, Voted
 from plangate.plans.models import Plan, PlanRecord
-from plangate.plans.selectors import decisions, lineage
+from plangate.plans.selectors import approval_of, decisions, lineage
 
 
 class Writer(msgspec.Struct):
@@ -32,8 +32,10 @@ class People(NamedTuple):
     writers: list[Writer]
     """Each account that edited the plan, as of its first edit."""
     inherited: list[Actor]
-    """Those who had edited a clone's ancestors by the time that it was made."""
+    """Those who had edited a clone's ancestors by the time that it was made, or who wrote an instance's routine."""
     votes: list[Voted | Approved]
+    authorized: Authorized | None = None
+    """What an instance has in place of votes."""
 
     @property
     def authors(self) -> list[Actor]:
@@ -49,6 +51,9 @@ def people_of(plan: Plan) -> People:
 
 
 def _read_people(plan: Plan) -> People:
+    if plan.routine_id and isinstance(record := approval_of(plan), Authorized):
+        caller = Writer(record.by, record.owner, record.at)
+        return People([caller], cast(Created, plan.records.get(position=1).record).inherited_authors, [], record)
     firsts = plan.records.filter(type="edited").values("by").annotate(first=Min("position")).values("first")
     texts = plan.records.filter(position__in=firsts).order_by("position").values_list("text", flat=True)
     # A revision is up for review once, so these are the votes on what ran.
@@ -72,10 +77,10 @@ def _inherited(plan: Plan) -> list[Actor]:
 
 
 def approvers_of(plans: Collection[Plan]) -> dict[str, list[str]]:
-    """The names of each plan's approvers, by plan id, in one query."""
+    """The names of each plan's approvers, or of its routine's, by plan id, in one query."""
     heads = {plan.head for plan in plans}
     names = defaultdict(list)
-    for row in PlanRecord.objects.filter(plan__in=plans, type="approved"):
+    for row in PlanRecord.objects.filter(plan__in=plans, type__in=("approved", "authorized")):
         # One damaged record must not take the whole list away. Its run's own page says what is wrong.
         with suppress(msgspec.DecodeError):
             if row.hash in heads and isinstance(approval := row.record, Approved):

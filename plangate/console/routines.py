@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
 
 from django.http import HttpResponse
 from django.shortcuts import render
@@ -19,10 +18,9 @@ from plangate.console.plans.status import status_of, with_status
 from plangate.console.submissions import Done, number_in, page_with_forms
 from plangate.console.views import Request, slice_of, version_of
 from plangate.plans import access, editing, lifecycle, refusals
-from plangate.plans.content import Content
 from plangate.plans.core.amounts import amount_words
 from plangate.plans.core.records import Authorized
-from plangate.plans.models import Plan, State
+from plangate.plans.models import Plan
 from plangate.plans.selectors import approval_of
 from plangate.review.core.prose.phrases import counted
 from plangate.review.core.prose.text import step_lines
@@ -98,7 +96,6 @@ def _show_one(request: Request, plan_id: str) -> HttpResponse:
     context = {
         "row": _row(request.user, routine),
         "routine": routine,
-        "worst_day": description.worst_day,
         "steps": [step_lines(step) for step in steps[:_MOST_STEPS]],
         "more_steps": len(steps[_MOST_STEPS:]),
         "changed_tool": None if routine.end else catalog().changed(routine.frozen.facts),
@@ -166,14 +163,3 @@ def _save_suggestion(request: Request, plan_id: str) -> Done:
 routines = page_with_forms(_show_all, {"stop": _stop})
 routine = page_with_forms(_show_one, {"stop": _stop, "use": _use})
 suggestion = page_with_forms(_show_suggestion, {"save": _save_suggestion})
-
-
-def routine_context(reader: Account, plan: Plan, content: Content) -> dict[str, Any]:
-    """What a review page says of a routine, of an instance, or of a plan that a routine could cover."""
-    may_suggest = plan.state != State.EDITABLE and allows(reader, Action.DECIDE)
-    return {
-        "routine": content.document.routine or None,
-        "worst_day": describe(content).worst_day,
-        "instance_of": content.frozen.routine or None,
-        "alike": len(plans_alike(reader, plan)) if may_suggest else 0,
-    }

@@ -92,9 +92,7 @@ def _ensure_tools_unchanged(routine: ApprovedRoutine) -> None:
 
 
 def _is_offered(facts: ToolFacts | ModelFacts) -> bool:
-    offered = catalog().facts()
     if isinstance(facts, ModelFacts):
-        return facts.name in offered.models
-    return facts.name in offered.tools and offered.unavailable.keys().isdisjoint(
-        {facts.name, facts.name.partition(".")[0]}
-    )
+        return bool(catalog().model(facts.name))
+    is_down = not catalog().facts().unavailable.keys().isdisjoint({facts.name, facts.name.partition(".")[0]})
+    return bool(catalog().tool(facts.name)) and not is_down

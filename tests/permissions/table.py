@@ -16,6 +16,7 @@ READERS = SIGNED_IN - {"other_author", "other_agent"}
 CREATORS = {"author", "other_author", "agent", "other_agent", "admin"}
 WRITERS = {"author", "agent", "admin"}
 CONTROLLERS = WRITERS | {"approver"}
+CALLERS = {"author", "agent"}
 APPROVERS = {"approver"}
 AUDITORS = {"auditor", "auditing_agent"}
 ADMINS = {"admin"}
@@ -66,6 +67,10 @@ API = [
     Row("GET /api/plans/{halted}/evidence", AUDITORS),
     Row("POST /api/plans/{halted}/clone", WRITERS),
     Row("POST /api/plans/{clone}/keep", WRITERS),
+    Row("GET /api/routines", SIGNED_IN),
+    Row("GET /api/routines/{routine}", READERS),
+    Row("GET /api/plans/{routine}/instances", READERS),
+    Row("POST /api/plans/{routine}/instances", CALLERS),
 ]
 
 _PAGES = [

@@ -13,6 +13,7 @@ from plangate.review import clones
 from plangate.runs import control
 from tests.agents.agent import over_http
 from tests.permissions.table import AGENTS, ANYONE, API, MCP, PAGES, SIGN_IN_STEPS
+from tests.routines.support import live
 from tests.support.api import CSRF_TOKEN, Api
 from tests.support.documents import call, plan, send
 from tests.support.plans import approved, drafted, frozen
@@ -26,6 +27,7 @@ HALTS = plan(
     file=call("test.make_file", {"text": "minutes"}),
     pay=send(script=["unknown"]),
 )
+ROUTINE = HALTS | {"routine": {"days": 1, "runs_per_day": 9}}
 
 
 def filled(value, names):
@@ -57,6 +59,7 @@ def plans_of(writer, runner):
     control.start(writer, plans["asking"].pk, {})
     Started(runner, plans["asking"].pk).waits("confirm")
     plans["clone"], _ = clones.clone(writer, plans["halted"].pk)
+    plans["routine"] = live(cast, ROUTINE, writer)
     names = {name: each.pk for name, each in plans.items()}
     names |= {f"{name}_digest": content_of(each).digest for name, each in plans.items()}
     names["last_event"] = len(halted.events())

@@ -15,7 +15,7 @@ from tests.support.plans import frozen
 from tests.support.runs import Started
 
 CENTS = {"type": "integer", "minimum": 1, "maximum": 5000}
-PAY = call("test.charge", {"cents": expr("start.cents")}, guards={"cents": CENTS})
+PAY = call("test.pay", {"cents": expr("start.cents")}, guards={"cents": CENTS})
 NAP = {"kind": "wait", "seconds": 3600}
 
 

@@ -46,10 +46,10 @@ OPEN = {"cents": expr("a.value")}
 @pytest.mark.parametrize(
     ("step", "is_bounded"),
     [
-        (call("test.charge", OPEN, guards={"cents": CENTS}), True),
+        (call("test.pay", OPEN, guards={"cents": CENTS}), True),
         (look(), True),
-        (call("test.charge", OPEN, guards={"cents": {"type": "integer", "maximum": 5}}), False),
-        (call("test.charge", OPEN, confirm=True), False),
+        (call("test.pay", OPEN, guards={"cents": {"type": "integer", "maximum": 5}}), False),
+        (call("test.pay", OPEN, confirm=True), False),
         (send("no amount"), False),
     ],
 )
@@ -90,7 +90,7 @@ def test_an_amount_with_no_bound_is_said_to_have_none(cast):
 
 @pytest.mark.parametrize(("terms", "state"), [({}, "reviewable"), ({"amount_per_day": {"USD": 100}}, "executable")])
 def test_a_rules_threshold_counts_the_worst_day(cast, configure, terms, state):
-    configure('[[policy.rules]]\ntools = ["test.charge"]\nabove = 100\napprovals = 2')
+    configure('[[policy.rules]]\ntools = ["test.pay"]\nabove = 100\napprovals = 2')
     assert live(cast, routine(**terms)).state == state
 
 

@@ -20,7 +20,7 @@ from tests.support.tools import open_gate
 
 
 def changed_tool(cast, plan, configure):
-    with tool_upgraded("test.charge"), refused("tool_changed"):
+    with tool_upgraded("test.pay"), refused("tool_changed"):
         use_routine(cast.agent, plan.pk, {"cents": 1})
 
 
@@ -38,7 +38,7 @@ ENDINGS = {
     "can no longer approve": lambda cast, *_: services.set_roles(cast.admin, cast.approver, ["auditor"]),
     "asks for 2 approvals": stricter("approvals = 2"),
     "allows a routine 3 days": stricter("routine_days = 3"),
-    "`test.charge` has changed": changed_tool,
+    "`test.pay` has changed": changed_tool,
     "restored from a backup": lambda *_: (control.hold_after_restore(), lifecycle.withdraw_approvals()),
 }
 
@@ -52,8 +52,9 @@ def test_its_end_cancels_what_is_unfinished(runner, cast, configure, why):
     for run in (waiting, paused):
         assert why in run.ends("cancelled").history.stop.message
         assert (run.called, run.row.needs_person) == ([], False)
-    with pytest.raises(Refusal, match=r"is editable|has ended"):
+    with pytest.raises(Refusal) as refusal:
         use(runner, plan)
+    assert refusal.value.code in ("not_executable", "approval_expired")
 
 
 def test_a_call_in_flight_finishes_and_no_other_is_made(runner, cast):
@@ -84,7 +85,7 @@ def test_an_instance_that_wakes_after_the_last_day_makes_no_call(runner, cast):
 def test_a_tool_that_is_only_missing_does_not_end_it(cast):
     plan = live(cast, routine())
     with mock.patch.dict(catalog().python.listing.tools), refused("tool_changed"):
-        del catalog().python.listing.tools["test.charge"]
+        del catalog().python.listing.tools["test.pay"]
         use_routine(cast.agent, plan.pk, {"cents": 1})
     assert use_routine(cast.agent, plan.pk, {"cents": 1})[1]
 

@@ -62,7 +62,7 @@ def test_callers_use_and_read_it_but_not_its_plan_or_each_others_instances(cast,
     assert [each["id"] for each in ok(caller.get(instances))["items"]] == [own["id"]]
     [listed] = ok(caller.get("/routines", usable=True))["items"]
     assert (listed["fields"], listed["used"]) == ({"cents": CENTS}, {"runs": 2, "amounts": {"USD": "2.55"}})
-    assert "test.charge" in ok(caller.get(f"/routines/{plan.pk}"))["prose"]
+    assert "test.pay" in ok(caller.get(f"/routines/{plan.pk}"))["prose"]
     error(caller.get(f"/plans/{plan.pk}"), "not_found", 404)
     error(Api(cast.author_approver).post(instances, input={"cents": 5}), "forbidden", 403)
 
@@ -72,7 +72,7 @@ def test_callers_use_and_read_it_but_not_its_plan_or_each_others_instances(cast,
         return ok(api.get("/routines"))["items"] == []
 
     assert is_shut_out(outsider)
-    configure('[[policy.rules]]\ntools = ["test.charge"]\nauthors = ["billing"]')
+    configure('[[policy.rules]]\ntools = ["test.pay"]\nauthors = ["billing"]')
     assert is_shut_out(caller)
 
 
@@ -97,7 +97,7 @@ def test_a_refusal_leaves_nothing_behind_and_sums_are_exact(cast):
     assert rows() == before
 
 
-LOOKED_UP = call("test.charge", {"cents": expr("a.value")}, guards={"cents": CENTS})
+LOOKED_UP = call("test.pay", {"cents": expr("a.value")}, guards={"cents": CENTS})
 EACH = PAY | {"for_each": {"items": expr("a.value"), "max_items": 3}}
 
 
@@ -165,7 +165,7 @@ def test_its_routines_authors_neither_confirm_its_calls_nor_approve_its_clone(ru
         run.votes(by=cast.author_approver)
     run.votes().ends()
     clone, _ = clones.clone(helper, run.id)
-    assert not (clone.routine_id or clone.is_routine or content_of(clone).frozen.routine)
+    assert not any([clone.routine_id, clone.is_routine, content_of(clone).frozen.routine])
     clone = lifecycle.freeze(helper, clone.pk)
     assert list(awaiting(cast.author_approver, Plan.objects.all())) == []
     with refused("self_approval"):

@@ -63,6 +63,12 @@ def charge(ctx: CallContext, cents: int) -> dict:
     return _perform(ctx, cents)
 
 
+@tool(name="test.pay", effect="write", says="Pay ${cents / 100:,.2f}", amount="cents / 100", unit="USD")
+def pay(ctx: CallContext, cents: int) -> dict:
+    """Pays an amount that totals and budgets count."""
+    return _perform(ctx, cents)
+
+
 @tool(name="test.make_file", effect="write")
 def make_file(ctx: CallContext, text: str, tag: str = "file") -> Artifact:
     """Gives text as an artifact."""

@@ -113,11 +113,13 @@ def _line(milestone: Milestone, has_failed: bool) -> Line:
         case ev.RunStarted():
             return Line(milestone, event.by.name, "started it")
         case ev.AbortRequested():
+            if not event.by and event.final:
+                return Line(milestone, "", "It was cancelled", event.reason)
             if not event.by:
                 return Line(milestone, "", "A restore put it on hold")
             if event.final and has_failed:
                 return Line(milestone, event.by.name, "closed it", event.reason)
-            return Line(milestone, event.by.name, "cancelled it" if event.final else "asked it to stop")
+            return Line(milestone, event.by.name, "cancelled it" if event.final else "asked it to stop", event.reason)
         case ev.RunResumed():
             return Line(milestone, event.by.name, "resumed it")
         case ev.CallResolved():
