@@ -30,7 +30,6 @@ from plangate.runs.core.payloads import Payload
 from plangate.runs.core.program import Step
 from plangate.runs.core.scheduler import AttemptResult, Invocation
 from plangate.runs.executor import invoking
-from plangate.runs.executor.driver import _callee as callee
 from plangate.runs.executor.slots import CallSlots
 from plangate.runs.executor.threads import Threads
 from plangate.runs.models import Lookup
@@ -142,7 +141,7 @@ class _Turn:
     """A look-up's call slot, so that `[limits]` hold for it as for a run's call. Making one waits for the slot."""
 
     def __init__(self, slots: CallSlots | None, account: Account, step: Step, deadline: float) -> None:
-        self._slots, self._author, self._callee = slots, account.pk, callee(step)
+        self._slots, self._author, self._callee = slots, account.pk, invoking.callee(step)
         granted: Future[str] = Future()
         place = next(_places_in_line)
         if slots and not slots.acquire(self._author, self._callee, place, granted.set_result):

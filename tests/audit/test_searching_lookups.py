@@ -5,6 +5,7 @@ import pytest
 from plangate.common.jsontext import encode
 from plangate.runs.models import Lookup
 from tests.audit.pages import browser, words
+from tests.support.browser import accessibility_faults
 from tests.support.documents import plan
 from tests.support.plans import drafted
 
@@ -48,3 +49,11 @@ def test_the_page_says_who_what_and_how_it_ended(cast, recorded):
     assert "&lt;b&gt;" in page.text
     assert auditor.get("/runs/lookups/", {"text": "\0"}).status_code == 422
     assert ["/runs/lookups/" in each.get("/runs/").text for each in (auditor, browser(cast.approver))] == [True, False]
+
+
+@pytest.mark.one_database
+def test_the_page_is_accessible_on_a_phone(cast, recorded, site, new_page):
+    page = new_page(base_url=site.url, viewport={"width": 375, "height": 700})
+    site.sign_in(page.context, cast.auditor)
+    page.goto("/runs/lookups/")
+    assert accessibility_faults(page) == []

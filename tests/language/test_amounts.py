@@ -64,6 +64,7 @@ def test_an_amount_that_cannot_be_worked_out_is_unbounded(amount, x):
 def test_no_default_stands_in_for_an_argument_that_is_known_only_later():
     tool = replace(PAY, amount="default(fee, 0)", says="Pay {default(fee, 0)}")
     assert (amount_of(tool, {}, {"fee"}), sentence_of(tool, {}, {"fee"})) == (UNBOUNDED, None)
+    assert (amount_of(tool, {}, {"$expr"}), sentence_of(tool, {}, {"$expr"})) == (UNBOUNDED, None)
     assert (amount_of(tool, {}, {"x"}), sentence_of(tool, {}, {"x"})) == (Decimal("0.3"), "Pay 0.3")
 
 

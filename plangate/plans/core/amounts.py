@@ -9,6 +9,7 @@ from functools import lru_cache, reduce
 from plangate.catalog.core.facts import MADE_BY_THE_TOOL, ToolFacts
 from plangate.common.jsontext import Json, JsonObject, decode, encode
 from plangate.common.subschemas import Subschemas
+from plangate.plans.core.analysis import ALL_ARGUMENTS
 from plangate.plans.core.expressions import ExpressionFailed, InvalidExpression
 from plangate.plans.core.expressions.exact import ExactExpression, exactly
 
@@ -108,7 +109,7 @@ class CallArguments:
         self._read: JsonObject = {}
 
     def value(self, name: str) -> Json:
-        if name in self._later:
+        if name in self._later or (ALL_ARGUMENTS in self._later and name not in self._args):
             raise ExpressionFailed(f"`{name}` is not known yet")
         if name not in self._read:
             self._read[name] = exactly(self._with_defaults(name))

@@ -27,6 +27,11 @@ def check_facts(step: Step) -> None:
             raise RunBlocked("tool_changed", f"`{step.tool.name}` is gone, or is no longer the tool that was approved.")
 
 
+def callee(step: Step) -> str:
+    """The name under which a step's calls are limited and counted."""
+    return step.tool.name if step.tool else f"model:{step.model and step.model.name}"
+
+
 def idempotency_hours(step: Step) -> float:
     """How long the step's service remembers a key. With no tool, the run stops in any case."""
     tool = catalog().tool(step.tool.name) if step.tool else None
