@@ -208,5 +208,14 @@ def test_a_step_says_what_it_waits_for_and_what_a_failure_does(told, node, words
 def test_a_rollback_is_said_to_follow_a_call_that_may_have_happened(told):
     text = told(plan("start>a:error>undo", a=send(on_indeterminate="fail"), undo=send()))
 
-    assert "although this call happened as well" in text
+    assert "this call may have happened as well" in text
     assert "Only if `a` fails or nobody knows whether it happened" in text
+    assert "Only if `a` fails or is declined." in told(plan("start>a:error>undo", a=send(confirm=True), undo=send()))
+
+
+def test_an_argument_with_no_guard_is_said_to_be_held_to_the_preview():
+    document = parse_document(plan("start>a>z", z=send(expr("a"), guards={})))
+
+    text = as_text([], describe_steps(Analysis(document, catalog().facts())).values())
+
+    assert "The call waits for a person unless the preview showed the real value of `value`." in text

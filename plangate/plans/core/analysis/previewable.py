@@ -10,7 +10,8 @@ from plangate.plans.core.nodes import ITEM, ITEMS, Call, Entry, FieldPath, Node,
 def may_be_looked_up(node: Node, facts: Facts) -> bool:
     """Whether a preview invokes this node, given known arguments and no effect before it."""
     if isinstance(node, Reason):
-        return bool(model := facts.model_for(node.model)) and model.name in facts.ungated
+        model = facts.model_for(node.model)
+        return model is not None and model.name in facts.ungated
     return isinstance(node, Call) and node.tool in facts.ungated and not (node.poll or node.confirm)
 
 

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, assert_never
 
 from plangate.catalog.core.facts import Facts
 from plangate.common.jsontext import Json
-from plangate.plans.core.analysis import Analysis
+from plangate.plans.core.analysis import ALL_ARGUMENTS, Analysis
 from plangate.plans.core.expressions.syntax import parse
 from plangate.plans.core.nodes import (
     CASE,
@@ -42,7 +42,7 @@ _IF_UNKNOWN = {
     "retry": "it is sent again, which the tool allows",
     "halt": "the run stops and a person checks",
     "skip": "the run goes on without knowing",
-    "fail": "it counts as a failure, so what follows its failure may be done although this call happened as well",
+    "fail": "it counts as a failure, so the steps for a failure may run and this call may have happened as well",
 }
 _EMPTY: tuple[Json, ...] = (None, "", [], {})
 """Defaults that share one line, since many tools have dozens of them."""
@@ -197,6 +197,9 @@ def _describe_call(step: StepDescription, call: Call, analysis: Analysis, defaul
     if call.confirm:
         what = "all its calls, before the first is made" if call.for_each else "this call, before it is made"
         step.notes.append([f"a person must confirm the real arguments of {what}; if they decline, the step fails"])
+    elif unguarded := analysis.unguarded(step.node):
+        names = ["its arguments"] if unguarded == [ALL_ARGUMENTS] else name_list(unguarded)
+        step.notes.append(["the call waits for a person unless the preview showed the real value of ", *names])
     if call.for_each:
         _describe_list(step, call.for_each, analysis)
     if call.poll:
@@ -242,8 +245,7 @@ def describe_choice(analysis: Analysis, name: str, handle: str) -> Phrase:
     """Says what is so when the node takes this handle, to follow the words "Only if"."""
     node = analysis.nodes[name]
     if handle == "error":
-        in_doubt = isinstance(node, Call) and node.on_indeterminate == "fail"
-        return [Code(name), " fails", " or nobody knows whether it happened" * in_doubt]
+        return [Code(name), " fails", *(_other_failures(node) if isinstance(node, Call) else ())]
     match node:
         case Branch() if len(node.when) <= _MAX_QUOTED:
             return describe_condition(node.when, handle == "match")
@@ -266,6 +268,13 @@ def describe_choice(analysis: Analysis, name: str, handle: str) -> Phrase:
             return [Code(name), " succeeds"]
         case _:
             assert_never(node)
+
+
+def _other_failures(call: Call) -> Phrase:
+    """What else takes a call's `error` edges, although a reader might not think of it as failing."""
+    goes_on = call.for_each is not None and call.for_each.on_error == "continue"
+    in_doubt = call.on_indeterminate == "fail" and not goes_on
+    return [" or is declined" * call.confirm, " or nobody knows whether it happened" * in_doubt]
 
 
 def describe_next_steps(targets: dict[str, list[str]], numbers: dict[str, int]) -> Phrase:
