@@ -144,9 +144,11 @@ def _summary(state: RunState, head: Head) -> Summary:
     if not (first := state.next_to_wake()):
         return summary
     held = state.held.values()
+    oldest = next((frame.hold for frame in held), None)
     return summary._replace(
         waits_until=max(first.until or state.now, state.now),
-        held_since=next((frame.hold.since for frame in held if frame.hold), None),
+        held_since=oldest.since if oldest else None,
+        held_until=oldest.until if oldest else None,
         held_tools=_spaced({frame.step.tool.name for frame in held if frame.step.tool}) if held else "",
     )
 

@@ -33,6 +33,8 @@ class Run(models.Model):
     """While it runs and has frames that wait for a time or a person: when the first of those waits ends."""
     held_since = models.DateTimeField(null=True)
     """While it runs and has calls that wait for a person: since when the oldest has waited."""
+    held_until = models.DateTimeField(null=True)
+    """When that oldest one counts as declined."""
     held_tools = models.TextField(db_default="")
     """The tools of those calls, each with a space on both sides."""
 

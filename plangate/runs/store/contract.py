@@ -28,6 +28,7 @@ class Summary(NamedTuple):
     seal: str = ""
     waits_until: datetime | None = None
     held_since: datetime | None = None
+    held_until: datetime | None = None
     held_tools: str = ""
 
 
