@@ -59,6 +59,10 @@ class Account(AbstractBaseUser):
         """Every group that it belongs to. An agent has none of its owner's."""
         return frozenset((*self.assigned_groups, *self.claimed_groups))
 
+    @property
+    def group_names(self) -> list[str]:
+        return sorted(self.groups)
+
     def has_role(self, *roles: Role) -> bool:
         return self.is_active and any(role in self.roles for role in roles)
 

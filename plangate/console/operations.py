@@ -1,35 +1,65 @@
 """What the operator has set up: the catalog, and how the workers are doing."""
 
+from decimal import Decimal
+from typing import Any
+
 from django.http import HttpResponse
 from django.shortcuts import render
 
+from plangate.accounts.models import Account
+from plangate.accounts.permissions import Action, allows
+from plangate.catalog.core.facts import ToolFacts
 from plangate.catalog.registry import catalog
 from plangate.console.templatetags.console import run_waiting, worker_banner
 from plangate.console.views import Request, page, unchanged
 from plangate.plans.policy import policy
+from plangate.plans.rule_words import condition_of, demands_of, users_of
 from plangate.review.core.prose.parameters import parameters_of
 from plangate.runs import selectors
 
 
 @page
 def tools(request: Request) -> HttpResponse:
-    offered = catalog()
+    offered, reader = catalog(), request.user
     rows = [
-        {
-            "tool": tool,
-            "approvals": policy().approvals_for([tool.facts]),
-            "groups": parameters_of(tool.facts.args_schema),
-        }
+        {"tool": tool, "groups": parameters_of(tool.facts.args_schema), **_policy_for(reader, tool.facts)}
         for tool in offered.tools()
+        if _is_shown(reader, tool.facts.name)
     ]
     facts = offered.facts()
     context = {
         "rows": rows,
         "models": facts.models.values(),
         "ungated": facts.ungated,
-        "unavailable": sorted(facts.unavailable.items()),
+        "unavailable": [
+            (name, why)
+            for name, why in sorted(facts.unavailable.items())
+            if _is_shown(reader, name if "." in name else f"{name}.*")
+        ],
     }
     return render(request, "catalog.html", context)
+
+
+def _is_shown(reader: Account, tool: str) -> bool:
+    """Besides its users, those see a tool who read its plans: its own approvers, auditors and admins."""
+    if policy().may_use(reader.groups, tool) or allows(reader, Action.READ_RESTRICTED):
+        return True
+    rules = (rule for rule in policy().rules if rule.names(tool))
+    return allows(reader, Action.DECIDE) and any(reader.groups.intersection(rule.approvers) for rule in rules)
+
+
+def _policy_for(reader: Account, tool: ToolFacts) -> dict[str, Any]:
+    rules = [rule for rule in policy().rules if rule.names(tool.name)]
+    least = {tool.unit: Decimal(0)} if tool.unit else {}
+    holding = policy().rules_for([tool], least)
+    further = sorted((rule for rule in rules if rule not in holding), key=lambda rule: rule.above or 0)
+    return {
+        "users": users_of(rules),
+        "may_use": policy().may_use(reader.groups, tool.name),
+        "quorum": policy().votes_needed([tool], least),
+        "is_confirmed": any(rule.confirm for rule in holding),
+        "thresholds": [(condition_of(rule, tool.unit or ""), demands_of(rule)) for rule in further if demands_of(rule)],
+    }
 
 
 @page

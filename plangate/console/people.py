@@ -1,11 +1,13 @@
 """People and agents, for admins. The rules and the record of changes are in `accounts`."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
 from django.contrib.auth import update_session_auth_hash
+from django.db.models import QuerySet
 from django.http import HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404, render
 from django.urls import reverse
@@ -20,11 +22,12 @@ from plangate.common.errors import Refusal
 from plangate.console.submissions import Done, ensure_seen, number_in, page_with_forms
 from plangate.console.views import Request, page, slice_of, version_of
 from plangate.plans import lifecycle, quotas
+from plangate.plans.policy import policy
 from plangate.review.core.prose.phrases import counted
 
 _ROLES = {
     Role.AUTHOR: "writes plans, and runs them once they are approved",
-    Role.APPROVER: "reads every plan, and approves or rejects",
+    Role.APPROVER: "reads plans, and approves or rejects them",
     Role.AUDITOR: "reads everything, and exports evidence",
     Role.ADMIN: "edits any plan, answers for calls, and manages people",
 }
@@ -36,8 +39,19 @@ def _roles(for_agent: bool) -> list[tuple[str, str]]:
 
 @page
 def people(request: Request) -> HttpResponse:
-    found = slice_of(request, services.everyone(request.user), 200)
-    return render(request, "people/people.html", {"found": found, "may_manage": True})
+    everyone, group = services.everyone(request.user), request.GET.get("group")
+    found = slice_of(request, [each for each in everyone if group in each.groups] if group else everyone, 200)
+    context = {"found": found, "may_manage": True, "group": group, "groups": _groups_of_policy(everyone)}
+    return render(request, "people/people.html", context)
+
+
+def _groups_of_policy(everyone: QuerySet[Account]) -> list[tuple[str, int, int | None]]:
+    """Each group that a rule names, with its active members, and its approvers if a rule asks for their votes."""
+    voting = {group for rule in policy().rules for group in rule.approvers}
+    active = [account for account in everyone if not account.is_stopped] if policy().groups else []
+    members = Counter(group for account in active for group in account.groups)
+    approvers = Counter(group for account in active if allows(account, Action.DECIDE) for group in account.groups)
+    return [(group, members[group], approvers[group] if group in voting else None) for group in policy().groups]
 
 
 @page
@@ -52,6 +66,8 @@ def _add_page(request: Request, agent: bool) -> HttpResponse:
         "owners": services.everyone(request.user).filter(owner=None, is_active=True),
         "roles": _roles(agent),
         "chosen": request.typed.getlist("roles") if request.typed else [Role.AUTHOR],
+        "typed_groups": request.typed.get("groups", ""),
+        "policy_groups": policy().groups,
     }
     return render(request, "people/add.html", context)
 
@@ -59,12 +75,16 @@ def _add_page(request: Request, agent: bool) -> HttpResponse:
 def _add(request: Request, agent: bool) -> Done | HttpResponse:
     admin, form = request.user, request.typed
     require(admin, Action.MANAGE_ACCOUNTS)
-    name, roles = form.get("name", "").strip(), form.getlist("roles")
+    name, roles, groups = form.get("name", "").strip(), form.getlist("roles"), _names(form.get("groups", ""))
     if agent:
-        added, token = services.add_agent(admin, name, services.named(form.get("owner", "")), roles)
+        added, token = services.add_agent(admin, name, services.named(form.get("owner", "")), roles, groups)
         return _account_page(request, added.pk, token=token)
-    added = services.add_person(admin, name, roles, _chosen_password(form), form.get("email", "").strip())
+    added = services.add_person(admin, name, roles, _chosen_password(form), form.get("email", "").strip(), groups)
     return Done(f"Added {added.username}.", reverse("account", args=[added.pk]))
+
+
+def _names(text: str) -> set[str]:
+    return {name.strip() for name in text.split(",")} - {""}
 
 
 def _chosen_password(form: QueryDict) -> str | None:
@@ -96,6 +116,7 @@ def _versions(account: Account) -> dict[str, Version]:
     switches = account.changes.filter(action__in=("deactivated", "reactivated"))
     return {
         "roles": Version(",".join(account.roles), f"The roles of {name}"),
+        "groups": Version(",".join(account.assigned_groups), f"The groups of {name}"),
         "name": Version(name, "The name of this account"),
         "email": Version(version_of(account.email, link), f"The address or the single sign-on of {name}"),
         "password": Version(version_of(account.password), f"The password of {name}"),
@@ -107,14 +128,16 @@ def _versions(account: Account) -> dict[str, Version]:
 
 
 def _account_page(request: Request, account_id: int, **shown_once: str) -> HttpResponse:
-    subject = _subject(request, account_id)
+    subject, form = _subject(request, account_id), request.typed
     context: dict[str, Any] = {
         "subject": subject,
         "versions": _versions(subject),
         "has": credentials_of(subject),
         "provider": identity_provider(),
         "roles": _roles(subject.is_agent),
-        "chosen": _ticked_roles(request.typed, subject),
+        "chosen": _as_edited(form, "roles", subject.roles, set(form.getlist("roles"))),
+        "typed_groups": ", ".join(_as_edited(form, "groups", subject.assigned_groups, _names(form.get("groups", "")))),
+        "policy_groups": policy().groups,
         "agents": subject.agents.order_by("username"),
         "tokens": subject.tokens.order_by("-pk"),
         "waiting": quotas.waiting_plans(subject.pk).count(),
@@ -123,12 +146,12 @@ def _account_page(request: Request, account_id: int, **shown_once: str) -> HttpR
     return render(request, "people/account.html", context | shown_once)
 
 
-def _ticked_roles(form: QueryDict, account: Account) -> set[str]:
-    """After a refusal, the reader's own ticks are laid over the roles as they are now, and not as they were."""
-    if form.get("do") != "roles":
-        return set(account.roles)
-    seen, ticked = set(form.get("seen", "").split(",")), set(form.getlist("roles"))
-    return (set(account.roles) - (seen - ticked)) | (ticked - seen)
+def _as_edited(form: QueryDict, action: str, now: list[str], sent: set[str]) -> list[str]:
+    """After a refusal, the reader's own changes are laid over the roles or groups as they are now, not as they were."""
+    if form.get("do") != action:
+        return now
+    seen = _names(form.get("seen", ""))
+    return sorted((set(now) - (seen - sent)) | (sent - seen))
 
 
 @contextmanager
@@ -154,6 +177,12 @@ def _set_roles(request: Request, account_id: int) -> Done:
         services.set_roles(request.user, subject, request.typed.getlist("roles"))
     is_still_admin = subject != request.user or allows(subject, Action.MANAGE_ACCOUNTS)
     return Done(f"{subject.username} is now {', '.join(subject.roles)}.", "" if is_still_admin else reverse("inbox"))
+
+
+def _set_groups(request: Request, account_id: int) -> Done:
+    with _changing(request, account_id, "groups") as subject:
+        services.set_groups(request.user, subject, _names(request.typed.get("groups", "")))
+    return Done(f"{subject.username} is now in {', '.join(subject.group_names) or 'no group'}.")
 
 
 def _rename(request: Request, account_id: int) -> Done:
@@ -217,6 +246,7 @@ account = page_with_forms(
     _account_page,
     {
         "roles": _set_roles,
+        "groups": _set_groups,
         "rename": _rename,
         "email": _set_email,
         "password": _set_password,

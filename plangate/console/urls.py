@@ -30,6 +30,7 @@ _run = [
 
 urlpatterns: list[URLPattern | URLResolver] = [
     path("", inbox.inbox, name="inbox"),
+    path("next/", inbox.next_waiting, name="next_waiting"),
     path("new/", editor.new, name="new_plan"),
     path("check/", editor.check_typed, name="check_plan"),
     path("plans/<slug:plan_id>/", include(_plan)),

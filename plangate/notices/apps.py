@@ -7,7 +7,8 @@ class NoticesConfig(AppConfig):
     def ready(self) -> None:
         from plangate.notices import sending as notices
         from plangate.plans.log import recorded
-        from plangate.runs.signals import run_stopped
+        from plangate.runs.signals import calls_held, run_stopped
 
         recorded.connect(notices.on_record)
         run_stopped.connect(notices.on_run_stopped)
+        calls_held.connect(notices.on_calls_held)

@@ -6,24 +6,26 @@ escaped for each service's own markup, and no argument leaves the install.
 
 import logging
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
 
-from django.db import transaction
+from django.db import connection, transaction
 
 from plangate.catalog import secrets
-from plangate.common.config import Section, section
 from plangate.common.environment import environment
 from plangate.common.errors import Refusal
 from plangate.common.offload import in_parent
+from plangate.notices.recipients import Occasion, Urls, all_urls, recipients
 from plangate.plans.core.records import Approved, Expired, Froze, Record, Rejected
 from plangate.plans.models import Plan
+from plangate.plans.policy import Rule
+from plangate.plans.votes import rules_of
+from plangate.review.confirmations import rules_of_held_calls
 
 if TYPE_CHECKING:
     from apprise import Apprise
 
 logger = logging.getLogger(__name__)
-
-Occasion: TypeAlias = Literal["waiting", "decided", "needs_person"]
 
 _TIMEOUT_SECONDS = 30
 _NOTICE_FOR_RECORD: dict[type[Record], tuple[Occasion, str]] = {
@@ -35,21 +37,6 @@ _NOTICE_FOR_RECORD: dict[type[Record], tuple[Occasion, str]] = {
 
 courier = ThreadPoolExecutor(1, thread_name_prefix="notices")
 """Delivers notices. It has one thread, so that they arrive in order."""
-
-
-class Notices(Section):
-    """Apprise URLs, in which `${NAME}` stands for an environment variable. `urls` get every notice."""
-
-    urls: list[str] = []
-    waiting: list[str] = []
-    decided: list[str] = []
-    needs_person: list[str] = []
-
-
-def _templates(occasion: Occasion) -> dict[str, str]:
-    """The URLs to notify, each under its key in the settings. Errors name the key, as a URL may hold a secret."""
-    notices = section("notices", Notices)
-    return {f"notices.{key}[{n}]": url for key in ("urls", occasion) for n, url in enumerate(getattr(notices, key))}
 
 
 def _services(key: str, template: str) -> "Apprise":
@@ -64,8 +51,8 @@ def _services(key: str, template: str) -> "Apprise":
 
 
 def check_settings() -> None:
-    """Refuses a wrong `[notices]` section at start-up. Later, a failure would only show in the log."""
-    templates = _templates("waiting") | _templates("decided") | _templates("needs_person")
+    """Refuses a wrong URL at start-up. Later, a failure would only show in the log."""
+    templates = all_urls()
     if templates and not environment().public_url:
         fix = "Set it to the console's address, such as http://127.0.0.1:8000."
         raise Refusal("invalid_setting", "Notices carry a link, and PLANGATE_PUBLIC_URL is not set.", fix)
@@ -79,17 +66,40 @@ def on_record(plan: Plan, record: Record, **_: Any) -> None:
         occasion, words = notice
         if plan.is_routine and isinstance(record, Expired):
             words = "has ended as a routine, and needs a new approval"
-        transaction.on_commit(lambda: _enqueue(occasion, f"Plan {plan.pk} {words}", plan.console_path), robust=True)
+
+        def announce() -> None:
+            if all_urls():
+                _announce(plan, rules_of(plan, record.digest), occasion, f"Plan {plan.pk} {words}")
+
+        transaction.on_commit(announce, robust=True)
 
 
 def on_run_stopped(plan_id: str, kind: str | None, needs_person: bool, **_: Any) -> None:
-    if needs_person:
-        _enqueue("needs_person", f"The run of plan {plan_id} needs a person ({kind})", Plan(pk=plan_id).console_path)
+    if needs_person and all_urls():
+        with closing(connection):  # This is an executor's thread, which keeps none.
+            plan = Plan.objects.get(pk=plan_id)
+            _announce(plan, rules_of(plan), "needs_person", f"The run of plan {plan_id} needs a person ({kind})")
+
+
+def on_calls_held(plan_id: str, **_: Any) -> None:
+    if all_urls():
+        with closing(connection):
+            plan = Plan.objects.get(pk=plan_id)
+            rules = [*rules_of(plan), *rules_of_held_calls(plan)]
+            _announce(plan, rules, "needs_person", f"The run of plan {plan_id} waits for a confirmation", plan.run_path)
+
+
+def _announce(plan: Plan, rules: list[Rule], occasion: Occasion, title: str, path: str = "") -> None:
+    by_name, without_name = recipients(plan, rules, occasion)
+    _enqueue(by_name, title, path or plan.console_path)
+    _enqueue(
+        without_name, f"A restricted plan {'waits for review' if occasion == 'waiting' else 'needs a person'}", "/"
+    )
 
 
 @in_parent
-def _enqueue(occasion: Occasion, title: str, path: str) -> None:
-    for key, template in _templates(occasion).items():
+def _enqueue(urls: Urls, title: str, path: str) -> None:
+    for key, template in urls.items():
         courier.submit(_deliver, key, template, title, environment().public_url + path)
 
 

@@ -89,6 +89,11 @@ class Policy(Section):
         """It changes with anything that decides whose votes a plan needs."""
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:12]
 
+    @property
+    def groups(self) -> list[str]:
+        """Every group that a rule names."""
+        return sorted({group for rule in self.rules for group in (*rule.authors, *rule.approvers)})
+
     @cached_property
     def hides_tools(self) -> bool:
         return any(rule.authors for rule in self.rules)

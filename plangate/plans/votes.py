@@ -22,9 +22,9 @@ from plangate.plans.selectors import frozen_at, frozen_facts
 from plangate.plans.totals import totals_of
 
 
-def rules_of(plan: Plan) -> list[Rule]:
-    """The rules that hold for a frozen plan."""
-    return policy().rules_for(frozen_facts(plan.digest).tools.values(), totals_of(plan))
+def rules_of(plan: Plan, digest: str = "") -> list[Rule]:
+    """The rules that hold for a frozen plan, or for one that was frozen with this digest until just now."""
+    return policy().rules_for(frozen_facts(digest or plan.digest).tools.values(), totals_of(plan))
 
 
 def quorum_of(plan: Plan) -> Quorum:
@@ -37,8 +37,10 @@ def eligible(people: Iterable[Account], plan: Plan, quorum: Quorum) -> Iterator[
     return access.readers_among(voters, plan) if policy().rules else voters
 
 
-def not_asked(quorum: Quorum, subject: str) -> Refusal:
+def why_not_asked(account: Account, quorum: Quorum, subject: str) -> Refusal | None:
     """The refusal for an approver who is in none of the groups whose votes are needed."""
+    if quorum.wants(account.groups):
+        return None
     message = f"{subject} needs {quorum}, and you are in no such group."
     return Refusal("forbidden", message, "Ask someone who is, or have an admin add you to the group.")
 

@@ -2,11 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from decimal import Decimal
+from typing import Any
+
+from django.db import connection
+from django.db.models import Q
 
 from plangate.accounts.models import Account
-from plangate.accounts.permissions import Action, forbidden
+from plangate.accounts.permissions import Action, allows, forbidden
 from plangate.catalog.core.facts import ToolFacts
 from plangate.catalog.registry import catalog
 from plangate.catalog.secret_search import SecretSearch
@@ -18,7 +23,9 @@ from plangate.plans.authorship import author_ids
 from plangate.plans.core.amounts import UNBOUNDED, add_up, amount_of
 from plangate.plans.core.quorum import Quorum
 from plangate.plans.models import Plan
-from plangate.plans.policy import Amounts, policy
+from plangate.plans.policy import Amounts, Rule, policy
+from plangate.plans.restrictions import restrict_for_good
+from plangate.plans.votes import eligible, why_not_asked
 from plangate.review.gate import ensure_comment, why_barred_as_author
 from plangate.runs.artifacts.storage import ARTIFACT_STORE
 from plangate.runs.control import RunAfterRequest
@@ -30,7 +37,8 @@ from plangate.runs.core.lists import arguments_of
 from plangate.runs.core.state import RunState
 from plangate.runs.core.stops import RunBlocked
 from plangate.runs.journal import Journal, append_transaction
-from plangate.runs.selectors import run_of
+from plangate.runs.models import Run
+from plangate.runs.selectors import history_of, run_of
 from plangate.runs.store.sql import SqlStore
 from plangate.runs.tasks import wake_after_commit
 
@@ -66,14 +74,34 @@ def held_calls(state: RunState, hold: Hold) -> list[JsonObject] | None:
 
 def votes_on(plan: Plan, history: History, frame: Frame) -> Votes:
     """Counts the votes on a held frame, under today's roles and policy."""
-    rules, tool = policy(), frame.step.tool
-    assert tool
     assert frame.hold
-    has_threshold = any(rule.above is not None and rule.names(tool.name) for rule in rules.rules)
-    needed = rules.votes_needed([tool], _totals_with(history, frame) if has_threshold else {})
-    cast = [vote.by.id for vote in frame.hold.votes if rules.allow_self_approval or not vote.self_approval]
+    needed = policy().votes_needed(*_tool_and_totals(history, frame))
+    cast = [vote.by.id for vote in frame.hold.votes if policy().allow_self_approval or not vote.self_approval]
     accounts = Account.objects.in_bulk(cast)
-    return Votes(needed, [accounts[pk] for pk in dict.fromkeys(cast) if access.may(accounts[pk], Action.DECIDE, plan)])
+    return Votes(needed, list(eligible([accounts[pk] for pk in dict.fromkeys(cast)], plan, needed)) if cast else [])
+
+
+def _tool_and_totals(history: History, frame: Frame) -> tuple[list[ToolFacts], Amounts]:
+    """What the policy is asked about for a held frame."""
+    if not (tool := frame.step.tool):
+        return [], {}
+    has_threshold = any(rule.above is not None and rule.names(tool.name) for rule in policy().rules)
+    return [tool], _totals_with(history, frame) if has_threshold else {}
+
+
+def rules_of_held_calls(plan: Plan) -> list[Rule]:
+    """The rules that hold for the calls which the plan's run holds now."""
+    with history_of(run_of(plan)) as history:
+        asked = [_tool_and_totals(history, frame) for frame in history.held.values()]
+    return [rule for tools, totals in asked for rule in policy().rules_for(tools, totals)]
+
+
+def admit_approvers(plan_id: str, **_: Any) -> None:
+    """Lets into a restricted family the groups that must now confirm, since the run's total has passed an `above`."""
+    if any(rule.approvers and rule.above is not None for rule in policy().rules):
+        with closing(connection):  # This is an executor's thread, which keeps none.
+            if access.restricted_to(plan := Plan.objects.get(pk=plan_id)):
+                restrict_for_good(plan, {group for rule in rules_of_held_calls(plan) for group in rule.approvers})
 
 
 def _totals_with(history: History, held: Frame) -> Amounts:
@@ -106,9 +134,26 @@ def why_not_confirm(account: Account, plan: Plan, votes: Votes) -> Refusal | Non
 def why_not_decline(account: Account, plan: Plan, votes: Votes) -> Refusal | None:
     if not access.may(account, Action.DECIDE, plan):
         return forbidden(Action.DECIDE)
-    if not votes.needed.wants(account.groups):
-        return Refusal("forbidden", f"This call needs {votes.needed}.", "Ask someone in that group.")
-    return None
+    return why_not_asked(account, votes.needed, "This call")
+
+
+def awaiting(account: Account) -> Iterator[tuple[Run, list[int]]]:
+    """The runs with calls that this account's vote would help to confirm, and those frames, the longest wait first.
+
+    It reads each run's history as it goes, so take only as many as are shown.
+    """
+    if not allows(account, Action.DECIDE):
+        return
+    held = Run.objects.filter(access.of_visible_plans(account), held_since__isnull=False, outcome="running")
+    if not policy().allow_self_approval:
+        held = held.exclude(Q(plan__author=account) | Q(plan__author__owner=account))  # spares most of their own
+    for run in held.order_by("held_since").select_related("plan"):
+        # One damaged history must not take the whole list away. Its run's own page says what is wrong.
+        frames = []
+        with suppress(Refusal), history_of(run) as history:
+            frames = [id_ for id_, frame in history.held.items() if votes_on(run.plan, history, frame).awaits(account)]
+        if frames and not why_barred_as_author(account, run.plan):
+            yield run, frames
 
 
 def answer(account: Account, plan_id: str, frame_id: int, verdict: Confirmation, comment: str = "") -> RunAfterRequest:

@@ -94,7 +94,9 @@ def _count_votes(plan: Plan, cast: list[Voted], fingerprint: str, now: datetime)
 
 def why_not_approve(account: Account, plan: Plan) -> Refusal | None:
     """The refusal that this account would get for any approval of the plan, or None if it may approve."""
-    return why_not_reject(account, plan) or why_barred_as_author(account, plan)
+    if refusal := why_not_reject(account, plan) or why_barred_as_author(account, plan):
+        return refusal
+    return votes.why_not_asked(account, votes.quorum_of(plan), f"`{plan.pk}`")
 
 
 def why_barred_as_author(account: Account, plan: Plan) -> Refusal | None:
@@ -102,8 +104,7 @@ def why_barred_as_author(account: Account, plan: Plan) -> Refusal | None:
         message = f"You, or an agent of yours, wrote part of `{plan.pk}` or of a plan that it was cloned from."
         fix = "Ask another approver. Someone who works alone can set `allow_self_approval` under [policy]."
         return Refusal("self_approval", message, fix)
-    quorum = votes.quorum_of(plan)
-    return None if quorum.wants(account.groups) else votes.not_asked(quorum, f"`{plan.pk}`")
+    return None
 
 
 def why_not_reject(account: Account, plan: Plan) -> Refusal | None:

@@ -198,3 +198,27 @@ def test_unlinking_ends_the_identitys_sessions(cast, client):
     sign_in("one", VERIFIED, client)
     services.unlink(cast.admin, cast.approver)
     assert client.get("/runs/").status_code == 302
+
+
+def test_the_providers_groups_are_replaced_at_each_sign_in_and_an_admins_stay(issuer, configure, cast):
+    def groups_after(**claims):
+        assert sign_in("one", VERIFIED | claims) == "approver"
+        return services.named("approver").groups
+
+    assert groups_after(teams=["finance"]) == set()
+    configure(settings_for(issuer, 'groups_claim = "teams"'))
+    services.set_groups(cast.admin, cast.approver, ["hr"])
+
+    assert groups_after(teams=["finance", "cn=it,ou=groups", 7, "a\0b"]) == {"hr", "finance", "cn=it,ou=groups"}
+    assert groups_after() == {"hr"}
+    assert groups_after(teams="finance") == groups_after(teams=["finance"]) == {"hr", "finance"}
+    recorded = cast.approver.changes.filter(action="provider's groups set", by_name="the identity provider")
+    assert (recorded.count(), recorded.latest("pk").detail) == (3, "from none to finance")
+
+    services.unlink(cast.admin, cast.approver)
+    assert cast.approver.groups == {"hr"}
+
+
+def test_extra_scopes_are_asked_for(issuer, configure):
+    configure(settings_for(issuer, 'extra_scopes = ["groups"]'))
+    assert set(httpx.URL(Client().post(LOGIN).url).params["scope"].split()) == {"openid", "profile", "email", "groups"}

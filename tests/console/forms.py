@@ -118,6 +118,7 @@ FORMS = [
     Form("add", "admin", at("/people/add-person/"), "Add", "added", PERSON),
     Form("add", "admin", at("/people/add-agent/"), "Add", "token issued", AGENT),
     Form("roles", "admin", account("author"), "Save roles", "roles set", {"roles": "auditor"}),
+    Form("groups", "admin", account("author"), "Save groups", "groups set", {"groups": "finance, hr"}),
     Form("rename", "admin", account("author"), "Rename", "renamed", {"name": "writer"}),
     Form("email", "admin", account("author"), "Save email", "email set", {"email": "author@example.com"}),
     Form("password", "admin", account("author"), "Set password", "password set", {"password": NEW_PASSWORD}),

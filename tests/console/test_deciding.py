@@ -190,7 +190,7 @@ def test_with_two_approvers_the_first_votes_and_only_the_second_can_run(cast, vi
     assert "You have approved it" in words(first.get(plan.console_path))
     assert plan.pk not in words(first.get("/"))
     page = words(second.get(plan.console_path))
-    assert "It has 1 of the 2 approvals that it needs, from approver" in page
+    assert "Approved so far by approver. It still needs 1 approval." in page
     assert "Approve and run" in page
 
 

@@ -46,7 +46,7 @@ def _password(from_stdin: bool) -> str:
 
 def _roles_and_groups(account: "Account") -> str:
     """Such as `author, approver in finance`."""
-    groups = f" in {', '.join(sorted(account.groups))}" if account.groups else ""
+    groups = f" in {', '.join(account.group_names)}" if account.groups else ""
     return f"{', '.join(account.roles)}{groups}"
 
 

@@ -42,6 +42,7 @@ def decision_context(request: Request, plan: Plan, known_revision: int) -> dict[
         context |= {
             "approval_refusal": gate.why_not_approve(reader, plan),
             "may_approve": may_approve,
+            "has_voted": tally.includes(reader),
             "may_reject": takes_comment,
             "lifetime": _lifetime(),
         }
@@ -98,7 +99,8 @@ def _approve(request: Request, plan_id: str, *, start: bool = False) -> Done:
     form, plan = request.typed, _plan_as_shown(request, plan_id)
     given = _input(request, plan, is_whole=start)
     comment, acknowledged = form.get("comment", ""), form.get("acknowledge", False)
-    if comment and not (gate.why_not_approve(request.user, plan) or gate.awaits(request.user, plan)):
+    count = gate.tally(plan) if comment and not gate.why_not_approve(request.user, plan) else None
+    if count and count.includes(request.user) and not count.is_last(request.user):
         message = "You have approved this plan already, so this comment was not recorded."
         raise Refusal("changed_meanwhile", message, "Your approval still counts.")
     plan = gate.approve(request.user, plan_id, _digest(request), comment, acknowledged, given, start=start)

@@ -8,8 +8,8 @@ from django.shortcuts import render
 from django.urls import reverse
 from django.utils import timezone
 
+from plangate.accounts.models import Account
 from plangate.accounts.permissions import Action, require
-from plangate.catalog.registry import catalog
 from plangate.common.errors import Refusal
 from plangate.common.limits import REQUEST
 from plangate.console.plans.changes import changes_context
@@ -19,7 +19,7 @@ from plangate.console.plans.source import STARTER, as_yaml
 from plangate.console.submissions import Done, number_in, page_with_forms
 from plangate.console.views import Request, action
 from plangate.plans import access, editing, lifecycle, refusals
-from plangate.plans.content import content_of, draft, findings
+from plangate.plans.content import content_of, draft, findings, offered_to
 from plangate.plans.core.checks import check
 from plangate.plans.core.fold import fold_document
 from plangate.plans.core.reading import PlanFile, decoded, read_document
@@ -82,7 +82,7 @@ def check_typed(request: Request) -> HttpResponse:
     except Refusal as refusal:
         return render(request, "plans/findings.html", {"unreadable": refusal})
     text = request.POST.get("source", "") if loaded is None else loaded
-    return render(request, "plans/findings.html", _findings(text) | {"loaded": loaded})
+    return render(request, "plans/findings.html", _findings(request.user, text) | {"loaded": loaded})
 
 
 def _uploaded(request: Request) -> str | None:
@@ -142,16 +142,18 @@ def _warned(done: Done, source: PlanFile) -> Done:
 
 def _editor(request: Request, text: str, context: dict[str, Any], is_sound: bool = False) -> HttpResponse:
     """A text that is known to be sound has no issue to find a line for, and is not read again."""
-    return render(request, "plans/editor.html", context | ({} if is_sound else _findings(text)) | {"source": text})
+    found = {} if is_sound else _findings(context["plan"].author if "plan" in context else request.user, text)
+    return render(request, "plans/editor.html", context | found | {"source": text})
 
 
-def _findings(text: str) -> dict[str, Any]:
+def _findings(author: Account, text: str) -> dict[str, Any]:
     try:
         source = read_document(text)
         folded = fold_document(source.document())
     except Refusal as refusal:
         return {"unreadable": refusal}
-    issues = [*check(folded.document, catalog().facts(), folded.issues, now=timezone.now()), *source.issues]
+    offered = offered_to(author.groups, folded.document)
+    issues = [*check(folded.document, offered, folded.issues, now=timezone.now()), *source.issues]
     return {
         "issues": [(issue, source.position_of(issue)[0]) for issue in issues[:MOST_ISSUES]],
         "more_issues": len(issues[MOST_ISSUES:]),

@@ -3,13 +3,14 @@
 from dataclasses import replace
 
 from django import forms
+from django.contrib import messages
 from django.db.models import QuerySet, Window
 from django.db.models.functions import RowNumber
 from django.http import HttpResponse
-from django.shortcuts import render
+from django.shortcuts import redirect, render
 
 from plangate.accounts.models import Account
-from plangate.accounts.permissions import Action, allows
+from plangate.accounts.permissions import Action, allows, require
 from plangate.audit.search import OUTCOMES, ended_as
 from plangate.console.plans.status import status_of, with_status
 from plangate.console.templatetags.console import age
@@ -55,10 +56,26 @@ def inbox(request: Request) -> HttpResponse:
     return render(request, "plans/list.html" if request.htmx else "plans/inbox.html", context)
 
 
-def _page_in_turns(request: Request, plans: QuerySet[Plan]) -> Slice[Plan]:
-    """Each author's oldest plan, then each one's second, and so on, so that no author buries the others."""
+@page
+def next_waiting(request: Request) -> HttpResponse:
+    """Leads to the plan that follows `after` in the reader's inbox, or to the first once that one has left it."""
+    require(request.user, Action.DECIDE)
+    ids, after = list(_in_turns(awaiting(request.user, access.visible(request.user)))), request.GET.get("after")
+    place = ids.index(after) if after in ids else -1
+    if others := [*ids[place + 1 :], *ids[: max(place, 0)]]:
+        return redirect("plan", others[0])
+    messages.info(request, "No other plan is waiting for you.")
+    return redirect("inbox")
+
+
+def _in_turns(plans: QuerySet[Plan]) -> QuerySet[Plan, str]:
+    """The id of each author's oldest plan, then of each one's second, and so on, so that none buries the others."""
     turn = Window(RowNumber(), partition_by="author", order_by=("state_since", "id"))
-    ids = slice_of(request, plans.order_by(turn, "state_since", "id").values_list("pk", flat=True))
+    return plans.order_by(turn, "state_since", "id").values_list("pk", flat=True)
+
+
+def _page_in_turns(request: Request, plans: QuerySet[Plan]) -> Slice[Plan]:
+    ids = slice_of(request, _in_turns(plans))
     loaded = with_status(Plan.objects.prefetch_related("author", "tool_uses")).in_bulk(ids.rows)
     return replace(ids, rows=[loaded[pk] for pk in ids.rows])
 

@@ -13,6 +13,7 @@ from plangate.plans.core.analysis import ALL_ARGUMENTS, Analysis
 from plangate.plans.core.bounds import CallBounds
 from plangate.plans.core.nodes import Call
 from plangate.plans.core.preview import Preview, ShownCall
+from plangate.plans.core.worst_day import worst_day
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +57,12 @@ def preview_totals(plan: Analysis, preview: Preview) -> Totals:
         elif node in shown:
             by_node[node] = _shown_total(plan, call, shown[node])
     return _totals(plan, by_node)
+
+
+def totals_for_rules(plan: Analysis, totals: Totals) -> dict[str, Decimal]:
+    """What a rule's `above` counts, in each unit of the plan's tools: one run, or a routine's worst day."""
+    of_a_run = {tool.unit: Decimal(0) for tool in plan.facts.tools.values() if tool.unit} | totals.by_unit
+    return worst_day(plan.document.routine, of_a_run) if plan.document.routine else of_a_run
 
 
 def _totals(plan: Analysis, by_node: dict[str, Decimal]) -> Totals:

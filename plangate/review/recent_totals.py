@@ -1,0 +1,41 @@
+"""What a plan's author has asked for in the last 24 hours. It shows a large amount that was split into small plans."""
+
+from collections import defaultdict
+from datetime import timedelta
+from decimal import Decimal
+from typing import NamedTuple
+
+from django.db.models import Count, Q
+from django.utils import timezone
+
+from plangate.accounts.models import Account
+from plangate.plans import access
+from plangate.plans.core.amounts import LOSSLESS
+from plangate.plans.models import Plan, State
+from plangate.plans.policy import policy
+from plangate.plans.totals import read_totals
+
+
+class RecentTotal(NamedTuple):
+    amount: Decimal = Decimal(0)
+    plans: int = 0
+
+
+def recent_totals(reader: Account, plan: Plan) -> dict[str, RecentTotal]:
+    """By unit: this plan, with those of its author that were frozen, approved or started in the last 24 hours.
+
+    It counts only what the reader may read. Routines and their instances have budgets of their own.
+    """
+    since = timezone.now() - timedelta(hours=24)
+    others = (
+        access.visible(reader)
+        .filter(author=plan.author_id, is_routine=False, routine=None)
+        .filter(state_since__gte=since - policy().approval_lifetime)  # lets an index pass over the older ones
+        .filter(Q(state_since__gte=since) | Q(run__started_at__gte=since))
+        .exclude(Q(pk=plan.pk) | Q(state=State.EDITABLE) | Q(totals=""))
+    )
+    found: dict[str, RecentTotal] = defaultdict(RecentTotal)
+    for column, plans in [(plan.totals, 1), *others.values_list("totals").annotate(Count("pk"))]:
+        for unit, amount in read_totals(column).items():
+            found[unit] = RecentTotal(LOSSLESS.fma(amount, plans, found[unit].amount), found[unit].plans + plans)
+    return dict(found)
