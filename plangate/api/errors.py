@@ -9,6 +9,7 @@ from django.core.exceptions import RequestDataTooBig
 from django.http import HttpRequest, HttpResponse
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 
+from plangate.audit.evidence.tombstone import Tombstone
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import encode, malformed, place
 from plangate.common.limits import REQUEST
@@ -21,6 +22,7 @@ class Error(msgspec.Struct):
     fix: str
     issues: list[Issue] | msgspec.UnsetType = msgspec.UNSET
     path: list[str | int] | msgspec.UnsetType = msgspec.UNSET
+    tombstone: Tombstone | msgspec.UnsetType = msgspec.UNSET
     limit: str | msgspec.UnsetType = msgspec.UNSET
 
 

@@ -9,6 +9,7 @@ from pydantic import Field
 from plangate.api import answers
 from plangate.api.paging import Page, Paging
 from plangate.api.wire import Body, Request, answer, schema_of
+from plangate.audit.mentions import find_mentions
 from plangate.plans import access, editing, lifecycle
 from plangate.plans.core.document import WrittenDocument
 from plangate.plans.core.issues import Issue
@@ -58,6 +59,7 @@ class PlanQuery(Paging):
     author: str = ""
     tool: str = ""
     search: str = Field("", description="Part of an id or of a title.")
+    mentions: str | None = Field(None, description="For admins and auditors: a text in a plan's content or history.")
     order: Literal["newest", "oldest"] = Field("newest", description="By when each plan entered its state.")
 
 
@@ -65,6 +67,9 @@ class PlanQuery(Paging):
 def list_plans(request: Request, query: Query[PlanQuery]) -> Page[answers.ListedPlan]:
     filters = query.model_dump(include={"state", "author", "tool", "search"})
     plans = find_plans(request.auth, **filters, oldest_first=query.order == "oldest", exact_names=True)
+    if query.mentions is not None:
+        mentions = find_mentions(request.auth, query.mentions, plans, query.offset + query.limit + 1)
+        return query.page(mentions, lambda mention: answers.listed_plan(request, mention.plan))
     return query.page(plans, lambda plan: answers.listed_plan(request, plan))
 
 

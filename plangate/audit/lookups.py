@@ -28,4 +28,4 @@ def find_lookups(reader: Account, search: Search, text: str = "") -> QuerySet[Lo
         found = found.filter(
             Q(args__icontains=text) | Q(args__icontains=in_json) | Q(result_sha256=text) | Q(plan=text)
         )
-    return found.select_related("account").order_by("-pk")
+    return found.select_related("account", "erased_by").order_by("-pk")

@@ -8,6 +8,7 @@ from django.template.loader import render_to_string
 from plangate.common.errors import Refusal
 from plangate.common.limits import REQUEST
 from plangate.console.submissions import keep_unsent
+from plangate.console.tombstones import tombstone_page
 
 _HEADINGS = {403: "Not allowed", 404: "Not found", 413: "Too large", 500: "Something went wrong"}
 _SIGN_IN_PAGES = ("account_login", "mfa_authenticate", "openid_connect_login", "invitation")
@@ -17,6 +18,8 @@ def refused(request: HttpRequest, refusal: Refusal, status: int | None = None) -
     status = status or refusal.status
     if request.path.startswith("/api/"):
         return JsonResponse(refusal.body(), status=status)
+    if refusal.code == "erased":
+        return tombstone_page(request, refusal)
     # The usual frame reads the session, and the database may be what failed.
     knows_reader = hasattr(request, "user") and status < 500
     return HttpResponse(error_page(refusal, status, request if knows_reader else None), status=status)

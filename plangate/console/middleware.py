@@ -2,18 +2,21 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, tzinfo
 from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
-from django.db import OperationalError
+from django.db import Error, OperationalError
 from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.utils import timezone
 from django.utils.cache import add_never_cache_headers
 
+from plangate.accounts.models import Account
 from plangate.common.errors import Refusal
 from plangate.console.errors import refused
+from plangate.plans import access, refusals
 
 logger = logging.getLogger(__name__)
 
@@ -31,6 +34,8 @@ class ConsoleMiddleware:
     def __call__(self, request: HttpRequest) -> HttpResponseBase:
         with timezone.override(_reader_zone(request)):
             response = self.get_response(request)
+            if response.status_code in (404, 409, 500) and (erased := _erased_meanwhile(request)):
+                response = refused(request, erased)
         if is_account_page := request.path.startswith("/accounts/"):
             add_never_cache_headers(response)  # or Back would show a second factor's secret after a sign-out
         # Browsers apply form-action to redirects too, and single sign-on redirects a form to its provider.
@@ -44,6 +49,16 @@ class ConsoleMiddleware:
             fix = "Check whether the request took effect, and try again later. The server's log has the cause."
             exception = Refusal("unavailable", "The database does not answer, or its disk is full.", fix)
         return refused(request, exception) if isinstance(exception, Refusal) else None
+
+
+def _erased_meanwhile(request: HttpRequest) -> Refusal | None:
+    """A request can fail in many ways when its plan is erased under it. All of them mean `erased`."""
+    plan_id = request.resolver_match and request.resolver_match.kwargs.get("plan_id")
+    with suppress(Error, Refusal):
+        reader = getattr(request, "auth", request.user)
+        if plan_id and isinstance(reader, Account) and access.readable_or_erased(reader, plan_id).is_erased:
+            return refusals.erased(plan_id)
+    return None
 
 
 def _reader_zone(request: HttpRequest) -> tzinfo:

@@ -19,7 +19,7 @@ from plangate.plans import refusals
 from plangate.plans.access import authorize, may
 from plangate.plans.lifecycle import claim, ensure_startable, is_past_lifetime
 from plangate.plans.models import Plan
-from plangate.runs.artifacts.storage import ARTIFACT_STORE
+from plangate.runs.artifacts.storage import ResolverStore
 from plangate.runs.core import events as ev
 from plangate.runs.core.batches import Head
 from plangate.runs.core.conclusion import conclusion
@@ -217,7 +217,7 @@ def _ensure_may_replace(account: Account, frame: Frame, replaces: int | None) ->
 def hold_after_restore() -> int:
     """Stops every run that could go on, until an admin resumes it. Gives how many there were."""
     held = 0
-    for run_id in Run.objects.exclude(outcome="completed").values_list("pk", flat=True):
+    for run_id in Run.objects.filter(plan__is_erased=False).exclude(outcome="completed").values_list("pk", flat=True):
         try:
             held += _hold(run_id)
         except Refusal as refusal:
@@ -280,6 +280,7 @@ def _artifact_still_missing(journal: Journal[RunState]) -> RunBlocked | None:
         return None
     state = Journal(journal.run_id, RunState).catch_up(SqlStore()).state
     state.apply(ev.RunResumed(state.started.by))
-    scheduler = Scheduler(state, ARTIFACT_STORE, check_facts=lambda _: None, offload=evaluate_in_child)
+    artifacts = ResolverStore(state.program.frozen.plan)
+    scheduler = Scheduler(state, artifacts, check_facts=lambda _: None, offload=evaluate_in_child)
     scheduler.decide([])
     return scheduler.blocker

@@ -14,6 +14,7 @@ from typing import Protocol
 from django.db import connection
 
 from plangate.accounts.single_sign_on import identity_provider
+from plangate.audit.erasure.upkeep import Upkeep
 from plangate.catalog.registry import catalog
 from plangate.catalog.secret_search import save_fingerprints
 from plangate.common.environment import environment
@@ -50,6 +51,7 @@ def prepare() -> None:
 @contextmanager
 def running(*parts: Part) -> Iterator[None]:
     """Starts the parts, runs the block, and then waits for SIGTERM or Ctrl-C."""
+    parts = (Upkeep(), *parts)
     request, started = _StopRequest(), []
     try:
         for part in parts:

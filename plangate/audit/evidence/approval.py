@@ -25,7 +25,7 @@ class PlanLog:
         self.self_approvers: list[str] = []
         self.awaits_text = False
         """Whether the next line must be the frozen text."""
-        self.digest = ""
+        self.digest = self.first_hash = ""
         self._revision = 0
         self._ops: list[LoggedOp] = []
         self.authors: set[int] = set()
@@ -43,7 +43,7 @@ class PlanLog:
         match record:
             case rec.Created():
                 require(record.plan == self.plan, "it belongs to another plan than the one that the pack names")
-                self.created = record
+                self.created, self.first_hash = record, self.head
             case rec.Edited():
                 self._require_state(record, "editable")
             case rec.Froze():

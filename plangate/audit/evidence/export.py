@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import takewhile
 
-import msgspec
 from django.db.models import OuterRef, Subquery
 from django.http import StreamingHttpResponse
 from django.utils import timezone
@@ -12,8 +11,8 @@ from django.utils.http import content_disposition_header
 
 from plangate.accounts.models import Account
 from plangate.accounts.permissions import Action
+from plangate.audit.artifacts import events_in, spilled_in
 from plangate.audit.evidence import pack
-from plangate.common.jsontext import decode
 from plangate.common.keys import signing_key
 from plangate.common.limits import MIB
 from plangate.plans.access import authorize
@@ -21,7 +20,7 @@ from plangate.plans.core.records import Authorized
 from plangate.plans.models import Plan, PlanRecord
 from plangate.plans.selectors import approval_of, log_of
 from plangate.runs.artifacts.storage import ARTIFACT_STORE
-from plangate.runs.core.handles import Handle, as_handle
+from plangate.runs.core.handles import Handle
 from plangate.runs.core.stops import RunBlocked
 from plangate.runs.models import Batch, Run
 from plangate.runs.store.sql import SqlStore
@@ -86,16 +85,7 @@ def _plan_log(plan: Plan) -> Iterator[pack.RecordLine | pack.FrozenLine]:
 
 def _spills(batch: str) -> list[Handle]:
     """The handles of the values in this batch that were too large for the log."""
-    if '"spilled":true' in batch:
-        # A batch that was damaged in the database goes out all the same, for the verifier to name.
-        with suppress(msgspec.DecodeError, LookupError, TypeError, AttributeError):
-            spilled = (
-                event.get("args") or event.get("calls") or event["value"]
-                for event in decode(batch)["events"]
-                if event.get("spilled")
-            )
-            return list(filter(None, map(as_handle, spilled)))
-    return []
+    return list(filter(None, map(spilled_in, events_in(batch)))) if '"spilled":true' in batch else []
 
 
 def _values(handles: list[Handle], included: set[str]) -> Iterator[pack.Line]:

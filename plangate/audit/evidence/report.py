@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from plangate.audit.evidence.pack import require
+from plangate.audit.evidence.tombstone import Tombstone
 from plangate.audit.evidence.verify import Verifier
 from plangate.common.wording import listed, quoted
 from plangate.plans.core.records import Authorized
@@ -56,3 +58,19 @@ def _routine(proved: Verifier, record: Authorized) -> Iterator[str]:
     if own := proved.routine.approval.self_approvers:
         yield f"             {listed(own)} wrote part of the routine, and the policy allowed that"
     yield f"  Instance   made by {record.by.name}. No person reviewed it or its input."
+
+
+def match_report(proved: Verifier, tombstone: Tombstone) -> Iterator[str]:
+    """Says how a verified pack stands to a verified tombstone. Raises Unproven if they are not of one history."""
+    log, run, counts = proved.log, proved.head, tombstone.counts
+    require(log.first_hash == tombstone.first, f"The tombstone is of another plan: {quoted(tombstone.plan)}.")
+    log_fits = log.length < counts.records or log.head == tombstone.head
+    run_fits = run.seq < counts.events or (run.hash or None) == tombstone.run_head
+    require(log_fits and run_fits, "The pack's history is not the one that was erased, though the two began alike.")
+    who = tombstone.erased_by.name if tombstone.erased_by else "retention"
+    yield f"Matches the tombstone: erased {tombstone.erased_at:%Y-%m-%d %H:%M:%S %Z} by {who}. {tombstone.reason}"
+    if (log.length, run.seq) == (counts.records, counts.events):
+        yield "The pack holds the whole history that was erased."
+    else:
+        later = f"{counted(counts.records - log.length, 'record')} and {counted(counts.events - run.seq, 'event')}"
+        yield f"The pack is of the same plan, but older: {later} came after it."

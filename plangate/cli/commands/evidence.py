@@ -49,19 +49,24 @@ def public_key() -> None:
 def verify(
     file: Annotated[Path, typer.Argument(help="What `plangate export` wrote.")],
     key: Annotated[Path, typer.Option("--key", help="What `plangate public-key` printed.")],
+    tombstone: Annotated[Path | None, typer.Option(help="Also match the pack to this erased plan's tombstone.")] = None,
 ) -> None:
     """Check an evidence pack, with no server or database. Exits with 1 if anything is wrong."""
     from plangate.audit.evidence import verify as packs
     from plangate.audit.evidence.pack import Unproven
-    from plangate.audit.evidence.report import report
+    from plangate.audit.evidence.report import match_report, report
+    from plangate.audit.evidence.tombstone import read_tombstone
     from plangate.common.wording import one_line
 
     try:
         with file.open("rb") as opened:
-            proved = packs.verify(opened, packs.read_key(key.read_bytes()))
+            proved = packs.verify(opened, public := packs.read_key(key.read_bytes()))
+        lines = list(report(proved))
+        if tombstone:
+            lines += match_report(proved, read_tombstone(tombstone.read_bytes(), public))
     except (Unproven, OSError) as problem:
         cause = f"{problem.filename}: {problem.strerror}." if isinstance(problem, OSError) else str(problem)
         typer.echo(f"NOT VERIFIED. {one_line(cause)}", err=True)
         raise typer.Exit(1) from None
-    for line in report(proved):
+    for line in lines:
         print(one_line(line))

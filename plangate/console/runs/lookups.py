@@ -4,6 +4,7 @@ from django import forms
 from django.http import HttpResponse
 from django.shortcuts import render
 
+from plangate.accounts.permissions import Action, allows
 from plangate.audit.lookups import find_lookups
 from plangate.audit.search import Search
 from plangate.common.jsontext import decode
@@ -27,5 +28,6 @@ def lookups(request: Request) -> HttpResponse:
     else:
         matches = find_lookups(request.user, Search()).none()
     found = slice_of(request, matches)
-    context = {"form": form, "found": found, "rows": [(lookup, decode(lookup.args)) for lookup in found.rows]}
+    rows = [(lookup, decode(lookup.args or "null")) for lookup in found.rows]
+    context = {"form": form, "found": found, "rows": rows, "may_erase": allows(request.user, Action.ERASE)}
     return render(request, "runs/lookups.html", context, status=200 if form.is_valid() else 422)

@@ -124,6 +124,8 @@ def run_waiting(run: Run) -> dict[str, Any]:
 def navigation(context: template.RequestContext) -> dict[str, Any]:
     user, path = context["user"], context.request.path
     sections = dict(_SECTIONS)
+    if allows(user, Action.SEARCH_CONTENT):
+        sections["/search/"] = "Search"
     if allows(user, Action.MANAGE_ACCOUNTS):
         sections["/people/"] = "People"
     elif allows(user, Action.READ_ACCOUNT_CHANGES):

@@ -1,0 +1,78 @@
+"""A text to look for in stored JSON, in any case and however it was escaped."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from itertools import product
+from typing import Any
+
+from django.db import connection
+from django.db.models import F, Q, TextField, Value
+from django.db.models.functions import Collate, StrIndex
+from django.db.models.lookups import GreaterThan, IContains
+
+from plangate.common.errors import Refusal
+
+MOST_CHARACTERS = 1000
+_ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
+_LEVELS = 3
+"""Of escaping: the stored JSON, a JSON text inside one of its strings, and one more inside that."""
+_NEVER_ESCAPED = re.compile(r"[A-Za-z0-9 !#$%()*,\-.:;?@\[\]^_{|}~]+")
+"""Common JSON encoders leave these as they are. Some escape `/`, `+`, `=` and HTML's special characters."""
+_NON_ASCII = re.compile(r"[^\x00-\x7f]{1,2}")
+_CONTEXT = 60
+
+
+class Phrase:
+    """The database narrows the rows down with `may_be_in`, and `excerpt` then decides."""
+
+    def __init__(self, text: str) -> None:
+        if not text.strip() or len(text) > MOST_CHARACTERS:
+            message = f"The text to look for must have 1 to {MOST_CHARACTERS:,} characters, besides spaces."
+            raise Refusal("invalid_request", message, "Give a name, an address or a number.")
+        self._text = unicodedata.normalize("NFC", text.strip())
+        self._folded = self._text.casefold()
+
+    def may_be_in(self, column: str) -> Q:
+        """A quick condition that every row which holds the phrase meets. Databases fold only ASCII quickly."""
+        pieces = sorted(_NEVER_ESCAPED.findall(self._text), key=len, reverse=True)[:3]
+        text: Any = Collate(column, "C") if connection.vendor == "postgresql" else F(column)
+        condition = Q(*(IContains(text, piece) for piece in pieces))
+        if not (pieces and len(pieces[0]) > 2) and (letters := _NON_ASCII.findall(self._text)):
+            spellings = {"".join(each) for each in product(*map(_cases, max(letters, key=len)))} | {"\\u"}
+            found = (GreaterThan(StrIndex(column, Value(each, TextField())), 0) for each in sorted(spellings))
+            condition &= Q(*found, _connector=Q.OR)
+        return condition
+
+    def excerpt(self, stored: str) -> str | None:
+        """The first place where the phrase occurs, with the text around it. None if there is none."""
+        for text in _unescaped(stored):
+            text = unicodedata.normalize("NFC", text)
+            if (start := (folded := text.casefold()).find(self._folded)) >= 0:
+                # Folding lengthens a few letters, and a place in one text is then no place in the other.
+                shown = text if len(text) == len(folded) else folded
+                return shown[max(start - _CONTEXT, 0) : start + len(self._folded) + _CONTEXT]
+        return None
+
+    def excerpt_of_stream(self, chunks: Iterable[str]) -> str | None:
+        overlap, tail = len(self._text) * 24, ""  # enough for every character to be an escaped pair of surrogates
+        for chunk in chunks:
+            if found := self.excerpt(tail + chunk):
+                return found
+            tail = (tail + chunk)[-overlap:]
+        return None
+
+
+def _cases(letter: str) -> set[str]:
+    final_sigma = "ς" if letter.upper() == "Σ" else letter
+    return {letter, letter.lower(), letter.upper(), letter.upper().lower(), final_sigma}
+
+
+def _unescaped(text: str) -> Iterator[str]:
+    """The text as it is, and then with one more level of JSON's escapes undone each time."""
+    yield text
+    for _ in range(_LEVELS):
+        if "\\" not in text:
+            return
+        yield (text := _ESCAPES.sub(lambda escapes: json.loads(f'"{escapes[0]}"'), text))
