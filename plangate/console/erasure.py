@@ -85,12 +85,12 @@ def _show_lookup(request: Request, lookup_id: int) -> HttpResponse:
 
 def _questions(request: Request, subject: str, version: str, obstacle: Refusal | None) -> dict[str, object]:
     """The context of erasure/questions.html. It asks for a reason, and once it has one, whether the admin is sure."""
-    action, reason = request.typed.get("do"), request.typed.get("reason", "")
-    is_second = action in ("show", "erase") and not obstacle
+    answers = request.typed or request.GET
+    reason, is_second = answers.get("reason", ""), "reason" in answers and not obstacle
     if is_second:
         try:
             holds.checked_reason(reason)
-            families.ensure_unchanged(request.typed.get("seen", ""), version)
+            families.ensure_unchanged(answers.get("seen", ""), version)
         except Refusal as refusal:
             request.refusal, is_second = refusal, False
     placed = list(Hold.objects.filter(subject=subject).select_related("placed_by", "released_by").order_by("-pk"))

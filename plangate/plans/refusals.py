@@ -49,7 +49,7 @@ def erased(plan_id: str) -> Refusal:
         localtime(datetime.fromisoformat(stone["erased_at"])),
     )
     message = f"`{plan_id}` was erased by {who} at {when:%Y-%m-%d %H:%M:%S %Z}: {one_line(stone['reason'])}"
-    fix = "Only its tombstone is left, and its id stays taken. To do the work again, write a new plan."
+    fix = f"Only its tombstone is left, with the digest {stone['digest']}. To do the work again, write a new plan."
     return Refusal("erased", message, fix, tombstone=stone)
 
 

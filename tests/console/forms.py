@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from allauth.mfa.models import Authenticator
 
 from plangate.accounts import invitations, tokens
+from plangate.audit.erasure import holds, survey
 from plangate.review import clones
 from tests.console.pages import asks_for, refund, typed
 from tests.console.test_writing import YAML
@@ -85,6 +86,17 @@ def clone_page(runner):
     return clones.clone(runner.cast.admin, runner.run(plan("start>a", a=send())).id, None)[0].console_path
 
 
+def held_page(runner):
+    stored = plans.drafted(runner.cast, refund())
+    holds.hold_family(runner.cast.admin, stored.pk, "A dispute.")
+    return f"{stored.console_path}erase/"
+
+
+def second_question(runner):
+    stored = plans.drafted(runner.cast, refund())
+    return f"{stored.console_path}erase/?reason=Asked&seen={survey.version_of([stored])}"
+
+
 SOURCE = {"source": YAML}
 PERSON = {"name": "newcomer", "password": NEW_PASSWORD, "roles": "auditor"}
 AGENT = {"name": "bot", "owner": "author", "roles": "author"}
@@ -114,6 +126,10 @@ FORMS = [
     Form("resume", "admin", answered, "Resume", "run_resumed"),
     Form("cancel", "admin", IN_DOUBT, "Cancel the run", "abort_requested", opener="Cancel for good…"),
     Form("cancel", "admin", run_page("node_failed", "fail"), "Close without a clone", "abort_requested"),
+
+    Form("hold", "admin", plan_page(plans.drafted, tail="erase/"), "Put on hold", "held", {"hold_reason": "A dispute."}),
+    Form("release", "admin", held_page, "Release the hold", "released"),
+    Form("erase", "admin", second_question, "Erase for good", "erased", {"sure": "on"}),
 
     Form("add", "admin", at("/people/add-person/"), "Add", "added", PERSON),
     Form("add", "admin", at("/people/add-agent/"), "Add", "token issued", AGENT),

@@ -15,7 +15,8 @@ from playwright.sync_api import expect
 
 import plangate
 from plangate.accounts.models import Account, Change
-from plangate.plans.models import PlanRecord
+from plangate.audit.models import Hold
+from plangate.plans.models import PlanRecord, TombstoneText
 from plangate.runs import selectors
 from plangate.runs.models import Run
 from tests.console.forms import FORMS, RECOVERY_CODE
@@ -32,7 +33,12 @@ def logged():
     # Recovery codes are removed along with their authenticator.
     changes = Change.objects.exclude(action="second factor removed", detail="Recovery codes")
     records = PlanRecord.objects.values_list("type", flat=True)
-    return Counter([*events, *changes.values_list("action", flat=True), *records])
+    erasures = {
+        "held": Hold.objects.count(),
+        "released": Hold.objects.exclude(released_at=None).count(),
+        "erased": TombstoneText.objects.count(),
+    }
+    return Counter([*events, *changes.values_list("action", flat=True), *records], **erasures)
 
 
 class Tab:

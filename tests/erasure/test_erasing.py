@@ -26,7 +26,16 @@ from plangate.runs.core.handles import as_handle
 from plangate.runs.core.stops import RunBlocked
 from plangate.toolkit import Artifact
 from tests.erasure import bucket
-from tests.erasure.traces import ADDRESS, REASON, erase, files_holding, modules_holding, personal, tables_holding
+from tests.erasure.traces import (
+    ADDRESS,
+    REASON,
+    erase,
+    files_holding,
+    modules_holding,
+    personal,
+    tables_holding,
+    tombstone_of,
+)
 from tests.evidence.packs import exported, verified
 from tests.permissions.table import API, PAGES
 from tests.support.api import Api, error, ok
@@ -39,10 +48,6 @@ from tests.support.runs import Started
 def address():
     """One that no other test has left in the home."""
     return f"{secrets.token_hex(6)}@example.com"
-
-
-def tombstone_of(plan_id):
-    return read_tombstone(Plan.objects.get(pk=plan_id).tombstone.text, signing_key().public_key())
 
 
 def test_nothing_of_a_family_is_left_in_any_table_file_or_cache(runner, cast, address, client):

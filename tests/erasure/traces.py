@@ -4,11 +4,17 @@ import gc
 import subprocess
 import sys
 import types
+from datetime import timedelta
 
 from django.db import connection
+from django.utils import timezone
 
 from plangate.audit.erasure import families
+from plangate.audit.evidence.tombstone import read_tombstone
 from plangate.common.environment import home
+from plangate.common.keys import signing_key
+from plangate.plans.models import Plan
+from plangate.runs.models import Lookup
 from tests.support.documents import call, expr, look, plan, send
 
 ADDRESS = "forget-me@example.com"
@@ -27,6 +33,15 @@ def personal(address=ADDRESS):
 
 def erase(cast, plan_id, **options):
     return families.erase_family(cast.admin, plan_id, REASON, **options)
+
+
+def tombstone_of(plan_id):
+    return read_tombstone(Plan.objects.get(pk=plan_id).tombstone.text, signing_key().public_key())
+
+
+def looked_up(cast, plan_id=None, days_ago=0):
+    at, args = timezone.now() - timedelta(days_ago), f'{{"to":"{ADDRESS}"}}'
+    return Lookup.objects.create(account=cast.agent, at=at, plan_id=plan_id, tool="t", args=args, result_sha256="ab")
 
 
 def files_holding(text, folder=None):

@@ -35,6 +35,7 @@ SOURCE = {"do": "save", "source": "{nodes: {start: {kind: entry}}}"}
 ANSWER = {"frame": 4, "attempt": 1, "verdict": "failed", "reason": "Checked."}
 DECISION = {"digest": "{waiting_digest}", "comment": "Seen."}
 SEEN = {"seen": "1-{waiting_digest}", "comment": "Seen."}
+ERASURE_PAGES = ("/plans/{draft}/erase/", "/search/lookups/{lookup}/")
 RUN_BUTTONS = ("abort", "cancel", "resume")
 
 API = [
@@ -67,6 +68,9 @@ API = [
     Row("GET /api/plans/{halted}/evidence", AUDITORS),
     Row("POST /api/plans/{halted}/clone", WRITERS),
     Row("POST /api/plans/{clone}/keep", WRITERS),
+    Row("GET /api/plans?mentions=file", ADMINS | AUDITORS),
+    *(Row(f"POST /api/plans/{{draft}}/{action}", ADMINS, {"reason": "Asked for."}) for action in ("erase", "hold")),
+    Row("POST /api/plans/{held}/release", ADMINS),
     Row("GET /api/routines", SIGNED_IN),
     Row("GET /api/routines/{routine}", READERS),
     Row("GET /api/plans/{routine}/instances", READERS),
@@ -102,6 +106,11 @@ _PAGES = [
     Row("GET /plans/{halted}/evidence/", AUDITORS),
     *(Row(f"GET /people/{part}", ADMINS) for part in ("", "add-person/", "add-agent/", "{account}/")),
     Row("GET /runs/lookups/", ADMINS | AUDITORS),
+    *(Row(f"GET /search/{part}", ADMINS | AUDITORS) for part in ("?mentions=file", "erasures/")),
+    *(Row(f"GET {path}", ADMINS) for path in ERASURE_PAGES),
+    *(Row(f"POST {path}", ADMINS, {"do": "hold", "hold_reason": "Asked for."}) for path in ERASURE_PAGES),
+    Row("POST /search/lookups/{lookup}/", ADMINS, {"do": "erase", "reason": "Asked for.", "sure": "on"}),
+    Row("GET /plans/{erased}/tombstone/", READERS),
     Row("GET /people/changes/", ADMINS | AUDITORS),
     Row("POST /people/add-person/", ADMINS, {"do": "add", "name": "a", "roles": "admin", "single_sign_on_only": "on"}),
     Row("POST /people/add-agent/", ADMINS, {"do": "add", "name": "a", "roles": "author", "owner": "admin"}),

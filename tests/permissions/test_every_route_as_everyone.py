@@ -7,11 +7,13 @@ from django.urls import get_resolver, resolve
 
 from plangate.accounts.models import Account
 from plangate.api.root import api
+from plangate.audit.erasure import holds
 from plangate.console.runs.display import files_of
 from plangate.plans.content import content_of
 from plangate.review import clones
 from plangate.runs import control
 from tests.agents.agent import over_http
+from tests.erasure.traces import erase, looked_up
 from tests.permissions.table import AGENTS, ANYONE, API, MCP, PAGES, SIGN_IN_STEPS
 from tests.routines.support import live
 from tests.support.api import CSRF_TOKEN, Api
@@ -62,6 +64,9 @@ def plans_of(writer, runner):
     plans["routine"] = live(cast, ROUTINE, writer)
     names = {name: each.pk for name, each in plans.items()}
     names |= {f"{name}_digest": content_of(each).digest for name, each in plans.items()}
+    names |= {name: drafted(cast, HALTS, writer).pk for name in ("held", "erased")} | {"lookup": looked_up(cast).pk}
+    holds.hold_family(cast.admin, names["held"], "A dispute.")
+    erase(cast, names["erased"])
     names["last_event"] = len(halted.events())
     return names | {"file": next(iter(files_of(halted.history.frames[3]))).key, "account": cast.second_approver.pk}
 

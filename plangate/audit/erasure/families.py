@@ -8,7 +8,16 @@ from django.utils import timezone
 from plangate.accounts.models import Account
 from plangate.accounts.permissions import Action
 from plangate.audit.erasure import cleanup, holds, lookups
-from plangate.audit.erasure.survey import Member, Survey, is_unfinished, plans_of, run_if_any, survey, version_of
+from plangate.audit.erasure.survey import (
+    Member,
+    Survey,
+    is_unfinished,
+    last_event_at,
+    plans_of,
+    run_if_any,
+    survey,
+    version_of,
+)
 from plangate.audit.evidence.tombstone import Tombstone, signed_text
 from plangate.audit.models import Hold, Participant
 from plangate.common.errors import Refusal
@@ -115,6 +124,9 @@ def _remove_content(family: str) -> None:
     plans = Plan.objects.filter(family=family)
     for model in DELETED:
         model._default_manager.filter(plan__in=plans).delete()
+    for run in Run.objects.filter(plan__in=plans, stop_kind="cancelled"):
+        # A routine's budget needs to know when a run was cancelled, and only its log says so.
+        Run.objects.filter(pk=run.pk).update(stopped_at=last_event_at(run) or run.stopped_at)
     # A batch's key stays, since it is the fence: without it, a worker that had stalled could go on with the run.
     Batch.objects.filter(run__in=Run.objects.filter(plan__in=plans)).update(text="", hash="")
     Run.objects.filter(plan__in=plans).update(seal="", needs_person=False)

@@ -4,26 +4,21 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
 
-import msgspec
 from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 from pydantic import Field
 
 from plangate.audit.erasure import lookups
 from plangate.audit.erasure.families import erase_unless_changed, is_live_routine, why_not_erase
-from plangate.audit.erasure.survey import plans_of, run_if_any, survey
+from plangate.audit.erasure.survey import last_change, plans_of, survey
 from plangate.common.config import Section, section
 from plangate.common.errors import Refusal
 from plangate.plans.models import Plan
-from plangate.runs.models import Batch, Lookup
+from plangate.runs.models import Lookup
 
 
 class Retention(Section):
     days: int | None = Field(None, ge=1, le=36_500)
-
-
-class _Dated(msgspec.Struct):
-    at: datetime
 
 
 def retention_days() -> int | None:
@@ -41,7 +36,7 @@ def erase_expired(should_stop: Callable[[], bool] = lambda: False) -> int:
             break
         plans = list(plans_of(family))
         is_kept = plans[0].is_erased or any(map(is_live_routine, plans)) or why_not_erase(plans)
-        if not is_kept and _last_change(plans) < cutoff:
+        if not is_kept and last_change(plans) < cutoff:
             erased += erase_unless_changed(survey(plans), None, reason)
     # A preview's look-ups go with their plan.
     for pk in list(Lookup.objects.filter(at__lt=cutoff, plan=None, erased_at=None).values_list("pk", flat=True)):
@@ -59,16 +54,3 @@ def _candidates(cutoff: datetime) -> list[str]:
     originals = Plan.objects.filter(parent=None, is_erased=False, state_since__lt=cutoff)
     originals = originals.exclude(Exists(Plan.objects.filter(recent, family=OuterRef("pk"))))
     return list(originals.values_list("pk", flat=True))
-
-
-def _last_change(plans: list[Plan]) -> datetime:
-    """The time of the newest record or event of these plans. The columns miss edits, votes and late results."""
-    times = [plan.state_since for plan in plans]
-    for plan in plans:
-        logs = [plan.records.order_by("-position").values_list("text", flat=True)]
-        if run := run_if_any(plan):
-            logs.append(Batch.objects.filter(run=run).order_by("-seq").values_list("text", flat=True))
-        for text in filter(None, (log.first() for log in logs)):
-            with suppress(msgspec.DecodeError):
-                times.append(msgspec.json.decode(text, type=_Dated).at)
-    return max(times)

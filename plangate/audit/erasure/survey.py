@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter
 from contextlib import suppress
+from datetime import datetime
 from typing import NamedTuple
 
 import msgspec
@@ -11,10 +12,10 @@ from django.db.models import QuerySet
 from plangate.audit.artifacts import artifacts_in, events_in
 from plangate.audit.evidence.tombstone import Approval, Counts, History
 from plangate.plans.core.records import Approved, Authorized
-from plangate.plans.models import Plan
+from plangate.plans.models import Plan, PlanRecord
 from plangate.runs.core.handles import Handle
 from plangate.runs.core.stops import FINAL_STOPS
-from plangate.runs.models import Run
+from plangate.runs.models import Batch, Run
 from plangate.runs.store.sql import SqlStore
 
 
@@ -53,6 +54,27 @@ def version_of(plans: list[Plan]) -> str:
     """Changes with every clone, every record of a plan, and every event of a run that has stopped."""
     ends = [(plan.pk, plan.head, (run := run_if_any(plan)) and run.seal) for plan in plans]
     return hashlib.sha256(repr(ends).encode()).hexdigest()[:16]
+
+
+class _Dated(msgspec.Struct):
+    at: datetime
+
+
+def last_change(plans: list[Plan]) -> datetime:
+    """The time of the newest record or event of these plans. Their columns miss edits, votes and late results."""
+    records = (_time_of(plan.records.order_by("position").last()) or plan.state_since for plan in plans)
+    events = (last_event_at(run) or run.started_at for run in map(run_if_any, plans) if run)
+    return max([*records, *events])
+
+
+def last_event_at(run: Run) -> datetime | None:
+    return _time_of(run.batches.order_by("seq").last())
+
+
+def _time_of(row: PlanRecord | Batch | None) -> datetime | None:
+    with suppress(msgspec.DecodeError):
+        return msgspec.json.decode(row.text, type=_Dated).at if row else None
+    return None
 
 
 def survey(plans: list[Plan]) -> Survey:

@@ -17,6 +17,7 @@ from django import db
 
 from plangate.catalog.core.facts import Facts
 from plangate.catalog.registry import catalog
+from plangate.common.caches import on_erasure
 from plangate.common.config import limits
 from plangate.common.errors import Refusal
 from plangate.common.limits import DEFAULT_CONCURRENCY, MIB
@@ -90,6 +91,7 @@ class Worker:
         self._drivers: dict[int, Driver] = {}
         self._long_logs: TTLCache[int, Journal[RunState]] = TTLCache(_LONG_LOGS_BYTES, 300, getsizeof=_weight)
         """The folds of a few waiting runs. Without them, each poll would read all the polls before it again."""
+        on_erasure(self._forget_long_logs)
         self._skipped: dict[int, _Skipped] = {}
         self._has_backlog = self._is_stopping = False
         self._sweep_wanted, self._stopped = threading.Event(), threading.Event()
@@ -236,6 +238,10 @@ class Worker:
                 if self._has_backlog:
                     self._sweep_wanted.set()
             self._changed.notify_all()
+
+    def _forget_long_logs(self) -> None:
+        with self._changed:
+            self._long_logs.clear()
 
     def _declines_queue(self, run_id: int, facts: Facts) -> bool:
         """Leaves the run to others if it needs a queue that this worker does not serve."""
