@@ -127,7 +127,7 @@ FORMS = [
     Form("cancel", "admin", IN_DOUBT, "Cancel the run", "abort_requested", opener="Cancel for good…"),
     Form("cancel", "admin", run_page("node_failed", "fail"), "Close without a clone", "abort_requested"),
 
-    Form("hold", "admin", plan_page(plans.drafted, tail="erase/"), "Put on hold", "held", {"hold_reason": "A dispute."}),
+    Form("hold", "admin", plan_page(plans.drafted, tail="erase/"), "Put on hold", "held", {"hold_reason": "Sued."}),
     Form("release", "admin", held_page, "Release the hold", "released"),
     Form("erase", "admin", second_question, "Erase for good", "erased", {"sure": "on"}),
 

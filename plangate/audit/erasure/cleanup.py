@@ -50,7 +50,8 @@ def pending_for(subject: str) -> QuerySet[PendingRemoval]:
 def finish(pending: QuerySet[PendingRemoval]) -> None:
     """Does these steps. One that fails stays listed, with its problem."""
     # In a random order, so that a few which always fail can't keep the others from being tried.
-    rows = list(pending.order_by("?"))
+    if not (rows := list(pending.order_by("?"))):
+        return
     try:
         plan_ids = _plan_ids({row.subject for row in rows if not row.tag})
         if any(not row.tag for row in rows):
