@@ -1,6 +1,6 @@
 from django.urls import URLPattern, URLResolver, include, path
 
-from plangate.console import erasure, operations, people, tombstones
+from plangate.console import erasure, operations, people
 from plangate.console.plans import decision, editor, history, inbox, parts, review
 from plangate.console.runs import actions, events, frames, lists, lookups, overview, polling
 from plangate.console.submissions import page_with_forms
@@ -17,8 +17,6 @@ _plan = [
     path("family/", history.family, name="family"),
     path("edit/", editor.edit, name="edit_plan"),
     path("evidence/", events.evidence, name="evidence"),
-    path("erase/", erasure.family, name="erase"),
-    path("tombstone/", tombstones.download, name="tombstone"),
 ]
 
 _run = [
@@ -42,9 +40,7 @@ urlpatterns: list[URLPattern | URLResolver] = [
     path("runs/calls.jsonl", lists.calls, {"suffix": "jsonl"}, name="calls_jsonl"),
     path("runs/lookups/", lookups.lookups, name="lookups"),
     path("attention/", lists.attention, name="attention"),
-    path("search/", erasure.search, name="search"),
-    path("search/erasures/", erasure.erasures, name="erasures"),
-    path("search/lookups/<int:lookup_id>/", erasure.lookup, name="erase_lookup"),
+    *erasure.URLS,
     path("tools/", operations.tools, name="catalog"),
     path("workers/", operations.workers, name="workers"),
     path("people/", people.people, name="people"),
