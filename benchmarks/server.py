@@ -41,12 +41,12 @@ class Server(Install):
         self._line.close()
         self._line.connect()
 
-    def post(self, path):
+    def post(self, path, body=b"{}"):
         """As the agent, on a kept connection, with the lightest client: the two cores are shared with the server."""
-        self._line.request("POST", path, b"{}", {"Authorization": f"Bearer {self.token()}"})
+        self._line.request("POST", path, body, {"Authorization": f"Bearer {self.token()}"})
         answer = self._line.getresponse()
-        body = answer.read()
-        assert answer.status < 300, body
+        content = answer.read()
+        assert answer.status < 300, content
 
     def _kill(self):
         while self.processes:

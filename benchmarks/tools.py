@@ -36,6 +36,11 @@ def report() -> None:
     send_report("called")
 
 
+@tool(name="bench.pay", effect="write", amount="cents / 100", unit="USD")
+def pay(cents: int) -> None:
+    """Does nothing with an amount."""
+
+
 @tool(name="bench.hang", effect="read")
 def hang(ctx: CallContext) -> None:
     """Says that it was called, and the first time does not return."""

@@ -1,5 +1,6 @@
 """What a server costs at rest and at work, and how soon runs start and go on."""
 
+import json
 import time
 from contextlib import closing
 
@@ -8,10 +9,12 @@ import psutil
 from benchmarks.interfaces.figures import Figure, Gauge, median_of, timed
 from benchmarks.interfaces.shapes import long
 from tests.support.documents import call, expr, plan
+from tests.support.install import ok
 from tests.support.programs import free_port, wait_for
 
 _IDLE_SECONDS = 5
 _LEASE_SECONDS = 4
+_BUSY_DAY = 1000
 
 
 def _tool_process(server):
@@ -43,6 +46,31 @@ def start(server):
 
     server.restart()
     yield Figure("start request to first call", median_of(15, once), 25)
+
+
+def routine(server):
+    """From the request for an instance until its run has completed, on a first day and on a busy one."""
+
+    def until_completed(cents):
+        server.post("/api/plans/payments/instances", json.dumps({"input": {"cents": cents}}))
+        server.hears("completed")
+
+    def once():
+        time.sleep(0.05)
+        return timed(until_completed, 100)
+
+    server.restart()
+    cents = {"type": "integer", "minimum": 1, "maximum": 5000}
+    pay = call("bench.pay", {"cents": expr("start.cents")}, guards={"cents": cents})
+    terms = {"days": 1, "runs_per_day": 10_000, "amount_per_day": {"USD": 500_000}}
+    created = {"id": "payments", "document": plan("start>pay", fields={"cents": cents}, pay=pay) | {"routine": terms}}
+    server.post("/api/plans", json.dumps(created))
+    digest = ok(server.client("agent").post("/api/plans/payments/freeze"))["digest"]
+    ok(server.client("approver").post("/api/plans/payments/approve", json={"digest": digest, "acknowledge_routine": True}))
+    yield Figure("an instance of a routine, from request to result", median_of(15, once), 100)
+    for amount in range(1, _BUSY_DAY + 1):
+        until_completed(amount)
+    yield Figure(f"the same, after {_BUSY_DAY:,} instances that day", median_of(15, once), 100)
 
 
 def large_run(server):

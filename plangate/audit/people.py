@@ -53,7 +53,7 @@ def people_of(plan: Plan) -> People:
 def _read_people(plan: Plan) -> People:
     if plan.routine_id and isinstance(record := approval_of(plan), Authorized):
         caller = Writer(record.by, record.owner, record.at)
-        return People([caller], cast(Created, plan.records.get(position=1).record).inherited_authors, [], record)
+        return People([caller], _inherited(plan), [], record)
     firsts = plan.records.filter(type="edited").values("by").annotate(first=Min("position")).values("first")
     texts = plan.records.filter(position__in=firsts).order_by("position").values_list("text", flat=True)
     # A revision is up for review once, so these are the votes on what ran.
@@ -67,11 +67,13 @@ def _read_people(plan: Plan) -> People:
 
 
 def _inherited(plan: Plan) -> list[Actor]:
-    if not plan.parent_id:
+    if not (plan.parent_id or plan.routine_id):
         return []
     authors = cast(Created, plan.records.get(position=1).record).inherited_authors
     # The record also names the owners of agents, who wrote nothing themselves.
-    edits = PlanRecord.objects.filter(plan__in=lineage(plan)[1:], type="edited")
+    routine = Plan.objects.filter(instances=plan.family).first()
+    sources = lineage(plan)[1:] + (lineage(routine) if routine else [])
+    edits = PlanRecord.objects.filter(plan__in=sources, type="edited")
     writers = set(edits.values_list("by", flat=True).distinct())
     return [author for author in authors if author.id in writers]
 

@@ -11,6 +11,7 @@ from plangate.accounts.models import Account, Role
 from plangate.plans import editing, lifecycle
 from plangate.plans.core.reading import read_document
 from plangate.review import gate
+from plangate.routines.instances import use_routine
 from plangate.runs import control
 from plangate.runs.models import Run
 
@@ -32,9 +33,10 @@ def add_accounts() -> DemoAccounts:
 
 
 def add_plans(accounts: DemoAccounts) -> None:
-    """Adds the sample plans and runs two of them. Needs a worker, and returns once those have stopped."""
+    """Adds the sample plans and runs some of them. Needs a worker, and returns once those have stopped."""
     _run(accounts, "teapot-delay", "The wording is fine, and ten customers is a safe ceiling.")
     _run(accounts, "return-1038", "The warehouse has the mug.")
+    _use_routine(accounts)
     _submit(accounts, "cancel-unpaid")
     for plan_id in ("refund-1042", "refund-1043"):
         _submit(accounts, plan_id)
@@ -52,3 +54,11 @@ def _run(accounts: DemoAccounts, plan_id: str, comment: str) -> None:
     _submit(accounts, plan_id)
     gate.approve(accounts.approver, plan_id, lifecycle.freeze(accounts.agent, plan_id).digest, comment)
     control.start(accounts.agent, plan_id, {})
+
+
+def _use_routine(accounts: DemoAccounts) -> None:
+    _submit(accounts, "goodwill")
+    digest = lifecycle.freeze(accounts.agent, "goodwill").digest
+    gate.approve(accounts.approver, "goodwill", digest, "A hundred dollars a day is fine.", acknowledge_routine=True)
+    for order, cents in {1039: 600, 1040: 600, 1041: 950}.items():
+        use_routine(accounts.agent, "goodwill", {"order": order, "cents": cents}, f"goodwill-{order}")

@@ -34,6 +34,8 @@ def with_status(plans: QuerySet[Plan]) -> QuerySet[Plan]:
 def status_of(plan: Plan) -> Badge:
     if plan.has_run:
         return _run_status(plan.run)
+    if plan.is_routine and plan.state == State.EXECUTABLE:
+        return Badge("Live routine", "good", "repeat")
     returned = _SENT_BACK.get(getattr(plan, "latest", "")) if plan.state == State.EDITABLE else None
     return returned or _STATES[plan.state]
 
