@@ -66,7 +66,11 @@ def routine(server):
     created = {"id": "payments", "document": plan("start>pay", fields={"cents": cents}, pay=pay) | {"routine": terms}}
     server.post("/api/plans", json.dumps(created))
     digest = ok(server.client("agent").post("/api/plans/payments/freeze"))["digest"]
-    ok(server.client("approver").post("/api/plans/payments/approve", json={"digest": digest, "acknowledge_routine": True}))
+    ok(
+        server.client("approver").post(
+            "/api/plans/payments/approve", json={"digest": digest, "acknowledge_routine": True}
+        )
+    )
     yield Figure("an instance of a routine, from request to result", median_of(15, once), 100)
     for amount in range(1, _BUSY_DAY + 1):
         until_completed(amount)

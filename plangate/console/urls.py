@@ -1,6 +1,6 @@
 from django.urls import URLPattern, URLResolver, include, path
 
-from plangate.console import erasure, operations, people
+from plangate.console import erasure, operations, people, routines
 from plangate.console.plans import decision, editor, history, inbox, parts, review
 from plangate.console.runs import actions, events, frames, lists, lookups, overview, polling
 from plangate.console.submissions import page_with_forms
@@ -15,6 +15,7 @@ _plan = [
     path("history/", history.history, name="plan_history"),
     path("history/<int:position>/", history.edit_ops, name="plan_ops"),
     path("family/", history.family, name="family"),
+    path("routine/", routines.suggestion, name="suggested_routine"),
     path("edit/", editor.edit, name="edit_plan"),
     path("evidence/", events.evidence, name="evidence"),
 ]
@@ -39,6 +40,8 @@ urlpatterns: list[URLPattern | URLResolver] = [
     path("runs/calls.csv", lists.calls, {"suffix": "csv"}, name="calls_csv"),
     path("runs/calls.jsonl", lists.calls, {"suffix": "jsonl"}, name="calls_jsonl"),
     path("runs/lookups/", lookups.lookups, name="lookups"),
+    path("routines/", routines.routines, name="routines"),
+    path("routines/<slug:plan_id>/", routines.routine, name="routine"),
     path("attention/", lists.attention, name="attention"),
     *erasure.URLS,
     path("tools/", operations.tools, name="catalog"),

@@ -10,6 +10,7 @@ from plangate.audit.erasure import holds, survey
 from plangate.review import clones
 from tests.console.pages import asks_for, refund, typed
 from tests.console.test_writing import YAML
+from tests.routines import support as routines
 from tests.support import plans
 from tests.support.documents import plan, send
 from tests.support.seed import PASSWORD
@@ -97,6 +98,15 @@ def second_question(runner):
     return f"{stored.console_path}erase/?reason=Asked&seen={survey.version_of([stored])}"
 
 
+def routine_page(path):
+    return lambda runner: routines.live(runner.cast, routines.routine(), runner.cast.author, "payments") and path
+
+
+def suggestion_page(runner):
+    alike = [plans.approved(runner.cast, refund(cents)) for cents in range(1, 6)]
+    return f"{alike[0].console_path}routine/"
+
+
 SOURCE = {"source": YAML}
 PERSON = {"name": "newcomer", "password": NEW_PASSWORD, "roles": "auditor"}
 AGENT = {"name": "bot", "owner": "author", "roles": "author"}
@@ -120,6 +130,10 @@ FORMS = [
     Form("start", "author", plan_page(plans.approved, asks_for()), "Run", "run_started", typed(cents="100")),
     Form("clone", "author", plan_page(plans.frozen), "Clone", "created", again="repeats"),
     Form("keep", "admin", clone_page, "Keep all", "edited"),
+
+    Form("stop", "approver", routine_page("/routines/"), "Stop payments", "unfroze"),
+    Form("use", "author", routine_page("/routines/payments/"), "Run", "run_started", typed(cents="9"), again="repeats"),
+    Form("save", "admin", suggestion_page, "Save it as my own draft", "created", again="repeats"),
 
     Form("abort", "admin", running, "Abort", "abort_requested", again="agrees"),
     Form("answer", "admin", IN_DOUBT, "Record the answer", "call_resolved", ANSWER, again="agrees"),

@@ -27,7 +27,11 @@ RETITLE = [{"op": "set_plan", "field": "title", "value": ADDRESS}]
 CHANGES = {
     "edit": (drafted, lambda cast, it: editing.apply_ops(cast.agent, it.pk, RETITLE), (editing, "locked")),
     "freeze": (drafted, lambda cast, it: lifecycle.freeze(cast.agent, it.pk), (lifecycle, "locked")),
-    "approve": (frozen, lambda cast, it: gate.approve(cast.approver, it.pk, it.digest, ADDRESS), (gate, "ensure_comment")),
+    "approve": (
+        frozen,
+        lambda cast, it: gate.approve(cast.approver, it.pk, it.digest, ADDRESS),
+        (gate, "ensure_comment"),
+    ),
     "clone": (frozen, lambda cast, it: clones.clone(cast.agent, it.pk), (editing, "locked")),
     "start": (approved, lambda cast, it: control.start(cast.agent, it.pk, {}), (control, "input_to_start")),
     "hold": (drafted, lambda cast, it: holds.hold_family(cast.admin, it.pk, ADDRESS), (holds, "locked")),

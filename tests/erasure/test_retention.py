@@ -1,6 +1,5 @@
 """What expires, holds, and the erasure of routines and look-ups."""
 
-
 import pytest
 
 from plangate.audit.erasure import cleanup, lookups, retention

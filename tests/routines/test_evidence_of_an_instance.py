@@ -75,7 +75,9 @@ FORGERIES = {
     "leaves out an author": lambda records, _: records[0].update(inherited_authors=[]),
     "not what its caller gave": lambda records, _: records[-1].update(input={"cents": 1}),
     "nobody votes on an instance": lambda records, _: records[-1].update(type="approved"),
-    "someone else than its caller": lambda records, batches: event(batches, "run_started").update(by=records[0]["owner"]),
+    "someone else than its caller": lambda records, batches: event(batches, "run_started").update(
+        by=records[0]["owner"]
+    ),
 }
 
 

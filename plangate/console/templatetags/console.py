@@ -34,7 +34,13 @@ for plainly in (markup.plain, markup.brief, markup.excerpt, markup.difference, m
 for worded in (capitalised, counted, name_list, reveal, times):
     register.filter(worded)
 
-_SECTIONS = {"/": "Plans", "/runs/": "Runs", "/attention/": "Needs a person", "/tools/": "Tools"}
+_SECTIONS = {
+    "/": "Plans",
+    "/runs/": "Runs",
+    "/routines/": "Routines",
+    "/attention/": "Needs a person",
+    "/tools/": "Tools",
+}
 
 
 def _format_time(moment: datetime, pattern: str) -> str:
