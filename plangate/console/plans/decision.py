@@ -35,7 +35,7 @@ def decision_context(request: Request, plan: Plan, known_revision: int) -> dict[
         approval = approval_of(plan)
         void = "" if plan.has_run else lifecycle.why_void(plan, approval)
         takes_input = context["may_control"] and not (plan.has_run or void)
-        context |= {"approval": approval, "void": void, "expires": plan.state_since + policy().approval_lifetime}
+        context |= {"approval": approval, "void": void, "expires": plan.state_since + lifecycle.lifetime_of(plan)}
     elif tally:
         may_approve, takes_comment = gate.awaits(reader, plan), not gate.why_not_reject(reader, plan)
         takes_input = may_approve and tally.is_last(reader)
@@ -46,6 +46,7 @@ def decision_context(request: Request, plan: Plan, known_revision: int) -> dict[
             "may_reject": takes_comment,
             "lifetime": _lifetime(),
         }
+    takes_input = takes_input and not plan.is_routine
     inputs = input_fields(plan, request.typed) if takes_input else []
     unsent = _unsent_input(request, plan, known_revision, inputs)
     if not takes_comment and (comment := request.typed.get("comment")):
@@ -103,7 +104,16 @@ def _approve(request: Request, plan_id: str, *, start: bool = False) -> Done:
     if count and count.includes(request.user) and not count.is_last(request.user):
         message = "You have approved this plan already, so this comment was not recorded."
         raise Refusal("changed_meanwhile", message, "Your approval still counts.")
-    plan = gate.approve(request.user, plan_id, _digest(request), comment, acknowledged, given, start=start)
+    plan = gate.approve(
+        request.user,
+        plan_id,
+        _digest(request),
+        comment,
+        acknowledged,
+        given,
+        start=start,
+        acknowledge_routine="acknowledge_routine" in form,
+    )
     if start:
         return Done(next_page=plan.run_path)
     return Done("Your approval is recorded. The plan still waits for others." if plan.state == State.REVIEWABLE else "")
