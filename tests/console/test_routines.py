@@ -1,6 +1,9 @@
 import html
 import re
 
+import pytest
+from playwright.sync_api import expect
+
 from plangate.plans import lifecycle
 from plangate.plans.content import content_of, findings
 from plangate.plans.core.reading import read_document
@@ -9,6 +12,7 @@ from plangate.review import gate
 from plangate.routines.instances import use_routine
 from tests.console.pages import form_on, typed, words
 from tests.routines.support import live, napping, routine, use
+from tests.support.browser import accessibility_faults
 from tests.support.documents import call, plan, send
 from tests.support.plans import approved, frozen
 
@@ -98,3 +102,22 @@ def test_plans_of_one_shape_lead_to_a_draft_routine_that_covers_them(cast, visit
     reader.post(path, form_on(page, "save"))
     draft = Plan.objects.get(author=cast.author_approver)
     assert (content_of(draft).document.nodes, findings(content_of(draft))) == (shown["nodes"], ())
+
+
+@pytest.mark.one_database
+def test_an_approver_accepts_a_routine_and_stops_it_in_a_browser(runner, cast, site, new_page):
+    waiting = frozen(cast, routine(amount_per_day={"USD": 120}), plan_id="payments")
+    page = new_page(base_url=site.url, viewport={"width": 390, "height": 800})
+    site.sign_in(page.context, cast.approver)
+    page.goto(waiting.console_path)
+    expect(page.get_by_role("heading", name="On its worst day")).to_be_in_viewport()
+    assert accessibility_faults(page) == []
+    page.get_by_label("I accept that it can run 50 times a day, for up to $120.00 a day").check()
+    page.get_by_role("button", name="Approve the routine").click()
+    expect(page.locator("main")).to_contain_text("Live routine")
+    use(runner, waiting).ends()
+    for path in ("/routines/", "/routines/payments/"):
+        page.goto(path)
+        assert accessibility_faults(page) == []
+    page.get_by_role("button", name="Stop").click()
+    expect(page.locator("main")).to_contain_text("approver stopped it")
