@@ -1,0 +1,66 @@
+"""How the calls of a plan differ from those that a reader saw before."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+from plangate.common.jsontext import encode_sorted
+from plangate.review.core.calls.rows import CallRow
+from plangate.review.core.diff import Change, ChangeKind
+
+
+class CallChange(NamedTuple):
+    """A call that is new, changed or no longer made."""
+
+    before: CallRow | None
+    after: CallRow | None
+
+    @property
+    def kind(self) -> ChangeKind:
+        return "changed" if self.before and self.after else "new" if self.after else "removed"
+
+    @property
+    def row(self) -> CallRow:
+        row = self.after or self.before
+        assert row
+        return row
+
+    @property
+    def arguments(self) -> Change | None:
+        """How its arguments differ. None where only its bounds, its condition or its count do."""
+        if self.before and self.after and encode_sorted(self.before.args) != encode_sorted(self.after.args):
+            return Change("changed", (), self.before.args, self.after.args)
+        return None
+
+
+def call_changes(before: Sequence[CallRow], after: Sequence[CallRow]) -> list[CallChange]:
+    """The changed calls, then the new, then the removed. A call's place in its list, and its step, do not count."""
+    gone, fresh = _unmatched(before, after), _unmatched(after, before)
+    uses = Counter(key for row in before for key in _identities(row))
+    by_identity = {key: row for row in gone for key in _identities(row) if uses[key] == 1}
+    left = {id(row): row for row in gone}
+    changes = []
+    for row in fresh:
+        alike = (by_identity[key] for key in _identities(row) if key in by_identity)
+        earlier = next((left.pop(id(each)) for each in alike if id(each) in left), None)
+        changes.append(CallChange(earlier, row))
+    return [*sorted(changes, key=lambda change: not change.before), *(CallChange(row, None) for row in left.values())]
+
+
+def _unmatched(rows: Sequence[CallRow], others: Sequence[CallRow]) -> list[CallRow]:
+    left: defaultdict[Hashable, int] = defaultdict(int, Counter(map(_signature, others)))
+    unmatched = []
+    for row in rows:
+        left[key := _signature(row)] -= 1
+        if left[key] < 0:
+            unmatched.append(row)
+    return unmatched
+
+
+def _signature(row: CallRow) -> Hashable:
+    return row.tool, encode_sorted(row.args), row.later, row.when, row.times
+
+
+def _identities(row: CallRow) -> list[Hashable]:
+    """What may tell that two calls are versions of one: a value, or a step, that no other call has."""
+    return [*((row.tool, name, encode_sorted(value)) for name, value in row.args.items()), (row.tool, row.node)]
