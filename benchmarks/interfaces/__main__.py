@@ -11,6 +11,7 @@ from pathlib import Path
 from benchmarks.interfaces import (
     crowding,
     demanding_runs,
+    erasure,
     faulty_tools,
     heavy_requests,
     lists,
@@ -33,7 +34,7 @@ GROUPS = {
         *(heavy_requests.heavy_plans, heavy_requests.stalled_clients),
         *(crowding.hung_calls, crowding.slow_runs),
         *(demanding_runs.heavy_expressions, demanding_runs.large_results),
-        *(lists.lists, waiting.waiting_runs),  # last, since they leave the install huge
+        *(lists.lists, erasure.mentions, waiting.waiting_runs),  # last, since they leave the install huge
     )
 }
 

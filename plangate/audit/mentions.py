@@ -2,7 +2,8 @@
 
 import io
 import logging
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
@@ -33,47 +34,66 @@ class Mention(NamedTuple):
 
 
 def find_mentions(reader: Account, text: str, plans: QuerySet[Plan], most: int) -> list[Mention]:
-    """The first `most` of these plans that hold the text, in their order. It reads no further than it must."""
+    """The first `most` of these plans that hold the text, in their order."""
     require(reader, Action.SEARCH_CONTENT)
-    phrase, ids = Phrase(text), iter(list(plans.values_list("pk", flat=True)))
+    phrase = Phrase(text)
+    # 1. One pass of the database over each table, which brings back only ids.
+    runs = Run.objects.filter(pk__in=_batches(phrase).values("run"))
+    candidates = {
+        plan_id
+        for rows in (_records(phrase), _lookups(phrase), runs)
+        for plan_id in rows.values_list("plan", flat=True)
+    }
+    # 2. A closer look at those plans, until there are enough.
+    ids = (plan_id for plan_id in plans.values_list("pk", flat=True) if plan_id in candidates)
     found: list[Mention] = []
     while len(found) < most and (some := list(islice(ids, _PLANS_A_READ))):
-        if places := _search(phrase, some):
-            found += [Mention(plan, *places[plan.pk]) for plan in plans.filter(pk__in=places)]
+        places = _places(phrase, some)
+        found += [Mention(plan, *places[plan.pk]) for plan in plans.filter(pk__in=places)]
     return found[:most]
 
 
 def find_mentions_in_lookups(reader: Account, text: str, most: int) -> list[tuple[Lookup, str]]:
     """The newest `most` look-ups whose arguments or files hold the text, each with an excerpt."""
     require(reader, Action.SEARCH_CONTENT)
-    return list(islice(_matching_lookups(Phrase(text), Lookup.objects.select_related("account").order_by("-pk")), most))
+    phrase = Phrase(text)
+    with closing(_search_lookups(phrase, _lookups(phrase).select_related("account").order_by("-pk"))) as found:
+        return list(islice(found, most))
 
 
-def _matching_lookups(phrase: Phrase, lookups: QuerySet[Lookup]) -> Iterator[tuple[Lookup, str]]:
-    for lookup in lookups.filter(phrase.may_be_in("args") | ~Q(artifacts="")).iterator(_ROWS_A_READ):
+def _records(phrase: Phrase) -> QuerySet[PlanRecord]:
+    """A frozen text needs no search: it says nothing that the ops in these records do not."""
+    return PlanRecord.objects.filter(phrase.may_be_in("text"))
+
+
+def _lookups(phrase: Phrase) -> QuerySet[Lookup]:
+    return Lookup.objects.filter(phrase.may_be_in("args") | ~Q(artifacts=""))
+
+
+def _batches(phrase: Phrase) -> QuerySet[Batch]:
+    return Batch.objects.filter(phrase.may_be_in("text") | Q(text__contains=MARKER))
+
+
+def _places(phrase: Phrase, plan_ids: list[str]) -> dict[str, tuple[str, str]]:
+    """For each of these plans that holds the phrase, one place where it does, and an excerpt."""
+    found: dict[str, tuple[str, str]] = {}
+    for plan_id, text in _records(phrase).filter(plan__in=plan_ids).values_list("plan", "text").iterator(_ROWS_A_READ):
+        if plan_id not in found and (excerpt := phrase.excerpt(text)):
+            found[plan_id] = "the plan", excerpt
+    for lookup, excerpt in _search_lookups(phrase, _lookups(phrase).filter(plan__in=plan_ids)):
+        found.setdefault(str(lookup.plan_id), ("a look-up of its preview", excerpt))
+    batches = _batches(phrase).filter(run__plan__in=set(plan_ids) - found.keys())
+    for plan_id, text in batches.values_list("run__plan", "text").iterator(_ROWS_A_READ):
+        if plan_id not in found and (place := _search_batch(phrase, text)):
+            found[plan_id] = place
+    return found
+
+
+def _search_lookups(phrase: Phrase, lookups: QuerySet[Lookup]) -> Generator[tuple[Lookup, str], None, None]:
+    for lookup in lookups.iterator(_ROWS_A_READ):
         in_files = (phrase.excerpt_of_stream(_text_of(handle)) for handle in lookup.handles if handle.tag == "file")
         if excerpt := phrase.excerpt(lookup.args) or next(filter(None, in_files), None):
             yield lookup, excerpt
-
-
-def _search(phrase: Phrase, plan_ids: list[str]) -> dict[str, tuple[str, str]]:
-    """For each of these plans that holds the phrase, one place where it does, and an excerpt."""
-    found: dict[str, tuple[str, str]] = {}
-    # A frozen text says nothing that the ops in the log do not.
-    records = PlanRecord.objects.filter(phrase.may_be_in("text"), plan__in=plan_ids)
-    for plan_id, text in records.values_list("plan", "text").iterator(_ROWS_A_READ):
-        if plan_id not in found and (excerpt := phrase.excerpt(text)):
-            found[plan_id] = "the plan", excerpt
-
-    for lookup, excerpt in _matching_lookups(phrase, Lookup.objects.filter(plan__in=plan_ids)):
-        found.setdefault(str(lookup.plan_id), ("a look-up of its preview", excerpt))
-
-    plan_of = dict(Run.objects.filter(plan__in=plan_ids).exclude(plan__in=found).values_list("pk", "plan"))
-    batches = Batch.objects.filter(phrase.may_be_in("text") | Q(text__contains=MARKER), run__in=plan_of)
-    for run_id, text in batches.values_list("run", "text").iterator(_ROWS_A_READ):
-        if plan_of[run_id] not in found and (place := _search_batch(phrase, text)):
-            found[plan_of[run_id]] = place
-    return found
 
 
 def _search_batch(phrase: Phrase, text: str) -> tuple[str, str] | None:

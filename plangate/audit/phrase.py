@@ -8,9 +8,9 @@ from itertools import product
 from typing import Any
 
 from django.db import connection
-from django.db.models import F, Q, TextField, Value
-from django.db.models.functions import Collate, StrIndex
-from django.db.models.lookups import GreaterThan, IContains
+from django.db.models import F, Q
+from django.db.models.functions import Collate
+from django.db.models.lookups import IContains
 
 from plangate.common.errors import Refusal
 
@@ -41,8 +41,7 @@ class Phrase:
         condition = Q(*(IContains(text, piece) for piece in pieces))
         if not (pieces and len(pieces[0]) > 2) and (letters := _NON_ASCII.findall(self._text)):
             spellings = {"".join(each) for each in product(*map(_cases, max(letters, key=len)))} | {"\\u"}
-            found = (GreaterThan(StrIndex(column, Value(each, TextField())), 0) for each in sorted(spellings))
-            condition &= Q(*found, _connector=Q.OR)
+            condition &= Q(*((f"{column}__contains", each) for each in sorted(spellings)), _connector=Q.OR)
         return condition
 
     def excerpt(self, stored: str) -> str | None:

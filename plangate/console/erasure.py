@@ -4,7 +4,6 @@ import msgspec
 from django.db.models import Count
 from django.http import HttpResponse
 from django.shortcuts import render
-from django.urls import path
 
 from plangate.accounts.permissions import Action, allows, require
 from plangate.audit.erasure import families, holds, lookups, retention
@@ -15,7 +14,7 @@ from plangate.audit.models import Hold, PendingRemoval
 from plangate.common.errors import Refusal
 from plangate.console.plans.status import status_of
 from plangate.console.submissions import Done, number_in, page_with_forms
-from plangate.console.tombstones import download, pending_steps
+from plangate.console.tombstones import pending_steps
 from plangate.console.views import Request, page, slice_of
 from plangate.plans import access
 from plangate.plans.listing import find_plans
@@ -145,11 +144,3 @@ def _release_lookup(request: Request, lookup_id: int) -> Done:
 
 lookup = page_with_forms(_show_lookup, {"erase": _erase_lookup, "hold": _hold_lookup, "release": _release_lookup})
 family = page_with_forms(_show_family, {"erase": _erase, "hold": _hold, "release": _release})
-
-URLS = [
-    path("plans/<slug:plan_id>/erase/", family, name="erase"),
-    path("plans/<slug:plan_id>/tombstone/", download, name="tombstone"),
-    path("search/", search, name="search"),
-    path("search/erasures/", erasures, name="erasures"),
-    path("search/lookups/<int:lookup_id>/", lookup, name="erase_lookup"),
-]

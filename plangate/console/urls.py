@@ -1,6 +1,6 @@
 from django.urls import URLPattern, URLResolver, include, path
 
-from plangate.console import erasure, operations, people, routines
+from plangate.console import erasure, operations, people, routines, tombstones
 from plangate.console.plans import decision, editor, history, inbox, parts, review
 from plangate.console.runs import actions, events, frames, lists, lookups, overview, polling
 from plangate.console.submissions import page_with_forms
@@ -18,6 +18,8 @@ _plan = [
     path("routine/", routines.suggestion, name="suggested_routine"),
     path("edit/", editor.edit, name="edit_plan"),
     path("evidence/", events.evidence, name="evidence"),
+    path("erase/", erasure.family, name="erase"),
+    path("tombstone/", tombstones.download, name="tombstone"),
 ]
 
 _run = [
@@ -43,7 +45,9 @@ urlpatterns: list[URLPattern | URLResolver] = [
     path("routines/", routines.routines, name="routines"),
     path("routines/<slug:plan_id>/", routines.routine, name="routine"),
     path("attention/", lists.attention, name="attention"),
-    *erasure.URLS,
+    path("search/", erasure.search, name="search"),
+    path("search/erasures/", erasure.erasures, name="erasures"),
+    path("search/lookups/<int:lookup_id>/", erasure.lookup, name="erase_lookup"),
     path("tools/", operations.tools, name="catalog"),
     path("workers/", operations.workers, name="workers"),
     path("people/", people.people, name="people"),

@@ -60,6 +60,12 @@ class RoutineLine(_Line, frozen=True, tag="routine"):
     line: RecordLine | FrozenLine
 
 
+class RoutineTombstoneLine(_Line, frozen=True, tag="routine_tombstone"):
+    """Takes the place of the routine's lines once the routine has been erased."""
+
+    text: str
+
+
 class ValueLine(_Line, frozen=True, tag="value"):
     """JSON that was too large for the log. It comes before the first batch that names it."""
 
@@ -83,7 +89,9 @@ class End(_Line, frozen=True, tag="end"):
     signature: str
 
 
-Line: TypeAlias = Header | RecordLine | FrozenLine | RoutineLine | ValueLine | BatchLine | Seal | End
+Line: TypeAlias = (
+    Header | RecordLine | FrozenLine | RoutineLine | RoutineTombstoneLine | ValueLine | BatchLine | Seal | End
+)
 
 _DECODER: msgspec.json.Decoder[Line] = msgspec.json.Decoder(Line)
 read_line = _DECODER.decode

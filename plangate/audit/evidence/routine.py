@@ -7,6 +7,7 @@ from typing import NamedTuple
 from plangate.audit.evidence import pack
 from plangate.audit.evidence.approval import PlanLog
 from plangate.audit.evidence.pack import require
+from plangate.audit.evidence.tombstone import Tombstone
 from plangate.common.jsontext import JsonObject
 from plangate.plans.core import records as rec
 from plangate.plans.core.frozen import Frozen
@@ -30,6 +31,8 @@ class RoutineLog:
 
     def __init__(self) -> None:
         self.approval: RoutineApproval | None = None
+        self.tombstone: Tombstone | None = None
+        """Of an erased routine. It shows who approved which digest, and nothing of the routine's content or limits."""
         self._log: PlanLog | None = None
         self._end: rec.Record | None = None
 
@@ -53,6 +56,12 @@ class RoutineLog:
 
     def check(self, instance: PlanLog, record: rec.Authorized) -> None:
         """Checks the record with which an instance passed the gate."""
+        if self.tombstone and not self.approval:
+            signed = [(self.tombstone.plan, each.hash, each.digest, each.voters) for each in self.tombstone.approvals]
+            claimed = (record.routine.id, record.approval, record.routine.digest, record.voters)
+            require(claimed in signed, "it names an approval that its routine's tombstone does not have")
+            require(instance.frozen.routine == record.routine, "its content names another routine")
+            return
         require(self.approval, "the pack lacks the approval of its routine")
         assert self.approval
         approved, frozen = self.approval.record, self.approval.frozen

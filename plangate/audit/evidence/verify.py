@@ -18,6 +18,7 @@ from plangate.audit.evidence.evaluation import PackValues
 from plangate.audit.evidence.pack import Unproven, require
 from plangate.audit.evidence.replay import Replay
 from plangate.audit.evidence.routine import RoutineLog
+from plangate.audit.evidence.tombstone import read_tombstone
 from plangate.common.jsontext import decode, same
 from plangate.plans.core.records import Authorized
 from plangate.runs.core.batches import Batch, BrokenLog, Head, Row, decode_batch, sealed_message
@@ -96,6 +97,10 @@ class Verifier:
                 self._place = " (the routine's log)"
                 require(not self.log.length, "it comes after the plan's own log has begun")
                 self.routine.add(line.line)
+            case pack.RoutineTombstoneLine():
+                self._place = " (the routine's tombstone)"
+                require(not self.log.length, "it comes after the plan's own log has begun")
+                self.routine.tombstone = read_tombstone(line.text, self._key)
             case pack.FrozenLine():
                 self._place = " (the frozen text)"
                 self.log.add_text(line.text)
