@@ -21,7 +21,7 @@ _LEVELS = 3
 _NEVER_ESCAPED = re.compile(r"[A-Za-z0-9 !#$%()*,\-.:;?@\[\]^_{|}~]+")
 """Common JSON encoders leave these as they are. Some escape `/`, `+`, `=` and HTML's special characters."""
 _NON_ASCII = re.compile(r"[^\x00-\x7f]{1,2}")
-_CONTEXT = 60
+_CONTEXT = 40
 
 
 class Phrase:

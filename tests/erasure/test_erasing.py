@@ -235,6 +235,7 @@ def test_what_a_resolver_can_not_erase_is_reported_and_goes_once_it_can(runner, 
     configure('[artifacts.resolvers]\nbucket = "tests.erasure.bucket:OldBucket"')
     run, handle = stored_in(runner, "bucket", ADDRESS)
     admin = Api(cast.admin)
+    assert "unless the resolver can erase them" in admin.client.get(f"/plans/{run.id}/erase/").text
     [step] = ok(admin.post(f"/plans/{run.id}/erase", reason=REASON))["pending"]
     assert (step["tag"], step["locator"], "erase" in step["problem"]) == ("bucket", handle.locator, True)
     assert handle.locator in admin.client.get(f"/plans/{run.id}/").text

@@ -67,8 +67,8 @@ def is_live_routine(plan: Plan) -> bool:
 def why_not_erase(plans: list[Plan]) -> Refusal | None:
     """Why this family can't be erased now. None if it can."""
     if unfinished := [plan.pk for plan in plans if is_unfinished(plan)]:
-        message = f"The run of {listed(unfinished)} is running or could be resumed, so nothing was erased."
-        fix = "Wait for its end, or cancel it for good: an abort with `final`."
+        message = f"The run of {listed(unfinished)} is running or could be resumed, so the family can't be erased yet."
+        fix = "Wait for its end, or cancel it for good: on its page, or with a `final` abort."
         return Refusal("run_unfinished", message, fix, plans=unfinished)
     return holds.why_held(_held_parts(plans[0].family))
 

@@ -98,6 +98,14 @@ def clone_id(plan: Plan) -> str:
     return f"{plan.family[:55]}-{secrets.token_hex(4)}"
 
 
+@register.simple_tag(takes_context=True)
+def erase_button(context: template.RequestContext, plan: Plan) -> str:
+    """For an admin, the way to the page that erases or holds the plan's family."""
+    if not allows(context["user"], Action.ERASE):
+        return ""
+    return format_html('<a class="button" href="{}erase/">Erase or hold…</a>', plan.console_path)
+
+
 @register.inclusion_tag("parts/form_fields.html", takes_context=True)
 def form_fields(context: template.RequestContext, action: str, seen: object = "", key: object = "") -> dict[str, Any]:
     """The hidden fields that begin every form. `key` tells apart the forms of one page that have the same action."""
