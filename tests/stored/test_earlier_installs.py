@@ -10,6 +10,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
+from tests.erasure.traces import files_holding
 from tests.stored.make import NUMBER, TEXT, TOOLS
 from tests.support.install import RemotePlan, ok, sign_in
 from tests.support.seed import PASSWORD
@@ -66,6 +67,15 @@ def test_its_install_opens_whole_and_its_runs_go_on(stored, source, install, tmp
         (tmp_path / name).write_bytes(opened.client("auditor").get(f"/api/plans/{name}/evidence").content)
     for name in ("completed", "halted", "crashed"):
         opened.command("verify", tmp_path / name, "--key", stored / "key.pem")
+
+    # What an earlier release wrote can be found and erased, down to the pages that it left in SQLite's file.
+    found = ok(opened.client("admin").get("/api/plans", params={"mentions": TEXT}))["items"]
+    assert {"completed", "halted", "crashed"} <= {each["id"] for each in found}
+    for each in plans.values():
+        assert each.post("erase", "admin", reason="Asked for.").status_code in (200, 410)
+    assert files_holding(TEXT[-1], opened.home) == []
+    (tombstone := tmp_path / "tombstone").write_bytes(opened.client("admin").get("/api/plans/completed").content)
+    opened.command("verify", stored / "pack.jsonl", "--key", stored / "key.pem", "--tombstone", tombstone)
 
 
 def test_what_its_authors_stored_counts_towards_their_quota(stored, install):
