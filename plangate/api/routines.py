@@ -65,9 +65,9 @@ def _listed(request: Request, routine: ApprovedRoutine) -> ListedRoutine:
         limits=routine.terms,
         fields=routine.fields,
         used=Used(usage.runs, {unit: decimal_text(amount) for unit, amount in usage.amounts.items()}),
-        is_live=not routine.end,
+        is_live=routine.is_live,
         ends_at=routine.end.at if routine.end else routine.expires_at,
-        may_use=not (routine.end or routine.why_not_use(request.auth)),
+        may_use=routine.may_use(request.auth),
     )
 
 

@@ -78,6 +78,10 @@ class Catalog:
         """Whether a source lists a tool of this name that can't be used."""
         return any(name in source.listing.faulty for source in self._sources)
 
+    def is_out_of_reach(self, name: str) -> bool:
+        """Whether the tool or its source can't be used now, by what the sources last listed."""
+        return not _unavailable(source.listing for source in self._sources).keys().isdisjoint({name, _prefix(name)})
+
     def model(self, name: str) -> Model | None:
         return self._models.get(name)
 

@@ -90,7 +90,7 @@ def _stop(request: Request, plan_id: str = "") -> Done:
 def _show_one(request: Request, plan_id: str) -> HttpResponse:
     routine = selectors.approved_routine(request.user, plan_id)
     description = describe(routine.content)
-    may_use = not (routine.end or routine.why_not_use(request.user))
+    may_use = routine.may_use(request.user)
     found = slice_of(request, with_status(selectors.instances_of(request.user, routine.plan)), 25)
     steps = list(description.steps.values())
     context = {

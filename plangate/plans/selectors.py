@@ -14,7 +14,7 @@ from plangate.common.limits import MIB
 from plangate.plans.core.document import Routine
 from plangate.plans.core.frozen import Frozen, digest_of, read_frozen
 from plangate.plans.core.records import Approved, Decision, read_record
-from plangate.plans.models import FrozenText, Plan, PlanRecord
+from plangate.plans.models import FrozenText, Plan, PlanRecord, State
 
 _CACHED_CHARACTERS = 24 * MIB
 _DECISIONS = ("froze", "voted", "approved", "authorized", "rejected", "unfroze", "expired")
@@ -51,6 +51,10 @@ def frozen_facts(digest: str) -> Facts:
 def routine_terms(plan: Plan) -> Routine | None:
     """The limits of a frozen routine. None for any other plan."""
     return frozen_at(plan.digest).document.routine or None if plan.is_routine and plan.digest else None
+
+
+def live_routines() -> QuerySet[Plan]:
+    return Plan.objects.filter(is_routine=True, state=State.EXECUTABLE, has_run=False)
 
 
 def log_of(plan: Plan) -> QuerySet[PlanRecord]:

@@ -1,13 +1,16 @@
-"""What follows when a routine's approval ends. `plans.lifecycle` decides when that is, as for any approval."""
+"""Ending a routine: the occasions on which its approval is looked at again, and what follows when that is void."""
 
 import logging
 
 from django.db import transaction
 
+from plangate.catalog.core.facts import ModelFacts, ToolFacts
+from plangate.catalog.registry import catalog
 from plangate.common.errors import Refusal
 from plangate.plans.core.records import Expired, Record, Unfroze
-from plangate.plans.lifecycle import end_void_routines
+from plangate.plans.lifecycle import end_void_routines, expire
 from plangate.plans.models import Plan
+from plangate.plans.selectors import frozen_facts, live_routines
 from plangate.routines.budget import IS_OVER
 from plangate.runs import control
 from plangate.runs.models import Run
@@ -36,3 +39,28 @@ def cancel_instances(plan: Plan, record: Record, **_: object) -> None:
 def count_votes_again(**_: object) -> None:
     """After any change to an account, ends the routines that it leaves without their votes."""
     transaction.on_commit(end_void_routines, robust=True)
+
+
+def end_outdated_routines() -> None:
+    """For the web process's start, which may bring another policy or other tools.
+
+    Workers leave tools alone, since each may rightly have only some of them, or other versions.
+    """
+    end_void_routines()
+    for routine in live_routines():
+        end_if_changed(routine)
+
+
+def end_if_changed(routine: Plan) -> str:
+    """Ends a live routine if a tool or model is different, and says how. One that is only out of reach ends nothing."""
+    for facts, difference in catalog().changes(frozen_facts(routine.digest)):
+        if _is_offered(facts):
+            expire(routine, "start", f"`{facts.name}` has changed")
+            return difference
+    return ""
+
+
+def _is_offered(facts: ToolFacts | ModelFacts) -> bool:
+    if isinstance(facts, ModelFacts):
+        return bool(catalog().model(facts.name))
+    return bool(catalog().tool(facts.name)) and not catalog().is_out_of_reach(facts.name)

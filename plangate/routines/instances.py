@@ -1,7 +1,6 @@
 """Using a routine: one transaction makes a new plan of it, charges it, takes it through the gate and starts it."""
 
 from plangate.accounts.models import Account
-from plangate.catalog.core.facts import ModelFacts, ToolFacts
 from plangate.catalog.registry import catalog
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import JsonObject, same
@@ -14,6 +13,7 @@ from plangate.plans.models import Plan
 from plangate.plans.selectors import approval_of
 from plangate.review import gate
 from plangate.routines import budget
+from plangate.routines.ending import end_if_changed
 from plangate.routines.selectors import ApprovedRoutine, reachable
 from plangate.runs import control
 from plangate.runs.core.inputs import input_to_start
@@ -80,19 +80,9 @@ def _live_routine(caller: Account, routine_id: str) -> ApprovedRoutine:
 
 
 def _ensure_tools_unchanged(routine: ApprovedRoutine) -> None:
-    """A tool that is different ends the routine. One that is only out of reach refuses this use."""
     if not (change := catalog().changed(routine.frozen.facts)):
         return
-    for facts, difference in catalog().changes(routine.frozen.facts):
-        if _is_offered(facts):
-            lifecycle.expire(routine.plan, "start", f"`{facts.name}` has changed")
-            fix = "Its author can freeze it, and have it approved with the tools as they are now."
-            raise Refusal("tool_changed", f"{difference} That ends the routine `{routine.plan.pk}`.", fix)
+    if difference := end_if_changed(routine.plan):
+        fix = "Its author can freeze it, and have it approved with the tools as they are now."
+        raise Refusal("tool_changed", f"{difference} That ends the routine `{routine.plan.pk}`.", fix)
     raise Refusal("tool_changed", change, "Try again once the operator has restored it.")
-
-
-def _is_offered(facts: ToolFacts | ModelFacts) -> bool:
-    if isinstance(facts, ModelFacts):
-        return bool(catalog().model(facts.name))
-    is_down = not catalog().facts().unavailable.keys().isdisjoint({facts.name, facts.name.partition(".")[0]})
-    return bool(catalog().tool(facts.name)) and not is_down

@@ -5,6 +5,7 @@ A caller need not be able to read a routine's plan. They get what was approved, 
 
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 
 from django.db.models import QuerySet
 
@@ -18,14 +19,15 @@ from plangate.plans.content import Content
 from plangate.plans.core.document import Routine
 from plangate.plans.core.frozen import Frozen
 from plangate.plans.core.records import Approved, Expired, Unfroze
-from plangate.plans.models import Plan, State
+from plangate.plans.lifecycle import why_void
+from plangate.plans.models import Plan
 from plangate.plans.policy import policy
-from plangate.plans.selectors import decisions, frozen_at
+from plangate.plans.selectors import decisions, frozen_at, live_routines
 from plangate.runs.core.inputs import fields_of
 from plangate.runs.journal import program_at
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ApprovedRoutine:
     """A routine as it was last approved, whether or not that still holds."""
 
@@ -48,6 +50,18 @@ class ApprovedRoutine:
         """The schema of each input field that its approver left open."""
         fields = fields_of(program_at(self.approval.digest))
         return {name: schema for name, schema in fields.items() if name not in self.approval.input}
+
+    @cached_property
+    def void(self) -> str:
+        """Why its approval no longer holds, in the moment before that is recorded as its end."""
+        return "" if self.end else why_void(self.plan, self.approval)
+
+    @property
+    def is_live(self) -> bool:
+        return not (self.end or self.void)
+
+    def may_use(self, account: Account) -> bool:
+        return not self.why_not_use(account) and self.is_live
 
     def why_not_use(self, account: Account) -> Refusal | None:
         """The refusal that this account would get for any use, even while the routine is live."""
@@ -77,11 +91,10 @@ def last_approved(plan: Plan) -> ApprovedRoutine | None:
 
 def usable_routines(account: Account) -> list[ApprovedRoutine]:
     """The live routines that the account may use."""
-    live = Plan.objects.filter(is_routine=True, state=State.EXECUTABLE, has_run=False)
     return [
         routine
-        for routine in map(last_approved, live.order_by("-state_since"))
-        if routine and not routine.why_not_use(account)
+        for routine in map(last_approved, live_routines().order_by("-state_since"))
+        if routine and routine.may_use(account)
     ]
 
 
@@ -97,7 +110,7 @@ def find_routines(account: Account) -> list[ApprovedRoutine]:
 def reachable(account: Account, plan_id: str) -> tuple[Plan, ApprovedRoutine | None]:
     """A plan that the account may read, or a routine that it may use. Anything else does not exist for it."""
     plan = Plan.objects.filter(pk=plan_id).first() if access.PLAN_ID.fullmatch(plan_id) else None
-    routine = plan and last_approved(plan)
+    routine = last_approved(plan) if plan else None
     if routine and not routine.why_not_use(account):
         return routine.plan, routine
     return access.readable(account, plan_id), routine

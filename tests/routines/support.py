@@ -49,3 +49,8 @@ def later(**duration):
     with time_machine.travel(timezone.now() + timedelta(**duration)):
         Run.objects.filter(outcome="running", holder="").update(due_at=0)
         yield
+
+
+def live_on(server, document):
+    """Like `live`, on a real server."""
+    return server.submit(document).freeze().approve(acknowledge_routine=True)

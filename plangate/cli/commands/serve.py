@@ -64,10 +64,12 @@ def _greet(url: str) -> None:
 def serve(port: Port = DEFAULT_PORT, concurrency: Concurrency = DEFAULT_CONCURRENCY) -> None:
     """Run the web server and a worker in one process, on 127.0.0.1."""
     prepare_process()
+    from plangate.routines.ending import end_outdated_routines
     from plangate.site.celery import EmbeddedWorker
     from plangate.site.processes import running
     from plangate.site.web import Web
 
+    end_outdated_routines()
     server = Web(port)
     with running(EmbeddedWorker(concurrency), server):
         _greet(server.url)
@@ -79,9 +81,11 @@ def web(
 ) -> None:
     """Run the console and the API, and leave runs to `plangate worker`."""
     prepare_process()
+    from plangate.routines.ending import end_outdated_routines
     from plangate.site.processes import running
     from plangate.site.web import Web
 
+    end_outdated_routines()
     server = Web(port, host)
     with running(server):
         _greet(server.url)

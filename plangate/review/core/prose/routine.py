@@ -59,7 +59,9 @@ def describe_worst_day(frozen: Frozen, terms: Routine, effects: Effects) -> Wors
     per_run = plan_totals(Analysis(frozen.document, frozen.facts, frozen.format)).by_unit
     amounts = [
         DailyAmount(
-            *(amount_words(each, unit) for each in (min(per_run[unit], day), day, LOSSLESS.multiply(day, terms.days))),
+            one_run=amount_words(min(per_run[unit], day), unit),
+            one_day=amount_words(day, unit),
+            all_days=amount_words(LOSSLESS.multiply(day, terms.days), unit),
             is_bounded=day.is_finite(),
         )
         for unit, day in worst_day(terms, per_run).items()
