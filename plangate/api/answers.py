@@ -15,7 +15,7 @@ from plangate.plans.core.frozen import Provenance, RoutineRef
 from plangate.plans.core.issues import Issue
 from plangate.plans.core.quorum import Requirement
 from plangate.plans.core.records import Decision
-from plangate.plans.models import Plan
+from plangate.plans.models import Plan, PreviewState
 from plangate.plans.selectors import decisions
 from plangate.review.description import issues_of
 from plangate.review.gate import tally
@@ -55,11 +55,18 @@ class Votes(msgspec.Struct):
     missing: tuple[Requirement, ...]
 
 
+class PreviewStatus(msgspec.Struct):
+    id: str
+    state: Literal["pending", "ready"]
+
+
 class PlanStatus(PlanBrief):
     """`decisions` has every transition and vote, oldest first. `votes` is null while the plan is editable."""
 
     votes: Votes | None
     decisions: list[Decision]
+    preview: PreviewStatus | None
+    """Null for a draft, and where there is nothing to look up."""
 
 
 class PlanDetail(PlanStatus):
@@ -85,10 +92,15 @@ def listed_plan(request: Request, plan: Plan) -> ListedPlan:
     return ListedPlan(*_brief_fields(request, plan), plan.title, plan.author.username, changes)
 
 
+def preview_status(plan: Plan) -> PreviewStatus | None:
+    is_ready = plan.preview_state == PreviewState.READY
+    return PreviewStatus(plan.preview_id, "ready" if is_ready else "pending") if plan.preview_id else None
+
+
 def plan_status(request: Request, plan: Plan) -> PlanStatus:
     count = tally(plan)
     votes = Votes(count.needed, count.voters, count.missing.requirements) if count else None
-    return PlanStatus(*_brief_fields(request, plan), votes, decisions(plan))
+    return PlanStatus(*_brief_fields(request, plan), votes, decisions(plan), preview_status(plan))
 
 
 def plan_detail(request: Request, plan: Plan) -> PlanDetail:

@@ -18,6 +18,7 @@ router = Router(tags=["review"])
 
 class Approval(Body):
     digest: str
+    preview: str | None = Field(None, description="The id of the plan's preview. Needed if it has one.")
     comment: str | None = None
     acknowledge_repeats: bool | str = Field(
         False, description="`true`, or the `fingerprint` of a `repeats_unacknowledged` error to cover just those."
@@ -39,6 +40,7 @@ def approve_plan(request: Request, plan_id: str, body: Approval) -> answers.Plan
         body.acknowledge_repeats,
         body.input,
         acknowledge_routine=body.acknowledge_routine,
+        preview=body.preview or "",
     )
     return answers.plan_detail(request, plan)
 

@@ -10,6 +10,7 @@ from plangate.accounts.changes import Outside
 from plangate.accounts.models import Account, Role
 from plangate.plans import editing, lifecycle
 from plangate.plans.core.reading import read_document
+from plangate.plans.models import Plan, PreviewState
 from plangate.review import gate
 from plangate.routines.instances import use_routine
 from plangate.runs import control
@@ -40,7 +41,7 @@ def add_plans(accounts: DemoAccounts) -> None:
     _submit(accounts, "cancel-unpaid")
     for plan_id in ("refund-1042", "refund-1043"):
         _submit(accounts, plan_id)
-        lifecycle.freeze(accounts.agent, plan_id)
+        _freeze(accounts, plan_id)
     while Run.objects.filter(outcome="running").exists():
         time.sleep(0.02)
 
@@ -50,9 +51,19 @@ def _submit(accounts: DemoAccounts, plan_id: str) -> None:
     editing.create(accounts.agent, read_document(file.read_bytes()).value, plan_id)
 
 
+def _freeze(accounts: DemoAccounts, plan_id: str) -> Plan:
+    """Returns once its preview is ready, if it has one."""
+    plan = lifecycle.freeze(accounts.agent, plan_id)
+    while plan.preview_state == PreviewState.PENDING:
+        time.sleep(0.02)
+        plan.refresh_from_db()
+    return plan
+
+
 def _run(accounts: DemoAccounts, plan_id: str, comment: str) -> None:
     _submit(accounts, plan_id)
-    gate.approve(accounts.approver, plan_id, lifecycle.freeze(accounts.agent, plan_id).digest, comment)
+    plan = _freeze(accounts, plan_id)
+    gate.approve(accounts.approver, plan_id, plan.digest, comment, preview=plan.preview_id)
     control.start(accounts.agent, plan_id, {})
 
 

@@ -16,7 +16,7 @@ from plangate.common.environment import environment
 from plangate.common.errors import Refusal
 from plangate.common.offload import in_parent
 from plangate.notices.recipients import Occasion, Urls, all_urls, recipients
-from plangate.plans.core.records import Approved, Expired, Froze, Record, Rejected
+from plangate.plans.core.records import Approved, Expired, Froze, Previewed, Record, Rejected
 from plangate.plans.models import Plan
 from plangate.plans.policy import Rule
 from plangate.plans.votes import rules_of
@@ -30,6 +30,7 @@ logger = logging.getLogger(__name__)
 _TIMEOUT_SECONDS = 30
 _NOTICE_FOR_RECORD: dict[type[Record], tuple[Occasion, str]] = {
     Froze: ("waiting", "waits for review"),
+    Previewed: ("waiting", "waits for review"),
     Approved: ("decided", "was approved"),
     Rejected: ("decided", "was rejected"),
     Expired: ("decided", "has not started, and needs a new approval"),
@@ -61,6 +62,8 @@ def check_settings() -> None:
 
 
 def on_record(plan: Plan, record: Record, **_: Any) -> None:
+    if isinstance(record, Froze) and record.preview:  # Approvers are told once that is ready.
+        return
     # Nobody is asked about an instance, and nobody decides on it.
     if not plan.routine_id and (notice := _NOTICE_FOR_RECORD.get(type(record))):
         occasion, words = notice

@@ -9,7 +9,7 @@ import msgspec
 
 from plangate.plans.core.quorum import Quorum
 from plangate.plans.core.records import Voted
-from plangate.plans.models import Plan, State
+from plangate.plans.models import Plan, PreviewState, State
 from plangate.plans.policy import policy
 from plangate.plans.selectors import decisions
 from plangate.plans.votes import quorum_of
@@ -38,7 +38,9 @@ def standing_votes(plan: Plan) -> list[Voted]:
     return [
         vote
         for vote in decisions(plan)
-        if isinstance(vote, Voted) and vote.digest == plan.digest and (allow_authors or not vote.self_approval)
+        if isinstance(vote, Voted)
+        and (vote.digest, vote.preview) == (plan.digest, plan.preview_id)
+        and (allow_authors or not vote.self_approval)
     ]
 
 
@@ -46,6 +48,8 @@ def refresh_ballot(plan: Plan) -> None:
     """Works out the ballot of a waiting plan. It is stored only if the plan has not changed meanwhile."""
     voters = tuple(sorted({vote.by.id for vote in standing_votes(plan)}))
     plan.ballot = msgspec.json.encode(Ballot(policy().fingerprint, quorum_of(plan), voters)).decode()
+    if plan.preview_state == PreviewState.PENDING:  # It takes no votes yet, and its totals are still to come.
+        plan.ballot = ""
     Plan.objects.filter(pk=plan.pk, head=plan.head).update(ballot=plan.ballot)
 
 

@@ -20,6 +20,7 @@ from plangate.plans.listing import refresh_columns
 from plangate.plans.log import act_of, append, locked
 from plangate.plans.models import FrozenText, Plan, State
 from plangate.plans.policy import policy
+from plangate.plans.previews import new_preview_id
 from plangate.plans.selectors import approval_of, decisions, frozen_facts, routine_terms
 from plangate.plans.totals import bounds_of
 from plangate.plans.votes import why_votes_fall_short
@@ -41,26 +42,27 @@ def freeze(account: Account, plan_id: str, digest: str | None = None) -> Plan:
 
     text = content.frozen.text()
     bounds_of(content)  # cached, so that it is not worked out under the lock
+    preview_id = new_preview_id(content.frozen, content.checked_against.ungated)
     # The checks hold no lock, so an edit may have landed while they ran.
     with locked(plan):
         if plan.state != State.EDITABLE:
             raise refusals.not_editable(plan)
         if plan.revision != content.frozen.revision:
             raise refusals.digest_mismatch(plan)
-        store_frozen(account, plan, content.frozen, text)
+        store_frozen(account, plan, content.frozen, text, preview_id)
         quotas.enforce_waiting(plan.author_id)
         quotas.enforce_storage(plan.author_id)
     drafts.forget(plan)
     return plan
 
 
-def store_frozen(account: Account, plan: Plan, frozen: Frozen, text: str) -> None:
+def store_frozen(account: Account, plan: Plan, frozen: Frozen, text: str, preview_id: str = "") -> None:
     """Stores the plan's checked content, whose text this is, and makes the plan reviewable."""
     digest = digest_of(text)
     FrozenText.objects.create(digest=digest, plan=plan, revision=plan.revision, text=text)
     plan.stored_bytes += len(text.encode())
     refresh_columns(plan, frozen)
-    append(plan, Froze(**act_of(account), revision=plan.revision, digest=digest))
+    append(plan, Froze(**act_of(account), revision=plan.revision, digest=digest, preview=preview_id))
 
 
 def unfreeze(account: Account, plan_id: str, log_length: int | None = None) -> Plan:

@@ -15,12 +15,24 @@ from plangate.accounts.models import Account
 from plangate.common.chain import Actor, link
 from plangate.common.jsontext import encode
 from plangate.plans import refusals
-from plangate.plans.core.records import Approved, Edited, Expired, Froze, Record, Rejected, Unfroze
-from plangate.plans.models import Plan, PlanRecord, State
-from plangate.plans.selectors import decisions
+from plangate.plans.core.records import (
+    Approved,
+    Edited,
+    Expired,
+    Froze,
+    Previewed,
+    Record,
+    Refreshed,
+    Rejected,
+    Unfroze,
+)
+from plangate.plans.models import Plan, PlanRecord, PreviewState, State
+from plangate.plans.selectors import log_of
 
 recorded = Signal()
 """Sent with `plan` and `record` for each record of a plan's log, inside the transaction that stores it."""
+
+_STATE_COLUMNS = ("revision", "digest", "state", "state_since", "preview_id", "preview_state", "preview_lease")
 
 
 class Act(TypedDict):
@@ -54,7 +66,7 @@ def append(plan: Plan, record: Record) -> PlanRecord:
     plan.head, plan.log_length = link(plan.head, text), plan.log_length + 1
     plan.stored_bytes += len(text)
     _advance(plan, record)
-    by, owner = (None, None) if isinstance(record, Expired) else (record.by, record.owner)
+    by, owner = (None, None) if isinstance(record, Expired | Previewed) else (record.by, record.owner)
     stored = PlanRecord.objects.create(
         plan=plan,
         position=plan.log_length,
@@ -65,7 +77,7 @@ def append(plan: Plan, record: Record) -> PlanRecord:
         hash=plan.head,
         text=text.decode(),
     )
-    plan.save(update_fields=["head", "log_length", "stored_bytes", "revision", "digest", "state", "state_since"])
+    plan.save(update_fields=["head", "log_length", "stored_bytes", *_STATE_COLUMNS])
     recorded.send(Plan, plan=plan, record=record)
     return stored
 
@@ -77,7 +89,8 @@ def as_of(plan: Plan, position: int) -> Plan:
     past, last = copy(plan), plan.records.get(position=position)
     past.head, past.log_length, past.has_run = last.hash, position, False
     past.state, past.state_since, past.digest = State.EDITABLE, plan.created_at, ""
-    for record in (*decisions(past), last.record):
+    _await_preview(past, "")
+    for record in (row.record for row in (*log_of(past).exclude(type="edited"), last)):
         past.revision = record.revision
         _advance(past, record)
     return past
@@ -89,9 +102,19 @@ def _advance(plan: Plan, record: Record) -> None:
             plan.revision = record.revision
         case Froze():
             plan.state, plan.state_since, plan.digest = State.REVIEWABLE, record.at, record.digest
+            _await_preview(plan, record.preview)
+        case Refreshed():
+            _await_preview(plan, record.preview)
+        case Previewed():
+            plan.preview_state = PreviewState.READY
         case Approved():
             plan.state, plan.state_since = State.EXECUTABLE, record.at
         case Rejected() | Unfroze() | Expired():
             # A new revision means a new digest, so that no vote outlives the review that it was cast in.
             plan.state, plan.state_since, plan.digest = State.EDITABLE, record.at, ""
             plan.revision += 1
+            _await_preview(plan, "")
+
+
+def _await_preview(plan: Plan, preview_id: str) -> None:
+    plan.preview_id, plan.preview_state, plan.preview_lease = preview_id, preview_id and PreviewState.PENDING, None

@@ -14,6 +14,11 @@ class State(models.TextChoices):
     EXECUTABLE = "executable"
 
 
+class PreviewState(models.TextChoices):
+    PENDING = "pending"
+    READY = "ready"
+
+
 def new_nonce() -> str:
     return secrets.token_hex(16)
 
@@ -37,7 +42,13 @@ class Plan(models.Model):
     log_length = models.PositiveIntegerField(default=0)
     has_run = models.BooleanField(default=False)
     stored_bytes = models.PositiveBigIntegerField(default=0)
-    """The size of its log and its frozen texts together."""
+    """The size of its log, its frozen texts and its previews together."""
+
+    preview_id = models.CharField(max_length=16, blank=True, db_default="", default="")
+    """Blank, like `preview_state`, for a draft and where there is nothing to look up."""
+    preview_state = models.CharField(max_length=7, choices=PreviewState, blank=True, db_default="", default="")
+    preview_lease = models.DateTimeField(null=True)
+    """Until when a worker has taken the pending preview, by the database's clock."""
 
     is_erased = models.BooleanField(default=False, db_default=False)
     """Its content is gone, and it has a tombstone. The row stays, so that the id stays taken."""
@@ -79,6 +90,7 @@ class Plan(models.Model):
                 condition=models.Q(state="reviewable"),
                 name="plans_waiting",
             ),
+            models.Index(fields=["preview_id"], condition=models.Q(preview_state="pending"), name="plans_to_preview"),
             models.Index(fields=["state_since"], condition=models.Q(is_routine=True), name="plans_routines"),
             models.Index(
                 fields=["routine", "created_at"], condition=models.Q(routine__isnull=False), name="plans_instances"
@@ -158,6 +170,16 @@ class FrozenText(models.Model):
     digest = models.CharField(primary_key=True, max_length=64)
     plan = models.ForeignKey(Plan, models.PROTECT, related_name="frozen_texts")
     revision = models.PositiveIntegerField()
+    text = models.TextField()
+
+
+class PreviewText(models.Model):
+    """The JSON of one preview. Append-only."""
+
+    id = models.CharField(primary_key=True, max_length=16)
+    plan = models.ForeignKey(Plan, models.PROTECT, related_name="preview_texts")
+    position = models.PositiveIntegerField()
+    """Of the record in the plan's log that holds its hash."""
     text = models.TextField()
 
 

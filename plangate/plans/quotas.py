@@ -27,10 +27,15 @@ def enforce_waiting(author_id: int) -> None:
 
 def enforce_storage(author_id: int) -> None:
     name, most = _lock_author(author_id), limits().unapproved_megabytes
-    if _never_run(author_id).aggregate(stored=Sum("stored_bytes", default=0))["stored"] > most * _MEGABYTE:
+    if bytes_left(author_id) < 0:
         message = f"This takes {name} past the limit `unapproved_megabytes` of {most:,} MB in plans that never ran."
         fix = "A plan stops counting once its run starts. Start one, or ask the operator to raise the limit."
         raise Refusal("quota_exceeded", message, fix, limit="unapproved_megabytes")
+
+
+def bytes_left(author_id: int) -> int:
+    stored: int = _never_run(author_id).aggregate(stored=Sum("stored_bytes", default=0))["stored"]
+    return int(limits().unapproved_megabytes * _MEGABYTE) - stored
 
 
 def _never_run(author_id: int) -> QuerySet[Plan]:

@@ -12,7 +12,8 @@ from plangate.plans.content import Content, findings
 from plangate.plans.core.amounts import UNBOUNDED
 from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.frozen import Frozen
-from plangate.plans.core.totals import Totals, plan_totals
+from plangate.plans.core.preview import Preview
+from plangate.plans.core.totals import Totals, plan_totals, preview_totals
 from plangate.plans.core.worst_day import worst_day
 from plangate.plans.models import Plan
 from plangate.plans.policy import Amounts
@@ -53,6 +54,13 @@ def bounds_of(content: Content) -> Amounts:
     if not any(tool.unit for tool in frozen.tools.values()):
         return {}
     return counted_totals(frozen, plan_totals(Analysis(frozen.document, frozen.facts, frozen.format)))
+
+
+def previewed_totals(frozen: Frozen, preview: Preview) -> Amounts:
+    """The known amounts of a preview, plus the bounds of the rest."""
+    if not any(tool.unit for tool in frozen.tools.values()):
+        return {}
+    return counted_totals(frozen, preview_totals(Analysis(frozen.document, frozen.facts, frozen.format), preview))
 
 
 def estimate_draft(content: Content) -> Estimate:

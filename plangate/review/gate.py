@@ -27,8 +27,9 @@ from plangate.plans.core.quorum import Quorum
 from plangate.plans.core.records import Approved, Authorized, Rejected, Voted
 from plangate.plans.lifecycle import ensure_tools_unchanged, is_past_lifetime
 from plangate.plans.log import act_of, append, locked
-from plangate.plans.models import Plan, State
+from plangate.plans.models import Plan, PreviewState, State
 from plangate.plans.policy import policy
+from plangate.plans.previews import ensure_seen
 from plangate.plans.selectors import approval_of, frozen_at, routine_terms
 from plangate.plans.totals import totals_of
 from plangate.review.clones import repeats_of
@@ -115,7 +116,7 @@ def why_not_reject(account: Account, plan: Plan) -> Refusal | None:
 
 def awaits(account: Account, plan: Plan) -> bool:
     """Whether a vote of this account would bring the plan nearer to its approval."""
-    count = None if why_not_approve(account, plan) else tally(plan)
+    count = None if plan.preview_state == PreviewState.PENDING or why_not_approve(account, plan) else tally(plan)
     return bool(count and count.awaits(account))
 
 
@@ -129,14 +130,16 @@ def approve(
     *,
     start: bool = False,
     acknowledge_routine: bool = False,
+    preview: str = "",
 ) -> Plan:
-    """Casts a vote, once for each approver.
+    """Casts a vote, once for each approver. `preview` is the id of the one that they saw, if the plan has one.
 
     `acknowledge_repeats` is the fingerprint of the repeats that the approver was shown, or True for whichever there
     are. The last vote needed may fix fields of the run's input, and may `start` the run in the same transaction.
     """
     plan, fixed = access.readable(account, plan_id), run_input or {}
     _ensure_may_decide(why_not_approve(account, plan), plan, digest)
+    ensure_seen(plan, preview)
     ensure_comment(comment)
     _ensure_routine_accepted(plan, acknowledge_routine, start)
     ensure_tools_unchanged(plan)
@@ -152,6 +155,7 @@ def approve(
             lock_family(plan)
         with locked(plan):
             _ensure_may_decide(why_not_approve(account, plan), plan, digest)
+            ensure_seen(plan, preview)
             _vote(account, plan, comment, acknowledge_repeats, fixed, must_be_last=start or bool(fixed))
         if start:
             control.create_run(account, plan, values)
@@ -174,6 +178,7 @@ def _vote(
         self_approval=account.pk in author_ids(plan),
         repeats=[call.node for call in repeats.effects],
         repeats_fingerprint=repeats.fingerprint,
+        preview=plan.preview_id,
     )
     if count.is_last(account):
         voters = [*count.others(account), account.actor]

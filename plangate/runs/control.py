@@ -83,7 +83,9 @@ def create_run(account: Account, plan: Plan, values: JsonObject) -> RunAfterRequ
     unreadable = tuple(pk for pk in unreadable_to(plan.author, plan) if pk in relatives) if relatives else ()
     given = Raw(encode(values))
     state.apply(
-        started := ev.RunStarted(plan.digest, plan.head, plan.nonce, account.actor, given, relatives, unreadable)
+        started := ev.RunStarted(
+            plan.digest, plan.head, plan.nonce, account.actor, given, relatives, unreadable, plan.preview_id
+        )
     )
     now = timezone.now()
     first, _ = Head().write([started], now)

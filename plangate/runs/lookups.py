@@ -5,9 +5,11 @@ import itertools
 import math
 import time
 import uuid
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import closing, nullcontext, suppress
 from datetime import datetime
+from functools import partial
 from typing import NamedTuple
 
 from django import db
@@ -34,6 +36,8 @@ from plangate.runs.executor.slots import CallSlots
 from plangate.runs.executor.threads import Threads
 from plangate.runs.models import Lookup
 from plangate.runs.signals import ended_after_erasure
+from plangate.runs.store.contract import RunStore
+from plangate.runs.store.pool import StorePool
 from plangate.toolkit import CallContext
 
 _threads = Threads("look-up")
@@ -60,11 +64,13 @@ def look_up(
     plan_id: str | None = None,
     seconds: float = math.inf,
     slots: CallSlots | None = None,
+    stores: StorePool | None = None,
 ) -> LookedUp:
     """Makes one attempt at the step's call, with arguments that are already checked. It blocks until that ends.
 
     It refuses with `forbidden` or `tool_changed`, and then nothing is sent. It raises TimeoutError if the caller's
-    `seconds` run out first, whereas the step's own timeout is a failure like any other. `slots` are the worker's.
+    `seconds` run out first, whereas the step's own timeout is a failure like any other. `slots` and `stores` are
+    the worker's. With those, any number of look-ups share a few database connections.
     """
     deadline = time.monotonic() + seconds
     _ensure_allowed(account, step)
@@ -73,8 +79,7 @@ def look_up(
         # Recorded first, so that no call goes unrecorded when this process dies.
         args = _recorded_args(step, arguments)
         record = Lookup(account=account, at=timezone.now(), plan_id=plan_id, tool=_name(step), args=args)
-        with locked(Plan(pk=plan_id)) if plan_id else nullcontext():  # refuses if the plan has been erased
-            record.save()
+        _write(stores, partial(_save, record))
         invocation = Invocation(0, 1, step, uuid.uuid4().hex, arguments)
         ctx = CallContext(plan_id or "", step.id, 1, invocation.key, step.timeout)
         ended: Future[AttemptResult] = Future()
@@ -92,8 +97,25 @@ def look_up(
             raise
         looked_up = LookedUp(record.at, invoking.timed_out(invocation))
     status = "failed" if looked_up.ending.error else "ok"
-    Lookup.objects.filter(pk=record.pk, erased_at=None).update(status=status, result_sha256=_sha256(looked_up.value))
+    row = Lookup.objects.filter(pk=record.pk, erased_at=None)
+    _write(stores, partial(row.update, status=status, result_sha256=_sha256(looked_up.value)))
     return looked_up
+
+
+def _save(record: Lookup) -> None:
+    with locked(Plan(pk=record.plan_id)) if record.plan_id else nullcontext():  # refuses if the plan has been erased
+        record.save()
+
+
+def _write(stores: StorePool | None, change: Callable[[], object]) -> None:
+    def on_borrowed_connection(store: RunStore) -> None:
+        with store.as_default_connection():
+            change()
+
+    if stores:
+        stores.once(on_borrowed_connection)
+    else:
+        change()
 
 
 def _attempt(record: Lookup, invocation: Invocation, ctx: CallContext) -> AttemptResult:

@@ -1,6 +1,6 @@
-"""The Celery app, its task that drives a run, and the pool that tasks run in.
+"""The Celery app, its tasks that drive a run and make a preview, and the pool that tasks run in.
 
-A message only names a run. The lease decides who drives it, and each worker's sweep makes up for lost messages.
+A message only names its work. A lease decides who does it, and each worker's sweep makes up for lost messages.
 """
 
 import logging
@@ -20,6 +20,7 @@ from plangate.catalog.registry import catalog
 from plangate.common import broker_url
 from plangate.common.environment import environment
 from plangate.common.offload import in_parent
+from plangate.plans.selectors import frozen_facts
 from plangate.runs.executor.threads import Threads
 
 if TYPE_CHECKING:
@@ -59,6 +60,25 @@ def drive(task: "Task[[int], None]", run_id: int) -> None:
     """Drives a run until it stops. The message is acknowledged first, so no run outlasts a visibility timeout."""
     for worker in getattr(task.request, "workers", local_workers):
         worker.drive(run_id)
+
+
+@app.task(name="plangate.preview", bind=True, shared=False)
+def preview(task: "Task[[str], None]", preview_id: str) -> None:
+    """Makes a preview that is pending."""
+    for worker in getattr(task.request, "workers", local_workers):
+        worker.previewer.make(preview_id)
+
+
+def queues_for_preview(digest: str) -> set[str]:
+    """The queues of the frozen plan's ungated tools. A worker must serve them all to make its preview."""
+    tools, offered = frozen_facts(digest).tools, catalog()
+    ungated = {name: tools[name] for name in tools.keys() & offered.facts().ungated}
+    return set(offered.queues(Facts(ungated))) or {DEFAULT_QUEUE}
+
+
+def preview_after_commit(preview_id: str, digest: str) -> None:
+    """Asks a worker to make the preview, once this transaction has committed."""
+    transaction.on_commit(lambda: send(preview.name, [preview_id], min(queues_for_preview(digest))), robust=True)
 
 
 def wake_after_commit(run_id: int, facts: Facts) -> None:

@@ -1,10 +1,12 @@
-"""Gathers what a run's calls are held to: the policy, and the calls of its family."""
+"""Gathers what a run's calls are held to: the policy, its preview, and the calls of its family."""
 
 from datetime import timedelta
 from functools import partial
 
+from plangate.plans.core.preview import Preview
 from plangate.plans.models import Plan
 from plangate.plans.policy import policy
+from plangate.plans.previews import preview_at
 from plangate.plans.selectors import approval_of, frozen_at
 from plangate.runs.artifacts.storage import ARTIFACT_STORE
 from plangate.runs.core.events import CallRef
@@ -19,9 +21,15 @@ from plangate.runs.store.pool import StorePool
 
 
 def terms_of(state: RunState, stores: StorePool) -> Terms:
-    """Reads the database only for a run that has relatives or a routine."""
+    """Reads the database only for a run that has relatives, a preview or a routine."""
     family = stores.once(partial(_family, state, stores)) if state.started.relatives else None
-    return Terms(family, time_to_answer=_time_to_answer(state, stores))
+    preview = stores.once(partial(_preview, state.started.preview)) if state.started.preview else None
+    return Terms(family, preview=preview, time_to_answer=_time_to_answer(state, stores))
+
+
+def _preview(preview_id: str, store: RunStore) -> Preview:
+    with store.as_default_connection():
+        return preview_at(preview_id)
 
 
 def _time_to_answer(state: RunState, stores: StorePool) -> timedelta:

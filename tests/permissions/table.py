@@ -56,6 +56,8 @@ API = [
     Row("POST /api/plans/{draft}/freeze", WRITERS),
     Row("POST /api/plans/{waiting}/unfreeze", CONTROLLERS),
     Row("POST /api/withdrawals", ADMINS, {"author": "agent"}),
+    Row("GET /api/plans/{waiting}/effects", READERS),
+    Row("POST /api/plans/{waiting}/preview", CONTROLLERS),
     Row("POST /api/plans/{waiting}/approve", APPROVERS, DECISION),
     Row("POST /api/plans/{waiting}/reject", APPROVERS, DECISION),
     Row("POST /api/plans/{approved}/run", CONTROLLERS),

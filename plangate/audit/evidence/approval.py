@@ -10,6 +10,7 @@ from plangate.plans.core import records as rec
 from plangate.plans.core.fold import fold
 from plangate.plans.core.frozen import Frozen, digest_of, read_frozen
 from plangate.plans.core.ops import LoggedOp
+from plangate.plans.core.preview import Preview, read_preview
 
 
 class PlanLog:
@@ -26,6 +27,9 @@ class PlanLog:
         self.awaits_text = False
         """Whether the next line must be the frozen text."""
         self.digest = self.first_hash = ""
+        self.preview_id = self.awaited_preview = ""
+        """The latter is the hash of the preview that the next line must hold, if it must."""
+        self.preview: Preview | None = None
         self._revision = 0
         self._ops: list[LoggedOp] = []
         self.authors: set[int] = set()
@@ -49,6 +53,14 @@ class PlanLog:
             case rec.Froze():
                 self._require_state(record, "editable")
                 self.state, self.digest, self.awaits_text = "reviewable", record.digest, True
+                self.preview_id, self.preview = record.preview, None
+            case rec.Refreshed():
+                self._require_state(record, "reviewable")
+                self.preview_id, self.preview, self._votes = record.preview, None, {}
+            case rec.Previewed():
+                self._require_state(record, "reviewable")
+                require(record.preview == self.preview_id and not self.preview, "no such preview was pending")
+                self.awaited_preview = record.sha256
             case rec.Authorized():
                 # The verifier checks it against the routine's log.
                 self._require_state(record, "reviewable")
@@ -77,6 +89,14 @@ class PlanLog:
         )
         require(from_ops.text() == text, "the plan's edits do not lead to this text")
 
+    def add_preview(self, text: str) -> None:
+        require(self.awaited_preview, "no `previewed` record comes before it")
+        require(digest_of(text) == self.awaited_preview, "it is not the preview with the hash that was recorded")
+        self.preview, self.awaited_preview = read_preview(text), ""
+        looked_up = {lookup.tool for lookup in self.preview.lookups}
+        with_effects = {tool.name for tool in self.frozen.tools.values() if tool.effect != "read"}
+        require(looked_up <= set(self.preview.ungated) - with_effects, "it looked something up that was gated")
+
     def _require_state(self, record: rec.Record, *states: str) -> None:
         require(self.state in states, f"`{record.type}` is not possible while the plan is {self.state}")
         require(
@@ -86,6 +106,8 @@ class PlanLog:
     def _vote(self, vote: rec.Voted | rec.Approved) -> None:
         self._require_state(vote, "reviewable")
         require(not self.frozen.routine, "nobody votes on an instance")
+        require(vote.preview == self.preview_id, "it names another preview than the plan's")
+        require(self.preview or not self.preview_id, "it was cast before the preview was ready")
         wrote = vote.by.id in self.authors
         require(vote.self_approval or not wrote, "its voter wrote part of the plan, and it does not say so")
         self._votes[vote.by.id] = vote

@@ -81,6 +81,9 @@ def _plan_log(plan: Plan) -> Iterator[pack.RecordLine | pack.FrozenLine]:
             if record.type == "froze":
                 texts = plan.frozen_texts.filter(revision=record.revision).values_list("text", flat=True)
                 yield from map(pack.FrozenLine, texts)
+            elif record.type == "previewed":
+                previews = plan.preview_texts.filter(position=record.position).values_list("text", flat=True)
+                yield from map(pack.PreviewLine, previews)
         remaining = records.filter(position__gt=some[-1].position)
 
 

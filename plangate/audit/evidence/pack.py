@@ -13,7 +13,7 @@ from plangate.common.jsontext import encode
 
 FORMAT = 2
 READABLE_FORMATS = (1, 2)
-"""Both have the same lines. A pack of format 1 holds only batches of that format."""
+"""A pack of format 1 holds only batches of that format, and no preview."""
 MEDIA_TYPE = "application/jsonl"
 
 
@@ -54,6 +54,12 @@ class FrozenLine(_Line, frozen=True, tag="frozen"):
     text: str
 
 
+class PreviewLine(_Line, frozen=True, tag="preview"):
+    """Follows the `previewed` record that names its hash."""
+
+    text: str
+
+
 class RoutineLine(_Line, frozen=True, tag="routine"):
     """A line of an instance's routine. These come before the instance's own."""
 
@@ -90,7 +96,16 @@ class End(_Line, frozen=True, tag="end"):
 
 
 Line: TypeAlias = (
-    Header | RecordLine | FrozenLine | RoutineLine | RoutineTombstoneLine | ValueLine | BatchLine | Seal | End
+    Header
+    | RecordLine
+    | FrozenLine
+    | PreviewLine
+    | RoutineLine
+    | RoutineTombstoneLine
+    | ValueLine
+    | BatchLine
+    | Seal
+    | End
 )
 
 _DECODER: msgspec.json.Decoder[Line] = msgspec.json.Decoder(Line)

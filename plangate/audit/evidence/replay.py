@@ -14,6 +14,7 @@ from msgspec import Raw
 from plangate.audit.evidence.confirmations import Confirmations
 from plangate.audit.evidence.evaluation import PackValues, ReplayEvaluator, is_same_value
 from plangate.audit.evidence.pack import Unproven, require
+from plangate.audit.evidence.shown_calls import ShownCalls
 from plangate.common.jsontext import Json, decode, encode, same
 from plangate.common.schemas import schema_for
 from plangate.plans.core.nodes import Conditional, Reason
@@ -24,6 +25,7 @@ from plangate.runs.core.execution import Done, Invoke, InvokeEach, Park, action_
 from plangate.runs.core.frames import Frame
 from plangate.runs.core.inputs import completed_input
 from plangate.runs.core.payloads import BatchReader, Payload
+from plangate.runs.core.preview.shown import Shown
 from plangate.runs.core.program import Program
 from plangate.runs.core.state import RunState
 from plangate.runs.core.stops import RunBlocked
@@ -49,10 +51,12 @@ class Replay:
         pack_values: PackValues,
         read_batch: BatchReader | None = None,
         authors: Collection[int] = (),
+        shown: Shown | None = None,
     ) -> None:
         self.state, self._pack_values = RunState(program, read_batch), pack_values
         self.evaluator = ReplayEvaluator(self.state, pack_values)
         self.confirmations = Confirmations(self.evaluator, authors)
+        self.shown_calls = ShownCalls(shown, self.evaluator)
         self.calls = 0
         self.failed_in_doubt: dict[str, None] = {}
         """The nodes of writes that settled as failed while in doubt: by `on_indeterminate: fail`, or in 0.1.0."""
@@ -143,6 +147,7 @@ class Replay:
         if event.args:
             if not frame.attempt:
                 self.confirmations.check_call(frame, Payload(event.args, event.spilled))
+                self.shown_calls.add(frame, Payload(event.args, event.spilled))
             self._attempts[frame.id], self.calls = event.attempt, self.calls + 1
         elif settlement:
             require(event.items is None, "it has no list to go through")
@@ -229,6 +234,7 @@ class Replay:
         require(due.value is None or is_same_value(result, due.value), f"the plan gives `{step.id}` another value")
         if due.error_code:
             require(decode(event.value)["error"]["code"] == due.error_code, f"its error should be {due.error_code}")
+        self.shown_calls.check_settling(frame, event)
         if due.is_reused or event.reused_from:
             self._check_reuse(frame, event)
         value: Json = None

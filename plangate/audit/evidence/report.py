@@ -21,13 +21,17 @@ def report(proved: Verifier) -> Iterator[str]:
     elif approval := log.approval:
         yield f"  Digest     {log.digest}"
         yield f"  Approved   {approval.at:%Y-%m-%d %H:%M:%S %Z} by {', '.join(v.name for v in approval.voters)}"
+        if preview := log.preview:
+            shown = f"{counted(len(preview.calls), 'call')} shown, after {counted(len(preview.lookups), 'look-up')}"
+            yield f"  Preview    {log.preview_id}: {shown}"
         if approval.input:
             yield f"  Input      {listed(approval.input)} fixed by {approval.by.name}"
     if replay:
         state = replay.state
         outcome = f"{state.outcome} ({state.stop.kind})" if state.stop else state.outcome
         yield f"  Run        {outcome}, started by {state.started.by.name}"
-        yield f"  Checked    {counted(replay.calls, 'call')} in {counted(proved.head.seq, 'event')}, against the plan"
+        against = "the plan and its preview" if log.preview else "the plan"
+        yield f"  Checked    {counted(replay.calls, 'call')} in {counted(proved.head.seq, 'event')}, against {against}"
         for vote in replay.confirmations.decided:
             names = ", ".join(voter.name for voter in vote.voters or [vote.by])
             yield f"  {'Confirmed' if vote.voters else 'Declined '}  {quoted(vote.node)} by {names}"

@@ -23,6 +23,7 @@ from plangate.common.jsontext import decode, same
 from plangate.plans.core.records import Authorized
 from plangate.runs.core.batches import Batch, BrokenLog, Head, Row, decode_batch, sealed_message
 from plangate.runs.core.events import RunStarted
+from plangate.runs.core.preview.shown import Shown
 from plangate.runs.core.program import Program
 
 _LONGEST_HEADER = 4096
@@ -83,6 +84,7 @@ class Verifier:
     def _check_line(self, line: pack.Line, length: int) -> bool:
         """Gives whether it is the pack's last line. `length` is its size in the file."""
         require(not self.log.awaits_text or isinstance(line, pack.FrozenLine), "the frozen text should come here")
+        require(not self.log.awaited_preview or isinstance(line, pack.PreviewLine), "the preview should come here")
         require(not self.is_sealed or isinstance(line, pack.End), "it comes after the run's seal")
         match line:
             case pack.Header():
@@ -104,6 +106,9 @@ class Verifier:
             case pack.FrozenLine():
                 self._place = " (the frozen text)"
                 self.log.add_text(line.text)
+            case pack.PreviewLine():
+                self._place = " (a preview)"
+                self.log.add_preview(line.text)
             case pack.ValueLine():
                 self._place = " (a large value)"
                 _content(line, line.sha256)
@@ -142,7 +147,11 @@ class Verifier:
                 require(same(values | log.approval.input, values), "its input is not what its caller gave")
             fixed = self.routine.fixed_input if log.frozen.routine else log.approval.input
             require(same(values | fixed, values), "its input is not what the approver fixed")
-            self.replay = Replay(Program(log.frozen), self._pack_values, self._batch_with, log.authors)
+            require(started.preview == log.preview_id, "it is held to another preview than the approved one")
+            program = Program(log.frozen)
+            # Release 0.1.0 had no previews, and its own idea of which arguments need a guard.
+            shown = Shown(log.preview, program) if batch.format > 1 or log.preview else None
+            self.replay = Replay(program, self._pack_values, self._batch_with, log.authors, shown)
         seq = batch.seq
         try:
             for seq, event in self.replay.state.events_of(batch):  # noqa: B007
@@ -154,6 +163,8 @@ class Verifier:
 
     def _end(self, line: pack.End) -> None:
         self._place = " (the pack's end)"
+        if self.replay:
+            self.replay.shown_calls.check_open_lists()
         header, outcome = self.header, self.replay.state.outcome if self.replay else None
         require(self.log.length and self.log.head == header.head, "the plan's log ends elsewhere than line 1 says")
         require(header.has_run == bool(self.replay), "line 1 and the pack's events differ on whether there is a run")

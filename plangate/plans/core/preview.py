@@ -23,6 +23,7 @@ CauseKind: TypeAlias = Literal[
     "effect",  # the result of a write or destructive call
     "after_effect",  # the result of an ungated call that lies behind such a call
     "polled",  # the result of a call that is repeated until a condition holds
+    "confirmed",  # the result of a call that first waits for a person
     "alternatives",  # a value that differs between routes, of which the run takes one
     "limit",  # the preview had reached one of its limits
     "not_looked_up",  # the result of an ungated call, where no preview is ready
@@ -125,3 +126,7 @@ class Preview(_Stored, frozen=True):
     """
     cut_short: PreviewLimit | None = None
     """The limit after which the rest is unknown, if one was reached."""
+
+
+_DECODER = msgspec.json.Decoder(Preview)
+read_preview = _DECODER.decode

@@ -52,6 +52,23 @@ class Edited(_Act, frozen=True, kw_only=True, tag="edited"):
 class Froze(_Act, frozen=True, kw_only=True, tag="froze"):
     """The plan was frozen: `editable` to `reviewable`."""
 
+    preview: str = ""
+    """The id of the preview that is now to be made. Empty where there is nothing to look up."""
+
+
+class Refreshed(_Act, frozen=True, kw_only=True, tag="refreshed"):
+    """Someone asked for a new preview, which will have this id. Votes on any other stop counting."""
+
+    preview: str
+
+
+class Previewed(_Record, frozen=True, kw_only=True, tag="previewed"):
+    """The preview with this id is ready. Its text is stored beside the log, as a frozen text is."""
+
+    preview: str
+    sha256: str
+    """Of that text."""
+
 
 class _Vote(_Act, frozen=True, kw_only=True):
     comment: str
@@ -61,6 +78,8 @@ class _Vote(_Act, frozen=True, kw_only=True):
     repeats: list[str]
     """The nodes that the voter acknowledged as repeating an effect."""
     repeats_fingerprint: str
+    preview: str = ""
+    """The id of the preview that the voter saw, if the plan has one."""
 
 
 class Voted(_Vote, frozen=True, kw_only=True, tag="voted"):
@@ -139,7 +158,7 @@ class Expired(_Record, frozen=True, kw_only=True, tag="expired"):
 
 
 Decision: TypeAlias = Froze | Voted | Approved | Authorized | Rejected | Unfroze | Expired
-Record: TypeAlias = Created | Edited | Decision
+Record: TypeAlias = Created | Edited | Refreshed | Previewed | Decision
 
 _DECODER: msgspec.json.Decoder[Record] = msgspec.json.Decoder(Record)
 read_record = _DECODER.decode

@@ -110,9 +110,13 @@ class Evaluator:
             for name, guard in step.guards.items():
                 if name in args and (problem := guard.problem(args[name])):
                     raise NodeFailed("guard_failed", f"`{name}` is outside its approved bounds: {problem}.")
-            if problem := program.args_schemas[step.tool.name].problem(args):
-                raise NodeFailed("invalid_args", f"The arguments do not fit `{step.tool.name}`: {problem}.")
+            self._check_schema(frame, args)
         return Arguments(json, self._artifacts_in(frame, args) if step.tool and _MARKER_BYTES in json else frozenset())
+
+    def _check_schema(self, frame: Frame, args: Json) -> None:
+        tool = frame.step.callee
+        if problem := self.state.program.args_schemas[tool].problem(args):
+            raise NodeFailed("invalid_args", f"The arguments do not fit `{tool}`: {problem}.")
 
     def _needs_integers(self, json: bytes) -> bool:
         """Whether the arguments may hold a `500.0` that must be sent as `500`. The verifier overrides this."""

@@ -61,6 +61,8 @@ class RunStarted(_Event, frozen=True, tag="run_started"):
     """The other plans of the family that have run. This run's calls are compared with theirs."""
     unreadable_relatives: tuple[str, ...] = ()
     """Those of them that the plan's author could not read, and whose results are therefore not reused."""
+    preview: str = ""
+    """The id of the preview that the approval named, and that the run's calls are held to."""
 
 
 class NodeEntered(_Event, frozen=True, tag="node_entered"):
@@ -163,6 +165,8 @@ class NodeSettled(_Event, frozen=True, tag="node_settled"):
     """What a model was asked, and what it answered."""
     reused_from: CallRef | None = None
     """The family's call whose recorded result this is. Nothing was invoked."""
+    previewed: bool = False
+    """This is the answer that the model gave in the preview. It was not asked again."""
 
 
 class EdgeTaken(_Event, frozen=True, tag="edge_taken"):

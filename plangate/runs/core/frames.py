@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from plangate.common.jsontext import decode, same
 from plangate.common.limits import MOST_FRAMES
+from plangate.plans.core.document import Edge
 from plangate.runs.core.events import AttemptEnded, CallResolved, Confirmation, ConfirmationVote, Error, HoldReason
 from plangate.runs.core.payloads import Payload, ValueRef
 from plangate.runs.core.program import Step
@@ -69,6 +70,14 @@ class Polling(NamedTuple):
 
 
 @dataclass(slots=True, eq=False)
+class Route:
+    """The edges from the entry to a frame, as a linked list that begins with the last."""
+
+    edge: Edge
+    before: "Route | None" = field(repr=False)
+
+
+@dataclass(slots=True, eq=False)
 class Frame:
     """A node, together with the route that reached it."""
 
@@ -78,8 +87,8 @@ class Frame:
     """Which earlier results it can see."""
     key: str
     """The idempotency key. It follows from the route, where ids follow from the order in which calls finished."""
-    came_from: str = ""
-    """The node whose edge led here."""
+    route: Route | None = None
+    """The edges that led here. None at the entry, and for an item."""
     loop: "Loop | None" = None
     """On the frame of a `for_each` item: the list that it belongs to. `item` is its index."""
     item: int | None = None
@@ -115,6 +124,16 @@ class Frame:
     polling: Polling | None = None
     polled: ValueRef | None = None
     """What the latest poll returned, until its condition has been evaluated."""
+
+    @property
+    def came_from(self) -> str:
+        """The node whose edge led here."""
+        return self.route.edge.source if self.route else ""
+
+    @property
+    def own(self) -> "Frame":
+        """For an item, the frame of its list. Any other frame is its own."""
+        return self.loop.frame if self.loop else self
 
     @property
     def is_list(self) -> bool:

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from plangate.common.jsontext import Json, decode
 from plangate.runs.core import events as ev
 from plangate.runs.core.batches import Batch
-from plangate.runs.core.frames import Frame, Hold
+from plangate.runs.core.frames import Frame, Hold, Route
 from plangate.runs.core.payloads import BatchReader, Payload, RecordedValues, ValueRef
 from plangate.runs.core.program import Program, Step
 from plangate.runs.core.state import RunState
@@ -106,6 +106,9 @@ class FrameRecord:
     until: datetime | None = None
     """The end of its latest wait, as that was planned."""
     reused_from: ev.CallRef | None = None
+    previewed: bool = False
+    """Whether its value is the answer that its model gave in the preview."""
+    route: Route | None = None
     source: Frame | None = None
     """Kept for a list and for a reused call, so that arguments which are not in the log can be worked out again."""
     _result: ValueRef | None = None
@@ -286,7 +289,7 @@ class History(RunState):
             parent = frame.loop.frame.id if frame.loop else self._parents.pop(frame.id, None)
             source = frame if frame.step.reuse or frame.is_list else None
             self.frames[frame.id] = FrameRecord(
-                frame.id, frame.step, frame.key, parent, frame.item, None, self.values, source=source
+                frame.id, frame.step, frame.key, parent, frame.item, None, self.values, route=frame.route, source=source
             )
         return self.frames[frame.id]
 
@@ -312,6 +315,7 @@ class History(RunState):
     def _record_settling(self, event: ev.NodeSettled) -> None:
         record = self.frames[event.frame]
         record._result, record._status, record.reused_from = self._value_of(event), event.status, event.reused_from
+        record.previewed = event.previewed
         # A node can fail though its last call returned, or though nobody knows how that call ended.
         last = record.attempts[-1]
         if not (event.status == "failed" and last.status in ("not_yet", "unknown") and not last.answer):

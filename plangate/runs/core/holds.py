@@ -2,15 +2,17 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from plangate.common.jsontext import Json, decode
+from plangate.plans.core.preview import Preview
 from plangate.runs.core.evaluation import Arguments, Evaluator
 from plangate.runs.core.events import CallRef, HoldReason
 from plangate.runs.core.execution import Action, Invoke, InvokeEach
 from plangate.runs.core.family_calls import Family, Precedent
 from plangate.runs.core.frames import Frame
 from plangate.runs.core.payloads import Payload
+from plangate.runs.core.preview.shown import Shown
 
 
 class Terms(NamedTuple):
@@ -20,6 +22,7 @@ class Terms(NamedTuple):
     tools_to_confirm: frozenset[str] = frozenset()
     """The tools whose every call waits for a person, by the policy."""
     time_to_answer: timedelta = timedelta(days=7)
+    preview: Preview | None = None
 
 
 @dataclass(slots=True)
@@ -31,6 +34,14 @@ class Reuse:
 
 
 @dataclass(slots=True)
+class AnswerAsPreviewed:
+    """The frame settles with the answer that its model gave in the preview, so that what was read is what is used."""
+
+    arguments: Arguments
+    answer: Json
+
+
+@dataclass(slots=True)
 class AskPerson:
     """The frame parks until a person has answered. See `NodeParked` for its fields."""
 
@@ -39,15 +50,19 @@ class AskPerson:
     items: int | None
 
 
+HeldAction: TypeAlias = Action | Reuse | AnswerAsPreviewed | AskPerson
+
+
 class Holds:
     """Applies the terms to one run."""
 
     def __init__(self, terms: Terms, evaluator: Evaluator) -> None:
         self.terms, self._evaluator, self._state = terms, evaluator, evaluator.state
+        self._shown = Shown(terms.preview, self._state.program)
         self._of_items: dict[int, dict[int, Precedent]] = {}
         """By list and item: the precedents of the items that are yet to be entered."""
 
-    def action_for(self, frame: Frame, action: Action) -> Action | Reuse | AskPerson:
+    def action_for(self, frame: Frame, action: Action) -> HeldAction:
         """What a frame does in place of the action of its node. Only its first attempt is ever changed."""
         if frame.attempt or not (isinstance(action, Invoke | InvokeEach) and self._concern(frame)):
             return action
@@ -68,6 +83,8 @@ class Holds:
                 return Reuse(result, earlier.ref)
             case Precedent("acknowledged", earlier) if earlier:
                 return Invoke(action.arguments, earlier.ref)
+        if frame.step.model and (lookup := self._shown.answer(frame.step, decode(action.arguments.json))):
+            return AnswerAsPreviewed(action.arguments, lookup.value)
         return action
 
     def forget_list(self, frame: Frame) -> None:
@@ -75,7 +92,7 @@ class Holds:
 
     def _concern(self, frame: Frame) -> bool:
         """Whether the terms can change anything for this frame. For nearly all frames of all runs they can't."""
-        return bool(self.terms.family) or self._must_confirm(frame)
+        return bool(self.terms.family) or self._must_confirm(frame) or self._shown.concerns(frame.step)
 
     def _must_confirm(self, frame: Frame) -> bool:
         step = frame.step
@@ -84,9 +101,11 @@ class Holds:
     def _ask(self, frame: Frame, calls: list[Arguments], precedents: list[Precedent]) -> AskPerson | None:
         """The question for a person, if there is any reason for one. It is about the calls that are not reused."""
         held = [(call, each.kind) for call, each in zip(calls, precedents, strict=True) if each.kind != "reused"]
+        changed, unseen = self._shown.needing_a_person(frame, (decode(call.json) for call, _ in held))
         reasons: dict[HoldReason, list[int]] = {
             "repeat": [position for position, (_, kind) in enumerate(held) if kind == "repeat"],
-            "confirm": list(range(len(held))) if self._must_confirm(frame) else [],
+            "changed": changed,
+            "confirm": list(range(len(held))) if self._must_confirm(frame) else unseen,
         }
         why = {reason: positions for reason, positions in reasons.items() if positions}
         return AskPerson(why, [call for call, _ in held], len(calls) if frame.is_list else None) if why else None

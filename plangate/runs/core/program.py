@@ -1,6 +1,6 @@
 """An approved plan, compiled once for all of its frames."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from functools import cached_property
 
 from plangate.catalog.core.facts import Facts, ModelFacts, ToolFacts
@@ -37,6 +37,8 @@ class Step:
         self.id, self.node = node_id, node
         self.tool: ToolFacts | None = facts.tools[node.tool] if isinstance(node, Call) else None
         self.model: ModelFacts | None = facts.model_for(node.model) if isinstance(node, Reason) else None
+        self.callee = called.name if (called := self.tool or self.model) else ""
+        """The name of its tool or its model."""
         self.has_effect = bool(self.tool and self.tool.effect != "read")
         """Whether calling it twice could do harm."""
         self.is_join = isinstance(node, Join)
@@ -67,6 +69,10 @@ class Step:
         """What the node computes: its value, its condition or its arguments."""
         self.edges = edges
         """By handle, each list sorted by target."""
+
+    def is_gated(self, ungated: Container[str]) -> bool:
+        """Whether it makes calls that only an approved run may make."""
+        return self.has_effect or (bool(self.callee) and self.callee not in ungated)
 
     def edges_after(self, status: SettledStatus, value: Json) -> Sequence[Edge]:
         """The edges that a frame takes when it settles so. Only a `branch` or a `select` looks at the value."""
@@ -100,7 +106,22 @@ class Program:
 
     @cached_property
     def input_limits(self) -> InputLimits:
-        return InputLimits(Analysis(self.frozen.document, self.frozen.facts, self.frozen.format))
+        return InputLimits(self._analysis())
+
+    @cached_property
+    def unguarded(self) -> dict[str, list[str]]:
+        """For each call with an effect that has any: its open arguments that no guard bounds."""
+        # Nearly always there is no such expression, and the analysis is not needed.
+        suspects = [
+            step.id
+            for step in self.steps.values()
+            if step.has_effect and any(not path or path[0] not in step.guards for path, _ in step.formula.expressions)
+        ]
+        plan = self._analysis() if suspects else None
+        return {node: names for node in suspects if plan and (names := plan.unguarded(node))}
+
+    def _analysis(self) -> Analysis:
+        return Analysis(self.frozen.document, self.frozen.facts, self.frozen.format)
 
     def facts_from(self, nodes: Iterable[str]) -> Facts:
         """The tools and models that a run may still use, once it stands at these nodes."""

@@ -16,11 +16,11 @@ from plangate.runs.core import events as ev
 from plangate.runs.core.conclusion import conclusion, is_past_budget, may_enter, may_wake
 from plangate.runs.core.doubt import after_late_result, error_after_doubt, why_not_retry
 from plangate.runs.core.evaluation import Arguments, DeferToNextBatch, Evaluator, NodeFailed, json_array
-from plangate.runs.core.execution import Action, Done, Invoke, InvokeEach, Park, action_for, after_poll
+from plangate.runs.core.execution import Done, Invoke, InvokeEach, Park, action_for, after_poll
 from plangate.runs.core.frames import Frame
 from plangate.runs.core.handles import ArtifactStore
 from plangate.runs.core.heavy import Offload
-from plangate.runs.core.holds import AskPerson, Holds, Reuse, Terms
+from plangate.runs.core.holds import AnswerAsPreviewed, AskPerson, HeldAction, Holds, Reuse, Terms
 from plangate.runs.core.payloads import Payload
 from plangate.runs.core.program import Step
 from plangate.runs.core.state import RunState
@@ -262,7 +262,7 @@ class Scheduler:
             self._close_loops()
         return True
 
-    def _act(self, frame: Frame, action: Action | Reuse | AskPerson) -> None:
+    def _act(self, frame: Frame, action: HeldAction) -> None:
         step, attempt = frame.step, frame.attempt + 1
         match action:
             case Invoke(arguments, repeats):
@@ -279,6 +279,11 @@ class Scheduler:
             case Reuse(result, source):
                 self._emit(ev.NodeEntered(frame.id, step.id, attempt, item=frame.item))
                 self._settle(frame, "ok", result, reused_from=source)
+            case AnswerAsPreviewed(arguments, answer):
+                raw, spilled, _ = Payload.of(arguments.json, self._artifact_store)
+                self._bytes += len(raw)
+                self._emit(ev.NodeEntered(frame.id, step.id, attempt, raw, spilled))
+                self._settle(frame, "ok", Payload.of(encode(answer), self._artifact_store), previewed=True)
             case Park(reason, until):
                 self._emit(ev.NodeEntered(frame.id, step.id, attempt))
                 self._emit(ev.NodeParked(frame.id, step.id, reason, until))
@@ -313,10 +318,11 @@ class Scheduler:
         value: Json = None,
         exchange: Raw = ev.ABSENT,
         reused_from: ev.CallRef | None = None,
+        previewed: bool = False,
     ) -> None:
         """`value` is the result decoded, for a node that chooses its edges by it."""
         self._bytes += len(result.raw)
-        self._emit(ev.NodeSettled(frame.id, frame.step.id, status, *result, exchange, reused_from))
+        self._emit(ev.NodeSettled(frame.id, frame.step.id, status, *result, exchange, reused_from, previewed))
         if not frame.loop:
             for edge in frame.step.edges_after(status, value):
                 self._emit(ev.EdgeTaken(edge.id, frame.id, self.state.frontier.last_id + 1))

@@ -8,7 +8,19 @@ from typing import assert_never
 from plangate.runs.core import events as ev
 from plangate.runs.core import upgrade
 from plangate.runs.core.batches import FORMAT, Batch, BrokenLog
-from plangate.runs.core.frames import NEVER, Barrier, Doubt, Frame, FrameQueue, Frontier, Hold, Loop, Polling, route_key
+from plangate.runs.core.frames import (
+    NEVER,
+    Barrier,
+    Doubt,
+    Frame,
+    FrameQueue,
+    Frontier,
+    Hold,
+    Loop,
+    Polling,
+    Route,
+    route_key,
+)
 from plangate.runs.core.handles import Handle
 from plangate.runs.core.payloads import BatchReader, Payload, RecordedValues, ValueRef
 from plangate.runs.core.program import Program
@@ -373,9 +385,8 @@ class RunState:
         if not parent or (parent.id, parent.step.id, child_id) != (event.from_frame, edge.source, event.to_frame):
             raise BrokenLog(f"edge {event.edge} does not leave the frame that settled")
         step = self.program.steps[edge.target]
-        self.queue.add(
-            Frame(child_id, step, parent.table, route_key(parent.key, step.id), edge.source), parent.position
-        )
+        child = Frame(child_id, step, parent.table, route_key(parent.key, step.id), Route(edge, parent.route))
+        self.queue.add(child, parent.position)
 
     def _attempt_ended(self, ended: ev.AttemptEnded) -> None:
         frame = self.stalled[ended.frame] = self.in_flight.pop(ended.frame)

@@ -19,6 +19,7 @@ class Results:
 
     def __init__(self) -> None:
         self._values: list[ValueRef] = []
+        self._nodes: list[str] = []
         self._bits_of_node: dict[str, Table] = {}
         self._bits_of_artifact: dict[Handle, Table] = {}
         self._bits_of_spill: dict[Handle, Table] = {}
@@ -27,6 +28,7 @@ class Results:
         """Gives `table` with this result in it."""
         bit = 1 << len(self._values)
         self._values.append(value)
+        self._nodes.append(node)
         self._bits_of_node[node] = self._bits_of_node.get(node, EMPTY) | bit
         for handle in value.artifacts:
             self._bits_of_artifact[handle] = self._bits_of_artifact.get(handle, EMPTY) | bit
@@ -39,6 +41,18 @@ class Results:
         if found := table & self._bits_of_node[node]:
             return self._values[found.bit_length() - 1]
         raise KeyError(node)
+
+    def get(self, table: Table, node: str) -> ValueRef | None:
+        found = table & self._bits_of_node.get(node, EMPTY)
+        return self._values[found.bit_length() - 1] if found else None
+
+    def nodes(self, table: Table) -> list[str]:
+        """The nodes that have a result in this table, the latest first."""
+        nodes: dict[str, None] = {}
+        while table:
+            position = table.bit_length() - 1
+            nodes[self._nodes[position]], table = None, table ^ 1 << position
+        return list(nodes)
 
     def may_open(self, table: Table, handle: Handle) -> bool:
         """Whether the artifact was made on this table's route."""

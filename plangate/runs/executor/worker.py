@@ -26,6 +26,7 @@ from plangate.runs import presence, tasks
 from plangate.runs.core.state import RunState
 from plangate.runs.core.stops import RunBlocked
 from plangate.runs.executor.driver import Driver
+from plangate.runs.executor.previewer import Previewer
 from plangate.runs.executor.slots import CallSlots, Slots
 from plangate.runs.executor.takeover import Takeover
 from plangate.runs.executor.threads import Threads
@@ -82,6 +83,13 @@ class Worker:
         self._lease_seconds, self._queues = lease_seconds, queues
         self._stores, self._threads = StorePool(lease_seconds), Threads("plangate-call")
         self._run_slots, self._call_slots = Slots(concurrency), CallSlots(limits().calls, limits().calls_by_tool)
+        self.previewer = Previewer(
+            lease_seconds,
+            queues,
+            self._stores,
+            self._call_slots,
+            lambda id_: self.pool.run(tasks.preview.name, [id_], self),
+        )
         self._changed = threading.Condition()
         """Guards the run slots and the four collections below."""
         self._admitted: dict[int, int] = {}
@@ -111,6 +119,7 @@ class Worker:
         # After an outage every lease looks abandoned. Their holders get the time to renew them.
         self._every(_SWEEP_GAP_SECONDS, self._sweep_when_due, after_failure=renewal_seconds + _SWEEP_SECONDS)
         self._every(_SWEEP_SECONDS, self._report)
+        self._every(_SWEEP_SECONDS, self.previewer.sweep)
         self._every(_EXPIRY_SECONDS, expire_approvals)
 
     def stop(self, grace_seconds: float) -> None:
@@ -121,6 +130,7 @@ class Worker:
             seconds = min(until - time.monotonic(), threading.TIMEOUT_MAX / 2)
             self._changed.wait_for(lambda: not (self._drivers or self._taking), seconds)
 
+        self.previewer.stop()
         with self._changed:
             # 1. Let the calls in flight finish.
             self._is_stopping = True
@@ -331,6 +341,7 @@ class Worker:
             driver.tick(now)
 
     def _renew(self) -> None:
+        self.previewer.renew()
         if holders := {driver.run_id: driver.holder for driver in self._driving()}:
             SqlStore().renew(holders, self._lease_seconds)
 

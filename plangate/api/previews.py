@@ -1,0 +1,119 @@
+"""A plan's preview: the calls that it would make, and asking for it again."""
+
+from collections import defaultdict
+from datetime import datetime
+from decimal import Decimal
+from typing import Literal
+
+import msgspec
+from ninja import Router
+
+from plangate.api import answers
+from plangate.api.plans import PLAN
+from plangate.api.wire import Request, answer
+from plangate.catalog.core.facts import ToolFacts
+from plangate.common.jsontext import Json, JsonObject
+from plangate.plans.access import readable
+from plangate.plans.core.amounts import LOSSLESS, add_up, amount_of, decimal_text, sentence_of
+from plangate.plans.core.analysis import ALL_ARGUMENTS
+from plangate.plans.core.frozen import Frozen
+from plangate.plans.core.preview import Cause, Failure, PreviewLimit, ShownCall
+from plangate.plans.previews import request_preview
+from plangate.plans.selectors import frozen_at
+from plangate.review.effects import effects_of
+
+router = Router(tags=["review"])
+
+
+class MadeLookup(msgspec.Struct):
+    """A call to an ungated tool or model. The `value` of one that failed is `{"error": {"code", "message"}}`."""
+
+    node: str
+    item: int | None
+    tool: str
+    args: Json
+    at: datetime
+    status: Literal["ok", "failed"]
+    value: Json
+
+
+class PlannedCall(msgspec.Struct):
+    """A gated call that may be made. `args` are those that are known, and `later` names the others.
+
+    It stands for up to `times` calls, which is more than 1 for a list that is unknown. `amount` is that of one call.
+    """
+
+    node: str
+    item: int | None
+    tool: str
+    args: JsonObject
+    later: list[str]
+    why_later: list[Cause]
+    says: str | None
+    amount: str | None
+    unit: str | None
+    times: int
+    certain: bool
+    on_failure: bool
+
+
+class Effects(msgspec.Struct):
+    """`totals` adds up the known amounts of `calls`. `reused` are the calls whose results come from the family.
+
+    `failures` are the steps that would fail as things stand, and `cut_short` is the limit that the preview reached.
+    """
+
+    preview: answers.PreviewStatus | None
+    lookups: list[MadeLookup]
+    calls: list[PlannedCall]
+    totals: dict[str, str | None]
+    reused: list[PlannedCall]
+    failures: list[Failure]
+    cut_short: PreviewLimit | None
+
+
+@router.get("/plans/{plan_id}/effects", response=answer(Effects))
+def get_effects(request: Request, plan_id: str) -> Effects:
+    """What a frozen plan would do. Until its preview is ready, this holds only what needs no look-up."""
+    plan = readable(request.auth, plan_id)
+    found, frozen = effects_of(plan), frozen_at(plan.digest)
+    calls = [_planned(frozen, entry) for entry in found.calls]
+    amounts: dict[str, list[Decimal]] = defaultdict(list)
+    for entry, call in zip(found.calls, calls, strict=True):
+        if call.unit and call.amount and not entry.list_later:
+            amounts[call.unit].append(LOSSLESS.multiply(Decimal(call.amount), entry.times))
+    return Effects(
+        answers.preview_status(plan),
+        [MadeLookup(*msgspec.structs.astuple(lookup)) for lookup in found.lookups],
+        calls,
+        {unit: decimal_text(add_up(each)) for unit, each in amounts.items()},
+        [_planned(frozen, entry) for entry in found.reused],
+        found.failures,
+        found.cut_short,
+    )
+
+
+def _planned(frozen: Frozen, entry: ShownCall) -> PlannedCall:
+    node = frozen.document.nodes[entry.node]
+    says, amount, unit = _described(frozen.tools[entry.tool], entry) if "tool" in node else (None, None, None)
+    causes = dict.fromkeys(cause for each in (entry.list_later, *entry.later.values()) for cause in each)
+    times = entry.times * (node["for_each"]["max_items"] if entry.list_later else 1)
+    call = entry.node, entry.item, entry.tool, entry.args
+    return PlannedCall(*call, [*entry.later], [*causes], says, amount, unit, times, entry.certain, entry.on_failure)
+
+
+def _described(tool: ToolFacts, entry: ShownCall) -> tuple[str | None, str | None, str | None]:
+    if ALL_ARGUMENTS in entry.later:
+        return None, None, tool.unit or None
+    amount = amount_of(tool, entry.args, entry.later)
+    return (
+        sentence_of(tool, entry.args, entry.later),
+        None if amount is None else decimal_text(amount),
+        tool.unit or None,
+    )
+
+
+@router.post("/plans/{plan_id}/preview", response=PLAN)
+def preview_plan(request: Request, plan_id: str) -> answers.PlanDetail:
+    """Has everything looked up again for a plan that waits for review. Votes on another preview stop counting."""
+    return answers.plan_detail(request, request_preview(request.auth, plan_id))

@@ -1,0 +1,335 @@
+"""Walks a plan as a run would, and gathers its preview. Like the scheduler that it extends, it invokes nothing.
+
+It asks for the look-ups that may be made. Any other call is noted, and settles at once with an unknown value.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from fractions import Fraction
+
+from msgspec import Raw
+from msgspec.structs import replace
+
+from plangate.common.chain import Actor
+from plangate.common.jsontext import Json, decode, encode
+from plangate.plans.core.analysis import ALL_ARGUMENTS
+from plangate.plans.core.nodes import ITEM, Conditional, Wait
+from plangate.plans.core.preview import (
+    MOST_BYTES,
+    MOST_LOOKUPS,
+    MOST_SOURCES,
+    Cause,
+    CauseKind,
+    Condition,
+    Failure,
+    Lookup,
+    Preview,
+    PreviewLimit,
+    ShownCall,
+)
+from plangate.runs.core import events as ev
+from plangate.runs.core.evaluation import Arguments, NodeFailed
+from plangate.runs.core.execution import Done, Invoke, Park
+from plangate.runs.core.family_calls import Family, Precedent
+from plangate.runs.core.frames import Frame
+from plangate.runs.core.handles import ArtifactStore
+from plangate.runs.core.heavy import Offload
+from plangate.runs.core.holds import HeldAction, Holds, Reuse, Terms
+from plangate.runs.core.payloads import Payload
+from plangate.runs.core.preview.merging import MOST_CONDITIONS, MergingQueue, Reach, any_of
+from plangate.runs.core.preview.unknowns import LimitReached, PreviewEvaluator, ScratchStore, Trace, Unknown, combined
+from plangate.runs.core.program import Program, Step
+from plangate.runs.core.scheduler import Scheduler
+from plangate.runs.core.state import RunState
+from plangate.runs.core.stops import RunBlocked
+
+_MOST_COMPUTED_BYTES = 4 * MOST_BYTES
+"""The values of nodes that only compute are not stored, but they are all held in memory."""
+_MOST_FAILURES = 100
+
+
+class _ReuseOnly(Holds):
+    """Honours `reuse` where all the arguments are known, and asks nobody."""
+
+    _evaluator: PreviewEvaluator
+
+    def _concern(self, frame: Frame) -> bool:
+        return bool(self.terms.family) and frame.step.reuse and not self._evaluator.later(frame)
+
+    def _ask(self, frame: Frame, calls: list[Arguments], precedents: list[Precedent]) -> None:
+        return None
+
+
+class Walk(Scheduler):
+    """Call `decide` with the results of the look-ups that it asked for until `is_over`, and then take `preview()`."""
+
+    _evaluator: PreviewEvaluator
+
+    def __init__(
+        self,
+        program: Program,
+        ungated: frozenset[str],
+        artifact_store: ArtifactStore,
+        offload: Offload,
+        family: Family | None = None,
+        *,
+        looks_up: bool = True,
+        most_bytes: int = MOST_BYTES,
+    ) -> None:
+        """`offload` raises LimitReached once there is no time left for a heavy expression."""
+        state, store = RunState(program), ScratchStore(artifact_store)
+        super().__init__(state, store, lambda _: None)
+        self._evaluator = PreviewEvaluator(state, store, offload, most_bytes)
+        self._holds = _ReuseOnly(Terms(family), self._evaluator)
+        self._queue = state.queue = MergingQueue(state, self._evaluator.traces)
+        self._ungated, self._may_look_up = ungated, looks_up
+        self._cut_short: PreviewLimit | None = None
+        self._attempts = self._computed_bytes = 0
+        self._lookups: list[Lookup] = []
+        self._answers: dict[tuple[str, int | None, bytes], tuple[int, Payload]] = {}
+        """The look-ups by node, item and arguments. Another route to the node takes the same answer."""
+        self._outcomes: dict[int, list[Trace]] = defaultdict(list)
+        """By frame: the trace of its call, or of each of its items' calls."""
+        self._calls: dict[Frame, list[ShownCall]] = defaultdict(list)
+        self._reused: dict[Frame, list[ShownCall]] = defaultdict(list)
+        self._failures: dict[Failure, None] = {}
+        state.apply(ev.RunStarted("", "", "", Actor(0, ""), ev.NULL))
+
+    @property
+    def is_over(self) -> bool:
+        return self.state.outcome != "running"
+
+    def run_out_of_time(self) -> None:
+        """Gives up the look-ups that are under way. The walk goes on without asking for more."""
+        self._cut_short = self._cut_short or "seconds"
+        for frame in [*self.state.in_flight.values(), *self.state.stalled.values()]:
+            self._settle_unknown(frame, (Cause("limit", frame.step.id),))
+
+    def preview(self) -> Preview:
+        names = self.state.program.frozen.tools.keys() | self.state.program.frozen.models.keys()
+        return Preview(
+            self._lookups,
+            list(self._entries(self._calls)),
+            list(self._entries(self._reused)),
+            list(self._failures)[:_MOST_FAILURES],
+            sorted(self._ungated & names),
+            self._queue.routes,
+            self._cut_short,
+        )
+
+    # Entering a frame
+
+    def _enter(self, frame: Frame, may_call: Callable[[Step], bool]) -> bool:
+        if not (frame.attempt or frame.loop) and self._is_under_way(frame.step):
+            return False  # It may be about to get this frame's answer too.
+        try:
+            return super()._enter(frame, may_call)
+        except Unknown as unknown:
+            self._enter_unknown(frame, unknown.causes)
+        except LimitReached as reached:
+            self._enter_unknown(frame, self._limit(frame, reached.limit))
+        except RunBlocked as blocked:
+            self._fail_on_entry(frame, NodeFailed(blocked.kind, blocked.message))
+        return True
+
+    def _is_under_way(self, step: Step) -> bool:
+        return any(other.step is step for other in (*self.state.in_flight.values(), *self.state.stalled.values()))
+
+    def _act(self, frame: Frame, action: HeldAction) -> None:
+        match action:
+            case Done() if frame.step is self.state.program.entry:
+                raise Unknown((Cause("input", frame.step.id),))
+            case Done(value):
+                self._computed_bytes += len(encode(value))
+                if self._computed_bytes > _MOST_COMPUTED_BYTES:
+                    raise LimitReached("bytes")
+            case Park():  # A wait passes at once, and the queue has gathered a join's arrivals.
+                action = Done(None)
+            case Reuse():
+                self._reused[frame.own].append(self._entry(frame, self._evaluator.arguments(frame)))
+            case Invoke(arguments) if not self._looks_up(frame, arguments):
+                return
+        super()._act(frame, action)
+
+    def _looks_up(self, frame: Frame, arguments: Arguments) -> bool:
+        """Whether the call is to be made now. Otherwise the frame has settled without it."""
+        answer = self._answers.get((frame.step.id, frame.item, arguments.json))
+        causes = self._why_not_invoked(frame)
+        if not (causes or answer):
+            if self._attempts < MOST_LOOKUPS and not self._cut_short:
+                self._attempts += 1
+                return True
+            causes = self._limit(frame, "lookups")
+        if frame.step.is_gated(self._ungated):
+            self._calls[frame.own].append(self._entry(frame, arguments))
+        self._emit(ev.NodeEntered(frame.id, frame.step.id, frame.attempt + 1, item=frame.item))
+        if answer and not causes:
+            self._settle(frame, self._lookups[answer[0]].status, answer[1])
+        else:
+            self._settle_unknown(frame, causes)
+        return False
+
+    def _why_not_invoked(self, frame: Frame) -> tuple[Cause, ...]:
+        step = frame.step
+        if step.has_effect:
+            return (Cause("effect", step.id),)
+        reasons: dict[CauseKind, object] = {
+            "gated": step.is_gated(self._ungated),
+            "after_effect": self._queue.reach[frame.own.id].after_effect,
+            "polled": step.poll,
+            "confirmed": step.confirm,
+        }
+        own = Trace(tuple(Cause(kind, step.id) for kind, holds in reasons.items() if holds))
+        causes = combined([own, self._evaluator.trace(frame)]).causes
+        return causes or (() if self._may_look_up else (Cause("not_looked_up", step.id),))
+
+    def _enter_unknown(self, frame: Frame, causes: tuple[Cause, ...]) -> None:
+        """Enters a frame whose value, list or arguments could not be worked out."""
+        if frame.step.is_gated(self._ungated):
+            self._calls[frame] += self._unknown_entry(frame, causes)
+            causes = combined([Trace(causes), Trace(self._why_not_invoked(frame))]).causes
+        self._emit(ev.NodeEntered(frame.id, frame.step.id, frame.attempt + 1))
+        self._settle_unknown(frame, causes)
+
+    def _unknown_entry(self, frame: Frame, causes: tuple[Cause, ...]) -> list[ShownCall]:
+        """The entry of a list that is unknown, or of a call for which there was no room or time."""
+        entry = ShownCall(frame.step.id, None, frame.step.callee, {}, {ALL_ARGUMENTS: causes})
+        try:
+            if frame.is_list and self._evaluator.is_list_unknown(frame):
+                entry = self._entry(frame, self._evaluator.arguments(frame))
+        except LimitReached as reached:
+            entry = replace(entry, later={ALL_ARGUMENTS: self._limit(frame, reached.limit)})
+        except (NodeFailed, RunBlocked):  # It would fail with any item, so it makes no call.
+            return []
+        return [replace(entry, list_later=causes) if frame.is_list else entry]
+
+    def _entry(self, frame: Frame, arguments: Arguments) -> ShownCall:
+        evaluator, step = self._evaluator, frame.step
+        return ShownCall(
+            step.id,
+            frame.item,
+            step.callee,
+            decode(arguments.json),
+            evaluator.later(frame),
+            sources=evaluator.trace(frame).sources,
+            element=evaluator.value_of(frame, ITEM) if frame.loop else None,
+        )
+
+    def _limit(self, frame: Frame, limit: PreviewLimit) -> tuple[Cause, ...]:
+        self._cut_short = self._cut_short or limit
+        return (Cause("limit", frame.step.id),)
+
+    # Settling a frame
+
+    def _close_loops(self) -> None:
+        for loop in self.state.finished_loops():
+            frame = loop.frame
+            try:
+                if not (causes := combined(self._outcomes[frame.id]).causes):
+                    self._settle(frame, loop.status, self._evaluator.loop_result(loop))
+            except LimitReached as reached:
+                causes = self._limit(frame, reached.limit)
+            except RunBlocked as blocked:
+                self._settle(frame, "failed", Payload.of_error(ev.Error(blocked.kind, blocked.message)))
+            if causes:
+                self._settle_unknown(frame, causes)
+
+    def _settle_unknown(self, frame: Frame, causes: tuple[Cause, ...]) -> None:
+        self._outcomes[frame.own.id].append(Trace(causes))
+        self._leave(frame, "ok", Payload(), None)
+
+    def _settle(
+        self,
+        frame: Frame,
+        status: ev.SettledStatus,
+        result: Payload,
+        value: Json = None,
+        exchange: Raw = ev.ABSENT,
+        reused_from: ev.CallRef | None = None,
+        previewed: bool = False,
+    ) -> None:
+        step = frame.step
+        if reused_from:
+            self.state.reused.add(reused_from)
+        elif frame.is_call and (arguments := self._evaluator.worked_out(frame)):
+            try:
+                place = self._record_lookup(frame, arguments, status, result)
+            except LimitReached as reached:
+                self._settle_unknown(frame, self._limit(frame, reached.limit))
+                return
+            self._outcomes[frame.own.id].append(Trace(sources=(place,)))
+        if status == "failed" and not frame.loop:
+            error, is_certain = result.load(self._artifact_store)["error"], self._queue.reach[frame.id].share == 1
+            self._failures[Failure(step.id, error["code"], error["message"], "error" not in step.edges, is_certain)] = (
+                None
+            )
+        self._leave(frame, status, result, "error" if status == "failed" else step.node.handle_for(value, step.edges))
+
+    def _record_lookup(self, frame: Frame, arguments: Arguments, status: ev.SettledStatus, result: Payload) -> int:
+        """Gives the look-up's place in the preview."""
+        key = frame.step.id, frame.item, arguments.json
+        if key not in self._answers:
+            self._evaluator.take_room(result.spill.size if result.spill else len(result.raw))
+            self._answers[key] = len(self._lookups), result
+            call = frame.step.id, frame.item, frame.step.callee, decode(arguments.json), frame.entered_at
+            value = result.load(self._artifact_store)
+            self._lookups.append(Lookup(*call, "failed" if status == "failed" else "ok", value))
+        return self._answers[key][0]
+
+    def _leave(self, frame: Frame, status: ev.SettledStatus, result: Payload, handle: str | None) -> None:
+        """Settles the frame, and takes the edges of this handle. With None, it takes those of every handle."""
+        state, step, reach = self.state, frame.step, self._queue.reach[frame.own.id]
+        failure = state.failure
+        self._emit(ev.NodeSettled(frame.id, step.id, status, *result))
+        # One run takes only some of the walk's routes, so it may well avoid a failure, and take fewer steps.
+        state.failure, state.steps = state.failure if reach.is_prompt else failure, 0
+        if frame.loop:
+            return
+        outcomes = self._outcomes.pop(frame.id, [])
+        if ref := state.results.get(frame.table, step.id):
+            if len(outcomes) > MOST_SOURCES:
+                outcomes = [Trace(combined(outcomes).causes)]
+            self._evaluator.traces[ref] = combined([*outcomes, self._evaluator.trace(frame)])
+        is_prompt = step is state.program.entry or (handle is not None and not isinstance(step.node, Wait))
+        reach = reach._replace(
+            after_effect=reach.after_effect or step.has_effect, is_prompt=reach.is_prompt and is_prompt
+        )
+        for taken in step.edges if handle is None else {handle} & step.edges.keys():
+            behind = _behind_unknown(reach, step, taken) if handle is None else reach
+            for edge in step.edges[taken]:
+                self._queue.reach[to_frame := state.frontier.last_id + 1] = behind
+                self._emit(ev.EdgeTaken(edge.id, frame.id, to_frame))
+
+    # The result
+
+    def _entries(self, by_frame: dict[Frame, list[ShownCall]]) -> Iterator[ShownCall]:
+        """The frames' entries. Those that a node has on more routes than one run can take are given once."""
+        alike: dict[bytes, list[Frame]] = defaultdict(list)
+        for frame, calls in by_frame.items():
+            alike[encode([(call.node, call.item, call.args, [*call.later]) for call in calls])].append(frame)
+        for frames in alike.values():
+            reaches = [self._queue.reach[frame.id] for frame in frames]
+            if len(frames) > 1 and sum(each.times for each in reaches) > (
+                most := self._queue.max_runs[frames[0].step.id]
+            ):
+                yield from _placed(by_frame[frames[0]], any_of(reaches, most), tuple(each.route for each in reaches))
+                continue
+            for frame, reach in zip(frames, reaches, strict=True):
+                yield from _placed(by_frame[frame], reach, (reach.route,))
+
+
+def _behind_unknown(reach: Reach, step: Step, handle: str) -> Reach:
+    """The reach behind one handle of a frame whose outcome is unknown."""
+    if handle != "error" and not isinstance(step.node, Conditional):
+        return reach
+    choices = len(step.edges) + sum(each not in step.edges for each in step.node.handles) - 1  # all but `error`
+    conditions = (*reach.conditions, Condition(step.id, handle))[-MOST_CONDITIONS:]
+    return reach._replace(share=Fraction() if handle == "error" else reach.share / choices, conditions=conditions)
+
+
+def _placed(calls: list[ShownCall], reach: Reach, routes: tuple[int, ...]) -> Iterator[ShownCall]:
+    certain, on_failure = reach.share == 1, not reach.share
+    for call in calls:
+        yield replace(
+            call, routes=routes, times=reach.times, certain=certain, on_failure=on_failure, conditions=reach.conditions
+        )

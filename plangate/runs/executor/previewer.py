@@ -1,0 +1,145 @@
+"""The part of a worker that makes previews. It takes those that are pending, each under a lease on its plan's row.
+
+A preview has no effects, so the lease only saves work: whichever worker finishes first stores it.
+"""
+
+import logging
+import threading
+from collections.abc import Callable, Collection
+from datetime import timedelta
+
+from django import db
+from django.db.models import Q, QuerySet
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from plangate.catalog.registry import catalog
+from plangate.common.errors import Refusal
+from plangate.plans.models import Plan, PreviewState
+from plangate.plans.previews import store_preview
+from plangate.plans.selectors import frozen_facts, log_of
+from plangate.runs import presence, tasks
+from plangate.runs.executor.slots import CallSlots
+from plangate.runs.previews import make_preview
+from plangate.runs.store.pool import StorePool
+
+logger = logging.getLogger(__name__)
+
+_AT_ONCE = 12
+_AT_ONCE_FOR_AN_AUTHOR = 4
+_WAIT_FOR_TOOLS = timedelta(seconds=5)
+"""For this long a worker that lacks a tool leaves the preview to others. After that, its look-ups fail."""
+_SECONDS_AFTER_AN_ERROR = 60
+
+
+class Previewer:
+    def __init__(
+        self,
+        lease_seconds: float,
+        queues: Collection[str] | None,
+        stores: StorePool,
+        slots: CallSlots,
+        start_task: Callable[[str], None],
+    ) -> None:
+        """`start_task` has `make` called with a preview's id, on another thread."""
+        self._lease_seconds, self._queues, self._stores, self._slots = lease_seconds, queues, stores, slots
+        self._start_task = start_task
+        self._changed = threading.Condition()
+        self._making: dict[str, int] = {}
+        """The author of each preview that is under way here."""
+        self._unwanted: set[str] = set()
+        """Those of them whose plan has since been unfrozen, or has got a newer one."""
+        self._is_stopping = False
+
+    def sweep(self) -> None:
+        """Starts the previews that wait their turn, whose message was lost, or whose worker died."""
+        self._drop_unwanted()
+        started: dict[str, int] = {}
+        for preview_id, author, digest in _due().order_by("state_since").values_list("preview_id", "author", "digest"):
+            if _has_room(self._making | started, author) and self._serves(digest):
+                started[preview_id] = author
+                self._start_task(preview_id)
+
+    def renew(self) -> None:
+        if making := set(self._making.copy()):
+            _lease(_pending().filter(preview_id__in=making), self._lease_seconds)
+
+    def _drop_unwanted(self) -> None:
+        making = set(self._making.copy())
+        self._unwanted = making.difference(
+            _pending().filter(preview_id__in=making).values_list("preview_id", flat=True)
+        )
+
+    def stop(self) -> None:
+        """Gives up its previews, so that another worker can begin them at once."""
+        with self._changed:
+            self._is_stopping = True
+            self._changed.wait_for(lambda: not self._making, 1)
+
+    def make(self, preview_id: str) -> None:
+        """Makes the preview and stores it. Returns at once if it is not due, or not for this worker."""
+        try:
+            plan = _due().filter(preview_id=preview_id).select_related("author").first()
+            if plan and self._serves(plan.digest) and not _is_for_others(plan) and self._admit(plan):
+                try:
+                    self._make(plan)
+                finally:
+                    with self._changed:
+                        del self._making[preview_id]
+                        self._changed.notify_all()
+        except db.Error as error:
+            logger.warning("A sweep will make the preview once the database answers: %s", error)
+        finally:
+            db.close_old_connections()
+
+    def _make(self, plan: Plan) -> None:
+        preview_id = plan.preview_id
+        if not _lease(_due().filter(preview_id=preview_id), self._lease_seconds):
+            return
+        pending = _pending().filter(preview_id=preview_id)
+        try:
+            preview = make_preview(
+                plan, self._stores, self._slots, lambda: not (self._is_stopping or preview_id in self._unwanted)
+            )
+            if preview:
+                store_preview(plan, preview_id, preview)
+            else:
+                _lease(pending, 0)
+        except db.Error:
+            raise
+        except Exception as error:
+            if _lease(pending, _SECONDS_AFTER_AN_ERROR):  # Otherwise its plan has moved on, or was erased.
+                logger.error("The preview of %s failed: %s", plan.pk, error, exc_info=not isinstance(error, Refusal))
+
+    def _admit(self, plan: Plan) -> bool:
+        with self._changed:
+            if self._is_stopping or plan.preview_id in self._making or not _has_room(self._making, plan.author_id):
+                return False
+            self._making[plan.preview_id] = plan.author_id
+            return True
+
+    def _serves(self, digest: str) -> bool:
+        return self._queues is None or tasks.queues_for_preview(digest) <= set(self._queues)
+
+
+def _has_room(making: dict[str, int], author: int) -> bool:
+    return len(making) < _AT_ONCE and list(making.values()).count(author) < _AT_ONCE_FOR_AN_AUTHOR
+
+
+def _is_for_others(plan: Plan) -> bool:
+    """Whether this worker lacks a tool that the preview may need, and another worker might have it."""
+    if not catalog().changed(frozen_facts(plan.digest)) or len(presence.reports()) < 2:
+        return False
+    return timezone.now() - log_of(plan).latest("position").record.at < _WAIT_FOR_TOOLS
+
+
+def _pending() -> QuerySet[Plan]:
+    return Plan.objects.filter(preview_state=PreviewState.PENDING)
+
+
+def _due() -> QuerySet[Plan]:
+    return _pending().filter(Q(preview_lease=None) | Q(preview_lease__lte=Now()))
+
+
+def _lease(plans: QuerySet[Plan], seconds: float) -> int:
+    return plans.update(preview_lease=Now() + timedelta(seconds=seconds))

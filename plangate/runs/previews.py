@@ -1,0 +1,111 @@
+"""Makes a plan's preview: it drives the walk, makes the look-ups that this asks for, and stores the result."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from queue import Empty, SimpleQueue
+
+from django.utils import timezone
+
+from plangate.catalog.registry import catalog
+from plangate.common.errors import Refusal
+from plangate.plans import quotas
+from plangate.plans.core.frozen import Frozen
+from plangate.plans.core.preview import MOST_BYTES, MOST_SECONDS, Preview
+from plangate.plans.models import Plan
+from plangate.runs.artifacts.storage import ARTIFACT_STORE
+from plangate.runs.core.evaluation import DeferToNextBatch
+from plangate.runs.core.events import Error
+from plangate.runs.core.family_calls import Family
+from plangate.runs.core.heavy import Job
+from plangate.runs.core.preview.unknowns import LimitReached
+from plangate.runs.core.preview.walk import Walk
+from plangate.runs.core.program import Program
+from plangate.runs.core.scheduler import AttemptResult, Invocation
+from plangate.runs.executor.pauses import Pauses
+from plangate.runs.executor.slots import CallSlots
+from plangate.runs.executor.threads import Threads
+from plangate.runs.family import family_of
+from plangate.runs.journal import program_at
+from plangate.runs.lookups import look_up
+from plangate.runs.offloading import evaluate_in_child
+from plangate.runs.store.pool import StorePool
+
+_SECONDS_WITHOUT_LOOKUPS = 5
+"""For the heavy expressions of a walk that a request waits for."""
+_POLL_SECONDS = 0.05
+
+_threads = Threads("plangate-preview")
+
+
+def family_to_reuse(plan: Plan, frozen: Frozen) -> Family | None:
+    """The plan's family, if any of its nodes asks for `reuse`."""
+    return family_of(plan) if any(node.get("reuse") for node in frozen.document.nodes.values()) else None
+
+
+def walk_without_lookups(program: Program, ungated: frozenset[str], family: Family | None = None) -> Preview:
+    """What is known of a plan's calls with nothing invoked."""
+    offload = partial(_evaluate_by, time.monotonic() + _SECONDS_WITHOUT_LOOKUPS)
+    walk = Walk(program, ungated, ARTIFACT_STORE, offload, family, looks_up=False)
+    while not walk.is_over:
+        walk.state.now = timezone.now()
+        walk.decide([])
+    return walk.preview()
+
+
+def make_preview(plan: Plan, stores: StorePool, slots: CallSlots, is_wanted: Callable[[], bool]) -> Preview | None:
+    """Makes the look-ups as the plan's author, within the worker's `slots`. None once it is no longer wanted."""
+    program, author, deadline = program_at(plan.digest), plan.author, time.monotonic() + MOST_SECONDS
+    offload, room = partial(_evaluate_by, deadline), min(quotas.bytes_left(author.pk), MOST_BYTES)
+    ungated = catalog().facts().ungated
+    walk = Walk(program, ungated, ARTIFACT_STORE, offload, family_to_reuse(plan, program.frozen), most_bytes=room)
+    ended: SimpleQueue[AttemptResult | Exception] = SimpleQueue()
+
+    def make(call: Invocation) -> None:
+        try:
+            seconds = deadline - time.monotonic()
+            found = look_up(
+                author, call.step, call.arguments, plan_id=plan.pk, seconds=seconds, slots=slots, stores=stores
+            )
+            # A read has no effect to be in doubt about, and nobody could be asked.
+            ended.put(found.ending._replace(invocation=call, status="failed" if found.ending.error else "ok"))
+        except TimeoutError:
+            pass
+        except Refusal as refusal:
+            ended.put(AttemptResult(call, "failed", error=Error(refusal.code, refusal.message), is_final=True))
+        except Exception as error:
+            ended.put(error)
+
+    results: list[AttemptResult] = []
+    pauses = Pauses()
+    while is_wanted():
+        walk.state.now = timezone.now()
+        if time.monotonic() >= deadline:
+            walk.run_out_of_time()
+            results = []
+        decision = walk.decide(results, is_paused=pauses.holds)
+        if walk.is_over:
+            return walk.preview()
+        for call in decision.invocations:
+            _threads.submit(partial(make, call))
+        results = _take_all(ended, 0 if decision.is_cut_short else _POLL_SECONDS)
+    return None
+
+
+def _take_all(ended: SimpleQueue[AttemptResult | Exception], seconds: float) -> list[AttemptResult]:
+    """The attempts that have ended. It waits this long for the first."""
+    results: list[AttemptResult] = []
+    with suppress(Empty):
+        while True:
+            if isinstance(result := ended.get(timeout=0 if results else seconds), Exception):
+                raise result
+            results.append(result)
+    return results
+
+
+def _evaluate_by(deadline: float, job: Job) -> bytes:
+    with suppress(DeferToNextBatch):
+        if time.monotonic() < deadline:
+            return evaluate_in_child(job, lambda: time.monotonic() >= deadline)
+    raise LimitReached("seconds")
