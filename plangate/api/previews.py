@@ -40,7 +40,7 @@ class MadeLookup(msgspec.Struct):
 class PlannedCall(msgspec.Struct):
     """A gated call that may be made. `args` are those that are known, and `later` names the others.
 
-    It stands for up to `times` calls, which is more than 1 for a list that is unknown. `amount` is that of one call.
+    It stands for up to `times` calls, as where its list is known only later. `amount` is that of one call.
     """
 
     node: str
@@ -53,6 +53,7 @@ class PlannedCall(msgspec.Struct):
     amount: str | None
     unit: str | None
     times: int
+    list_later: bool
     certain: bool
     on_failure: bool
 
@@ -99,7 +100,8 @@ def _planned(frozen: Frozen, entry: ShownCall) -> PlannedCall:
     causes = dict.fromkeys(cause for each in (entry.list_later, *entry.later.values()) for cause in each)
     times = entry.times * (node["for_each"]["max_items"] if entry.list_later else 1)
     call = entry.node, entry.item, entry.tool, entry.args
-    return PlannedCall(*call, [*entry.later], [*causes], says, amount, unit, times, entry.certain, entry.on_failure)
+    when = times, bool(entry.list_later), entry.certain, entry.on_failure
+    return PlannedCall(*call, [*entry.later], [*causes], says, amount, unit, *when)
 
 
 def _described(tool: ToolFacts, entry: ShownCall) -> tuple[str | None, str | None, str | None]:

@@ -27,13 +27,13 @@ from plangate.plans import refusals
 from plangate.plans.access import authorize
 from plangate.plans.core.records import Unfroze
 from plangate.plans.log import act_of, append
-from plangate.plans.models import FrozenText, Plan, PlanRecord, State, TombstoneText, ToolUse
+from plangate.plans.models import FrozenText, Plan, PlanRecord, PreviewText, State, TombstoneText, ToolUse
 from plangate.runs.models import Batch, Lookup, Run
 from plangate.runs.store.sql import SqlStore
 
-DELETED = (PlanRecord, FrozenText, ToolUse, Participant)
+DELETED = (PlanRecord, FrozenText, PreviewText, ToolUse, Participant)
 """The tables whose rows go with their plan."""
-BLANKED = ("nonce", "digest", "head", "title", "search_text", "totals", "ballot")
+BLANKED = ("nonce", "digest", "head", "title", "search_text", "totals", "ballot", "preview_id", "preview_state")
 """The columns that are emptied. A plan's row stays, so that its id stays taken and the same people can see it."""
 
 
