@@ -15,7 +15,7 @@ from plangate.accounts.permissions import Action, require
 from plangate.audit.artifacts import artifacts_in, events_in, spilled_in
 from plangate.audit.phrase import Phrase
 from plangate.common.limits import MIB
-from plangate.plans.models import Plan, PlanRecord
+from plangate.plans.models import Plan, PlanRecord, PreviewText
 from plangate.runs.artifacts.storage import open_masked
 from plangate.runs.core.handles import MARKER, Handle
 from plangate.runs.core.stops import RunBlocked
@@ -41,7 +41,7 @@ def find_mentions(reader: Account, text: str, plans: QuerySet[Plan], most: int) 
     runs = Run.objects.filter(pk__in=_batches(phrase).values("run"))
     candidates = {
         plan_id
-        for rows in (_records(phrase), _lookups(phrase), runs)
+        for rows in (_records(phrase), _previews(phrase), _lookups(phrase), runs)
         for plan_id in rows.values_list("plan", flat=True)
     }
     # 2. A closer look at those plans, until there are enough.
@@ -66,6 +66,10 @@ def _records(phrase: Phrase) -> QuerySet[PlanRecord]:
     return PlanRecord.objects.filter(phrase.may_be_in("text"))
 
 
+def _previews(phrase: Phrase) -> QuerySet[PreviewText]:
+    return PreviewText.objects.filter(phrase.may_be_in("text"))
+
+
 def _lookups(phrase: Phrase) -> QuerySet[Lookup]:
     return Lookup.objects.filter(phrase.may_be_in("args") | ~Q(artifacts=""))
 
@@ -80,6 +84,9 @@ def _places(phrase: Phrase, plan_ids: list[str]) -> dict[str, tuple[str, str]]:
     for plan_id, text in _records(phrase).filter(plan__in=plan_ids).values_list("plan", "text").iterator(_ROWS_A_READ):
         if plan_id not in found and (excerpt := phrase.excerpt(text)):
             found[plan_id] = "the plan", excerpt
+    for plan_id, text in _previews(phrase).filter(plan__in=plan_ids).values_list("plan", "text").iterator(1):
+        if plan_id not in found and (excerpt := phrase.excerpt(text)):
+            found[plan_id] = "its preview", excerpt
     for lookup, excerpt in _search_lookups(phrase, _lookups(phrase).filter(plan__in=plan_ids)):
         found.setdefault(str(lookup.plan_id), ("a look-up of its preview", excerpt))
     batches = _batches(phrase).filter(run__plan__in=set(plan_ids) - found.keys())

@@ -49,6 +49,7 @@ def forged(content, change):
     records = [json.loads(line.text) for line in lines if isinstance(line, pack.RecordLine)]
     batches = [json.loads(line.text) for line in lines if isinstance(line, pack.BatchLine)]
     frozen = [line for line in lines if isinstance(line, pack.FrozenLine)]
+    previews = [line for line in lines if isinstance(line, pack.PreviewLine)]
     change(records, batches)
     made, head = [], ""
     for record in records:
@@ -56,6 +57,7 @@ def forged(content, change):
         made.append(pack.RecordLine(head, encode(record).decode()))
         if record["type"] == "froze":
             made.append(frozen.pop(0))
+        made += [previews.pop(0)] if record["type"] == "previewed" else []
     made.insert(0, replace(header, head=head))
     started, seq = batches[0]["events"][0], 1
     started["approval"] = head

@@ -6,13 +6,13 @@ import pytest
 
 from plangate.audit.evidence.report import report
 from plangate.plans import lifecycle
+from plangate.plans.editing import replace_document
 from plangate.review import clones
 from plangate.review.effects import effects_of
 from plangate.runs.artifacts.storage import ARTIFACT_STORE
 from plangate.runs.core.evaluation import Evaluator
 from plangate.runs.core.preview.outcome import shown_but_not_made, shown_instead
 from plangate.runs.core.preview.shown import Shown
-from plangate.plans.editing import replace_document
 from tests.evidence.packs import event, exported, forged, verified, why_not
 from tests.previews.plans import LETTER, MANY, ONE, previewed, ready, started
 from tests.support.documents import branch, call, expr, plan
@@ -86,7 +86,9 @@ def test_the_letter_that_was_read_is_the_letter_that_is_sent(runner, cast, shop)
     assert "another answer than in the preview" in why_not(forged(content, another_letter))
 
 
-@pytest.mark.parametrize(("document", "key", "now"), [(ONE, "order", {"id": 7, "cents": 900}), (MANY, "rows", [[1, 10]] * 2)])
+@pytest.mark.parametrize(
+    ("document", "key", "now"), [(ONE, "order", {"id": 7, "cents": 900}), (MANY, "rows", [[1, 10]] * 2)]
+)
 def test_the_evidence_of_a_run_that_ignored_its_preview_fails(runner, cast, shop, monkeypatch, document, key, now):
     shop.data["rows"] = [[1, 10]]
     waiting = previewed(cast, document)
@@ -98,7 +100,11 @@ def test_the_evidence_of_a_run_that_ignored_its_preview_fails(runner, cast, shop
 
 
 def without_the_preview(records, batches):
-    records[:] = [record | {"preview": ""} if "preview" in record else record for record in records if record["type"] != "previewed"]
+    records[:] = [
+        record | {"preview": ""} if "preview" in record else record
+        for record in records
+        if record["type"] != "previewed"
+    ]
     del event(batches, "run_started")["preview"]
 
 
@@ -108,7 +114,9 @@ FORGERIES = {
     "no such preview was pending": lambda records, batches: records[-2].update(preview="other"),
     "not the preview with the hash": lambda records, batches: records[-2].update(sha256="0" * 64),
     "held to another preview": lambda records, batches: event(batches, "run_started").pop("preview"),
-    "no answer for `order`": lambda records, batches: event(batches, "node_settled", node="order").update(previewed=True),
+    "no answer for `order`": lambda records, batches: event(batches, "node_settled", node="order").update(
+        previewed=True
+    ),
     "neither shown, confirmed nor guarded": without_the_preview,
 }
 

@@ -8,6 +8,7 @@ import pytest
 from plangate.accounts import services
 from plangate.accounts.changes import Outside
 from plangate.audit.erasure.families import erase_family
+from plangate.audit.mentions import find_mentions
 from plangate.catalog.registry import catalog
 from plangate.common.limits import MIB
 from plangate.plans import lifecycle, previews
@@ -31,7 +32,7 @@ pytestmark = pytest.mark.usefixtures("shop")
 
 def gate_again(monkeypatch, name):
     monkeypatch.setitem(catalog().python.listing.tools, name, replace(catalog().tool(name), gated=True))
-    monkeypatch.setattr(catalog(), "_cached_facts", None)
+    monkeypatch.setattr(catalog(), "_cached_facts", ([], None))
 
 
 def test_the_api_gives_the_real_calls_and_their_totals(cast, worker, shop):
@@ -76,7 +77,8 @@ def test_nobody_is_asked_until_the_preview_is_ready_which_a_sweep_sees_to(cast, 
 def test_votes_on_another_preview_stop_counting(cast, worker, shop, configure):
     configure('[[policy.rules]]\ntools = ["s.refund"]\napprovals = 2\nabove = 5')
     second = services.add_person(Outside.COMMAND_LINE, "second", ["approver"], None)
-    assert gate.tally(waiting := previewed(cast, ONE)).needed == 1
+    waiting = previewed(cast, ONE)
+    assert gate.tally(waiting).needed == 1
     shop.data["order"] = {"id": 7, "cents": 900}
     waiting = ready(previews.request_preview(cast.agent, waiting.pk))
     voted = gate.approve(cast.approver, waiting.pk, waiting.digest, preview=waiting.preview_id)
@@ -127,6 +129,16 @@ def test_a_preview_that_is_overtaken_is_not_stored(cast, worker, shop, change):
     wait_for(lambda: not worker.previewer._making, "the preview's end")
     stored = [previews.preview_at(each.pk).calls[0].args["order"] for each in PreviewText.objects.all()]
     assert stored == ([2] if change == "refresh" else [])
+
+
+def test_what_only_a_preview_holds_is_found_and_erased(cast, worker, shop):
+    shop.data["order"] = {"id": 7, "cents": 100, "customer": "Ada Lovelace"}
+    waiting = previewed(cast, ONE)
+    (mention,) = find_mentions(cast.admin, "Lovelace", Plan.objects.all(), 9)
+    assert (mention.plan, mention.place) == (waiting, "its preview")
+    erase_family(cast.admin, waiting.pk, "Asked for.")
+    with refused("damaged_plan"):
+        previews.preview_at(waiting.preview_id)
 
 
 def test_a_preview_counts_toward_its_author_s_quota(cast, worker, shop, configure):

@@ -187,6 +187,13 @@ def test_past_the_limit_on_bytes_the_rest_is_unknown(data):
     assert world.run(data, n=0) == [("p", {"confirm": list(range(len(data["rows"])))})]
 
 
+def test_what_only_looks_like_a_file_must_match_in_full():
+    handle = {"tag": "file", "locator": expr("a"), "size": 1, "sha256": "", "name": "", "media_type": ""}
+    world = simulated("start>a>p", a=look(key="a"), p=pay(file={"$artifact": handle}))
+    world.preview({"a": "shown"})
+    assert world.run({"a": "other"}, n=0) == [("p", {"changed": [0]})]
+
+
 def test_with_no_preview_an_open_argument_with_no_guard_waits():
     world = simulated("start>a>p>fixed", a=look(key="a"), p=pay(cents="=a"), fixed=pay(cents="=1 + 1"))
     world.shown = None

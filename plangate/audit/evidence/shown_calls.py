@@ -50,6 +50,8 @@ class ShownCalls:
 
     def _check_calls(self, frame: Frame) -> None:
         if self._shown and not frame.hold:  # `Confirmations` checks the calls of a frame that was held.
-            changed, unseen = self._shown.needing_a_person(frame, self._made.get(frame, []))
+            changed, unseen = self._shown.needing_a_person(
+                frame, self._made.get(frame, []), self._evaluator.state.results
+            )
             require(not changed, f"`{frame.step.id}` made a call that was neither in the preview nor confirmed")
             require(not unseen, f"`{frame.step.id}` got an argument that was neither shown, confirmed nor guarded")

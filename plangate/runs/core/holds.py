@@ -101,7 +101,9 @@ class Holds:
     def _ask(self, frame: Frame, calls: list[Arguments], precedents: list[Precedent]) -> AskPerson | None:
         """The question for a person, if there is any reason for one. It is about the calls that are not reused."""
         held = [(call, each.kind) for call, each in zip(calls, precedents, strict=True) if each.kind != "reused"]
-        changed, unseen = self._shown.needing_a_person(frame, (decode(call.json) for call, _ in held))
+        changed, unseen = self._shown.needing_a_person(
+            frame, (decode(call.json) for call, _ in held), self._state.results
+        )
         reasons: dict[HoldReason, list[int]] = {
             "repeat": [position for position, (_, kind) in enumerate(held) if kind == "repeat"],
             "changed": changed,

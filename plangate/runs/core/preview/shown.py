@@ -1,15 +1,20 @@
 """Compares the calls of a run with those that its preview showed."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable
+from functools import partial
+
+from msgspec.structs import replace
 
 from plangate.common.jsontext import Json
 from plangate.plans.core.analysis import ALL_ARGUMENTS
 from plangate.plans.core.document import default_edge_id
 from plangate.plans.core.preview import Lookup, Preview, ShownCall
 from plangate.runs.core.frames import Frame, Route
+from plangate.runs.core.handles import Handle, replace_handles
 from plangate.runs.core.matching import CallIndex, signature
 from plangate.runs.core.program import Program, Step
+from plangate.runs.core.tables import Results
 
 
 def way_of(route: Route) -> str:
@@ -30,7 +35,7 @@ class Shown:
         self._route_after = {way: number for number, ways in enumerate(shown.routes, 1) for way in ways}
         self._numbers: dict[Route | None, int] = {None: 0}
         self._answers = {
-            signature(lookup.node, lookup.args): lookup
+            signature(lookup.node, _by_content(lookup.args)): lookup
             for lookup in shown.lookups
             if lookup.status == "ok" and program.steps[lookup.node].model
         }
@@ -39,7 +44,7 @@ class Shown:
         """Whether any method below can find something for this step."""
         return self.preview is not None or step.id in self._program.unguarded
 
-    def needing_a_person(self, frame: Frame, calls: Iterable[Json]) -> tuple[list[int], list[int]]:
+    def needing_a_person(self, frame: Frame, calls: Iterable[Json], results: Results) -> tuple[list[int], list[int]]:
         """Of one frame's calls, the positions of those that were not shown, and of those that were shown too little.
 
         Too little means that an argument was left to be known later, although no guard bounds it.
@@ -49,7 +54,7 @@ class Shown:
             return [], [position for position, _ in enumerate(calls)] if unguarded else []
         if not step.is_gated(self.preview.ungated):
             return [], []
-        matches = list(enumerate(self.match(step, frame.route, list(calls))))
+        matches = list(enumerate(self._match(step, frame.route, calls, partial(results.may_open, frame.table))))
         changed = [position for position, entry in matches if not entry]
         return changed, [position for position, entry in matches if entry and _leaves_open(entry, unguarded)]
 
@@ -57,21 +62,23 @@ class Shown:
         """What was shown for this node on this route."""
         return self._entries.get((step.id, self._number(route)), [])
 
-    def match(self, step: Step, route: Route | None, calls: Sequence[Json]) -> list[ShownCall | None]:
+    def _match(
+        self, step: Step, route: Route | None, calls: Iterable[Json], is_real: Callable[[Handle], bool] = bool
+    ) -> list[ShownCall | None]:
         """For the arguments of each of one frame's calls, the entry that showed it."""
         index: CallIndex[ShownCall] = CallIndex()
         for entry in self.entries(step, route):
-            index.add(entry, "", entry.args, entry.later, step.max_items if entry.list_later else 1)
-        return index.match("", calls)
+            index.add(entry, "", _by_content(entry.args), entry.later, step.max_items if entry.list_later else 1)
+        return index.match("", [_by_content(args, is_real) for args in calls])
 
-    def unmatched(self, step: Step, route: Route | None, calls: Sequence[Json]) -> list[ShownCall]:
+    def unmatched(self, step: Step, route: Route | None, calls: Iterable[Json]) -> list[ShownCall]:
         """The entries of one frame that none of these calls matches."""
-        used = set(map(id, self.match(step, route, calls)))
+        used = set(map(id, self._match(step, route, calls)))
         return [entry for entry in self.entries(step, route) if id(entry) not in used]
 
     def answer(self, step: Step, args: Json) -> Lookup | None:
         """The look-up in which the step's model answered these same arguments."""
-        return self._answers.get(signature(step.id, args))
+        return self._answers.get(signature(step.id, _by_content(args)))
 
     def _number(self, route: Route | None) -> int:
         """The number that the preview gave this route.
@@ -93,6 +100,18 @@ class Shown:
         for later, way in reversed(ways):
             number = self._numbers[later] = self._route_after.get((number, way), number)
         return number
+
+
+def _by_content(args: Json, is_real: Callable[[Handle], bool] = bool) -> Json:
+    """The arguments without the places of Plangate's own files, since each look-up stores its file anew.
+
+    An expression can write what looks like a handle, so only one that `is_real` may differ from what was shown.
+    """
+
+    def without_place(handle: Handle, written: Json) -> Json:
+        return replace(handle, locator="").as_value() if handle.tag == "file" and is_real(handle) else written
+
+    return replace_handles(args, without_place)
 
 
 def _leaves_open(entry: ShownCall, arguments: list[str]) -> bool:
