@@ -32,10 +32,10 @@ from plangate.plans.core.document import parse_document
 from plangate.plans.core.reading import read_document
 from plangate.plans.tool_facts import check_tool_facts
 from plangate.site.startup import set_up
-from plangate.testing.result import Call, Question, Result
+from plangate.testing.result import Call, Question, Result, Shown
 from plangate.toolkit import CallContext
 
-__all__ = ["Call", "Question", "Result", "run_plan"]
+__all__ = ["Call", "Question", "Result", "Shown", "run_plan"]
 
 
 def run_plan(
@@ -62,8 +62,8 @@ def run_plan(
     try:
         document = plan if isinstance(plan, dict) else read_document(Path(plan).read_bytes()).value
         modules = [module if isinstance(module, str) else module.__name__ for module in tools]
-        stand_ins = _scripted_models(document, answers) if answers else ()
         declared = CatalogSettings.from_file()
+        stand_ins = _scripted_models(document, answers, declared) if answers else ()
         with _variables_set(added_variables(declared.python.env)):
             python = LocalTools(modules, home(), declared.secret_names())
             with registry.using(registry.Catalog(python, declared, stand_ins)):
@@ -91,7 +91,9 @@ def _set_up_throwaway_store() -> None:
         set_up()
 
 
-def _scripted_models(document: Json, answers: Mapping[str, Json]) -> list[Model]:
+def _scripted_models(document: Json, answers: Mapping[str, Json], declared: CatalogSettings) -> list[Model]:
+    """Each is gated, unless the declared model that it stands in for is not."""
+
     def ask(ctx: CallContext, prompt: str, args: JsonObject, output: Json) -> Answer:
         problem = Schema(output).problem(answers[ctx.node]) if ctx.node in answers else "there is none"
         if problem:
@@ -100,4 +102,8 @@ def _scripted_models(document: Json, answers: Mapping[str, Json]) -> list[Model]
 
     nodes = parse_document(document).nodes.values()
     names = {"scripted"} | {str(node["model"]) for node in nodes if isinstance(node, dict) and node.get("model")}
-    return [Model(ModelFacts(name, "scripted", "answers", name == "scripted"), ask) for name in names]
+    ungated = {name for name, model in declared.models.items() if not model.gated}
+    if any(declared.models[name].default or len(declared.models) == 1 for name in ungated):
+        ungated.add("scripted")
+    facts = [ModelFacts(name, "scripted", "answers", name == "scripted") for name in names]
+    return [Model(each, ask, gated=each.name not in ungated) for each in facts]

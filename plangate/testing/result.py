@@ -13,6 +13,17 @@ class Call(NamedTuple):
     args: JsonObject
 
 
+class Shown(NamedTuple):
+    """A call as the approver was shown it."""
+
+    node: str
+    tool: str
+    args: JsonObject
+    """Those that were known before the run."""
+    says: str | None
+    """The call in its tool's own sentence, if it has one."""
+
+
 class Question(NamedTuple):
     """What a person was asked to confirm."""
 
@@ -32,8 +43,10 @@ class Result:
     message: str | None
     values: dict[str, Json]
     """The last value of each node that settled. A failed node's is `{"error": {"code", "message"}}`."""
+    shown: list[Shown]
+    """The gated calls that the approver was told of."""
     calls: list[Call]
-    """Every invocation of a tool, retries and polls included."""
+    """Every invocation of a tool in the run, retries and polls included."""
     questions: list[Question]
     failed_items: int
     unattempted_items: int

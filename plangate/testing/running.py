@@ -13,16 +13,18 @@ from plangate.common.environment import environment
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import Json, JsonObject
 from plangate.plans import editing, lifecycle
-from plangate.plans.models import Plan
+from plangate.plans.core.amounts import sentence_of
+from plangate.plans.models import Plan, PreviewState, State
 from plangate.plans.policy import policy
 from plangate.review import confirmations, gate
+from plangate.review.effects import effects_of
 from plangate.runs import control, selectors
 from plangate.runs.artifacts.storage import ARTIFACT_STORE
 from plangate.runs.core.history import History
 from plangate.runs.executor import driver
 from plangate.runs.executor.worker import Worker
 from plangate.runs.models import Run
-from plangate.testing.result import Call, Question, Result
+from plangate.testing.result import Call, Question, Result, Shown
 
 
 def _person(role: str, number: int = 1) -> Account:
@@ -33,18 +35,26 @@ def _person(role: str, number: int = 1) -> Account:
 
 
 def approve_and_run(document: Json, run_input: JsonObject, confirm: Mapping[str, bool], seconds: float) -> Result:
-    author, give_up = _person("author"), time.monotonic() + seconds
+    author, clock, give_up = _person("author"), _Clock(), time.monotonic() + seconds
     plan = lifecycle.freeze(author, editing.create(author, document, None)[0].pk)
-    while plan.state == "reviewable" and (count := gate.tally(plan)):
-        plan = gate.approve(_person("approver", len(count.voters) + 1), plan.pk, plan.digest)
-    control.start(author, plan.pk, run_input)
-    run, clock = selectors.run_of(plan), _Clock()
+
+    def look_again(row: Plan | Run, late: str) -> None:
+        if time.monotonic() > give_up:
+            raise AssertionError(f"{late} within {seconds:g} s.")
+        time.sleep(0.002)
+        row.refresh_from_db()
+
     with mock.patch.object(timezone, "now", clock.now), _working() as worker:
         try:
+            while plan.preview_state == PreviewState.PENDING:
+                look_again(plan, "The preview was not ready")
+            while plan.state == State.REVIEWABLE and (count := gate.tally(plan)):
+                voter = _person("approver", len(count.voters) + 1)
+                plan = gate.approve(voter, plan.pk, plan.digest, preview=plan.preview_id)
+            control.start(author, plan.pk, run_input)
+            run = selectors.run_of(plan)
             worker.wake(run.pk)
             while run.outcome == "running":
-                if time.monotonic() > give_up:
-                    raise AssertionError(f"The run did not stop within {seconds:g} s.")
                 if run.held_since:
                     _vote(plan, run, confirm)
                     worker.wake(run.pk)
@@ -52,15 +62,16 @@ def approve_and_run(document: Json, run_input: JsonObject, confirm: Mapping[str,
                     clock.skip_to(run.waits_until)
                     Run.objects.filter(pk=run.pk, holder="", outcome="running").update(due_at=0)
                     worker.wake(run.pk)
-                time.sleep(0.002)
-                run.refresh_from_db()
+                look_again(run, "The run did not stop")
         except BaseException:
-            # Or the worker of the next test would take it over.
+            # Or the worker of the next test would take over its preview or its run.
+            with suppress(Refusal):
+                lifecycle.unfreeze(author, plan.pk)
             with suppress(Refusal):
                 control.abort(author, plan.pk, final=True)
             raise
     with selectors.history_of(run) as history:
-        return _result(run, history)
+        return _result(plan, run, history)
 
 
 class _Clock:
@@ -104,7 +115,7 @@ def _vote(plan: Plan, run: Run, confirm: Mapping[str, bool]) -> None:
                 raise
 
 
-def _result(run: Run, history: History) -> Result:
+def _result(plan: Plan, run: Run, history: History) -> Result:
     frames, stop = history.frames.values(), history.stop
     values = {
         frame.step.id: frame.result.load(ARTIFACT_STORE) for frame in frames if frame.result and frame.item is None
@@ -114,6 +125,12 @@ def _result(run: Run, history: History) -> Result:
         for frame in frames
         for attempt in frame.attempts
         if frame.step.tool and (args := attempt.args)
+    ]
+    tools = history.program.frozen.tools
+    shown = [
+        Shown(call.node, call.tool, call.args, sentence_of(tools[call.tool], call.args, call.later))
+        for call in effects_of(plan).calls
+        if history.program.steps[call.node].tool
     ]
     questions = [
         Question(frame.step.id, next(iter(frame.hold.why)), confirmations.held_calls(history, frame.hold) or [])
@@ -125,6 +142,7 @@ def _result(run: Run, history: History) -> Result:
         stop=stop.kind if stop else None,
         message=stop.message if stop else None,
         values=values,
+        shown=shown,
         calls=calls,
         questions=questions,
         failed_items=history.failed_items,

@@ -206,7 +206,14 @@ class RemotePlan:
         return self
 
     def approve(self, by="approver", **body):
-        ok(self.post("approve", by, digest=self.get()["digest"], **body))
+        """It waits for the preview, if the plan has one."""
+
+        def ready():
+            return (not (plan := self.get())["preview"] or plan["preview"]["state"] == "ready") and plan
+
+        plan = wait_for(ready, "the preview")
+        seen = {"preview": plan["preview"]["id"]} if plan["preview"] else {}
+        ok(self.post("approve", by, digest=plan["digest"], **seen | body))
         return self
 
     def start(self, **run_input):
