@@ -57,7 +57,8 @@ def find_mentions_in_lookups(reader: Account, text: str, most: int) -> list[tupl
     """The newest `most` look-ups whose arguments or files hold the text, each with an excerpt."""
     require(reader, Action.SEARCH_CONTENT)
     phrase = Phrase(text)
-    with closing(_search_lookups(phrase, _lookups(phrase).select_related("account").order_by("-pk"))) as found:
+    lookups = _lookups(phrase).filter(erased_at=None).select_related("account").order_by("-pk")
+    with closing(_search_lookups(phrase, lookups)) as found:
         return list(islice(found, most))
 
 

@@ -51,7 +51,9 @@ def _lines(account: Account, plan: Plan, newest: int) -> Iterator[pack.Line]:
     run: Run | None = getattr(plan, "run", None)
     key, outcome = pack.key_name(signing_key().public_key()), run.outcome if run else None
     yield pack.Header(pack.FORMAT, plan.pk, key, timezone.now(), account.actor, plan.head, plan.has_run, outcome)
-    if plan.routine:
+    if plan.routine and plan.routine.is_erased:
+        yield pack.RoutineTombstoneLine(plan.routine.tombstone.text)
+    elif plan.routine:
         yield from map(pack.RoutineLine, _routine_log(plan, plan.routine))
     yield from _plan_log(plan)
     if run:

@@ -54,13 +54,15 @@ def report(proved: Verifier) -> Iterator[str]:
 
 
 def _routine(proved: Verifier, record: Authorized) -> Iterator[str]:
-    assert proved.routine.approval
-    approval = proved.routine.approval.record
     names = ", ".join(voter.name for voter in record.voters)
     yield f"  Routine    {quoted(record.routine.id)}, at the digest {record.routine.digest}"
-    yield f"             approved {approval.at:%Y-%m-%d %H:%M:%S %Z} by {names}"
-    if own := proved.routine.approval.self_approvers:
-        yield f"             {listed(own)} wrote part of the routine, and the policy allowed that"
+    if approval := proved.routine.approval:
+        yield f"             approved {approval.record.at:%Y-%m-%d %H:%M:%S %Z} by {names}"
+        if own := approval.self_approvers:
+            yield f"             {listed(own)} wrote part of the routine, and the policy allowed that"
+    else:
+        yield f"             approved by {names}, as its signed tombstone says"
+        yield "             The routine was erased, so the instance is not checked against its content or its limits."
     yield f"  Instance   made by {record.by.name}. No person reviewed it or its input."
 
 
