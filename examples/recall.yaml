@@ -22,7 +22,7 @@ nodes:
     args:
       to: support@example.com
       subject: Some refunds failed
-      body: {$expr: "f'Please call the buyers of these orders: {[row.item.id for row in refund.failed]}'"}
+      body: {$expr: "'Please call the buyers of these orders: ' + join([str(row.item.id) for row in refund.failed], ', ')"}
     guards: {body: {type: string, maxLength: 500}}
 edges:
   - {from: start, to: orders}
