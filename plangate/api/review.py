@@ -73,7 +73,7 @@ class Keeping(Body):
 
 @router.post("/plans/{plan_id}/keep", response=PLAN)
 def keep_results(request: Request, plan_id: str, body: Keeping | None = None) -> answers.PlanDetail:
-    """In a clone, replaces calls that its family completed with transforms that hold their results."""
+    """In a clone, sets `reuse: true` on nodes, so that the calls which its family completed are not made again."""
     clones.keep_results(request.auth, plan_id, body.nodes if body else None)
     return answers.plan_detail(request, readable(request.auth, plan_id))
 

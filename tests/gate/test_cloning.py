@@ -9,8 +9,10 @@ from plangate.plans.models import Plan
 from plangate.plans.selectors import decisions
 from plangate.review import clones, gate
 from plangate.review.clones import repeats_of
+from plangate.review.core.repeats import Counts
 from plangate.review.description import issues_of
 from plangate.runs import control
+from tests.evidence.packs import exported, verified
 from tests.support.documents import call, expr, look, plan, send
 from tests.support.plans import drafted, refused
 from tests.support.runs import Started
@@ -26,7 +28,7 @@ def clone_of(cast, plan_id, document=None):
 
 def repeats(stored):
     stored.refresh_from_db()
-    return repeats_of(stored, content_of(stored).frozen)
+    return repeats_of(stored)
 
 
 def approve(cast, clone, acknowledged=True):
@@ -57,7 +59,7 @@ def test_looking_at_a_clone_again_compiles_no_expression(runner):
     clone = clone_of(runner.cast, runner.run(plan("start>find>pay", pay=send(expr("find.value")))).id)
     first = repeats(clone)
     with mock.patch.object(compiler, "parse") as parse:
-        assert repeats(clone) == first
+        assert repeats(clone).fingerprint == first.fingerprint
     assert ([call.node for call in first.effects], parse.call_count) == (["pay"], 0)
 
 
@@ -74,10 +76,7 @@ def test_each_call_is_marked_against_the_family(cast, parent):
     edited = plan("start>find>renamed>ship>mail", find=look(0), renamed=send({"$literal": 1}), ship=send(2))
     edited["nodes"]["mail"] = send(3)
     found = repeats(clone_of(cast, clone_of(cast, parent.id).pk, edited))
-    marks = {marked.node: marked.mark for marked in found.calls}
-    assert marks == {"find": "repeat", "renamed": "repeat", "ship": "changed", "mail": "new"}
-    assert [done.node for done in found.completed] == ["start", "find", "pay"]
-    assert [past.node for past in found.uncertain] == ["ship"]
+    assert found.counts == Counts(reused=0, new=2, repeated=1)
     messages = {issue.node: issue.message for issue in found.issues}
     assert messages.keys() == {"renamed", "ship"}
     assert "as `pay`, it completed" in messages["renamed"]
@@ -102,7 +101,7 @@ def test_an_admins_answer_says_how_a_call_ended(cast, runner, verdict, ending):
     parent = runner.run(plan("start>a", a=send(1, ["unknown"])), "indeterminate_call")
     if verdict:
         parent.answer(verdict)
-    assert [past.outcome for past in repeats(clone_of(cast, parent.id)).past] == [ending]
+    assert [past.outcome for past in repeats(clone_of(cast, parent.id)).family.calls] == [ending]
 
 
 def test_repeats_must_be_acknowledged_and_that_is_recorded(cast, parent):
@@ -171,20 +170,33 @@ def test_a_whole_list_and_an_answered_call_can_be_kept(cast, runner):
 
 
 @pytest.mark.parametrize(
-    ("document", "edited", "why"),
+    "document",
     [
-        (plan("start>x>a start>y>a", a=send()), None, "several routes"),
-        (plan("start>a", a=call("test.make_file", {"text": "x"})), None, "artifact"),
-        (plan("start>a", a=send("x" * 1_100_000)), None, "too large"),
-        (plan("start>a", a=send(1)), plan("start>a", a=send(2)), "changed"),
-        (plan("start>a:error>b", a=send(1, ["fail"])), None, "not a call that completed"),
+        plan("start>x>a start>y>a", a=send()),
+        plan("start>a>b", a=call("test.make_file", {"text": "x"}), b=call("test.read_file", {"file": expr("a")})),
+        plan("start>a>b", a=send("x" * 1_100_000), b=look(expr("len(a.value)"))),
     ],
+    ids=["on several routes", "a file", "large"],
 )
-def test_what_cannot_be_kept_says_why(cast, runner, document, edited, why):
-    clone = clone_of(cast, runner.run(document).id, edited)
-    with refused("cannot_keep") as refusal:
+def test_any_result_can_be_kept(cast, runner, document):
+    parent = runner.run(document)
+    clone = clone_of(cast, parent.id)
+    clones.keep_results(cast.agent, clone.pk, ["a"])
+    again = run_clone(runner, clone, acknowledged=False).ends()
+    assert again.called == [node for node in parent.called if node != "a"]
+    assert (again.value("a"), again.got("b")) == (parent.value("a"), parent.got("b"))
+    assert len(verified(exported(cast, clone.pk)).replay.state.reused) == parent.called.count("a")
+
+
+def test_a_call_that_failed_cannot_be_kept(cast, runner):
+    clone = clone_of(cast, runner.run(plan("start>a:error>b", a=send(1, ["fail"]))).id)
+    with refused("cannot_keep"):
         clones.keep_results(cast.agent, clone.pk, ["a"])
-    assert why in refusal.value.message
+
+
+def test_keep_all_leaves_a_poll_to_be_asked_again(cast, runner):
+    up = look(True, poll={"until": "result.value", "every": 1, "max_seconds": 9})
+    assert clones.keep_results(cast.agent, clone_of(cast, runner.run(plan("start>up>a", up=up)).id).pk) == ["a"]
 
 
 def test_keeping_never_reveals_the_result_of_a_plan_that_one_may_not_read(cast, runner):
@@ -195,4 +207,7 @@ def test_keeping_never_reveals_the_result_of_a_plan_that_one_may_not_read(cast, 
     Started(runner, theirs.pk).ends()
     with refused("cannot_keep"):
         clones.keep_results(cast.agent, original.pk)
-    assert clones.keep_results(cast.admin, original.pk) == ["a"]
+    with refused("cannot_keep"):
+        clones.keep_results(cast.admin, original.pk)
+    kept = editing.replace_document(cast.agent, original.pk, plan("start>a", a=send("secret", reuse=True)))
+    assert run_clone(runner, kept).ends().called == ["a"]

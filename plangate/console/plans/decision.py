@@ -8,7 +8,7 @@ from typing import Any
 from plangate.accounts.permissions import Action
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import JsonObject
-from plangate.console.plans.inputs import InputField, input_fields, typed_input
+from plangate.console.plans.inputs import InputField, input_fields, typed_input, with_earlier_input
 from plangate.console.submissions import Done, FormHandler, number_in
 from plangate.console.views import Request
 from plangate.plans import access, lifecycle, refusals
@@ -49,6 +49,8 @@ def decision_context(request: Request, plan: Plan, known_revision: int) -> dict[
     takes_input = takes_input and not plan.is_routine
     inputs = input_fields(plan, request.typed) if takes_input else []
     unsent = _unsent_input(request, plan, known_revision, inputs)
+    if inputs and not request.typed and (earlier := clones.earlier_input(reader, plan)):
+        context["input_from"], inputs = earlier.plan, with_earlier_input(inputs, earlier.values)
     if not takes_comment and (comment := request.typed.get("comment")):
         unsent.insert(0, ("Comment", comment))
     return context | {"may_start": takes_input, "inputs": inputs, "unsent": unsent}

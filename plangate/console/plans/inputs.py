@@ -5,7 +5,7 @@ therefore never turns into another field or another choice of the next.
 """
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from django.http import QueryDict
@@ -93,6 +93,16 @@ def input_fields(plan: Plan, form: QueryDict) -> list[InputField]:
         for name, schema in fields_of(program).items()
         if name not in fixed
     ]
+
+
+def with_earlier_input(fields: list[InputField], earlier: JsonObject) -> list[InputField]:
+    """Fills the form in with the input of an earlier run. A text that a browser would change is left out."""
+
+    def filled(field: InputField, value: Json) -> InputField:
+        text = value if field.is_text else json.dumps(value, ensure_ascii=bool(field.options))
+        return replace(field, typed=text) if isinstance(text, str) and not {"\r", "\0"} & set(text) else field
+
+    return [filled(field, earlier[field.name]) if field.name in earlier else field for field in fields]
 
 
 def typed_input(fields: list[InputField], *, is_whole: bool) -> JsonObject:

@@ -1,125 +1,211 @@
-"""What running a plan would do again, given what the other plans of its family have done."""
+"""What running a plan would do again, given the calls that the other plans of its family have made.
+
+This is what an approver is told beforehand. The run compares each call again by its real arguments, and holds any
+repeat that was not listed here.
+"""
 
 import hashlib
-from collections import defaultdict
-from dataclasses import dataclass
-from typing import Literal
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from plangate.common.jsontext import Json, encode
+from plangate.common.jsontext import JsonObject, encode
 from plangate.common.wording import quoted
-from plangate.plans.core.analysis import ALL_ARGUMENTS, Analysis
-from plangate.plans.core.frozen import Frozen, named_tools
+from plangate.plans.core.frozen import Frozen
 from plangate.plans.core.issues import Issue
-from plangate.review.core.past_calls import CompletedNode, PastCall, signature, written_signature
+from plangate.plans.core.nodes import Call, Reason, class_of
+from plangate.plans.core.preview import Preview, ShownCall
+from plangate.runs.core.events import CallRef
+from plangate.runs.core.family_calls import Family, FamilyCall
+from plangate.runs.core.history import CallOutcome
+from plangate.runs.core.matching import signature
 
 _MAX_NAMED = 3
+_OUTCOME_WORDS: dict[CallOutcome, str] = {
+    "completed": "completed",
+    "failed": "failed, but may still have had its effect",
+    "unknown": "may have happened",
+    "running": "is still in flight",
+    "did_not_happen": "did not happen, by an admin's answer",
+}
+
+
+class Past(NamedTuple):
+    """The calls of one node, in one plan, that ended in one way."""
+
+    plan: str
+    node: str
+    outcome: CallOutcome
+    times: int
+
+    @property
+    def how_it_ended(self) -> str:
+        return _OUTCOME_WORDS[self.outcome] + (f" ({self.times:,} calls)" if self.times > 1 else "")
+
+
+def summarized(calls: Iterable[FamilyCall]) -> list[Past]:
+    counts = Counter((call.ref.plan, call.frame.step.id, call.outcome) for call in calls)
+    return [Past(*key, times) for key, times in counts.items()]
 
 
 @dataclass(frozen=True, slots=True)
-class MarkedCall:
-    """One call of a plan, with the earlier calls of its family that it resembles."""
+class ComparedNode:
+    """A node that calls a tool or a model, with the family's calls that are like its own."""
 
     node: str
-    tool: str
-    mark: Literal["repeat", "changed", "new"]
-    """`repeat`: the family invoked this tool with these arguments. `changed`: it invoked this id with others."""
-    earlier: list[PastCall]
-    repeats_effect: bool
-    """Whether it resembles an earlier call, and does more than read."""
+    earlier: list[FamilyCall]
+    may_repeat: list[FamilyCall]
+    """Those of them whose effect it may have again."""
+    is_kept: bool
+    """Whether it has `reuse`."""
+    can_keep: bool
+    is_poll: bool
+
+
+@dataclass(slots=True)
+class Counts:
+    """A plan's calls that have an effect, by how they compare with the family's."""
+
+    reused: int = 0
+    new: int = 0
+    repeated: int = 0
+    open_nodes: dict[str, None] = field(default_factory=dict)
+    """The nodes whose calls can't be counted, because their arguments are known only during the run."""
 
 
 @dataclass(frozen=True, slots=True)
 class Repeats:
-    """A plan's calls compared with all that its family has done."""
+    """A plan compared with all that its family has done."""
 
-    calls: list[MarkedCall]
-    """Each call of the plan. Empty for an original whose family has run nothing."""
-    completed: list[CompletedNode]
-    past: list[PastCall]
+    family: Family
+    nodes: list[ComparedNode]
+    listed: dict[CallRef, FamilyCall]
+    """The family's calls whose effect the plan may have again. An acknowledgement covers each of them once."""
+    counts: Counts | None
+    """None for a draft with blocking issues."""
+
+    @property
+    def effects(self) -> list[ComparedNode]:
+        """The nodes that may repeat an effect, which an approver must acknowledge."""
+        return [node for node in self.nodes if node.may_repeat]
 
     @property
     def calls_made(self) -> int:
-        return sum(call.attempts for call in self.past)
+        return sum(len(call.frame.calls) for call in self.family.calls if call.frame.step.tool)
 
     @property
-    def uncertain(self) -> list[PastCall]:
-        """The family's calls that did not complete, but may have happened."""
-        return [call for call in self.past if call.outcome in ("failed", "unknown", "running")]
-
-    @property
-    def effects(self) -> list[MarkedCall]:
-        """The calls that would repeat an effect, which an approver must acknowledge."""
-        return [call for call in self.calls if call.repeats_effect]
-
-    @property
-    def listed(self) -> dict[str, list[int]]:
-        """By plan, the frames of the family's calls that an acknowledgement covers."""
-        frames: dict[str, set[int]] = defaultdict(set)
-        for past in (past for call in self.effects for past in call.earlier):
-            frames[past.plan].update(past.frames)
-        return {plan: sorted(ids) for plan, ids in frames.items()}
+    def acknowledged(self) -> dict[str, list[int]]:
+        """`listed`, as an approval records it."""
+        frames = defaultdict(list)
+        for ref in self.listed:
+            frames[ref.plan].append(ref.frame)
+        return dict(frames)
 
     @property
     def fingerprint(self) -> str:
         """A hash of `effects`, which also changes when the family has another effect. Empty if nothing is repeated."""
-        nodes = sorted(call.node for call in self.effects)
-        attempts = sum(call.attempts for call in self.past if call.effect != "read")
+        nodes = sorted(each.node for each in self.effects)
+        attempts = sum(len(call.frame.calls) for call in self.family.calls if call.frame.step.has_effect)
         return hashlib.sha256(encode([nodes, attempts])).hexdigest() if nodes else ""
 
     @property
     def issues(self) -> list[Issue]:
-        return [_issue(call) for call in self.effects]
+        return [_issue(node) for node in self.effects]
 
 
-def signatures_of(plan: Frozen) -> dict[str, set[str]]:
-    """The signatures of each call: as it is written, and as it will be sent if that is known before the run."""
-    analysis = Analysis(plan.document, plan.facts, plan.format)
-    return {
-        node: {written_signature(written), *(signature(tool, args) for args in _known_arguments(analysis, node))}
-        for node, tool, written in named_tools(plan.document)
-    }
+def compare(plan: Frozen, family: Family, effects: Preview | None) -> Repeats:
+    """`effects` are the plan's calls as far as they are known. A draft with blocking issues has none."""
+    comparison = _Comparison(plan, family, effects)
+    definitions = plan.document.nodes.items()
+    nodes = [comparison.of_node(node, each) for node, each in definitions if class_of(each) in (Call, Reason)]
+    return Repeats(family, nodes, comparison.listed, comparison.counts if effects else None)
 
 
-def mark_calls(plan: Frozen, planned: dict[str, set[str]], past: list[PastCall]) -> list[MarkedCall]:
-    """Marks each of the plan's calls as a repeat, changed or new. `planned` is `signatures_of(plan)`."""
-    by_node, by_signature = defaultdict(list), defaultdict(list)
-    for call in past:
-        by_node[call.node].append(call)
-        for each in call.signatures:
-            by_signature[each].append(call)
+class _Comparison:
+    def __init__(self, plan: Frozen, family: Family, effects: Preview | None) -> None:
+        self._tools, self._family, self._is_walked = plan.tools, family, effects is not None
+        self.listed: dict[CallRef, FamilyCall] = {}
+        self.counts = Counts()
+        self._shown: dict[str, list[ShownCall]] = defaultdict(list)
+        for call in effects.calls if effects else ():
+            self._shown[call.node].append(call)
+        self.counts.reused = sum(each.times for each in (effects.reused if effects else ()) if self._has_effect(each.tool))
+        self._tools_called = {call.frame.step.tool.name for call in family.calls if call.frame.step.tool}
+        self._by_text: dict[str, list[FamilyCall]] = defaultdict(list)
+        for calls in family.by_node.values():
+            texts = {step: _as_written(step.node.model_dump()) for step in {call.frame.step for call in calls}}
+            for call in calls:
+                self._by_text[texts[call.frame.step]].append(call)
+        self._listed_from: dict[tuple[int, bool], list[FamilyCall]] = {}
 
-    marked = []
-    for node, tool, _ in named_tools(plan.document):
-        signatures = planned[node]
-        own, alike = by_node[node], list({id(c): c for each in sorted(signatures) for c in by_signature[each]}.values())
-        earlier = own if not alike or any(signatures & call.signatures for call in own) else alike
-        only_reads = tool in plan.tools and plan.tools[tool].effect == "read"
-        mark: Literal["repeat", "changed", "new"] = "repeat" if alike else "changed" if own else "new"
-        marked.append(MarkedCall(node, tool, mark, earlier, bool(earlier) and not only_reads))
-    return marked
+    def _has_effect(self, tool: object) -> bool:
+        """A draft may name a tool that is not there."""
+        return not (isinstance(tool, str) and tool in self._tools and self._tools[tool].effect == "read")
+
+    def of_node(self, node: str, definition: JsonObject) -> ComparedNode:
+        is_kept, shown = definition.get("reuse") is True, self._shown[node]
+        similar = self._family.by_node.get(node) or self._by_text.get(_as_written(definition), [])
+        same = [None if _is_open(call) else self._family.same_as(call.tool, call.args) for call in shown]
+        may_repeat: list[FamilyCall] = []
+        if class_of(definition) is Call and self._has_effect(definition.get("tool")):
+            repeated = [None if calls is None else self._list(calls, is_kept) for calls in same]
+            self._count(shown, repeated)
+            # Items that are all known can be told apart. A single call with other arguments may be the same work.
+            is_told_apart = self._is_walked and None not in same and (definition.get("for_each") or not shown)
+            may_repeat = ([] if is_told_apart else self._list(similar, is_kept)) or _joined(repeated)
+        earlier = similar or _joined(same)
+        can_keep = not is_kept and any(map(self._family.is_reusable, earlier))
+        return ComparedNode(node, earlier, may_repeat, is_kept, can_keep, bool(definition.get("poll")))
+
+    def _list(self, calls: list[FamilyCall], is_kept: bool) -> list[FamilyCall]:
+        """Lists those of the calls that may have had their effect and are not reused, and gives them."""
+        # Many nodes can share one of these lists, so each is gone through once.
+        if calls and (key := (id(calls), is_kept)) not in self._listed_from:
+            self._listed_from[key] = [
+                call
+                for call in calls
+                if call.outcome != "did_not_happen" and not (is_kept and self._family.is_reusable(call))
+            ]
+            self.listed.update((call.ref, call) for call in self._listed_from[key])
+        return self._listed_from.get((id(calls), is_kept), [])
+
+    def _count(self, shown: list[ShownCall], repeated: list[list[FamilyCall] | None]) -> None:
+        for call, earlier in zip(shown, repeated, strict=True):
+            if earlier:
+                self.counts.repeated += call.times
+            elif call.list_later or (earlier is None and call.tool in self._tools_called):
+                self.counts.open_nodes[call.node] = None
+            elif not call.on_failure:
+                self.counts.new += call.times
 
 
-def _known_arguments(analysis: Analysis, node: str) -> list[Json]:
-    """The arguments of each call that the node will make, or nothing unless they all follow from constants."""
-    origins = analysis.arguments(node)
-    if node not in analysis.nodes or not all(origin.values for origin in origins.values()):
-        return []
-    calls = range(max((len(origin.values) for origin in origins.values()), default=1))
-    each = [{name: origin.values[n if origin.per_item else 0] for name, origin in origins.items()} for n in calls]
-    return [args.get(ALL_ARGUMENTS, args) for args in each]
+def _is_open(call: ShownCall) -> bool:
+    return bool(call.later or call.list_later)
 
 
-def _issue(call: MarkedCall) -> Issue:
-    outcomes = [
-        f"in `{past.plan}`{'' if past.node == call.node else f', as `{past.node}`,'} it {past.how_it_ended}"
-        for past in call.earlier[-_MAX_NAMED:]
-    ]
-    if (more := len(call.earlier) - _MAX_NAMED) > 0:
-        outcomes.append(f"and there are {more:,} more")
-    before = "the same tool and arguments" if call.mark == "repeat" else "this node, written differently"
-    message = f"{quoted(call.node)} calls {quoted(call.tool)}, and the family has already invoked {before}"
-    fix = (
-        "If it must not happen again, keep its recorded result in place of the call, or remove the node. "
-        "Otherwise the approver acknowledges the repeat."
-    )
-    return Issue("repeats_effect", "advisory", f"{message}: {'; '.join(outcomes)}.", fix, node=call.node)
+def _joined(lists: list[list[FamilyCall] | None]) -> list[FamilyCall]:
+    distinct = {id(calls): calls for calls in lists if calls}
+    return [call for calls in distinct.values() for call in calls]
+
+
+def _as_written(definition: JsonObject) -> str:
+    """A key that is equal for two nodes with the same text, whatever their ids."""
+    loop = definition.get("for_each")
+    parts = [definition.get("prompt"), definition.get("args", {}), loop.get("items") if isinstance(loop, dict) else None]
+    return signature(str(definition.get("tool")), parts)
+
+
+def _outcomes(node: ComparedNode) -> Iterator[str]:
+    earlier = summarized(node.may_repeat)
+    for past in earlier[-_MAX_NAMED:]:
+        yield f"in `{past.plan}`{'' if past.node == node.node else f', as `{past.node}`,'} it {past.how_it_ended}"
+    if (more := len(earlier) - _MAX_NAMED) > 0:
+        yield f"and there are {more:,} more"
+
+
+def _issue(node: ComparedNode) -> Issue:
+    message = f"{quoted(node.node)} may repeat what the plan's family has done: {'; '.join(_outcomes(node))}."
+    keep = "If what is done must not happen again, keep the node's results, which sets `reuse: true`. "
+    fix = f"{keep if node.can_keep else ''}The approver acknowledges each repeat that remains."
+    return Issue("repeats_effect", "advisory", message, fix, node=node.node)

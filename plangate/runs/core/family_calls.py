@@ -12,7 +12,6 @@ from plangate.runs.core.handles import ArtifactStore
 from plangate.runs.core.history import CallOutcome, FrameRecord, History
 from plangate.runs.core.matching import CallIndex, callee_of
 from plangate.runs.core.program import Step
-from plangate.runs.core.stops import RunBlocked
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -29,12 +28,8 @@ class FamilyCall:
 def calls_of(history: History, artifact_store: ArtifactStore) -> Iterator[tuple[FamilyCall, Json]]:
     """Each call that the run made, with its arguments."""
     for frame in history.frames.values():
-        if sent := next((args for attempt in frame.attempts if (args := attempt.args)), None):
-            ref = CallRef(history.program.frozen.plan, frame.id)
-            try:
-                args = sent.load(artifact_store)
-            except RunBlocked:
-                args = None
+        if frame.was_invoked:
+            ref, args = CallRef(history.program.frozen.plan, frame.id), frame.sent_arguments(artifact_store)
             yield FamilyCall(ref, frame, frame.outcome, args is not None), args
 
 
@@ -67,6 +62,9 @@ class Family:
     def reusable(self) -> frozenset[CallRef]:
         """The calls whose results can be reused. It changes whenever a plan with `reuse` would go differently."""
         return frozenset(call.ref for call in self.calls if self.is_reusable(call))
+
+    def same_as(self, tool: str, args: Json) -> list[FamilyCall]:
+        return self._index.exactly(tool, args)
 
     def is_reusable(self, call: FamilyCall) -> bool:
         return call.outcome == "completed" and call.has_arguments and call.ref.plan not in self._unreadable

@@ -4,6 +4,7 @@ The status of a frame or a call is derived here and nowhere else. Arguments and 
 them from the log when asked.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, NamedTuple, TypeAlias, assert_never
@@ -15,9 +16,11 @@ from plangate.common.jsontext import Json, decode
 from plangate.runs.core import events as ev
 from plangate.runs.core.batches import Batch
 from plangate.runs.core.frames import Frame, Hold, Route
+from plangate.runs.core.handles import ArtifactStore
 from plangate.runs.core.payloads import BatchReader, Payload, RecordedValues, ValueRef
 from plangate.runs.core.program import Program, Step
 from plangate.runs.core.state import RunState
+from plangate.runs.core.stops import RunBlocked
 
 AttemptStatus: TypeAlias = Literal[
     "running",
@@ -122,6 +125,12 @@ class FrameRecord:
     @property
     def was_invoked(self) -> bool:
         return any(attempt.was_invoked for attempt in self.attempts)
+
+    def sent_arguments(self, artifact_store: ArtifactStore) -> Json:
+        """None if it made no call, or if they were in an artifact that is lost."""
+        with suppress(RunBlocked):
+            return next((args.load(artifact_store) for attempt in self.attempts if (args := attempt.args)), None)
+        return None
 
     @property
     def calls(self) -> list["CallRecord"]:

@@ -32,10 +32,9 @@ def element_of(evaluator: Evaluator, own: FrameRecord, index: int) -> Json:
 
 def arguments_of(evaluator: Evaluator, frame: FrameRecord) -> Json:
     """The arguments that a call was sent, or that a reused call would have been sent. None if they are not known."""
-    with suppress(RunBlocked):
-        if sent := next((args for attempt in reversed(frame.attempts) if (args := attempt.args)), None):
-            return sent.load(evaluator.artifact_store)
-    return _worked_out(evaluator, frame.source) if frame.reused_from and frame.source else None
+    if frame.reused_from and frame.source:
+        return _worked_out(evaluator, frame.source)
+    return frame.sent_arguments(evaluator.artifact_store)
 
 
 def arguments_of_item(evaluator: Evaluator, own: FrameRecord, item: Item) -> Json:

@@ -40,14 +40,21 @@ class CallIndex(Generic[Entry]):
     """Entries that each stand for a call, of which some arguments may be known only later."""
 
     def __init__(self) -> None:
-        self._entries: dict[str, dict[frozenset[str], dict[str, list[tuple[Entry, int]]]]] = defaultdict(dict)
+        self._entries: dict[str, dict[frozenset[str], dict[str, list[Entry]]]] = defaultdict(dict)
         """By callee, by the names of the later arguments, and by the signature of the known ones."""
+        self._uses: dict[int, int] = {}
 
     def add(self, entry: Entry, callee: str, args: Json, later: Iterable[str] = (), uses: int = 1) -> None:
         """`later` names the arguments that any value matches, or is ALL_ARGUMENTS. The entry serves `uses` calls."""
         names = frozenset(later)
         alike = self._entries[callee].setdefault(names, defaultdict(list))
-        alike[signature(callee, _without(args, names))].append((entry, uses))
+        alike[signature(callee, _without(args, names))].append(entry)
+        if uses != 1:
+            self._uses[id(entry)] = uses
+
+    def exactly(self, callee: str, args: Json) -> list[Entry]:
+        """All the fully known entries with these arguments. The list is the index's own, and must not be changed."""
+        return self._entries.get(callee, {}).get(frozenset(), {}).get(signature(callee, args), [])
 
     def match(
         self,
@@ -68,15 +75,13 @@ class CallIndex(Generic[Entry]):
             for position, args in enumerate(calls):
                 if matches[position] is None and (key := signature(callee, _without(args, later))) in groups[later]:
                     if key not in unused:
-                        unused[key] = _uses(groups[later][key], usable, len(calls) if shared else None)
+                        unused[key] = self._each_use(groups[later][key], usable, len(calls) if shared else None)
                     matches[position] = next(unused[key], None)
         return matches
 
-
-def _uses(entries: list[tuple[Entry, int]], usable: Callable[[Entry], bool], times: int | None) -> Iterator[Entry]:
-    for entry, uses in entries:
-        if usable(entry):
-            yield from repeat(entry, times or uses)
+    def _each_use(self, entries: list[Entry], usable: Callable[[Entry], bool], times: int | None) -> Iterator[Entry]:
+        for entry in filter(usable, entries):
+            yield from repeat(entry, times or self._uses.get(id(entry), 1))
 
 
 def _without(args: Json, names: frozenset[str]) -> Json:

@@ -1,0 +1,46 @@
+"""What a plan's family has done, and what the plan would do again, in sentences."""
+
+from plangate.plans.core.frozen import Frozen
+from plangate.review.core.prose.phrases import Code, Phrase, name_list
+from plangate.review.core.repeats import Repeats, summarized
+
+_MAX_NAMED = 10_000
+
+
+def clone_opening(frozen: Frozen, repeats: Repeats) -> list[Phrase]:
+    """Says whose clone it is, and which steps may repeat an effect. Empty for an original whose family made no call."""
+    lines: list[Phrase] = []
+    if frozen.provenance:
+        lines.append(["This is a clone of ", Code(frozen.provenance.parent), "."])
+    if repeats.effects:
+        again = name_list([each.node for each in repeats.effects], _MAX_NAMED)
+        lines.append(["It may repeat the effect of ", *again, "."])
+    elif repeats.family.calls:
+        lines.append(["No call that is known so far repeats an effect."])
+    elif frozen.provenance:
+        lines.append(["No plan of its family has made a call, so there is nothing to repeat."])
+    return lines
+
+
+def counts_in_words(repeats: Repeats) -> list[Phrase]:
+    """Such as "Of its calls that change something: 13 reused, 17 new, 0 repeated."."""
+    if not (counts := repeats.counts):
+        return []
+    lines: list[Phrase] = []
+    if counts.reused or counts.new or counts.repeated or not counts.open_nodes:
+        numbers = f"{counts.reused:,} reused, {counts.new:,} new, {counts.repeated:,} repeated"
+        lines.append([f"Its calls that change something: {numbers}{' so far' if counts.open_nodes else ''}."])
+    if counts.open_nodes:
+        nodes = name_list(list(counts.open_nodes), _MAX_NAMED)
+        held = "A repeat that is not listed here waits for a person."
+        lines.append(["Whether the calls of ", *nodes, f" are new or repeated can't be known until the run. {held}"])
+    return lines
+
+
+def clone_warning(frozen: Frozen, repeats: Repeats) -> list[Phrase]:
+    """All of it as text. It names every step, since each is a reason to look twice."""
+    past: list[Phrase] = [
+        ["In ", Code(each.plan), ", the step ", Code(each.node), f" {each.how_it_ended}."]
+        for each in summarized(repeats.family.calls)
+    ]
+    return [*clone_opening(frozen, repeats), *counts_in_words(repeats), *past]

@@ -1,0 +1,121 @@
+"""A clone finishes its family's work, and never does any of it twice unless a person has said so."""
+
+import pytest
+
+from plangate.plans import editing, lifecycle
+from plangate.review import clones, gate
+from plangate.review.core.repeats import Counts
+from plangate.runs import control
+from tests.support.documents import expr, look, plan, send
+from tests.support.runs import Started
+from tests.support.tools import open_gate
+
+pytestmark = pytest.mark.usefixtures("every_history_verifies")
+
+
+def each(items, **fields):
+    """Pays each item in order. The item 0 fails."""
+    script = [expr("'fail' if item == 0 else 'ok'")]
+    return send(expr("item"), script, for_each={"items": items, "max_items": 9, "max_parallel": 1}, **fields)
+
+
+def cloned(runner, parent, document=None, keep=False):
+    agent = runner.cast.agent
+    clone, _ = clones.clone(agent, parent.id)
+    if document:
+        editing.replace_document(agent, clone.pk, document)
+    if keep:
+        clones.keep_results(agent, clone.pk)
+    return lifecycle.freeze(agent, clone.pk)
+
+
+def started(runner, clone, **run_input):
+    gate.approve(runner.cast.approver, clone.pk, clone.digest, acknowledge_repeats=True)
+    control.start(runner.cast.agent, clone.pk, run_input)
+    return Started(runner, clone.pk)
+
+
+def held(run):
+    parked = run.waits("repeat").events("node_parked")[-1]
+    return [parked["calls"][position]["value"] for position in parked["why"]["repeat"]]
+
+
+def test_a_kept_list_makes_only_the_calls_that_are_left(runner):
+    parent = runner.run(plan("start>rows>pay", rows=look([1, 2, 0, 4]), pay=each(expr("rows.value"))), "node_failed")
+    clone = cloned(runner, parent, keep=True)
+    repeats = clones.repeats_of(clone)
+    assert repeats.counts == Counts(reused=2, new=1, repeated=1)
+    assert [call.outcome for call in repeats.listed.values()] == ["failed"]
+    again = started(runner, clone).ends("node_failed")
+    assert again.got("pay") == [0]
+    sources = [event["reused_from"] for event in again.events("node_settled", node="pay") if "reused_from" in event]
+    assert sources == [{"plan": parent.id, "frame": call.frame.id} for call in parent.history.calls[1:3]]
+
+
+def test_results_are_reused_under_any_id_in_any_order_and_once_each(runner):
+    parent = runner.run(plan("start>pay", pay=each([1, 2])))
+    clone = cloned(runner, parent, plan("start>renamed", renamed=each([2, 3, 1.0, 2], reuse=True)))
+    assert clones.repeats_of(clone).issues == []
+    again = started(runner, clone).ends()
+    assert (again.got("renamed"), [row["value"] for row in again.value("renamed")]) == ([3, 2], [2, 3, 1, 2])
+
+
+def test_a_reused_result_is_not_a_second_call_for_the_next_clone(runner):
+    parent = runner.run(plan("start>pay", pay=each([1])))
+    second = started(runner, cloned(runner, parent, keep=True)).ends()
+    third = started(runner, cloned(runner, second, plan("start>pay", pay=each([1, 1], reuse=True)))).ends()
+    assert (second.called, third.called) == ([], ["pay"])
+
+
+def test_a_list_goes_on_reusing_after_another_worker_takes_it(runner):
+    def pay(items, **fields):
+        gates = expr("'midway' if item == 3 else None")
+        return send(expr("item"), gate=gates, for_each={"items": items, "max_items": 9, "max_parallel": 1}, **fields)
+
+    guards = {"guards": {"value": True, "gate": True}}
+    parent = runner.run(plan("start>pay", pay=pay([1, 2], **guards)))
+    again = started(runner, cloned(runner, parent, plan("start>pay", pay=pay([1, 3, 1, 2], reuse=True, **guards))))
+    again.reaches("pay").abort()
+    open_gate("midway")
+    assert again.ends("turn_abort").resume().ends().got("pay") == [3, 1]
+
+
+def test_a_repeat_that_the_approver_could_not_be_shown_waits_for_a_person(runner):
+    parent = runner.run(plan("start>pay", pay=each([1, 2, 0])), "node_failed")
+    clone = cloned(runner, parent, plan("start>rows>rest", rows=look([2, 5]), rest=each(expr("rows.value"))))
+    assert clones.repeats_of(clone).counts == Counts(open_nodes={"rest": None})
+    again = started(runner, clone)
+    assert (held(again), again.called) == ([2], ["rows"])
+    assert again.votes().ends().got("rest") == [2, 5]
+
+
+def test_an_acknowledgement_covers_each_earlier_call_once(runner):
+    parent = runner.run(plan("start>pay", pay=send(1)))
+    again = started(runner, cloned(runner, parent, plan("start>pay>more", pay=send(1), more=send(1))))
+    assert (held(again), again.called) == ([1], ["pay"])
+    assert again.events("node_entered", node="pay")[0]["repeats"] == {"plan": parent.id, "frame": 2}
+    again.votes("decline").ends("node_failed")
+
+
+def test_a_list_whose_finished_items_were_removed_repeats_nothing(runner):
+    parent = runner.run(plan("start>pay", pay=each([1, 2])))
+    assert clones.repeats_of(cloned(runner, parent, plan("start>pay", pay=each([3, 4])))).issues == []
+
+
+def test_a_kept_call_with_other_arguments_waits_for_a_person(runner):
+    document = plan("start>pay", fields={"customer": {}}, pay=send(expr("start.customer")))
+    again = started(runner, cloned(runner, runner.run(document, customer=4), keep=True), customer=5)
+    assert held(again) == [5]
+    assert again.votes().ends().got("pay") == [5]
+
+
+@pytest.mark.parametrize(("verdict", "waits"), [(None, True), ("did_not_happen", False)])
+def test_a_call_in_doubt_counts_as_made_until_an_admin_says_otherwise(runner, verdict, waits):
+    parent = runner.run(plan("start>pay", pay=send(1, ["unknown"])), "indeterminate_call")
+    if verdict:
+        parent.answer(verdict)
+    document = plan("start>one>other", one=look(1), other=send(expr("one.value"), ["unknown"]))
+    again = started(runner, cloned(runner, parent, document))
+    if waits:
+        again.waits("repeat").votes()
+    assert bool(again.ends("indeterminate_call").events("node_parked")) == waits
