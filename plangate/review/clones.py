@@ -39,8 +39,9 @@ def earlier_input(account: Account, plan: Plan) -> EarlierInput | None:
     """The input of the nearest ancestor that has run, of those that the account may read."""
     ancestors = lineage(plan)[1:]
     ran = {each.pk: each for each in access.visible(account).filter(pk__in=ancestors, has_run=True)}
-    nearest = next((ran[pk] for pk in ancestors if pk in ran), None)
-    return nearest and EarlierInput(nearest.pk, decode(history_after(run_of(nearest), batch=1).started.input))
+    if not (nearest := next((ran[pk] for pk in ancestors if pk in ran), None)):
+        return None
+    return EarlierInput(nearest.pk, decode(history_after(run_of(nearest), batch=1).started.input))
 
 
 def repeats_of(plan: Plan, content: Content | None = None) -> Repeats:

@@ -21,10 +21,11 @@ from plangate.plans.core.issues import Issue, advisory, blocking
 from plangate.plans.models import Plan, State
 from plangate.plans.policy import policy
 from plangate.review.clones import repeats_of
+from plangate.review.core.prose.clones import clone_warning
 from plangate.review.core.prose.phrases import Phrase
 from plangate.review.core.prose.routine import WorstDay, describe_worst_day
 from plangate.review.core.prose.steps import Effects, StepDescription
-from plangate.review.core.prose.text import as_text, clone_warning, describe_steps, introduction
+from plangate.review.core.prose.text import as_text, describe_steps, introduction
 from plangate.review.core.repeats import Repeats
 
 _CACHED_CHARACTERS = 6 * MIB
@@ -61,7 +62,7 @@ def prose(account: Account, plan_id: str) -> str:
     """The whole plan as numbered plain text."""
     plan = access.readable(account, plan_id)
     content = content_of(plan)
-    return prose_of(content, clone_warning(content.frozen, repeats_of(plan, content.frozen)))
+    return prose_of(content, clone_warning(content.frozen, repeats_of(plan, content)))
 
 
 def prose_of(content: Content, warning: Sequence[Phrase] = ()) -> str:
@@ -82,7 +83,7 @@ def issues_of(plan: Plan, content: Content, repeats: Repeats | None = None) -> l
     if is_unused:
         changed += policy().routine_issues(content.document)
     unapprovable += _unknown_groups(content.document)
-    return [*changed, *unapprovable, *findings(content), *(repeats or repeats_of(plan, content.frozen)).issues]
+    return [*changed, *unapprovable, *findings(content), *(repeats or repeats_of(plan, content)).issues]
 
 
 def _unknown_groups(document: Document) -> Iterator[Issue]:

@@ -77,7 +77,7 @@ def tally(plan: Plan) -> Tally | None:
         return Tally(approval.needed, approval.voters, Quorum(()))
     # Clients poll this, so the family is read only where there is a vote to weigh.
     cast = standing_votes(plan)
-    fingerprint = repeats_of(plan, frozen_at(plan.digest)).fingerprint if cast else ""
+    fingerprint = repeats_of(plan).fingerprint if cast else ""
     return _count_votes(plan, cast, fingerprint, timezone.now())
 
 
@@ -166,7 +166,7 @@ def _vote(
     account: Account, plan: Plan, comment: str, acknowledged: bool | str, fixed: JsonObject, *, must_be_last: bool
 ) -> None:
     act = act_of(account)
-    repeats = repeats_of(plan, frozen_at(plan.digest))
+    repeats = repeats_of(plan)
     _ensure_acknowledged(repeats, acknowledged)
     count = _count_votes(plan, standing_votes(plan), repeats.fingerprint, act["at"])
     vote = Voted(
@@ -186,7 +186,7 @@ def _vote(
             **asdict(vote),
             voters=voters,
             family_calls=repeats.calls_made,
-            acknowledged=repeats.listed,
+            acknowledged=repeats.acknowledged,
             input=fixed,
             rules=votes.rules_met(plan, voters),
             totals={unit: decimal_text(total) for unit, total in totals_of(plan).items()},
@@ -202,7 +202,7 @@ def _vote(
 def _ensure_acknowledged(repeats: Repeats, acknowledged: bool | str) -> None:
     if not repeats.effects or acknowledged in (True, repeats.fingerprint):
         return
-    message = f"Running this plan repeats calls that its family has made: {listed([c.node for c in repeats.effects])}."
+    message = f"This plan may repeat calls that its family has made, in {listed([c.node for c in repeats.effects])}."
     if acknowledged:
         message = f"The family has done more since you looked. {message}"
     fix = "Read how each of them ended, and approve again with the repeats acknowledged (`acknowledge_repeats`)."

@@ -183,7 +183,7 @@ def test_any_result_can_be_kept(cast, runner, document):
     clone = clone_of(cast, parent.id)
     clones.keep_results(cast.agent, clone.pk, ["a"])
     again = run_clone(runner, clone, acknowledged=False).ends()
-    assert again.called == [node for node in parent.called if node != "a"]
+    assert sorted(again.called) == sorted(node for node in parent.called if node != "a")
     assert (again.value("a"), again.got("b")) == (parent.value("a"), parent.got("b"))
     assert len(verified(exported(cast, clone.pk)).replay.state.reused) == parent.called.count("a")
 

@@ -157,7 +157,7 @@ def test_a_large_constant_that_many_steps_read_does_not_multiply_in_the_prose(to
 def test_a_clone_begins_with_its_warning(cast):
     clone, _ = clones.clone(cast.agent, drafted(cast, plan("start>a"), plan_id="first").pk)
 
-    assert prose(cast.agent, clone.pk).startswith("This is a clone of `first`. Running it repeats")
+    assert prose(cast.agent, clone.pk).startswith("This is a clone of `first`.")
 
 
 def test_it_is_only_for_those_who_may_read_the_plan(cast):

@@ -16,7 +16,8 @@ pytestmark = pytest.mark.usefixtures("every_history_verifies")
 def each(items, **fields):
     """Pays each item in order. The item 0 fails."""
     script = [expr("'fail' if item == 0 else 'ok'")]
-    return send(expr("item"), script, for_each={"items": items, "max_items": 9, "max_parallel": 1}, **fields)
+    for_each, guards = {"items": items, "max_items": 9, "max_parallel": 1}, {"value": True, "script": True}
+    return send(expr("item"), script, for_each=for_each, guards=guards, **fields)
 
 
 def cloned(runner, parent, document=None, keep=False):

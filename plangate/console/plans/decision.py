@@ -148,7 +148,7 @@ def _clone(request: Request, plan_id: str) -> Done:
 def _keep(request: Request, plan_id: str) -> Done:
     nodes, revision = request.typed.getlist("node") or None, number_in(request.typed, "seen")
     kept = clones.keep_results(request.user, plan_id, nodes, revision)
-    return Done(f"Kept {counted(len(kept), 'result')}. What was kept will not be called again.")
+    return Done(f"Kept {counted(len(kept), 'step')}. A call that is done will not be made again.")
 
 
 ACTIONS: dict[str, FormHandler] = {

@@ -6,29 +6,26 @@ from django.http import HttpResponse, QueryDict
 from django.shortcuts import render
 from django.urls import reverse
 
-from plangate.accounts.models import Account
-from plangate.accounts.permissions import Action
 from plangate.console.plans.changes import since_last_review, since_revision
+from plangate.console.plans.clone import clone_context
 from plangate.console.plans.decision import decision_context
 from plangate.console.plans.history import recent_records
 from plangate.console.plans.status import status_of, with_status
 from plangate.console.submissions import number_in
 from plangate.console.views import Request, page, slice_of, unchanged
 from plangate.plans import access
-from plangate.plans.content import Content, content_of
+from plangate.plans.content import content_of
 from plangate.plans.core.frozen import Frozen
 from plangate.plans.core.records import Rejected
 from plangate.plans.log import as_of
-from plangate.plans.models import Plan, State
+from plangate.plans.models import Plan
 from plangate.plans.selectors import decisions
-from plangate.review.clones import recorded_results, repeats_of
-from plangate.review.core.prose.text import clone_warning, introduction, step_lines
-from plangate.review.core.repeats import Repeats
+from plangate.review.clones import repeats_of
+from plangate.review.core.prose.text import introduction, step_lines
 from plangate.review.description import PlanDescription, describe, issues_of
 
 MOST_ISSUES = 100
 _MOST_EFFECTS = 20
-_MOST_MARKED = 100
 _MOST_STEPS = 150
 
 
@@ -50,7 +47,7 @@ def review(request: Request, plan_id: str) -> HttpResponse:
     now = with_status(Plan.objects.select_related("author__owner")).get(pk=access.readable(request.user, plan_id).pk)
     plan = as_of(now, number_in(request.GET, "as_of"))
     content = content_of(plan)
-    description, repeats = describe(content), repeats_of(plan, content.frozen)
+    description, repeats = describe(content), repeats_of(plan, content)
     issues = issues_of(plan, content, repeats)
     blocking = [issue for issue in issues if issue.severity == "blocking"]
     decided = decisions(plan)
@@ -82,7 +79,7 @@ def review(request: Request, plan_id: str) -> HttpResponse:
         | {issue.node: "blocked" for issue in blocking},
         "records": recent_records(plan),
         **_description_context(request, content.frozen, description),
-        **_repeats_context(request.user, plan, content, repeats),
+        **clone_context(request.user, plan, content.frozen, repeats),
         **decision_context(request, plan, known),
     }
     return render(request, "plans/review.html", context)
@@ -107,19 +104,4 @@ def _description_context(request: Request, frozen: Frozen, description: PlanDesc
         "opening": introduction(frozen, effects),
         "steps": [step_lines(step) for step in steps[:_MOST_STEPS]],
         "more_steps": len(steps[_MOST_STEPS:]),
-    }
-
-
-def _repeats_context(reader: Account, plan: Plan, content: Content, repeats: Repeats) -> dict[str, Any]:
-    may_keep = repeats.past and plan.state == State.EDITABLE and access.may(reader, Action.EDIT, plan)
-    results = recorded_results(reader, plan, content) if may_keep else {}
-    calls = sorted(repeats.calls, key=lambda call: not call.repeats_effect)
-    return {
-        "repeats": repeats,
-        "repeated": {call.node for call in repeats.effects},
-        "warning": clone_warning(content.frozen, repeats),
-        "marked": [(call, results.get(call.node)) for call in calls[:_MOST_MARKED]],
-        "more_marked": len(calls[_MOST_MARKED:]),
-        "can_keep": any(not result.why_not_keep for result in results.values()),
-        "has_family": bool(plan.parent_id) or plan.clones.exists(),
     }

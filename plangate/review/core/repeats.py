@@ -104,10 +104,10 @@ class Repeats:
 
     @property
     def fingerprint(self) -> str:
-        """A hash of `effects`, which also changes when the family has another effect. Empty if nothing is repeated."""
+        """A hash of what is listed, which also changes when the family has another effect. Empty if nothing is."""
         nodes = sorted(each.node for each in self.effects)
         attempts = sum(len(call.frame.calls) for call in self.family.calls if call.frame.step.has_effect)
-        return hashlib.sha256(encode([nodes, attempts])).hexdigest() if nodes else ""
+        return hashlib.sha256(encode([nodes, attempts, self.acknowledged])).hexdigest() if nodes else ""
 
     @property
     def issues(self) -> list[Issue]:
@@ -128,9 +128,11 @@ class _Comparison:
         self.listed: dict[CallRef, FamilyCall] = {}
         self.counts = Counts()
         self._shown: dict[str, list[ShownCall]] = defaultdict(list)
-        for call in effects.calls if effects else ():
-            self._shown[call.node].append(call)
-        self.counts.reused = sum(each.times for each in (effects.reused if effects else ()) if self._has_effect(each.tool))
+        for shown in effects.calls if effects else ():
+            self._shown[shown.node].append(shown)
+        self.counts.reused = sum(
+            each.times for each in (effects.reused if effects else ()) if self._has_effect(each.tool)
+        )
         self._tools_called = {call.frame.step.tool.name for call in family.calls if call.frame.step.tool}
         self._by_text: dict[str, list[FamilyCall]] = defaultdict(list)
         for calls in family.by_node.values():
@@ -192,7 +194,11 @@ def _joined(lists: list[list[FamilyCall] | None]) -> list[FamilyCall]:
 def _as_written(definition: JsonObject) -> str:
     """A key that is equal for two nodes with the same text, whatever their ids."""
     loop = definition.get("for_each")
-    parts = [definition.get("prompt"), definition.get("args", {}), loop.get("items") if isinstance(loop, dict) else None]
+    parts = [
+        definition.get("prompt"),
+        definition.get("args", {}),
+        loop.get("items") if isinstance(loop, dict) else None,
+    ]
     return signature(str(definition.get("tool")), parts)
 
 

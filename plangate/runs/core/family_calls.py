@@ -97,8 +97,9 @@ class Family:
             return precedents
         if step.reuse and not step.items and not now_reused:
             # Its author expects it to be done already, so other arguments may well be the same work.
-            done = (call for call in self.by_node.get(step.id, ()) if call.outcome == "completed" and counts(call))
-            if earlier := next(done, None):
+            others = set(self.by_node.get(step.id, ())).difference(self.same_as(callee, calls[0]))
+            done = (call for call in others if call.outcome == "completed" and counts(call))
+            if earlier := min(done, key=lambda call: (call.ref.plan, call.ref.frame), default=None):
                 return [Precedent("repeat", earlier)]
         mark("repeat", lambda call: counts(call) and call.ref not in self._acknowledged)
         mark("acknowledged", lambda call: counts(call) and call.ref in self._acknowledged and call.ref not in repeated)

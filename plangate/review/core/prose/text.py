@@ -1,6 +1,5 @@
 """A plan as numbered prose. The review page and the API show the same lines."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from plangate.plans.core.analysis import Analysis
@@ -15,14 +14,10 @@ from plangate.review.core.prose.phrases import (
     as_json,
     counted,
     join_phrases,
-    name_list,
     sentence,
     to_text,
 )
 from plangate.review.core.prose.steps import Effects, StepDescription, times
-from plangate.review.core.repeats import Repeats
-
-_MAX_NAMED = 10_000
 
 
 def describe_steps(analysis: Analysis) -> dict[str, StepDescription]:
@@ -42,30 +37,6 @@ def describe_steps(analysis: Analysis) -> dict[str, StepDescription]:
         )
         describe_node(steps[node], analysis, defaults)
     return steps
-
-
-def clone_warning(frozen: Frozen, repeats: Repeats) -> list[Phrase]:
-    """Says what the plan's family has already done. It names every node, since each is a reason to look twice."""
-    lines: list[Phrase] = []
-    if frozen.provenance:
-        parent = Code(frozen.provenance.parent)
-        unless = "unless the step was removed or its result was kept"
-        lines.append(["This is a clone of ", parent, f". Running it repeats what has already happened, {unless}."])
-    completed = defaultdict(list)
-    for done in repeats.completed:
-        completed[done.plan].append(done.node)
-    for plan, nodes in completed.items():
-        lines.append(["Already completed in ", Code(plan), ": ", *name_list(nodes, _MAX_NAMED), "."])
-    for call in repeats.uncertain:
-        lines.append(["In ", Code(call.plan), ", the step ", Code(call.node), f" {call.how_it_ended}."])
-    if repeats.effects:
-        again = name_list([call.node for call in repeats.effects], _MAX_NAMED)
-        lines.append(["This plan would repeat the effect of ", *again, "."])
-    elif repeats.past:
-        lines.append(["As it stands, no call that has an effect is a repeat."])
-    elif frozen.provenance:
-        lines.append(["No plan of its family has made a call so far."])
-    return lines
 
 
 def introduction(frozen: Frozen, effects: Effects | None) -> list[Phrase]:
