@@ -23,6 +23,7 @@ from plangate.runs.core.preview.unknowns import LimitReached
 from plangate.runs.core.preview.walk import Walk
 from plangate.runs.core.program import Program
 from plangate.runs.core.scheduler import AttemptResult, Invocation
+from plangate.runs.executor.invoking import timed_out
 from plangate.runs.executor.pauses import Pauses
 from plangate.runs.executor.slots import CallSlots
 from plangate.runs.executor.threads import Threads
@@ -34,6 +35,7 @@ from plangate.runs.store.pool import StorePool
 
 _SECONDS_WITHOUT_LOOKUPS = 5
 """For the heavy expressions of a walk that a request waits for."""
+_LOOKUPS_AT_ONCE = 16
 _POLL_SECONDS = 0.05
 
 _threads = Threads("plangate-preview")
@@ -71,25 +73,29 @@ def make_preview(plan: Plan, stores: StorePool, slots: CallSlots, is_wanted: Cal
             # A read has no effect to be in doubt about, and nobody could be asked.
             ended.put(found.ending._replace(invocation=call, status="failed" if found.ending.error else "ok"))
         except TimeoutError:
-            pass
+            if time.monotonic() < deadline:  # It got no call slot within its own timeout.
+                ended.put(timed_out(call))
         except Refusal as refusal:
             ended.put(AttemptResult(call, "failed", error=Error(refusal.code, refusal.message), is_final=True))
         except Exception as error:
             ended.put(error)
 
     results: list[AttemptResult] = []
-    pauses = Pauses()
+    pauses, in_flight = Pauses(), walk.state.in_flight
     while is_wanted():
         walk.state.now = timezone.now()
         if time.monotonic() >= deadline:
             walk.run_out_of_time()
             results = []
-        decision = walk.decide(results, is_paused=pauses.holds)
+        decision = walk.decide(results, is_paused=pauses.holds, may_call=lambda _: len(in_flight) < _LOOKUPS_AT_ONCE)
         if walk.is_over:
             return walk.preview()
         for call in decision.invocations:
             _threads.submit(partial(make, call))
         results = _take_all(ended, 0 if decision.is_cut_short else _POLL_SECONDS)
+    # It keeps its turn until its look-ups end, or asking again and again would pile them up.
+    while len(results) < len(in_flight) and time.monotonic() < deadline:
+        results += _take_all(ended, _POLL_SECONDS)
     return None
 
 

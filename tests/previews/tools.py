@@ -3,6 +3,7 @@
 from typing import Any
 
 from plangate import Artifact, CallContext, tool
+from tests.support.tools import _perform
 
 data = {}
 calls = []
@@ -12,6 +13,12 @@ calls = []
 def look(ctx: CallContext, key: str) -> Any:
     calls.append(("look", key))
     return data[key](ctx) if callable(data[key]) else data[key]
+
+
+@tool(name="s.held_look", effect="read", gated=False)
+def held_look(ctx: CallContext) -> dict:
+    """For real processes: it is noted in the ledger, and returns once the gate `held` is open."""
+    return _perform(ctx, {"id": 7, "cents": 100}, gate="held")["value"]
 
 
 @tool(name="s.report", effect="read", gated=False)

@@ -6,7 +6,9 @@ A preview has no effects, so the lease only saves work: whichever worker finishe
 import logging
 import threading
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 
 from django import db
 from django.db.models import Q, QuerySet
@@ -21,6 +23,7 @@ from plangate.plans.selectors import frozen_facts, log_of
 from plangate.runs import presence, tasks
 from plangate.runs.executor.slots import CallSlots
 from plangate.runs.previews import make_preview
+from plangate.runs.store.contract import RunStore
 from plangate.runs.store.pool import StorePool
 
 logger = logging.getLogger(__name__)
@@ -44,7 +47,7 @@ class Previewer:
         """`start_task` has `make` called with a preview's id, on another thread."""
         self._lease_seconds, self._queues, self._stores, self._slots = lease_seconds, queues, stores, slots
         self._start_task = start_task
-        self._changed = threading.Condition()
+        self._lock = threading.Lock()
         self._making: dict[str, int] = {}
         """The author of each preview that is under way here."""
         self._unwanted: set[str] = set()
@@ -53,66 +56,61 @@ class Previewer:
 
     def sweep(self) -> None:
         """Starts the previews that wait their turn, whose message was lost, or whose worker died."""
-        self._drop_unwanted()
-        started: dict[str, int] = {}
-        for preview_id, author, digest in _due().order_by("state_since").values_list("preview_id", "author", "digest"):
-            if _has_room(self._making | started, author) and self._serves(digest):
-                started[preview_id] = author
+        making = self._making.copy()
+        self._unwanted = making.keys() - _pending(*making).values_list("preview_id", flat=True)
+        # Sorted here, or SQLite might read all plans in the order of another index.
+        for _, preview_id, author, digest in sorted(
+            _due().values_list("state_since", "preview_id", "author", "digest")
+        ):
+            if _has_room(making, author) and self._serves(digest):
+                making[preview_id] = author
                 self._start_task(preview_id)
 
     def renew(self) -> None:
-        if making := set(self._making.copy()):
-            _lease(_pending().filter(preview_id__in=making), self._lease_seconds)
-
-    def _drop_unwanted(self) -> None:
-        making = set(self._making.copy())
-        self._unwanted = making.difference(
-            _pending().filter(preview_id__in=making).values_list("preview_id", flat=True)
-        )
+        with self._lock:
+            making = [] if self._is_stopping else list(self._making)
+        _lease(_pending(*making), self._lease_seconds)
 
     def stop(self) -> None:
         """Gives up its previews, so that another worker can begin them at once."""
-        with self._changed:
-            self._is_stopping = True
-            self._changed.wait_for(lambda: not self._making, 1)
+        with self._lock:
+            self._is_stopping, making = True, list(self._making)
+        with suppress(db.Error):
+            _lease(_pending(*making), 0)
 
     def make(self, preview_id: str) -> None:
         """Makes the preview and stores it. Returns at once if it is not due, or not for this worker."""
         try:
-            plan = _due().filter(preview_id=preview_id).select_related("author").first()
-            if plan and self._serves(plan.digest) and not _is_for_others(plan) and self._admit(plan):
+            # On a shared connection, since any number of messages may come at once.
+            if (plan := self._stores.once(partial(_due_plan, preview_id))) and self._admit(plan):
                 try:
                     self._make(plan)
                 finally:
-                    with self._changed:
+                    db.connection.close()
+                    with self._lock:
                         del self._making[preview_id]
-                        self._changed.notify_all()
         except db.Error as error:
             logger.warning("A sweep will make the preview once the database answers: %s", error)
-        finally:
-            db.close_old_connections()
 
     def _make(self, plan: Plan) -> None:
         preview_id = plan.preview_id
+        if not self._serves(plan.digest) or _is_for_others(plan):
+            return
         if not _lease(_due().filter(preview_id=preview_id), self._lease_seconds):
             return
-        pending = _pending().filter(preview_id=preview_id)
         try:
-            preview = make_preview(
+            if preview := make_preview(
                 plan, self._stores, self._slots, lambda: not (self._is_stopping or preview_id in self._unwanted)
-            )
-            if preview:
+            ):
                 store_preview(plan, preview_id, preview)
-            else:
-                _lease(pending, 0)
         except db.Error:
             raise
         except Exception as error:
-            if _lease(pending, _SECONDS_AFTER_AN_ERROR):  # Otherwise its plan has moved on, or was erased.
+            if _lease(_pending(preview_id), _SECONDS_AFTER_AN_ERROR):  # Otherwise its plan has moved on, or was erased.
                 logger.error("The preview of %s failed: %s", plan.pk, error, exc_info=not isinstance(error, Refusal))
 
     def _admit(self, plan: Plan) -> bool:
-        with self._changed:
+        with self._lock:
             if self._is_stopping or plan.preview_id in self._making or not _has_room(self._making, plan.author_id):
                 return False
             self._making[plan.preview_id] = plan.author_id
@@ -133,12 +131,18 @@ def _is_for_others(plan: Plan) -> bool:
     return timezone.now() - log_of(plan).latest("position").record.at < _WAIT_FOR_TOOLS
 
 
-def _pending() -> QuerySet[Plan]:
-    return Plan.objects.filter(preview_state=PreviewState.PENDING)
+def _pending(*preview_ids: str) -> QuerySet[Plan]:
+    return Plan.objects.filter(preview_state=PreviewState.PENDING, preview_id__in=preview_ids)
 
 
 def _due() -> QuerySet[Plan]:
-    return _pending().filter(Q(preview_lease=None) | Q(preview_lease__lte=Now()))
+    is_free = Q(preview_lease=None) | Q(preview_lease__lte=Now())
+    return Plan.objects.filter(is_free, preview_state=PreviewState.PENDING)
+
+
+def _due_plan(preview_id: str, store: RunStore) -> Plan | None:
+    with store.as_default_connection():
+        return _due().filter(preview_id=preview_id).select_related("author").first()
 
 
 def _lease(plans: QuerySet[Plan], seconds: float) -> int:

@@ -84,6 +84,7 @@ class Walk(Scheduler):
         self._queue = state.queue = MergingQueue(state, self._evaluator.traces)
         self._ungated, self._may_look_up = ungated, looks_up
         self._cut_short: PreviewLimit | None = None
+        self._is_late = False
         self._attempts = self._computed_bytes = 0
         self._lookups: list[Lookup] = []
         self._answers: dict[tuple[str, int | None, bytes], tuple[int, Payload]] = {}
@@ -101,9 +102,9 @@ class Walk(Scheduler):
 
     def run_out_of_time(self) -> None:
         """Gives up the look-ups that are under way. The walk goes on without asking for more."""
-        self._cut_short = self._cut_short or "seconds"
+        self._is_late = True
         for frame in [*self.state.in_flight.values(), *self.state.stalled.values()]:
-            self._settle_unknown(frame, (Cause("limit", frame.step.id),))
+            self._settle_unknown(frame, self._limit(frame, "seconds"))
 
     def preview(self) -> Preview:
         names = self.state.program.frozen.tools.keys() | self.state.program.frozen.models.keys()
@@ -156,10 +157,10 @@ class Walk(Scheduler):
         answer = self._answers.get((frame.step.id, frame.item, arguments.json))
         causes = self._why_not_invoked(frame)
         if not (causes or answer):
-            if self._attempts < MOST_LOOKUPS and not self._cut_short:
+            if self._attempts < MOST_LOOKUPS and not (self._cut_short or self._is_late):
                 self._attempts += 1
                 return True
-            causes = self._limit(frame, "lookups")
+            causes = self._limit(frame, "seconds" if self._is_late else "lookups")
         if frame.step.is_gated(self._ungated):
             self._calls[frame.own].append(self._entry(frame, arguments))
         self._emit(ev.NodeEntered(frame.id, frame.step.id, frame.attempt + 1, item=frame.item))
