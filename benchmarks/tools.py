@@ -74,6 +74,23 @@ def note(text: str) -> dict:
     return {"length": len(text)}
 
 
+@tool(name="bench.list_orders", effect="read", gated=False)
+def list_orders(count: int) -> list[dict]:
+    """Gives that many orders."""
+    return [{"id": n, "email": f"customer{n}@example.com", "cents": 1_000 + n * 37 % 4_000} for n in range(count)]
+
+
+@tool(
+    name="bench.refund",
+    effect="write",
+    says="Refund ${cents / 100:,.2f} on order {order_id}",
+    amount="cents / 100",
+    unit="USD",
+)
+def refund(order_id: int, cents: int) -> None:
+    """Does nothing with an amount."""
+
+
 @tool(name="bench.make_file", effect="read")
 def make_file(size: int) -> Artifact:
     """Gives that many zeros."""

@@ -30,7 +30,7 @@ GROUPS = {
         *(running.idle, running.start, running.routine, running.large_run, running.artifact, running.takeover),
         *(faulty_tools.crashing_tool, faulty_tools.held_gil),
         *(writing.api, writing.ops, writing.editor, writing.mcp, writing.commands),
-        *(reading.review, reading.history, reading.live_pages),
+        *(reading.review, reading.previewed_calls, reading.history, reading.live_pages),
         *(heavy_requests.heavy_plans, heavy_requests.stalled_clients),
         *(crowding.hung_calls, crowding.slow_runs),
         *(demanding_runs.heavy_expressions, demanding_runs.large_results),

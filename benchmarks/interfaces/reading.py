@@ -13,6 +13,7 @@ from benchmarks.interfaces.figures import Figure, Gauge, answered, command, medi
 from benchmarks.interfaces.shapes import joins, long
 from tests.support.documents import call, expr, plan
 from tests.support.install import ok
+from tests.support.programs import wait_for
 
 _OPEN_PAGES = 200
 _POLL_SECONDS = 2
@@ -31,6 +32,25 @@ def review(server):
     path = f"/plans/{server.submit(joins(10_000)).freeze().id}/"
     yield Figure("review page of 10,000 nodes: first view", answered(get, path))
     yield Figure("review page of 10,000 nodes: later views", median_of(3, answered, get, path))
+
+
+def previewed_calls(server):
+    def previewed(count):
+        refunds = {"order_id": expr("item.id"), "cents": expr("item.cents")}
+        refund = call("bench.refund", refunds, for_each={"items": expr("orders"), "max_items": count})
+        orders = call("bench.list_orders", {"count": count})
+        frozen = server.submit(plan("start>orders>refund", orders=orders, refund=refund)).freeze()
+        wait_for(lambda: frozen.get("/status")["preview"]["state"] == "ready", "the preview", 60)
+        return f"/plans/{frozen.id}/"
+
+    server.restart()
+    get, what = server.client("approver").get, "review page of 10,000 previewed calls"
+    small, large = previewed(3), previewed(10_000)
+    server.restart()
+    answered(get, small)
+    yield Figure(f"{what}: first view, in a fresh process", answered(get, large), 300)
+    yield Figure(f"{what}: later views", median_of(5, answered, get, large), 300)
+    assert "10,000 refunds" in get(large).text
 
 
 def _finished_run(server, events):

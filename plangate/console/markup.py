@@ -16,7 +16,7 @@ _RIGHT_TO_LEFT = r"[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff
 _RIGHT_TO_LEFT_WORDS = re.compile(f"{_RIGHT_TO_LEFT}+(?:[ 0-9.,:!?-]+{_RIGHT_TO_LEFT}+)*")
 _ONE_LINE = 72
 _UNFOLDED_CHARACTERS = 1_500
-_UNFOLDED_LINES = 20
+_CHARACTERS_ON_A_LINE = 75
 _UNCOUNTED_ITEMS = 5
 _EXCERPT = 20_000
 _CONTEXT = 30
@@ -39,8 +39,8 @@ def _code_html(code: str) -> str:
     return html if html.isascii() or len(code) > _MARKED_UP_TO else _RIGHT_TO_LEFT_WORDS.sub(r"<bdi>\g<0></bdi>", html)
 
 
-def _is_long(text: str) -> bool:
-    return len(text) > _UNFOLDED_CHARACTERS or text.count("\n") >= _UNFOLDED_LINES
+def _is_long(text: str, most: int = _UNFOLDED_CHARACTERS) -> bool:
+    return len(text) > most or text.count("\n") >= most // _CHARACTERS_ON_A_LINE
 
 
 def _collapsed(text: str, whole: str) -> SafeString:
@@ -55,10 +55,10 @@ def text(words: object) -> SafeString:
     return SafeString(f"<bdi>{_revealed(str(words))}</bdi>")
 
 
-def passage(words: str) -> SafeString:
-    """A block of text of any length. A long one is collapsed."""
+def passage(words: str, most: int = _UNFOLDED_CHARACTERS) -> SafeString:
+    """A block of text of any length. One of over `most` characters, or as many lines as those fill, is collapsed."""
     whole = f'<div class="text" dir="auto">{_revealed(words)}</div>'
-    return _collapsed(words, whole) if _is_long(words) else SafeString(whole)
+    return _collapsed(words, whole) if _is_long(words, most) else SafeString(whole)
 
 
 def code(source: str) -> SafeString:

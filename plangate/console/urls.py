@@ -10,6 +10,7 @@ _plan = [
     path("outdated/", review.poll_outdated, name="plan_outdated"),
     path("step/", parts.step, name="plan_step"),
     path("prose/", parts.all_prose, name="plan_prose"),
+    path("lookups/", parts.lookups, name="plan_lookups"),
     path("changes/<slug:since>/", parts.all_changes, name="plan_changes"),
     path("text/", parts.canonical_text, name="plan_text"),
     path("history/", history.history, name="plan_history"),

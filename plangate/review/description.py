@@ -24,7 +24,7 @@ from plangate.review.clones import repeats_of
 from plangate.review.core.prose.clones import clone_warning
 from plangate.review.core.prose.phrases import Phrase
 from plangate.review.core.prose.routine import WorstDay, describe_worst_day
-from plangate.review.core.prose.steps import Effects, StepDescription
+from plangate.review.core.prose.steps import StepDescription, most_calls
 from plangate.review.core.prose.text import as_text, describe_steps, introduction
 from plangate.review.core.repeats import Repeats
 
@@ -33,18 +33,20 @@ _CACHED_CHARACTERS = 6 * MIB
 
 @dataclass(frozen=True, slots=True)
 class PlanDescription:
-    """A plan's steps and effects. It is cached and shared, so it must not be changed."""
+    """A plan's steps in words. It is cached and shared, so it must not be changed."""
 
     steps: dict[str, StepDescription]
-    effects: Effects | None
+    analysis: Analysis | None = None
+    calls: dict[str, int] | None = None
+    """The most calls of each tool that has an effect."""
     worst_day: WorstDay | None = None
     """Only a routine has one."""
 
 
 def describe(content: Content) -> PlanDescription:
-    """Describes a plan. A draft with blocking issues gets no steps and no effects."""
+    """Describes a plan. A draft with blocking issues gets no steps."""
     if any(issue.severity == "blocking" for issue in findings(content)):
-        return PlanDescription({}, None)
+        return PlanDescription({})
     return _cached_description(content)[0]
 
 
@@ -52,10 +54,11 @@ def describe(content: Content) -> PlanDescription:
 @cached(LRUCache(_CACHED_CHARACTERS, itemgetter(1)), key=attrgetter("digest"), lock=Lock())
 def _cached_description(content: Content) -> tuple[PlanDescription, int]:
     """The description and its weight in the cache. The fixed part of the weight limits the number of small plans."""
-    steps = describe_steps(Analysis(content.document, content.frozen.facts, content.frozen.format))
-    effects, terms = Effects(list(steps.values())), content.document.routine
-    worst_day = describe_worst_day(content.frozen, terms, effects) if terms else None
-    return PlanDescription(steps, effects, worst_day), len(content.frozen.text()) + 50_000
+    analysis = Analysis(content.document, content.frozen.facts, content.frozen.format)
+    steps = describe_steps(analysis)
+    calls, terms = most_calls(steps.values()), content.document.routine
+    worst_day = describe_worst_day(content.frozen, terms, calls) if terms else None
+    return PlanDescription(steps, analysis, calls, worst_day), len(content.frozen.text()) + 50_000
 
 
 def prose(account: Account, plan_id: str) -> str:
@@ -68,7 +71,7 @@ def prose(account: Account, plan_id: str) -> str:
 def prose_of(content: Content, warning: Sequence[Phrase] = ()) -> str:
     description = describe(content)
     worst_day = description.worst_day.lines if description.worst_day else []
-    opening = introduction(content.frozen, description.effects)
+    opening = introduction(content.frozen, description.calls)
     return as_text([worst_day, list(warning), opening], description.steps.values())
 
 

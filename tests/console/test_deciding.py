@@ -29,7 +29,7 @@ def test_a_stale_tab_is_refused_and_shown_what_changed(cast, visitor):
     page = words(press(visitor(cast.approver), seen, "approve", comment="Fine by me"), 409)
 
     assert "The plan changed while you had it open" in page
-    assert "What changed since revision 1 Changed step pay › args › cents 100 → 4900" in page  # noqa: RUF001
+    assert "What changed since revision 1 Changed Charges an amount cents 100 → 4900" in page
     assert "Fine by me" in page
     assert Plan.objects.get(pk=seen.pk).state == "reviewable"
 
@@ -44,7 +44,9 @@ def test_freezing_twice_hides_no_change_from_the_approver_who_rejected_it(cast, 
 
     page = words(approver.get(seen.console_path))
 
-    assert "What changed since your last decision, at revision 1 Changed step pay" in page
+    assert (
+        "What changed since you rejected it You wrote: Fix the title Changed Charges an amount cents 100 → 4900" in page
+    )
 
 
 @pytest.mark.parametrize("verb", ["start", "unfreeze", "approve_and_run"])

@@ -94,7 +94,7 @@ def test_hidden_characters_show_as_escapes_and_reach_the_tool_unchanged(server, 
 
     assert not re.search("[\u200b\u2060\ufeff\u202e]", page.content())
     expect(page.locator("h1")).to_have_text(r"Pay \u202eeno")
-    expect(page.locator("#effects mark")).to_have_text([r"\u200b", r"\u2060", r"\ufeff", r"\u202e", r"\u202e"])
+    expect(page.locator("#effects mark")).to_have_text([r"\u200b", r"\u2060", r"\ufeff", r"\u202e"])
     button(page, "Approve and run now").click()
 
     page.wait_for_url("**/run/")

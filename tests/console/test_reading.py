@@ -28,10 +28,8 @@ def test_the_page_says_what_is_called_how_often_when_and_within_what_bounds(cast
     page = words(visitor(cast.approver).get(frozen(cast, document).console_path))
 
     assert "It can call test.charge at most once and test.send at most once." in page
-    assert (
-        "cents A whole number from 1 to 5,000 Decided during the run from the result of order, as order.value" in page
-    )
-    assert "When Only if order.value is null, and pay fails" in page
+    assert "Known only later cents A whole number from 1 to 5,000 From test.look, which is not asked before" in page
+    assert page.index("Only if order.value is null.") < page.index("Only if order.value is null, and pay fails.")
     assert "no bound" not in page
 
 
@@ -41,9 +39,8 @@ def test_an_unbounded_value_stands_out_and_comes_first_in_a_long_plan(cast, visi
 
     page = words(visitor(cast.approver).get(frozen(cast, document).console_path))
 
-    assert "1 value has no bound" in page
-    assert "The 45 steps with an effect are spread over pages" in page
-    assert page.index("Step 46, n44") < page.index("Step 45, n43") < page.index("Step 2, n0")
+    assert "44 times Not all alike A value has no bound" in page
+    assert page.index("Differs n44") < page.index("value Anything: the plan sets no bound") < page.index(" n0 ")
 
 
 def test_the_steps_on_the_page_are_the_prose_of_the_api(cast, visitor):
@@ -170,20 +167,19 @@ def test_a_stranger_is_sent_to_sign_in_but_a_live_part_is_not_filled_with_that_p
     assert "There is nothing at this address" in words(Client().get("/nowhere/"), 404)
 
 
-def test_a_weak_bound_is_counted_and_leads_a_long_plans_pages(cast, visitor):
+def test_a_weak_bound_leads_a_long_table(cast, visitor):
     document = chain(30)
     document["nodes"]["n29"] = send(expr("n0.value"), guards={"value": {"not": False}})
 
     page = words(visitor(cast.approver).get(frozen(cast, document).console_path))
 
-    assert "1 with a weak bound" in page
-    assert page.index("Step 31, n29") < page.index("Step 2, n0")
+    assert page.index("Differs n29") < page.index("Perhaps anything") < page.index(" n0 ")
 
 
 def test_a_choice_keeps_its_case_at_the_start_of_a_line(cast, visitor):
     waiting = frozen(cast, plan("start>a>z", z=send(expr("a.value"), guards={"value": {"enum": ["root", "guest"]}})))
 
-    assert 'value "root" or "guest" Decided' in words(visitor(cast.approver).get(waiting.console_path))
+    assert 'value "root" or "guest" From' in words(visitor(cast.approver).get(waiting.console_path))
 
 
 def test_one_changed_item_of_a_long_list_is_shown_without_the_rest(cast, visitor):

@@ -16,7 +16,7 @@ from tests.support.plans import drafted, frozen
 
 
 def payments(last=100):
-    amounts = {f"p{number:02}": 100 for number in range(23)} | {"p23": last}
+    amounts = {f"p{number:02}": 101 + number for number in range(23)} | {"p23": last}
     nodes = {name: call("test.charge", {"cents": cents}) for name, cents in amounts.items()}
     return plan(" ".join(f"start>{name}" for name in nodes), **nodes)
 
@@ -37,18 +37,18 @@ def test_the_next_page_stays_on_the_version_that_the_first_one_showed(cast, visi
     first = approver.get(seen.console_path)
     refrozen(cast, seen, payments(999_999))
 
-    second = approver.get(seen.console_path + link(first, "Next"))
+    second = approver.get(seen.console_path + link(first, "See all 24"))
     refusal = approver.post(seen.console_path, form_on(second, "approve_and_run"))
 
     assert ("999999" in second.text, "Something has happened to this plan" in second.text) == (False, True)
     assert "p23 › args › cents 100 → 999999" in words(refusal, 409)  # noqa: RUF001
     assert not Run.objects.exists()
-    assert "999999" in words(approver.get(seen.console_path + link(refusal, "Next")))
+    assert "999999" in words(approver.get(seen.console_path + link(refusal, "See all 24")))
 
 
 def test_a_draft_is_paged_as_it_was_too(cast, visitor):
     draft, admin = drafted(cast, payments()), visitor(cast.admin)
-    onward = draft.console_path + link(admin.get(draft.console_path), "Next")
+    onward = draft.console_path + link(admin.get(draft.console_path), "See all 24")
     editing.replace_document(cast.agent, draft.pk, payments(999_999))
 
     refusal = admin.post(draft.console_path, form_on(admin.get(onward), "freeze"))
@@ -103,7 +103,7 @@ def test_every_change_since_a_rejection_is_listed(cast, visitor, configure, way)
     else:
         page = words(approver.post(seen.console_path, form_on(opened, "reject")), 422)
 
-    assert (page.count("→ 4900"), page.count("→ Another title")) == (1, 1)
+    assert (page.count("cents 100 → 4900"), page.count("→ Another title")) == (2, 1), "once as a call, and once as text"
 
 
 def test_a_change_that_undoes_what_was_seen_is_listed_beside_those_since_the_last_decision(cast, visitor):
@@ -115,7 +115,7 @@ def test_a_change_that_undoes_what_was_seen_is_listed_beside_those_since_the_las
     page = words(press(approver, second, "approve"), 409)
 
     assert "50 → 100" in page
-    assert "since your last decision, at revision 1 Nothing: the content is the same." in page
+    assert "since you rejected it You wrote: Too much The calls are the same. The plan's text is the same." in page
 
 
 @pytest.mark.parametrize(("needed", "said"), [(1, "approver approved it at"), (2, "approver has voted for")])

@@ -45,7 +45,7 @@ def approve_and_watch(page):
 def test_an_approver_approves_the_waiting_plan_and_finds_its_effect_in_the_shop(demo, sign_in_as):
     page = sign_in_as("approver")
     page.get_by_role("link", name="Refund order 1042").click()
-    expect(page.locator("#effects")).to_contain_text("A whole number from 1 to 5,000")
+    expect(page.locator("#effects")).to_contain_text("Refund $49.00 on order 1042")
     assert refunds(demo, 1042) == []
 
     approve_and_watch(page)

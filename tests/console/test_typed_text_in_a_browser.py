@@ -39,13 +39,13 @@ def test_paging_keeps_the_comment_and_the_version(server, tab):
     page.get_by_label("Comment").fill("All of them are 100.")
     refreeze(server, waiting, payments(999_999))
 
-    page.get_by_role("link", name="Next").click()
-    expect(page.get_by_text("Page 2")).to_be_visible()
+    page.get_by_role("link", name="See all 24").click()
+    expect(page.get_by_text("123", exact=True)).to_be_visible()
     expect(page.get_by_label("Comment")).to_have_value("All of them are 100.")
     button(page, "Approve and run now").dblclick(delay=200)
 
     expect(page.locator("#changes")).to_contain_text("999999")
-    page.get_by_role("link", name="Next").click()
+    page.get_by_role("link", name="See all 24").click()
     expect(page.get_by_label("Comment")).to_have_value("All of them are 100.")
     page.go_back()
     expect(page.get_by_label("Comment")).to_have_value("All of them are 100.")
@@ -73,7 +73,7 @@ def test_back_to_a_page_of_the_old_version_does_not_approve_the_new_one(server, 
     waiting = server.submit(payments()).freeze()
     page = tab("approver", f"/plans/{waiting.id}/")
     refreeze(server, waiting, payments(999_999))
-    page.get_by_role("link", name="Next").click()
+    page.get_by_role("link", name="See all 24").click()
     page.get_by_role("link", name="See it as it is now").click()
     page.wait_for_url("**since=*")
 
@@ -158,9 +158,9 @@ def test_without_javascript_paging_keeps_the_comment_and_the_version(server, tab
     page.get_by_label("Comment").fill("All of them are 100.")
     refreeze(server, waiting, payments(999_999))
 
-    expect(page.get_by_role("link", name="Next")).to_have_count(0)
-    button(page, "Next").click()
-    expect(page.get_by_text("Page 2")).to_be_visible()
+    expect(page.get_by_role("link", name="See all 24")).to_have_count(0)
+    button(page, "See all 24").click()
+    expect(page.get_by_text("123", exact=True)).to_be_visible()
     expect(page.get_by_label("Comment")).to_have_value("All of them are 100.")
     button(page, "Approve, to run later").click()
 

@@ -88,7 +88,17 @@ _PAGES = [
     Row("POST /check/", CREATORS, SOURCE),
     *(
         Row(f"GET /plans/{{waiting}}/{part}", READERS)
-        for part in ("", "outdated/", "step/?id=file", "prose/", "text/", "history/", "history/2/", "family/")
+        for part in (
+            "",
+            "outdated/",
+            "step/?id=file",
+            "prose/",
+            "lookups/",
+            "text/",
+            "history/",
+            "history/2/",
+            "family/",
+        )
     ),
     Row("GET /plans/{waiting}/changes/1/", READERS),
     Row("GET /plans/{draft}/edit/", WRITERS),

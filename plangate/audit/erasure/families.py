@@ -33,7 +33,18 @@ from plangate.runs.store.sql import SqlStore
 
 DELETED = (PlanRecord, FrozenText, PreviewText, ToolUse, Participant)
 """The tables whose rows go with their plan."""
-BLANKED = ("nonce", "digest", "head", "title", "search_text", "totals", "ballot", "preview_id", "preview_state")
+BLANKED = (
+    "nonce",
+    "digest",
+    "head",
+    "title",
+    "search_text",
+    "summary",
+    "totals",
+    "ballot",
+    "preview_id",
+    "preview_state",
+)
 """The columns that are emptied. A plan's row stays, so that its id stays taken and the same people can see it."""
 
 

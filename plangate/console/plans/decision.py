@@ -1,17 +1,19 @@
 """The box beside a plan: which buttons it offers its reader, and what they do.
 
-Each form names the revision and digest that were on the page, and the services check every permission again.
+Each form names the revision, digest and preview that were on the page, and the services check every permission again.
 """
 
 from typing import Any
+from urllib.parse import urlencode
 
 from plangate.accounts.permissions import Action
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import JsonObject
 from plangate.console.plans.inputs import InputField, input_fields, typed_input, with_earlier_input
+from plangate.console.plans.seen import Seen
 from plangate.console.submissions import Done, FormHandler, number_in
 from plangate.console.views import Request
-from plangate.plans import access, lifecycle, refusals
+from plangate.plans import access, lifecycle, previews, refusals
 from plangate.plans.log import as_of
 from plangate.plans.models import Plan, State
 from plangate.plans.policy import policy
@@ -77,7 +79,7 @@ FROZEN = "Frozen. It now waits for review."
 
 
 def _digest(request: Request) -> str:
-    return request.typed.get("seen", "").partition("-")[2]
+    return Seen.in_form(request.typed).digest
 
 
 def _plan_as_shown(request: Request, plan_id: str) -> Plan:
@@ -114,6 +116,7 @@ def _approve(request: Request, plan_id: str, *, start: bool = False) -> Done:
         acknowledged,
         given,
         start=start,
+        preview=Seen.in_form(form).preview,
         acknowledge_routine="acknowledge_routine" in form,
     )
     if start:
@@ -128,6 +131,14 @@ def _approve_and_run(request: Request, plan_id: str) -> Done:
 def _reject(request: Request, plan_id: str) -> Done:
     gate.reject(request.user, plan_id, _digest(request), request.typed.get("comment", ""))
     return Done()
+
+
+def _look_again(request: Request, plan_id: str) -> Done:
+    plan, seen = _plan_as_shown(request, plan_id), Seen.in_form(request.typed)
+    # A newer preview is shown instead of being replaced, which would void the votes on it.
+    if plan.state != State.REVIEWABLE or seen.preview == plan.preview_id:
+        previews.request_preview(request.user, plan_id)
+    return Done(next_page=f"{plan.console_path}?{urlencode({'since': str(seen)})}")
 
 
 def _start(request: Request, plan_id: str) -> Done:
@@ -157,6 +168,7 @@ ACTIONS: dict[str, FormHandler] = {
     "approve": _approve,
     "approve_and_run": _approve_and_run,
     "reject": _reject,
+    "look_again": _look_again,
     "start": _start,
     "clone": _clone,
     "keep": _keep,

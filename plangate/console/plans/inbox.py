@@ -40,7 +40,9 @@ def inbox(request: Request) -> HttpResponse:
     matching = _matching(request.user, filters, waiting)
     found = _page_in_turns(request, matching) if waiting else slice_of(request, with_status(matching))
     rows = [(plan, status_of(plan)) for plan in found.rows]
-    version = version_of(found.has_next, [(plan.head, status, age(plan.state_since)) for plan, status in rows])
+    version = version_of(
+        found.has_next, [(plan.head, plan.summary, status, age(plan.state_since)) for plan, status in rows]
+    )
     if request.htmx and request.GET.get("seen") == version:
         return unchanged()
     context = {

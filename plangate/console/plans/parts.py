@@ -1,4 +1,4 @@
-"""What the review page links to: one step, all the prose, all the changes, and the text itself."""
+"""What the review page links to: one step, all the prose, the look-ups, all the changes, and the text itself."""
 
 from django.http import HttpResponse
 from django.shortcuts import render
@@ -6,11 +6,14 @@ from django.shortcuts import render
 from plangate.common.errors import Refusal
 from plangate.common.wording import quoted
 from plangate.console.plans.changes import PARENT, changes_context, parent_text, text_at
+from plangate.console.submissions import number_in
 from plangate.console.views import Request, page, slice_of
 from plangate.plans import access
 from plangate.plans.content import Content, content_of
 from plangate.plans.core.frozen import Frozen
+from plangate.plans.log import as_of
 from plangate.plans.models import Plan
+from plangate.plans.previews import preview_of
 from plangate.review.core.diff import diff
 from plangate.review.description import describe, issues_of, prose
 
@@ -49,6 +52,14 @@ def step(request: Request, plan_id: str) -> HttpResponse:
 def all_prose(request: Request, plan_id: str) -> HttpResponse:
     _content_as_shown(request, plan_id)
     return HttpResponse(prose(request.user, plan_id), content_type="text/plain; charset=utf-8")
+
+
+@page
+def lookups(request: Request, plan_id: str) -> HttpResponse:
+    plan = as_of(access.readable(request.user, plan_id), number_in(request.GET, "as_of"))
+    preview = preview_of(plan)
+    found = slice_of(request, preview.lookups if preview else [], 20)
+    return render(request, "plans/lookups.html", {"plan": plan, "found": found})
 
 
 @page

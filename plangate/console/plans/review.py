@@ -5,37 +5,51 @@ from typing import Any
 from django.http import HttpResponse, QueryDict
 from django.shortcuts import render
 from django.urls import reverse
+from django.utils.http import urlencode
+from django_htmx.http import HttpResponseClientRedirect
 
-from plangate.console.plans.changes import since_last_review, since_revision
+from plangate.accounts.models import Account
+from plangate.accounts.permissions import Action, allows
+from plangate.console.plans.changes import Comparison, since_last_review, since_seen
 from plangate.console.plans.clone import clone_context
 from plangate.console.plans.decision import decision_context
 from plangate.console.plans.history import recent_records
+from plangate.console.plans.seen import Seen
 from plangate.console.plans.status import status_of, with_status
 from plangate.console.submissions import number_in
-from plangate.console.views import Request, page, slice_of, unchanged
+from plangate.console.views import Request, page, unchanged
 from plangate.plans import access
-from plangate.plans.content import content_of
+from plangate.plans.content import Content, content_of
 from plangate.plans.core.frozen import Frozen
-from plangate.plans.core.records import Rejected
+from plangate.plans.core.records import Approved, Decision, Rejected, Voted
 from plangate.plans.log import as_of
-from plangate.plans.models import Plan
+from plangate.plans.models import Plan, PreviewState
+from plangate.plans.previews import why_not_refresh
 from plangate.plans.selectors import decisions
 from plangate.review.clones import repeats_of
 from plangate.review.core.prose.text import introduction, step_lines
 from plangate.review.description import PlanDescription, describe, issues_of
+from plangate.review.outlook import outlook_of
 
 MOST_ISSUES = 100
-_MOST_EFFECTS = 20
+_MOST_COLLEAGUES = 6
+_MOST_LOOKUPS = 8
 _MOST_STEPS = 150
 
 
 @page
 def poll_outdated(request: Request, plan_id: str) -> HttpResponse:
-    """Tells an open review page that the plan has changed. The page itself never changes under its reader."""
+    """Tells an open review page that the plan has changed. The page itself never changes under its reader.
+
+    A page that waits for its preview shows no calls yet, and so is loaded again once that is ready.
+    """
     plan = access.readable(request.user, plan_id)
     if (request.GET.get("version"), number_in(request.GET, "seen")) == (_version(plan), plan.revision):
         return unchanged()
-    return render(request, "plans/outdated.html", {"plan": plan, "seen": request.GET.get("seen", "")})
+    seen = request.GET.get("seen", "")
+    if "pending" in request.GET and Seen.in_form(request.GET).digest == plan.digest:
+        return HttpResponseClientRedirect(f"{plan.console_path}?{urlencode({'since': seen})}")
+    return render(request, "plans/outdated.html", {"plan": plan, "seen": seen})
 
 
 def _version(plan: Plan) -> str:
@@ -51,15 +65,18 @@ def review(request: Request, plan_id: str) -> HttpResponse:
     issues = issues_of(plan, content, repeats)
     blocking = [issue for issue in issues if issue.severity == "blocking"]
     decided = decisions(plan)
-    known = number_in(request.typed, "seen") if request.refusal else number_in(request.GET, "since")
-    unseen, earlier = since_revision(plan, content, known), since_last_review(request.user, plan, content, decided)
-    if unseen and earlier and unseen.changed == earlier.changed:
-        earlier = None
+    known = Seen.in_form(request.typed) if request.refusal else Seen.in_form(request.GET, "since")
+    unseen, earlier = since_seen(plan, content, known), since_last_review(request.user, plan, content, decided)
+    if unseen and earlier and unseen.changed == earlier.changed and unseen.calls in (None, earlier.calls):
+        unseen, earlier = earlier if earlier.is_own else unseen, None
+    is_pending = plan.preview_state == PreviewState.PENDING
     last_decision = next(reversed(decided), None)
     context = {
         "plan": plan,
         "content": content,
-        "seen": f"{plan.revision}-{content.digest}",
+        # While a preview is being made, the last one that the reader saw stays the one to compare with.
+        "seen": str(Seen(plan.revision, content.digest, known.preview if is_pending else plan.preview_id)),
+        "is_pending": is_pending,
         "version": _version(plan),
         "is_outdated": plan is not now,
         "same_version": _same_version(request, plan),
@@ -78,9 +95,11 @@ def review(request: Request, plan_id: str) -> HttpResponse:
         | {call.node: "repeat" for call in repeats.effects}
         | {issue.node: "blocked" for issue in blocking},
         "records": recent_records(plan),
-        **_description_context(request, content.frozen, description),
+        "colleagues": _colleagues(request.user, plan, decided),
+        **_description_context(content.frozen, description),
+        **({} if is_pending else _outlook_context(request.user, plan, content, [unseen, earlier])),
         **clone_context(request.user, plan, content.frozen, repeats),
-        **decision_context(request, plan, known),
+        **decision_context(request, plan, known.revision),
     }
     return render(request, "plans/review.html", context)
 
@@ -88,20 +107,47 @@ def review(request: Request, plan_id: str) -> HttpResponse:
 def _same_version(request: Request, plan: Plan) -> QueryDict:
     """The query for a link to another part of this page."""
     query = QueryDict(mutable=True)
-    query.update({name: request.GET[name] for name in ("since", "page") if name in request.GET})
+    query.update({name: request.GET[name] for name in ("since", "table", "page") if name in request.GET})
     query["as_of"] = str(plan.log_length)
     return query
 
 
-def _description_context(request: Request, frozen: Frozen, description: PlanDescription) -> dict[str, Any]:
-    effects, steps = description.effects, list(description.steps.values())
-    is_long = bool(effects and len(effects.steps) > _MOST_EFFECTS)
-    cards = [] if not effects else effects.riskiest_first if is_long else effects.steps
+def _colleagues(reader: Account, plan: Plan, decided: list[Decision]) -> list[tuple[Decision, str]]:
+    """The latest vote of each other person, the newest first, with the words for it."""
+    votes = (each for each in decided if isinstance(each, Voted | Approved | Rejected) and each.by.id != reader.pk)
+    latest = sorted({each.by.id: each for each in votes}.values(), key=lambda each: each.at, reverse=True)
+
+    def words(vote: Voted | Approved | Rejected) -> str:
+        if isinstance(vote, Rejected):
+            return "rejected an earlier version"
+        if vote.digest != plan.digest:
+            return "approved an earlier version"
+        return "approved this" if vote.preview == plan.preview_id else "approved it before it was looked up again"
+
+    return [(each, words(each)) for each in latest[:_MOST_COLLEAGUES]]
+
+
+def _outlook_context(reader: Account, plan: Plan, content: Content, since: list[Comparison | None]) -> dict[str, Any]:
+    marked = next((each.marked for each in since if each and each.is_own), None)
+    if not (outlook := marked or outlook_of(plan, content, plan.preview_id)):
+        return {}
     return {
-        "effects": effects,
-        "is_long": is_long,
-        "found": slice_of(request, cards, _MOST_EFFECTS),
-        "opening": introduction(frozen, effects),
+        "outlook": outlook,
+        "overview": [
+            ("calls", "", outlook.main),
+            ("on-failure", "If something fails:", outlook.on_failure),
+            ("reads", "It also reads:", outlook.reads),
+        ],
+        "lookups": outlook.lookups[:_MOST_LOOKUPS],
+        "may_look_again": plan.preview_id and not why_not_refresh(reader, plan),
+        "is_admin": allows(reader, Action.MANAGE_ACCOUNTS),
+    }
+
+
+def _description_context(frozen: Frozen, description: PlanDescription) -> dict[str, Any]:
+    steps = list(description.steps.values())
+    return {
+        "opening": introduction(frozen, description.calls),
         "steps": [step_lines(step) for step in steps[:_MOST_STEPS]],
         "more_steps": len(steps[_MOST_STEPS:]),
     }

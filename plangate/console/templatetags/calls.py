@@ -24,7 +24,7 @@ def call_table(
     """Shows the first lines, with a link to the same page with this table in full.
 
     `section` tells apart the tables that one page has for one tool. The links keep `query`, or else the page's own.
-    A `step_link` in the page's context turns the names of steps into links.
+    A `step_link` in the page's context turns the names of steps into links, and `carries` is as for parts/pages.html.
     """
     request, anchor, count = context.request, f"{section}-{table.name}", len(table.rows)
     is_open = request.GET.get("table") == anchor
@@ -36,12 +36,14 @@ def call_table(
     return {
         "request": request,
         "step_link": context.get("step_link"),
+        "carries": context.get("carries"),
         "table": table,
         "anchor": anchor,
         "lines": lines,
         "has_sentences": any(line.sentence for line in lines),
         "found": found,
         "query": kept,
+        "see_all": f"See all {count:,}",
         "more": 0 if is_open or not lines else count - first,
     }
 

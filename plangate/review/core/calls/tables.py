@@ -62,7 +62,11 @@ class CallTable:
     def effect(self) -> str:
         return self.tool.effect if self.tool else "read"
 
-    @property
+    @cached_property
+    def has_unbounded(self) -> bool:
+        return any(each.tone == "bad" for row in self.rows for each in row.later)
+
+    @cached_property
     def sends_data(self) -> bool:
         return any(row.sends_data for row in self.rows)
 
@@ -149,7 +153,7 @@ class CallTable:
     @cached_property
     def _record_fields(self) -> list[Column]:
         shared = set(map(id, self.shared_records))
-        own = [[each.value for each in row.records if id(each) not in shared] for row in self.rows]
+        own = [[each.value for each in row.records if each.value and id(each) not in shared] for row in self.rows]
         nearest = ([values[n] if values[n:] else UNSET for values in own] for n in range(_MAX_RECORDS))
         return [column for values in nearest for column in columns_of(values)]
 
@@ -158,12 +162,14 @@ class CallTable:
         """What each call's own record has in common with the others."""
         return [column for column in self._record_fields if column.is_shared]
 
-    @property
+    @cached_property
     def record_tools(self) -> list[str]:
         shared = set(map(id, self.shared_records))
-        return list({each.tool: None for row in self.rows for each in row.records if id(each) not in shared})
+        return list(
+            {each.tool: None for row in self.rows for each in row.records if each.value and id(each) not in shared}
+        )
 
-    @property
+    @cached_property
     def has_lines(self) -> bool:
         """Whether the calls differ in anything, so that each needs a line of its own."""
         return bool(self.columns or self._record_fields) or not all(self.shares.values())

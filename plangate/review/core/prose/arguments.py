@@ -95,12 +95,16 @@ def format_value(value: Json, template: Json) -> Phrase:
     return [as_written(template), f", which comes to {len(text):,} characters"]
 
 
+def argument_label(name: str) -> str:
+    return "all arguments" if name == ALL_ARGUMENTS else name
+
+
 def arguments_of(
     args: JsonObject, origins: dict[str, Origin], guards: JsonObject, args_schema: Subschemas = _NO_SCHEMA
 ) -> list[Argument]:
     return [
         Argument(
-            "all arguments" if name == ALL_ARGUMENTS else name,
+            argument_label(name),
             origin,
             args if is_expr_or_literal(args) else args[name],
             describe_guard(guards.get(name, True), name, args_schema) if origin.dependencies else None,

@@ -1,6 +1,7 @@
 """The words and the picture for each kind of node. Each `match` over kinds fails to type-check if one is missing."""
 
 import ast
+from dataclasses import replace
 from decimal import Decimal
 from typing import Literal, NamedTuple, assert_never
 
@@ -22,8 +23,14 @@ from plangate.plans.core.nodes import (
     Transform,
     Wait,
 )
-from plangate.review.core.prose.arguments import arguments_of, as_written, default_argument, format_value
-from plangate.review.core.prose.bounds import describe_schema
+from plangate.review.core.prose.arguments import (
+    argument_label,
+    arguments_of,
+    as_written,
+    default_argument,
+    format_value,
+)
+from plangate.review.core.prose.bounds import Bound, describe_schema
 from plangate.review.core.prose.defaults import Default, Defaults
 from plangate.review.core.prose.phrases import (
     EFFECTS,
@@ -186,6 +193,11 @@ def _describe_call(step: StepDescription, call: Call, analysis: Analysis, defaul
     # The frozen text sorts keys, so only `required` still has the tool's own order.
     places = {name: place for place, name in enumerate(tool.args_schema.get("required", []))}
     given = arguments_of(call.args, origins, call.guards, analysis.args_schema(call.tool))
+    seen = (
+        "a value that a person confirms" if call.confirm else "the value in the preview, or one that a person confirms"
+    )
+    unguarded = set(map(argument_label, analysis.unguarded(step.node)))
+    given = [replace(each, bound=Bound([seen], "tight")) if each.name in unguarded else each for each in given]
     step.arguments = sorted(given, key=lambda argument: places.get(argument.name, len(places)))
     # What is left out, such as `force`, still decides what the call does.
     step.arguments += [default_argument(default) for default in defaults if default.value not in _EMPTY]
@@ -193,7 +205,8 @@ def _describe_call(step: StepDescription, call: Call, analysis: Analysis, defaul
         each: list[Phrase] = [
             [Code(d.place), " is ", as_json(d.value), "" if d.is_certain else " wherever it is left out"] for d in empty
         ]
-        step.notes.append(["by the tool's default, ", *and_list(each)])
+        step.empty_defaults = ["by the tool's default, ", *and_list(each)]
+        step.notes.append(step.empty_defaults)
     if call.confirm:
         what = "all its calls, before the first is made" if call.for_each else "this call, before it is made"
         step.notes.append([f"a person must confirm the real arguments of {what}; if they decline, the step fails"])

@@ -9,10 +9,8 @@ from plangate.plans.core.document import Routine
 from plangate.plans.core.frozen import Frozen
 from plangate.plans.core.totals import plan_totals
 from plangate.plans.core.worst_day import worst_day
-from plangate.review.core.prose.phrases import Code, Phrase, and_list, counted, name_list
-from plangate.review.core.prose.steps import Effects, times
-
-_MAX_TOOLS = 6
+from plangate.review.core.prose.phrases import Phrase, and_list, counted, name_list
+from plangate.review.core.prose.steps import call_counts
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +27,7 @@ class DailyAmount:
 class WorstDay:
     terms: Routine
     amounts: list[DailyAmount]
-    calls: list[Phrase]
+    calls: dict[str, int]
     """How often each tool that has an effect can be called in a day."""
 
     @property
@@ -41,7 +39,7 @@ class WorstDay:
 
     @property
     def changes(self) -> Phrase:
-        return ["That day it can call ", *and_list(self.calls), "."] if self.calls else ["It changes nothing."]
+        return ["That day it can call ", *call_counts(self.calls), "."] if self.calls else ["It changes nothing."]
 
     @property
     def callers(self) -> Phrase:
@@ -55,7 +53,7 @@ class WorstDay:
         return [[*opening, *self.callers, "."], [*self.headline, " ", *self.changes], ["The rest describes one run."]]
 
 
-def describe_worst_day(frozen: Frozen, terms: Routine, effects: Effects) -> WorstDay:
+def describe_worst_day(frozen: Frozen, terms: Routine, most_calls: dict[str, int]) -> WorstDay:
     per_run = plan_totals(Analysis(frozen.document, frozen.facts, frozen.format)).by_unit
     amounts = [
         DailyAmount(
@@ -66,9 +64,4 @@ def describe_worst_day(frozen: Frozen, terms: Routine, effects: Effects) -> Wors
         )
         for unit, day in worst_day(terms, per_run).items()
     ]
-    calls: list[Phrase] = [
-        [Code(total.tool.name), f" {times(total.max_runs * terms.runs_per_day)}"] for total in effects.changes
-    ]
-    if len(calls) > _MAX_TOOLS:
-        calls[_MAX_TOOLS:] = [[counted(len(calls) - _MAX_TOOLS, "more tool") + " with effects"]]
-    return WorstDay(terms, amounts, calls)
+    return WorstDay(terms, amounts, {tool: most * terms.runs_per_day for tool, most in most_calls.items()})

@@ -17,7 +17,7 @@ from plangate.review.core.prose.phrases import (
     sentence,
     to_text,
 )
-from plangate.review.core.prose.steps import Effects, StepDescription, times
+from plangate.review.core.prose.steps import StepDescription, call_counts, times
 
 
 def describe_steps(analysis: Analysis) -> dict[str, StepDescription]:
@@ -39,19 +39,19 @@ def describe_steps(analysis: Analysis) -> dict[str, StepDescription]:
     return steps
 
 
-def introduction(frozen: Frozen, effects: Effects | None) -> list[Phrase]:
-    """The lines before the steps. `effects` is None for a draft with blocking issues."""
+def introduction(frozen: Frozen, calls: dict[str, int] | None) -> list[Phrase]:
+    """The lines before the steps. `calls` is None for a draft with blocking issues."""
     document = frozen.document
     claims = {"title": document.title, "goal": document.goal}
     lines = [[f"The author's {what}: ", as_json(words)] for what, words in claims.items() if words]
-    if effects is None:
+    if calls is None:
         return [*lines, ["This draft has blocking issues. What it would do can be worked out once they are fixed."]]
     limits = document.limits
     size = f"A run takes at most {counted(limits.max_steps, 'step')}, {limits.max_parallel:,} at a time."
     if any(node.get("for_each") for node in document.nodes.values()):
         size += " All the calls for one list count as one step."
     stop = "A step that fails stops the run, unless it says where to go if it fails."
-    return [*lines, effects.headline, [size, " ", stop]]
+    return [*lines, ["It can call ", *call_counts(calls), "."] if calls else ["It changes nothing."], [size, " ", stop]]
 
 
 def step_lines(step: StepDescription) -> list[Phrase]:

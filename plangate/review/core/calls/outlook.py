@@ -1,0 +1,87 @@
+"""What a plan will do, in the order in which an approver should read it."""
+
+from dataclasses import replace
+from functools import cached_property
+
+from plangate.plans.core.analysis import Analysis
+from plangate.plans.core.nodes import Call, Reason
+from plangate.plans.core.preview import Failure, Lookup, Preview
+from plangate.review.core.calls.changes import CallChange
+from plangate.review.core.calls.previewed import PreviewRows
+from plangate.review.core.calls.rows import CallRow, Mark
+from plangate.review.core.calls.tables import CallTable, tables_of
+from plangate.review.core.prose.steps import StepDescription
+
+_MARKS = {"new": Mark("New", "info"), "changed": Mark("Changed", "info")}
+
+
+class Outlook:
+    """A preview as tables. It may be cached and shared, so it must not be changed."""
+
+    def __init__(self, preview: Preview, analysis: Analysis, rows: list[CallRow]) -> None:
+        """`rows` has one row for each of the preview's calls."""
+        self.preview, self.analysis, self.rows = preview, analysis, rows
+        facts = analysis.facts
+        matters = {row.tool for row in rows if row.sends_data}
+        matters |= {name for name, tool in facts.tools.items() if tool.effect != "read"}
+        main = [row for row, call in zip(rows, preview.calls, strict=True) if not call.on_failure]
+        self.main = tables_of((row for row in main if row.tool in matters), facts)
+        """The calls that change something, or send out what another call returned."""
+        self.on_failure = tables_of(
+            (row for row, call in zip(rows, preview.calls, strict=True) if call.on_failure), facts
+        )
+        self.reads = tables_of((row for row in main if row.tool not in matters), facts)
+
+    @classmethod
+    def of(cls, preview: Preview, analysis: Analysis, steps: dict[str, StepDescription]) -> "Outlook":
+        return cls(preview, analysis, list(map(PreviewRows(preview, analysis, steps).row, preview.calls)))
+
+    def marked(self, changes: list[CallChange]) -> "Outlook":
+        """The same outlook, with a mark on each call that is new or changed."""
+        marks = {id(change.after): _MARKS[change.kind] for change in changes if change.after}
+        rows = [replace(row, mark=marks[id(row)]) if id(row) in marks else row for row in self.rows]
+        return Outlook(self.preview, self.analysis, rows) if marks else self
+
+    @property
+    def tables(self) -> list[CallTable]:
+        return [*self.main, *self.on_failure, *self.reads]
+
+    @property
+    def summary(self) -> str:
+        """The main calls in one line, for a list of plans."""
+        return " · ".join(table.headline for table in self.main)
+
+    @cached_property
+    def failed_lookups(self) -> list[Lookup]:
+        return [lookup for lookup in self.preview.lookups if lookup.status == "failed"]
+
+    @property
+    def failed_steps(self) -> list[Failure]:
+        """The steps that would fail for another reason than a look-up."""
+        nodes = {lookup.node for lookup in self.failed_lookups}
+        return [failure for failure in self.preview.failures if failure.node not in nodes]
+
+    @property
+    def would_stop(self) -> bool:
+        return any(failure.stops_run for failure in self.preview.failures)
+
+    @cached_property
+    def lookups(self) -> list[tuple[Lookup, bool]]:
+        """Each look-up, and whether no call shows its result, as with a dry run. Those and failures come first."""
+        shown = {place for call in self.preview.calls for place in call.sources}
+        found = [(lookup, place not in shown) for place, lookup in enumerate(self.preview.lookups)]
+        return sorted(found, key=lambda each: (each[0].status == "ok", not each[1]))
+
+    @cached_property
+    def gated_reads(self) -> list[str]:
+        """The gated tools and models that are all that keeps some value or list from being known."""
+        unknowns = {causes for call in self.preview.calls for causes in (call.list_later, *call.later.values())}
+        nodes = {cause.node for causes in unknowns if all(each.kind == "gated" for each in causes) for cause in causes}
+        return sorted({self._callee(node) for node in nodes})
+
+    def _callee(self, name: str) -> str:
+        node = self.analysis.nodes[name]
+        if isinstance(node, Reason) and (model := self.analysis.facts.model_for(node.model)):
+            return model.name
+        assert isinstance(node, Call)
+        return node.tool

@@ -1,0 +1,146 @@
+"""Turns the entries of a preview into rows: what is open and why, when each call is made, and what it came from."""
+
+from functools import cache
+from typing import Literal, NamedTuple
+
+from plangate.plans.core.amounts import UNBOUNDED
+from plangate.plans.core.analysis import Analysis
+from plangate.plans.core.bounds import CallBounds
+from plangate.plans.core.nodes import Call, Reason, Wait
+from plangate.plans.core.preview import Cause, CauseKind, Condition, Preview, ShownCall
+from plangate.review.core.calls.records import Records
+from plangate.review.core.calls.rows import CallRow, LaterValue
+from plangate.review.core.prose.arguments import Argument, argument_label
+from plangate.review.core.prose.node_words import OR, describe_choice
+from plangate.review.core.prose.phrases import Code, Phrase, and_list, capitalised, join_phrases, sentence, to_text
+from plangate.review.core.prose.steps import StepDescription
+
+_WHY_LATER: dict[CauseKind, tuple[str, str]] = {
+    "input": ("what whoever starts the run gives", ""),
+    "gated": ("", ", which is not asked before approval"),
+    "effect": ("what ", " answers"),
+    "after_effect": ("", ", which is asked only after a change is made"),
+    "polled": ("", ", which is asked again until its answer fits"),
+    "confirmed": ("", ", which is asked only once a person confirms it"),
+    "alternatives": ("the way that the run takes", ""),
+    "limit": ("a part of the plan that was too large to look up", ""),
+    "not_looked_up": ("", ", which is looked up when the plan is put up for review"),
+}
+"""The words before and after the name of a tool. With none after, no tool is named."""
+_TONES: dict[str, Literal["info", "warn", "bad"]] = {"tight": "info", "weak": "warn", "none": "bad"}
+_MAX_CAUSES = 3
+_MAX_WAITS = 3
+
+
+class _Step(NamedTuple):
+    """What all the calls of one node have in common."""
+
+    arguments: dict[str, Argument]
+    open_names: list[str]
+    defaults: tuple[Argument, ...]
+    notes: tuple[str, ...]
+    sends_data: bool
+    bounds: CallBounds | None
+
+
+class PreviewRows:
+    def __init__(self, preview: Preview, analysis: Analysis, steps: dict[str, StepDescription]) -> None:
+        self._analysis, self._steps = analysis, steps
+        self._records = Records(preview.lookups, analysis.facts.models.keys() - analysis.facts.tools.keys())
+        self._waits = [name for name in steps if isinstance(analysis.nodes[name], Wait)]
+        self._step, self._when, self._later = cache(self._step_of), cache(self._when_of), cache(self._later_of)
+
+    def row(self, call: ShownCall) -> CallRow:
+        node, step = self._analysis.nodes[call.node], self._step(call.node)
+        notes, times = step.notes, call.times
+        if call.list_later and step.bounds:
+            times *= step.bounds.most_items
+            notes = (to_text(sentence(["its list comes from ", *self._sources(call.list_later)])), *notes)
+        return CallRow(
+            call.tool,
+            {"prompt": node.prompt} | ({"data": call.args} if call.args else {})
+            if isinstance(node, Reason)
+            else call.args,
+            call.node,
+            notes=notes,
+            records=self._records.behind(call, step.open_names) if call.sources else (),
+            defaults=step.defaults,
+            later=self._later(call.node, tuple(call.later.items())),
+            when=self._when(call.node, call.conditions, call.certain, call.on_failure),
+            sends_data=step.sends_data,
+            times=times,
+            is_certain=call.certain and not call.list_later,
+            most=step.bounds.amount(call.args, call.later) if call.later and step.bounds else UNBOUNDED,
+        )
+
+    def _step_of(self, name: str) -> _Step:
+        node, step = self._analysis.nodes[name], self._steps[name]
+        given = {each.name: each for each in step.arguments if not each.default}
+        kinds = {each.kind for argument in given.values() for each in argument.origin.dependencies}
+        return _Step(
+            given,
+            [name for name, each in given.items() if each.origin.dependencies],
+            tuple(each for each in step.arguments if each.default),
+            tuple(to_text(sentence(note)) for note in self._notes(step)),
+            not step.has_effect and bool(kinds & {"call", "reason", "error"}),
+            CallBounds(self._analysis, node, step.tool) if isinstance(node, Call) and step.tool else None,
+        )
+
+    def _notes(self, step: StepDescription) -> list[Phrase]:
+        """The few things about a step that change what its call means. Its details have the rest."""
+        node, routes = self._analysis.nodes[step.node], self._analysis.routes
+        waits = [wait for wait in self._waits if routes.is_upstream(wait, step.node)][-_MAX_WAITS:]
+        notes = [["before this, the run will ", *self._steps[wait].does] for wait in waits]
+        if isinstance(node, Reason) and (model := self._analysis.facts.model_for(node.model)):
+            notes.append(["it goes to ", Code(model.target)])
+        if isinstance(node, Call) and node.confirm:
+            notes.append(["a person is asked again, just before it is made"])
+        if isinstance(node, Call) and node.on_indeterminate == "fail" and step.if_unknown:
+            notes.append(["if nobody knows whether it happened, ", *step.if_unknown])
+        return [*notes, step.empty_defaults] if step.empty_defaults else notes
+
+    def _when_of(
+        self, node: str, conditions: tuple[Condition, ...], certain: bool, on_failure: bool
+    ) -> tuple[str, ...]:
+        if certain:
+            return ()
+        if not conditions:
+            return (
+                "Only if an earlier step fails" if on_failure else "Only on some of the ways that the run may take",
+            )
+        parts = [describe_choice(self._analysis, each.node, each.handle) for each in conditions]
+        parts = [["(", *part, ")"] if OR in part and conditions[1:] else part for part in parts]
+        is_choice = any(each.handle != "error" for each in conditions)
+        legend = self._steps[node].legend if is_choice else []
+        return ("Only if ", *join_phrases(parts, ", and "), *(["; ", *legend] if legend else []))
+
+    def _later_of(self, node: str, later: tuple[tuple[str, tuple[Cause, ...]], ...]) -> tuple[LaterValue, ...]:
+        return tuple(self._later_value(node, name, causes) for name, causes in later)
+
+    def _later_value(self, node: str, name: str, causes: tuple[Cause, ...]) -> LaterValue:
+        call, step = self._analysis.nodes[node], self._steps[node]
+        label = argument_label(name)
+        argument, why = self._step(node).arguments.get(label), ("From ", *self._sources(causes))
+        if all(cause.kind == "not_looked_up" for cause in causes):
+            return LaterValue(label, ("Not looked up yet",), "info", why)
+        if (isinstance(call, Call) and call.confirm) or name in self._analysis.unguarded(node):
+            return LaterValue(label, ("A person is shown the real value, and asked first",), "info", why)
+        bound = argument.bound if argument else None
+        if bound and bound.strength != "none":
+            return LaterValue(label, tuple(capitalised(bound.words)), _TONES[bound.strength], why)
+        anything = (*capitalised(bound.words if bound else ["anything"]), ": the plan sets no bound")
+        return LaterValue(label, anything, "bad" if step.has_effect else "warn", why)
+
+    def _sources(self, causes: tuple[Cause, ...]) -> Phrase:
+        # One of each kind comes first, so that many reads can't crowd out the input.
+        firsts = {cause.kind: cause for cause in reversed(causes)}
+        distinct = dict.fromkeys(self._source(cause) for cause in (*reversed(firsts.values()), *causes))
+        each = [list(words) for words in distinct]
+        return and_list([*each[:_MAX_CAUSES], ["more"]] if each[_MAX_CAUSES:] else each)
+
+    def _source(self, cause: Cause) -> tuple[str, ...]:
+        before, after = _WHY_LATER[cause.kind]
+        if not after:
+            return (before, " as ", Code(cause.field)) if cause.field else (before,)
+        node = self._analysis.nodes[cause.node]
+        return (before, Code(node.tool), after) if isinstance(node, Call) else (before, "a model", after)

@@ -1,0 +1,84 @@
+"""A stored plan's calls as tables, how they differ from earlier ones, and the line that lists show for the plan."""
+
+from copy import copy
+from functools import partial
+from operator import itemgetter
+from threading import Lock
+from typing import Any
+
+from cachetools import LRUCache, cached
+from django.db import transaction
+
+from plangate.common.caches import holds_content
+from plangate.common.jsontext import encode
+from plangate.common.limits import MIB
+from plangate.common.wording import one_line
+from plangate.plans.content import Content, content_of
+from plangate.plans.core.analysis import Analysis
+from plangate.plans.core.preview import Preview
+from plangate.plans.core.records import Froze, Previewed, Record
+from plangate.plans.models import Plan, PreviewState, State
+from plangate.plans.previews import preview_at
+from plangate.review.core.calls.changes import CallChange, call_changes
+from plangate.review.core.calls.outlook import Outlook
+from plangate.review.core.prose.steps import StepDescription
+from plangate.review.description import describe
+from plangate.review.effects import effects_without_lookups
+
+_CACHED_BYTES = 16 * MIB
+_SUMMARY_CHARACTERS = 200
+_SUMMARISED_NODES = 200
+"""A larger plan is listed with only its tools, since describing it would hold up its freeze."""
+
+
+def outlook_of(plan: Plan, content: Content, preview_id: str) -> Outlook | None:
+    """What this content of the plan will do, by a preview that is ready, or else with nothing looked up.
+
+    None for a draft with blocking issues.
+    """
+    description = describe(content)
+    if not description.analysis:
+        return None
+    preview = preview_at(preview_id) if preview_id else effects_without_lookups(plan, content)
+    return _outlook(preview, description.analysis, description.steps)[0]
+
+
+# An entry holds its preview, so no other preview can get the same `id`.
+@holds_content
+@cached(LRUCache(_CACHED_BYTES, itemgetter(1)), key=lambda preview, *_: id(preview), lock=Lock())
+def _outlook(preview: Preview, analysis: Analysis, steps: dict[str, StepDescription]) -> tuple[Outlook, int]:
+    return Outlook.of(preview, analysis, steps), _weight(preview)
+
+
+def compared(earlier: Outlook, now: Outlook) -> tuple[list[CallChange], Outlook]:
+    """The calls that differ, and the newer outlook with marks on them."""
+    return _compared(earlier, now)[0]
+
+
+@holds_content
+@cached(LRUCache(_CACHED_BYTES, itemgetter(1)), lock=Lock())
+def _compared(earlier: Outlook, now: Outlook) -> tuple[tuple[list[CallChange], Outlook], int]:
+    changes = call_changes(earlier.rows, now.rows)
+    return (changes, now.marked(changes)), _weight(earlier.preview, now.preview)
+
+
+def _weight(*previews: Preview) -> int:
+    return min(len(encode(previews)) + 100_000, _CACHED_BYTES)
+
+
+def keep_summary(plan: Plan, record: Record, **_: Any) -> None:
+    """Keeps `Plan.summary` up to date. It is worked out after the commit, so that no lock is held meanwhile."""
+    is_pending = plan.preview_state == PreviewState.PENDING
+    if plan.summary and (plan.state == State.EDITABLE or is_pending):
+        plan.summary = ""
+        plan.save(update_fields=["summary"])
+    if isinstance(record, Froze | Previewed) and not (is_pending or plan.routine_id):
+        transaction.on_commit(partial(_summarise, copy(plan)), robust=True)
+
+
+def _summarise(plan: Plan) -> None:
+    content = content_of(plan)
+    if len(content.document.nodes) <= _SUMMARISED_NODES and (outlook := outlook_of(plan, content, plan.preview_id)):
+        line = one_line(outlook.summary)
+        summary = line if len(line) <= _SUMMARY_CHARACTERS else f"{line[: _SUMMARY_CHARACTERS - 1]}…"
+        Plan.objects.filter(pk=plan.pk, digest=plan.digest, preview_id=plan.preview_id).update(summary=summary)
