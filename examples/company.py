@@ -17,6 +17,7 @@ CREATE TABLE IF NOT EXISTS staff AS
     SELECT 'leaver' AS login, 'manager@example.com' AS manager, 1 AS can_sign_in;
 CREATE TABLE IF NOT EXISTS repository_access AS
     SELECT 'leaver' AS login, 'website' AS repository UNION SELECT 'leaver', 'billing';
+CREATE TABLE IF NOT EXISTS salaries AS SELECT 'leaver' AS login, 1 AS is_paid;
 CREATE TABLE IF NOT EXISTS documents AS SELECT 'Roadmap' AS title, 'leaver' AS owner;
 CREATE TABLE IF NOT EXISTS recalled_orders AS
     WITH RECURSIVE ids(id) AS (SELECT 2001 UNION SELECT id + 1 FROM ids WHERE id < 2040)

@@ -59,6 +59,12 @@ def test_someone_who_leaves_loses_access_everywhere():
     assert sql("SELECT body FROM outbox") == [("Repositories closed: 2. Documents that are now yours: 1.",)]
 
 
+def test_with_the_approval_of_two_teams_their_salary_stops_too():
+    tools, policy = ["offboarding_tools", "payroll_tools"], (HERE / "two_teams.toml").read_text()
+    assert run_plan(HERE / "offboarding_with_pay.yaml", tools=tools, toml=policy).outcome == "completed"
+    assert sql("SELECT can_sign_in, is_paid FROM staff JOIN salaries USING (login)") == [(0, 0)]
+
+
 def test_three_expired_cards_do_not_stop_the_other_refunds():
     result = run("recall")
     assert (result.outcome, result.failed_items, result.unattempted_items) == ("completed", 3, 0)

@@ -48,6 +48,7 @@ def copy_plans(server, originals, count, prefix):
         _copy(database, "plans_plan", "id", "of_plan", **names, **dates, search_text=found_by)
         for table in ("plans_planrecord", "plans_tooluse", "audit_participant"):
             _copy(database, table, "plan_id", "of_plan", id=None, plan_id="copies.id")
+        _copy(database, "plans_restriction", "family", "of_plan", id=None, family="copies.id")
         times = {"started_at": "at", "stopped_at": "CASE WHEN old.stopped_at IS NOT NULL THEN at END"}
         _copy(database, "runs_run", "id", "of_run", id="run", plan_id="copies.id", **times)
         _copy(database, "runs_batch", "run_id", "of_run", run_id="run")

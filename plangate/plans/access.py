@@ -5,7 +5,9 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet, TextField
+from django.db.models.functions import Cast
+from django.db.models.lookups import In
 
 from plangate.accounts.models import Account
 from plangate.accounts.permissions import Action, allows, forbidden
@@ -48,8 +50,9 @@ class _Reader(NamedTuple):
         if not self.reads_unrestricted:
             return Plan.objects.filter(is_own)
         restrictions = Restriction.objects.filter(family=OuterRef("family"))
-        is_theirs = Exists(restrictions.filter(group__in=sorted(self.groups)))
-        return Plan.objects.filter(~Exists(restrictions) | is_theirs | is_own)
+        # As an expression, or SQLite would search the index once for each group, and not once for the family.
+        is_theirs = Exists(restrictions.filter(In(Cast("group", TextField()), sorted(self.groups))))
+        return Plan.objects.filter(is_theirs | ~Exists(restrictions) | is_own)
 
 
 @lru_cache(maxsize=1024)

@@ -27,8 +27,11 @@ def author_ids(plan: Plan) -> set[int]:
 def not_written_by(account: Account, plans: QuerySet[Plan]) -> QuerySet[Plan]:
     """Those of the plans that don't have the account among their `author_ids`."""
     theirs = _contributions().filter(Q(by=account) | Q(owner=account))
-    plans = plans.exclude(Exists(theirs.filter(plan=OuterRef("pk"))))
+    created = Q(author__in=Account.objects.filter(Q(pk=account.pk) | Q(owner=account)))
+    # A plan at its first revision has no editor but its creator, which spares a search of its log.
+    plans = plans.filter(~created, Q(revision=1) | ~Exists(theirs.filter(plan=OuterRef("pk"))))
     # Writing an ancestor counts and writing a sibling does not, so clones of such a family are checked one by one.
     of_an_instance = Exists(Plan.objects.filter(pk=OuterRef("family"), routine__isnull=False))
     clones = plans.filter(Exists(theirs.filter(plan__family=OuterRef("family"))) | of_an_instance, parent__isnull=False)
-    return plans.exclude(pk__in=[plan.pk for plan in clones.prefetch_related(None) if account.pk in author_ids(plan)])
+    doubtful = Plan.objects.in_bulk(list(clones.order_by().values_list("pk", flat=True)))  # An index has the ids.
+    return plans.exclude(pk__in=[plan.pk for plan in doubtful.values() if account.pk in author_ids(plan)])

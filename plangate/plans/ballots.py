@@ -1,35 +1,47 @@
 """A cache of the votes that each waiting plan needs and has, from which the inbox finds an approver's plans.
 
-Many plans have the same ballot, so the inbox weighs each distinct one once, against today's accounts.
+Many plans have the same ballot, so the inbox weighs each distinct one once, against today's accounts and clock.
 """
 
+from contextlib import suppress
+from datetime import datetime
 from functools import lru_cache
 
 import msgspec
+from django.db import connection, transaction
+from django.db.models import Exists, OuterRef
 
+from plangate.common.errors import Refusal
 from plangate.plans.core.quorum import Quorum
 from plangate.plans.core.records import Voted
-from plangate.plans.models import Plan, PreviewState, State
+from plangate.plans.models import Plan, PlanRecord, PreviewState, State
 from plangate.plans.policy import policy
 from plangate.plans.selectors import decisions
 from plangate.plans.votes import quorum_of
 
+_PERIODS_IN_A_LIFETIME = 7 * 24
+
 
 class Ballot(msgspec.Struct, frozen=True, array_like=True):
-    policy: str
-    """The fingerprint of the policy that it was worked out under."""
     quorum: Quorum
-    voters: tuple[int, ...]
+    votes: tuple[tuple[int, int], ...]
+    """The account of each vote, and the `period_of` its time. Exact times would make every ballot different."""
+
+
+def period_of(moment: datetime) -> int:
+    """A coarse time: the hour, where an approval has its default lifetime."""
+    return int(moment.timestamp() * _PERIODS_IN_A_LIFETIME / policy().approval_lifetime_seconds)
 
 
 @lru_cache(maxsize=10_000)
-def _decoded(column: str) -> Ballot:
-    return msgspec.json.decode(column, type=Ballot)
+def _decoded(json: str) -> Ballot:
+    return msgspec.json.decode(json, type=Ballot)
 
 
 def read_ballot(column: str) -> Ballot | None:
     """None if the plan has no ballot under today's policy."""
-    return ballot if column and (ballot := _decoded(column)).policy == policy().fingerprint else None
+    fingerprint, _, json = column.partition(" ")
+    return _decoded(json) if fingerprint == policy().fingerprint else None
 
 
 def standing_votes(plan: Plan) -> list[Voted]:
@@ -44,18 +56,27 @@ def standing_votes(plan: Plan) -> list[Voted]:
     ]
 
 
-def refresh_ballot(plan: Plan) -> None:
-    """Works out the ballot of a waiting plan. It is stored only if the plan has not changed meanwhile."""
-    voters = tuple(sorted({vote.by.id for vote in standing_votes(plan)}))
-    plan.ballot = msgspec.json.encode(Ballot(policy().fingerprint, quorum_of(plan), voters)).decode()
-    if plan.preview_state == PreviewState.PENDING:  # It takes no votes yet, and its totals are still to come.
-        plan.ballot = ""
-    Plan.objects.filter(pk=plan.pk, head=plan.head).update(ballot=plan.ballot)
+def _column(plan: Plan, has_votes: bool) -> str:
+    # While its preview is being made, a plan wants nobody's vote.
+    quorum = Quorum(()) if plan.preview_state == PreviewState.PENDING else quorum_of(plan)
+    votes = {vote.by.id: period_of(vote.at) for vote in standing_votes(plan)} if has_votes else {}
+    return f"{policy().fingerprint} {msgspec.json.encode(Ballot(quorum, tuple(sorted(votes.items())))).decode()}"
+
+
+def store_ballot(plan: Plan, *, has_votes: bool) -> None:
+    """Call it in the transaction that changes a waiting plan."""
+    plan.ballot = _column(plan, has_votes)
+    plan.save(update_fields=["ballot"])
 
 
 def refresh_stale_ballots() -> None:
-    """For start-up, when the policy may have changed."""
-    waiting = Plan.objects.filter(state=State.REVIEWABLE)
-    stale = [column for column in waiting.values_list("ballot", flat=True).distinct() if not read_ballot(column)]
-    for plan in waiting.filter(ballot__in=stale):
-        refresh_ballot(plan)
+    """For start-up, when the policy may have changed. A plan that changes meanwhile keeps its newer ballot."""
+    votes = PlanRecord.objects.filter(plan=OuterRef("pk"), type="voted", revision=OuterRef("revision"))
+    stale = Plan.objects.filter(state=State.REVIEWABLE).exclude(ballot__startswith=policy().fingerprint)
+    rows = []
+    for plan in stale.annotate(has_votes=Exists(votes)):
+        with suppress(Refusal):  # One damaged plan must not stop the start. Its own page says what is wrong.
+            rows.append((_column(plan, plan.has_votes), plan.pk, plan.head))
+    if rows:
+        with transaction.atomic(), connection.cursor() as cursor:
+            cursor.executemany("UPDATE plans_plan SET ballot = %s WHERE id = %s AND head = %s", rows)

@@ -16,13 +16,16 @@ from plangate.common.errors import Refusal
 from plangate.common.jsontext import encode
 from plangate.common.limits import MIB
 from plangate.plans import access, quotas, refusals
+from plangate.plans.content import content_of
 from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.frozen import Frozen, digest_of
 from plangate.plans.core.preview import Preview, read_preview
 from plangate.plans.core.records import Previewed, Refreshed
 from plangate.plans.log import act_of, append, locked
 from plangate.plans.models import Plan, PlanRecord, PreviewState, PreviewText, State
+from plangate.plans.restrictions import audience_of, restrict
 from plangate.plans.selectors import frozen_at, log_of
+from plangate.plans.totals import Estimate, previewed_totals
 
 _CACHED_CHARACTERS = 24 * MIB
 
@@ -64,10 +67,13 @@ def store_preview(plan: Plan, preview_id: str, preview: Preview) -> None:
     """Makes the preview ready, unless the plan no longer waits for it."""
     json = encode(preview)
     text = json.decode()
+    content = content_of(plan)
+    audience = audience_of(content, Estimate(previewed_totals(content.frozen, preview), is_final=True))
     with locked(plan):
         if (plan.preview_id, plan.preview_state) == (preview_id, PreviewState.PENDING):
             PreviewText.objects.create(id=preview_id, plan=plan, position=plan.log_length + 1, text=text)
             plan.stored_bytes += len(json)
+            restrict(plan, audience)
             revision, digest, sha256 = plan.revision, plan.digest, digest_of(text)
             append(
                 plan, Previewed(at=timezone.now(), revision=revision, digest=digest, preview=preview_id, sha256=sha256)

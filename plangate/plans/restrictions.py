@@ -5,15 +5,17 @@ known, a rule with `above` restricts it only until it is, or every plan that loo
 """
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 from django.db.models import Exists, OuterRef, Q
 
 from plangate.catalog.registry import catalog
+from plangate.common.errors import Refusal
 from plangate.plans.content import Content, content_of
 from plangate.plans.core.frozen import named_tools
 from plangate.plans.log import locked
-from plangate.plans.models import Plan, Restriction, State, ToolUse
+from plangate.plans.models import Plan, PreviewState, Restriction, State, ToolUse
 from plangate.plans.policy import Amounts, Rule, policy
 from plangate.plans.totals import Estimate, estimate_draft, read_totals, store_totals
 
@@ -82,19 +84,36 @@ def _restrict_stored_plans(rule: Rule, tools: list[str]) -> None:
     of_the_plan = Restriction.objects.filter(family=OuterRef("family"), until_known__in=["", OuterRef("pk")])
     is_done = Q(*(Exists(of_the_plan.filter(group=group)) for group in rule.approvers))
     plans = Plan.objects.filter(~is_done, tool_uses__tool__in=tools)
-    families, drafts = set(), set()
-    for plan_id, family, state, totals, name in plans.values_list("pk", "family", "state", "totals", "tool_uses__tool"):
-        tool = None if rule.above is None else catalog().tool(name)
-        if tool and not rule.holds_for(tool.facts, read_totals(totals)):
+    columns = plans.values_list("pk", "family", "state", "preview_state", "totals", "tool_uses__tool")
+    restricted, drafts = set(), set()
+    for plan_id, family, state, preview_state, totals, name in columns:
+        if rule.above is None:
+            restricted.add((family, ""))
+        elif not _is_above(rule, name, read_totals(totals)):
             continue
-        if rule.above is None or state != State.EDITABLE:
-            families.add(family)
-        else:
+        elif state == State.EDITABLE:
             drafts.add(plan_id)
-    _add(Restriction(family=family, group=group) for family in families for group in rule.approvers)
+        else:
+            restricted.add((family, plan_id if preview_state == PreviewState.PENDING else ""))
+    _add(
+        Restriction(family=family, group=group, until_known=until_known)
+        for family, until_known in restricted
+        for group in rule.approvers
+    )
     for plan_id in drafts:
-        plan = Plan.objects.get(pk=plan_id)
-        head, audience = plan.head, audience_of(content_of(plan))
-        with locked(plan):
-            if plan.head == head:
-                restrict(plan, audience)
+        with suppress(Refusal):  # It has been erased meanwhile.
+            _restrict_draft(Plan.objects.get(pk=plan_id))
+
+
+def _is_above(rule: Rule, name: str, totals: Amounts) -> bool:
+    if tool := catalog().tool(name):
+        return rule.holds_for(tool.facts, totals)
+    # Its server is down, and that must not restrict its plans for good. Any of the plan's units may be the tool's.
+    return not totals or max(totals.values()) > (rule.threshold or 0)
+
+
+def _restrict_draft(plan: Plan) -> None:
+    head, audience = plan.head, audience_of(content_of(plan))
+    with locked(plan):
+        if plan.head == head:
+            restrict(plan, audience)

@@ -1,6 +1,8 @@
 """The totals of a stored plan, by unit, as a rule's `above` counts them."""
 
+from collections.abc import Callable
 from decimal import Decimal
+from functools import partial
 from operator import attrgetter
 from threading import Lock
 from typing import NamedTuple
@@ -13,8 +15,7 @@ from plangate.plans.core.amounts import UNBOUNDED
 from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.frozen import Frozen
 from plangate.plans.core.preview import Preview
-from plangate.plans.core.totals import Totals, plan_totals, preview_totals
-from plangate.plans.core.worst_day import worst_day
+from plangate.plans.core.totals import Totals, plan_totals, preview_totals, totals_for_rules
 from plangate.plans.models import Plan
 from plangate.plans.policy import Amounts
 
@@ -41,26 +42,22 @@ def store_totals(plan: Plan, totals: Amounts) -> None:
         plan.save(update_fields=["totals"])
 
 
-def counted_totals(frozen: Frozen, totals: Totals) -> Amounts:
-    """The totals of one run in each unit that the plan's tools count, or for a routine those of its worst day."""
-    of_a_run = {tool.unit: Decimal(0) for tool in frozen.tools.values() if tool.unit} | totals.by_unit
-    return worst_day(frozen.document.routine, of_a_run) if frozen.document.routine else of_a_run
-
-
 @cached(LRUCache(1000), key=attrgetter("digest"), lock=Lock())
 def bounds_of(content: Content) -> Amounts:
     """The totals before anything is looked up."""
-    frozen = content.frozen
-    if not any(tool.unit for tool in frozen.tools.values()):
-        return {}
-    return counted_totals(frozen, plan_totals(Analysis(frozen.document, frozen.facts, frozen.format)))
+    return _work_out(content.frozen, plan_totals)
 
 
 def previewed_totals(frozen: Frozen, preview: Preview) -> Amounts:
     """The known amounts of a preview, plus the bounds of the rest."""
+    return _work_out(frozen, partial(preview_totals, preview=preview))
+
+
+def _work_out(frozen: Frozen, add_up: Callable[[Analysis], Totals]) -> Amounts:
     if not any(tool.unit for tool in frozen.tools.values()):
         return {}
-    return counted_totals(frozen, preview_totals(Analysis(frozen.document, frozen.facts, frozen.format), preview))
+    analysis = Analysis(frozen.document, frozen.facts, frozen.format)
+    return totals_for_rules(analysis, add_up(analysis))
 
 
 def estimate_draft(content: Content) -> Estimate:

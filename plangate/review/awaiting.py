@@ -1,12 +1,16 @@
-"""Finds the plans that `gate.awaits` an approver for, without reading each one's log."""
+"""Finds the plans that `gate.awaits` an approver for, from their ballots. It reads few plans' logs, if any."""
+
+from collections.abc import Iterable
+from contextlib import suppress
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from plangate.accounts.models import Account
 from plangate.accounts.permissions import Action, allows
+from plangate.common.errors import Refusal
 from plangate.plans.authorship import not_written_by
-from plangate.plans.ballots import Ballot, read_ballot
+from plangate.plans.ballots import Ballot, period_of, read_ballot
 from plangate.plans.models import Plan, State
 from plangate.plans.policy import policy
 from plangate.review import gate
@@ -14,32 +18,51 @@ from plangate.review import gate
 
 def awaiting(approver: Account, plans: QuerySet[Plan]) -> QuerySet[Plan]:
     """Those of the plans that a vote of this approver would bring nearer to their approval."""
-    waiting = Plan.objects.filter(state=State.REVIEWABLE)
-    ballots = {column: read_ballot(column) for column in waiting.values_list("ballot", flat=True).distinct()}
-    stale = [column for column, ballot in ballots.items() if not ballot]
-    open_to_them = {column: each for column, each in ballots.items() if each and each.quorum.wants(approver.groups)}
-    voted_on = [column for column, ballot in open_to_them.items() if ballot.voters]
-    voters = Account.objects.in_bulk({voter for column in voted_on for voter in open_to_them[column].voters})
-    wanted = [column for column, ballot in open_to_them.items() if _wants(ballot, approver, voters)]
-
-    plans = plans.filter(state=State.REVIEWABLE)
+    wanted, voted_on, unclear = _weigh_ballots(approver)
     is_wanted = Q(ballot__in=wanted)
-    if stale or voted_on:
-        unsure = plans.filter(Q(ballot__in=stale) | (Q(ballot__in=voted_on) & _votes_may_have_lapsed()))
-        answers = {plan.pk: gate.awaits(approver, plan) for plan in unsure.order_by().prefetch_related(None)}
+    if voted_on or unclear:
+        answers = {plan.pk: _awaits(approver, plan) for plan in _doubtful(voted_on, unclear)}
         is_wanted &= ~Q(pk__in=[plan_id for plan_id, awaits in answers.items() if not awaits])
         is_wanted |= Q(pk__in=[plan_id for plan_id, awaits in answers.items() if awaits])
-    plans = plans.filter(is_wanted)
+    plans = plans.filter(is_wanted, state=State.REVIEWABLE)
     return plans if policy().allow_self_approval else not_written_by(approver, plans)
 
 
-def _wants(ballot: Ballot, approver: Account, accounts: dict[int, Account]) -> bool:
-    voters = [accounts[voter] for voter in ballot.voters if allows(accounts[voter], Action.DECIDE)]
-    missing = ballot.quorum.after([voter.groups for voter in voters])
-    return missing.is_met or (approver not in voters and missing.wants(approver.groups))
+def _weigh_ballots(approver: Account) -> tuple[list[str], list[str], list[str]]:
+    """The ballots that want this approver's vote, those that have votes, and those that don't settle the question."""
+    columns = Plan.objects.filter(state=State.REVIEWABLE).values_list("ballot", flat=True).distinct()
+    groups, lapsing = approver.groups, period_of(timezone.now() - policy().approval_lifetime)
+    ballots: dict[str, Ballot] = {}
+    unclear = []
+    for column in columns:
+        ballot = read_ballot(column)
+        if not ballot or any(period == lapsing for _, period in ballot.votes):
+            unclear.append(column)
+        elif ballot.quorum.wants(groups):
+            ballots[column] = ballot
+
+    accounts = Account.objects.in_bulk({voter for ballot in ballots.values() for voter, _ in ballot.votes})
+    groups_of = {pk: account.groups for pk, account in accounts.items() if allows(account, Action.DECIDE)}
+
+    def wants_them(ballot: Ballot) -> bool:
+        voters = {pk: groups_of[pk] for pk, period in ballot.votes if period > lapsing and pk in groups_of}
+        missing = ballot.quorum.after(voters.values())
+        return missing.is_met or (approver.pk not in voters and missing.wants(groups))
+
+    wanted = [column for column, ballot in ballots.items() if not ballot.votes or wants_them(ballot)]
+    return wanted, [column for column, ballot in ballots.items() if ballot.votes], unclear
 
 
-def _votes_may_have_lapsed() -> Q:
-    """A vote lapses with age, and when the plan's family makes more calls. A ballot knows neither."""
-    has_relatives = Q(parent__isnull=False) | Exists(Plan.objects.filter(parent=OuterRef("pk")))
-    return Q(state_since__lt=timezone.now() - policy().approval_lifetime) | has_relatives
+def _doubtful(voted_on: list[str], unclear: list[str]) -> Iterable[Plan]:
+    """The plans that only the gate can answer for. No ballot knows that a vote lapses when a relative makes calls."""
+    has_relatives = Q(parent__isnull=False) | Exists(Plan.objects.filter(parent=OuterRef("pk")))  # the quicker test
+    has_run_relative = has_relatives & Exists(Plan.objects.filter(family=OuterRef("family"), has_run=True))
+    waiting = Plan.objects.filter(state=State.REVIEWABLE, ballot__in=[*unclear, *voted_on])
+    ids = waiting.filter(Q(ballot__in=unclear) | has_run_relative).values_list("pk", flat=True)
+    return Plan.objects.in_bulk(list(ids)).values()
+
+
+def _awaits(approver: Account, plan: Plan) -> bool:
+    with suppress(Refusal):
+        return gate.awaits(approver, plan)
+    return True  # It is damaged, as its page will say. That must not take the whole inbox away.

@@ -5,9 +5,10 @@ from functools import partial
 
 from plangate.plans.core.preview import Preview
 from plangate.plans.models import Plan
-from plangate.plans.policy import policy
+from plangate.plans.policy import Amounts, policy
 from plangate.plans.previews import preview_at
 from plangate.plans.selectors import approval_of, frozen_at
+from plangate.plans.totals import totals_of
 from plangate.runs.artifacts.storage import ARTIFACT_STORE
 from plangate.runs.core.events import CallRef
 from plangate.runs.core.family_calls import Family, calls_of
@@ -21,15 +22,30 @@ from plangate.runs.store.pool import StorePool
 
 
 def terms_of(state: RunState, stores: StorePool) -> Terms:
-    """Reads the database only for a run that has relatives, a preview or a routine."""
+    """Reads the database only for relatives, a preview, a routine, or a rule that confirms above a total."""
     family = stores.once(partial(_family, state, stores)) if state.started.relatives else None
     preview = stores.once(partial(_preview, state.started.preview)) if state.started.preview else None
-    return Terms(family, preview=preview, time_to_answer=_time_to_answer(state, stores))
+    return Terms(
+        family, _tools_to_confirm(state, stores), preview=preview, time_to_answer=_time_to_answer(state, stores)
+    )
 
 
 def _preview(preview_id: str, store: RunStore) -> Preview:
     with store.as_default_connection():
         return preview_at(preview_id)
+
+
+def _tools_to_confirm(state: RunState, stores: StorePool) -> frozenset[str]:
+    frozen = state.program.frozen
+    at_most = policy().confirmed_tools(frozen.tools.values(), {})
+    if not (at_most and any(rule.confirm and rule.above is not None for rule in policy().rules)):
+        return at_most
+
+    def totals(store: RunStore) -> Amounts:
+        with store.as_default_connection():
+            return totals_of(Plan.objects.get(pk=frozen.plan))
+
+    return policy().confirmed_tools(frozen.tools.values(), stores.once(totals))
 
 
 def _time_to_answer(state: RunState, stores: StorePool) -> timedelta:

@@ -58,7 +58,7 @@ def test_blocking_issues_fail_the_test():
 
 
 def test_the_example_plans_do_what_they_say():
-    assert "\n10 passed" in (output := pytest_says(ROOT / "examples")), output
+    assert "\n11 passed" in (output := pytest_says(ROOT / "examples")), output
 
 
 def test_the_helper_runs_in_the_authors_process_and_leaves_their_install_alone(tmp_path):

@@ -1,6 +1,8 @@
 """Who gets what from every route. Each request is a valid one, so only its sender can be the reason for a refusal.
 
 `author` and `agent` wrote the plans that they ask about. `other_author` and `other_agent` did not.
+
+The table is also tried on plans that a rule keeps to groups: see `RULE`.
 """
 
 from typing import NamedTuple
@@ -20,6 +22,12 @@ CALLERS = {"author", "agent"}
 APPROVERS = {"approver"}
 AUDITORS = {"auditor", "auditing_agent"}
 ADMINS = {"admin"}
+
+
+RULE = '[[policy.rules]]\ntools = ["test.*"]\nauthors = ["staff"]\napprovers = ["finance"]'
+GROUPS = {"approver": ["finance"], "other_author": ["staff", "finance"], "second_approver": ["staff", "sales"]}
+GROUPS |= {name: ["staff"] for name in ("author", "agent", "admin")}
+"""Under `RULE`, everyone gets what the table says, and `second_approver` gets nothing of any plan."""
 
 
 class Row(NamedTuple):
@@ -81,6 +89,7 @@ API = [
 
 _PAGES = [
     *(Row(f"GET {path}", PEOPLE) for path in ("/", "/tools/", "/workers/", "/attention/", "/runs/")),
+    Row("GET /next/?after=none", APPROVERS),
     Row("GET /runs/calls.csv", PEOPLE),
     Row("GET /runs/calls.jsonl", PEOPLE),
     Row("GET /new/", CREATORS),
@@ -127,6 +136,7 @@ _PAGES = [
     Row("POST /people/add-person/", ADMINS, {"do": "add", "name": "a", "roles": "admin", "single_sign_on_only": "on"}),
     Row("POST /people/add-agent/", ADMINS, {"do": "add", "name": "a", "roles": "author", "owner": "admin"}),
     Row("POST /people/{account}/", ADMINS, {"do": "roles", "seen": "approver", "roles": "admin"}),
+    Row("POST /people/{account}/", ADMINS, {"do": "groups", "seen": "{account_groups}", "groups": "finance"}),
     Row("POST /people/{account}/", ADMINS, {"do": "withdraw"}),
     *(
         Row(f"GET /accounts/{part}/", PEOPLE)

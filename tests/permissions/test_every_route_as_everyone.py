@@ -5,6 +5,7 @@ import pytest
 from django.db import transaction
 from django.urls import get_resolver, resolve
 
+from plangate.accounts import services
 from plangate.accounts.models import Account
 from plangate.api.root import api
 from plangate.audit.erasure import holds
@@ -14,7 +15,7 @@ from plangate.review import clones
 from plangate.runs import control
 from tests.agents.agent import over_http
 from tests.erasure.traces import erase, looked_up
-from tests.permissions.table import AGENTS, ANYONE, API, MCP, PAGES, SIGN_IN_STEPS
+from tests.permissions.table import AGENTS, ANYONE, API, GROUPS, MCP, PAGES, PEOPLE, RULE, SIGN_IN_STEPS, Row
 from tests.routines.support import live
 from tests.support.api import CSRF_TOKEN, Api
 from tests.support.documents import call, plan, send
@@ -30,6 +31,10 @@ HALTS = plan(
     pay=send(script=["unknown"]),
 )
 ROUTINE = HALTS | {"routine": {"days": 1, "runs_per_day": 9}}
+
+
+VARYING = r'plan-[0-9a-f]{12}|\b[0-9A-Za-z]{64}\b|name="ticket" value="[^"]*"'
+"""Plans' ids, CSRF tokens and forms' tickets."""
 
 
 def filled(value, names):
@@ -67,6 +72,7 @@ def plans_of(writer, runner):
     names |= {name: drafted(cast, HALTS, writer).pk for name in ("held", "erased")} | {"lookup": looked_up(cast).pk}
     holds.hold_family(cast.admin, names["held"], "A dispute.")
     erase(cast, names["erased"])
+    names["account_groups"] = ",".join(cast.second_approver.assigned_groups)
     names["last_event"] = len(halted.events())
     return names | {"file": next(iter(files_of(halted.history.frames[3]))).key, "account": cast.second_approver.pk}
 
@@ -86,8 +92,20 @@ def sent(caller, row, names):
     return 401 if to_sign_in else response.status_code, content.decode()
 
 
-@pytest.mark.parametrize("name", sorted(ANYONE))
-def test_each_url_gives_a_caller_what_the_table_says(name, callers, runner):
+@pytest.fixture
+def under_a_rule(callers, configure):
+    configure(RULE)
+    for name, groups in GROUPS.items():
+        services.set_groups(callers["admin"], callers[name], groups)
+
+
+@pytest.mark.parametrize(
+    ("name", "is_restricted"),
+    [*((name, False) for name in sorted(ANYONE)), *((name, True) for name in sorted(PEOPLE))],
+)
+def test_each_url_gives_a_caller_what_the_table_says(name, is_restricted, callers, runner, request):
+    if is_restricted:
+        request.getfixturevalue("under_a_rule")
     names, caller = plans_of(callers["agent" if name == "agent" else "author"], runner), Api(callers[name])
     # Anyone can have a CSRF token, so the lack of one must not be what refuses them.
     caller.client.cookies["csrftoken"] = caller.headers["X-CSRFToken"] = CSRF_TOKEN
@@ -99,6 +117,37 @@ def test_each_url_gives_a_caller_what_the_table_says(name, callers, runner):
         if name in ("nobody", "other_author", "other_agent") and SECRET_TITLE in content:
             wrong.append(f"{row.request} shows another's plan")
     assert wrong == []
+
+
+SEARCHES = [
+    "/?show=all",
+    "/?show=all&search=merger",
+    "/?show=all&tool=test.send&outcome=halted",
+    "/?author=author",
+    "/runs/?tool=test.send&person=approver",
+    "/runs/?since=2000-01-01",
+    "/runs/calls.csv?tool=test.send",
+    "/api/plans?tool=test.send",
+]
+
+
+@pytest.mark.usefixtures("under_a_rule")
+def test_for_an_approver_of_another_group_restricted_plans_do_not_exist(callers, runner):
+    """Each list, count and export is as it was before there were any, and each error is that of an unknown id."""
+
+    def answers(rows, names):
+        found = {f"{row.request} {row.body}": sent(caller, row, names) for row in rows}
+        return {request: (status, re.sub(VARYING, "", body)) for request, (status, body) in found.items()}
+
+    caller, searches = Api(callers["second_approver"]), [Row(f"GET {path}", set()) for path in SEARCHES]
+    lists = [row for row in API + PAGES if row.request.startswith("GET") and "{" not in row.request] + searches
+    before = answers(lists, {})
+    names = plans_of(callers["author"], runner)
+    assert answers(lists, {}) == before
+
+    of_plans = [row for row in API + PAGES if "{" in row.request] + [Row("GET /workers/?run={halted}", set())]
+    unknown = {name: "plan-000000000000" if str(value).startswith("plan-") else value for name, value in names.items()}
+    assert answers(of_plans, names) == answers(of_plans, unknown)
 
 
 @pytest.mark.parametrize("path", SIGN_IN_STEPS)

@@ -115,6 +115,9 @@ class PlanLog:
             voters = {voter.id for voter in vote.voters}
             require(vote.by.id in voters and voters <= self._votes.keys(), "it counts someone who did not vote")
             require(len(voters) >= vote.needed, f"it has fewer than the {vote.needed} votes that were needed")
+            for rule in vote.rules:
+                counted = {voter.id for voter in rule.voters}
+                require(counted <= voters and len(counted) >= rule.approvals, "its votes do not meet one of its rules")
             self.state, self.approval = "executable", vote
             self.self_approvers = [voter.name for voter in vote.voters if self._votes[voter.id].self_approval]
 

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from plangate.audit.evidence.pack import require
 from plangate.audit.evidence.tombstone import Tombstone
 from plangate.audit.evidence.verify import Verifier
-from plangate.common.wording import listed, quoted
-from plangate.plans.core.records import Authorized
+from plangate.common.wording import listed, one_line, quoted
+from plangate.plans.core.quorum import Requirement
+from plangate.plans.core.records import Approved, Authorized
 from plangate.review.core.prose.phrases import counted
 
 
@@ -24,6 +25,7 @@ def report(proved: Verifier) -> Iterator[str]:
         if preview := log.preview:
             shown = f"{counted(len(preview.calls), 'call')} shown, after {counted(len(preview.lookups), 'look-up')}"
             yield f"  Preview    {log.preview_id}: {shown}"
+        yield from _rules(approval)
         if approval.input:
             yield f"  Input      {listed(approval.input)} fixed by {approval.by.name}"
     if replay:
@@ -53,11 +55,19 @@ def report(proved: Verifier) -> Iterator[str]:
         yield f"{why}, so nothing has sealed this history. The pack shows only what the database held at the export."
 
 
+def _rules(approval: Approved) -> Iterator[str]:
+    for rule in approval.rules:
+        asked = one_line(str(Requirement(tuple(rule.approvers), rule.approvals)))
+        above = f" above {one_line(rule.above)}" if rule.above else ""
+        yield f"  Rule       {listed(rule.tools)}{above}: {asked}, met by {', '.join(v.name for v in rule.voters)}"
+
+
 def _routine(proved: Verifier, record: Authorized) -> Iterator[str]:
     names = ", ".join(voter.name for voter in record.voters)
     yield f"  Routine    {quoted(record.routine.id)}, at the digest {record.routine.digest}"
     if approval := proved.routine.approval:
         yield f"             approved {approval.record.at:%Y-%m-%d %H:%M:%S %Z} by {names}"
+        yield from _rules(approval.record)
         if own := approval.self_approvers:
             yield f"             {listed(own)} wrote part of the routine, and the policy allowed that"
     else:
