@@ -1,9 +1,11 @@
-"""SIGKILL before and after every commit and every call, in a plan with every kind of node."""
+"""SIGKILL before and after every commit and every call, in plans with every kind of node and of wait."""
 
+import io
 from collections import Counter
 
 import pytest
 
+from plangate.audit.evidence.verify import read_key, verify
 from tests.catalog.endpoint import completion, serving
 from tests.support.documents import JOIN, branch, call, expr, look, plan, select, send, store, transform
 from tests.support.install import ok
@@ -27,6 +29,21 @@ EVERY_KIND = plan(
     file=call("test.draft_file", {"text": "receipt"}),
     text=transform(expr("read_text(file)")),
     end=look(expr("[each, len(flop.error.code), text]")),
+)
+
+FIRST_ITEM = plan("start>each", each=send("a"))
+EVERY_WAIT = plan(
+    "start>nap>up>pay>each",
+    nap={"kind": "wait", "seconds": 1.5},
+    up=call("test.count", poll={"until": "result >= 2", "every": 0.05, "max_seconds": 600}),
+    pay=send("paid", confirm=True),
+    each=call(
+        "test.send",
+        expr("{'value': item, 'script': ['fail']} if item == 'b' else {'value': item}"),
+        for_each={"items": ["a", "b", "c"], "max_items": 3, "on_error": "continue", "max_parallel": 1},
+        on_indeterminate="fail",
+        reuse=True,
+    ),
 )
 
 
@@ -89,6 +106,63 @@ def test_the_run_ends_as_it_would_have_or_halts_on_exactly_the_call_in_flight(te
         repeated = Counter(line["key"] for line in run.invocations())
         assert {line["node"] for line in run.invocations() if repeated[line["key"]] > 1} <= {node}, where
         assert run.invocations()[-1]["value"] == undisturbed.invocations()[-1]["value"], where
+
+
+def confirm(run):
+    for wait in run.get("/run")["waiting"]:
+        if wait["reason"] != "time":
+            assert (wait["reason"], wait["calls"]) == ("confirm", [{"value": "paid"}])
+            ok(run.post("run/confirm", "approver", frame=wait["frame"], verdict="confirm"))
+
+
+def test_a_death_cuts_no_wait_short_asks_nobody_twice_and_repeats_nothing_that_is_reused(team):
+    def clones(count):
+        parents = [team.start(FIRST_ITEM) for _ in range(count)]
+        return [parent.ends() and parent.clone(EVERY_WAIT).freeze().approve() for parent in parents]
+
+    def confirm_until(runs, is_done):
+        pending = list(runs)
+
+        def look_again():
+            pending[:] = [run for run in pending if not is_done(run)]
+            for run in pending:
+                confirm(run)
+            return not pending
+
+        wait_for(look_again, "every run getting there", 60)
+
+    def has_stopped(run):
+        return run.get("/run")["outcome"] != "running"
+
+    doomed = team.worker(**TRIPWIRE)
+    (undisturbed,) = clones(1)
+    confirm_until([undisturbed.start()], has_stopped)
+    trace = wait_for(lambda: points(undisturbed)[-1] == ["after_commit", "-"] and points(undisturbed), "its last point")
+    assert [node for point, node in trace if point == "before_call"] == ["up", "up", "pay", "each", "each"]
+
+    runs = clones(len(trace))
+    for number, run in enumerate(runs, 1):
+        (team.folder / f"{run.id}.stop").write_text(str(number))
+        run.start()
+    confirm_until(runs, lambda run: len(points(run)) == runs.index(run) + 1)
+    doomed.kill()
+    team.worker()
+    confirm_until(runs, has_stopped)
+
+    key = read_key(team.command("public-key").stdout.encode())
+    for run, (point, node) in zip(runs, trace, strict=True):
+        where, in_doubt = f"killed at {point} of {node}", run.ends()["indeterminate"]
+        assert [frame["node"] for frame in in_doubt] == [node] * (node == "pay"), where
+        if in_doubt:
+            answer_truthfully(run, in_doubt[0])
+        assert run.ends()["outcome"] == "completed", where
+        value = run.events("node_settled")[-1]["value"]
+        unknown = [("each", row["item"]) for row in value["failed"] if row["error"]["code"] == "outcome_unknown"]
+        assert (len(unknown), value["done"][0]["value"]) == (node == "each", {"value": "a"}), where
+        assert effects(run) | Counter(unknown) == {("pay", "paid"): 1, ("each", "b"): 1, ("each", "c"): 1}, where
+        parked = Counter(event["node"] for event in run.events("node_parked"))
+        assert (parked["nap"], parked["pay"]) == (1, 1), where
+        verify(io.BytesIO(run.evidence()), key)
 
 
 @pytest.mark.parametrize(("point", "deaths"), [("before_take", 0), ("after_take", 1)])
