@@ -1,4 +1,4 @@
-"""A client of the HTTP API. It has no way to approve, reject or answer for a call, since no token may.
+"""A client of the HTTP API. It has no way to approve, reject, confirm or answer for a call, since no token may.
 
 The server's refusals are raised as they came. A server that can't be reached is the refusal `unavailable`.
 """
@@ -13,7 +13,7 @@ from urllib.parse import quote
 
 import httpx2
 
-from plangate.agents.responses import Event, Issue, ListedPlan, Plan, PlanStatus, RunDetail, Tool
+from plangate.agents.responses import Effects, Event, Issue, ItemLeft, ListedPlan, Plan, PlanStatus, RunDetail, Tool
 from plangate.common import jsontext
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import Json, JsonObject
@@ -84,11 +84,17 @@ class Client:
     async def freeze(self, plan_id: str, digest: str | None = None) -> Plan:
         return cast(Plan, await self._post(plan_id, "/freeze", digest=digest))
 
+    async def effects(self, plan_id: str) -> Effects:
+        return cast(Effects, await self.get(_plan_path(plan_id, "/effects")))
+
     async def unfreeze(self, plan_id: str) -> Plan:
         return cast(Plan, await self._post(plan_id, "/unfreeze"))
 
     async def clone(self, plan_id: str, clone_id: str | None = None) -> Plan:
         return cast(Plan, await self._post(plan_id, "/clone", id=clone_id))
+
+    async def keep(self, plan_id: str, nodes: list[str] | None = None) -> Plan:
+        return cast(Plan, await self._post(plan_id, "/keep", nodes=nodes))
 
     async def start(self, plan_id: str, run_input: Json = None) -> RunDetail:
         return cast(RunDetail, await self._post(plan_id, "/run", input=run_input))
@@ -99,6 +105,14 @@ class Client:
     async def events(self, plan_id: str, after: int = 0) -> list[Event]:
         """One page of the run's events after this `seq`. It is empty at the end."""
         return cast(list[Event], (await self.get(_plan_path(plan_id, "/run/events"), after=after))["events"])
+
+    async def items_left(self, plan_id: str, offset: int = 0) -> tuple[list[ItemLeft], int | None]:
+        """One page of the run's failed and unattempted items, and the offset of the next."""
+        page = await self.get(_plan_path(plan_id, "/run/items"), offset=offset)
+        return page["items"], page["next_offset"]
+
+    async def all_items_left(self, plan_id: str) -> list[ItemLeft]:
+        return await self._all_pages(_plan_path(plan_id, "/run/items"))
 
     async def abort(self, plan_id: str, *, final: bool = False) -> RunDetail:
         return cast(RunDetail, await self._post(plan_id, "/run/abort", final=final))
@@ -123,6 +137,13 @@ class Client:
             message = "The answer was no evidence pack."
         raise Refusal("unavailable", message, "Check PLANGATE_URL, and that `plangate serve` is running.")
 
+    async def previewed(self, plan_id: str, seconds: float) -> PlanStatus:
+        """The plan once no preview of it is pending, or as it stands when the time is up."""
+        async for status in self._polling(lambda: self.status(plan_id), seconds):
+            if not is_preview_pending(status):
+                break
+        return status
+
     async def decided(self, plan_id: str, seconds: float = float("inf")) -> PlanStatus:
         """The plan once it has left review, or as it stands when the time is up."""
         async for status in self._polling(lambda: self.status(plan_id), seconds):
@@ -130,10 +151,15 @@ class Client:
                 break
         return status
 
-    async def stopped(self, plan_id: str, seconds: float) -> RunDetail:
-        """The run once it has stopped, or as it stands when the time is up."""
+    async def stopped_or_asking(self, plan_id: str, seconds: float, known: set[int] | None = None) -> RunDetail:
+        """The run once it has stopped or begins to wait for a person, or as it stands when the time is up.
+
+        `known` are the frames whose wait is no news. By default, they are those that wait already.
+        """
         async for run in self._polling(lambda: self.run(plan_id), seconds):
-            if run["outcome"] != "running":
+            asking = {wait["frame"] for wait in run["waiting"] if wait["reason"] != "time"}
+            known = asking if known is None else known
+            if run["outcome"] != "running" or asking - known:
                 break
         return run
 
@@ -204,6 +230,10 @@ class Client:
             raise Refusal(**answer["error"])
         message = f"{server} answered {response.status_code} {response.reason_phrase}, and not as Plangate's API does."
         raise Refusal("unavailable", message, "Check that PLANGATE_URL is the console's address, with its https://.")
+
+
+def is_preview_pending(plan: PlanStatus) -> bool:
+    return bool(plan["preview"] and plan["preview"]["state"] == "pending")
 
 
 def _plan_path(plan_id: str, tail: str = "") -> str:

@@ -1,4 +1,4 @@
-"""What `plangate submit`, `show` and `run` do. Each gives its exit code."""
+"""What `plangate submit`, `freeze`, `show`, `run`, `clone` and `keep` do. Each gives its exit code."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -6,16 +6,19 @@ from typing import BinaryIO
 
 import msgspec
 
-from plangate.agents.client import Client
-from plangate.agents.responses import Issue, RunDetail
+from plangate.agents.client import Client, is_preview_pending
+from plangate.agents.responses import Effects, Issue, Plan, RunDetail
 from plangate.agents.terminal import Terminal
 from plangate.common import jsontext
 from plangate.common.errors import Refusal
-from plangate.common.jsontext import Json
+from plangate.common.jsontext import Json, JsonObject
 from plangate.common.limits import REQUEST
-from plangate.common.wording import one_line
+from plangate.common.wording import listed, one_line
 from plangate.plans.core import issues
+from plangate.plans.core.preview import MOST_SECONDS
 from plangate.plans.core.reading import read_document
+
+_PREVIEW_SECONDS = MOST_SECONDS + 15
 
 
 class Exit(IntEnum):
@@ -25,6 +28,7 @@ class Exit(IntEnum):
     NOT_APPROVED = 3
     RUN_PAUSED = 4
     RUN_FAILED = 5
+    ITEMS_LEFT = 6
 
 
 @dataclass(frozen=True)
@@ -50,42 +54,89 @@ class Commands:
             plan = await client.freeze(plan["id"], plan["digest"])
         plan["issues"] += msgspec.to_builtins(source.issues)
         self.terminal.issues(plan["issues"], place)
+        if not is_blocked:
+            return await self._in_review(plan, wait)
         self.terminal.plan_status(plan)
-        if is_blocked:
-            self.terminal.say(f"Correct the file, and submit it with --id {plan['id']} --replace.")
-        elif wait and plan["state"] == "reviewable":
-            await self.terminal.await_decision(client, plan["id"])
-            plan = await client.plan(plan["id"])
-            self.terminal.plan_status(plan)
+        self.terminal.say(f"Correct the file, and submit it with --id {plan['id']} --replace.")
         self.terminal.result(plan)
-        if is_blocked:
+        return Exit.BLOCKING_ISSUES
+
+    async def freeze(self, plan_id: str, *, wait: bool) -> Exit:
+        try:
+            plan = await self.client.freeze(plan_id)
+        except Refusal as refusal:
+            if "issues" not in refusal.details:
+                raise
+            self.terminal.refusal(refusal)
             return Exit.BLOCKING_ISSUES
+        self.terminal.issues(plan["issues"])
+        return await self._in_review(plan, wait)
+
+    async def _in_review(self, plan: Plan, wait: bool) -> Exit:
+        """Shows a frozen plan's preview, and with `wait` the decision on it."""
+        plan |= await self.client.previewed(plan["id"], _PREVIEW_SECONDS)  # type: ignore[typeddict-item]
+        effects = await self._preview(plan)
+        self.terminal.plan_status(plan)
+        if wait and plan["state"] == "reviewable":
+            await self.terminal.await_decision(self.client, plan["id"])
+            plan = await self.client.plan(plan["id"])
+            self.terminal.plan_status(plan)
+        self.terminal.result({**plan, "effects": effects})
         return Exit.NOT_APPROVED if wait and plan["state"] != "executable" else Exit.DONE
+
+    async def _preview(self, plan: Plan) -> Effects | None:
+        if is_preview_pending(plan):
+            self.terminal.say(f"No worker has made its preview yet. `plangate show {plan['id']}` gives it later.")
+        elif plan["state"] != "editable":
+            self.terminal.preview(effects := await self.client.effects(plan["id"]))
+            return effects
+        return None
 
     async def show(self, plan_id: str) -> Exit:
         plan, prose = await self.client.plan(plan_id), await self.client.prose(plan_id)
-        run = await self.client.run(plan_id) if plan["has_run"] else None
         self.terminal.say(f"{prose.rstrip()}\n")
+        effects = await self._preview(plan)
         self.terminal.issues(plan["issues"])
         self.terminal.plan_status(plan)
-        if run:
-            self.terminal.outcome(run)
-        self.terminal.result({**plan, "prose": prose, "run": run})
+        run = await self._outcome(plan_id, await self.client.run(plan_id)) if plan["has_run"] else None
+        self.terminal.result({**plan, "prose": prose, "effects": effects, "run": run})
+        return Exit.DONE
+
+    async def clone(self, plan_id: str, clone_id: str | None) -> Exit:
+        return self._draft(await self.client.clone(plan_id, clone_id))
+
+    async def keep(self, plan_id: str, nodes: list[str]) -> Exit:
+        plan = await self.client.keep(plan_id, nodes or None)
+        kept = [
+            name for name, node in plan["document"]["nodes"].items() if isinstance(node, dict) and node.get("reuse")
+        ]
+        self.terminal.say(f"These nodes reuse what the plan's family has completed: {listed(kept)}.")
+        return self._draft(plan)
+
+    def _draft(self, plan: Plan) -> Exit:
+        self.terminal.issues(plan["issues"])
+        self.terminal.plan_status(plan)
+        self.terminal.result(plan)
         return Exit.DONE
 
     async def run(self, plan_id: str, run_input: str, detach: bool) -> Exit:
         run = await self.client.start(plan_id, _parsed_input(run_input))
-        return self._report(run) if detach else await self.follow(plan_id)
+        return await (self._report(plan_id, run) if detach else self.follow(plan_id))
 
     async def follow(self, plan_id: str) -> Exit:
-        return self._report(await self.terminal.follow(self.client, plan_id))
+        return await self._report(plan_id, await self.terminal.follow(self.client, plan_id))
 
-    def _report(self, run: RunDetail) -> Exit:
-        self.terminal.outcome(run)
-        self.terminal.result(run)
-        if not run["interruption"]:
-            return Exit.DONE
-        return Exit.RUN_FAILED if run["interruption"]["class"] == "halting" else Exit.RUN_PAUSED
+    async def _report(self, plan_id: str, run: RunDetail) -> Exit:
+        self.terminal.result(await self._outcome(plan_id, run))
+        if run["interruption"]:
+            return Exit.RUN_FAILED if run["interruption"]["class"] == "halting" else Exit.RUN_PAUSED
+        return Exit.ITEMS_LEFT if run["failed_items"] or run["unattempted_items"] else Exit.DONE
+
+    async def _outcome(self, plan_id: str, run: RunDetail) -> JsonObject:
+        """Shows how the run stands, and gives it with the items that it has left."""
+        items = await self.client.all_items_left(plan_id) if run["failed_items"] or run["unattempted_items"] else []
+        self.terminal.outcome(run, items)
+        return {**run, "items_left": items}
 
 
 def _parsed_input(text: str) -> Json:

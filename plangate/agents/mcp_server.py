@@ -20,7 +20,8 @@ from plangate.common.wording import quoted
 
 _INSTRUCTIONS = """Plangate carries out actions that need a person's approval. You write down every step as a plan, a \
 person approves exactly that plan in a browser, and it then runs once. The order is: list_tools, submit_plan, \
-edit_plan until no issue is blocking, freeze_plan, wait_for_decision, start_run, get_run. You can't approve."""
+edit_plan until no issue is blocking, freeze_plan (check the preview that it gives), wait_for_decision, start_run, \
+get_run. You can't approve a plan or confirm a call."""
 _VERSION = version("plangate")
 
 

@@ -37,7 +37,13 @@ class ListedPlan(PlanBrief):
     title: str
 
 
+class PreviewState(TypedDict):
+    id: str
+    state: Literal["pending", "ready"]
+
+
 class PlanStatus(PlanBrief):
+    preview: PreviewState | None
     decisions: list[Decision]
 
 
@@ -46,6 +52,42 @@ class Plan(PlanStatus):
     document: JsonObject
     provenance: JsonObject | None
     issues: list[Issue]
+
+
+class Lookup(TypedDict):
+    node: str
+    tool: str
+    args: Json
+    status: str
+    value: Json
+
+
+class ShownCall(TypedDict):
+    node: str
+    item: int | None
+    tool: str
+    args: JsonObject
+    later: list[str]
+    says: str | None
+    list_later: bool
+    certain: bool
+    on_failure: bool
+    times: int
+
+
+class Failure(TypedDict):
+    node: str
+    code: str
+    message: str
+
+
+class Effects(TypedDict):
+    lookups: list[Lookup]
+    calls: list[ShownCall]
+    totals: dict[str, str]
+    reused: list[ShownCall]
+    failures: list[Failure]
+    cut_short: str | None
 
 
 class Tool(TypedDict):
@@ -65,14 +107,41 @@ class FrameRef(TypedDict):
     node: str
 
 
+class Waiting(FrameRef):
+    reason: Literal["time", "confirm", "changed", "repeat"]
+    until: str | None
+    calls: list[JsonObject] | None
+
+
+WAITS_FOR = {
+    "time": "a time, or the next check of a condition",
+    "confirm": "a person to confirm it",
+    "changed": "a person, since it is not the call that the preview showed",
+    "repeat": "a person, since the plan's family may have made this call already",
+}
+"""What each `reason` of a wait means."""
+
+
+class ItemLeft(FrameRef):
+    index: int
+    status: Literal["failed", "unattempted"]
+    item: Json
+    args: Json
+    error: JsonObject | None
+
+
 class RunDetail(TypedDict):
+    url: str
     outcome: Literal["running", "completed", "halted", "aborted"]
     interruption: Interruption | None
     frontier: list[FrameRef]
+    waiting: list[Waiting]
     indeterminate: list[FrameRef]
     possible_double_effects: list[FrameRef]
     steps: int
     handled_failures: int
+    failed_items: int
+    unattempted_items: int
 
 
 class Event(TypedDict):
@@ -81,3 +150,4 @@ class Event(TypedDict):
     node: NotRequired[str]
     status: NotRequired[str]
     value: NotRequired[Json]
+    reused_from: NotRequired[JsonObject | None]

@@ -3,7 +3,17 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
-from plangate.agents.responses import Plan, PlanStatus, RunDetail, Tool
+from plangate.agents.responses import (
+    WAITS_FOR,
+    Effects,
+    ItemLeft,
+    Plan,
+    PlanStatus,
+    RunDetail,
+    ShownCall,
+    Tool,
+    Waiting,
+)
 from plangate.common import jsontext
 from plangate.common.jsontext import Json, JsonObject
 
@@ -12,6 +22,8 @@ Item = TypeVar("Item")
 PAGE_BYTES = 16_000
 _VALUE_BYTES = 2_000
 _MOST_NODES = 20
+_MOST_HELD_CALLS = 3
+_FIRST_LOOKUPS = 3
 
 
 def fits(value: Json, size: int = PAGE_BYTES) -> bool:
@@ -79,6 +91,40 @@ def plan_with_issues(plan: Plan) -> JsonObject:
     return with_issues(plan_status(plan) | {"issues": plan["issues"]})
 
 
+def preview(effects: Effects, offset: int = 0) -> JsonObject:
+    """The totals and one page of the rest. The first few look-ups go before the calls, which may fill many pages."""
+    lookups = [
+        ("lookups", _abridged_fields(each, "node", "tool", "args", "status", "value")) for each in effects["lookups"]
+    ]
+    rows = [
+        *(("failures", pick(failure, "node", "code", "message")) for failure in effects["failures"]),
+        *lookups[:_FIRST_LOOKUPS],
+        *(("calls", _shown_call(call)) for call in effects["calls"]),
+        *lookups[_FIRST_LOOKUPS:],
+    ]
+    answer = paged("rows", rows, offset)
+    for section, row in answer.pop("rows"):
+        answer.setdefault(section, []).append(row)
+    counts = {"call_count": len(effects["calls"])} | ({"reused": len(effects["reused"])} if effects["reused"] else {})
+    return pick(effects, "totals", "cut_short") | counts | answer
+
+
+def _shown_call(call: ShownCall) -> JsonObject:
+    unusual = {key: value for key, value in pick(call, "later", "list_later", "on_failure").items() if value}
+    unusual |= ({} if call["certain"] else {"certain": False}) | ({"times": call["times"]} if call["times"] > 1 else {})
+    return _abridged_fields(call, "node", "item", "tool", "says", "args") | unusual
+
+
+def _abridged_fields(source: Any, *keys: str) -> JsonObject:
+    return {key: abridged(value) for key, value in pick(source, *keys).items()}
+
+
+def items_left(items: Iterable[ItemLeft], size: int = PAGE_BYTES) -> list[JsonObject]:
+    return first_page(
+        (_abridged_fields(item, "node", "index", "status", "item", "args", "error") for item in items), size
+    )
+
+
 def document_or_outline(plan: Plan, offset: int) -> JsonObject:
     document = plan["document"]
     if fits(document):
@@ -97,7 +143,11 @@ def document_or_outline(plan: Plan, offset: int) -> JsonObject:
 
 
 def run_status(run: RunDetail) -> JsonObject:
-    answer = pick(run, "outcome", "interruption", "steps", "handled_failures")
+    answer = pick(
+        run, "outcome", "interruption", "steps", "handled_failures", "failed_items", "unattempted_items", "url"
+    )
+    if waits := sorted(run["waiting"], key=lambda wait: wait["reason"] == "time"):
+        answer["waiting"] = {"count": len(waits), "steps": first_page(map(_wait, waits), PAGE_BYTES // 4)}
     for name in ("frontier", "indeterminate", "possible_double_effects"):
         if places := run[name]:
             answer[name] = {"count": len(places), "nodes": [place["node"] for place in places[:_MOST_NODES]]}
@@ -105,13 +155,28 @@ def run_status(run: RunDetail) -> JsonObject:
     return answer | {"next": warning + _next_for_run(run)}
 
 
+def _wait(wait: Waiting) -> JsonObject:
+    line = pick(wait, "node", "reason", "until") | {"for": WAITS_FOR[wait["reason"]]}
+    calls = wait["calls"] or []
+    return line | ({"call_count": len(calls), "calls": list(map(abridged, calls[:_MOST_HELD_CALLS]))} if calls else {})
+
+
 def _next_for_run(run: RunDetail) -> str:
+    if any(wait["reason"] != "time" for wait in run["waiting"]):
+        return (
+            "A person must confirm or decline by `until`, or the step fails; you can't. Give your user the url, and "
+            "come back with get_run."
+        )
+    if run["waiting"]:
+        return "It goes on by itself, also after a restart. Come back with get_run once `until` has passed."
     if run["outcome"] == "running":
         return "Follow it with get_run."
+    if not run["interruption"] and (run["failed_items"] or run["unattempted_items"]):
+        return "Some items were NOT done: tell your user which. To do only those, clone_plan and then keep_results."
     if not run["interruption"]:
         return "It is done. Check the steps for failures that the plan handled."
     if run["interruption"]["class"] == "halting":
-        return "It can't go on. Use clone_plan, take out what has already happened, and have the clone approved."
+        return "It can't go on. Use clone_plan, then keep_results so that nothing happens twice, then freeze_plan."
     if run["indeterminate"]:
         return "A call may or may not have happened. An admin must answer for it in the console; do not repeat it."
     return "Once the cause is gone, resume_run."

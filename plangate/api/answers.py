@@ -81,10 +81,13 @@ class PlanDetail(PlanStatus):
     issues: list[Issue]
 
 
+def console_url(request: Request, path: str) -> str:
+    return (environment().public_url or request.build_absolute_uri("/").rstrip("/")) + path
+
+
 def _brief_fields(request: Request, plan: Plan) -> tuple[str, StateName, datetime, int, bool, str]:
-    site = environment().public_url or request.build_absolute_uri("/").rstrip("/")
     state = cast(StateName, str(plan.state))
-    return plan.pk, state, plan.state_since, plan.revision, plan.has_run, site + plan.console_path
+    return plan.pk, state, plan.state_since, plan.revision, plan.has_run, console_url(request, plan.console_path)
 
 
 def listed_plan(request: Request, plan: Plan) -> ListedPlan:

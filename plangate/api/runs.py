@@ -7,15 +7,22 @@ import msgspec
 from django.http import StreamingHttpResponse
 from ninja import Query, Router, Status
 
+from plangate.api.answers import console_url
+from plangate.api.paging import Page, Paging
 from plangate.api.wire import MOST_INTEGER, Body, Request, answer
 from plangate.audit.evidence.export import download
 from plangate.audit.evidence.pack import MEDIA_TYPE
 from plangate.common.chain import Actor
 from plangate.common.jsontext import JsonObject, decode
+from plangate.plans.models import Plan
 from plangate.review import confirmations
 from plangate.runs import control, selectors
+from plangate.runs.artifacts.storage import ARTIFACT_STORE
+from plangate.runs.core import lists
+from plangate.runs.core.evaluation import Evaluator
 from plangate.runs.core.events import Confirmation, Error, ParkReason, Verdict
 from plangate.runs.core.frames import Frame
+from plangate.runs.core.history import FrameRecord
 from plangate.runs.core.state import RunState
 from plangate.runs.core.stops import Outcome, StopKind, class_of
 
@@ -61,6 +68,8 @@ class RunDetail(msgspec.Struct):
     id: int
     plan: str
     digest: str
+    url: str
+    """The run's page in the console, where a person answers for a call that waits."""
     outcome: Outcome
     interruption: Interruption | None
     frontier: list[Place]
@@ -82,12 +91,13 @@ class Events(msgspec.Struct):
 RUN = answer(RunDetail)
 
 
-def _run_detail(run_id: int, state: RunState) -> RunDetail:
+def _run_detail(request: Request, run_id: int, state: RunState) -> RunDetail:
     stop = state.stop
     return RunDetail(
         id=run_id,
         plan=state.program.frozen.plan,
         digest=state.started.digest,
+        url=console_url(request, Plan(pk=state.program.frozen.plan).run_path),
         outcome=state.outcome,
         interruption=Interruption(stop.kind, class_of(stop.kind), stop.message) if stop else None,
         frontier=[Place(frame.id, frame.step.id) for frame in state.open_frames()],
@@ -122,20 +132,51 @@ class Start(Body):
 @router.post("/plans/{plan_id}/run", response={201: RUN})
 def start_run(request: Request, plan_id: str, body: Start | None = None) -> Status[RunDetail]:
     """Starts an approved plan, which can run only once. After a refusal it can still be started."""
-    return Status(201, _run_detail(*control.start(request.auth, plan_id, (body and body.input) or {})))
+    return Status(201, _run_detail(request, *control.start(request.auth, plan_id, (body and body.input) or {})))
 
 
 @router.get("/plans/{plan_id}/run", response=RUN)
 def get_run(request: Request, plan_id: str) -> RunDetail:
     run = selectors.readable_run(request.auth, plan_id)
     with selectors.history_of(run) as history:
-        return _run_detail(run.pk, history)
+        return _run_detail(request, run.pk, history)
 
 
 @router.get("/plans/{plan_id}/run/events", response=answer(Events))
 def list_events(request: Request, plan_id: str, after: Annotated[int, Query(ge=0, lt=MOST_INTEGER)] = 0) -> Events:
     """Gives one page of events. Pass the last `seq` as `after` for the next; the page is empty at the end."""
     return Events(selectors.events_after(selectors.readable_run(request.auth, plan_id), after))
+
+
+class ItemLeft(Place):
+    """An item that was not done. `frame` is its list's, and `args` is null where they can't be worked out."""
+
+    index: int
+    status: Literal["failed", "unattempted"]
+    item: Any
+    args: Any
+    error: Any
+
+
+@router.get("/plans/{plan_id}/run/items", response=answer(Page[ItemLeft]))
+def list_items_left(request: Request, plan_id: str, paging: Query[Paging]) -> Page[ItemLeft]:
+    """The items behind `failed_items`, and then those behind `unattempted_items`."""
+    with selectors.history_of(selectors.readable_run(request.auth, plan_id)) as history:
+        evaluator = Evaluator(history, ARTIFACT_STORE)
+        return paging.page(lists.items_left(history), lambda pair: _item_left(evaluator, *pair))
+
+
+def _item_left(evaluator: Evaluator, own: FrameRecord, item: lists.Item) -> ItemLeft:
+    failure = item.frame and item.frame.result
+    return ItemLeft(
+        own.id,
+        own.step.id,
+        item.position,
+        "failed" if failure else "unattempted",
+        lists.element_of(evaluator, own, item.position),
+        lists.arguments_of_item(evaluator, own, item),
+        failure.load(ARTIFACT_STORE)["error"] if failure else None,
+    )
 
 
 class Abort(Body):
@@ -145,13 +186,13 @@ class Abort(Body):
 @router.post("/plans/{plan_id}/run/abort", response=RUN)
 def abort_run(request: Request, plan_id: str, body: Abort | None = None) -> RunDetail:
     """Starts no more steps, and stops the run once its calls in flight end. With `final`, it can't be resumed."""
-    return _run_detail(*control.abort(request.auth, plan_id, final=bool(body and body.final)))
+    return _run_detail(request, *control.abort(request.auth, plan_id, final=bool(body and body.final)))
 
 
 @router.post("/plans/{plan_id}/run/resume", response=RUN)
 def resume_run(request: Request, plan_id: str) -> RunDetail:
     """Resumes a stopped run. If it can't go on, the answer is the stopped run, whose `interruption` says why."""
-    return _run_detail(*control.resume(request.auth, plan_id))
+    return _run_detail(request, *control.resume(request.auth, plan_id))
 
 
 class Confirming(Body):
@@ -163,7 +204,9 @@ class Confirming(Body):
 @router.post("/plans/{plan_id}/run/confirm", response=RUN)
 def confirm_call(request: Request, plan_id: str, body: Confirming) -> RunDetail:
     """Confirms or declines the calls that a frame holds for a person. Only a signed-in approver may; a token can't."""
-    return _run_detail(*confirmations.answer(request.auth, plan_id, body.frame, body.verdict, body.comment or ""))
+    return _run_detail(
+        request, *confirmations.answer(request.auth, plan_id, body.frame, body.verdict, body.comment or "")
+    )
 
 
 class Resolution(Body):
@@ -189,7 +232,7 @@ def resolve_call(request: Request, plan_id: str, body: Resolution) -> RunDetail:
         attempt=body.attempt,
         replaces=body.replaces,
     )
-    return _run_detail(*answered)
+    return _run_detail(request, *answered)
 
 
 _PACK = {"responses": {200: {"description": "The pack", "content": {MEDIA_TYPE: {"schema": {"type": "string"}}}}}}

@@ -31,7 +31,7 @@ def approved(agent, server, document):
 
 def test_no_tool_decides_and_each_description_is_short_enough_for_any_client(agent):
     tools = agent.tools()
-    assert not [tool.name for tool in tools if re.search("approve|reject|resolve|answer", tool.name)]
+    assert not [tool.name for tool in tools if re.search("approve|reject|confirm|decline|resolve|answer", tool.name)]
     assert all(0 < len(tool.description) <= 2048 for tool in tools)
 
 
@@ -43,7 +43,7 @@ def test_the_plan_that_teaches_the_format_has_no_issue():
 
 
 def test_an_agent_finds_tools_by_name_or_by_word(agent):
-    found = agent("list_tools", search="test.look amount")["tools"]
+    found = agent("list_tools", search="test.look charges")["tools"]
     assert [tool["name"] for tool in found] == ["test.charge", "test.look"]
     assert found[0]["args_schema"]["required"] == ["cents"]
 

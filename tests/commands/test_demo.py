@@ -46,7 +46,9 @@ def mail(demo):
 
 def approve_and_run(approver, plan_id):
     path = f"/api/plans/{plan_id}"
-    ok(approver.post(f"{path}/approve", json={"digest": ok(approver.get(path))["digest"], "acknowledge_repeats": True}))
+    plan = wait_for(lambda: (plan := ok(approver.get(path)))["preview"]["state"] == "ready" and plan, "the preview")
+    seen = {"digest": plan["digest"], "preview": plan["preview"]["id"], "acknowledge_repeats": True}
+    ok(approver.post(f"{path}/approve", json=seen))
     ok(approver.post(f"{path}/run", json={}))
     wait_for(lambda: ok(approver.get(f"{path}/run"))["outcome"] == "completed", "the run's end")
 
@@ -58,6 +60,9 @@ def test_it_opens_with_a_plan_in_each_situation_and_approving_changes_the_shop(d
     assert ok(approver.get("/api/plans/teapot-delay/run"))["outcome"] == "completed"
     assert "Told 3 customers of the delay. Their orders are worth $186." in mail(demo)
     assert ok(approver.get("/api/plans/return-1038/run"))["interruption"]["kind"] == "node_failed"
+
+    misleading = ok(approver.get("/api/plans/refund-1043/effects"))
+    assert misleading["calls"][0]["says"] == "Refund $489.00 on order 1034"
 
     page = approver.get("/", follow_redirects=True).text
     assert "Refund order 1042" in page

@@ -36,6 +36,7 @@ def test_the_walk_to_a_first_approved_plan_ends_with_the_file(install):
     own, (toml,), (plan,) = install(), blocks("agents.md", "toml"), blocks("agents.md", "yaml")
     own.configure(toml.replace("trust_hints", f"{registry_settings()}trust_hints"))
     (own.home / "notes").mkdir()
+    (own.home / "notes/draft.txt").write_text("Hello")
     own.serve()
     stdio, _ = (json.loads(block)["mcpServers"]["plangate"] for block in blocks("agents.md", "json"))
     assert (stdio["args"], set(stdio["env"])) == (["mcp"], {"PLANGATE_URL", "PLANGATE_TOKEN"})
@@ -43,7 +44,8 @@ def test_the_walk_to_a_first_approved_plan_ends_with_the_file(install):
         described = set(re.findall(r"`(\w+)`", (ROOT / "docs/agents.md").read_text()))
         assert {tool.name for tool in agent.tools()} <= described
         plan_id = agent("submit_plan", document=plan)["id"]
-        agent("freeze_plan", plan_id=plan_id)
+        (shown,) = agent("freeze_plan", plan_id=plan_id)["preview"]["calls"]
+        assert (shown["says"], shown["args"]["content"]) == ("Write 5 characters to hello.txt", "Hello")
         RemotePlan(own, plan_id).approve("author_approver")
         assert agent("start_run", plan_id=plan_id)["outcome"] == "completed"
     assert (own.home / "notes/hello.txt").read_text() == "Hello"

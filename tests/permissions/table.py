@@ -71,6 +71,7 @@ API = [
     Row("POST /api/plans/{approved}/run", CONTROLLERS),
     Row("GET /api/plans/{halted}/run", READERS),
     Row("GET /api/plans/{halted}/run/events", READERS),
+    Row("GET /api/plans/{halted}/run/items", READERS),
     Row("POST /api/plans/{halted}/run/abort", CONTROLLERS, {"final": True}),
     Row("POST /api/plans/{halted}/run/resume", CONTROLLERS),
     Row("POST /api/plans/{halted}/run/resolve", ADMINS, ANSWER),
@@ -176,5 +177,8 @@ MCP = [
     Row("get_run", READERS, {"plan_id": "{halted}"}),
     Row("resume_run", CONTROLLERS, {"plan_id": "{halted}"}),
     Row("abort_run", CONTROLLERS, {"plan_id": "{halted}"}),
-    Row("clone_plan", WRITERS, {"plan_id": "{halted}"}),
+    Row("get_preview", READERS, {"plan_id": "{halted}"}),
+    Row("list_items_left", READERS, {"plan_id": "{halted}"}),
+    Row("clone_plan", WRITERS, {"plan_id": "{halted}", "clone_id": "{halted}-2"}),
+    Row("keep_results", WRITERS, {"plan_id": "{halted}-2"}),
 ]

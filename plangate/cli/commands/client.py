@@ -1,4 +1,4 @@
-"""`plangate submit`, `show`, `run` and `mcp`: clients of the server at PLANGATE_URL, with PLANGATE_TOKEN."""
+"""`plangate submit`, `run`, `mcp` and the other clients of the server at PLANGATE_URL, with PLANGATE_TOKEN."""
 
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Annotated
@@ -12,26 +12,33 @@ if TYPE_CHECKING:
 
 PlanId = Annotated[str, typer.Argument(metavar="ID", help="The plan's id.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value, and nothing else.")]
+NewId = Annotated[str | None, typer.Option("--id", help="The id to give it. Default: a new one.")]
+Wait = Annotated[bool, typer.Option("--wait", help="Wait for the decision.")]
 
 
 def register(app: typer.Typer) -> None:
-    for command in (submit, show, run, mcp):
+    for command in (submit, freeze, show, run, clone, keep, mcp):
         app.command()(command)
 
 
 def submit(
     file: Annotated[typer.FileBinaryRead, typer.Argument(help="A plan in YAML or JSON, or - for standard input.")],
-    plan_id: Annotated[str | None, typer.Option("--id", help="The id to give it. Default: a new one.")] = None,
+    plan_id: NewId = None,
     replace: Annotated[bool, typer.Option("--replace", help="Replace the draft that has this --id.")] = False,
-    wait: Annotated[bool, typer.Option("--wait", help="Wait for the decision.")] = False,
+    wait: Wait = False,
     as_json: AsJson = False,
 ) -> None:
-    """Send a plan to the server, and put it up for review. Exits with 1 on a blocking issue, and 3 if rejected."""
+    """Send a plan up for review, and show its preview. Exits with 1 on a blocking issue, and 3 if rejected."""
     _perform(as_json, lambda commands: commands.submit(file, plan_id, replace=replace, wait=wait))
 
 
+def freeze(plan_id: PlanId, wait: Wait = False, as_json: AsJson = False) -> None:
+    """Put a stored draft up for review, and show its preview. Exits as `submit` does."""
+    _perform(as_json, lambda commands: commands.freeze(plan_id, wait=wait))
+
+
 def show(plan_id: PlanId, as_json: AsJson = False) -> None:
-    """Show a plan in words, with its issues, its latest decision and its run."""
+    """Show a plan in words, with its preview, its issues, its latest decision and its run."""
     _perform(as_json, lambda commands: commands.show(plan_id))
 
 
@@ -42,10 +49,27 @@ def run(
     attach: Annotated[bool, typer.Option("--attach", help="Follow a run that has started already.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Start an approved plan, and follow it. Exits with 4 if the run stops and can be resumed, and 5 if it can't."""
+    """Start an approved plan, and follow it.
+
+    Exits with 4 if the run stops and can be resumed, 5 if it can't, and 6 if it completes with items not done.
+    """
     if attach and (detach or run_input != "{}"):
         raise typer.BadParameter("--attach starts nothing, so it takes neither --input nor --detach.")
     _perform(as_json, lambda commands: commands.follow(plan_id) if attach else commands.run(plan_id, run_input, detach))
+
+
+def clone(plan_id: PlanId, clone_id: NewId = None, as_json: AsJson = False) -> None:
+    """Copy a plan into a new draft, which needs its own approval."""
+    _perform(as_json, lambda commands: commands.clone(plan_id, clone_id))
+
+
+def keep(
+    plan_id: PlanId,
+    nodes: Annotated[list[str] | None, typer.Argument(help="Default: every node that has a completed call.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make a clone reuse the calls that its family has completed, so that none is made twice."""
+    _perform(as_json, lambda commands: commands.keep(plan_id, nodes or []))
 
 
 def _perform(as_json: bool, command: Callable[["Commands"], Awaitable[int]]) -> None:

@@ -23,6 +23,20 @@ def items_of(history: History, own: FrameRecord) -> list[Item]:
     return [Item(index, frames.get(index)) for index in range(min(own.items or 0, own.step.max_items))]
 
 
+def items_left(history: History) -> list[tuple[FrameRecord, Item]]:
+    """The items that failed, and then those that were not attempted, each with its list's own frame."""
+    records = history.frames.values()
+    failed = [
+        (history.frames[record.parent], Item(record.item, record))
+        for record in records
+        if record.item is not None and record.parent is not None and record.status == "failed"
+    ]
+    stopping = {own.id for own, _ in failed if not own.step.continues_on_error}
+    ended = [own for own in records if own.items and (own.status in ("failed", "unfinished") or own.id in stopping)]
+    unattempted = [(own, item) for own in ended for item in items_of(history, own) if not item.frame]
+    return sorted(failed, key=lambda pair: (pair[0].id, pair[1].position)) + unattempted
+
+
 def element_of(evaluator: Evaluator, own: FrameRecord, index: int) -> Json:
     """What `item` stood for at this index. None if that can't be worked out any more."""
     with suppress(NodeFailed, RunBlocked):
