@@ -6,6 +6,7 @@ import sys
 import types
 from datetime import timedelta
 
+import msgspec
 from django.db import connection
 from django.utils import timezone
 
@@ -73,8 +74,13 @@ def modules_holding(text):
                 if id(each := pending.pop()) in seen or isinstance(each, types.ModuleType | types.FrameType):
                     continue
                 seen.add(id(each))
-                if isinstance(each, str | bytes) and (text if isinstance(each, str) else text.encode()) in each:
-                    found.append(f"{name}.{attribute}")
+                if isinstance(each, str | bytes | msgspec.Raw):
+                    if text in each if isinstance(each, str) else text.encode() in bytes(each):
+                        found.append(f"{name}.{attribute}")
+                elif isinstance(each, msgspec.Struct):  # the collector does not see into all of them
+                    pending += msgspec.structs.astuple(each)
+                elif isinstance(each, dict):  # nor the keys of this
+                    pending += [part for item in list(dict.items(each)) for part in item]
                 elif not (isinstance(each, type) and not each.__module__.startswith("plangate")):
                     pending += gc.get_referents(each)
     return sorted(set(found))
