@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime
+from decimal import Decimal
 from itertools import islice
 
 import msgspec
@@ -12,11 +13,17 @@ from msgspec import Raw
 
 from plangate.accounts.models import Account
 from plangate.audit.people import people_of
+from plangate.audit.run_calls import RunCall, confirmers, run_calls
 from plangate.audit.search import Search, find_runs
 from plangate.common.errors import Refusal
 from plangate.common.hidden import reveal
-from plangate.common.jsontext import encode
+from plangate.common.jsontext import JsonObject, encode
+from plangate.plans.core.amounts import amount_of, decimal_text, sentence_of
+from plangate.runs.artifacts.storage import ARTIFACT_STORE
+from plangate.runs.core.evaluation import Evaluator
 from plangate.runs.core.events import NULL
+from plangate.runs.core.history import CallRecord, FrameRecord, History
+from plangate.runs.core.lists import arguments_of
 from plangate.runs.core.payloads import Payload
 from plangate.runs.models import Run
 from plangate.runs.selectors import history_after
@@ -56,6 +63,13 @@ class Row(msgspec.Struct, kw_only=True):
     routine_digest: str = ""
     routine_approved_by: list[str] = []
     """An instance has these in place of `approved_by`, since nobody saw it."""
+    says: str = ""
+    amount: Decimal | None = None
+    unit: str = ""
+    confirmed_by: list[str] = []
+    reused_from: str = ""
+    failed_items: int | None = None
+    unattempted_items: int | None = None
 
 
 def find_calls(reader: Account, search: Search) -> Iterator[list[Row]]:
@@ -84,30 +98,72 @@ def _calls(run: Run, search: Search) -> Iterator[Row]:
         blank = msgspec.structs.replace(
             blank, routine=routine.id, routine_digest=routine.digest, routine_approved_by=voters
         )
-    for call in history.calls:
-        if search.finds(call):
-            step, attempt = call.frame.step, call.attempt
-            yield msgspec.structs.replace(
-                blank,
-                at=attempt.entered_at,
-                tool=step.tool.name if step.tool else "",
-                model=step.model.name if step.model else "",
-                status=call.status,
-                arguments=_json(attempt.args),
-                result=_json(call.result),
-                late_result=_json(attempt.late_result),
-                approved_by=approved_by,
-                written_by=written_by,
-                started_by=history.started.by.name,
-                answered_by=attempt.answer.by.name if attempt.answer else "",
-                node=step.id,
-                frame=call.frame.id,
-                item=call.frame.item,
-                attempt=attempt.number,
-                seconds=call.seconds,
-                idempotency_key=call.frame.key,
-                possible_double_effect=call.frame.id in history.double_effects,
-            )
+    blank = msgspec.structs.replace(
+        blank,
+        approved_by=approved_by,
+        written_by=written_by,
+        started_by=history.started.by.name,
+        failed_items=history.failed_items,
+        unattempted_items=history.unattempted_items,
+    )
+    yield from (_attempt_row(blank, history, call) for call in history.calls if search.finds(call))
+    unsent = run_calls(history, lambda own: search.finds_step(own.step, own.attempts[0].entered_at), invoked=False)
+    yield from (_unsent_row(blank, call) for call in unsent if call.status != "to_come")
+
+
+def _attempt_row(blank: Row, history: History, call: CallRecord) -> Row:
+    frame, attempt = call.frame, call.attempt
+    own = history.frames[frame.parent] if frame.item is not None and frame.parent else frame
+    tool = frame.step.tool
+    args = arguments_of(Evaluator(history, ARTIFACT_STORE), frame) if tool and (tool.says or tool.amount) else None
+    return msgspec.structs.replace(
+        _described(blank, own, args),
+        at=attempt.entered_at,
+        status=call.status,
+        arguments=_json(attempt.args),
+        result=_json(call.result),
+        late_result=_json(attempt.late_result),
+        answered_by=attempt.answer.by.name if attempt.answer else "",
+        confirmed_by=confirmers(own),
+        frame=frame.id,
+        item=frame.item,
+        attempt=attempt.number,
+        seconds=call.seconds,
+        idempotency_key=frame.key,
+        possible_double_effect=frame.id in history.double_effects,
+    )
+
+
+def _unsent_row(blank: Row, call: RunCall) -> Row:
+    """A call that was reused, declined or never attempted."""
+    frame = call.frame
+    return msgspec.structs.replace(
+        _described(blank, call.own, call.args),
+        confirmed_by=[] if call.status == "reused" else confirmers(call.own),
+        status=call.status,
+        arguments=NULL if call.args is None else Raw(encode(call.args)),
+        result=_json(frame.result if frame else None),
+        frame=frame.id if frame else None,
+        item=call.item,
+        reused_from=frame.reused_from.plan if frame and frame.reused_from else "",
+    )
+
+
+def _described(blank: Row, own: FrameRecord, args: JsonObject | None) -> Row:
+    """The row with what the call is: its callee, its sentence and its amount."""
+    step, tool = own.step, own.step.tool
+    row = msgspec.structs.replace(
+        blank,
+        tool=tool.name if tool else "",
+        model=step.model.name if step.model else "",
+        node=step.id,
+    )
+    if tool and args is not None:
+        amount = amount_of(tool, args)
+        exact = None if amount is None else decimal_text(amount)
+        row.says, row.unit = sentence_of(tool, args) or "", tool.unit or ""
+        row.amount = Decimal(exact) if exact else None
+    return row
 
 
 def _json(payload: Payload | None) -> Raw:

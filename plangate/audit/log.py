@@ -89,6 +89,8 @@ def quick_summary_of_run(run: Run) -> outcome.RunSummary:
 
 def summary_of_waiting_run(run: Run) -> outcome.RunSummary:
     """The summary of a run that needs a person. Its log is folded only if something has happened since it stopped."""
+    if not run.needs_person:  # It runs, and holds a call for a confirmation.
+        return quick_summary_of_run(run)
     try:
         last = next(EventQuery(run, {}).earlier_than(END), None)
         if run.outcome != "running" and last and last.get("type") == "run_interrupted":
@@ -101,7 +103,11 @@ def summary_of_waiting_run(run: Run) -> outcome.RunSummary:
 
 def _summary_of_last_stop(run: Run) -> outcome.RunSummary:
     if run.outcome == "completed":
-        return outcome.completed(run.handled_failures, run.skipped)
+        return outcome.completed(run)
+    if run.held_since or run.is_asleep:
+        return outcome.waiting(for_a_person=bool(run.held_since))
     stops = EventQuery(run, {"type": "run_interrupted", "kind": run.stop_kind}).earlier_than(END)
     stop = next(stops, None) if run.stop_kind else None
-    return outcome.stopped(msgspec.convert(stop, RunInterrupted)) if stop else outcome.running()
+    if not stop:
+        return outcome.running()
+    return outcome.with_items(outcome.stopped(msgspec.convert(stop, RunInterrupted)), run)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from plangate.common.errors import Refusal
 from plangate.common.wording import listed
 from plangate.review.core.prose.phrases import counted
+from plangate.review.undone import Counts, completion_notes, item_notes
 from plangate.runs.core.conclusion import unknown_calls
 from plangate.runs.core.events import RunInterrupted
 from plangate.runs.core.history import FrameRecord, History
@@ -62,19 +63,31 @@ def running(is_stopping: bool = False) -> RunSummary:
     return RunSummary("info", "entry", "Running", "", "", is_running=True)
 
 
-def completion_notes(handled_failures: int, skipped: int) -> list[str]:
-    """What went wrong in a completed run, such as "2 handled failures"."""
-    counts = {"handled failure": handled_failures, "skipped call": skipped}
-    return [counted(number, noun) for noun, number in counts.items() if number]
+def waiting(for_a_person: bool) -> RunSummary:
+    if for_a_person:
+        return RunSummary("warn", "clock", "Waiting for a person", "", "", is_running=True)
+    return RunSummary("info", "clock", "Waiting", "", "It goes on by itself, also after a restart.", is_running=True)
 
 
-def completed(handled_failures: int, skipped: int) -> RunSummary:
-    if not (notes := completion_notes(handled_failures, skipped)):
+def completed(run: Counts) -> RunSummary:
+    if not (notes := completion_notes(run)):
         return RunSummary("good", "check", "Completed", "", "Every step on its route succeeded.")
     advice = "The plan allowed for this, and went on."
-    if skipped:
+    if run.skipped:
         advice += " Nobody knows whether a skipped call happened."
-    return RunSummary("warn", "check", f"Completed, with {' and '.join(notes)}", "", advice)
+    if item_notes(run):
+        advice += f" To finish those items, clone the plan. {_CLONE}"
+    return _with_notes(RunSummary("warn", "alert" if item_notes(run) else "check", "Completed", "", advice), notes)
+
+
+def with_items(summary: RunSummary, run: Counts) -> RunSummary:
+    """Adds to the summary of a run that has not completed what its lists have left undone."""
+    return _with_notes(summary, item_notes(run))
+
+
+def _with_notes(summary: RunSummary, notes: list[str]) -> RunSummary:
+    joined = " and ".join(filter(None, (", ".join(notes[:-1]), *notes[-1:])))
+    return summary._replace(headline=f"{summary.headline}, with {joined}") if notes else summary
 
 
 def stopped(stop: RunInterrupted) -> RunSummary:
@@ -107,14 +120,15 @@ def with_double_effects(summary: RunSummary, count: int, nodes: str = "") -> Run
 
 def summary_of_run(history: History) -> RunSummary:
     doubled = history.double_effects.values()
-    return with_double_effects(_summarize(history), len(doubled), listed(sorted({frame.step.id for frame in doubled})))
+    summary = completed(history) if history.outcome == "completed" else with_items(_summarize(history), history)
+    return with_double_effects(summary, len(doubled), listed(sorted({frame.step.id for frame in doubled})))
 
 
 def _summarize(history: History) -> RunSummary:
-    if history.outcome == "completed":
-        return completed(history.handled_failures, history.skipped)
     if not history.stop:
-        return running(bool(history.aborts or history.failure))
+        if history.aborts or history.failure:
+            return running(is_stopping=True)
+        return waiting(for_a_person=bool(history.held)) if history.held or history.only_waits else running()
     summary = stopped(history.stop)
     if history.is_over:
         return summary

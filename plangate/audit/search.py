@@ -5,7 +5,7 @@ from datetime import datetime
 from functools import cached_property
 
 from django.db.models import Exists, OuterRef, Q, QuerySet, TextField, Value
-from django.db.models.functions import Concat, StrIndex
+from django.db.models.functions import Coalesce, Concat, StrIndex
 from django.db.models.lookups import GreaterThan
 from django.utils import timezone
 
@@ -15,6 +15,7 @@ from plangate.common.errors import Refusal
 from plangate.plans.access import of_visible_plans
 from plangate.plans.listing import NameFilter, plan_among, uses_of
 from plangate.runs.core.history import CallRecord
+from plangate.runs.core.program import Step
 from plangate.runs.models import Run
 from plangate.runs.selectors import history_of
 
@@ -44,8 +45,10 @@ class Search:
         return (not self.since or moment >= self.since) and (not self.before or moment < self.before)
 
     def finds(self, call: CallRecord) -> bool:
-        tool = call.frame.step.tool
-        return self.tool_filter.matches(tool.name if tool else "") and self.covers(call.attempt.entered_at)
+        return self.finds_step(call.frame.step, call.attempt.entered_at)
+
+    def finds_step(self, step: Step, at: datetime) -> bool:
+        return self.tool_filter.matches(step.tool.name if step.tool else "") and self.covers(at)
 
 
 def ended_as(outcome: str, path: str = "") -> Q:
@@ -76,8 +79,9 @@ def find_runs(reader: Account, search: Search) -> QuerySet[Run]:
 
 
 def needing_a_person(reader: Account) -> QuerySet[Run]:
-    """The runs that wait for a person, the longest wait first."""
-    return readable_runs(reader).filter(needs_person=True).order_by("stopped_at").prefetch_related("plan")
+    """The runs that wait for a person, stopped or for a confirmation, the longest wait first."""
+    runs = readable_runs(reader).filter(Q(needs_person=True) | Q(held_since__isnull=False))
+    return runs.annotate(since=Coalesce("held_since", "stopped_at")).order_by("since").prefetch_related("plan")
 
 
 def _within_dates(runs: QuerySet[Run], search: Search) -> QuerySet[Run]:

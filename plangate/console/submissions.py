@@ -129,7 +129,7 @@ def _act(request: Request, action: Callable[[], Done | HttpResponse]) -> HttpRes
     response, done = (_redirect_after(request, outcome), outcome) if isinstance(outcome, Done) else (outcome, Done())
     if has_ticket:
         # Tells forms.js that this form's text has arrived.
-        sent = "|".join([request.typed["ticket"], done.seen, quote(done.form_page, safe="")])
+        sent = f"{request.typed['ticket']}|{done.seen}|{quote(done.form_page, safe='')}"
         response.set_cookie("sent", sent, max_age=60, samesite="Lax")
     return response
 

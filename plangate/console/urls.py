@@ -2,7 +2,7 @@ from django.urls import URLPattern, URLResolver, include, path
 
 from plangate.console import erasure, operations, people, routines, tombstones
 from plangate.console.plans import decision, editor, history, inbox, parts, review
-from plangate.console.runs import actions, events, frames, lists, lookups, overview, polling
+from plangate.console.runs import actions, confirming, events, frames, lists, lookups, overview, polling
 from plangate.console.submissions import page_with_forms
 
 _plan = [
@@ -25,6 +25,7 @@ _plan = [
 
 _run = [
     path("", polling.polled(page_with_forms(overview.run_page, actions.ACTIONS)), name="run"),
+    path("confirm/<int:frame_id>/", confirming.confirm, name="run_confirm"),
     path("graph/", overview.graph, name="run_graph"),
     path("events/", events.events, name="run_events"),
     path("steps/", frames.step, name="run_step"),

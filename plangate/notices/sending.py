@@ -21,6 +21,7 @@ from plangate.plans.models import Plan
 from plangate.plans.policy import Rule
 from plangate.plans.votes import rules_of
 from plangate.review.confirmations import rules_of_held_calls
+from plangate.review.undone import item_notes
 
 if TYPE_CHECKING:
     from apprise import Apprise
@@ -81,7 +82,8 @@ def on_run_stopped(plan_id: str, kind: str | None, needs_person: bool, **_: Any)
     if needs_person and all_urls():
         with closing(connection):  # This is an executor's thread, which keeps none.
             plan = Plan.objects.get(pk=plan_id)
-            _announce(plan, rules_of(plan), "needs_person", f"The run of plan {plan_id} needs a person ({kind})")
+            title = f"The run of plan {plan_id} needs a person ({kind})"
+            _announce(plan, rules_of(plan), "needs_person", ", ".join([title, *item_notes(plan.run)]))
 
 
 def on_calls_held(plan_id: str, **_: Any) -> None:

@@ -164,6 +164,7 @@ def answer(account: Account, plan_id: str, frame_id: int, verdict: Confirmation,
     with append_transaction(SqlStore(), Journal(run.pk, History)) as pending:
         history = pending.state
         frame = _held_frame(history, frame_id)
+        assert frame.hold
         votes = votes_on(plan, history, frame)
         if refusal := (why_not_confirm if verdict == "confirm" else why_not_decline)(account, plan, votes):
             raise refusal
@@ -175,6 +176,9 @@ def answer(account: Account, plan_id: str, frame_id: int, verdict: Confirmation,
             pending.add(
                 ConfirmationVote(frame.id, frame.step.id, verdict, comment, account.actor, needed, voters, wrote)
             )
+        elif comment and not any(vote.by.id == account.pk and vote.comment == comment for vote in frame.hold.votes):
+            message = "You have confirmed it already, so this comment was not recorded."
+            raise Refusal("changed_meanwhile", message, "Your confirmation still counts.")
         if frame.id not in history.held:
             wake_after_commit(run.pk, history.program.frozen.facts)
     return run.pk, history

@@ -1,5 +1,6 @@
 import msgspec
 from django.db import models
+from django.utils import timezone
 
 from plangate.accounts.models import Account
 from plangate.plans.models import Plan
@@ -49,6 +50,11 @@ class Run(models.Model):
             models.Index(fields=["stopped_at"], name="run_needs_person", condition=models.Q(needs_person=True)),
             models.Index(fields=["held_since"], name="run_held", condition=models.Q(held_since__isnull=False)),
         ]
+
+    @property
+    def is_asleep(self) -> bool:
+        """Whether it only waits, and needs no worker before `waits_until`."""
+        return bool(self.waits_until and not self.holder and self.waits_until > timezone.now())
 
 
 class Batch(models.Model):

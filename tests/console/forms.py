@@ -78,6 +78,10 @@ def running(runner):
     return f"/plans/{runner.start(plan('start>a', a=send(script=['cancelled fail']))).reaches('a').id}/run/"
 
 
+def held_call(runner):
+    return f"/plans/{runner.start(plan('start>a', a=send(confirm=True))).waits('confirm').id}/run/confirm/2/"
+
+
 def answered(runner):
     run = runner.run(plan("start>a", a=send(script=["unknown"])), "indeterminate_call").answer("did_not_happen")
     return f"/plans/{run.id}/run/"
@@ -137,6 +141,8 @@ FORMS = [
 
     Form("abort", "admin", running, "Abort", "abort_requested", again="agrees"),
     Form("answer", "admin", IN_DOUBT, "Record the answer", "call_resolved", ANSWER, again="agrees"),
+    Form("confirm", "approver", held_call, "Confirm", "confirmation_vote", {"comment": "Go ahead."}),
+    Form("decline", "approver", held_call, "Decline", "confirmation_vote", {"comment": "Too much."}),
     Form("resume", "admin", answered, "Resume", "run_resumed"),
     Form("cancel", "admin", IN_DOUBT, "Cancel the run", "abort_requested", opener="Cancel for good…"),
     Form("cancel", "admin", run_page("node_failed", "fail"), "Close without a clone", "abort_requested"),

@@ -70,6 +70,14 @@ def test_a_run_that_needs_a_person_goes_to_its_own_list(runner, hook, configure)
     assert (path, title) == ("/on-call", f"The run of plan {halted.id} needs a person (indeterminate_call)")
 
 
+def test_a_notice_counts_the_items_that_were_left_undone(runner, hook, configure):
+    configure(f'[notices]\nneeds_person = ["{hook.url}/on-call"]')
+    each = {"items": [1, 2, 3], "max_items": 3, "max_parallel": 1}
+    runner.run(plan("start>a", a=send(script=["fail"], for_each=each)), "node_failed")
+    [(_, title, _)] = wait_for(lambda: hook.received, "the notice")
+    assert title.endswith("needs a person (node_failed), 1 failed item, 2 items not attempted")
+
+
 def test_what_is_rolled_back_sends_nothing(cast, hook):
     with transaction.atomic():
         frozen(cast, LOUD)

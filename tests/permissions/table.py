@@ -124,6 +124,8 @@ _PAGES = [
         for part in ("", "graph/", "events/", "steps/?node=file", "frames/3/", "frames/3/files/{file}")
     ),
     *(Row("POST /plans/{halted}/run/", CONTROLLERS, {"do": do, "seen": "{last_event}"}) for do in RUN_BUTTONS),
+    Row("GET /plans/{asking}/run/confirm/2/", READERS),
+    *(Row("POST /plans/{asking}/run/confirm/2/", APPROVERS, {"do": do}) for do in ("confirm", "decline")),
     Row("POST /plans/{halted}/run/", ADMINS, ANSWER | {"do": "answer", "seen": 0}),
     Row("GET /plans/{halted}/evidence/", AUDITORS),
     *(Row(f"GET /people/{part}", ADMINS) for part in ("", "add-person/", "add-agent/", "{account}/")),

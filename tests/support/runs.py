@@ -5,7 +5,8 @@ import uuid
 import pytest
 from django.db import connections
 
-from plangate.review import confirmations
+from plangate.plans import lifecycle
+from plangate.review import confirmations, gate
 from plangate.runs import control, faults, selectors, tasks
 from plangate.runs.executor import pauses
 from plangate.runs.executor.worker import Worker
@@ -23,6 +24,13 @@ class Runner:
         plan = approved(self.cast, document, plan_id=f"plan-{uuid.uuid4().hex[:12]}")
         control.start(self.cast.agent, plan.pk, run_input)
         return Started(self, plan.pk)
+
+    def start_draft(self, draft, **run_input):
+        """Takes a draft, such as a clone, through the gate, with whatever it repeats accepted."""
+        waiting = lifecycle.freeze(draft.author, draft.pk)
+        gate.approve(self.cast.approver, draft.pk, waiting.digest, "", True)
+        control.start(self.cast.agent, draft.pk, run_input)
+        return Started(self, draft.pk)
 
     def run(self, document, stop=None, **run_input):
         """Runs it to its end, which must be completion or else this kind of stop."""

@@ -13,6 +13,7 @@ from plangate.accounts.models import Account
 from plangate.accounts.permissions import Action, allows, require
 from plangate.audit.search import OUTCOMES, ended_as
 from plangate.console.plans.status import status_of, with_status
+from plangate.console.runs.held import held_for
 from plangate.console.templatetags.console import age
 from plangate.console.views import Request, Slice, page, slice_of, unchanged, version_of
 from plangate.plans import access
@@ -40,9 +41,10 @@ def inbox(request: Request) -> HttpResponse:
     matching = _matching(request.user, filters, waiting)
     found = _page_in_turns(request, matching) if waiting else slice_of(request, with_status(matching))
     rows = [(plan, status_of(plan)) for plan in found.rows]
-    version = version_of(
-        found.has_next, [(plan.head, plan.summary, status, age(plan.state_since)) for plan, status in rows]
-    )
+    held = held_for(request.user, _matching(request.user, filters, waiting=False)) if waiting else None
+    count = matching.count() + len(held.shown) if held and not filters.has_changed() else 0
+    listed = [(plan.head, plan.summary, status, age(plan.state_since)) for plan, status in rows]
+    version = version_of(found.has_next, held, count, listed)
     if request.htmx and request.GET.get("seen") == version:
         return unchanged()
     context = {
@@ -51,6 +53,8 @@ def inbox(request: Request) -> HttpResponse:
         "filters": filters,
         "found": found,
         "rows": rows,
+        "held": held,
+        "count": count,
         "version": version,
         "no_plans": not rows and not access.visible(request.user).exists(),
         "may_create": allows(request.user, Action.CREATE),

@@ -1,11 +1,13 @@
 """The badge that shows the status of a plan, or of its run."""
 
+from datetime import datetime
 from typing import NamedTuple
 
 from django.db.models import OuterRef, QuerySet, Subquery
+from django.utils import timezone
 
-from plangate.audit.outcome import completion_notes
 from plangate.plans.models import Plan, PlanRecord, State
+from plangate.review.undone import completion_notes, item_notes
 from plangate.runs.models import Run
 
 
@@ -47,10 +49,27 @@ def _run_status(run: Run) -> Badge:
 
 def _run_outcome(run: Run) -> Badge:
     if run.outcome == "completed":
-        notes = completion_notes(run.handled_failures, run.skipped)
-        return Badge(", ".join(["Completed", *notes]), "warn" if notes else "good", "check")
+        notes = completion_notes(run)
+        return Badge(
+            ", ".join(["Completed", *notes]), "warn" if notes else "good", "alert" if item_notes(run) else "check"
+        )
+    status = _unfinished(run)
+    return status._replace(label=", ".join([status.label, *item_notes(run)]))
+
+
+def _unfinished(run: Run) -> Badge:
     if run.stop_kind == "node_failed":
         return Badge("Failed", "bad", "cross")
     if run.needs_person:
         return Badge("Needs a person", "warn", "alert")
+    if run.held_until:
+        return Badge(f"Waiting for a person until {short_time(run.held_until)}", "warn", "clock")
+    if run.is_asleep and run.waits_until:
+        return Badge(f"Waiting until {short_time(run.waits_until)}", "info", "clock")
     return Badge("Running", "info", "entry") if run.outcome == "running" else Badge("Stopped", "warn", "cross")
+
+
+def short_time(moment: datetime) -> str:
+    """In the reader's zone: "15:10" today, and otherwise "9 Jan, 15:10"."""
+    local = timezone.localtime(moment)
+    return f"{local:%H:%M}" if local.date() == timezone.localdate() else f"{local.day} {local:%b, %H:%M}"

@@ -1,21 +1,26 @@
 """Turns a run's history into what its pages show: badges, node states, the timeline, activity, values and files."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from functools import partial
 from typing import NamedTuple, assert_never
 
-from plangate.audit.outcome import stopped
+from plangate.audit.outcome import completed, stopped
 from plangate.common.jsontext import Json, decode
-from plangate.console.plans.status import Badge
+from plangate.console.plans.status import Badge, short_time
 from plangate.console.views import version_of
+from plangate.plans.core.amounts import sentence_of
+from plangate.runs.artifacts.storage import ARTIFACT_STORE
 from plangate.runs.core import events as ev
+from plangate.runs.core.evaluation import Evaluator
 from plangate.runs.core.handles import Handle
 from plangate.runs.core.history import CallRecord, CallStatus, FrameRecord, FrameStatus, History, Milestone
+from plangate.runs.core.lists import arguments_of
 from plangate.runs.core.payloads import Payload
 
 _MOST_MILESTONES = 40
-_SEVERITY = ["", "waiting", "done", "skipped", "failed", "running", "unknown"]
+_SEVERITY = ["", "recorded", "waiting", "done", "skipped", "failed", "running", "unknown"]
 
 
 BADGES: dict[FrameStatus | CallStatus, Badge] = {
@@ -34,21 +39,35 @@ BADGES: dict[FrameStatus | CallStatus, Badge] = {
     "did_not_happen": Badge("Did not happen", "plain", "cross"),
 }
 _DOUBLE_EFFECT = Badge("Possible double effect", "bad", "alert")
+_DECLINED = Badge("Declined", "bad", "cross")
+_RECORDED = Badge("Recorded earlier", "plain", "repeat")
 
 
 def frame_badge(frame: FrameRecord, history: History) -> Badge:
     """A possible double effect is shown in place of the status, unless a newer answer awaits the resume."""
     has_new_answer = frame.attempts[-1].answer and not frame.is_settled
-    return _DOUBLE_EFFECT if frame.id in history.double_effects and not has_new_answer else BADGES[frame.status]
+    if frame.id in history.double_effects and not has_new_answer:
+        return _DOUBLE_EFFECT
+    if frame.hold and frame.hold.refusal and frame.is_settled:
+        return _DECLINED
+    return _RECORDED if frame.reused_from else BADGES[frame.status]
 
 
 def node_states(history: History) -> dict[str, str]:
     """Each node's state, for the graph. A node with several frames shows the most severe."""
     states: dict[str, str] = {}
     for frame in history.frames.values():
-        state, node = _state(frame.status), frame.step.id
+        state, node = "recorded" if frame.reused_from else _state(frame.status), frame.step.id
         if node not in states or _SEVERITY.index(state) > _SEVERITY.index(states[node]):
             states[node] = state
+    items = [frame for frame in history.frames.values() if frame.item is not None]
+    for node, count in Counter(frame.step.id for frame in items if frame.status == "failed").items():
+        if states[node] == "failed":
+            states[node] = f"{count:,} failed"
+    for waiting in sorted(history.waiting(), key=lambda frame: frame.id in history.held):
+        if waiting.until:
+            what = "for a person" if waiting.id in history.held else f"until {short_time(waiting.until)}"
+            states[waiting.step.id] = f"waiting {what}"
     return states
 
 
@@ -62,9 +81,22 @@ class Bar(NamedTuple):
     left: str
     width: str
     duration: str
+    sentence: str | None
 
 
-def timeline(calls: Sequence[CallRecord], now: datetime) -> list[Bar]:
+def attempts_to_list(history: History) -> list[CallRecord]:
+    """Each attempt at a call. Of a poll's checks that only found it too early, the latest stands for all."""
+    return [call for call in history.calls if call.status != "not_yet" or call.attempt is call.frame.attempts[-1]]
+
+
+def sentence_for(frame: FrameRecord, history: History) -> str | None:
+    """A frame's call in its tool's words, if it has any."""
+    tool = frame.step.tool
+    args = arguments_of(Evaluator(history, ARTIFACT_STORE), frame) if tool and tool.says else None
+    return sentence_of(tool, args) if tool and args is not None else None
+
+
+def timeline(history: History, calls: Sequence[CallRecord], now: datetime) -> list[Bar]:
     """A bar for each call, on one scale from the first call's start to the last one's end."""
     if not calls:
         return []
@@ -74,7 +106,8 @@ def timeline(calls: Sequence[CallRecord], now: datetime) -> list[Bar]:
     for call in calls:
         left = min((call.attempt.entered_at - begins).total_seconds() / span, 0.985)
         width = 1 - left if call.seconds is None else max(call.seconds / span, 0.015)
-        bars.append(Bar(call, BADGES[call.status], f"{left:.2%}", f"{width:.2%}", duration(call.seconds)))
+        took, sentence = duration(call.seconds), sentence_for(call.frame, history)
+        bars.append(Bar(call, BADGES[call.status], f"{left:.2%}", f"{width:.2%}", took, sentence))
     return bars
 
 
@@ -101,14 +134,14 @@ class Line(NamedTuple):
 def activity(history: History) -> list[Line | int]:
     """Who did what to the run. A long list is cut to its two ends, with the number left out between them."""
     milestones, half = history.milestones, _MOST_MILESTONES // 2
-    has_failed = history.is_over and bool(history.stop and history.stop.kind != "cancelled")
-    line = partial(_line, has_failed=has_failed)
+    line = partial(_line, history)
     if len(milestones) <= _MOST_MILESTONES:
         return [*map(line, milestones)]
     return [*map(line, milestones[:half]), len(milestones) - _MOST_MILESTONES, *map(line, milestones[-half:])]
 
 
-def _line(milestone: Milestone, has_failed: bool) -> Line:
+def _line(history: History, milestone: Milestone) -> Line:
+    has_failed = history.is_over and bool(history.stop and history.stop.kind != "cancelled")
     match event := milestone.event:
         case ev.RunStarted():
             return Line(milestone, event.by.name, "started it")
@@ -127,14 +160,16 @@ def _line(milestone: Milestone, has_failed: bool) -> Line:
             return Line(milestone, event.by.name, did, event.reason)
         case ev.ConfirmationVote():
             did = "declined" if event.verdict == "decline" else "confirmed" if event.voters else "voted to confirm"
-            return Line(milestone, event.by.name, f"{did} `{event.node}`", event.comment)
+            return Line(
+                milestone, event.by.name, f"{did} `{event.node}`", event.comment, "bad" if did == "declined" else "good"
+            )
         case ev.RunInterrupted(kind="process_death"):
             return Line(milestone, "", "Its worker was lost", tone="warn")
         case ev.RunInterrupted():
             summary = stopped(event)
             return Line(milestone, "", summary.headline, tone=summary.tone)
         case ev.RunCompleted():
-            return Line(milestone, "", "Completed", tone="good")
+            return Line(milestone, "", "Completed", tone=completed(history).tone)
         case _:
             assert_never(event)
 

@@ -8,15 +8,26 @@ from django.utils.text import get_valid_filename
 
 from plangate.common.errors import Refusal
 from plangate.common.wording import quoted
-from plangate.console.runs.display import BADGES, display_value, duration, files_of, frame_badge
+from plangate.console.runs.display import (
+    BADGES,
+    DisplayValue,
+    display_value,
+    duration,
+    files_of,
+    frame_badge,
+    sentence_for,
+)
 from plangate.console.runs.overview import requested_history, run_context
 from plangate.console.views import Request, file_page, page, slice_of
 from plangate.runs import selectors
-from plangate.runs.artifacts.storage import open_masked
+from plangate.runs.artifacts.storage import ARTIFACT_STORE, open_masked
+from plangate.runs.core.evaluation import Evaluator
 from plangate.runs.core.history import FrameRecord, History
+from plangate.runs.core.lists import arguments_of
 from plangate.runs.core.stops import RunBlocked
 
 _ROUTE_STEPS = 12
+_MOST_ATTEMPTS = 50
 
 
 @page
@@ -66,12 +77,16 @@ def _frame_or_404(history: History, frame_id: int) -> FrameRecord:
 
 
 def _details(record: FrameRecord, history: History) -> dict[str, Any]:
-    last = record.attempts[-1]
+    last, evaluator = record.attempts[-1], Evaluator(history, ARTIFACT_STORE)
+    args = display_value(record.attempts[0].args)
+    if record.reused_from and (unsent := arguments_of(evaluator, record)) is not None:
+        args = DisplayValue(unsent, None, [])
     return {
+        "sentence": sentence_for(record, history),
         "frame": record,
         "step": record.step,
         "badge": frame_badge(record, history),
-        "args": display_value(record.attempts[0].args),
+        "args": args,
         "result": display_value(record.result),
         "exchange": None if last.error else last.exchange,
         "attempts": [
@@ -81,9 +96,11 @@ def _details(record: FrameRecord, history: History) -> dict[str, Any]:
                 duration(call.seconds),
                 display_value(call.attempt.late_result),
                 call.attempt.exchange if call.attempt.error else None,
+                display_value(call.result) if call.status == "not_yet" else None,
             )
-            for call in record.calls
+            for call in record.calls[-_MOST_ATTEMPTS:]
         ],
+        "earlier_attempts": len(record.calls[:-_MOST_ATTEMPTS]),
     }
 
 

@@ -94,7 +94,7 @@ def calls(request: Request, suffix: str) -> HttpResponse | StreamingHttpResponse
 def attention(request: Request) -> HttpResponse:
     found = slice_of(request, needing_a_person(request.user), 25)
     # The seal changes with every event that a stopped run gets.
-    version = version_of(found.has_next, [(run.pk, run.seal) for run in found.rows])
+    version = version_of(found.has_next, [(run.pk, run.seal, run.held_since) for run in found.rows])
     if request.htmx and request.GET.get("seen") == version:
         return unchanged()
     context = {"found": found, "version": version, "rows": [(run, summary_of_waiting_run(run)) for run in found.rows]}

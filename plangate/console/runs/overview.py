@@ -1,6 +1,7 @@
 """A run's page. It polls its own address, and opens at once however long the run is."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -17,9 +18,11 @@ from plangate.audit.outcome import failed_or_skipped, summary_of_run
 from plangate.audit.people import people_of
 from plangate.common.errors import Refusal
 from plangate.console.plans.status import Badge, status_of, with_status
-from plangate.console.runs.display import activity, node_states, timeline
+from plangate.console.runs.display import activity, attempts_to_list, node_states, timeline
 from plangate.console.runs.polling import poll_token
 from plangate.console.runs.questions import questions
+from plangate.console.runs.tables import tables_elsewhere, tables_of_run
+from plangate.console.runs.waits import waits_of
 from plangate.console.submissions import number_in
 from plangate.console.views import Request, page, slice_of
 from plangate.plans import access
@@ -32,6 +35,8 @@ from plangate.runs.models import Run
 QUICK_EVENTS = 3000
 QUICK_NODES = 40
 """The most events that are folded, and nodes drawn, before a page is sent. A larger run loads afterwards."""
+QUICK_CALLS = 1000
+"""The most calls that the page shows as tables. More get a page of their own."""
 _MOST_PROBLEMS = 8
 _MOST_SUCCESSORS = 5
 _CALLS_A_PAGE = 50
@@ -39,9 +44,11 @@ _CALLS_A_PAGE = 50
 
 def run_page(request: Request, plan_id: str) -> HttpResponse:
     run = selectors.readable_run(request.user, plan_id)
+    if only := request.GET.get("table"):
+        return _tables_page(request, run, only)
     newest, plan = selectors.newest_seq(run.pk), run.plan
     # The outcome must be no older than `newest`, or a page could miss the run's end and poll for ever.
-    run.refresh_from_db(fields=["outcome", "stop_kind", "handled_failures", "skipped", "double_effects"])
+    run.refresh_from_db(fields=[field.name for field in Run._meta.fields if not field.is_relation])
     is_poll = bool(request.htmx) and "seen" in request.GET
     context = run_context(request, run) | {
         "newest": newest,
@@ -50,6 +57,7 @@ def run_page(request: Request, plan_id: str) -> HttpResponse:
         "pause": 2 if newest < QUICK_EVENTS else 5,
         "may_control": access.may(request.user, Action.CONTROL, plan),
         "may_clone": access.may(request.user, Action.EDIT, plan),
+        "may_decide": access.may(request.user, Action.DECIDE, plan),
         "may_answer": access.may(request.user, Action.ANSWER, plan),
     }
     frozen = frozen_at(plan.digest)
@@ -65,6 +73,12 @@ def run_page(request: Request, plan_id: str) -> HttpResponse:
         return render(request, template, context | _details(request, run, history))
 
 
+def _tables_page(request: Request, run: Run, only: str) -> HttpResponse:
+    with requested_history(request, run) as history:
+        context = {"history": history, "tables": tables_of_run(run.plan, history, _batch(request), only)}
+        return render(request, "runs/tables_page.html", run_context(request, run) | context)
+
+
 def _folds_quickly(run: Run, newest: int, nodes: int) -> bool:
     """Whether little is left to fold. The nodes count too, since a first fold also compiles the plan."""
     folded = selectors.events_folded(run)
@@ -72,20 +86,27 @@ def _folds_quickly(run: Run, newest: int, nodes: int) -> bool:
 
 
 def _details(request: Request, run: Run, history: History) -> dict[str, Any]:
-    found, problems = slice_of(request, history.calls, _CALLS_A_PAGE), failed_or_skipped(history)
+    attempts, problems, batch = attempts_to_list(history), failed_or_skipped(history), _batch(request)
+    found = slice_of(request, attempts, _CALLS_A_PAGE)
+    is_short = sum(frame.items or 1 for frame in history.frames.values() if frame.item is None) <= QUICK_CALLS
     return {
         "history": history,
         "summary": summary_of_run(history),
+        "waits": waits_of(history),
+        "is_asleep": history.only_waits
+        and all(frame.until and frame.until > timezone.now() for frame in history.waiting()),
+        "tables": tables_of_run(run.plan, history, batch) if is_short else tables_elsewhere(batch),
+        "reused": Counter(source.plan for source in history.reused).most_common(),
         "problems": problems[:_MOST_PROBLEMS],
         "more_problems": max(len(problems) - _MOST_PROBLEMS, 0),
         "questions": questions(history, request.typed, number_in(request.typed or request.GET, "frame")),
         "last_event": history.seq,
         "resume_refusal": control.why_not_resume(request.user, run.plan, history),
-        "successors": _successors(request, run) if history.stop and not _batch(request) else [],
+        "successors": _successors(request, run) if history.stop and not batch else [],
         "states": node_states(history),
         "found": found,
-        "last_page": math.ceil(len(history.calls) / _CALLS_A_PAGE),
-        "timeline": timeline(found.rows, history.last_batch.at if _batch(request) else timezone.now()),
+        "last_page": math.ceil(len(attempts) / _CALLS_A_PAGE),
+        "timeline": timeline(history, found.rows, history.last_batch.at if batch else timezone.now()),
         "activity": activity(history),
     }
 

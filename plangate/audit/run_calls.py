@@ -1,0 +1,71 @@
+"""Every call of a run with its real arguments: those that it made, and those that it reused or never got to."""
+
+from collections.abc import Callable, Iterator
+from typing import Literal, NamedTuple, TypeAlias
+
+from plangate.common.jsontext import JsonObject
+from plangate.review.confirmations import held_calls
+from plangate.runs.artifacts.storage import ARTIFACT_STORE
+from plangate.runs.core.evaluation import Evaluator
+from plangate.runs.core.history import FrameRecord, FrameStatus, History
+from plangate.runs.core.lists import Item, arguments_of, arguments_of_item
+
+NotMade: TypeAlias = Literal["reused", "declined", "not_attempted", "to_come"]
+
+
+class RunCall(NamedTuple):
+    """A call, with all its attempts as one."""
+
+    own: FrameRecord
+    """The frame of its node, which for an item is that of its list."""
+    item: int | None
+    frame: FrameRecord | None
+    """None for an item that was never entered."""
+    status: FrameStatus | NotMade
+    args: JsonObject | None
+    """None if they can't be read or worked out."""
+
+    @property
+    def was_invoked(self) -> bool:
+        return bool(self.frame and self.frame.was_invoked)
+
+
+def run_calls(history: History, wanted: Callable[[FrameRecord], bool], invoked: bool = True) -> Iterator[RunCall]:
+    """The calls of the nodes' frames that are `wanted`. Without `invoked`, only those that were never sent."""
+    evaluator = Evaluator(history, ARTIFACT_STORE)
+    items = {(frame.parent, frame.item): frame for frame in history.frames.values() if frame.item is not None}
+    for own in history.frames.values():
+        if own.item is not None or not (own.step.tool or own.step.model) or not wanted(own):
+            continue
+        if not own.step.items:
+            if (invoked or not own.was_invoked) and (call := _single(history, evaluator, own)):
+                yield call
+            continue
+        for index in range(min(own.items or 0, own.step.max_items)):
+            frame = items.get((own.id, index))
+            if invoked or not (frame and frame.was_invoked):
+                args = arguments_of_item(evaluator, own, Item(index, frame))
+                yield RunCall(own, index, frame, _status(own, frame), args)
+
+
+def _single(history: History, evaluator: Evaluator, frame: FrameRecord) -> RunCall | None:
+    """None for a step that failed before it had arguments."""
+    if frame.was_invoked or frame.reused_from:
+        return RunCall(frame, None, frame, _status(frame, frame), arguments_of(evaluator, frame))
+    if not frame.hold:
+        return None
+    held = held_calls(history, frame.hold)
+    return RunCall(frame, None, frame, _status(frame, None), held[0] if held else None)
+
+
+def _status(own: FrameRecord, entered: FrameRecord | None) -> FrameStatus | NotMade:
+    if entered:
+        return "reused" if entered.reused_from else entered.status
+    if own.hold and own.hold.refusal and own.is_settled:
+        return "declined"
+    return "to_come" if own.status in ("running", "waiting") else "not_attempted"
+
+
+def confirmers(own: FrameRecord) -> list[str]:
+    """The names of those whose votes let this frame's calls go."""
+    return [voter.name for voter in own.hold.votes[-1].voters] if own.hold and own.hold.votes else []

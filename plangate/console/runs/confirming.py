@@ -1,0 +1,123 @@
+"""The page on which a person confirms or declines the calls that a run holds."""
+
+from collections import Counter
+from functools import partial
+from typing import Any, NamedTuple
+
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.utils import timezone
+
+from plangate.common.errors import Refusal
+from plangate.console.plans.status import Badge
+from plangate.console.runs.display import DisplayValue, display_value, frame_badge, sentence_for
+from plangate.console.runs.overview import run_context
+from plangate.console.runs.reasons import reasons_of
+from plangate.console.runs.tables import callee_name, error_of
+from plangate.console.submissions import Done, page_with_forms
+from plangate.console.views import Request
+from plangate.plans.models import Plan
+from plangate.review import confirmations
+from plangate.review.core.calls.rows import CallRow, Mark
+from plangate.review.core.calls.tables import CallTable
+from plangate.runs import selectors
+from plangate.runs.core.events import Confirmation, HoldReason
+from plangate.runs.core.history import FrameRecord, History
+from plangate.runs.family import family_of
+
+_MOST_RESULTS = 12
+_MARKS: dict[HoldReason, Mark] = {"changed": Mark("Not as shown", "warn"), "repeat": Mark("Repeat", "bad")}
+
+
+def _show(request: Request, plan_id: str, frame_id: int) -> HttpResponse:
+    run = selectors.readable_run(request.user, plan_id)
+    family = family_of(run.plan)  # It reads other histories, so not while this one is locked.
+    with selectors.history_of(run) as history:
+        frame = history.frames.get(frame_id)
+        if not (frame and (hold := frame.hold)):
+            fix = "Open the run to see what it waits for."
+            raise Refusal("not_found", "No call with this number has waited for a person.", fix)
+        calls = confirmations.held_calls(history, hold) or []
+        marks = {place: mark for reason, mark in _MARKS.items() for place in hold.why.get(reason, ())}
+        rows = [CallRow(callee_name(frame.step), args, mark=marks.get(place)) for place, args in enumerate(calls)]
+        results = _results_before(history, frame)
+        context = run_context(request, run) | {
+            "frame": frame,
+            "hold": hold,
+            "table": CallTable(rows, history.program.frozen.facts) if rows else None,
+            "reasons": reasons_of(request.user, run.plan, history, frame, rows, family),
+            "results": [_result(history, each) for each in results[:_MOST_RESULTS]],
+            "more_results": len(results[_MOST_RESULTS:]),
+            "has_stopped": history.outcome != "running",
+            "has_lapsed": hold.until <= timezone.now(),
+        }
+        context |= _decision_context(request, run.plan, history, frame_id) if not context["has_lapsed"] else {}
+        comment = request.typed.get("comment")
+        context["unsent"] = [("Comment", comment)] if comment and not context.get("may_decline") else []
+        return render(request, "runs/confirm.html", context)
+
+
+def _decision_context(request: Request, plan: Plan, history: History, frame_id: int) -> dict[str, Any]:
+    if history.outcome != "running" or frame_id not in history.held:
+        return {}
+    reader, votes = request.user, confirmations.votes_on(plan, history, history.held[frame_id])
+    refusal = confirmations.why_not_confirm(reader, plan, votes)
+    return {
+        "votes": votes,
+        "confirm_refusal": refusal,
+        "may_confirm": not refusal and votes.awaits(reader),
+        "may_decline": not confirmations.why_not_decline(reader, plan, votes),
+    }
+
+
+class Result(NamedTuple):
+    """What an earlier step gave."""
+
+    frame: FrameRecord
+    badge: Badge
+    sentence: str | None
+    value: DisplayValue | None
+    error: str
+    items: list[tuple[Badge, int]]
+    """For a list: how many of its items ended in each way."""
+
+
+def _results_before(history: History, held: FrameRecord) -> list[FrameRecord]:
+    """The input and the calls that have ended. Those that the held call reads come first, and then the latest."""
+    ended = [
+        frame
+        for frame in reversed(history.frames.values())
+        if frame.is_settled and frame.item is None and frame is not held and _has_news(frame, held)
+    ]
+    on_route = {frame.id for frame in history.route(held.id)}
+    return sorted(ended, key=lambda frame: (frame.step.id not in held.step.reads, frame.id not in on_route))
+
+
+def _has_news(frame: FrameRecord, held: FrameRecord) -> bool:
+    if frame.step.node.kind == "entry":
+        return bool((given := display_value(frame.result)) and (given.value or given.spill))
+    return bool(frame.step.tool or frame.step.model) or frame.step.id in held.step.reads
+
+
+def _result(history: History, frame: FrameRecord) -> Result:
+    badge = frame_badge(frame, history)
+    if frame.items:
+        items = Counter(frame_badge(each, history) for each in history.frames.values() if _is_item_of(each, frame))
+        return Result(frame, badge, None, None, error_of(frame), list(items.items()))
+    return Result(frame, badge, sentence_for(frame, history), display_value(frame.result), error_of(frame), [])
+
+
+def _is_item_of(frame: FrameRecord, own: FrameRecord) -> bool:
+    return frame.parent == own.id and frame.item is not None
+
+
+def _answer(verdict: Confirmation, request: Request, plan_id: str, frame_id: int) -> Done:
+    """The form needs no version, since a frame is held only once and its calls never change."""
+    _, state = confirmations.answer(request.user, plan_id, frame_id, verdict, request.typed.get("comment", ""))
+    if frame_id in state.held:
+        return Done("Your confirmation is recorded. It still waits for others.")
+    message = "Confirmed. The run goes on." if verdict == "confirm" else "Declined. Nothing was called."
+    return Done(message, Plan(pk=plan_id).run_path)
+
+
+confirm = page_with_forms(_show, {"confirm": partial(_answer, "confirm"), "decline": partial(_answer, "decline")})

@@ -1,0 +1,140 @@
+"""What a run did, in the review page's tables: one for each list, and one for each tool's other calls."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from django.http import QueryDict
+from django.urls import reverse
+
+from plangate.audit.run_calls import RunCall, confirmers, run_calls
+from plangate.common.jsontext import decode
+from plangate.common.wording import shortened
+from plangate.console.runs.display import BADGES
+from plangate.plans.core.preview import Preview, ShownCall
+from plangate.plans.models import Plan
+from plangate.plans.previews import preview_of
+from plangate.review.core.calls.outcomes import DONE, OutcomeTable
+from plangate.review.core.calls.rows import CallRow, LaterValue, Mark
+from plangate.runs.artifacts.storage import ARTIFACT_STORE
+from plangate.runs.core.evaluation import Evaluator
+from plangate.runs.core.history import FrameRecord, History
+from plangate.runs.core.preview.outcome import shown_but_not_made
+from plangate.runs.core.program import Step
+
+_NOT_MADE = Mark("Not made", "warn")
+_MARKS = {
+    "ok": DONE,
+    "happened": DONE,
+    "reused": Mark("Recorded earlier", "plain", is_notable=False),
+    "declined": Mark("Declined", "bad"),
+    "not_attempted": Mark("Not attempted", "warn"),
+    "to_come": Mark("Still to come", "plain", is_notable=False),
+}
+
+
+class Section(NamedTuple):
+    """A table, with the name that tells it from the page's other tables of the same tool."""
+
+    name: str
+    table: OutcomeTable
+
+
+class Tables(NamedTuple):
+    """What runs/tables.html shows."""
+
+    done: list[Section]
+    not_made: list[Section] = []
+    query: QueryDict | None = None
+    """What the tables' links keep of the page's address."""
+    are_elsewhere: bool = False
+    """Whether the run is too long for its own page to wait for them."""
+
+    @property
+    def missing(self) -> int:
+        """How many calls the preview showed, and the run did not make."""
+        return sum(len(table.rows) for _, table in self.not_made)
+
+
+def tables_of_run(plan: Plan, history: History, batch: int | None, only: str = "all") -> Tables:
+    """`only` is "all", or the anchor of one table."""
+    done = _sections_of(history, run_calls(history, _is_tabled), f"?batch={batch}" if batch else "")
+    preview = preview_of(plan)
+    not_made = _not_made_sections(history, preview) if preview else []
+
+    def chosen(sections: list[Section]) -> list[Section]:
+        return [each for each in sections if only in ("all", f"{each.name}-{each.table.name}")]
+
+    return Tables(chosen(done), chosen(not_made), _query(batch))
+
+
+def tables_elsewhere(batch: int | None) -> Tables:
+    return Tables([], query=_query(batch), are_elsewhere=True)
+
+
+def _query(batch: int | None) -> QueryDict:
+    return QueryDict(f"batch={batch}" if batch else "")
+
+
+def _is_tabled(own: FrameRecord) -> bool:
+    """A single read is left to the timeline, unless that has no line for it or a person had a say."""
+    return bool(own.step.has_effect or own.step.items or own.reused_from or own.hold)
+
+
+def _sections_of(history: History, calls: Iterable[RunCall], query: str = "") -> list[Section]:
+    """The tables for these calls. Those with a failed call come first. `query` ends each link to a frame."""
+    run_page = reverse("run", args=[history.program.frozen.plan])
+    groups: dict[tuple[str, str], list[CallRow]] = defaultdict(list)
+    begun = {frame.parent for frame in history.frames.values() if frame.item is not None}
+    for call in calls:
+        link = f"{run_page}frames/{(call.frame or call.own).id}/{query}"
+        row = _row(history, call, link, has_begun=call.own.id in begun)
+        groups["calls" if call.item is None else f"list-{row.node}", row.tool].append(row)
+    sections = [Section(name, OutcomeTable(rows, history.program.frozen.facts)) for (name, _), rows in groups.items()]
+    return sorted(sections, key=lambda each: not any(mark.tone == "bad" for mark, _ in each.table.marks))
+
+
+def callee_name(step: Step) -> str:
+    callee = step.tool or step.model
+    assert callee
+    return callee.name
+
+
+def _row(history: History, call: RunCall, link: str, has_begun: bool) -> CallRow:
+    frame, step = call.frame, call.own.step
+    notes = [] if call.args is not None else ["Its arguments can't be shown."]
+    if frame and frame.reused_from:
+        notes.append(f"This is the recorded result of `{frame.reused_from.plan}`. Nothing was called.")
+    elif names := confirmers(call.own):
+        notes.append(f"Confirmed by {', '.join(names)}.")
+    # A list that failed before its first item has the error itself.
+    if frame or not has_begun:
+        notes.append(shortened(error_of(frame or call.own)))
+    return CallRow(callee_name(step), call.args or {}, step.id, _mark(history, call), link, tuple(filter(None, notes)))
+
+
+def _mark(history: History, call: RunCall) -> Mark:
+    if call.frame and call.frame.id in history.double_effects:
+        return Mark("Possible double effect", "bad")
+    if call.frame and call.was_invoked and call.status == "failed" and call.frame.outcome != "failed":
+        return Mark("Failed, but may have happened", "bad")
+    return _MARKS.get(call.status) or Mark(*BADGES[call.status][:2])  # type: ignore[index, arg-type]
+
+
+def error_of(frame: FrameRecord) -> str:
+    """The message that a frame failed with, or nothing."""
+    result = frame.result if frame.status == "failed" else None
+    return str(decode(result.raw)["error"]["message"]) if result and not result.spill else ""
+
+
+def shown_row(entry: ShownCall, mark: Mark | None = None) -> CallRow:
+    """A call as the preview showed it."""
+    later = tuple(LaterValue(name, ("a value that only the run could know",), "info", ()) for name in entry.later)
+    return CallRow(entry.tool, entry.args, entry.node, mark, later=later)
+
+
+def _not_made_sections(history: History, preview: Preview) -> list[Section]:
+    by_tool = defaultdict(list)
+    for entry in shown_but_not_made(preview, history, Evaluator(history, ARTIFACT_STORE)):
+        by_tool[entry.tool].append(shown_row(entry, _NOT_MADE))
+    return [Section("not-made", OutcomeTable(rows, history.program.frozen.facts)) for rows in by_tool.values()]
