@@ -27,7 +27,15 @@ DATABASES = {"sqlite": "SQLite", "postgres": "PostgreSQL"}
 GROUPS = {
     group.__name__: group
     for group in (
-        *(running.idle, running.start, running.routine, running.large_run, running.artifact, running.takeover),
+        *(
+            running.idle,
+            running.preview,
+            running.start,
+            running.routine,
+            running.large_run,
+            running.artifact,
+            running.takeover,
+        ),
         *(faulty_tools.crashing_tool, faulty_tools.held_gil),
         *(writing.api, writing.ops, writing.editor, writing.mcp, writing.commands),
         *(reading.review, reading.previewed_calls, reading.history, reading.live_pages),

@@ -32,6 +32,26 @@ def idle(server):
     yield Figure("an idle server: share of a core", (gauge.cpu_seconds - before) / _IDLE_SECONDS * 100, 2, "%")
 
 
+def preview(server):
+    lookups = {f"look{count}": call("bench.list_orders", {"count": count}) for count in range(1, 6)}
+    refund = call("bench.refund", {"order_id": expr("look5[4].id"), "cents": expr("look5[4].cents")})
+
+    def until_ready(plan_id):
+        server.post(f"/api/plans/{plan_id}/freeze")
+        server.hears("previewed")
+
+    def once():
+        draft = server.submit(plan(">".join(["start", *lookups, "refund"]), refund=refund, **lookups))
+        time.sleep(0.05)
+        took = timed(until_ready, draft.id)
+        assert [each["status"] for each in draft.get("/effects")["lookups"]] == ["ok"] * 5
+        return took
+
+    server.restart()
+    server.reconnect()
+    yield Figure("from sending a freeze until its preview, of 5 look-ups in a row, is ready", median_of(21, once), 150)
+
+
 def start(server):
     def until_called(plan_id):
         server.post(f"/api/plans/{plan_id}/run")
