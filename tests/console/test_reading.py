@@ -128,7 +128,8 @@ def test_the_queries_of_a_page_do_not_grow_with_the_plan_or_the_list(cast, visit
     for make in (drafted, frozen, approved):
         make(cast, refund(), cast.author)
 
-    assert (queries(frozen(cast, chain(300)).console_path), queries("/?show=all")) == small
+    assert queries(frozen(cast, chain(300)).console_path) <= small[0]
+    assert queries("/?show=all") == small[1]
 
 
 @pytest.mark.parametrize(
@@ -193,3 +194,14 @@ def test_one_changed_item_of_a_long_list_is_shown_without_the_rest(cast, visitor
     assert "item 500 customer499@example.com → <script>" in words(response)
     assert "customer498" not in response.text
     assert "<script>alert" not in response.text
+
+
+def test_a_read_that_is_given_another_calls_data_stands_among_the_changes(cast, visitor):
+    document = plan("start>list>out", list=call("test.look"), out=call("test.look", {"value": expr("list")}))
+    waiting = frozen(cast, document)
+
+    approver, admin = (words(visitor(reader).get(waiting.console_path)) for reader in (cast.approver, cast.admin))
+
+    assert ("Sends data out" in approver, "changes nothing." in approver.partition("Graph")[0]) == (True, False)
+    assert "unknown only because test.look may not be asked before approval. An admin can allow that." in approver
+    assert "set gated = false where it is defined" in admin

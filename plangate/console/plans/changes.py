@@ -32,6 +32,8 @@ class Comparison(NamedTuple):
     """None where the calls can't be compared, as with a draft."""
     marked: Outlook | None = None
     """The calls as they are now, with marks on those that differ."""
+    has_other_data: bool = False
+    """Whether the look-ups gave other results."""
     comment: str = ""
     """What the reader wrote at the time."""
     is_own: bool = False
@@ -105,7 +107,7 @@ def _since(plan: Plan, content: Content, revision: int, preview_id: str, heading
     assert earlier
     assert now
     calls, marked = compared(earlier, now)
-    return comparison._replace(calls=calls, marked=marked)
+    return comparison._replace(calls=calls, marked=marked, has_other_data=now.saw_other_data(earlier))
 
 
 def _digest_at(plan: Plan, revision: int) -> str | None:

@@ -139,7 +139,7 @@ def _outlook_context(reader: Account, plan: Plan, content: Content, since: list[
             ("reads", "It also reads:", outlook.reads),
         ],
         "lookups": outlook.lookups[:_MOST_LOOKUPS],
-        "may_look_again": plan.preview_id and not why_not_refresh(reader, plan),
+        "may_look_again": (plan.preview_id or outlook.could_look_up) and not why_not_refresh(reader, plan),
         "is_admin": allows(reader, Action.MANAGE_ACCOUNTS),
     }
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.nodes import Call, Reason
-from plangate.plans.core.preview import Failure, Lookup, Preview
+from plangate.plans.core.preview import Cause, Failure, Lookup, Preview
 from plangate.review.core.calls.changes import CallChange
 from plangate.review.core.calls.previewed import PreviewRows
 from plangate.review.core.calls.rows import CallRow, Mark
@@ -25,8 +25,9 @@ class Outlook:
         matters = {row.tool for row in rows if row.sends_data}
         matters |= {name for name, tool in facts.tools.items() if tool.effect != "read"}
         main = [row for row, call in zip(rows, preview.calls, strict=True) if not call.on_failure]
-        self.main = tables_of((row for row in main if row.tool in matters), facts)
-        """The calls that change something, or send out what another call returned."""
+        tables = tables_of((row for row in main if row.tool in matters), facts)
+        self.main = sorted(tables, key=lambda table: table.effect == "read")
+        """The calls that change something, and then those that send out what another call returned."""
         self.on_failure = tables_of(
             (row for row, call in zip(rows, preview.calls, strict=True) if call.on_failure), facts
         )
@@ -72,12 +73,24 @@ class Outlook:
         found = [(lookup, place not in shown) for place, lookup in enumerate(self.preview.lookups)]
         return sorted(found, key=lambda each: (each[0].status == "ok", not each[1]))
 
+    def saw_other_data(self, other: "Outlook") -> bool:
+        return [each.value for each in self.preview.lookups] != [each.value for each in other.preview.lookups]
+
+    @cached_property
+    def _unknowns(self) -> set[tuple[Cause, ...]]:
+        return {causes for call in self.preview.calls for causes in (call.list_later, *call.later.values())}
+
+    @property
+    def could_look_up(self) -> bool:
+        """Whether a value is unknown for want of a preview, as when its tool was ungated after the freeze."""
+        is_wanted = any(cause.kind == "not_looked_up" for causes in self._unknowns for cause in causes)
+        return is_wanted and not self.analysis.document.routine
+
     @cached_property
     def gated_reads(self) -> list[str]:
         """The gated tools and models that are all that keeps some value or list from being known."""
-        unknowns = {causes for call in self.preview.calls for causes in (call.list_later, *call.later.values())}
-        nodes = {cause.node for causes in unknowns if all(each.kind == "gated" for each in causes) for cause in causes}
-        return sorted({self._callee(node) for node in nodes})
+        only_gated = (causes for causes in self._unknowns if all(each.kind == "gated" for each in causes))
+        return sorted({self._callee(cause.node) for causes in only_gated for cause in causes})
 
     def _callee(self, name: str) -> str:
         node = self.analysis.nodes[name]

@@ -16,7 +16,7 @@ from plangate.review.core.prose.phrases import Code, Phrase, and_list, capitalis
 from plangate.review.core.prose.steps import StepDescription
 
 _WHY_LATER: dict[CauseKind, tuple[str, str]] = {
-    "input": ("what whoever starts the run gives", ""),
+    "input": ("the input of whoever starts the run", ""),
     "gated": ("", ", which is not asked before approval"),
     "effect": ("what ", " answers"),
     "after_effect": ("", ", which is asked only after a change is made"),
@@ -24,7 +24,7 @@ _WHY_LATER: dict[CauseKind, tuple[str, str]] = {
     "confirmed": ("", ", which is asked only once a person confirms it"),
     "alternatives": ("the way that the run takes", ""),
     "limit": ("a part of the plan that was too large to look up", ""),
-    "not_looked_up": ("", ", which is looked up when the plan is put up for review"),
+    "not_looked_up": ("", ", which has not been looked up"),
 }
 """The words before and after the name of a tool. With none after, no tool is named."""
 _TONES: dict[str, Literal["info", "warn", "bad"]] = {"tight": "info", "weak": "warn", "none": "bad"}
@@ -58,7 +58,7 @@ class PreviewRows:
             notes = (to_text(sentence(["its list comes from ", *self._sources(call.list_later)])), *notes)
         return CallRow(
             call.tool,
-            {"prompt": node.prompt} | ({"data": call.args} if call.args else {})
+            {"its prompt": node.prompt} | call.args
             if isinstance(node, Reason)
             else call.args,
             call.node,
@@ -121,8 +121,6 @@ class PreviewRows:
         call, step = self._analysis.nodes[node], self._steps[node]
         label = argument_label(name)
         argument, why = self._step(node).arguments.get(label), ("From ", *self._sources(causes))
-        if all(cause.kind == "not_looked_up" for cause in causes):
-            return LaterValue(label, ("Not looked up yet",), "info", why)
         if (isinstance(call, Call) and call.confirm) or name in self._analysis.unguarded(node):
             return LaterValue(label, ("A person is shown the real value, and asked first",), "info", why)
         bound = argument.bound if argument else None
@@ -141,6 +139,6 @@ class PreviewRows:
     def _source(self, cause: Cause) -> tuple[str, ...]:
         before, after = _WHY_LATER[cause.kind]
         if not after:
-            return (before, " as ", Code(cause.field)) if cause.field else (before,)
+            return (before,)
         node = self._analysis.nodes[cause.node]
         return (before, Code(node.tool), after) if isinstance(node, Call) else (before, "a model", after)

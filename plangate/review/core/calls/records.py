@@ -32,6 +32,7 @@ class _Source:
 
     def __init__(self, lookup: Lookup, is_model: bool) -> None:
         self._whole = SourceRecord(lookup.tool, lookup.args, lookup.value, is_model)
+        self._named = self._whole._replace(value=None)
         self._listed = [self._whole._replace(value=each) for each in _listed(lookup.value, 0)]
         self._by_text = {encode_sorted(each.value): each for each in self._listed}
         self._by_field: defaultdict[Json, list[SourceRecord]] = defaultdict(list)
@@ -40,8 +41,8 @@ class _Source:
         self._around = [self._whole] if is_record_itself else []
 
     def records(self, element: Json, values: list[Json]) -> list[SourceRecord]:
-        if self._whole.is_model and self._whole.value in values:
-            return [self._whole._replace(value=None)]  # The argument already shows it.
+        if self._whole.value in values:
+            return [self._named]  # The argument already shows it.
         if not self._listed:
             return [self._whole]
         if exact := isinstance(element, dict) and self._by_text.get(encode_sorted(element)):

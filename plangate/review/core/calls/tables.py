@@ -10,6 +10,7 @@ from typing import NamedTuple
 from msgspec import UNSET
 
 from plangate.catalog.core.facts import Facts
+from plangate.common.jsontext import encode
 from plangate.plans.core.amounts import LOSSLESS, add_up, amount_of, amount_words, sentence_of
 from plangate.review.core.calls import outliers
 from plangate.review.core.calls.columns import Cell, Column, columns_of
@@ -22,6 +23,8 @@ _NOUNS = {"refund", "charge", "payment", "payout", "transfer", "credit", "invoic
 _TERMS = {"later": "other bounds", "when": "another condition", "notes": ""}
 """The fields of a row that are said once where all rows agree, and the words for one that does not."""
 _MAX_RECORDS = 2
+_SHORT = 600
+"""Bytes of JSON."""
 
 
 class Finding(NamedTuple):
@@ -152,10 +155,12 @@ class CallTable:
 
     @cached_property
     def _record_fields(self) -> list[Column]:
+        """The fields of the calls' own records, without those that only repeat an argument."""
         shared = set(map(id, self.shared_records))
         own = [[each.value for each in row.records if each.value and id(each) not in shared] for row in self.rows]
         nearest = ([values[n] if values[n:] else UNSET for values in own] for n in range(_MAX_RECORDS))
-        return [column for values in nearest for column in columns_of(values)]
+        arguments = [column.keys for column in self._arguments]
+        return [column for values in nearest for column in columns_of(values) if column.keys not in arguments]
 
     @property
     def shared_fields(self) -> list[Column]:
@@ -173,6 +178,12 @@ class CallTable:
     def has_lines(self) -> bool:
         """Whether the calls differ in anything, so that each needs a line of its own."""
         return bool(self.columns or self._record_fields) or not all(self.shares.values())
+
+    @property
+    def is_short(self) -> bool:
+        """Whether it surely leaves room on the screen for another table."""
+        values = [self.first.args, *(record.value for record in self.first.records)]
+        return not (self.has_lines or self.first.later) and len(json := encode(values)) < _SHORT and b"\\n" not in json
 
     @cached_property
     def findings(self) -> list[Finding]:

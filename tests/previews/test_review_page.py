@@ -1,0 +1,203 @@
+"""The first screen of a plan that has a preview."""
+
+import threading
+
+import pytest
+from playwright.sync_api import expect
+
+from plangate.plans import editing, lifecycle
+from plangate.plans.models import Plan
+from plangate.plans.previews import request_preview
+from plangate.review import gate
+from plangate.runs.core.preview import walk
+from tests.console.conftest import visitor  # noqa: F401
+from tests.console.pages import form_on, words
+from tests.console.test_accessibility import faults_wide_and_narrow
+from tests.previews.plans import LETTER, ONE, previewed, ready
+from tests.support.documents import branch, call, expr, plan
+from tests.support.plans import frozen
+from tests.support.programs import wait_for
+
+pytestmark = [pytest.mark.one_database, pytest.mark.usefixtures("shop", "runner")]
+
+ORDERS = [{"id": 1_000 + n, "cents": 2_000 + n, "customer": f"Customer {n}"} for n in range(30)]
+
+
+def look(key):
+    return call("s.look", {"key": key})
+
+
+def refund(order, cents, **fields):
+    return call("s.refund", {"order": order, "cents": cents}, **fields)
+
+
+def refund_each(items="orders"):
+    pay = refund(expr("item.id"), expr("item.cents"), for_each={"items": expr(items), "max_items": 99})
+    return plan("start>orders>pay", orders=look("orders"), pay=pay)
+
+
+@pytest.fixture
+def first_screen(cast, visitor):  # noqa: F811
+    """The words of a plan's page, down to the end of the decision's box."""
+
+    def read(waiting, reader=None):
+        return words(visitor(reader or cast.approver).get(waiting.console_path)).partition("Graph Steps History")[0]
+
+    return read
+
+
+def test_the_real_call_stands_with_its_record_and_nothing_technical(cast, shop, first_screen):
+    shop.data["order"] = {"id": 1024, "cents": 48_900, "customer": "Tom Becker"}
+    paths = "start>order>due:match>pay:error>undo due:no_match>other"
+    nodes = {"due": branch("order.cents > 0"), "undo": refund(1, 1), "other": refund(2, 2)}
+    waiting = previewed(cast, plan(paths, **ONE["nodes"] | nodes))
+
+    page = first_screen(waiting)
+
+    assert "order 1024 cents 48900" in page
+    assert page.index("Refund $489.00 on 1024") < page.index("customer Tom Becker") < page.index("Only if something")
+    for technical in ("order.cents", "no_match", "tests.previews", waiting.digest[:8], "No issues", "$0.02"):
+        assert technical not in page
+
+
+def test_the_inbox_has_the_total_until_the_plan_is_a_draft_again(cast, shop, visitor):  # noqa: F811
+    shop.data["orders"] = ORDERS
+    waiting, approver = previewed(cast, refund_each()), visitor(cast.approver)
+
+    wait_for(lambda: "30 refunds, $604.35 in all" in approver.get("/").text, "the plan's line")
+    lifecycle.unfreeze(cast.agent, waiting.pk)
+
+    assert "30 refunds" not in approver.get("/?show=all").text
+
+
+@pytest.mark.parametrize("items", ["orders", "[{'id': o.id, 'cents': o.cents, 'customer': 'Made up'} for o in orders]"])
+def test_a_record_is_what_the_tool_returned_and_never_the_authors(cast, shop, first_screen, items):
+    shop.data["orders"] = [*ORDERS, {"id": 1_050, "cents": 90_000, "customer": "Tom Becker"}]
+
+    page = first_screen(previewed(cast, refund_each(items)))
+
+    assert "Differs Refund $900.00 on 1050 1050 90000 customer Tom Becker" in page
+    assert "Made up" not in page
+
+
+def test_a_models_letter_and_a_dry_run_read_as_text(cast, shop, first_screen):
+    shop.data["dry"] = 'Would delete "orders"\n41,200 rows'
+
+    page = first_screen(previewed(cast, plan("start>dry>letter>pay", **LETTER["nodes"], dry=look("dry"))))
+
+    assert "order Draft 1 cents 1 Written by the model writer" in page
+    assert 'Would delete "orders" 41,200 rows' in page
+
+
+def test_a_limit_that_was_reached_is_said(cast, shop, first_screen, monkeypatch):
+    monkeypatch.setattr(walk, "MOST_LOOKUPS", 0)
+
+    page = first_screen(previewed(cast, ONE))
+
+    assert "Not everything could be worked out" in page
+    assert "Known only later order A person is shown the real value, and asked first" in page
+
+
+def test_a_second_review_puts_changes_comments_and_votes_above_the_buttons(cast, shop, first_screen, configure):
+    configure("[policy]\napprovals = 2")
+    shop.data["orders"] = ORDERS
+    waiting = previewed(cast, refund_each())
+    gate.reject(cast.approver, waiting.pk, waiting.digest, "Leave out order 1000.")
+    shop.data["orders"] = [*ORDERS[1:5], ORDERS[5] | {"cents": 2_100}, *ORDERS[6:], ORDERS[0] | {"id": 1_031, "cents": 1_999}]
+    editing.replace_document(cast.agent, waiting.pk, refund_each() | {"title": "Again"})
+    waiting = ready(lifecycle.freeze(cast.agent, waiting.pk))
+    gate.approve(cast.second_approver, waiting.pk, waiting.digest, "Fine by me.", preview=waiting.preview_id)
+
+    above = first_screen(waiting).partition("Approve and run now")[0]
+
+    for said in (
+        "You wrote: Leave out order 1000.",
+        "Changed Refund $21.00 on 1005 cents 2005 → 2100",
+        "New Refund $19.99 on 1031",
+        "No longer Refund $20.00 on 1000",
+        "Changed Refund $21.00 on 1005 1005 2100",
+        "second_approver approved this just now Fine by me.",
+    ):
+        assert said in above
+
+
+def test_looking_again_from_a_stale_page_keeps_the_newer_preview(cast, shop, visitor):  # noqa: F811
+    waiting, approver = previewed(cast, ONE), visitor(cast.approver)
+    form = form_on(approver.get(waiting.console_path), "look_again")
+    shop.data["order"] = {"id": 7, "cents": 100, "status": "disputed"}
+    newer = ready(request_preview(cast.agent, waiting.pk)).preview_id
+
+    page = words(approver.post(waiting.console_path, form, follow=True))
+
+    assert Plan.objects.get().preview_id == newer
+    assert "The calls are the same, but what was looked up is not." in page
+
+
+@pytest.fixture
+def opened(site, new_page, cast):
+    def open_page(waiting):
+        page = new_page(base_url=site.url)
+        site.sign_in(page.context, cast.approver)
+        page.goto(waiting.console_path)
+        return page
+
+    return open_page
+
+
+def approve(page):
+    page.get_by_role("button", name="Approve, to run later").click()
+
+
+def test_a_pending_page_offers_no_approval_and_fills_itself_in(cast, shop, opened):
+    answer = threading.Event()
+    shop.data["order"] = lambda ctx: answer.wait(60) and {"id": 7, "cents": 100}
+    page = opened(frozen(cast, ONE))
+    expect(page.get_by_text("Looking up the real values")).to_be_visible()
+    expect(page.get_by_role("button", name="Approve")).to_have_count(0)
+    faults = faults_wide_and_narrow(page)
+    page.get_by_label("Comment").fill("Typed while waiting.")
+
+    answer.set()
+
+    expect(page.get_by_role("heading", name="Refund $1.00 on 7")).to_be_visible()
+    approve(page)
+    expect(page.locator("#history")).to_contain_text("Typed while waiting.")
+    assert (Plan.objects.get().state, faults) == ("executable", [])
+
+
+def test_a_failed_look_up_is_said_and_can_be_made_again(cast, shop, opened):
+    shop.data["order"] = lambda ctx: 1 / 0
+    page = opened(previewed(cast, ONE))
+    expect(page.locator("#effects .note")).to_contain_text("A look-up failed")
+    expect(page.locator("#effects .note")).to_contain_text("the run would stop there")
+    faults = faults_wide_and_narrow(page)
+    page.get_by_label("Comment").fill("Now it works.")
+    shop.data["order"] = {"id": 7, "cents": 100}
+
+    page.get_by_role("button", name="Look again").click()
+
+    expect(page.locator("#changes")).to_contain_text("Refund $1.00 on 7")
+    approve(page)
+    expect(page.locator("#history")).to_contain_text("Now it works.")
+    assert (Plan.objects.get().state, faults) == ("executable", [])
+
+
+@pytest.mark.parametrize("reloads", [False, True])
+def test_a_stale_preview_is_refused_with_the_difference(cast, shop, opened, reloads):
+    shop.data["orders"] = ORDERS
+    waiting = previewed(cast, refund_each())
+    page = opened(waiting)
+    shop.data["orders"] = [*ORDERS[:-1], ORDERS[-1] | {"cents": 90_000}]
+    ready(request_preview(cast.agent, waiting.pk))
+    if reloads:
+        page.reload()
+
+    approve(page)
+
+    expect(page.get_by_role("alert")).to_contain_text("looked up again while you had this open")
+    expect(page.locator("#changes del, #changes ins")).to_have_text(["2029", "90000"])
+    expect(page.locator("#effects tbody").first).to_contain_text("Changed")
+    assert Plan.objects.get().state == "reviewable"
+    assert reloads or not faults_wide_and_narrow(page)
+    approve(page)
+    expect(page.get_by_text("Approved, and not started")).to_be_visible()
