@@ -10,9 +10,10 @@ from plangate.audit.erasure import holds, survey
 from plangate.review import clones
 from tests.console.pages import asks_for, refund, typed
 from tests.console.test_writing import YAML
+from tests.previews.plans import previewed
 from tests.routines import support as routines
 from tests.support import plans
-from tests.support.documents import plan, send
+from tests.support.documents import call, plan, send
 from tests.support.seed import PASSWORD
 
 NEW_PASSWORD = "quite another password"
@@ -87,6 +88,10 @@ def answered(runner):
     return f"/plans/{run.id}/run/"
 
 
+def previewed_page(runner):
+    return previewed(runner.cast, plan("start>a", a=call("test.peek"))).console_path
+
+
 def clone_page(runner):
     return clones.clone(runner.cast.admin, runner.run(plan("start>a", a=send())).id, None)[0].console_path
 
@@ -131,6 +136,7 @@ FORMS = [
     Form("approve", "approver", FOR_INPUT, "Approve, to run later", "approved", typed(cents="100")),
     Form("approve_and_run", "approver", FOR_INPUT, "Approve and run now", "run_started", typed(cents="100")),
     Form("reject", "approver", plan_page(plans.frozen), "Reject", "rejected", {"comment": "Too much."}),
+    Form("look_again", "approver", previewed_page, "Look again", "refreshed"),
     Form("start", "author", plan_page(plans.approved, asks_for()), "Run", "run_started", typed(cents="100")),
     Form("clone", "author", plan_page(plans.frozen), "Clone", "created", again="repeats"),
     Form("keep", "admin", clone_page, "Keep all", "edited"),

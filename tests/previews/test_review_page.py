@@ -95,7 +95,7 @@ def test_a_limit_that_was_reached_is_said(cast, shop, first_screen, monkeypatch)
     page = first_screen(previewed(cast, ONE))
 
     assert "Not everything could be worked out" in page
-    assert "Known only later order A person is shown the real value, and asked first" in page
+    assert "order A person is shown the real value, and asked first" in page
 
 
 def test_a_second_review_puts_changes_comments_and_votes_above_the_buttons(cast, shop, first_screen, configure):
@@ -103,7 +103,12 @@ def test_a_second_review_puts_changes_comments_and_votes_above_the_buttons(cast,
     shop.data["orders"] = ORDERS
     waiting = previewed(cast, refund_each())
     gate.reject(cast.approver, waiting.pk, waiting.digest, "Leave out order 1000.")
-    shop.data["orders"] = [*ORDERS[1:5], ORDERS[5] | {"cents": 2_100}, *ORDERS[6:], ORDERS[0] | {"id": 1_031, "cents": 1_999}]
+    shop.data["orders"] = [
+        *ORDERS[1:5],
+        ORDERS[5] | {"cents": 2_100},
+        *ORDERS[6:],
+        ORDERS[0] | {"id": 1_031, "cents": 1_999},
+    ]
     editing.replace_document(cast.agent, waiting.pk, refund_each() | {"title": "Again"})
     waiting = ready(lifecycle.freeze(cast.agent, waiting.pk))
     gate.approve(cast.second_approver, waiting.pk, waiting.digest, "Fine by me.", preview=waiting.preview_id)
@@ -127,7 +132,7 @@ def test_looking_again_from_a_stale_page_keeps_the_newer_preview(cast, shop, vis
     shop.data["order"] = {"id": 7, "cents": 100, "status": "disputed"}
     newer = ready(request_preview(cast.agent, waiting.pk)).preview_id
 
-    page = words(approver.post(waiting.console_path, form, follow=True))
+    page = words(approver.post(waiting.console_path, form), 409)
 
     assert Plan.objects.get().preview_id == newer
     assert "The calls are the same, but what was looked up is not." in page

@@ -69,6 +69,12 @@ def pay(ctx: CallContext, cents: int) -> dict:
     return _perform(ctx, cents)
 
 
+@tool(name="test.peek", effect="read", gated=False)
+def peek(value: Any = None) -> Any:
+    """Gives `value` back, also to a preview."""
+    return value
+
+
 @tool(name="test.make_file", effect="write")
 def make_file(ctx: CallContext, text: str, tag: str = "file") -> Artifact:
     """Gives text as an artifact."""

@@ -135,9 +135,9 @@ def _reject(request: Request, plan_id: str) -> Done:
 
 def _look_again(request: Request, plan_id: str) -> Done:
     plan, seen = _plan_as_shown(request, plan_id), Seen.in_form(request.typed)
-    # A newer preview is shown instead of being replaced, which would void the votes on it.
-    if plan.state != State.REVIEWABLE or seen.preview == plan.preview_id:
-        previews.request_preview(request.user, plan_id)
+    if not previews.why_not_refresh(request.user, plan):
+        previews.ensure_seen(plan, seen.preview)  # Replacing a newer one would void the votes on it.
+    previews.request_preview(request.user, plan_id)
     return Done(next_page=f"{plan.console_path}?{urlencode({'since': str(seen)})}")
 
 

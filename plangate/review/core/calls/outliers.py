@@ -42,7 +42,8 @@ def different(values: Sequence[Hashable]) -> Outliers | None:
 def far(numbers: Sequence[Decimal]) -> Outliers | None:
     """The numbers that lie well outside the spread of the rest, or beyond a tenfold gap from them."""
     middle, spread = _middle_and_spread(numbers)
-    sizes = sorted({max(abs(number), 1) for number in numbers})
+    distinct = set(numbers)
+    sizes = sorted({max(abs(number), 1) for number in distinct})
     gaps = [(low, high) for low, high in pairwise(sizes) if high > 10 * low]
 
     def is_far(number: Decimal) -> bool:
@@ -51,8 +52,10 @@ def far(numbers: Sequence[Decimal]) -> Outliers | None:
             return True
         return any(smaller <= low and high <= larger for low, high in gaps)
 
-    verdicts = {number: is_far(number) for number in set(numbers)}
-    return _few("far", [verdicts[number] for number in numbers])
+    if not (gaps or is_far(min(distinct)) or is_far(max(distinct))):
+        return None
+    odd = set(filter(is_far, distinct))
+    return _few("far", [number in odd for number in numbers])
 
 
 def worded(texts: Sequence[str]) -> Outliers | None:

@@ -58,9 +58,7 @@ class PreviewRows:
             notes = (to_text(sentence(["its list comes from ", *self._sources(call.list_later)])), *notes)
         return CallRow(
             call.tool,
-            {"its prompt": node.prompt} | call.args
-            if isinstance(node, Reason)
-            else call.args,
+            {"its prompt": node.prompt} | call.args if isinstance(node, Reason) else call.args,
             call.node,
             notes=notes,
             records=self._records.behind(call, step.open_names) if call.sources else (),

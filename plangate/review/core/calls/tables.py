@@ -97,7 +97,7 @@ class CallTable:
             what = f"{sentence or self.description}, {up_to}{counted(count, 'time')}"
         return f"{what}, {self._total} in all" if self._total else what
 
-    @property
+    @cached_property
     def _total(self) -> str:
         if not (self.tool and self.tool.unit and self._amounts):
             return ""
