@@ -153,6 +153,10 @@ def check_settings() -> None:
     for name in policy().approvals_by_tool:
         if not _may_exist(escape(name)):
             _refuse_unknown("policy.approvals_by_tool", f"there is no tool {quoted(name)}", name)
+
+
+def check_rules() -> None:
+    """Refuses a rule that names no tool, or whose `above` has nothing to count."""
     for number, rule in enumerate(policy().rules):
         place = f"policy.rules.{number}"
         for pattern in rule.tools:

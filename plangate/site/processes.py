@@ -22,6 +22,7 @@ from plangate.notices import sending as notices
 from plangate.plans import policy
 from plangate.plans.applying_rules import apply_to_stored_plans
 from plangate.plans.tool_facts import check_tool_facts
+from plangate.routines.ending import end_outdated_routines
 from plangate.runs.artifacts.resolvers import check_resolvers
 from plangate.site.logs import start_logging
 
@@ -41,11 +42,17 @@ def prepare() -> None:
     check_tool_facts()
     policy.check_settings()
     notices.check_settings()
-    apply_to_stored_plans()
     check_resolvers()
     start_logging(catalog().mask)
     save_fingerprints(catalog().mask)
     catalog().check_servers()
+
+
+def prepare_for_requests() -> None:
+    """Holds the rules and the stored plans to the catalog. A worker leaves this out, as it may lack some tools."""
+    policy.check_rules()
+    apply_to_stored_plans()
+    end_outdated_routines()
 
 
 @contextmanager

@@ -143,3 +143,11 @@ def test_static_files_need_no_collecting(server):
 def test_a_page_is_served_only_under_a_known_host_name(server):
     elsewhere = new_client(server.url, headers={"Host": "elsewhere.example.com"})
     assert (elsewhere.get("/accounts/login/").status_code, elsewhere.get("/healthz").status_code) == (400, 200)
+
+
+def test_a_worker_starts_without_the_tools_that_a_rule_names(install):
+    team = install()
+    team.configure('[[policy.rules]]\ntools = ["payroll.*"]\napprovers = ["finance"]')
+    assert team.worker().alive
+    refused = team.command("web", check=False)
+    assert (refused.returncode, "policy.rules.0.tools" in refused.stderr) == (2, True)

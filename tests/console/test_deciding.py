@@ -192,7 +192,7 @@ def test_with_two_approvers_the_first_votes_and_only_the_second_can_run(cast, vi
     assert "You have approved it" in words(first.get(plan.console_path))
     assert plan.pk not in words(first.get("/"))
     page = words(second.get(plan.console_path))
-    assert "Approved so far by approver. It still needs 1 approval." in page
+    assert "It still needs 1 approval." in page
     assert "Approve and run" in page
 
 

@@ -1,14 +1,20 @@
 """A rule's `authors`: others can't use its tools, and learn nothing about them."""
 
+import json
+
 import pytest
 
 from plangate.accounts import services
 from plangate.plans import lifecycle
+from plangate.plans.previews import preview_of
 from plangate.review import clones, gate
+from plangate.runs.models import Lookup
 from tests.console.pages import words
+from tests.previews.plans import ready
 from tests.support.api import Api, error, ok
 from tests.support.documents import call, plan
-from tests.support.plans import frozen, refused
+from tests.support.plans import drafted, frozen, refused
+from tests.teams import company_tools
 from tests.teams.company import LARGE_REFUNDS, PAYROLL, STOPS
 
 
@@ -55,8 +61,26 @@ def test_no_hint_names_a_hidden_tool(cast, visitor):
 
     assert "Did you mean `payroll.stop`" in hints(cast.agent)
     assert "payroll" not in hints(cast.author)
-    typed = words(visitor(cast.author).post("/check/", {"source": str(document).replace("'", '"')}))
+    typed = words(visitor(cast.author).post("/check/", {"source": json.dumps(document)}))
     assert ("is not in the catalog" in typed, "payroll" in typed) == (True, False)
+
+
+def test_an_admin_who_edits_a_draft_is_held_to_its_authors_groups(cast, visitor):
+    def checked(**form):
+        return words(visitor(cast.admin).post("/check/", {"source": json.dumps(STOPS)} | form))
+
+    assert ["may not use" in page for page in (checked(), checked(plan=drafted(cast, STOPS).pk))] == [True, False]
+
+
+def test_a_preview_looks_nothing_up_for_an_author_who_has_left_the_group(cast, configure, request):
+    configure('[[policy.rules]]\ntools = ["shop.price"]\nauthors = ["hr"]')
+    company_tools.prices[1] = 100
+    waiting = frozen(cast, plan("start>a", a=call("shop.price", {"order": 1})))
+    services.set_groups(cast.admin, cast.agent, [])
+
+    request.getfixturevalue("worker")
+    assert not any(each.status == "ok" for each in preview_of(ready(waiting)).lookups)
+    assert not Lookup.objects.exists()
 
 
 def test_a_clone_is_held_to_its_own_author(cast):

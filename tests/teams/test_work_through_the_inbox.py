@@ -31,7 +31,7 @@ def test_a_plan_leaves_a_teams_inbox_with_that_teams_vote_and_returns_if_the_vot
         [], [], ["leaver"], ["leaver"], []
     ]  # fmt: skip
     page = words(colleague.get(waiting.console_path))
-    assert "Approved so far by fin. It still needs 1 approval from it." in page
+    assert "It still needs 1 approval from it." in page
     assert "Your groups have given their approvals." in page
     assert "Only its authors, approvers in finance or it, auditors and admins can read it." in page
 

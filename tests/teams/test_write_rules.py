@@ -10,7 +10,7 @@ from plangate.catalog.entries import Listing
 from plangate.cli import build_app
 from plangate.common.errors import Refusal
 from plangate.notices import sending as notices
-from plangate.plans.policy import check_settings
+from plangate.plans.policy import check_rules
 from tests.support.documents import call, plan
 from tests.support.plans import refused
 from tests.teams.company import LOCK, PAYROLL, RULES, STOP, refunds
@@ -37,7 +37,7 @@ from tests.teams.company import LOCK, PAYROLL, RULES, STOP, refunds
 def test_a_mistake_stops_start_up_with_its_place(configure, rule, said):
     configure(f"{PAYROLL}[[policy.rules]]\n{rule}")
     with refused("invalid_setting") as raised:
-        check_settings()
+        check_rules()
     assert f"plangate.toml, policy.rules.{said}" in raised.value.message
 
 
@@ -52,7 +52,7 @@ def test_a_server_that_is_down_does_not_stop_start_up(configure, monkeypatch):
     python = registry.catalog().python
     monkeypatch.setattr(python, "listing", Listing(python.listing.tools, {"crm": "It is down."}))
     configure('[[policy.rules]]\ntools = ["crm.delete_*", "shop.refund"]\nabove = 5')
-    check_settings()
+    check_rules()
 
 
 def report(document):

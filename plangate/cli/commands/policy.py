@@ -27,9 +27,9 @@ def policy(
     from plangate.plans.core.fold import fold_document
     from plangate.plans.core.frozen import facts_used
     from plangate.plans.core.reading import read_document
-    from plangate.plans.policy import check_settings
+    from plangate.plans.policy import check_rules
 
-    check_settings()
+    check_rules()
     folded, offered = fold_document(read_document(file.read(REQUEST.most + 1)).document()), catalog().facts()
     for issue in check(folded.document, offered, folded.issues):
         if issue.severity == "blocking":

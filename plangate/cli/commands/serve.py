@@ -64,12 +64,11 @@ def _greet(url: str) -> None:
 def serve(port: Port = DEFAULT_PORT, concurrency: Concurrency = DEFAULT_CONCURRENCY) -> None:
     """Run the web server and a worker in one process, on 127.0.0.1."""
     prepare_process()
-    from plangate.routines.ending import end_outdated_routines
     from plangate.site.celery import EmbeddedWorker
-    from plangate.site.processes import running
+    from plangate.site.processes import prepare_for_requests, running
     from plangate.site.web import Web
 
-    end_outdated_routines()
+    prepare_for_requests()
     server = Web(port)
     with running(EmbeddedWorker(concurrency), server):
         _greet(server.url)
@@ -81,11 +80,10 @@ def web(
 ) -> None:
     """Run the console and the API, and leave runs to `plangate worker`."""
     prepare_process()
-    from plangate.routines.ending import end_outdated_routines
-    from plangate.site.processes import running
+    from plangate.site.processes import prepare_for_requests, running
     from plangate.site.web import Web
 
-    end_outdated_routines()
+    prepare_for_requests()
     server = Web(port, host)
     with running(server):
         _greet(server.url)

@@ -82,7 +82,10 @@ def check_typed(request: Request) -> HttpResponse:
     except Refusal as refusal:
         return render(request, "plans/findings.html", {"unreadable": refusal})
     text = request.POST.get("source", "") if loaded is None else loaded
-    return render(request, "plans/findings.html", _findings(request.user, text) | {"loaded": loaded})
+    # An admin may be editing someone else's draft, and its author's groups decide which tools it may use.
+    plan_id = request.POST.get("plan")
+    author = access.authorize(request.user, Action.EDIT, plan_id).author if plan_id else request.user
+    return render(request, "plans/findings.html", _findings(author, text) | {"loaded": loaded})
 
 
 def _uploaded(request: Request) -> str | None:
