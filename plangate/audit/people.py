@@ -70,8 +70,10 @@ def _inherited(plan: Plan) -> list[Actor]:
     if not (plan.parent_id or plan.routine_id):
         return []
     authors = cast(Created, plan.records.get(position=1).record).inherited_authors
-    # The record also names the owners of agents, who wrote nothing themselves.
     routine = Plan.objects.filter(instances=plan.family).first()
+    if routine and routine.is_erased:
+        return authors
+    # The record also names the owners of agents, who wrote nothing themselves. Only the logs tell them apart.
     sources = lineage(plan)[1:] + (lineage(routine) if routine else [])
     edits = PlanRecord.objects.filter(plan__in=sources, type="edited")
     writers = set(edits.values_list("by", flat=True).distinct())

@@ -115,11 +115,8 @@ def new_plan_id() -> str:
 
 def _created_before(wanted: Plan, document: Document) -> Plan:
     taken = Plan.objects.get(pk=wanted.pk)
-    if not taken.is_erased and (taken.author_id, taken.parent_id, taken.routine_id) == (
-        wanted.author_id,
-        wanted.parent_id,
-        None,
-    ):
+    has_same_origin = (taken.author_id, taken.parent_id, taken.routine_id) == (wanted.author_id, wanted.parent_id, None)
+    if has_same_origin and not taken.is_erased:
         first = fold(ops_of([taken.records.get(position=2).record]))
         if same(first.document, fold_document(document).document):
             return taken

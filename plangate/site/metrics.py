@@ -23,9 +23,8 @@ from plangate.runs.store.sql import SqlStore
 
 class _Install(Collector):
     def collect(self) -> Iterator[Metric]:
-        yield _counts(
-            "plangate_plans", "Plans that have no run.", Plan.objects.filter(has_run=False), "state", State.values
-        )
+        plans = Plan.objects.filter(has_run=False, is_erased=False)
+        yield _counts("plangate_plans", "Plans that have no run.", plans, "state", State.values)
         outcomes = ["running", "completed", "halted", "aborted"]
         yield _counts("plangate_runs", "Runs.", Run.objects.all(), "outcome", outcomes)
         waiting = Run.objects.filter(needs_person=True).count()

@@ -5,6 +5,7 @@ import pytest
 from plangate.audit.erasure import cleanup, lookups, retention
 from plangate.audit.evidence.report import report
 from plangate.audit.models import Hold, PendingRemoval
+from plangate.audit.people import people_of
 from plangate.common.jsontext import encode
 from plangate.plans import editing
 from plangate.plans.models import Plan
@@ -14,7 +15,7 @@ from plangate.routines.instances import use_routine
 from plangate.runs.models import Lookup
 from tests.erasure.traces import ADDRESS, REASON, erase, looked_up, tables_holding, tombstone_of
 from tests.evidence.packs import exported, verified, why_not
-from tests.routines.support import later, live, napping, routine, use
+from tests.routines.support import later, live, member, napping, routine, use
 from tests.support.api import Api, error, ok
 from tests.support.documents import plan, send
 from tests.support.plans import drafted, refused
@@ -95,14 +96,17 @@ def test_a_look_up_is_erased_by_itself_with_its_plan_or_by_retention(cast, confi
 
 
 def test_erasing_a_live_routine_ends_it_and_its_instances_packs_still_verify(runner, cast):
-    standing, other = live(cast, napping()), drafted(cast, plan("start>a"))
-    instance = use(runner, standing).until(lambda history: history.waiting())
+    standing, other = live(cast, napping(callers=["support"]), cast.author), drafted(cast, plan("start>a"))
+    instance = use(runner, standing, by=member(cast, "caller", "support")).until(lambda history: history.waiting())
     earlier = exported(cast, instance.id)
     for stored in (standing, other):
         erase(cast, stored.pk)
     instance.ends("cancelled")
     with refused("erased"):
-        use(runner, standing)
+        use(runner, standing, by=cast.author)
+    for path in ("", "run/", "history/"):
+        assert Api(cast.auditor).client.get(f"/plans/{instance.id}/{path}").status_code == 200
+    assert [author.name for author in people_of(instance.row.plan).authors] == ["author", "caller"]
     assert verified(earlier).routine.approval
     later_pack = exported(cast, instance.id)
     assert "The routine was erased" in " ".join(report(verified(later_pack)))
