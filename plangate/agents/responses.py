@@ -42,7 +42,12 @@ class PreviewState(TypedDict):
     state: Literal["pending", "ready"]
 
 
+class Votes(TypedDict):
+    missing: NotRequired[list[JsonObject]]
+
+
 class PlanStatus(PlanBrief):
+    votes: Votes | None
     preview: PreviewState | None
     decisions: list[Decision]
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
+import msgspec
+
 from plangate.agents.responses import (
     WAITS_FOR,
     Effects,
@@ -16,6 +18,7 @@ from plangate.agents.responses import (
 )
 from plangate.common import jsontext
 from plangate.common.jsontext import Json, JsonObject
+from plangate.plans.core.quorum import Quorum, Requirement
 
 Item = TypeVar("Item")
 
@@ -73,7 +76,15 @@ def plan_status(plan: PlanStatus) -> JsonObject:
         answer["decision"] = pick(last, "type", "comment") | ({"by": last["by"]["name"]} if "by" in last else {})
         if fixed := last.get("input"):
             answer["input_fixed_by_approver"] = abridged(fixed)
+    if missing := votes_missing(plan):
+        answer["needs"] = missing
     return answer | {"next": _next_for_plan(plan)}
+
+
+def votes_missing(plan: PlanStatus) -> str:
+    """Whose votes a waiting plan still needs, in words. Empty where one approval by anyone will do."""
+    missing = Quorum(msgspec.convert((plan["votes"] or {}).get("missing", ()), tuple[Requirement, ...]))
+    return "" if missing.after([frozenset()]).is_met else str(missing)
 
 
 def _next_for_plan(plan: PlanStatus) -> str:

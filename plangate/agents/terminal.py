@@ -21,6 +21,7 @@ from plangate.agents.responses import (
     ShownCall,
     Waiting,
 )
+from plangate.agents.summaries import votes_missing
 from plangate.common import jsontext
 from plangate.common.errors import Refusal
 from plangate.common.hidden import reveal
@@ -65,6 +66,8 @@ class Terminal:
             who = f" by {last['by']['name']}" if "by" in last else ""
             what = {"unfroze": "Unfrozen", "voted": "One vote"}.get(last["type"], last["type"].capitalize())
             self.say(f"{what}{who}{': ' + one_line(last['comment']) if last.get('comment') else '.'}")
+        if missing := votes_missing(plan):
+            self.say(f"It needs {one_line(missing)}.")
 
     def preview(self, effects: Effects) -> None:
         lookups = [
