@@ -67,6 +67,7 @@ def test_with_the_approval_of_two_teams_their_salary_stops_too():
 
 def test_three_expired_cards_do_not_stop_the_other_refunds():
     result = run("recall")
+    assert result.shown[0].says == "Refund $39.00 on order 2001"
     assert (result.outcome, result.failed_items, result.unattempted_items) == ("completed", 3, 0)
     assert [row["item"]["id"] for row in result.values["refund"]["failed"]] == [2007, 2019, 2033]
     assert sql("SELECT count(*) FROM refunds") == [(37,)]

@@ -110,7 +110,7 @@ def run_chaos(folder, faults, seed):
             def calm():
                 chaos.recover(now=float("inf"))
                 workload.tend(0)
-                return not workload.active
+                return not (workload.active or workload.to_clone)
 
             with suppress(TimeoutError):
                 wait_for(calm, "every run completing", 60)

@@ -12,13 +12,22 @@ def _slowly(ctx, value):
     time.sleep(pauses.uniform(0, 0.1))
     result = tools.send(ctx, value)
     time.sleep(pauses.uniform(0, 0.1))
+    if value < 0:
+        raise ValueError("It was refused.")
     return result
 
 
 @tool(name="chaos.pay", effect="write")
 def pay(ctx: CallContext, value: int) -> dict:
-    """Must never be repeated."""
+    """Must never be repeated. It refuses a negative value."""
     return _slowly(ctx, value)
+
+
+@tool(name="chaos.probe", effect="read")
+def probe(ctx: CallContext, value: int) -> dict:
+    """Counts up to `value`, by one with each attempt."""
+    _slowly(ctx, value)
+    return {"value": min(ctx.attempt, value)}
 
 
 @tool(name="chaos.sync", effect="write", replay_safe=True)

@@ -2,7 +2,15 @@ import pytest
 
 from tests.crashes.chaos import run_chaos
 from tests.crashes.chaos_service import CardService
-from tests.crashes.chaos_workload import TOTAL, Workload, broken_promises, wrong_charges, wrong_keys
+from tests.crashes.chaos_workload import (
+    TOTAL,
+    Workload,
+    broken_promises,
+    wrong_charges,
+    wrong_keys,
+    wrong_reuse,
+    wrong_waits,
+)
 
 
 @pytest.mark.usefixtures("postgres", "redis")  # for their skips: the chaos crashes servers of its own
@@ -10,7 +18,7 @@ def test_a_short_chaos_breaks_no_promise(tmp_path):
     wrong, counts = run_chaos(tmp_path, faults=20, seed=4)
     assert wrong == []
     assert counts["run_completed"] >= 9
-    assert counts["keys_in_progress"]
+    assert all(counts[each] for each in ("keys_in_progress", "confirm", "call_polled", "reused_results")), counts
 
 
 def test_the_audit_notices_a_repeated_payment_and_a_fork():
@@ -36,6 +44,12 @@ def test_the_audit_notices_wrong_keys_and_a_second_charge():
         "the card was charged 2 times",
         "paid by card and by voucher",
     ]
+
+
+def test_the_audit_notices_a_wait_that_began_again_and_a_clone_that_paid_again():
+    parked = {"type": "node_parked", "node": "nap"}
+    assert list(wrong_waits([parked, parked])) == ["nap waited 2 times", "pay_confirmed waited 0 times"]
+    assert list(wrong_reuse([{"node": "pay_a", "value": 1}])) == ["not reused: ('pay_a', 1)"]
 
 
 def test_the_audit_fails_if_nothing_ran():

@@ -51,6 +51,29 @@ def test_a_question_that_the_test_did_not_expect_fails_it():
     with pytest.raises(AssertionError, match="`pay` waits for a person"):
         run_plan(paying(5, confirm=True), tools=[__name__])
 
+prices = []
+
+@tool(name="price", effect="read", gated=False)
+def price() -> int:
+    return prices.pop(0)
+
+def paying_what(source):
+    plan = paying({"$expr": "source"})
+    plan["nodes"]["source"] = source
+    return plan | {"edges": [{"from": "start", "to": "source"}, {"from": "source", "to": "pay"}]}
+
+def test_a_price_that_changes_after_the_preview_is_a_question():
+    prices[:] = [5, 9]
+    result = run_plan(paying_what({"kind": "call", "tool": "price"}), tools=[__name__], confirm={"pay": False})
+    assert (result.shown[0].args, result.questions) == ({"cents": 5}, [("pay", "changed", [{"cents": 9}])])
+
+def test_a_stand_in_for_a_model_is_gated_as_the_model_is():
+    plan, options = paying_what({"kind": "reason", "prompt": "?", "output": True}), {"answers": {"source": 7}}
+    with pytest.raises(AssertionError, match="unguarded_argument"):
+        run_plan(plan, tools=[__name__], **options)
+    toml = 'models.m = {url = "http://127.0.0.1/v1", model = "m", gated = false}'
+    assert run_plan(plan, tools=[__name__], toml=toml, **options).shown[0].args == {"cents": 7}
+
 def test_blocking_issues_fail_the_test():
     with pytest.raises(AssertionError, match="invalid_args"):
         run_plan(paying("five"), tools=[__name__])
@@ -66,5 +89,5 @@ def test_the_helper_runs_in_the_authors_process_and_leaves_their_install_alone(t
     real = tmp_path / "real"
     real.mkdir()
     output = pytest_says(tmp_path, PLANGATE_HOME=str(real), DATABASE_URL=f"sqlite:///{real}/real.sqlite3")
-    assert "\n6 passed" in output, output
+    assert "\n8 passed" in output, output
     assert not list(real.iterdir())
