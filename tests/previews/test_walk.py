@@ -178,12 +178,18 @@ def test_past_the_limit_on_look_ups_the_rest_is_unknown_and_an_unguarded_call_wa
     assert world.run(n=0) == [("bare", {"confirm": [0]})]
 
 
-@pytest.mark.parametrize("data", [{"a": "x" * 3000, "rows": [1]}, {"a": "x", "rows": list(range(50))}])
-def test_past_the_limit_on_bytes_the_rest_is_unknown(data):
+@pytest.mark.parametrize(
+    ("data", "shown"),
+    [
+        ({"a": "x" * 3000, "rows": [1]}, ("p", {"cents": 1}, "to")),
+        ({"a": "x", "rows": list(range(50))}, ("p", {}, "$expr")),
+    ],
+)
+def test_what_goes_past_the_limit_on_bytes_is_unknown(data, shown):
     nodes = {"a": look(key="a"), "rows": look(key="rows"), "p": pay(each("rows"), to="=a", cents="=item")}
     world = simulated("start>rows>a>p", **nodes)
     preview = world.preview(data, most_bytes=2000)
-    assert (preview.cut_short, calls(preview)) == ("bytes", [("p", {}, "$expr")])
+    assert (preview.cut_short, calls(preview)) == ("bytes", [shown])
     assert world.run(data, n=0) == [("p", {"confirm": list(range(len(data["rows"])))})]
 
 

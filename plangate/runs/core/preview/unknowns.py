@@ -82,9 +82,9 @@ class PreviewEvaluator(Evaluator):
 
     def take_room(self, size: int) -> None:
         """Counts these bytes toward the size of the preview, or raises LimitReached."""
-        self._room -= size
-        if self._room < 0:
+        if size > self._room:
             raise LimitReached("bytes")
+        self._room -= size
 
     def limit_work(self, is_limited: bool) -> None:
         """A preview commits nothing, so no work has to wait for a commit."""
