@@ -9,7 +9,7 @@ from plangate.console.runs import overview
 from plangate.plans.editing import replace_document
 from plangate.review import clones
 from tests.audit.pages import address, browser
-from tests.console.pages import words
+from tests.console.pages import form_on, words
 from tests.support.documents import call, expr, plan
 
 
@@ -49,6 +49,7 @@ def test_every_outcome_comes_with_the_items_left_undone(
     assert table.index("order-7") < table.index("scripted fail") < table.index("order-8" if left else "order-0")
     for listing in ("/runs/", "/", f"/plans/{run.id}/"):
         assert outcome.replace(" and", ",") in words(auditor.get(listing))
+    assert form_on(browser(cast.admin).get(path), "clone")
     rows = exported(auditor)
     assert {(row["failed_items"], row["unattempted_items"]) for row in rows} == {("1", str(left))}
     assert [row["item"] for row in rows if row["status"] == "not_attempted"] == ["8", "9"][:left]

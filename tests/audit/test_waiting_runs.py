@@ -87,6 +87,14 @@ def test_a_repeat_is_shown_beside_the_earlier_call(runner, cast):
     assert address(page, f"{parent.id}/run/frames/")
 
 
+@pytest.mark.parametrize("by_the_plan", [False, True])
+def test_each_thing_that_asks_for_a_person_is_named(runner, cast, configure, by_the_plan):
+    configure('[[policy.rules]]\ntools = ["test.send"]\nconfirm = true')
+    run = runner.start(plan("start>a", a=send(confirm=by_the_plan))).waits("confirm")
+    page = words(browser(cast.approver).get(held_page(run)))
+    assert ("The policy asks for" in page, "The plan asks for" in page) == (True, by_the_plan)
+
+
 def test_a_run_that_waits_for_a_time_says_until_when_and_lacks_no_worker(runner, cast, worker):
     run = runner.start(plan("start>nap>a", nap=HOUR)).waits("time")
     worker.stop(grace_seconds=0)

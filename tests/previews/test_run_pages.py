@@ -40,8 +40,15 @@ def test_a_list_says_which_calls_changed_are_new_and_are_gone(runner, cast, shop
     asked = words(approver.get(f"/plans/{run.id}/run/confirm/{next(iter(run.history.held))}/"))
     ended = words(approver.get(f"/plans/{run.votes().ends().id}/run/"))
 
-    assert "2 calls of these are not what the approvers saw" in asked
+    assert "2 of these calls are not what the approvers saw" in asked
     assert "Shown: Refund $0.10 on 1 Now: Refund $0.90 on 1" in asked
     assert "Now: Refund $0.40 on 4 Not in the preview" in asked
     assert "Shown: Refund $0.20 on 2 Now: it is not made" in asked
     assert ("2 calls that the preview showed were not made" in ended, "Done: 3 refunds, $1.60" in ended) == (True, True)
+
+
+def test_a_value_that_nobody_saw_and_no_guard_bounds_is_named(runner, cast, shop, monkeypatch):
+    monkeypatch.setattr("plangate.runs.core.preview.walk.MOST_LOOKUPS", 0)
+    run = started(runner, previewed(cast, ONE)).waits("confirm")
+    page = words(browser(cast.approver).get(f"/plans/{run.id}/run/confirm/{next(iter(run.history.held))}/"))
+    assert ("The approvers saw no value for cents, order" in page, "The policy asks" in page) == (True, False)

@@ -21,12 +21,12 @@ from plangate.review import confirmations
 from plangate.review.core.calls.rows import CallRow, Mark
 from plangate.review.core.calls.tables import CallTable
 from plangate.runs import selectors
-from plangate.runs.core.events import Confirmation, HoldReason
+from plangate.runs.core.events import Confirmation
+from plangate.runs.core.frames import Hold
 from plangate.runs.core.history import FrameRecord, History
 from plangate.runs.family import family_of
 
 _MOST_RESULTS = 12
-_MARKS: dict[HoldReason, Mark] = {"changed": Mark("Not as shown", "warn"), "repeat": Mark("Repeat", "bad")}
 
 
 def _show(request: Request, plan_id: str, frame_id: int) -> HttpResponse:
@@ -38,7 +38,7 @@ def _show(request: Request, plan_id: str, frame_id: int) -> HttpResponse:
             fix = "Open the run to see what it waits for."
             raise Refusal("not_found", "No call with this number has waited for a person.", fix)
         calls = confirmations.held_calls(history, hold) or []
-        marks = {place: mark for reason, mark in _MARKS.items() for place in hold.why.get(reason, ())}
+        marks = _marks(hold)
         rows = [CallRow(callee_name(frame.step), args, mark=marks.get(place)) for place, args in enumerate(calls)]
         results = _results_before(history, frame)
         context = run_context(request, run) | {
@@ -57,16 +57,28 @@ def _show(request: Request, plan_id: str, frame_id: int) -> HttpResponse:
         return render(request, "runs/confirm.html", context)
 
 
+def _marks(hold: Hold) -> dict[int, Mark]:
+    """By their positions, the held calls that have a reason of their own."""
+    changed, repeats = set(hold.why.get("changed", ())), set(hold.why.get("repeat", ()))
+    return (
+        dict.fromkeys(changed, Mark("Not as shown", "warn"))
+        | dict.fromkeys(repeats, Mark("Repeat", "bad"))
+        | dict.fromkeys(changed & repeats, Mark("Repeat, and not as shown", "bad"))
+    )
+
+
 def _decision_context(request: Request, plan: Plan, history: History, frame_id: int) -> dict[str, Any]:
     if history.outcome != "running" or frame_id not in history.held:
         return {}
     reader, votes = request.user, confirmations.votes_on(plan, history, history.held[frame_id])
     refusal = confirmations.why_not_confirm(reader, plan, votes)
+    may_decline = not confirmations.why_not_decline(reader, plan, votes)
     return {
         "votes": votes,
         "confirm_refusal": refusal,
         "may_confirm": not refusal and votes.awaits(reader),
-        "may_decline": not confirmations.why_not_decline(reader, plan, votes),
+        "may_decline": may_decline,
+        "carries": "decision-form" if may_decline else "",
     }
 
 

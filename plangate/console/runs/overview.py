@@ -102,7 +102,7 @@ def _details(request: Request, run: Run, history: History) -> dict[str, Any]:
         "questions": questions(history, request.typed, number_in(request.typed or request.GET, "frame")),
         "last_event": history.seq,
         "resume_refusal": control.why_not_resume(request.user, run.plan, history),
-        "successors": _successors(request, run) if history.stop and not batch else [],
+        "successors": _successors(request, run) if (history.stop or history.failed_items) and not batch else [],
         "states": node_states(history),
         "found": found,
         "last_page": math.ceil(len(attempts) / _CALLS_A_PAGE),

@@ -8,8 +8,12 @@ from plangate.accounts.models import Account
 from plangate.catalog.core.facts import Facts
 from plangate.common.jsontext import Json, same
 from plangate.common.wording import listed
-from plangate.console.runs.tables import shown_row
+from plangate.console.runs.tables import callee_name, shown_row
+from plangate.plans.core.analysis import ALL_ARGUMENTS
 from plangate.plans.models import Plan
+from plangate.plans.policy import policy
+from plangate.plans.previews import preview_of
+from plangate.plans.totals import totals_of
 from plangate.review.core.calls.changes import CallChange, call_changes
 from plangate.review.core.calls.rows import CallRow, Mark
 from plangate.review.core.calls.tables import CallTable
@@ -62,7 +66,7 @@ def reasons_of(
         len(changed),
         [_difference(change, facts) for change in changes[:_MOST_CHANGES]],
         len(changes[_MOST_CHANGES:]),
-        _asked_by(history, frame) if "confirm" in why else [],
+        _asked_by(plan, history, frame) if "confirm" in why else [],
     )
 
 
@@ -96,10 +100,21 @@ def _difference(change: CallChange, facts: Facts) -> Difference:
     return Difference(shown, now, [(name, before.get(name), after.get(name)) for name in names])
 
 
-def _asked_by(history: History, frame: FrameRecord) -> list[str]:
-    step = frame.step
+def _asked_by(plan: Plan, history: History, frame: FrameRecord) -> list[str]:
+    """The log says only `confirm`, so its causes are worked out again. Where there is no other, it was a rule."""
+    step, said = frame.step, []
     if step.confirm:
-        return ["The plan asks for a person's go-ahead at this step."]
-    if unguarded := history.program.unguarded.get(step.id):
-        return [f"No guard bounds {listed(unguarded)}, and the approvers did not see its value."]
-    return ["The policy asks for a person at each call of this tool."]
+        said.append("The plan asks for a person's go-ahead at this step.")
+    elif unseen := _unseen(plan, step.id, history.program.unguarded.get(step.id, [])):
+        said.append(f"The approvers saw no value for {listed(unseen)}, and no guard.")
+    by_rules = policy().confirmed_tools(history.program.frozen.tools.values(), totals_of(plan))
+    if not said or callee_name(step) in by_rules:
+        said.append("The policy asks for a person at each call of this tool.")
+    return said
+
+
+def _unseen(plan: Plan, node: str, unguarded: list[str]) -> list[str]:
+    """Those of a step's unguarded arguments that its preview left open."""
+    preview = preview_of(plan)
+    later = {name for call in preview.calls if call.node == node for name in call.later} if preview else {ALL_ARGUMENTS}
+    return [name for name in unguarded if not later.isdisjoint((name, ALL_ARGUMENTS))]

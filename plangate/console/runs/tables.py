@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import partial
 from typing import NamedTuple
 
 from django.http import QueryDict
@@ -58,7 +59,7 @@ class Tables(NamedTuple):
 
 def tables_of_run(plan: Plan, history: History, batch: int | None, only: str = "all") -> Tables:
     """`only` is "all", or the anchor of one table."""
-    done = _sections_of(history, run_calls(history, _is_tabled), f"?batch={batch}" if batch else "")
+    done = _sections_of(history, run_calls(history, partial(_is_tabled, history)), f"?batch={batch}" if batch else "")
     preview = preview_of(plan)
     not_made = _not_made_sections(history, preview) if preview else []
 
@@ -76,8 +77,10 @@ def _query(batch: int | None) -> QueryDict:
     return QueryDict(f"batch={batch}" if batch else "")
 
 
-def _is_tabled(own: FrameRecord) -> bool:
+def _is_tabled(history: History, own: FrameRecord) -> bool:
     """A single read is left to the timeline, unless that has no line for it or a person had a say."""
+    if own.status == "waiting" and own.id in history.held:
+        return False  # It is among the waits.
     return bool(own.step.has_effect or own.step.items or own.reused_from or own.hold)
 
 

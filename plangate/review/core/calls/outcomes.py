@@ -30,5 +30,7 @@ class OutcomeTable(CallTable):
 
     @cached_property
     def _order(self) -> list[int]:
-        ranks = [self._ranks[row.mark] if row.mark else 0 for row in self.rows]
-        return sorted(super()._order, key=ranks.__getitem__)
+        """By how they ended. Within that, those that stand out, and then the run's own order."""
+        odd = {place for finding in self.findings for place in finding.places}
+        keys = [(self._ranks[row.mark] if row.mark else 0, place not in odd) for place, row in enumerate(self.rows)]
+        return sorted(range(len(keys)), key=keys.__getitem__)
