@@ -115,6 +115,7 @@ def confirm(run):
             ok(run.post("run/confirm", "approver", frame=wait["frame"], verdict="confirm"))
 
 
+@pytest.mark.one_database
 def test_a_death_cuts_no_wait_short_asks_nobody_twice_and_repeats_nothing_that_is_reused(team):
     def clones(count):
         parents = [team.start(FIRST_ITEM) for _ in range(count)]
