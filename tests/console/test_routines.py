@@ -115,6 +115,7 @@ def test_an_approver_accepts_a_routine_and_stops_it_in_a_browser(runner, cast, s
     page.get_by_label("I accept that it can run 50 times a day, for up to $120.00 a day").check()
     page.get_by_role("button", name="Approve the routine").click()
     expect(page.locator("main")).to_contain_text("Live routine")
+    expect(page.locator(page.locator("[hx-include]").get_attribute("hx-include"))).to_have_count(1)
     use(runner, waiting).ends()
     for path in ("/routines/", "/routines/payments/"):
         page.goto(path)
