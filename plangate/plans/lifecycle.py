@@ -21,7 +21,7 @@ from plangate.plans.log import act_of, append, locked
 from plangate.plans.models import FrozenText, Plan, State
 from plangate.plans.policy import policy
 from plangate.plans.previews import new_preview_id
-from plangate.plans.selectors import approval_of, decisions, frozen_facts, routine_terms
+from plangate.plans.selectors import approval_of, decisions, frozen_facts, live_routines, routine_terms
 from plangate.plans.totals import bounds_of
 from plangate.plans.votes import why_votes_fall_short
 
@@ -186,8 +186,8 @@ def end_void_routines(only: str | None = None) -> int:
 
     Other plans are counted again when they start. A routine can't wait for that, since its instances may be running.
     """
-    live = Plan.objects.filter(is_routine=True, state=State.EXECUTABLE, has_run=False)
-    reasons = [(plan, why_void(plan, approval_of(plan))) for plan in (live.filter(pk=only) if only else live)]
+    live = live_routines().filter(pk=only) if only else live_routines()
+    reasons = [(plan, why_void(plan, approval_of(plan))) for plan in live]
     return sum(bool(expire(plan, "sweep", reason)) for plan, reason in reasons if reason)
 
 

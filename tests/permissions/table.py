@@ -111,6 +111,11 @@ _PAGES = [
         )
     ),
     Row("GET /plans/{waiting}/changes/1/", READERS),
+    Row("GET /plans/{waiting}/routine/", READERS),
+    Row("GET /routines/", PEOPLE),
+    Row("GET /routines/{routine}/", READERS),
+    Row("POST /routines/{routine}/", CALLERS, {"do": "use", "seen": "{routine_digest}:"}),
+    Row("POST /routines/{routine}/", CONTROLLERS, {"do": "stop", "seen": 4}),
     Row("GET /plans/{draft}/edit/", WRITERS),
     Row("POST /plans/{draft}/edit/", WRITERS, SOURCE | {"seen": 1}),
     Row("POST /plans/{draft}/", WRITERS, {"do": "freeze", "seen": "1-{draft_digest}"}),

@@ -147,12 +147,12 @@ def _line(history: History, milestone: Milestone) -> Line:
             return Line(milestone, event.by.name, "started it")
         case ev.AbortRequested():
             if not event.by and event.final:
-                return Line(milestone, "", "It was cancelled", event.reason)
+                return Line(milestone, "", "The end of its routine cancelled it")
             if not event.by:
                 return Line(milestone, "", "A restore put it on hold")
             if event.final and has_failed:
                 return Line(milestone, event.by.name, "closed it", event.reason)
-            return Line(milestone, event.by.name, "cancelled it" if event.final else "asked it to stop", event.reason)
+            return Line(milestone, event.by.name, "cancelled it" if event.final else "asked it to stop")
         case ev.RunResumed():
             return Line(milestone, event.by.name, "resumed it")
         case ev.CallResolved():
