@@ -13,7 +13,18 @@ from urllib.parse import quote
 
 import httpx2
 
-from plangate.agents.responses import Effects, Event, Issue, ItemLeft, ListedPlan, Plan, PlanStatus, RunDetail, Tool
+from plangate.agents.responses import (
+    Effects,
+    Event,
+    Issue,
+    ItemLeft,
+    ListedPlan,
+    Plan,
+    PlanStatus,
+    Routine,
+    RunDetail,
+    Tool,
+)
 from plangate.common import jsontext
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import Json, JsonObject
@@ -95,6 +106,17 @@ class Client:
 
     async def keep(self, plan_id: str, nodes: list[str] | None = None) -> Plan:
         return cast(Plan, await self._post(plan_id, "/keep", nodes=nodes))
+
+    async def routines(self) -> list[Routine]:
+        """The live routines that the token may use."""
+        return await self._all_pages("/routines", usable="true")
+
+    async def routine(self, routine_id: str) -> Routine:
+        return cast(Routine, await self.get(_plan_path(routine_id).replace("/plans/", "/routines/", 1)))
+
+    async def use(self, routine_id: str, run_input: Json = None, instance_id: str | None = None) -> Plan:
+        """Starts an instance of the routine, or finds the one that has this id and input."""
+        return cast(Plan, await self._post(routine_id, "/instances", input=run_input, id=instance_id))
 
     async def start(self, plan_id: str, run_input: Json = None) -> RunDetail:
         return cast(RunDetail, await self._post(plan_id, "/run", input=run_input))
@@ -204,10 +226,10 @@ class Client:
     async def _post(self, plan_id: str, action: str, /, **body: Json) -> Json:
         return await self._send("POST", _plan_path(plan_id, action), body or None)
 
-    async def _all_pages(self, path: str) -> list[Any]:
+    async def _all_pages(self, path: str, **query: str) -> list[Any]:
         items, offset = [], 0
         while offset is not None:
-            page = await self.get(path, offset=offset, limit=1000)
+            page = await self.get(path, offset=offset, limit=1000, **query)
             items += page["items"]
             offset = page["next_offset"]
         return items

@@ -1,4 +1,4 @@
-"""What `plangate submit`, `freeze`, `show`, `run`, `clone` and `keep` do. Each gives its exit code."""
+"""What `plangate submit`, `run` and the other client commands do. Each gives its exit code."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -122,6 +122,23 @@ class Commands:
     async def run(self, plan_id: str, run_input: str, detach: bool) -> Exit:
         run = await self.client.start(plan_id, _parsed_input(run_input))
         return await (self._report(plan_id, run) if detach else self.follow(plan_id))
+
+    async def routines(self, routine_id: str | None) -> Exit:
+        found = [await self.client.routine(routine_id)] if routine_id else await self.client.routines()
+        for routine in found:
+            if prose := routine.get("prose"):
+                self.terminal.say(f"{prose.rstrip()}\n")
+            self.terminal.routine(routine)
+        if not found:
+            self.terminal.say("There is no live routine that you may use.")
+        self.terminal.result(found[0] if routine_id else {"routines": found})
+        return Exit.DONE
+
+    async def use(self, routine_id: str, run_input: str, instance_id: str | None, detach: bool) -> Exit:
+        instance = await self.client.use(routine_id, _parsed_input(run_input), instance_id)
+        plan_id = instance["id"]
+        self.terminal.say(f"Instance {plan_id}: {instance['url']}")
+        return await (self._report(plan_id, await self.client.run(plan_id)) if detach else self.follow(plan_id))
 
     async def follow(self, plan_id: str) -> Exit:
         return await self._report(plan_id, await self.terminal.follow(self.client, plan_id))

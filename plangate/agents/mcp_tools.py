@@ -33,7 +33,9 @@ condition. It fails with `poll_timeout`.
 - `timeout` (seconds) and, if its tool is replay-safe, `retries`.
 A failed node's value is {{"error": {{"code", "message"}}}}; with no `error` edge the run stops.
 Nodes with one parent run side by side. A node that two routes both reach runs twice, so put a join before it. \
-The two sides of a branch need no join: point both at the same node."""
+The two sides of a branch need no join: point both at the same node.
+For small work that recurs, add `"routine": {{"days": N, "runs_per_day": N, "amount_per_day": {{UNIT: N}}}}` beside \
+`nodes`. One approval then covers many uses, through use_routine. Each open argument of a routine needs a guard."""
 
 
 def _from_json_text(value: object) -> object:
@@ -293,6 +295,48 @@ async def keep_results(
     return summaries.plan_with_issues(await client.keep(plan_id, nodes or None))
 
 
-READING = (list_tools, list_plans, get_plan, get_preview, wait_for_decision, get_run, list_items_left, read_in_full)
+async def list_routines(client: Client, routine_id: str | None = None, offset: Offset = 0) -> JsonObject:
+    """Lists the routines that you may use. A routine is a plan that a person has approved for many uses within daily
+    limits, so look here before you write a plan. With `routine_id`, it gives that one's steps in words."""
+    facts = ("id", "title", "goal", "fields", "limits", "used", "ends_at")
+    if routine_id:
+        routine = await client.routine(routine_id)
+        lines = summaries.paged("steps", [summaries.abridged(line) for line in routine["prose"].splitlines()], offset)
+        return summaries.pick(routine, "id", "fields", "limits", "used", "is_live", "ends_at") | lines
+    found = (summaries.pick(routine, *facts) for routine in await client.routines())
+    return summaries.paged(
+        "routines", [{key: summaries.abridged(part) for key, part in each.items()} for each in found], offset
+    )
+
+
+async def use_routine(
+    client: Client,
+    routine_id: str,
+    instance_id: Annotated[
+        str, Field(description="A new id that names the occasion, such as refund-ticket-812: a-z, 0-9, - and _.")
+    ],
+    run_input: Input = None,
+    wait_seconds: Wait = 30,
+) -> JsonObject:
+    """Runs a routine now, with no further approval, and answers as get_run does. `run_input` has its `fields`.
+
+    The same `instance_id` and input again start nothing, and give that run: use them if an answer was lost. After
+    `routine_exhausted`, submit the work as an ordinary plan."""
+    plan_id = (await client.use(routine_id, run_input, instance_id))["id"]
+    run = await client.stopped_or_asking(plan_id, wait_seconds, known=set())
+    return {"plan_id": plan_id} | await _outcome(client, plan_id, run) | await _settled(client, plan_id, run, 0)
+
+
+READING = (
+    list_tools,
+    list_routines,
+    list_plans,
+    get_plan,
+    get_preview,
+    wait_for_decision,
+    get_run,
+    list_items_left,
+    read_in_full,
+)
 DRAFTING = (submit_plan, edit_plan, freeze_plan, clone_plan, keep_results)
-RUNNING = (start_run, abort_run, resume_run)
+RUNNING = (start_run, use_routine, abort_run, resume_run)

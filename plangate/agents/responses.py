@@ -10,10 +10,12 @@ class Person(TypedDict):
 
 
 class Decision(TypedDict):
-    type: Literal["froze", "voted", "approved", "rejected", "unfroze", "expired"]
+    type: Literal["froze", "voted", "approved", "authorized", "rejected", "unfroze", "expired"]
     by: NotRequired[Person]
     comment: NotRequired[str]
     input: NotRequired[JsonObject]
+    routine: NotRequired[JsonObject]
+    voters: NotRequired[list[Person]]
 
 
 class Issue(TypedDict):
@@ -30,6 +32,7 @@ class PlanBrief(TypedDict):
     state: Literal["editable", "reviewable", "executable"]
     revision: int
     has_run: bool
+    is_routine: bool
     url: str
 
 
@@ -93,6 +96,18 @@ class Effects(TypedDict):
     reused: list[ShownCall]
     failures: list[Failure]
     cut_short: str | None
+
+
+class Routine(TypedDict):
+    id: str
+    title: str
+    goal: str
+    limits: JsonObject
+    fields: JsonObject
+    used: JsonObject
+    is_live: bool
+    ends_at: str
+    prose: NotRequired[str]
 
 
 class Tool(TypedDict):

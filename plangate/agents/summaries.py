@@ -74,7 +74,9 @@ def plan_status(plan: PlanStatus) -> JsonObject:
     answer = pick(plan, "id", "state", "revision", "url")
     if plan["decisions"] and (last := plan["decisions"][-1])["type"] != "froze":
         answer["decision"] = pick(last, "type", "comment") | ({"by": last["by"]["name"]} if "by" in last else {})
-        if fixed := last.get("input"):
+        if routine := last.get("routine"):
+            answer["routine"] = routine["id"]
+        elif fixed := last.get("input"):
             answer["input_fixed_by_approver"] = abridged(fixed)
     if missing := votes_missing(plan):
         answer["needs"] = missing
@@ -90,6 +92,8 @@ def votes_missing(plan: PlanStatus) -> str:
 def _next_for_plan(plan: PlanStatus) -> str:
     if plan["has_run"]:
         return "It has had its one run: see get_run. To do more, clone_plan."
+    if plan["is_routine"] and plan["state"] == "executable":
+        return "It is an approved routine: use_routine, once for each use."
     return {
         "editable": "Use edit_plan for any blocking issue or approver's comment, and then freeze_plan.",
         "reviewable": "A person must decide. Give your user the url, and wait_for_decision.",

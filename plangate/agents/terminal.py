@@ -17,6 +17,7 @@ from plangate.agents.responses import (
     Issue,
     ItemLeft,
     PlanStatus,
+    Routine,
     RunDetail,
     ShownCall,
     Waiting,
@@ -62,12 +63,29 @@ class Terminal:
     def plan_status(self, plan: PlanStatus) -> None:
         state = "has had its run" if plan["has_run"] else f"is {plan['state']}"
         self.say(f"Plan {plan['id']} {state}: {plan['url']}")
-        if plan["decisions"] and (last := plan["decisions"][-1])["type"] != "froze":
+        if plan["decisions"] and (last := plan["decisions"][-1])["type"] == "authorized":
+            voters = " and ".join(voter["name"] for voter in last["voters"])
+            self.say(f"It is an instance of the routine {last['routine']['id']}, which {voters} approved.")
+        elif plan["decisions"] and last["type"] != "froze":
             who = f" by {last['by']['name']}" if "by" in last else ""
             what = {"unfroze": "Unfrozen", "voted": "One vote"}.get(last["type"], last["type"].capitalize())
             self.say(f"{what}{who}{': ' + one_line(last['comment']) if last.get('comment') else '.'}")
         if missing := votes_missing(plan):
             self.say(f"It needs {one_line(missing)}.")
+
+    def routine(self, routine: Routine) -> None:
+        limits, used = routine["limits"], routine["used"]
+        uses = [f"{used['runs']:,} of {limits['runs_per_day']:,} runs"]
+        uses += [
+            f"{used['amounts'].get(unit, 0)} of {most} {unit}"
+            for unit, most in limits.get("amount_per_day", {}).items()
+        ]
+        ends_at = datetime.fromisoformat(routine["ends_at"]).astimezone()
+        end = f"{'Live until' if routine['is_live'] else 'Ended at'} {ends_at:%Y-%m-%d %H:%M %Z}"
+        self.say(f"{routine['id']}  {one_line(routine['title'])}")
+        self.say(f"    {end}. Used in the last 24 hours: {one_line(', '.join(uses))}.")
+        for name, schema in routine["fields"].items():
+            self.say(f"    Input {one_line(name)}: {_brief(schema, _ARGUMENT_CHARACTERS)}")
 
     def preview(self, effects: Effects) -> None:
         lookups = [

@@ -29,6 +29,7 @@ class PlanBrief(msgspec.Struct):
     state_since: datetime
     revision: int
     has_run: bool
+    is_routine: bool
     url: str
     """The plan's page in the console."""
 
@@ -85,9 +86,17 @@ def console_url(request: Request, path: str) -> str:
     return (environment().public_url or request.build_absolute_uri("/").rstrip("/")) + path
 
 
-def _brief_fields(request: Request, plan: Plan) -> tuple[str, StateName, datetime, int, bool, str]:
+def _brief_fields(request: Request, plan: Plan) -> tuple[str, StateName, datetime, int, bool, bool, str]:
     state = cast(StateName, str(plan.state))
-    return plan.pk, state, plan.state_since, plan.revision, plan.has_run, console_url(request, plan.console_path)
+    return (
+        plan.pk,
+        state,
+        plan.state_since,
+        plan.revision,
+        plan.has_run,
+        plan.is_routine,
+        console_url(request, plan.console_path),
+    )
 
 
 def listed_plan(request: Request, plan: Plan) -> ListedPlan:

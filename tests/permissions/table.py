@@ -174,6 +174,8 @@ SIGN_IN_STEPS = [
 MCP = [
     Row("list_tools", AGENTS),
     Row("list_plans", AGENTS),
+    Row("list_routines", AGENTS),
+    Row("use_routine", CALLERS, {"routine_id": "{routine}", "instance_id": "of-{routine}", "wait_seconds": 0}),
     Row("submit_plan", CREATORS, DOCUMENT),
     Row("get_plan", READERS, {"plan_id": "{draft}"}),
     Row("read_in_full", READERS, {"plan_id": "{draft}", "node": "start"}),

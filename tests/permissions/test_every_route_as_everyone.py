@@ -16,7 +16,7 @@ from plangate.runs import control
 from tests.agents.agent import over_http
 from tests.erasure.traces import erase, looked_up
 from tests.permissions.table import AGENTS, ANYONE, API, GROUPS, MCP, PAGES, PEOPLE, RULE, SIGN_IN_STEPS, Row
-from tests.routines.support import live
+from tests.routines.support import live, live_on
 from tests.support.api import CSRF_TOKEN, Api
 from tests.support.documents import call, plan, send
 from tests.support.plans import approved, drafted, frozen
@@ -179,6 +179,7 @@ def test_each_mcp_tool_gives_an_agent_what_the_table_says_and_has_a_row(server):
     for name in sorted(AGENTS):
         plans = {"draft": server.submit(HALTS), "approved": server.approve(HALTS), "halted": server.start(HALTS)}
         plans["halted"].ends()
+        plans["routine"] = live_on(server, ROUTINE)
         with over_http(server, name) as agent:
             assert {tool.name for tool in agent.tools()} == {row.request for row in MCP}
             for row in MCP:

@@ -13,11 +13,13 @@ if TYPE_CHECKING:
 PlanId = Annotated[str, typer.Argument(metavar="ID", help="The plan's id.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value, and nothing else.")]
 NewId = Annotated[str | None, typer.Option("--id", help="The id to give it. Default: a new one.")]
+RunInput = Annotated[str, typer.Option("--input", help="The entry's fields, as a JSON object.")]
+Detach = Annotated[bool, typer.Option("--detach", help="Start it, and don't wait.")]
 Wait = Annotated[bool, typer.Option("--wait", help="Wait for the decision.")]
 
 
 def register(app: typer.Typer) -> None:
-    for command in (submit, freeze, show, run, clone, keep, mcp):
+    for command in (submit, freeze, show, run, clone, keep, routines, use, mcp):
         app.command()(command)
 
 
@@ -44,8 +46,8 @@ def show(plan_id: PlanId, as_json: AsJson = False) -> None:
 
 def run(
     plan_id: PlanId,
-    run_input: Annotated[str, typer.Option("--input", help="The entry's fields, as a JSON object.")] = "{}",
-    detach: Annotated[bool, typer.Option("--detach", help="Start it, and don't wait.")] = False,
+    run_input: RunInput = "{}",
+    detach: Detach = False,
     attach: Annotated[bool, typer.Option("--attach", help="Follow a run that has started already.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -70,6 +72,27 @@ def keep(
 ) -> None:
     """Make a clone reuse the calls that its family has completed, so that none is made twice."""
     _perform(as_json, lambda commands: commands.keep(plan_id, nodes or []))
+
+
+def routines(
+    routine_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="Show this one in words.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the routines that you may use, with their input fields and how much of their limits is used."""
+    _perform(as_json, lambda commands: commands.routines(routine_id))
+
+
+def use(
+    routine_id: Annotated[str, typer.Argument(metavar="ID", help="The routine's id.")],
+    run_input: RunInput = "{}",
+    instance_id: Annotated[
+        str | None, typer.Option("--id", help="The instance's id. The same id and input again start nothing new.")
+    ] = None,
+    detach: Detach = False,
+    as_json: AsJson = False,
+) -> None:
+    """Start an instance of an approved routine, and follow it. Exits as `run` does."""
+    _perform(as_json, lambda commands: commands.use(routine_id, run_input, instance_id, detach))
 
 
 def _perform(as_json: bool, command: Callable[["Commands"], Awaitable[int]]) -> None:
