@@ -87,7 +87,7 @@ class Commands:
     async def _preview(self, plan: Plan) -> Effects | None:
         if is_preview_pending(plan):
             self.terminal.say(f"No worker has made its preview yet. `plangate show {plan['id']}` gives it later.")
-        elif plan["state"] != "editable":
+        elif plan["state"] != "editable" and not plan["has_run"]:
             self.terminal.preview(effects := await self.client.effects(plan["id"]))
             return effects
         return None

@@ -168,7 +168,7 @@ def _call(call: ShownCall) -> str:
         call["list_later"] and "for each item of a list that is known only later",
         bool(call["later"]) and f"known only later: {listed(call['later'])}",
     )
-    sentence, said = f"{one_line(call['says'])}: " if call["says"] else "", "; ".join(filter(None, notes))
+    sentence, said = f"{one_line(call['says'])}: " if call["says"] else "", "; ".join(note for note in notes if note)
     return f"{sentence}{one_line(call['tool'])} {_brief(call['args'], _ARGUMENT_CHARACTERS)}{said and f' ({said})'}"
 
 

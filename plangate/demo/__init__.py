@@ -1,1 +1,1 @@
-"""What `plangate demo` shows: a small shop, tools that really change it, and five plans."""
+"""What `plangate demo` shows: a small shop, tools that really change it, and sample plans."""

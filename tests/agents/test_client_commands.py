@@ -71,6 +71,7 @@ def test_show_gives_the_plan_in_words_with_its_run(plangate, server):
     remote.ends()
     shown = plangate("show", remote.id).stdout
     assert "\x1b" not in shown
+    assert "It would call" not in shown
     assert all(part in shown for part in ("Tidy", "test.look", "Approved by approver", "Run: completed"))
 
 

@@ -52,7 +52,7 @@ def test_the_tools_command_lists_the_catalog_and_says_what_is_down(install, endp
     own.configure(settings(endpoint) + '[mcp.gone]\ncommand = ["no-such-program"]')
     listed = own.command("tools", check=False)
     assert (listed.returncode, "`gone` is unavailable" in listed.stderr) == (1, True)
-    assert listed.stdout.splitlines()[1].split() == ["crm.note", "write", "no"]
+    assert listed.stdout.splitlines()[1].split() == ["crm.note", "write", "yes", "no"]
     assert json.loads(own.command("tools", "--json", check=False).stdout)["models"][0]["default"] is True
 
 
