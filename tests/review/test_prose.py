@@ -218,4 +218,4 @@ def test_an_argument_with_no_guard_is_said_to_be_held_to_the_preview():
 
     text = as_text([], describe_steps(Analysis(document, catalog().facts())).values())
 
-    assert "The call waits for a person unless the preview showed the real value of `value`." in text
+    assert "With `value`: the value in the preview, or one that a person confirms" in text

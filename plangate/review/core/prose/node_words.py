@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, assert_never
 
 from plangate.catalog.core.facts import Facts
 from plangate.common.jsontext import Json
-from plangate.plans.core.analysis import ALL_ARGUMENTS, Analysis
+from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.expressions.syntax import parse
 from plangate.plans.core.nodes import (
     CASE,
@@ -210,9 +210,6 @@ def _describe_call(step: StepDescription, call: Call, analysis: Analysis, defaul
     if call.confirm:
         what = "all its calls, before the first is made" if call.for_each else "this call, before it is made"
         step.notes.append([f"a person must confirm the real arguments of {what}; if they decline, the step fails"])
-    elif unguarded := analysis.unguarded(step.node):
-        names = ["its arguments"] if unguarded == [ALL_ARGUMENTS] else name_list(unguarded)
-        step.notes.append(["the call waits for a person unless the preview showed the real value of ", *names])
     if call.for_each:
         _describe_list(step, call.for_each, analysis)
     if call.poll:
