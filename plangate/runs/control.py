@@ -1,6 +1,8 @@
 """What people and agents do to a run: start it, abort it, answer for a call, and resume it."""
 
 import logging
+from functools import partial
+from typing import TYPE_CHECKING
 
 from django.db import transaction
 from django.utils import timezone
@@ -35,8 +37,12 @@ from plangate.runs.models import Run
 from plangate.runs.offloading import evaluate_in_child
 from plangate.runs.readiness import why_blocked
 from plangate.runs.selectors import run_of
+from plangate.runs.store.contract import NewLease
 from plangate.runs.store.sql import SqlStore
-from plangate.runs.tasks import wake_after_commit
+from plangate.runs.tasks import local_worker_for, wake_after_commit
+
+if TYPE_CHECKING:
+    from plangate.runs.executor.worker import Worker
 
 logger = logging.getLogger(__name__)
 
@@ -77,21 +83,19 @@ def refuse_secrets(given: JsonObject) -> None:
 
 def create_run(account: Account, plan: Plan, values: JsonObject) -> RunAfterRequest:
     """Claims the plan's one run. The caller has checked the input, and is in a transaction that locked the family."""
-    state = RunState(program_at(plan.digest))
+    program = program_at(plan.digest)
     claim(plan)
     relatives = cancel_related_runs(plan, account)
     unreadable = tuple(pk for pk in unreadable_to(plan.author, plan) if pk in relatives) if relatives else ()
     given = Raw(encode(values))
-    state.apply(
-        started := ev.RunStarted(
-            plan.digest, plan.head, plan.nonce, account.actor, given, relatives, unreadable, plan.preview_id
-        )
+    started = ev.RunStarted(
+        plan.digest, plan.head, plan.nonce, account.actor, given, relatives, unreadable, plan.preview_id
     )
-    now = timezone.now()
-    first, _ = Head().write([started], now)
-    run_id = SqlStore().claim(plan.id, account.pk, now, first)
-    wake_after_commit(run_id, state.program.frozen.facts)
-    return run_id, state
+    now, worker = timezone.now(), local_worker_for(program.frozen.facts)
+    lease = worker.new_lease() if worker else None
+    first, head = Head().write([started], now, new_epoch=bool(lease))
+    run_id = SqlStore().claim(plan.id, account.pk, now, first, lease)
+    return _hand_to(worker, lease, Journal(run_id, RunState).begin(program, started, head), plan)
 
 
 def abort(account: Account, plan_id: str, *, final: bool = False, seen: int | None = None) -> RunAfterRequest:
@@ -140,12 +144,26 @@ def resume(account: Account, plan_id: str, *, seen: int | None = None) -> RunAft
     if may_go_on():
         # These two may ask other servers, so they come before the log is locked.
         blocker = why_blocked(state) or _artifact_still_missing(journal)
+        worker = local_worker_for(state.program.frozen.facts)
         with append_transaction(SqlStore(), journal) as pending:
             if may_go_on():
                 _add_resume(pending, account, blocker)
+                pending.lease = worker.new_lease() if worker and state.outcome == "running" else None
         if state.outcome == "running":
-            wake_after_commit(run.pk, state.program.frozen.facts)
+            return _hand_to(worker, pending.lease, journal, plan)
     return run.pk, state
+
+
+def _hand_to(
+    worker: "Worker | None", lease: NewLease | None, journal: Journal[RunState], plan: Plan
+) -> RunAfterRequest:
+    """Has the run driven once this transaction commits: by the worker that was given its lease, or else by any."""
+    if not (worker and lease):
+        wake_after_commit(journal.run_id, journal.state.program.frozen.facts)
+        return journal.run_id, journal.state
+    state = journal.state.copy_for_reading()
+    transaction.on_commit(partial(worker.adopt, journal, lease.holder, plan.author_id))
+    return journal.run_id, state
 
 
 def _add_resume(pending: PendingBatch[RunState], account: Account, blocker: RunBlocked | None) -> None:

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
 from cachetools import LRUCache, cached
@@ -21,7 +22,8 @@ from plangate.runs.core.events import Event, RunStarted
 from plangate.runs.core.payloads import SMALL_VALUE_BYTES
 from plangate.runs.core.program import Program
 from plangate.runs.core.state import RunState
-from plangate.runs.store.contract import Conflict, RunStore, Summary
+from plangate.runs.store.contract import Append, Conflict, NewLease, RunStore, Summary
+from plangate.runs.store.pool import StorePool
 from plangate.runs.store.sql import SqlStore
 
 State = TypeVar("State", bound=RunState)
@@ -42,13 +44,9 @@ def program_at(digest: str) -> Program:
 class PreparedBatch(NamedTuple):
     """A batch that is ready to commit."""
 
-    row: Row
+    append: Append
     head: Head
     """The log's end once it has committed."""
-    summary: Summary | None
-    """The new values of the run's own row, if they change."""
-    sleep_seconds: float | None = None
-    """With this, the batch ends the lease, and the run is due again after that long."""
 
 
 class _LogReader:
@@ -100,24 +98,39 @@ class Journal(Generic[State]):
         self._stored_counts = _running_counts(self.state)
         return self
 
-    def prepare(
-        self, events: list[Event], *, new_epoch: bool = False, sleep_seconds: float | None = None
-    ) -> PreparedBatch:
+    def prepare(self, events: list[Event], *, new_epoch: bool = False, lease: NewLease | None = None) -> PreparedBatch:
         """Encodes events that the state has already applied as the next batch, at the state's time."""
         row, head = self.head.write(events, self.state.now, new_epoch=new_epoch)
-        if self._stored_counts and self._stored_counts == _running_counts(self.state) and not sleep_seconds:
-            return PreparedBatch(row, head, None)
-        return PreparedBatch(row, head, _summary(self.state, head), sleep_seconds)
+        is_unchanged = self._stored_counts and self._stored_counts == _running_counts(self.state) and not lease
+        summary = None if is_unchanged else _summary(self.state, head)
+        return PreparedBatch(Append(self.run_id, row, summary, lease), head)
 
     def commit(self, store: RunStore, batch: PreparedBatch) -> None:
         """Appends the batch, or raises Conflict. It is safe to repeat: finding this very batch means it committed."""
         try:
-            store.append(self.run_id, batch.row, batch.summary, batch.sleep_seconds)
+            store.append(*batch.append)
         except Conflict:
-            if next(store.read(self.run_id, self.head.seq), None) != batch.row:
+            if next(store.read(self.run_id, self.head.seq), None) != batch.append.row:
                 raise
-        self.head = batch.head
-        self._stored_counts = _running_counts(self.state)
+        self.committed(batch.head)
+
+    def commit_with_others(self, stores: StorePool, batch: PreparedBatch) -> None:
+        """Like `commit`, but it shares a transaction with the worker's other runs, and waits out a database outage."""
+        if stores.group_commit.append(batch.append):
+            self.committed(batch.head)
+        else:
+            stores.retry_on_db_error(partial(self.commit, batch=batch))
+
+    def committed(self, head: Head) -> None:
+        """Notes that the log now ends here, with all that the state has applied."""
+        self.head, self._stored_counts = head, _running_counts(self.state)
+
+    def begin(self, program: Program, started: RunStarted, head: Head) -> "Journal[State]":
+        """Takes the place of a first `catch_up`, for whoever has just written the run's first batch."""
+        self.state = self._state_type(program, self._log_reader)
+        self.state.apply(started)
+        self.committed(head)
+        return self
 
 
 def _running_counts(state: RunState) -> tuple[int, ...] | None:
@@ -168,6 +181,8 @@ class PendingBatch(Generic[State]):
     def __init__(self, state: State) -> None:
         self.state = state
         self.events: list[Event] = []
+        self.lease: NewLease | None = None
+        """For a batch that makes a stopped run go on: the worker that gets it, if not whichever comes first."""
 
     def add(self, event: Event) -> None:
         # Not `self.state.apply`: the subclass `History` can take only events that are already stored.
@@ -188,8 +203,8 @@ def append_transaction(store: RunStore, journal: Journal[State]) -> Iterator[Pen
             if not was_running:
                 _check_seal(store, journal.run_id, head)
             # A new epoch tells the run's worker that the run is no longer its own, just as after a takeover.
-            stops_it = was_running and journal.state.outcome != "running"
-            journal.commit(store, journal.prepare(pending.events, new_epoch=stops_it))
+            stops_it, lease = was_running and journal.state.outcome != "running", pending.lease
+            journal.commit(store, journal.prepare(pending.events, new_epoch=stops_it or bool(lease), lease=lease))
 
 
 def _check_seal(store: RunStore, run_id: int, head: Head) -> None:

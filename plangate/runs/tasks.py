@@ -87,6 +87,12 @@ def wake_after_commit(run_id: int, facts: Facts) -> None:
     transaction.on_commit(lambda: send(drive.name, [run_id], queue))
 
 
+def local_worker_for(facts: Facts) -> "Worker | None":
+    """This process's worker, if a run with these tools can go straight to it. That saves a commit and a reading."""
+    workers = () if environment().broker_url else local_workers
+    return next((worker for worker in workers if worker.can_take_at_once(facts)), None)
+
+
 @in_parent
 def send(name: str, args: list[Any], queue: str = DEFAULT_QUEUE) -> None:
     """Publishes a task. With no broker, it goes straight to this process's worker, if there is one."""

@@ -84,16 +84,15 @@ def test_a_start_runs_only_once_its_transaction_commits(runner, cast):
 
 @pytest.mark.parametrize("did_commit", [False, True])
 def test_a_connection_lost_during_a_commit_loses_and_repeats_nothing(runner, monkeypatch, did_commit):
-    append, tried = SqlStore.append, set()
+    append_all, tried = SqlStore.append_all, []
 
-    def flaky(self, run_id, row, summary=None):
-        if row.hash in tried or did_commit:
-            append(self, run_id, row, summary)
-        if row.hash not in tried:
-            tried.add(row.hash)
-            raise db.OperationalError("server closed the connection unexpectedly")
+    def flaky(self, appends):
+        tried.extend(appends)
+        if did_commit:
+            append_all(self, appends)
+        raise db.OperationalError("server closed the connection unexpectedly")
 
-    monkeypatch.setattr(SqlStore, "append", flaky)
+    monkeypatch.setattr(SqlStore, "append_all", flaky)
     run = runner.run(PAY_THEN_TELL)
     assert (run.called, run.got("tell"), len(tried)) == (["pay", "tell"], [5], 3)
 
@@ -106,9 +105,11 @@ def test_while_nothing_can_be_stored_no_call_is_made(runner, monkeypatch, at_fau
         raise db.OperationalError("database or disk is full")
 
     with monkeypatch.context() as outage:
-        at_fault_point("after_call", lambda: outage.setattr(SqlStore, "append", full_disk))
+        at_fault_point(
+            "after_call", lambda: [outage.setattr(SqlStore, it, full_disk) for it in ("append", "append_all")]
+        )
         run = runner.start(PAY_THEN_TELL)
-        wait_for(lambda: len(refusals) > 1, "a second try at the commit")
+        wait_for(lambda: len(refusals) > 2, "a further try at the commit")
         assert run.called == ["pay"]
     assert run.ends().got("tell") == [5]
 

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from django import db
 
 from plangate.runs.core.batches import Row
-from plangate.runs.store.contract import Conflict, Summary
+from plangate.runs.store.contract import Append, Conflict, NewLease, Summary
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 STOPPED = Summary("halted", "indeterminate_call", NOW, seal="ab")
@@ -137,6 +137,34 @@ def nobody_appends_during_another_s_turn(bench):
         assert rival.result() == []
 
 
+def a_run_can_begin_leased_and_go_to_sleep(bench):
+    store = bench.store
+    run_id = store.claim(bench.new_plan(), bench.account_id, NOW, row(1), NewLease("holder", LONG))
+    assert store.lease(run_id) == ("holder", False)
+    store.append(run_id, row(2), Summary(), NewLease("", LONG))
+    store.renew({run_id: "holder"}, -1)
+    assert store.lease(run_id) == ("", False)
+    store.append(run_id, row(3), Summary())
+    assert store.lease(run_id) == ("", True)
+
+
+def a_conflict_in_a_group_leaves_out_only_its_own_run(bench):
+    store, (plain, stopping, beaten) = bench.store, [bench.claim() for _ in range(3)]
+    store.append(beaten, row(2, "rival"))
+    group = [Append(plain, row(2, "'%s")), Append(beaten, row(2), STOPPED), Append(stopping, row(2), STOPPED)]
+    assert store.append_all(group) == {plain, stopping}
+    assert [store.append_all([each]) for each in group] == [set()] * 3
+    assert [bench.log(run_id)[1].text for run_id in (plain, stopping, beaten)] == ["'%s", "{}", "rival"]
+    assert [store.seal(run_id) for run_id in (plain, stopping, beaten)] == ["", "ab", ""]
+
+
+def a_group_is_atomic(bench):
+    first, second = bench.claim(), bench.claim()
+    with suppress(Conflict, db.Error):
+        bench.store.append_all([Append(first, row(2)), Append(second, row(2), STOPPED._replace(tools=None))])
+    assert bench.log(first) == bench.log(second) == [row(1)]
+
+
 def batches_come_back_in_order_from_any_point(bench):
     run_id, other = bench.claim(), bench.claim()
     rows = [row(seq) for seq in range(4, 1800, 3)]
@@ -166,6 +194,9 @@ CHECKS = [
     a_takeover_fences_the_last_holder,
     a_lease_is_renewed_released_ended_and_made_due_again,
     nobody_appends_during_another_s_turn,
+    a_run_can_begin_leased_and_go_to_sleep,
+    a_conflict_in_a_group_leaves_out_only_its_own_run,
+    a_group_is_atomic,
     batches_come_back_in_order_from_any_point,
     text_comes_back_exactly,
 ]

@@ -20,14 +20,14 @@ def chain(length, node):
 def test_a_chain_takes_one_commit_for_each_call_and_its_last_step_is_as_small_as_its_first(runner):
     runner.run(chain(1000, lambda before: look(expr(f"{before}.value"))))
     sizes = [len(text) for text in Batch.objects.order_by("seq").values_list("text", flat=True)]
-    assert len(sizes) == 1000 + 3  # the start, the lease, and the entry of the first call
-    assert max(sizes[3:]) < min(sizes[3:-1]) + 25  # the digits of larger numbers
-    assert max(sizes[3:]) < 400
+    assert len(sizes) == 1000 + 2  # the start with its lease, and the entry of the first call
+    assert max(sizes[2:]) < min(sizes[2:-1]) + 25  # the digits of larger numbers
+    assert max(sizes[2:]) < 400
 
 
 def test_pure_nodes_need_no_commit_of_their_own(runner):
     runner.run(chain(300, lambda before: transform(expr(f"[{before}][0]"))))
-    assert Batch.objects.count() == 4
+    assert Batch.objects.count() == 3
 
 
 def test_a_wide_wave_is_named_by_ranges(runner):

@@ -49,6 +49,7 @@ class RenewsForAnyone(SqlStore):
         (CommitsEachStatement, conformance.a_claim_and_its_first_batch_are_atomic),
         (CommitsEachStatement, conformance.a_live_lease_can_not_be_taken),
         (CommitsEachStatement, conformance.nobody_appends_during_another_s_turn),
+        (CommitsEachStatement, conformance.a_group_is_atomic),
         (AllowsASecondClaim, conformance.a_plan_is_claimed_once_ever),
         (AllowsASecondClaim, conformance.of_claims_at_once_one_wins),
         (RenewsForAnyone, conformance.a_takeover_fences_the_last_holder),

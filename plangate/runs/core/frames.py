@@ -227,6 +227,11 @@ class FrameQueue:
         self.current: deque[Frame] = deque()
         self._next: list[tuple[int, str, Frame]] = []
 
+    def copy(self) -> "FrameQueue":
+        copied = FrameQueue()
+        copied.current, copied._next = self.current.copy(), self._next.copy()
+        return copied
+
     def add(self, frame: Frame, parent_position: int) -> None:
         self._next.append((parent_position, frame.step.id, frame))
 

@@ -1,6 +1,7 @@
 """Folds a run's events into its current state. The executor, a resume, the console and the verifier all use this."""
 
 from collections.abc import Iterator
+from copy import copy
 from datetime import datetime
 from heapq import heappop, heappush
 from typing import assert_never
@@ -144,6 +145,14 @@ class RunState:
             for event in (stored,) if batch.format == FORMAT else upgrade.upgraded(stored, self):
                 self.seq = seq - 1  # The events that an upgrade adds share the number of the stored one.
                 yield seq, event
+
+    def copy_for_reading(self) -> "RunState":
+        """A copy whose frames can still be listed while another thread applies events to this state."""
+        copied = copy(self)
+        copied.queue = self.queue.copy()
+        for name in ("in_flight", "stalled", "parked", "held", "loops", "double_effects"):
+            setattr(copied, name, getattr(self, name).copy())
+        return copied
 
     def next_frame(self) -> Frame | None:
         """The head of the queue. A deeper frame shows only once every frame of this depth has settled or parked."""

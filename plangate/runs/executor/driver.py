@@ -34,7 +34,7 @@ from plangate.runs.executor.threads import Threads
 from plangate.runs.journal import Journal, append_transaction, needs_person
 from plangate.runs.offloading import evaluate_in_child
 from plangate.runs.signals import calls_held, ended_after_erasure, run_stopped
-from plangate.runs.store.contract import Conflict, RunStore
+from plangate.runs.store.contract import Conflict, NewLease, RunStore
 from plangate.runs.store.pool import StorePool
 from plangate.toolkit import CallContext
 
@@ -258,9 +258,9 @@ class Driver:
             if not decision.events:
                 return decision
             faults.reach("before_commit", self.plan_id, decision.events)
-            batch = self._journal.prepare(decision.events, sleep_seconds=sleep_seconds)
+            batch = self._journal.prepare(decision.events, lease=NewLease("", sleep_seconds) if sleep_seconds else None)
             try:
-                self._stores.retry_on_db_error(partial(self._journal.commit, batch=batch))
+                self._journal.commit_with_others(self._stores, batch)
             except Conflict:
                 self._reload_state()
                 continue

@@ -44,9 +44,9 @@ class Takeover(NamedTuple):
         batch, plan_id = journal.prepare(events, new_epoch=True), journal.state.program.frozen.plan
         faults.reach("before_take", plan_id, events)
         try:
-            store.take(journal.run_id, batch.row, holder, seconds)
+            store.take(journal.run_id, batch.append.row, holder, seconds)
         except Conflict:
             return False
         faults.reach("after_take", plan_id, events)
-        journal.head = batch.head
+        journal.committed(batch.head)
         return True

@@ -22,7 +22,7 @@ from plangate.common.config import limits
 from plangate.common.errors import Refusal
 from plangate.common.limits import DEFAULT_CONCURRENCY, MIB
 from plangate.plans.lifecycle import end_void_routines, expire_approvals
-from plangate.runs import presence, tasks
+from plangate.runs import faults, presence, tasks
 from plangate.runs.core.state import RunState
 from plangate.runs.core.stops import RunBlocked
 from plangate.runs.executor.driver import Driver
@@ -32,7 +32,7 @@ from plangate.runs.executor.takeover import Takeover
 from plangate.runs.executor.threads import Threads
 from plangate.runs.journal import Journal
 from plangate.runs.readiness import why_blocked
-from plangate.runs.store.contract import DueRun, RunStore
+from plangate.runs.store.contract import DueRun, NewLease, RunStore
 from plangate.runs.store.pool import StorePool
 from plangate.runs.store.sql import SqlStore
 from plangate.runs.terms import terms_of
@@ -60,6 +60,14 @@ class _Skipped(NamedTuple):
     until: float
     why_declined: str = ""
     lacks_tool: bool = False
+
+
+class _Adopted(NamedTuple):
+    """A run that a request in this process has started or resumed, with this worker's lease on it."""
+
+    journal: Journal[RunState]
+    holder: str
+    author: int
 
 
 def _weight(journal: Journal[RunState]) -> int:
@@ -100,6 +108,8 @@ class Worker:
         self._long_logs: TTLCache[int, Journal[RunState]] = TTLCache(_LONG_LOGS_BYTES, 300, getsizeof=_weight)
         """The folds of a few waiting runs. Without them, each poll would read all the polls before it again."""
         on_erasure(self._forget_long_logs)
+        self._adopted: dict[int, _Adopted] = {}
+        """The runs whose task has not begun yet."""
         self._skipped: dict[int, _Skipped] = {}
         self._has_backlog = self._is_stopping = False
         self._sweep_wanted, self._stopped = threading.Event(), threading.Event()
@@ -153,6 +163,8 @@ class Worker:
         with suppress(db.Error):
             for driver in self._driving():
                 SqlStore().release(driver.run_id, driver.holder)
+            for run_id, adopted in self._adopted.copy().items():
+                SqlStore().release(run_id, adopted.holder)
             presence.leave(self.name)
         self._stores.close()
 
@@ -160,20 +172,43 @@ class Worker:
         """Starts the `drive` task for a run in this worker's pool, and returns at once."""
         self.pool.run(tasks.drive.name, [run_id], self)
 
+    def can_take_at_once(self, facts: Facts) -> bool:
+        """Whether a run with these tools would probably not have to wait its turn here."""
+        needed = catalog().queues(facts).keys() or {tasks.DEFAULT_QUEUE}
+        return not (self._is_stopping or self._has_backlog) and (self._queues is None or needed <= set(self._queues))
+
+    def new_lease(self) -> NewLease:
+        return NewLease(secrets.token_hex(16), self._lease_seconds)
+
+    def adopt(self, journal: Journal[RunState], holder: str, author: int) -> None:
+        """Drives a run whose lease was committed for this worker. The journal is the worker's from now on."""
+        faults.reach("after_take", journal.state.program.frozen.plan, [])
+        self._adopted[journal.run_id] = _Adopted(journal, holder, author)
+        self.wake(journal.run_id)
+
     def drive(self, run_id: int) -> None:
-        """Takes the run's lease and drives it until it stops. Returns at once if it can't take the run now."""
+        """Drives the run until it stops. Returns at once if it can't take the run now."""
+        adopted = self._adopted.pop(run_id, None)
+        if driver := self._new_driver(run_id, adopted):
+            driver.drive()
+        elif adopted:
+            with suppress(db.Error):  # Then the lease runs out.
+                self._stores.once(lambda store: store.release(run_id, adopted.holder))
+            self._sweep_wanted.set()
+
+    def _new_driver(self, run_id: int, adopted: _Adopted | None) -> Driver | None:
         with self._changed:
             if driver := self._drivers.get(run_id):
                 driver.read_log()
-                return
+                return None
             if self._is_stopping or run_id in self._taking:
-                return
+                return None
             if run_id not in self._admitted and (self._has_backlog or len(self._taking) >= self._run_slots.size):
                 self._sweep_wanted.set()  # which knows whose turn it is
-                return
+                return None
             self._taking.add(run_id)
         try:
-            driver = self._take(run_id)
+            driver = self._take(run_id, adopted)
         except db.Error as error:
             logger.warning("A sweep will take the run once the database answers: %s", error, extra={"run": run_id})
         except Refusal as refusal:
@@ -188,24 +223,24 @@ class Worker:
                 self._changed.notify_all()
                 if not driver:
                     self._free_slot(run_id)
-        if driver:
-            driver.drive()
+        return driver
 
-    def _take(self, run_id: int) -> Driver | None:
+    def _take(self, run_id: int, adopted: _Adopted | None) -> Driver | None:
         # 1. Get a slot, unless the sweep has reserved one.
         if run_id not in self._admitted:
-            due = self._stores.once(lambda store: store.due(run_id))
+            due = [DueRun(run_id, adopted.author, 0)] if adopted else self._stores.once(lambda it: it.due(run_id))
             with self._changed:
                 if not (due and self._admit(due[0])):
                     return None
         # 2. Read the log, and leave the run to another worker if that is better placed.
         with self._changed:
-            journal = self._long_logs.pop(run_id, None)
-        if not (takeover := self._stores.once(partial(Takeover.prepare, run_id=run_id, journal=journal))):
+            known = self._long_logs.pop(run_id, None)
+        taking = adopted or self._stores.once(partial(Takeover.prepare, run_id=run_id, journal=known))
+        if not taking:
             return None
-        state = takeover.journal.state
+        state = taking.journal.state
         # An instance may have waited for days. Ending its routine cancels it, and the next sweep does what is left.
-        routine = state.program.frozen.routine
+        routine = None if adopted and taking.journal.head.batch == 1 else state.program.frozen.routine
         if routine and not state.aborts and self._stores.once(partial(_end_if_void, routine.id)):
             return None
         # A run that is being aborted calls nothing more, so any worker can stop it.
@@ -216,13 +251,13 @@ class Worker:
             return None
         terms = terms_of(state, self._stores)
         # 3. Take the lease.
-        holder = secrets.token_hex(16)
-        if not self._stores.once(partial(takeover.commit, holder=holder, seconds=self._lease_seconds)):
+        holder, seconds = adopted.holder if adopted else self.new_lease().holder, self._lease_seconds
+        if isinstance(taking, Takeover) and not self._stores.once(lambda store: taking.commit(store, holder, seconds)):
             return None
         self._skipped.pop(run_id, None)
         author, on_end = self._admitted[run_id], partial(self._free_slot, run_id)
         driver = Driver(
-            takeover.journal, holder, author, terms, blocker, self._stores, self._threads, self._call_slots, on_end
+            taking.journal, holder, author, terms, blocker, self._stores, self._threads, self._call_slots, on_end
         )
         with self._changed:
             self._drivers[run_id] = driver

@@ -1,6 +1,6 @@
 """The interface of a store of run logs and leases. tests/runs/conformance.py checks an implementation of it."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime
 from typing import NamedTuple, Protocol
@@ -40,6 +40,22 @@ class Lease(NamedTuple):
     is_due: bool
 
 
+class NewLease(NamedTuple):
+    """Says who holds a run from now on, and for how long. With no holder, the run just is not due for that long."""
+
+    holder: str
+    seconds: float
+
+
+class Append(NamedTuple):
+    """The arguments of `RunStore.append`."""
+
+    run_id: int
+    row: Row
+    summary: Summary | None = None
+    lease: NewLease | None = None
+
+
 class DueRun(NamedTuple):
     id: int
     author: int
@@ -49,15 +65,20 @@ class DueRun(NamedTuple):
 
 
 class RunStore(Protocol):
-    def claim(self, plan_id: str, started_by: int, at: datetime, first: Row) -> int:
-        """Creates the plan's one run, due at once, together with its first batch. Conflict if it ever had one."""
+    def claim(self, plan_id: str, started_by: int, at: datetime, first: Row, lease: NewLease | None = None) -> int:
+        """Creates the plan's one run with its first batch, due at once or leased. Conflict if it ever had one."""
 
-    def append(self, run_id: int, row: Row, summary: Summary | None = None, sleep_seconds: float | None = None) -> None:
+    def append(self, run_id: int, row: Row, summary: Summary | None = None, lease: NewLease | None = None) -> None:
         """Appends a batch and stores the summary, atomically. Conflict if that place in the log is taken.
 
         A summary that is not `running` ends the lease, and a run that had already stopped keeps its `stopped_at`.
-        One that is `running` makes the run due at once, unless a worker holds it. With `sleep_seconds` it ends
-        the lease instead, and the run is due after that long.
+        One that is `running` makes the run due at once, unless a worker holds it or `lease` says otherwise.
+        """
+
+    def append_all(self, appends: Sequence[Append]) -> set[int]:
+        """Appends to the logs of several runs in one commit, and gives the ids of those for which that was done.
+
+        It leaves out a run whose place is taken or whose log is locked, so that one run never holds up the others.
         """
 
     def read(self, run_id: int, after: int = 0) -> Iterator[Row]:

@@ -5,14 +5,15 @@ Django's own pool serves only PostgreSQL, and would set a connection up again at
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from django import db
 from django.db import DEFAULT_DB_ALIAS, connections
 
-from plangate.runs.store.contract import RunStore
+from plangate.runs.store.contract import Append, Conflict, RunStore
+from plangate.runs.store.group_commit import GroupCommit
 from plangate.runs.store.sql import SqlStore
 
 logger = logging.getLogger(__name__)
@@ -38,6 +39,8 @@ class StorePool:
             connection = type(default)(settings, alias=f"runs-{id(self)}-{number}")
             connection.inc_thread_sharing()
             self._give_back(SqlStore(connection))
+        # A second writer, so that one stalled connection does not stop every run.
+        self.group_commit = GroupCommit(self._append_all, writers=min(self._size, 2))
 
     def once(self, work: Callable[[RunStore], Result]) -> Result:
         """Runs `work` on a borrowed store. After a database error its connection is closed, to be opened afresh."""
@@ -62,6 +65,12 @@ class StorePool:
                 is_first_failure = False
                 if self._closed.wait(_RETRY_SECONDS):
                     raise
+
+    def _append_all(self, appends: Sequence[Append]) -> set[int]:
+        try:
+            return self.once(lambda store: store.append_all(appends))
+        except (db.Error, Conflict):
+            return set()  # Each run then tries by itself, and reports the error if it lasts.
 
     def close(self) -> None:
         self._closed.set()

@@ -1,8 +1,9 @@
 """The run store on SQLite and PostgreSQL. It is SQL by hand, because the ORM would cost more than the commit."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from datetime import datetime
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from django.db import DEFAULT_DB_ALIAS, IntegrityError, connections, transaction
@@ -10,7 +11,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.utils import CursorWrapper
 
 from plangate.runs.core.batches import Row
-from plangate.runs.store.contract import Conflict, DueRun, Lease, Summary
+from plangate.runs.store.contract import Append, Conflict, DueRun, Lease, NewLease, Summary
 
 _ROWS_A_READ = 250
 _LARGE_ROW = 32 * 1024
@@ -22,6 +23,8 @@ class _Dialect(NamedTuple):
     text_bytes: str
     insert: str
     lock_statement: str | None
+    if_not_locked: str
+    for_update: str
 
 
 _DIALECTS = {
@@ -31,6 +34,8 @@ _DIALECTS = {
         text_bytes="length(CAST(text AS BLOB))",
         insert="INSERT INTO runs_batch (seq, text, hash, run_id) VALUES (%s, %s, %s, %s)",
         lock_statement=None,
+        if_not_locked="TRUE",
+        for_update="",
     ),
     # The advisory lock only makes writers queue. What keeps a log from forking is the primary key.
     "postgresql": _Dialect(
@@ -39,6 +44,8 @@ _DIALECTS = {
         insert="INSERT INTO runs_batch (seq, text, hash, run_id) "
         "SELECT %s, %s, %s, id FROM (SELECT %s::bigint AS id) run, pg_advisory_xact_lock_shared(-id)",
         lock_statement="SELECT pg_advisory_xact_lock(-(%s::bigint))",
+        if_not_locked="pg_try_advisory_xact_lock_shared(-column4::bigint)",
+        for_update="FOR UPDATE",
     ),
 }
 
@@ -52,35 +59,53 @@ class SqlStore:
         self._cursor: CursorWrapper
         self._cursor_connection: object = self
 
-    def claim(self, plan_id: str, started_by: int, at: datetime, first: Row) -> int:
+    def claim(self, plan_id: str, started_by: int, at: datetime, first: Row, lease: NewLease | None = None) -> int:
         with self._atomic():
             ((run_id,),) = self._run(
-                "INSERT INTO runs_run (plan_id, started_by_id, started_at, due_at) "
-                f"VALUES (%s, %s, %s, {self._sql.now}) RETURNING id",
-                (plan_id, started_by, self.db.ops.adapt_datetimefield_value(at)),
+                "INSERT INTO runs_run (plan_id, started_by_id, started_at, holder, due_at) "
+                f"VALUES (%s, %s, %s, %s, {self._sql.now} + %s) RETURNING id",
+                (plan_id, started_by, self.db.ops.adapt_datetimefield_value(at), *(lease or ("", 0))),
             ).fetchall()
             self._insert(run_id, first)
         return int(run_id)
 
-    def append(self, run_id: int, row: Row, summary: Summary | None = None, sleep_seconds: float | None = None) -> None:
-        if summary is None:
+    def append(self, run_id: int, row: Row, summary: Summary | None = None, lease: NewLease | None = None) -> None:
+        with self._atomic() if summary else nullcontext():
             self._insert(run_id, row)
-            return
+            if summary:
+                self._store_summary(run_id, summary, lease)
+
+    def append_all(self, appends: Sequence[Append]) -> set[int]:
+        with_summary = sorted((each for each in appends if each.summary), key=attrgetter("run_id"))
+        rows = ", ".join(["(%s, %s, %s, %s)"] * len(appends))
+        insert = (
+            f"INSERT INTO runs_batch (seq, text, hash, run_id) SELECT * FROM (VALUES {rows}) batch "
+            f"WHERE {self._sql.if_not_locked} ON CONFLICT DO NOTHING"
+        )
+        values = [value for each in appends for value in (*each.row, each.run_id)]
+        with self._atomic() if with_summary or len(appends) > 1 else nullcontext():
+            if len(appends) == 1:  # This is every step of a lone run, and reading rows back takes time.
+                appended = {appends[0].run_id} if self._run(insert, values).rowcount else set()
+            else:
+                appended = {run_id for (run_id,) in self._run(f"{insert} RETURNING run_id", values).fetchall()}
+            for run_id, _, summary, lease in with_summary:
+                if summary and run_id in appended:
+                    self._store_summary(run_id, summary, lease)
+        return appended
+
+    def _store_summary(self, run_id: int, summary: Summary, lease: NewLease | None) -> None:
         adapt, now = self.db.ops.adapt_datetimefield_value, self._sql.now
         columns = {name: adapt(it) if isinstance(it, datetime) else it for name, it in summary._asdict().items()}
         values = [columns.pop("stopped_at")]
         if summary.outcome != "running":
             times = "stopped_at = COALESCE(stopped_at, %s), due_at = NULL, holder = ''"
-        elif sleep_seconds is None:
-            times = f"stopped_at = %s, due_at = CASE WHEN holder <> '' OR due_at < {now} THEN due_at ELSE {now} END"
+        elif lease:
+            times = f"stopped_at = %s, holder = %s, due_at = {now} + %s"
+            values += lease
         else:
-            times = f"stopped_at = %s, due_at = {now} + %s, holder = ''"
-            values.append(sleep_seconds)
+            times = f"stopped_at = %s, due_at = CASE WHEN holder <> '' OR due_at < {now} THEN due_at ELSE {now} END"
         assignments = ", ".join(f"{column} = %s" for column in columns)
-        with self._atomic():
-            self._insert(run_id, row)
-            update = f"UPDATE runs_run SET {assignments}, {times} WHERE id = %s"
-            self._run(update, (*columns.values(), *values, run_id))
+        self._run(f"UPDATE runs_run SET {assignments}, {times} WHERE id = %s", (*columns.values(), *values, run_id))
 
     def read(self, run_id: int, after: int = 0) -> Iterator[Row]:
         while True:
@@ -142,8 +167,10 @@ class SqlStore:
 
     def renew(self, holders: Mapping[int, str], seconds: float) -> None:
         marks = _placeholders(holders)
+        # It locks the rows in the same order as `append_all` does, or the two could deadlock.
+        held = f"SELECT id FROM runs_run WHERE id IN ({marks}) AND holder IN ({marks}) ORDER BY id"
         self._run(
-            f"UPDATE runs_run SET due_at = {self._sql.now} + %s WHERE id IN ({marks}) AND holder IN ({marks})",
+            f"UPDATE runs_run SET due_at = {self._sql.now} + %s WHERE id IN ({held} {self._sql.for_update})",
             (seconds, *holders, *holders.values()),
         )
 
