@@ -1,7 +1,6 @@
 """A stored plan's calls as tables, how they differ from earlier ones, and the line that lists show for the plan."""
 
 from copy import copy
-from functools import partial
 from operator import itemgetter
 from threading import Lock
 from typing import Any
@@ -73,7 +72,8 @@ def keep_summary(plan: Plan, record: Record, **_: Any) -> None:
         plan.summary = ""
         plan.save(update_fields=["summary"])
     if isinstance(record, Froze | Previewed) and not (is_pending or plan.routine_id):
-        transaction.on_commit(partial(_summarise, copy(plan)), robust=True)
+        as_recorded = copy(plan)
+        transaction.on_commit(lambda: _summarise(as_recorded), robust=True)
 
 
 def _summarise(plan: Plan) -> None:

@@ -169,8 +169,10 @@ def test_a_run_that_breaks_its_executor_at_every_takeover_ends_in_a_crash_loop(r
         db.connections.close_all()
         raise MemoryError
 
+    ready = approved(runner.cast, plan("start>all", all=look(for_each={"items": [], "max_items": 1})))
     monkeypatch.setattr(Evaluator, "loop_result", out_of_memory)
-    runner.run(plan("start>all", all=look(for_each={"items": [], "max_items": 1})), "crash_loop")
+    control.start(runner.cast.agent, ready.pk, {})
+    Started(runner, ready.pk).ends("crash_loop")
 
 
 def test_runs_that_a_worker_has_never_seen_open_no_connection_each(unattended, request):

@@ -333,7 +333,7 @@ class Worker:
             passed_over.update(self._admitted, self._taking)
             self._admit_fairly([run for run in due if run.id not in passed_over])
             admitted = [run_id for run_id in self._admitted if not (run_id in self._drivers or run_id in self._taking)]
-        for run_id in admitted:
+        for run_id in {*admitted, *self._adopted.copy()}:
             self.wake(run_id)
 
     def _admit_fairly(self, due: list[DueRun]) -> None:
