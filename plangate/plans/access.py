@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from django.db.models import Exists, OuterRef, Q, QuerySet, TextField
-from django.db.models.functions import Cast
-from django.db.models.lookups import In
+from django.db.models import Case, Exists, Func, OuterRef, Q, QuerySet, Subquery, When
+from django.db.models.functions import Coalesce
+from django.db.models.lookups import Exact
 
 from plangate.accounts.models import Account
 from plangate.accounts.permissions import Action, allows, forbidden
@@ -49,10 +49,11 @@ class _Reader(NamedTuple):
         is_own = Q(author__in=Account.objects.filter(Q(pk=self.id) | Q(owner=self.id)))
         if not self.reads_unrestricted:
             return Plan.objects.filter(is_own)
+        # An aggregate, which costs one search of the index. For EXISTS, PostgreSQL would read the whole table.
+        is_theirs = Case(When(group__in=sorted(self.groups), then=1), default=0)
         restrictions = Restriction.objects.filter(family=OuterRef("family"))
-        # As an expression, or SQLite would search the index once for each group, and not once for the family.
-        is_theirs = Exists(restrictions.filter(In(Cast("group", TextField()), sorted(self.groups))))
-        return Plan.objects.filter(is_theirs | ~Exists(restrictions) | is_own)
+        admitted = Subquery(restrictions.values(admitted=Func(is_theirs, function="MAX")))
+        return Plan.objects.filter(Q(Exact(Coalesce(admitted, 1), 1)) | is_own)
 
 
 @lru_cache(maxsize=1024)

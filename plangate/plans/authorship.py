@@ -30,8 +30,9 @@ def not_written_by(account: Account, plans: QuerySet[Plan]) -> QuerySet[Plan]:
     """Those of the plans that don't have the account among their `author_ids`."""
     theirs = _contributions().filter(Q(by=account) | Q(owner=account))
     created = Q(author__in=Account.objects.filter(Q(pk=account.pk) | Q(owner=account)))
-    # A plan at its first revision has no editor but its creator, which spares a search of its log.
-    plans = plans.filter(~created, Q(revision=1) | ~Exists(theirs.filter(plan=OuterRef("pk"))))
+    # An agent edits only what it created, so the index of people's edits has all the rest.
+    edited = PlanRecord.objects.filter(type="edited", owner=None, by=account).values("plan")
+    plans = plans.exclude(created).exclude(pk__in=edited)
     # Writing an ancestor counts and writing a sibling does not, so clones of such a family are checked one by one.
     of_an_instance = Exists(Plan.objects.filter(pk=OuterRef("family"), routine__isnull=False))
     clones = plans.filter(Exists(theirs.filter(plan__family=OuterRef("family"))) | of_an_instance, parent__isnull=False)

@@ -88,7 +88,7 @@ class Plan(models.Model):
                 fields=["author", "state", "stored_bytes"], condition=models.Q(has_run=False), name="plans_in_quota"
             ),
             models.Index(
-                fields=["state", "ballot", "author", "state_since", "id", "family", "revision", "parent", "is_erased"],
+                fields=["state", "ballot", "author", "state_since", "id", "family", "parent", "is_erased", "is_erased"],
                 condition=models.Q(state="reviewable"),
                 name="plans_waiting",
             ),
@@ -151,7 +151,7 @@ class PlanRecord(models.Model):
     """From 1, with no gaps."""
     type = models.CharField(max_length=10)
     revision = models.PositiveIntegerField()
-    # No index: SQLite would prefer it to the plan's, and read all that a busy approver ever did for each plan listed.
+    # No full index: SQLite would prefer it to the plan's, and read all that a busy approver ever did for each plan listed.
     by = models.ForeignKey(Account, models.PROTECT, null=True, related_name="+", db_index=False)
     owner = models.ForeignKey(Account, models.PROTECT, null=True, related_name="+", db_index=False)
     hash = models.CharField(max_length=64)
@@ -159,7 +159,10 @@ class PlanRecord(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["plan", "position"], name="one_record_at_a_position")]
-        indexes = [models.Index(fields=["plan", "type", "position"], name="plan_records_by_type")]
+        indexes = [
+            models.Index(fields=["plan", "type", "position"], name="plan_records_by_type"),
+            models.Index(fields=["by", "plan"], condition=models.Q(type="edited", owner=None), name="edits_by_people"),
+        ]
 
     @property
     def record(self) -> Record:

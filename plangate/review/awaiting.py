@@ -55,7 +55,8 @@ def _weigh_ballots(approver: Account) -> tuple[list[str], list[str], list[str]]:
 
 def _doubtful(voted_on: list[str], unclear: list[str]) -> Iterable[Plan]:
     """The plans that only the gate can answer for. No ballot knows that a vote lapses when a relative makes calls."""
-    has_relatives = Q(parent__isnull=False) | Exists(Plan.objects.filter(parent=OuterRef("pk")))  # the quicker test
+    parents = Plan.objects.filter(parent__isnull=False).values("parent")
+    has_relatives = Q(parent__isnull=False) | Q(pk__in=parents)  # the quicker test
     has_run_relative = has_relatives & Exists(Plan.objects.filter(family=OuterRef("family"), has_run=True))
     waiting = Plan.objects.filter(state=State.REVIEWABLE, ballot__in=[*unclear, *voted_on])
     ids = waiting.filter(Q(ballot__in=unclear) | has_run_relative).values_list("pk", flat=True)

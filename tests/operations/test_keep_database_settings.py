@@ -15,6 +15,7 @@ from tests.support.programs import wait_for
 OURS = {
     "synchronous_commit": "on",
     "lock_timeout": "30s",
+    "jit": "off",
     "idle_in_transaction_session_timeout": "30s",
     "transaction_isolation": "read committed",
 }

@@ -39,10 +39,10 @@ def inbox(request: Request) -> HttpResponse:
     waiting = decides and request.GET.get("show") != "all"
     filters = Filters(request.GET)
     matching = _matching(request.user, filters, waiting)
-    found = _page_in_turns(request, matching) if waiting else slice_of(request, with_status(matching))
+    found, total = _page_in_turns(request, matching) if waiting else (slice_of(request, with_status(matching)), 0)
     rows = [(plan, status_of(plan)) for plan in found.rows]
     held = held_for(request.user, _matching(request.user, filters, waiting=False)) if waiting else None
-    count = matching.count() + len(held.shown) if held and not filters.has_changed() else 0
+    count = total + len(held.shown) if held and not filters.has_changed() else 0
     listed = [(plan.head, plan.summary, status, age(plan.state_since)) for plan, status in rows]
     version = version_of(found.has_next, held, count, listed)
     if request.htmx and request.GET.get("seen") == version:
@@ -80,10 +80,12 @@ def _in_turns(plans: QuerySet[Plan]) -> QuerySet[Plan, str]:
     return plans.order_by(turn, "state_since", "id").values_list("pk", flat=True)
 
 
-def _page_in_turns(request: Request, plans: QuerySet[Plan]) -> Slice[Plan]:
-    ids = slice_of(request, _in_turns(plans))
-    loaded = with_status(Plan.objects.prefetch_related("author", "tool_uses")).in_bulk(ids.rows)
-    return replace(ids, rows=[loaded[pk] for pk in ids.rows])
+def _page_in_turns(request: Request, plans: QuerySet[Plan]) -> tuple[Slice[Plan], int]:
+    """One page of the plans, and how many there are in all."""
+    ids = list(_in_turns(plans))  # Ordering them reads them all anyway, so this spares a second query for the count.
+    shown = slice_of(request, ids)
+    loaded = with_status(Plan.objects.prefetch_related("author", "tool_uses")).in_bulk(shown.rows)
+    return replace(shown, rows=[loaded[pk] for pk in shown.rows]), len(ids)
 
 
 def _matching(reader: Account, filters: Filters, waiting: bool) -> QuerySet[Plan]:

@@ -30,6 +30,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
         settings = {
             "synchronous_commit": "remote_apply" if synchronous_commit == "remote_apply" else "on",  # on, or stricter
             "lock_timeout": "30s",
+            "jit": "off",  # Compiling a list's query takes longer than running it.
             "idle_in_transaction_session_timeout": f"{self.settings_dict['IDLE_IN_TRANSACTION_SECONDS']}s",
         }
         # A change locks its row and then reads, which shows what the last holder wrote only at this isolation level.
