@@ -88,7 +88,7 @@ class Plan(models.Model):
                 fields=["author", "state", "stored_bytes"], condition=models.Q(has_run=False), name="plans_in_quota"
             ),
             models.Index(
-                fields=["state", "ballot", "author", "state_since", "id", "family", "parent", "is_erased", "is_erased"],
+                fields=["state", "ballot", "author", "state_since", "id", "family", "parent", "is_erased"],
                 condition=models.Q(state="reviewable"),
                 name="plans_waiting",
             ),
@@ -151,7 +151,7 @@ class PlanRecord(models.Model):
     """From 1, with no gaps."""
     type = models.CharField(max_length=10)
     revision = models.PositiveIntegerField()
-    # No full index: SQLite would prefer it to the plan's, and read all that a busy approver ever did for each plan listed.
+    # No full index: SQLite would prefer it to the plan's, and read all of a busy approver's records for each plan.
     by = models.ForeignKey(Account, models.PROTECT, null=True, related_name="+", db_index=False)
     owner = models.ForeignKey(Account, models.PROTECT, null=True, related_name="+", db_index=False)
     hash = models.CharField(max_length=64)

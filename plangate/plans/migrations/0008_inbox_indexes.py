@@ -17,7 +17,7 @@ class Migration(migrations.Migration):
             model_name="plan",
             index=models.Index(
                 condition=models.Q(("state", "reviewable")),
-                fields=["state", "ballot", "author", "state_since", "id", "family", "parent", "is_erased", "is_erased"],
+                fields=["state", "ballot", "author", "state_since", "id", "family", "parent", "is_erased"],
                 name="plans_waiting",
             ),
         ),
