@@ -1,19 +1,29 @@
 """The first screen of a plan that has a preview."""
 
 import threading
+from random import Random
 
 import pytest
+from django.template import RequestContext, Template
+from django.test import RequestFactory
 from playwright.sync_api import expect
 
 from plangate.plans import editing, lifecycle
+from plangate.plans.core.analysis import Analysis
+from plangate.plans.core.document import parse_document
 from plangate.plans.models import Plan
 from plangate.plans.previews import request_preview
 from plangate.review import gate
+from plangate.review.core.calls.changes import call_changes
+from plangate.review.core.calls.outlook import Outlook
+from plangate.review.core.prose.text import describe_steps
 from plangate.runs.core.preview import walk
 from tests.console.conftest import visitor  # noqa: F401
 from tests.console.pages import form_on, words
 from tests.console.test_accessibility import faults_wide_and_narrow
 from tests.previews.plans import LETTER, ONE, previewed, ready
+from tests.previews.simulation import FACTS, Simulation
+from tests.previews.test_safety import documents, random_data
 from tests.support.documents import branch, call, expr, plan
 from tests.support.plans import frozen
 from tests.support.programs import wait_for
@@ -136,6 +146,20 @@ def test_looking_again_from_a_stale_page_keeps_the_newer_preview(cast, shop, vis
 
     assert Plan.objects.get().preview_id == newer
     assert "The calls are the same, but what was looked up is not." in page
+
+
+def test_any_preview_can_be_shown_and_compared_and_no_call_is_left_out():
+    template, request = Template("{% load calls %}{% call_table table %}"), RequestFactory().get("/")
+    for seed, document in list(documents().items())[:60]:
+        analysis = Analysis(parse_document(document), FACTS)
+        previews = (Simulation(document).preview(random_data(Random(each))) for each in (seed, seed + 1))
+        before, now = (Outlook.of(preview, analysis, describe_steps(analysis)) for preview in previews)
+
+        tables = now.marked(call_changes(before.rows, now.rows)).tables
+
+        assert sum(len(table.rows) for table in tables) == len(now.preview.calls), seed
+        assert all(table.name in template.render(RequestContext(request, {"table": table})) for table in tables), seed
+        assert call_changes(now.rows, now.rows) == []
 
 
 @pytest.fixture

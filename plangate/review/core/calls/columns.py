@@ -60,13 +60,13 @@ class Column:
         """Those that differ from a value which most share, and those that are unlike all the others."""
         if self.is_shared:
             return []
-        types = [int if type(value) is float else type(value) for value in self.values]
-        if set(types) == {int}:
+        types = ["number" if type(value) in (int, float) else type(value).__name__ for value in self.values]
+        if set(types) == {"number"}:
             unlike = outliers.far([Decimal(key.decode()) for key in self.keys])
         elif of_another_type := outliers.different(types):
             unlike = of_another_type._replace(kind="worded")
         else:
-            unlike = outliers.worded(self.values if set(types) == {str} else [key.decode() for key in self.keys])
+            unlike = outliers.worded(self.values if set(types) == {"str"} else [key.decode() for key in self.keys])
         return list(filter(None, (outliers.different(self.keys), unlike)))
 
     def stands_out(self, place: int) -> bool:

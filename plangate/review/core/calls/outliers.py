@@ -43,7 +43,7 @@ def far(numbers: Sequence[Decimal]) -> Outliers | None:
     """The numbers that lie well outside the spread of the rest, or beyond a tenfold gap from them."""
     middle, spread = _middle_and_spread(numbers)
     distinct = set(numbers)
-    sizes = sorted({max(abs(number), 1) for number in distinct})
+    sizes = sorted({max(abs(number), Decimal(1)) for number in distinct})
     gaps = [(low, high) for low, high in pairwise(sizes) if high > 10 * low]
 
     def is_far(number: Decimal) -> bool:

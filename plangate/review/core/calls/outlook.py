@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
+from itertools import pairwise
 
 from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.nodes import Call, Reason
@@ -32,6 +33,8 @@ class Outlook:
             (row for row, call in zip(rows, preview.calls, strict=True) if call.on_failure), facts
         )
         self.reads = tables_of((row for row in main if row.tool not in matters), facts)
+        for earlier, table in pairwise(self.tables):
+            table.records_above = [*earlier.records_above, *earlier.shared_records]
 
     @classmethod
     def of(cls, preview: Preview, analysis: Analysis, steps: dict[str, StepDescription]) -> "Outlook":

@@ -59,6 +59,8 @@ class CallTable:
         self.rows, self.first, self.name = rows, rows[0], rows[0].tool
         self.tool = facts.tools.get(self.name)
         """None for a model."""
+        self.records_above: list[SourceRecord] = []
+        """The records that an earlier table of its page has shown."""
         self._facts = facts
 
     @property
@@ -116,7 +118,7 @@ class CallTable:
     def _arguments(self) -> list[Column]:
         # A frozen text sorts keys, so only `required` still has the tool's own order.
         required = self.tool.args_schema.get("required", []) if self.tool else []
-        places = {(name,): place for place, name in enumerate(required)}
+        places: dict[tuple[str, ...], int] = {(name,): place for place, name in enumerate(required)}
         found = columns_of([row.args for row in self.rows])
         return sorted(found, key=lambda column: places.get(column.path[:1], len(places)))
 

@@ -57,6 +57,7 @@ _IF_AN_ITEM_FAILS = {
     "stop": "if one call fails, no further one is begun and the step fails; calls that were made are not undone",
     "continue": "if one call fails, the others are still made and the step succeeds, with a list of those that failed",
 }
+_SHOWN_FIRST = Bound(["a value that a person is shown first"], "tight")
 _TIME_UNITS = (("day", 86_400), ("hour", 3_600), ("minute", 60))
 _COMPARISONS: dict[type[ast.cmpop], tuple[str, str]] = {
     ast.Eq: ("is", "is not"),
@@ -193,11 +194,8 @@ def _describe_call(step: StepDescription, call: Call, analysis: Analysis, defaul
     # The frozen text sorts keys, so only `required` still has the tool's own order.
     places = {name: place for place, name in enumerate(tool.args_schema.get("required", []))}
     given = arguments_of(call.args, origins, call.guards, analysis.args_schema(call.tool))
-    seen = (
-        "a value that a person confirms" if call.confirm else "the value in the preview, or one that a person confirms"
-    )
-    unguarded = set(map(argument_label, analysis.unguarded(step.node)))
-    given = [replace(each, bound=Bound([seen], "tight")) if each.name in unguarded else each for each in given]
+    shown = set(map(argument_label, analysis.unguarded(step.node)))
+    given = [replace(each, bound=_SHOWN_FIRST) if each.name in shown else each for each in given]
     step.arguments = sorted(given, key=lambda argument: places.get(argument.name, len(places)))
     # What is left out, such as `force`, still decides what the call does.
     step.arguments += [default_argument(default) for default in defaults if default.value not in _EMPTY]
