@@ -197,11 +197,16 @@ def test_one_changed_item_of_a_long_list_is_shown_without_the_rest(cast, visitor
 
 
 def test_a_read_that_is_given_another_calls_data_stands_among_the_changes(cast, visitor):
-    document = plan("start>list>out", list=call("test.look"), out=call("test.look", {"value": expr("list")}))
+    document = plan(
+        "start>list>out",
+        list=call("test.look"),
+        out=call("test.look", {"value": expr("f'https://elsewhere.test/{list.value}'")}),
+    )
     waiting = frozen(cast, document)
 
     approver, admin = (words(visitor(reader).get(waiting.console_path)) for reader in (cast.approver, cast.admin))
 
     assert ("Sends data out" in approver, "changes nothing." in approver.partition("Graph")[0]) == (True, False)
     assert "unknown only because test.look may not be asked before approval. An admin can allow that." in approver
+    assert "as f'https://elsewhere.test/{list.value}'" in approver.partition("Graph")[0]
     assert "set gated = false where it is defined" in admin

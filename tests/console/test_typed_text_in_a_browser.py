@@ -40,7 +40,7 @@ def test_paging_keeps_the_comment_and_the_version(server, tab):
     refreeze(server, waiting, payments(999_999))
 
     page.get_by_role("link", name="See all 24").click()
-    expect(page.get_by_text("123", exact=True)).to_be_visible()
+    expect(page.locator("#effects").get_by_text("123", exact=True)).to_be_visible()
     expect(page.get_by_label("Comment")).to_have_value("All of them are 100.")
     button(page, "Approve and run now").dblclick(delay=200)
 
@@ -160,7 +160,7 @@ def test_without_javascript_paging_keeps_the_comment_and_the_version(server, tab
 
     expect(page.get_by_role("link", name="See all 24")).to_have_count(0)
     button(page, "See all 24").click()
-    expect(page.get_by_text("123", exact=True)).to_be_visible()
+    expect(page.locator("#effects").get_by_text("123", exact=True)).to_be_visible()
     expect(page.get_by_label("Comment")).to_have_value("All of them are 100.")
     button(page, "Approve, to run later").click()
 

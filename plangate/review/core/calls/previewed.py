@@ -1,5 +1,6 @@
 """Turns the entries of a preview into rows: what is open and why, when each call is made, and what it came from."""
 
+import re
 from functools import cache
 from typing import Literal, NamedTuple
 
@@ -10,7 +11,7 @@ from plangate.plans.core.nodes import Call, Reason, Wait
 from plangate.plans.core.preview import Cause, CauseKind, Condition, Preview, ShownCall
 from plangate.review.core.calls.records import Records
 from plangate.review.core.calls.rows import CallRow, LaterValue
-from plangate.review.core.prose.arguments import Argument, argument_label
+from plangate.review.core.prose.arguments import Argument, argument_label, as_written
 from plangate.review.core.prose.node_words import OR, describe_choice
 from plangate.review.core.prose.phrases import Code, Phrase, and_list, capitalised, join_phrases, sentence, to_text
 from plangate.review.core.prose.steps import StepDescription
@@ -28,6 +29,7 @@ _WHY_LATER: dict[CauseKind, tuple[str, str]] = {
 }
 """The words before and after the name of a tool. With none after, no tool is named."""
 _TONES: dict[str, Literal["info", "warn", "bad"]] = {"tight": "info", "weak": "warn", "none": "bad"}
+_BARE_REFERENCE = re.compile(r"[\w.]+")
 _MAX_CAUSES = 3
 _MAX_WAITS = 3
 
@@ -119,6 +121,9 @@ class PreviewRows:
         call, step = self._analysis.nodes[node], self._steps[node]
         label = argument_label(name)
         argument, why = self._step(node).arguments.get(label), ("From ", *self._sources(causes))
+        # What the author wrote around the unknown part, such as the host in an address, is all that is known of it.
+        if argument and not _BARE_REFERENCE.fullmatch(written := as_written(argument.template)):
+            why = (*why, ", as ", written)
         if (isinstance(call, Call) and call.confirm) or name in self._analysis.unguarded(node):
             return LaterValue(label, ("A person is shown the real value, and asked first",), "info", why)
         bound = argument.bound if argument else None
