@@ -37,7 +37,7 @@ def freeze(account: Account, plan_id: str, digest: str | None = None) -> Plan:
     if blocking := [issue for issue in issues if issue.severity == "blocking"]:
         count = "a blocking issue" if len(blocking) == 1 else f"{len(blocking):,} blocking issues, starting with"
         message = f"`{plan.pk}` has {count}: {blocking[0].message}"
-        fix = "Follow the `fix` of each blocking issue, then freeze it again."
+        fix = "Fix each blocking issue as it says, then freeze it again."
         raise Refusal("blocking_issues", message, fix, issues=msgspec.to_builtins(issues))
 
     text = content.frozen.text()

@@ -203,7 +203,7 @@ def resolve(
         frame = next((frame for frame in state.indeterminate() + state.answered() if frame.id == frame_id), None)
         if not frame or attempt not in (None, frame.attempt):
             which = f"Frame {frame_id}" if attempt is None else f"Attempt {attempt} of frame {frame_id}"
-            fix = "Read the run again, and answer for a frame that it lists under `indeterminate`."
+            fix = "Read the run again, and answer for a call whose outcome is still unknown."
             raise Refusal("not_indeterminate", f"{which} is not waiting for an answer.", fix)
         if verdict == "did_not_happen" and frame.late:
             message = f"`{frame.step.id}` did happen: its result arrived late."

@@ -71,8 +71,9 @@ class Tab:
                 expect(control).to_have_value("" if kind == "password" else text)
 
     def press(self):
-        with self.page.expect_navigation():
+        with self.page.expect_navigation() as navigation:
             self.button.click()
+        return navigation.value
 
     def sign_in(self):
         for name, text in (("login", self.form.by), ("password", PASSWORD), ("code", RECOVERY_CODE)):
@@ -181,9 +182,9 @@ def test_in_a_browser_a_form_acts_once_and_loses_nothing(form, scripts, scene, s
     page.go_back()
     assert logged()[form.logs] == before + 1
 
-    second.press()
+    is_refused = not second.press().ok or second.refusal.count() > 0
     assert logged()[form.logs] == before + 1 + (form.again == "repeats")
-    assert bool(second.refusal.count()) == (form.again == "refused")
+    assert is_refused == (form.again == "refused")
 
 
 def test_every_form_has_a_row():
