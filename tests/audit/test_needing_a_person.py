@@ -112,7 +112,7 @@ def test_a_possible_double_effect_shows_wherever_the_outcome_does(slow, cast, ad
     answer = admin.get(f"/api/plans/{run.id}/run").json()
     assert answer["possible_double_effects"] == [{"frame": 2, "node": "pay"}]
     assert "twice" in run_status(answer)["next"]
-    Terminal(as_json=False).outcome(answer)
+    Terminal(as_json=False).outcome(answer, [])
     assert "Possible double effect" in capsys.readouterr().out
 
 
