@@ -158,7 +158,9 @@ def test_every_page_says_so_while_no_worker_is_alive(cast, visitor):
 def test_the_catalog_gives_each_tools_effect_and_arguments(cast, visitor):
     page = words(visitor(cast.author).get("/tools/"))
 
-    assert "test.charge Makes a change Charges an amount. Not safe to repeat · needs 1 approval" in page
+    assert (
+        "test.charge Makes a change Charges an amount. Every author may use it. A plan with it needs 1 approval" in page
+    )
     assert "cents any whole number, however large" in page
 
 

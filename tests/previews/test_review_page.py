@@ -183,6 +183,7 @@ def test_a_pending_page_offers_no_approval_and_fills_itself_in(cast, shop, opene
     page = opened(frozen(cast, ONE))
     expect(page.get_by_text("Looking up the real values")).to_be_visible()
     expect(page.get_by_role("button", name="Approve")).to_have_count(0)
+    expect(page.locator("#decision .note")).to_have_count(0)
     faults = faults_wide_and_narrow(page)
     page.get_by_label("Comment").fill("Typed while waiting.")
 

@@ -13,7 +13,7 @@ from plangate.review.core.calls.records import Records
 from plangate.review.core.calls.rows import CallRow, LaterValue
 from plangate.review.core.prose.arguments import Argument, argument_label, as_written
 from plangate.review.core.prose.node_words import OR, describe_choice
-from plangate.review.core.prose.phrases import Code, Phrase, and_list, capitalised, join_phrases, sentence, to_text
+from plangate.review.core.prose.phrases import Code, Phrase, capitalised, join_phrases, sentence, to_text
 from plangate.review.core.prose.steps import StepDescription
 
 _WHY_LATER: dict[CauseKind, tuple[str, str]] = {
@@ -90,7 +90,14 @@ class PreviewRows:
         """The few things about a step that change what its call means. Its details have the rest."""
         node, routes = self._analysis.nodes[step.node], self._analysis.routes
         waits = [wait for wait in self._waits if routes.is_upstream(wait, step.node)][-_MAX_WAITS:]
-        notes = [["before this, the run will ", *self._steps[wait].does] for wait in waits]
+        notes = [
+            [
+                "before this, the run ",
+                "will " if routes.always_precedes(wait, step.node) else "may ",
+                *self._steps[wait].does,
+            ]
+            for wait in waits
+        ]
         if isinstance(node, Reason) and (model := self._analysis.facts.model_for(node.model)):
             notes.append(["it goes to ", Code(model.target)])
         if isinstance(node, Call) and node.confirm:
@@ -137,7 +144,7 @@ class PreviewRows:
         firsts = {cause.kind: cause for cause in reversed(causes)}
         distinct = dict.fromkeys(self._source(cause) for cause in (*reversed(firsts.values()), *causes))
         each = [list(words) for words in distinct]
-        return and_list([*each[:_MAX_CAUSES], ["more"]] if each[_MAX_CAUSES:] else each)
+        return join_phrases([*each[:_MAX_CAUSES], ["more"]] if each[_MAX_CAUSES:] else each, ", and from ")
 
     def _source(self, cause: Cause) -> tuple[str, ...]:
         before, after = _WHY_LATER[cause.kind]
