@@ -45,10 +45,10 @@ def previewed_calls(server):
 
     server.restart()
     get, what = server.client("approver").get, "review page of 10,000 previewed calls"
-    small, large = previewed(3), previewed(10_000)
+    large, *others = (previewed(10_000) for _ in range(4))
     server.restart()
-    answered(get, small)
-    yield Figure(f"{what}: first view, in a fresh process", answered(get, large), 300)
+    yield Figure(f"{what}: the first after a restart, which starts a child process", answered(get, large))
+    yield Figure(f"{what}: first view", statistics.median(answered(get, path) for path in others), 300)
     yield Figure(f"{what}: later views", median_of(5, answered, get, large), 300)
     assert "10,000 refunds" in get(large).text
 
