@@ -97,8 +97,9 @@ def test_a_chain_of_selects_is_analysed_in_memory_that_grows_with_its_length():
 def test_every_index_of_the_records_begins_with_their_plan(db):
     """Given another, SQLite may choose it, and the inbox then reads all of an approver's records for each plan."""
     with connection.cursor() as cursor:
-        found = connection.introspection.get_constraints(cursor, "plans_planrecord").values()
-    assert {each["columns"][0] for each in found if each["index"] and not each["primary_key"]} == {"plan_id"}
+        found = connection.introspection.get_constraints(cursor, "plans_planrecord")
+    del found["edits_by_people"]  # It is partial, so SQLite can choose it only for a query that names its condition.
+    assert {each["columns"][0] for each in found.values() if each["index"] and not each["primary_key"]} == {"plan_id"}
 
 
 def test_an_edit_is_merged_outside_the_lock_and_again_if_another_overtakes_it(cast, monkeypatch):
