@@ -8,12 +8,13 @@ from django.utils import timezone
 from plangate.accounts.changes import Manager, managing, record
 from plangate.accounts.models import Account, Token
 from plangate.common.errors import Refusal
+from plangate.common.rows import columns_of, read_rows
 
 PREFIX = "plangate_"
 
 # By hand, because every request of an agent runs it, and building it would cost the ORM more than running it.
-_AGENT_BY_TOKEN = """
-    SELECT agent.* FROM accounts_token token
+_AGENT_BY_TOKEN = f"""
+    SELECT {columns_of(Account, "agent")} FROM accounts_token token
     JOIN accounts_account agent ON agent.id = token.agent_id AND agent.is_active
     JOIN accounts_account owner ON owner.id = agent.owner_id AND owner.is_active
     WHERE token.sha256 = %s AND token.revoked_at IS NULL
@@ -26,7 +27,7 @@ def sha256_of(token: str) -> str:
 
 def account_for(token: str) -> Account | None:
     """The agent that holds this token. None if the token is revoked, or the agent or its owner is deactivated."""
-    return next(iter(Account.objects.raw(_AGENT_BY_TOKEN, [sha256_of(token)])), None)
+    return next(iter(read_rows(Account, _AGENT_BY_TOKEN, [sha256_of(token)])), None)
 
 
 def issue(by: Manager, agent: Account) -> str:

@@ -12,6 +12,7 @@ from django.db.models.lookups import Exact
 from plangate.accounts.models import Account
 from plangate.accounts.permissions import Action, allows, forbidden
 from plangate.common.errors import Refusal
+from plangate.common.rows import read_rows
 from plangate.common.wording import quoted
 from plangate.plans import refusals
 from plangate.plans.models import Plan, Restriction, TombstoneText
@@ -110,7 +111,7 @@ def readable(account: Account, plan_id: str) -> Plan:
 
 def readable_or_erased(account: Account, plan_id: str) -> Plan:
     sql, parameters = _sql_for_one_plan(_Reader.of(account))
-    for plan in Plan.objects.raw(sql, [*parameters, plan_id]) if PLAN_ID.fullmatch(plan_id) else ():
+    for plan in read_rows(Plan, sql, [*parameters, plan_id]) if PLAN_ID.fullmatch(plan_id) else ():
         return plan
     message = f"There is no plan {quoted(plan_id)} that you may read."
     raise Refusal("not_found", message, "Check the id against the list of plans.")

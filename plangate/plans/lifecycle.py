@@ -4,7 +4,6 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 import msgspec
-from django.db import connection
 from django.utils import timezone
 
 from plangate.accounts.models import Account
@@ -12,6 +11,7 @@ from plangate.accounts.permissions import Action, require
 from plangate.accounts.services import named
 from plangate.catalog.registry import catalog
 from plangate.common.errors import Refusal
+from plangate.common.rows import columns_of, prepared_cursor, read_rows
 from plangate.plans import access, drafts, quotas, refusals
 from plangate.plans.content import content_of, findings
 from plangate.plans.core.frozen import Frozen, digest_of
@@ -138,8 +138,8 @@ def why_void(plan: Plan, approval: Approved) -> str:
         return too_long
     voters = [voter.id for voter in approval.voters]
     # By hand, because every start asks.
-    query = f"SELECT * FROM accounts_account WHERE id IN ({', '.join(['%s'] * len(voters))})"
-    if shortfall := why_votes_fall_short(plan, list(Account.objects.raw(query, voters))):
+    query = f"SELECT {columns_of(Account)} FROM accounts_account WHERE id IN ({', '.join(['%s'] * len(voters))})"
+    if shortfall := why_votes_fall_short(plan, read_rows(Account, query, voters)):
         return shortfall
     for vote in decisions(plan) if len(voters) > 1 else [approval]:
         if not (isinstance(vote, Voted | Approved) and vote.digest == plan.digest and vote.by.id in voters):
@@ -151,7 +151,7 @@ def why_void(plan: Plan, approval: Approved) -> str:
 
 def claim(plan: Plan) -> None:
     """Marks the plan as started, which succeeds only once. Call it in the transaction that stores the run."""
-    with connection.cursor() as cursor:
+    with prepared_cursor() as cursor:
         cursor.execute(
             "UPDATE plans_plan SET has_run = TRUE WHERE id = %s AND state = %s AND digest = %s AND NOT has_run",
             [plan.pk, State.EXECUTABLE.value, plan.digest],

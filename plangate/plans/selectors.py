@@ -11,6 +11,7 @@ from plangate.catalog.core.facts import Facts
 from plangate.common.caches import holds_content
 from plangate.common.errors import Refusal
 from plangate.common.limits import MIB
+from plangate.common.rows import columns_of, read_rows
 from plangate.plans.core.document import Routine
 from plangate.plans.core.frozen import Frozen, digest_of, read_frozen
 from plangate.plans.core.records import Approved, Decision, read_record
@@ -70,8 +71,8 @@ def decisions(plan: Plan) -> list[Decision]:
 def approval_of(plan: Plan) -> Approved:
     """The approval of an executable plan, which is the last record of its log."""
     # By hand, because every start asks.
-    query = "SELECT id, text FROM plans_planrecord WHERE plan_id = %s AND position = %s"
-    return cast(Approved, PlanRecord.objects.raw(query, [plan.pk, plan.log_length])[0].record)
+    query = f"SELECT {columns_of(PlanRecord)} FROM plans_planrecord WHERE plan_id = %s AND position = %s"
+    return cast(Approved, read_rows(PlanRecord, query, [plan.pk, plan.log_length])[0].record)
 
 
 def lineage(plan: Plan) -> list[str]:

@@ -88,9 +88,8 @@ class StorePool:
 
 
 def _postgres_settings(options: dict[str, object], lease_seconds: float) -> dict[str, object]:
-    prepared = {"server_side_binding": True, "prepare_threshold": 1}
     return {
-        "OPTIONS": options | prepared | {"tcp_user_timeout": max(int(lease_seconds * 1000), 5000)},
+        "OPTIONS": options | {"tcp_user_timeout": max(int(lease_seconds * 1000), 5000)},
         # A worker that stalls inside a transaction must lose its locks by the time that it loses its lease.
         "IDLE_IN_TRANSACTION_SECONDS": lease_seconds,
     }

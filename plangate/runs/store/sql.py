@@ -10,6 +10,7 @@ from django.db import DEFAULT_DB_ALIAS, IntegrityError, connections, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.utils import CursorWrapper
 
+from plangate.common.rows import prepared_cursor
 from plangate.runs.core.batches import Row
 from plangate.runs.store.contract import Append, Conflict, DueRun, Lease, NewLease, Summary
 
@@ -201,7 +202,7 @@ class SqlStore:
 
     def _run(self, sql: str, parameters: Sequence[Any]) -> CursorWrapper:
         if self._cursor_connection is not self.db.connection:
-            self._cursor = self.db.cursor()
+            self._cursor = prepared_cursor(self.db)
             self._cursor_connection = self.db.connection
         try:
             self._cursor.execute(sql, parameters)

@@ -4,6 +4,8 @@ A direct connection gets them once. A pooler such as PgBouncer may give each tra
 so there each transaction gets them, and nothing is left behind on the server: no setting, statement or cursor.
 """
 
+import select
+import time
 from collections.abc import Iterable
 from functools import partial
 from typing import Any, Self
@@ -16,6 +18,7 @@ from psycopg.pq import TransactionStatus
 
 class DatabaseWrapper(base.DatabaseWrapper):
     is_pooled = False
+    _checked_at = 0.0
 
     def get_new_connection(self, conn_params: dict[str, Any]) -> psycopg.Connection[Any]:
         connection: psycopg.Connection[Any] = super().get_new_connection(conn_params)
@@ -39,8 +42,29 @@ class DatabaseWrapper(base.DatabaseWrapper):
             connection.cursor_factory = partial(_PooledCursor, preamble=preamble)  # type: ignore[assignment]
             connection.prepare_threshold = None
         else:
+            connection.prepare_threshold = 1  # Django's own cursors fill in their values, and are never prepared.
             connection.execute(_set("SESSION", settings | {"default_transaction_isolation": "read committed"}).encode())
         return connection
+
+    def prepared_cursor(self) -> CursorWrapper:
+        """See `common.rows`. Behind a pooler it is an ordinary cursor."""
+        self.close_if_health_check_failed()
+        self.ensure_connection()
+        if self.is_pooled:
+            return self.cursor()
+        with self.wrap_database_errors:
+            return self._prepare_cursor(psycopg.Cursor(self.connection))
+
+    def is_usable(self) -> bool:
+        """Each request asks. A connection that was just in use, and that the server has not closed, saves the trip."""
+        now, checked_at = time.monotonic(), self._checked_at
+        if self.connection and not self.connection.closed and now < checked_at + 1 and not self.errors_occurred:
+            has_news = select.poll()
+            has_news.register(self.connection.fileno(), select.POLLIN)
+            if not has_news.poll(0):
+                return True
+        self._checked_at = now
+        return super().is_usable()
 
     def chunked_cursor(self) -> CursorWrapper:
         self.ensure_connection()
