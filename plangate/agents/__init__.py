@@ -1,1 +1,1 @@
-"""How agents and scripts reach Plangate: a client of the HTTP API, and an MCP server on top of it."""
+"""How agents and people at a terminal reach Plangate: MCP servers and commands, on top of the client."""

@@ -6,19 +6,16 @@ from typing import BinaryIO
 
 import msgspec
 
-from plangate.agents.client import Client, is_preview_pending
-from plangate.agents.responses import Effects, Issue, Plan, RunDetail
 from plangate.agents.terminal import Terminal
+from plangate.client import Client
+from plangate.client.responses import Effects, Issue, Plan, RunDetail, is_preview_pending
 from plangate.common import jsontext
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import Json, JsonObject
 from plangate.common.limits import REQUEST
 from plangate.common.wording import listed, one_line
 from plangate.plans.core import issues
-from plangate.plans.core.preview import MOST_SECONDS
 from plangate.plans.core.reading import read_document
-
-_PREVIEW_SECONDS = MOST_SECONDS + 15
 
 
 class Exit(IntEnum):
@@ -36,7 +33,7 @@ class Commands:
     client: Client
     terminal: Terminal
 
-    async def submit(self, file: BinaryIO, plan_id: str | None, *, replace: bool, wait: bool) -> Exit:
+    def submit(self, file: BinaryIO, plan_id: str | None, *, replace: bool, wait: bool) -> Exit:
         if replace and plan_id is None:
             raise Refusal("invalid_request", "--replace needs to know which plan.", "Add --id.")
         source = read_document(file.read(REQUEST.most + 1))
@@ -47,66 +44,66 @@ class Commands:
             line, column = source.position_of(msgspec.convert(issue, issues.Issue))
             return f"{one_line(file.name)}:{line}:{column}: "
 
-        plan = await (client.replace(plan_id, document) if replace and plan_id else client.create(document, plan_id))
+        plan = client.replace(plan_id, document) if replace and plan_id else client.create(document, plan_id)
         is_blocked = any(issue["severity"] == "blocking" for issue in plan["issues"])
         # The same file under the same id again finds its plan where the first attempt left it.
         if plan["state"] == "editable" and not is_blocked:
-            plan = await client.freeze(plan["id"], plan["digest"])
+            plan = client.freeze(plan["id"], plan["digest"])
         plan["issues"] += msgspec.to_builtins(source.issues)
         self.terminal.issues(plan["issues"], place)
         if not is_blocked:
-            return await self._in_review(plan, wait)
+            return self._in_review(plan, wait)
         self.terminal.plan_status(plan)
         self.terminal.say(f"Correct the file, and submit it with --id {plan['id']} --replace.")
         self.terminal.result(plan)
         return Exit.BLOCKING_ISSUES
 
-    async def freeze(self, plan_id: str, *, wait: bool) -> Exit:
+    def freeze(self, plan_id: str, *, wait: bool) -> Exit:
         try:
-            plan = await self.client.freeze(plan_id)
+            plan = self.client.freeze(plan_id)
         except Refusal as refusal:
             if "issues" not in refusal.details:
                 raise
             self.terminal.refusal(refusal)
             return Exit.BLOCKING_ISSUES
         self.terminal.issues(plan["issues"])
-        return await self._in_review(plan, wait)
+        return self._in_review(plan, wait)
 
-    async def _in_review(self, plan: Plan, wait: bool) -> Exit:
+    def _in_review(self, plan: Plan, wait: bool) -> Exit:
         """Shows a frozen plan's preview, and with `wait` the decision on it."""
-        plan |= await self.client.previewed(plan["id"], _PREVIEW_SECONDS)  # type: ignore[typeddict-item]
-        effects = await self._preview(plan)
+        plan |= self.client.wait_for_preview(plan["id"])  # type: ignore[typeddict-item]
+        effects = self._preview(plan)
         self.terminal.plan_status(plan)
         if wait and plan["state"] == "reviewable":
-            await self.terminal.await_decision(self.client, plan["id"])
-            plan = await self.client.plan(plan["id"])
+            self.terminal.await_decision(self.client, plan["id"])
+            plan = self.client.plan(plan["id"])
             self.terminal.plan_status(plan)
         self.terminal.result({**plan, "effects": effects})
         return Exit.NOT_APPROVED if wait and plan["state"] != "executable" else Exit.DONE
 
-    async def _preview(self, plan: Plan) -> Effects | None:
+    def _preview(self, plan: Plan) -> Effects | None:
         if is_preview_pending(plan):
             self.terminal.say(f"No worker has made its preview yet. `plangate show {plan['id']}` gives it later.")
         elif plan["state"] != "editable" and not plan["has_run"]:
-            self.terminal.preview(effects := await self.client.effects(plan["id"]))
+            self.terminal.preview(effects := self.client.effects(plan["id"]))
             return effects
         return None
 
-    async def show(self, plan_id: str) -> Exit:
-        plan, prose = await self.client.plan(plan_id), await self.client.prose(plan_id)
+    def show(self, plan_id: str) -> Exit:
+        plan, prose = self.client.plan(plan_id), self.client.prose(plan_id)
         self.terminal.say(f"{prose.rstrip()}\n")
-        effects = await self._preview(plan)
+        effects = self._preview(plan)
         self.terminal.issues(plan["issues"])
         self.terminal.plan_status(plan)
-        run = await self._outcome(plan_id, await self.client.run(plan_id)) if plan["has_run"] else None
+        run = self._outcome(plan_id, self.client.run_status(plan_id)) if plan["has_run"] else None
         self.terminal.result({**plan, "prose": prose, "effects": effects, "run": run})
         return Exit.DONE
 
-    async def clone(self, plan_id: str, clone_id: str | None) -> Exit:
-        return self._draft(await self.client.clone(plan_id, clone_id))
+    def clone(self, plan_id: str, clone_id: str | None) -> Exit:
+        return self._draft(self.client.clone(plan_id, clone_id))
 
-    async def keep(self, plan_id: str, nodes: list[str]) -> Exit:
-        plan = await self.client.keep(plan_id, nodes or None)
+    def keep(self, plan_id: str, nodes: list[str]) -> Exit:
+        plan = self.client.keep(plan_id, nodes or None)
         kept = [
             name for name, node in plan["document"]["nodes"].items() if isinstance(node, dict) and node.get("reuse")
         ]
@@ -119,39 +116,43 @@ class Commands:
         self.terminal.result(plan)
         return Exit.DONE
 
-    async def run(self, plan_id: str, run_input: str, detach: bool) -> Exit:
-        run = await self.client.start(plan_id, _parsed_input(run_input))
-        return await (self._report(plan_id, run) if detach else self.follow(plan_id))
+    def run(self, plan_id: str, run_input: str, detach: bool) -> Exit:
+        run = self.client.start(plan_id, _parsed_input(run_input))
+        return self._report(plan_id, run) if detach else self.follow(plan_id)
 
-    async def routines(self, routine_id: str | None) -> Exit:
-        found = [await self.client.routine(routine_id)] if routine_id else await self.client.routines()
-        for routine in found:
-            if prose := routine.get("prose"):
-                self.terminal.say(f"{prose.rstrip()}\n")
+    def routines(self) -> Exit:
+        for routine in (found := self.client.routines()):
             self.terminal.routine(routine)
         if not found:
             self.terminal.say("There is no live routine that you may use.")
-        self.terminal.result(found[0] if routine_id else {"routines": found})
+        self.terminal.result({"routines": found})
         return Exit.DONE
 
-    async def use(self, routine_id: str, run_input: str, instance_id: str | None, detach: bool) -> Exit:
-        instance = await self.client.use(routine_id, _parsed_input(run_input), instance_id)
+    def routine(self, routine_id: str) -> Exit:
+        routine = self.client.routine(routine_id)
+        self.terminal.say(f"{routine['prose'].rstrip()}\n")
+        self.terminal.routine(routine)
+        self.terminal.result(routine)
+        return Exit.DONE
+
+    def use(self, routine_id: str, run_input: str, instance_id: str | None, detach: bool) -> Exit:
+        instance = self.client.use(routine_id, _parsed_input(run_input), instance_id)
         plan_id = instance["id"]
         self.terminal.say(f"Instance {plan_id}: {instance['url']}")
-        return await (self._report(plan_id, await self.client.run(plan_id)) if detach else self.follow(plan_id))
+        return self._report(plan_id, self.client.run_status(plan_id)) if detach else self.follow(plan_id)
 
-    async def follow(self, plan_id: str) -> Exit:
-        return await self._report(plan_id, await self.terminal.follow(self.client, plan_id))
+    def follow(self, plan_id: str) -> Exit:
+        return self._report(plan_id, self.terminal.follow(self.client, plan_id))
 
-    async def _report(self, plan_id: str, run: RunDetail) -> Exit:
-        self.terminal.result(await self._outcome(plan_id, run))
+    def _report(self, plan_id: str, run: RunDetail) -> Exit:
+        self.terminal.result(self._outcome(plan_id, run))
         if run["interruption"]:
             return Exit.RUN_FAILED if run["interruption"]["class"] == "halting" else Exit.RUN_PAUSED
         return Exit.ITEMS_LEFT if run["failed_items"] or run["unattempted_items"] else Exit.DONE
 
-    async def _outcome(self, plan_id: str, run: RunDetail) -> JsonObject:
+    def _outcome(self, plan_id: str, run: RunDetail) -> JsonObject:
         """Shows how the run stands, and gives it with the items that it has left."""
-        items = await self.client.all_items_left(plan_id) if run["failed_items"] or run["unattempted_items"] else []
+        items = self.client.items_left(plan_id) if run["failed_items"] or run["unattempted_items"] else []
         self.terminal.outcome(run, items)
         return {**run, "items_left": items}
 

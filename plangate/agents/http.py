@@ -6,8 +6,8 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from plangate.agents.client import Client
 from plangate.agents.mcp_server import mcp_server
+from plangate.client import AsyncClient
 from plangate.common.errors import Refusal
 from plangate.common.limits import REQUEST
 
@@ -22,7 +22,7 @@ def mcp_app(api: ASGIApp) -> ASGIApp:
         headers = [header for header in scope["headers"] if header[0] in _PASSED_ON]
         in_process = httpx2.ASGITransport(api, raise_app_exceptions=False)
         http = httpx2.AsyncClient(transport=in_process, base_url=f"{scope['scheme']}://localhost", headers=headers)
-        async with Client(http) as client:
+        async with AsyncClient(http=http) as client:
             try:
                 _ensure_same_origin(Headers(scope=scope))
                 await client.plans(limit=1)  # The API judges the token and the host.

@@ -10,9 +10,9 @@ from mcp import MCPError, stdio_server, types
 from mcp.server import Server
 
 from plangate.agents import mcp_tools, summaries
-from plangate.agents.client import Client
 from plangate.catalog.entries import CallFailed
 from plangate.catalog.python.hints import Parameters
+from plangate.client import AsyncClient
 from plangate.common import jsontext
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import JsonObject
@@ -41,7 +41,7 @@ class _Tool:
             annotations=hints,
         )
 
-    async def call(self, client: Client, arguments: JsonObject) -> JsonObject:
+    async def call(self, client: AsyncClient, arguments: JsonObject) -> JsonObject:
         # The SDK lets NaN through, and encoding would quietly make it null. The API has the last word on nesting.
         jsontext.ensure_json(arguments, "invalid_request", depth=-8)
         try:
@@ -56,7 +56,7 @@ class _Tool:
 _TOOLS = {each.__name__: _Tool(each) for each in (*mcp_tools.READING, *mcp_tools.DRAFTING, *mcp_tools.RUNNING)}
 
 
-def mcp_server(client: Client) -> Server[Any]:
+def mcp_server(client: AsyncClient) -> Server[Any]:
     async def list_tools(*_: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=[tool.definition for tool in _TOOLS.values()])
 
@@ -81,6 +81,6 @@ def _result(answer: JsonObject, is_error: bool = False) -> types.CallToolResult:
 
 
 async def serve_stdio() -> None:
-    async with Client.from_environment() as client, stdio_server() as (incoming, outgoing):
+    async with AsyncClient() as client, stdio_server() as (incoming, outgoing):
         server = mcp_server(client)
         await server.run(incoming, outgoing, server.create_initialization_options())

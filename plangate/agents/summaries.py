@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from plangate.agents.responses import (
+from plangate.client.responses import (
     WAITS_FOR,
     Effects,
     ItemLeft,
@@ -85,7 +85,7 @@ def plan_status(plan: PlanStatus) -> JsonObject:
 
 def votes_missing(plan: PlanStatus) -> str:
     """Whose votes a waiting plan still needs, in words. Empty where one approval by anyone will do."""
-    missing = Quorum(msgspec.convert((plan["votes"] or {}).get("missing", ()), tuple[Requirement, ...]))
+    missing = Quorum(msgspec.convert(plan["votes"]["missing"] if plan["votes"] else [], tuple[Requirement, ...]))
     return "" if missing.after([frozenset()]).is_met else str(missing)
 
 

@@ -9,8 +9,9 @@ from decimal import Decimal
 from rich.console import Console
 from rich.text import Text
 
-from plangate.agents.client import Client
-from plangate.agents.responses import (
+from plangate.agents.summaries import votes_missing
+from plangate.client import Client
+from plangate.client.responses import (
     WAITS_FOR,
     Effects,
     Event,
@@ -22,7 +23,6 @@ from plangate.agents.responses import (
     ShownCall,
     Waiting,
 )
-from plangate.agents.summaries import votes_missing
 from plangate.common import jsontext
 from plangate.common.errors import Refusal
 from plangate.common.hidden import reveal
@@ -125,14 +125,14 @@ class Terminal:
         if run["indeterminate"]:
             self.say(f"An admin must answer for {listed([place['node'] for place in run['indeterminate']])}.")
 
-    async def await_decision(self, client: Client, plan_id: str) -> PlanStatus:
+    def await_decision(self, client: Client, plan_id: str) -> PlanStatus:
         with self._console.status("Waiting for a decision"):
-            return await client.decided(plan_id)
+            return client.wait(plan_id)
 
-    async def follow(self, client: Client, plan_id: str) -> RunDetail:
+    def follow(self, client: Client, plan_id: str) -> RunDetail:
         told: set[tuple[int, str]] = set()
         with self._console.status("Starting") as spinner:
-            async for run, events in client.follow(plan_id):
+            for run, events in client.follow(plan_id):
                 if lines := [_step(event) for event in events if event["type"] == "node_settled"]:
                     self._console.print(Text("\n").join(lines))
                 waits = {(wait["frame"], wait["reason"]): wait for wait in run["waiting"]}

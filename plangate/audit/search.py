@@ -1,8 +1,9 @@
 """Searches runs across plans. It reads cached columns, and a run's log only to settle a date filter."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime, time, timedelta
 from functools import cached_property
+from typing import Self
 
 from django.db.models import Exists, OuterRef, Q, QuerySet, TextField, Value
 from django.db.models.functions import Coalesce, Concat, StrIndex
@@ -21,6 +22,7 @@ from plangate.runs.selectors import history_of
 
 PARTS = ("wrote", "approved", "started")
 OUTCOMES = ("running", "completed", "failed", "halted", "aborted")
+FIRST_DAY, LAST_DAY = date(1970, 1, 1), date(9000, 1, 1)
 
 _FEW_PLANS = 20_000
 
@@ -37,6 +39,12 @@ class Search:
     since: datetime | None = None
     before: datetime | None = None
 
+    @classmethod
+    def of_days(cls, since: date | None, until: date | None, **filters: str) -> Self:
+        """A search between two days of the reader's time zone, with both included."""
+        start, end = _midnight(since) if since else None, _midnight(until + timedelta(1)) if until else None
+        return cls(**filters, since=start, before=end)
+
     @cached_property
     def tool_filter(self) -> NameFilter:
         return NameFilter.typed(self.tool)
@@ -49,6 +57,10 @@ class Search:
 
     def finds_step(self, step: Step, at: datetime) -> bool:
         return self.tool_filter.matches(step.tool.name if step.tool else "") and self.covers(at)
+
+
+def _midnight(day: date) -> datetime:
+    return datetime.combine(day, time(), timezone.get_current_timezone())
 
 
 def ended_as(outcome: str, path: str = "") -> Q:

@@ -82,6 +82,7 @@ API = [
     Row("GET /api/plans?mentions=file", ADMINS | AUDITORS),
     *(Row(f"POST /api/plans/{{draft}}/{action}", ADMINS, {"reason": "Asked for."}) for action in ("erase", "hold")),
     Row("POST /api/plans/{held}/release", ADMINS),
+    Row("GET /api/runs", SIGNED_IN),
     Row("GET /api/routines", SIGNED_IN),
     Row("GET /api/routines/{routine}", READERS),
     Row("GET /api/plans/{routine}/instances", READERS),

@@ -1,6 +1,6 @@
 """`plangate submit`, `run`, `mcp` and the other clients of the server at PLANGATE_URL, with PLANGATE_TOKEN."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -79,7 +79,7 @@ def routines(
     as_json: AsJson = False,
 ) -> None:
     """List the routines that you may use, with their input fields and how much of their limits is used."""
-    _perform(as_json, lambda commands: commands.routines(routine_id))
+    _perform(as_json, lambda commands: commands.routine(routine_id) if routine_id else commands.routines())
 
 
 def use(
@@ -95,21 +95,15 @@ def use(
     _perform(as_json, lambda commands: commands.use(routine_id, run_input, instance_id, detach))
 
 
-def _perform(as_json: bool, command: Callable[["Commands"], Awaitable[int]]) -> None:
-    import asyncio
-
-    from plangate.agents.client import Client
+def _perform(as_json: bool, command: Callable[["Commands"], int]) -> None:
     from plangate.agents.commands import Commands, Exit
     from plangate.agents.terminal import Terminal
+    from plangate.client import Client
 
     terminal = Terminal(as_json)
-
-    async def connected() -> int:
-        async with Client.from_environment() as client:
-            return await command(Commands(client, terminal))
-
     try:
-        raise typer.Exit(asyncio.run(connected()))
+        with Client() as client:
+            raise typer.Exit(command(Commands(client, terminal)))
     except Refusal as refusal:
         terminal.refusal(refusal)
         raise typer.Exit(Exit.REFUSED) from None

@@ -18,20 +18,14 @@ def export(
     output: Annotated[Path, typer.Option("--output", "-o", help="A new file to write.")],
 ) -> None:
     """Save a plan's evidence pack from the server at PLANGATE_URL. PLANGATE_TOKEN must be an auditor's."""
-    import asyncio
-
-    from plangate.agents.client import Client
+    from plangate.client import Client
     from plangate.common.files import new_private_file
 
     if output.exists():
         raise Refusal("file_exists", f"{output} exists already.", "Name a new file: evidence is never overwritten.")
 
-    async def save() -> None:
-        async with Client.from_environment() as client:
-            with new_private_file(output) as file:
-                await client.save_evidence(plan_id, file)
-
-    asyncio.run(save())
+    with Client() as client, new_private_file(output) as file:
+        client.export(plan_id, file)
     print(f"Saved {output}. `plangate verify` checks it.")
 
 

@@ -1,21 +1,19 @@
 """Runs across plans: the search, its exports, and the runs that need a person."""
 
 from collections.abc import Sequence
-from datetime import date, datetime, time, timedelta
 from typing import Any
 
 from django import forms
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.http import HttpResponse, StreamingHttpResponse
 from django.shortcuts import render
-from django.utils import timezone
 from django.utils.http import content_disposition_header
 
 from plangate.accounts.permissions import Action, allows
 from plangate.audit.calls import as_csv, as_json_lines, find_calls
 from plangate.audit.log import summary_of_waiting_run
 from plangate.audit.people import approvers_of
-from plangate.audit.search import OUTCOMES, PARTS, Search, find_runs, needing_a_person
+from plangate.audit.search import FIRST_DAY, LAST_DAY, OUTCOMES, PARTS, Search, find_runs, needing_a_person
 from plangate.console.plans.status import status_of
 from plangate.console.views import Request, file_page, page, slice_of, unchanged, version_of
 from plangate.runs.models import Run
@@ -28,7 +26,7 @@ def _choices(*words: str) -> dict[str, str]:
 
 
 def _day(label: str) -> forms.DateField:
-    bounds = [MinValueValidator(date(1970, 1, 1)), MaxValueValidator(date(9000, 1, 1))]
+    bounds = [MinValueValidator(FIRST_DAY), MaxValueValidator(LAST_DAY)]
     return forms.DateField(label=label, required=False, validators=bounds, widget=forms.DateInput({"type": "date"}))
 
 
@@ -46,14 +44,7 @@ class SearchForm(forms.Form):
             self.add_error("since", "This is later than To. Swap them, or clear one.")
 
     def search(self) -> Search:
-        """The search that the form describes. The days are in the reader's time zone, and both are included."""
-        given = dict(self.cleaned_data)
-        since, until = given.pop("since"), given.pop("until")
-        return Search(**given, since=since and _midnight(since), before=until and _midnight(until + timedelta(1)))
-
-
-def _midnight(day: date) -> datetime:
-    return datetime.combine(day, time(), timezone.get_current_timezone())
+        return Search.of_days(**self.cleaned_data)
 
 
 @page

@@ -1,16 +1,24 @@
-"""The types of the API's responses, as far as clients use them. They stay plain dicts, so no other field is lost."""
+"""The types of the API's responses. They are plain dicts, so a field that a later server adds is not lost.
+
+Times are ISO 8601 text, and amounts are decimal text.
+"""
 
 from typing import Literal, NotRequired, TypedDict
 
 from plangate.common.jsontext import Json, JsonObject
 
+State = Literal["editable", "reviewable", "executable"]
+Outcome = Literal["running", "completed", "halted", "aborted"]
+
 
 class Person(TypedDict):
+    id: int
     name: str
 
 
 class Decision(TypedDict):
     type: Literal["froze", "voted", "approved", "authorized", "rejected", "unfroze", "expired"]
+    at: str
     by: NotRequired[Person]
     comment: NotRequired[str]
     input: NotRequired[JsonObject]
@@ -29,15 +37,24 @@ class Issue(TypedDict):
 
 class PlanBrief(TypedDict):
     id: str
-    state: Literal["editable", "reviewable", "executable"]
+    state: State
+    state_since: str
     revision: int
     has_run: bool
     is_routine: bool
     url: str
 
 
+class Change(TypedDict):
+    tool: str
+    effect: str
+    calls: int
+
+
 class ListedPlan(PlanBrief):
     title: str
+    author: str
+    changes: list[Change]
 
 
 class PreviewState(TypedDict):
@@ -46,7 +63,9 @@ class PreviewState(TypedDict):
 
 
 class Votes(TypedDict):
-    missing: NotRequired[list[JsonObject]]
+    needed: int
+    given: list[Person]
+    missing: list[JsonObject]
 
 
 class PlanStatus(PlanBrief):
@@ -55,18 +74,43 @@ class PlanStatus(PlanBrief):
     decisions: list[Decision]
 
 
+def is_preview_pending(plan: PlanStatus) -> bool:
+    return bool(plan["preview"] and plan["preview"]["state"] == "pending")
+
+
 class Plan(PlanStatus):
+    author: str
     digest: str
     document: JsonObject
     provenance: JsonObject | None
+    routine: JsonObject | None
     issues: list[Issue]
+
+
+class Applied(TypedDict):
+    revision: int
+    digest: str
+    clock: int
+    issues: list[Issue]
+
+
+class Edit(TypedDict):
+    type: Literal["edited"]
+    at: str
+    revision: int
+    digest: str
+    by: Person
+    owner: Person | None
+    ops: list[JsonObject]
 
 
 class Lookup(TypedDict):
     node: str
+    item: int | None
     tool: str
     args: Json
-    status: str
+    at: str
+    status: Literal["ok", "failed"]
     value: Json
 
 
@@ -76,7 +120,10 @@ class ShownCall(TypedDict):
     tool: str
     args: JsonObject
     later: list[str]
+    why_later: list[Json]
     says: str | None
+    amount: str | None
+    unit: str | None
     list_later: bool
     certain: bool
     on_failure: bool
@@ -87,9 +134,12 @@ class Failure(TypedDict):
     node: str
     code: str
     message: str
+    stops_run: bool
+    certain: bool
 
 
 class Effects(TypedDict):
+    preview: PreviewState | None
     lookups: list[Lookup]
     calls: list[ShownCall]
     totals: dict[str, str]
@@ -100,14 +150,21 @@ class Effects(TypedDict):
 
 class Routine(TypedDict):
     id: str
+    digest: str
     title: str
     goal: str
+    author: str
+    approved_by: list[Person]
     limits: JsonObject
     fields: JsonObject
     used: JsonObject
     is_live: bool
     ends_at: str
-    prose: NotRequired[str]
+    may_use: bool
+
+
+class RoutineDetail(Routine):
+    prose: str
 
 
 class Tool(TypedDict):
@@ -117,6 +174,30 @@ class Tool(TypedDict):
     gated: bool
     replay_safe: bool
     args_schema: JsonObject
+    version: str
+    target: str
+    format: NotRequired[int]
+    places: NotRequired[dict[str, str]]
+    says: NotRequired[str]
+    amount: NotRequired[str]
+    unit: NotRequired[str]
+
+
+class Model(TypedDict):
+    name: str
+    model: str
+    target: str
+    default: bool
+    gated: bool
+    format: NotRequired[int]
+
+
+class CallAnswer(TypedDict):
+    status: Literal["done", "failed", "pending", "rejected", "unknown"]
+    value: Json
+    error: JsonObject | None
+    plan: str | None
+    url: str | None
 
 
 Interruption = TypedDict("Interruption", {"kind": str, "class": Literal["resumable", "halting"], "message": str})
@@ -129,8 +210,10 @@ class FrameRef(TypedDict):
 
 class Waiting(FrameRef):
     reason: Literal["time", "confirm", "changed", "repeat"]
+    reasons: list[str]
     until: str | None
     calls: list[JsonObject] | None
+    voted: list[Person]
 
 
 WAITS_FOR = {
@@ -150,18 +233,52 @@ class ItemLeft(FrameRef):
     error: JsonObject | None
 
 
-class RunDetail(TypedDict):
+class Indeterminate(FrameRef):
+    attempt: int
+    cause: JsonObject
+
+
+class Answered(FrameRef):
+    attempt: int
+    number: int
+    verdict: str
+    value: Json
+    reason: str
+    by: Person
+
+
+class RunBrief(TypedDict):
+    id: int
+    plan: str
+    digest: str
     url: str
-    outcome: Literal["running", "completed", "halted", "aborted"]
+    outcome: Outcome
+    handled_failures: int
+    skipped: int
+    failed_items: int
+    unattempted_items: int
+
+
+class ListedRun(RunBrief):
+    title: str
+    routine: str | None
+    approved_by: list[str]
+    started_by: str
+    started_at: str
+    stopped_at: str | None
+    stop_kind: str | None
+    needs_person: bool
+    tools: list[str]
+
+
+class RunDetail(RunBrief):
     interruption: Interruption | None
     frontier: list[FrameRef]
     waiting: list[Waiting]
-    indeterminate: list[FrameRef]
+    indeterminate: list[Indeterminate]
+    answered: list[Answered]
     possible_double_effects: list[FrameRef]
     steps: int
-    handled_failures: int
-    failed_items: int
-    unattempted_items: int
 
 
 class Event(TypedDict):
