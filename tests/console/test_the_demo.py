@@ -35,11 +35,11 @@ def refunds(demo, order):
         return [cents for (cents,) in books.execute("SELECT cents FROM refunds WHERE order_id = ?", [order])]
 
 
-def approve_and_watch(page):
+def approve_and_watch(page, refund="done"):
     page.get_by_role("button", name="Approve and run now").click()
     page.wait_for_url("**/run/")
     expect(page.locator("main")).to_contain_text("Completed")
-    expect(page.locator("[data-node=refund]")).to_have_attribute("data-state", "done")
+    expect(page.locator("[data-node=refund]")).to_have_attribute("data-state", refund)
 
 
 def test_an_approver_approves_the_waiting_plan_and_finds_its_effect_in_the_shop(demo, sign_in_as):
@@ -71,6 +71,6 @@ def test_a_refund_that_failed_half_way_is_cloned_kept_fixed_and_approved_and_the
     approver.goto(admin.url)
     expect(approver.locator("#effects")).not_to_contain_text("shop.refund")
     approver.get_by_label("I accept that it repeats 1 call").check()
-    approve_and_watch(approver)
+    approve_and_watch(approver, "recorded")
 
     assert refunds(demo, 1038) == [paid]
