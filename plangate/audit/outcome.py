@@ -3,8 +3,7 @@
 from typing import NamedTuple
 
 from plangate.common.errors import Refusal
-from plangate.common.wording import listed
-from plangate.review.core.prose.phrases import counted
+from plangate.common.wording import counted, joined, listed
 from plangate.review.undone import Counts, completion_notes, item_notes
 from plangate.runs.core.conclusion import unknown_calls
 from plangate.runs.core.events import RunInterrupted
@@ -86,8 +85,7 @@ def with_items(summary: RunSummary, run: Counts) -> RunSummary:
 
 
 def _with_notes(summary: RunSummary, notes: list[str]) -> RunSummary:
-    joined = " and ".join(filter(None, (", ".join(notes[:-1]), *notes[-1:])))
-    return summary._replace(headline=f"{summary.headline}, with {joined}") if notes else summary
+    return summary._replace(headline=f"{summary.headline}, with {joined(notes)}") if notes else summary
 
 
 def stopped(stop: RunInterrupted) -> RunSummary:

@@ -1,6 +1,6 @@
 """Putting an author's own words into a message, which stays short, on one line and safe to print."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
 from itertools import islice
 
@@ -20,6 +20,15 @@ def quoted(text: str) -> str:
 def listed(names: Collection[str], most: int = 12) -> str:
     shown = ", ".join(map(quoted, islice(names, most)))
     return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown or "none"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def joined(parts: Sequence[str]) -> str:
+    """Joins them as in "a, b and c"."""
+    return " and ".join(filter(None, (", ".join(parts[:-1]), *parts[-1:])))
 
 
 def shortened(message: str, most: int = 300) -> str:

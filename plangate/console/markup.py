@@ -9,8 +9,9 @@ from django.utils.safestring import SafeString
 
 from plangate.common.hidden import first_hidden, reveal, segments
 from plangate.common.jsontext import Json, encode
+from plangate.common.wording import counted
 from plangate.review.core.diff import Span, compare_words
-from plangate.review.core.prose.phrases import Code, Phrase, as_json, counted
+from plangate.review.core.prose.phrases import Code, Phrase, as_json
 
 _RIGHT_TO_LEFT = r"[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff]"
 _RIGHT_TO_LEFT_WORDS = re.compile(f"{_RIGHT_TO_LEFT}+(?:[ 0-9.,:!?-]+{_RIGHT_TO_LEFT}+)*")

@@ -19,11 +19,11 @@ from plangate.accounts.sign_in import credentials_of
 from plangate.accounts.single_sign_on import identity_provider, required_provider
 from plangate.common.environment import environment
 from plangate.common.errors import Refusal
+from plangate.common.wording import counted
 from plangate.console.submissions import Done, ensure_seen, number_in, page_with_forms
 from plangate.console.views import Request, page, slice_of, version_of
 from plangate.plans import lifecycle, quotas
 from plangate.plans.policy import policy
-from plangate.review.core.prose.phrases import counted
 
 _ROLES = {
     Role.AUTHOR: "writes plans, and runs them once they are approved",

@@ -12,6 +12,7 @@ from plangate.accounts.permissions import Action, allows, require
 from plangate.catalog.registry import catalog
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import decode, encode
+from plangate.common.wording import counted
 from plangate.console.plans.inputs import input_fields, typed_input
 from plangate.console.plans.source import as_yaml
 from plangate.console.plans.status import status_of, with_status
@@ -22,7 +23,6 @@ from plangate.plans.core.amounts import amount_words
 from plangate.plans.core.records import Authorized
 from plangate.plans.models import Plan
 from plangate.plans.selectors import approval_of
-from plangate.review.core.prose.phrases import counted
 from plangate.review.core.prose.text import step_lines
 from plangate.review.description import describe
 from plangate.routines import selectors

@@ -95,3 +95,7 @@ def findings(content: Content) -> tuple[Issue, ...]:
     # A frozen text passed the checks of its day, so what a later release finds in it blocks nothing. It does not say
     # which tools were ungated then, and an argument that was let off its guard is shown or confirmed.
     return tuple(replace(issue, severity="advisory") for issue in issues if issue.code != "unguarded_argument")
+
+
+def has_blocking_issues(content: Content) -> bool:
+    return any(issue.severity == "blocking" for issue in findings(content))

@@ -16,7 +16,7 @@ from plangate.catalog.core.facts import Effect, ToolFacts
 from plangate.catalog.registry import catalog
 from plangate.common.config import Section, section
 from plangate.common.errors import Refusal
-from plangate.common.wording import listed, nearest, quoted
+from plangate.common.wording import counted, listed, nearest, quoted
 from plangate.plans.core.amounts import UNBOUNDED
 from plangate.plans.core.document import Document
 from plangate.plans.core.issues import Issue, blocking
@@ -102,7 +102,7 @@ class Policy(Section):
         """Why a routine may not last so many days. Empty if it may."""
         if not self.routine_days:
             return "the policy allows no routines"
-        most = f"{self.routine_days:,} day{'s' * (self.routine_days > 1)}"
+        most = counted(self.routine_days, "day")
         return f"the policy allows a routine {most}, and this one asks for {days:,}" if days > self.routine_days else ""
 
     def routine_issues(self, document: Document) -> list[Issue]:

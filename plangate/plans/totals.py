@@ -1,6 +1,6 @@
 """The totals of a stored plan, by unit, as a rule's `above` counts them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from decimal import Decimal
 from functools import partial
 from operator import attrgetter
@@ -10,8 +10,8 @@ from typing import NamedTuple
 from cachetools import LRUCache, cached
 
 from plangate.common.jsontext import decode, encode
-from plangate.plans.content import Content, findings
-from plangate.plans.core.amounts import UNBOUNDED
+from plangate.plans.content import Content, has_blocking_issues
+from plangate.plans.core.amounts import LOSSLESS, UNBOUNDED
 from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.frozen import Frozen
 from plangate.plans.core.preview import Preview
@@ -21,6 +21,8 @@ from plangate.plans.policy import Amounts
 
 
 class Estimate(NamedTuple):
+    """A plan's totals as far as they are known."""
+
     totals: Amounts
     is_final: bool
     """False where a preview is still to come, or the plan is too broken to have a bound."""
@@ -32,7 +34,17 @@ def totals_of(plan: Plan) -> Amounts:
 
 
 def read_totals(column: str) -> Amounts:
+    """Decodes a JSON object of decimal text by unit, such as `Plan.totals`."""
     return {unit: Decimal(amount) for unit, amount in decode(column).items()} if column else {}
+
+
+def add_up_stored(columns: Iterable[tuple[str, int]]) -> dict[str, Decimal]:
+    """The sum by unit of stored totals, each given with the number of times that it counts."""
+    sums: dict[str, Decimal] = {}
+    for column, times in columns:
+        for unit, amount in read_totals(column).items():
+            sums[unit] = LOSSLESS.fma(amount, times, sums.get(unit, 0))
+    return sums
 
 
 def store_totals(plan: Plan, totals: Amounts) -> None:
@@ -56,11 +68,12 @@ def previewed_totals(frozen: Frozen, preview: Preview) -> Amounts:
 def _work_out(frozen: Frozen, add_up: Callable[[Analysis], Totals]) -> Amounts:
     if not any(tool.unit for tool in frozen.tools.values()):
         return {}
-    analysis = Analysis(frozen.document, frozen.facts, frozen.format)
+    analysis = Analysis.of(frozen)
     return totals_for_rules(analysis, add_up(analysis))
 
 
 def estimate_draft(content: Content) -> Estimate:
+    """A draft's totals, and whether they would still stand once it is frozen and previewed."""
     totals, analysis = bounds_of(content), Analysis(content.document, content.checked_against, content.frozen.format)
-    is_broken = UNBOUNDED in totals.values() and any(issue.severity == "blocking" for issue in findings(content))
+    is_broken = UNBOUNDED in totals.values() and has_blocking_issues(content)
     return Estimate(totals, not (is_broken or analysis.previewable.has_lookups))

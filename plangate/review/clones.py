@@ -10,7 +10,7 @@ from plangate.common.errors import Refusal
 from plangate.common.jsontext import JsonObject, decode
 from plangate.common.wording import quoted
 from plangate.plans import access, refusals
-from plangate.plans.content import Content, content_of, findings
+from plangate.plans.content import Content, content_of, has_blocking_issues
 from plangate.plans.core.frozen import Provenance
 from plangate.plans.editing import apply_ops, originate
 from plangate.plans.models import Plan, State
@@ -51,8 +51,8 @@ def repeats_of(plan: Plan, content: Content | None = None) -> Repeats:
     content = content or content_of(plan)
     if plan.state != State.EDITABLE:
         return compare(content.frozen, family, effects_of(plan))
-    is_valid = all(issue.severity != "blocking" for issue in findings(content))
-    return compare(content.frozen, family, effects_without_lookups(plan, content) if is_valid else None)
+    effects = None if has_blocking_issues(content) else effects_without_lookups(plan, content)
+    return compare(content.frozen, family, effects)
 
 
 def keep_results(

@@ -13,7 +13,7 @@ from plangate.common.caches import holds_content
 from plangate.common.limits import MIB
 from plangate.common.wording import listed
 from plangate.plans import access, refusals, votes
-from plangate.plans.content import Content, content_of, findings
+from plangate.plans.content import Content, content_of, findings, has_blocking_issues
 from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.document import Document
 from plangate.plans.core.frozen import Frozen, named_tools
@@ -45,7 +45,7 @@ class PlanDescription:
 
 def describe(content: Content) -> PlanDescription:
     """Describes a plan. A draft with blocking issues gets no steps."""
-    if any(issue.severity == "blocking" for issue in findings(content)):
+    if has_blocking_issues(content):
         return PlanDescription({})
     return _cached_description(content)[0]
 
@@ -54,10 +54,10 @@ def describe(content: Content) -> PlanDescription:
 @cached(LRUCache(_CACHED_CHARACTERS, itemgetter(1)), key=attrgetter("digest"), lock=Lock())
 def _cached_description(content: Content) -> tuple[PlanDescription, int]:
     """The description and its weight in the cache. The fixed part of the weight limits the number of small plans."""
-    analysis = Analysis(content.document, content.frozen.facts, content.frozen.format)
+    analysis = Analysis.of(content.frozen)
     steps = describe_steps(analysis)
     calls, terms = most_calls(steps.values()), content.document.routine
-    worst_day = describe_worst_day(content.frozen, terms, calls) if terms else None
+    worst_day = describe_worst_day(analysis, terms, calls) if terms else None
     return PlanDescription(steps, analysis, calls, worst_day), len(content.frozen.text()) + 50_000
 
 

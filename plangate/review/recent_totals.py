@@ -1,6 +1,5 @@
 """What a plan's author has asked for in the last 24 hours. It shows a large amount that was split into small plans."""
 
-from collections import defaultdict
 from datetime import timedelta
 from decimal import Decimal
 from typing import NamedTuple
@@ -10,15 +9,14 @@ from django.utils import timezone
 
 from plangate.accounts.models import Account
 from plangate.plans import access
-from plangate.plans.core.amounts import LOSSLESS
 from plangate.plans.models import Plan, State
 from plangate.plans.policy import policy
-from plangate.plans.totals import read_totals
+from plangate.plans.totals import add_up_stored, read_totals
 
 
 class RecentTotal(NamedTuple):
-    amount: Decimal = Decimal(0)
-    plans: int = 0
+    amount: Decimal
+    plans: int
 
 
 def recent_totals(reader: Account, plan: Plan) -> dict[str, RecentTotal]:
@@ -34,8 +32,8 @@ def recent_totals(reader: Account, plan: Plan) -> dict[str, RecentTotal]:
         .filter(Q(state_since__gte=since) | Q(run__started_at__gte=since))
         .exclude(Q(pk=plan.pk) | Q(state=State.EDITABLE) | Q(totals=""))
     )
-    found: dict[str, RecentTotal] = defaultdict(RecentTotal)
-    for column, plans in [(plan.totals, 1), *others.values_list("totals").annotate(Count("pk"))]:
-        for unit, amount in read_totals(column).items():
-            found[unit] = RecentTotal(LOSSLESS.fma(amount, plans, found[unit].amount), found[unit].plans + plans)
-    return dict(found)
+    columns = [(plan.totals, 1), *others.values_list("totals").annotate(Count("pk"))]
+    return {
+        unit: RecentTotal(amount, sum(plans for column, plans in columns if unit in read_totals(column)))
+        for unit, amount in add_up_stored(columns).items()
+    }

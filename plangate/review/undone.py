@@ -2,7 +2,7 @@
 
 from typing import TypeAlias
 
-from plangate.review.core.prose.phrases import counted
+from plangate.common.wording import counted
 from plangate.runs.core.state import RunState
 from plangate.runs.models import Run
 

@@ -9,11 +9,12 @@ from django.db.models import Count, Min, Q, QuerySet
 from django.utils import timezone
 
 from plangate.common.errors import Refusal
-from plangate.common.jsontext import decode, encode_sorted
-from plangate.plans.core.amounts import LOSSLESS, add_up, amount_words, decimal_text
+from plangate.common.jsontext import encode_sorted
+from plangate.common.wording import counted
+from plangate.plans.core.amounts import add_up, amount_words, decimal_text
 from plangate.plans.core.document import Routine
 from plangate.plans.models import Plan
-from plangate.review.core.prose.phrases import counted
+from plangate.plans.totals import add_up_stored
 from plangate.routines.models import Charge
 from plangate.runs.core.batches import decode_batch
 from plangate.runs.core.stops import FINAL_STOPS
@@ -50,11 +51,7 @@ def usage_of(routine: Plan) -> Usage:
     ):
         times[amounts] += count
         ends.append(end)
-    totals: dict[str, Decimal] = {}
-    for amounts, count in times.items():
-        for unit, amount in decode(amounts).items():
-            totals[unit] = LOSSLESS.fma(Decimal(amount), count, totals.get(unit, 0))
-    return Usage(times.total(), totals, min(ends) + DAY if ends else None)
+    return Usage(times.total(), add_up_stored(times.items()), min(ends) + DAY if ends else None)
 
 
 def _ends(charges: QuerySet[Charge]) -> dict[str, datetime]:

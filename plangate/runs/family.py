@@ -28,13 +28,6 @@ def relatives_runs(plan: Plan) -> list[Run]:
     return read_rows(Run, runs, [plan.family, plan.pk])
 
 
-def family_histories(plan: Plan) -> Iterator[tuple[Run, History]]:
-    """The runs of the family's other plans, with their histories. Read each history before asking for the next."""
-    for run in relatives_runs(plan):
-        with history_of(run) as history:
-            yield run, history
-
-
 def family_of(plan: Plan) -> Family:
     """The calls that the family's other plans have made. For a plan that has run, those before its approval."""
     before = plan.state_since if plan.has_run else None

@@ -13,6 +13,7 @@ from plangate.audit.erasure.families import erase_unless_changed, is_live_routin
 from plangate.audit.erasure.survey import last_change, plans_of, survey
 from plangate.common.config import Section, section
 from plangate.common.errors import Refusal
+from plangate.common.wording import counted
 from plangate.plans.models import Plan
 from plangate.runs.models import Lookup
 
@@ -30,7 +31,7 @@ def erase_expired(should_stop: Callable[[], bool] = lambda: False) -> int:
     if not (days := retention_days()):
         return 0
     cutoff, erased = timezone.now() - timedelta(days), 0
-    reason = f"Retention: it had not changed for {days:,} day{'s' * (days > 1)}."
+    reason = f"Retention: it had not changed for {counted(days, 'day')}."
     for family in _candidates(cutoff):
         if should_stop():
             break

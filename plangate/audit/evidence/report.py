@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from plangate.audit.evidence.pack import require
 from plangate.audit.evidence.tombstone import Tombstone
 from plangate.audit.evidence.verify import Verifier
-from plangate.common.wording import listed, one_line, quoted
+from plangate.common.wording import counted, listed, one_line, quoted
 from plangate.plans.core.quorum import Requirement
 from plangate.plans.core.records import Approved, Authorized
-from plangate.review.core.prose.phrases import counted
 
 
 def report(proved: Verifier) -> Iterator[str]:

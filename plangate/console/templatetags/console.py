@@ -14,13 +14,14 @@ from django.utils.timesince import timesince
 
 from plangate.accounts.permissions import Action, allows
 from plangate.common.hidden import reveal
+from plangate.common.wording import counted
 from plangate.console import markup
 from plangate.console.submissions import new_ticket
 from plangate.console.views import Request
 from plangate.plans.core.nodes import CASE
 from plangate.plans.models import Plan
 from plangate.review.core.prose.node_words import HANDLE_WORDS
-from plangate.review.core.prose.phrases import EFFECTS, capitalised, counted, name_list
+from plangate.review.core.prose.phrases import EFFECTS, capitalised, name_list
 from plangate.review.core.prose.steps import times
 from plangate.runs import presence
 from plangate.runs.models import Run

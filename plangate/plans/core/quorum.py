@@ -5,6 +5,8 @@ from typing import TypeAlias
 
 import msgspec
 
+from plangate.common.wording import counted, joined
+
 Voters: TypeAlias = Collection[Set[str]]
 """The groups of each person who has voted."""
 
@@ -20,7 +22,7 @@ class Requirement(msgspec.Struct, frozen=True, order=True):
 
     def __str__(self) -> str:
         source = f" from {' or '.join(self.groups)}" if self.groups else ""
-        return f"{self.approvals} approval{'s' * (self.approvals != 1)}{source}"
+        return counted(self.approvals, "approval") + source
 
 
 class Quorum(msgspec.Struct, frozen=True):
@@ -57,8 +59,7 @@ class Quorum(msgspec.Struct, frozen=True):
 
     def __str__(self) -> str:
         """Such as `1 approval from finance and 2 approvals from it or security`."""
-        *others, last = [*map(str, self.requirements)] or ["no approval"]
-        return f"{', '.join(others)} and {last}" if others else last
+        return joined([*map(str, self.requirements)]) or "no approval"
 
 
 def _implies(strict: Requirement, loose: Requirement) -> bool:

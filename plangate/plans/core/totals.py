@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -11,9 +11,9 @@ from plangate.common.jsontext import JsonObject
 from plangate.plans.core.amounts import LOSSLESS, UNBOUNDED, add_up
 from plangate.plans.core.analysis import ALL_ARGUMENTS, Analysis
 from plangate.plans.core.bounds import CallBounds
+from plangate.plans.core.document import Routine
 from plangate.plans.core.nodes import Call
 from plangate.plans.core.preview import Preview, ShownCall
-from plangate.plans.core.worst_day import worst_day
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +42,7 @@ def plan_totals(plan: Analysis, given: JsonObject | None = None) -> Totals:
     """The totals before anything is looked up. `given` are input fields, which may decide amounts and branches."""
     plan = plan.with_input(given) if given else plan
     calls = dict(_calls_in_reach(plan))
-    return _totals(plan, {node: _node_total(plan, node, call) for node, call in calls.items()})
+    return _with_tools(plan, {node: _node_total(plan, node, call) for node, call in calls.items()})
 
 
 def preview_totals(plan: Analysis, preview: Preview) -> Totals:
@@ -56,7 +56,7 @@ def preview_totals(plan: Analysis, preview: Preview) -> Totals:
             by_node[node] = _node_total(plan, node, call)
         elif node in shown:
             by_node[node] = _shown_total(plan, call, shown[node])
-    return _totals(plan, by_node)
+    return _with_tools(plan, by_node)
 
 
 def totals_for_rules(plan: Analysis, totals: Totals) -> dict[str, Decimal]:
@@ -65,7 +65,15 @@ def totals_for_rules(plan: Analysis, totals: Totals) -> dict[str, Decimal]:
     return worst_day(plan.document.routine, of_a_run) if plan.document.routine else of_a_run
 
 
-def _totals(plan: Analysis, by_node: dict[str, Decimal]) -> Totals:
+def worst_day(routine: Routine, per_run: Mapping[str, Decimal]) -> dict[str, Decimal]:
+    """The most that a routine's instances can amount to in 24 hours: every run at its bound, or else the budget."""
+    return {
+        unit: min(LOSSLESS.multiply(amount, routine.runs_per_day), routine.budget.get(unit, UNBOUNDED))
+        for unit, amount in per_run.items()
+    }
+
+
+def _with_tools(plan: Analysis, by_node: dict[str, Decimal]) -> Totals:
     calls = {node: call for node, call in plan.nodes.items() if node in by_node and isinstance(call, Call)}
     return Totals(by_node, {node: plan.facts.tools[call.tool] for node, call in calls.items()})
 

@@ -84,7 +84,7 @@ def _busiest_amounts(plans: Sequence[tuple[date, Frozen]]) -> dict[str, int | fl
     """By unit, the highest total of one day. Empty where a budget could not cover every call."""
     daily: defaultdict[str, defaultdict[date, list[Decimal]]] = defaultdict(lambda: defaultdict(list))
     for day, frozen in plans:
-        totals = plan_totals(Analysis(frozen.document, frozen.facts, frozen.format))
+        totals = plan_totals(Analysis.of(frozen))
         counted = (totals.by_node[node] for node, tool in totals.tools.items() if tool.unit or tool.effect != "read")
         if not add_up(counted).is_finite():
             return {}

@@ -58,11 +58,6 @@ class Family:
             self.calls.append(call)
             self.by_node[call.frame.step.id].append(call)
 
-    @property
-    def reusable(self) -> frozenset[CallRef]:
-        """The calls whose results can be reused. It changes whenever a plan with `reuse` would go differently."""
-        return frozenset(call.ref for call in self.calls if self.is_reusable(call))
-
     def same_as(self, tool: str, args: Json) -> list[FamilyCall]:
         return self._index.exactly(tool, args)
 

@@ -106,7 +106,7 @@ class Program:
 
     @cached_property
     def input_limits(self) -> InputLimits:
-        return InputLimits(self._analysis())
+        return InputLimits(Analysis.of(self.frozen))
 
     @cached_property
     def unguarded(self) -> dict[str, list[str]]:
@@ -117,11 +117,8 @@ class Program:
             for step in self.steps.values()
             if step.has_effect and any(not path or path[0] not in step.guards for path, _ in step.formula.expressions)
         ]
-        plan = self._analysis() if suspects else None
+        plan = Analysis.of(self.frozen) if suspects else None
         return {node: names for node in suspects if plan and (names := plan.unguarded(node))}
-
-    def _analysis(self) -> Analysis:
-        return Analysis(self.frozen.document, self.frozen.facts, self.frozen.format)
 
     def facts_from(self, nodes: Iterable[str]) -> Facts:
         """The tools and models that a run may still use, once it stands at these nodes."""

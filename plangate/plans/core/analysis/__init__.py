@@ -16,7 +16,7 @@ from plangate.plans.core.analysis.previewable import Previewable
 from plangate.plans.core.analysis.routes import Routes
 from plangate.plans.core.authored_schemas import authored_schema
 from plangate.plans.core.document import Document, Edge
-from plangate.plans.core.frozen import Format
+from plangate.plans.core.frozen import Format, Frozen
 from plangate.plans.core.graph import Graph
 from plangate.plans.core.nodes import Call
 
@@ -34,6 +34,10 @@ class Analysis:
         """The typed nodes, without those that can't be read."""
         self._compiled = lru_cache(64)(lambda text: authored_schema(decode(text)))
         self.args_schema = cache(lambda tool: Subschemas.root(tool in facts.tools and facts.tools[tool].args_schema))
+
+    @classmethod
+    def of(cls, frozen: Frozen) -> "Analysis":
+        return cls(frozen.document, frozen.facts, frozen.format)
 
     @cached_property
     def routes(self) -> Routes:

@@ -11,12 +11,13 @@ from msgspec import UNSET
 
 from plangate.catalog.core.facts import Facts
 from plangate.common.jsontext import encode
+from plangate.common.wording import counted
 from plangate.plans.core.amounts import LOSSLESS, add_up, amount_of, amount_words, sentence_of
 from plangate.review.core.calls import outliers
 from plangate.review.core.calls.columns import Cell, Column, columns_of
 from plangate.review.core.calls.rows import CallRow, Mark, SourceRecord
 from plangate.review.core.prose.arguments import Argument
-from plangate.review.core.prose.phrases import Code, Phrase, counted
+from plangate.review.core.prose.phrases import Code, Phrase
 
 _NOUNS = {"refund", "charge", "payment", "payout", "transfer", "credit", "invoice", "email", "message", "update"}
 """Last parts of tools' names by which calls can be counted, as in "37 refunds"."""

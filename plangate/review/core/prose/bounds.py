@@ -5,9 +5,10 @@ from typing import Literal, TypeAlias
 
 from plangate.common.jsontext import Json, JsonObject
 from plangate.common.subschemas import Subschemas
+from plangate.common.wording import counted
 from plangate.plans.core.authored_schemas import DIALECT
 from plangate.review.core.prose.narrowing import narrowed_by_tool
-from plangate.review.core.prose.phrases import Code, Phrase, and_list, as_json, counted, format_number, join_phrases
+from plangate.review.core.prose.phrases import Code, Phrase, and_list, as_json, format_number, join_phrases
 
 GuardStrength: TypeAlias = Literal["none", "weak", "tight"]
 """How much a schema restricts. `none` allows anything. `weak` leaves the size or the content open, or can't be put into

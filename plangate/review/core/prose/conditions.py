@@ -3,12 +3,13 @@
 from functools import cache
 from itertools import chain, islice
 
+from plangate.common.wording import counted
 from plangate.plans.core.analysis import Analysis, Dependency
 from plangate.plans.core.nodes import CASE, Call, Conditional
 from plangate.review.core.prose.arguments import describe_dependencies
 from plangate.review.core.prose.choices import Choice, Choices
 from plangate.review.core.prose.node_words import OR, describe_choice
-from plangate.review.core.prose.phrases import Code, Phrase, and_list, as_json, counted, join_phrases
+from plangate.review.core.prose.phrases import Code, Phrase, and_list, as_json, join_phrases
 
 _MAX_CHOICES = 4
 _MAX_CASES = 10

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, assert_never
 
 from plangate.catalog.core.facts import Facts
 from plangate.common.jsontext import Json
+from plangate.common.wording import counted
 from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.expressions.syntax import parse
 from plangate.plans.core.nodes import (
@@ -38,7 +39,6 @@ from plangate.review.core.prose.phrases import (
     Phrase,
     and_list,
     as_json,
-    counted,
     format_number,
     join_phrases,
     name_list,

@@ -7,7 +7,7 @@ from typing import TypeAlias
 import msgspec
 
 from plangate.common.jsontext import Json, encode
-from plangate.common.wording import one_line
+from plangate.common.wording import counted, one_line
 
 EFFECTS = {"read": "only reads", "write": "makes a change", "destructive": "destroys something"}
 """What a tool does, by its effect."""
@@ -52,10 +52,6 @@ def name_list(all_names: Sequence[str], most: int = 6) -> Phrase:
     shown: list[Phrase] = [[Code(name)] for name in all_names[:most]]
     rest = len(all_names) - len(shown)
     return and_list([*shown, [counted(rest, "other")]] if rest else shown)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def format_number(number: float) -> str:

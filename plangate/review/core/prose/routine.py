@@ -2,14 +2,12 @@
 
 from dataclasses import dataclass
 
-from plangate.common.wording import one_line
+from plangate.common.wording import counted, one_line
 from plangate.plans.core.amounts import LOSSLESS, amount_words
 from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.document import Routine
-from plangate.plans.core.frozen import Frozen
-from plangate.plans.core.totals import plan_totals
-from plangate.plans.core.worst_day import worst_day
-from plangate.review.core.prose.phrases import Phrase, and_list, counted, name_list
+from plangate.plans.core.totals import plan_totals, worst_day
+from plangate.review.core.prose.phrases import Phrase, and_list, name_list
 from plangate.review.core.prose.steps import call_counts
 
 
@@ -53,8 +51,8 @@ class WorstDay:
         return [[*opening, *self.callers, "."], [*self.headline, " ", *self.changes], ["The rest describes one run."]]
 
 
-def describe_worst_day(frozen: Frozen, terms: Routine, most_calls: dict[str, int]) -> WorstDay:
-    per_run = plan_totals(Analysis(frozen.document, frozen.facts, frozen.format)).by_unit
+def describe_worst_day(plan: Analysis, terms: Routine, most_calls: dict[str, int]) -> WorstDay:
+    per_run = plan_totals(plan).by_unit
     amounts = [
         DailyAmount(
             one_run=amount_words(min(per_run[unit], day), unit),

@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from plangate.catalog.core.facts import ToolFacts
+from plangate.common.wording import counted
 from plangate.plans.core.analysis.execution_counts import MAX_COUNT
 from plangate.review.core.prose.arguments import Argument
-from plangate.review.core.prose.phrases import Code, Phrase, and_list, counted
+from plangate.review.core.prose.phrases import Code, Phrase, and_list
 
 _MAX_TOOLS = 6
 

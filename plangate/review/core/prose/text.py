@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from plangate.common.wording import counted
 from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.frozen import Frozen
 from plangate.plans.core.graph import reading_order
@@ -12,7 +13,6 @@ from plangate.review.core.prose.phrases import (
     Code,
     Phrase,
     as_json,
-    counted,
     join_phrases,
     sentence,
     to_text,
