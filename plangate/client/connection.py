@@ -24,6 +24,7 @@ _RESTART_SECONDS = 60
 """How long polling keeps trying a server that does not answer."""
 _LONGEST_PAUSE_SECONDS = 1
 _LARGEST_PAGE = 1000
+_ANSWER_SECONDS = 120
 
 
 def checked_settings(url: str | None, token: str | None) -> tuple[str, str]:
@@ -41,7 +42,11 @@ def checked_settings(url: str | None, token: str | None) -> tuple[str, str]:
 
 def http_client(url: str, token: str) -> httpx2.AsyncClient:
     headers = {"Authorization": f"Bearer {token}"}
-    return httpx2.AsyncClient(base_url=url, headers=headers, timeout=httpx2.Timeout(120, connect=10))
+    return httpx2.AsyncClient(base_url=url, headers=headers, timeout=_timeout())
+
+
+def _timeout(more_seconds: float = 0) -> httpx2.Timeout:
+    return httpx2.Timeout(_ANSWER_SECONDS + more_seconds, connect=10)
 
 
 class Connection:
@@ -58,8 +63,10 @@ class Connection:
         return await self._answer_to("GET", path, params=_sendable(query))
 
     async def send(self, method: str, path: str, /, **body: Json) -> Json:
-        content = jsontext.encode(_sendable(body))
-        return await self._answer_to(method, path, content=content, headers={"Content-Type": "application/json"})
+        content, headers = jsontext.encode(_sendable(body)), {"Content-Type": "application/json"}
+        # The server may be asked to hold its answer for longer than we would usually wait.
+        timeout = _timeout(held) if (held := body.get("wait_seconds")) else self._http.timeout
+        return await self._answer_to(method, path, content=content, headers=headers, timeout=timeout)
 
     async def pages(self, path: str, offset: int, limit: int | None, /, **query: Json) -> list[Any]:
         """Up to `limit` items of a list, from as many pages as that takes."""

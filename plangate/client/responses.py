@@ -196,6 +196,7 @@ class CallAnswer(TypedDict):
     status: Literal["done", "failed", "pending", "rejected", "unknown"]
     value: Json
     error: JsonObject | None
+    message: str
     plan: str | None
     url: str | None
 
