@@ -4,6 +4,7 @@ uv run python -m benchmarks.load --database sqlite --seconds 300
 """
 
 import argparse
+import math
 import statistics
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import time
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from datetime import UTC, datetime
 from pathlib import Path
 
 import httpx
@@ -23,6 +25,7 @@ from tests.support.tools import invocations
 
 DOCUMENT = plan("start>a>b>both a>c>both both>d", a=look(), b=send(), c=send(), both=JOIN, d=send())
 CALLS = ["a", "b", "c", "d"]
+SAMPLED_RUNS = 500
 MOST_GROWTH = 1.1
 """Of memory, from the middle of the test to its end. Caches fill during the first half."""
 
@@ -44,13 +47,22 @@ class Load:
         path = f"/api/plans/{plan_id}"
         digest = self.timed("freeze", agent.post, f"{path}/freeze", json={})["digest"]
         self.timed("approve", approver.post, f"{path}/approve", json={"digest": digest})
+        asked_at = datetime.now(UTC)
         run, give_up = self.timed("start", agent.post, f"{path}/run", json={}), time.monotonic() + 60
         while run["outcome"] == "running" and time.monotonic() < give_up:
             time.sleep(0.2)
             run = self.timed("poll", agent.get, f"{path}/run")
         assert run["outcome"] == "completed", f"a run is {run['outcome']}: {run['interruption']}"
         assert sorted(call["node"] for call in invocations(plan_id, self.install.folder)) == CALLS, "wrong calls"
-        self.finished.append(plan_id)
+        self.finished.append((plan_id, asked_at))
+
+    def run_seconds(self):
+        """From each start request to the run's last event, by its log: a client that polls would learn of it late."""
+        with self.install.connect("auditor") as auditor:
+            for plan_id, asked_at in self.finished[:: math.ceil(len(self.finished) / SAMPLED_RUNS)]:
+                last = ok(auditor.get(f"/api/plans/{plan_id}/run/events"))["events"][-1]
+                assert last["type"] == "run_completed", last
+                yield (datetime.fromisoformat(last["at"]) - asked_at).total_seconds()
 
     def timed(self, name, request, path, **options):
         began = time.perf_counter()
@@ -92,6 +104,8 @@ def main():
         for client in clients:
             client.result()
         took = time.monotonic() - began
+        if load.finished:
+            load.seconds["run"] = list(load.run_seconds())
         for process in load.install.processes:
             load.faults.update(line[:300] for line in process.output.splitlines() if line.startswith("{"))
 
@@ -99,8 +113,9 @@ def main():
         load.faults["memory kept growing"] += 1
     print(f"{len(load.finished):,} runs in {took:.0f} s ({len(load.finished) / took:.1f} a second)")
     for name, seconds in load.seconds.items():
-        cuts = statistics.quantiles(seconds, n=100)
-        print(f"{name:8} median {cuts[49]:6.3f} s   99% {cuts[98]:6.3f} s   slowest {max(seconds):6.3f} s")
+        cuts = statistics.quantiles(seconds, n=100, method="inclusive")
+        figures = {"median": cuts[49], "95%": cuts[94], "99%": cuts[98], "slowest": max(seconds)}
+        print(f"{name:8}", *(f"{label} {figure:6.3f} s  " for label, figure in figures.items()))
     print("memory, MB:", *(f"{sample:.0f}" for sample in memory))
     print(f"faults: {load.faults.total()}", *(f"{n} x {fault}" for fault, n in load.faults.most_common(10)), sep="\n")
     sys.exit(bool(load.faults))

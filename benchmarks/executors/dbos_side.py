@@ -1,4 +1,4 @@
-"""DBOS: workflows called in process, steps side by side through asyncio, and its own queue for many runs."""
+"""DBOS: workflows called in process, steps side by side through asyncio, and many runs with its queue and without."""
 
 import asyncio
 import threading
@@ -71,6 +71,11 @@ class Contender:
     def many_runs(self, size, kind, timed):
         with timed:
             for handle in [self.queue.enqueue(chain, 5, kind) for _ in range(size)]:
+                handle.get_result(polling_interval_sec=0.01)
+
+    def started_runs(self, size, kind, timed):
+        with timed:
+            for handle in [DBOS.start_workflow(chain, 4, kind) for _ in range(size)]:
                 handle.get_result(polling_interval_sec=0.01)
 
     def resume(self, size, kind, timed):

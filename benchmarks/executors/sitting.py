@@ -5,7 +5,7 @@ from functools import partial
 from types import SimpleNamespace
 
 from benchmarks.executors.databases import stored_bytes
-from benchmarks.executors.work import WORKLOADS, Stopwatch
+from benchmarks.executors.work import WORKLOADS, Measured, Stopwatch
 
 here = SimpleNamespace()
 
@@ -18,7 +18,7 @@ def begin(name, database, folder):
 def perform(key):
     workload = WORKLOADS[key]
     getattr(here.contender, workload.shape)(workload.size, workload.kind, here.timed)
-    return here.timed.seconds, here.timed.bytes
+    return Measured(here.timed.seconds, here.timed.bytes, here.timed.flushes)
 
 
 def end():

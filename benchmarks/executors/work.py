@@ -5,6 +5,10 @@ from typing import NamedTuple
 
 RESUME_AT = 990
 PARALLEL = 50
+CLIENTS = 32
+CALLERS = 16
+CALLS_OF_A_BUSY_RUN = 40
+MOST_CENTS = 1_000_000
 
 _TEN_KILOBYTES = {"rows": [{"id": number, "text": f"{number:0>180}"} for number in range(50)]}
 
@@ -20,6 +24,7 @@ class Workload(NamedTuple):
     shape: str
     size: int
     kind: str = "noop"
+    peers: tuple[str, ...] = ("dbos", "langgraph", "floor")
 
 
 WORKLOADS = {
@@ -31,7 +36,19 @@ WORKLOADS = {
     "runs200": Workload("200 queued runs of 5 calls", "many_runs", 200),
     "large100": Workload("chain of 100, 10 KB results", "chain", 100, "large"),
     "resume": Workload(f"resume at step {RESUME_AT} of 1,000", "resume", 1000),
+    "started120": Workload("120 runs of 4 calls, with no queue", "started_runs", 120, peers=("dbos",)),
+    "clients200": Workload(f"200 runs of 5 calls, {CLIENTS} clients", "runs_from_clients", 200, peers=("restate",)),
+    "calls1": Workload("100 single calls, one at a time", "single_calls", 100, peers=("ctrlrun",)),
+    "calls16": Workload(f"320 single calls, {CALLERS} callers", "single_calls_at_once", 320, peers=("ctrlrun",)),
+    "usual_disk": Workload(f"50 runs of {CALLS_OF_A_BUSY_RUN} calls at once", "busy_runs", 50, peers=()),
+    "slow_disk": Workload("the same, with 2 ms added to each flush", "busy_runs_on_slow_disk", 50, peers=()),
 }
+
+
+class Measured(NamedTuple):
+    seconds: float
+    bytes: int
+    flushes: int | None
 
 
 class Stopwatch:
@@ -41,7 +58,7 @@ class Stopwatch:
         self._stored_bytes = stored_bytes
 
     def __enter__(self):
-        self._before = self._stored_bytes()
+        self.flushes, self._before = None, self._stored_bytes()
         self.restart()
 
     def restart(self):
