@@ -9,7 +9,7 @@ from ninja.errors import HttpError, ValidationError
 from ninja.openapi.schema import OpenAPISchema
 from ninja.operation import Operation
 
-from plangate.api import catalog, erasure, plans, previews, review, routines, run_search, runs
+from plangate.api import calls, catalog, erasure, plans, previews, review, routines, run_search, runs
 from plangate.api.auth import SignIn, Token
 from plangate.api.errors import Refused, answer_exception, refusing_other_methods
 from plangate.api.wire import BodyParser, Renderer, schema_of
@@ -52,5 +52,5 @@ api = _Api(
 for kind in (Refusal, HttpError, ValidationError, RequestDataTooBig):
     api.add_exception_handler(kind, answer_exception)
 
-for module in (plans, previews, review, routines, run_search, runs, erasure, catalog):
+for module in (plans, previews, review, routines, calls, run_search, runs, erasure, catalog):
     api.add_router("", module.router)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from django.db import IntegrityError, transaction
+from msgspec.structs import replace
 
 from plangate.accounts.models import Account
 from plangate.accounts.permissions import Action, require
@@ -82,16 +83,22 @@ def originate(
     return plan, True
 
 
-def create_instance(account: Account, routine: Plan, frozen: Frozen, digest: str) -> Plan:
-    """Stores a draft with an instance's content. Call it in a transaction, which a taken id must undo."""
-    plan = Plan(pk=frozen.plan, author=account, family=frozen.plan, routine=routine)
+def create_whole(account: Account, frozen: Frozen, digest: str, routine: Plan | None = None) -> Plan:
+    """Stores a draft that Plangate wrote: an instance of this routine, or else a single call.
+
+    Call it in the transaction that freezes it, which a taken id must undo.
+    """
+    plan = Plan(pk=frozen.plan, author=account, family=frozen.plan, routine=routine, is_single_call=not routine)
     try:
         plan.save(force_insert=True)
     except IntegrityError:
         raise refusals.plan_exists(plan.pk, "Choose another id, or send none.") from None
     empty = digest_of(Frozen(plan.pk, 0, Document(), None, {}, {}).text())
-    act, authors = act_of(account), _authors(routine)
-    append(plan, Created(**act, revision=0, digest=empty, plan=plan.pk, nonce=plan.nonce, inherited_authors=authors))
+    act = act_of(account)
+    created = Created(**act, revision=0, digest=empty, plan=plan.pk, nonce=plan.nonce)
+    append(
+        plan, replace(created, inherited_authors=_authors(routine)) if routine else replace(created, single_call=True)
+    )
     ops = with_ids_and_clocks(ops_between(EMPTY, frozen.document), 0, _id_prefix())
     append(plan, Edited(**act, revision=frozen.revision, digest=digest, ops=ops))
     return plan

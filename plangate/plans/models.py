@@ -65,6 +65,9 @@ class Plan(models.Model):
     )
     """The routine that this plan is an instance of."""
 
+    is_single_call = models.BooleanField(default=False, db_default=False)
+    """Whether Plangate wrote it around one call that its author asked for."""
+
     title = models.TextField(blank=True)
     """The title for lists: shortened, with hidden characters escaped. The document has the real one."""
     search_text = models.TextField(blank=True)
@@ -98,6 +101,11 @@ class Plan(models.Model):
                 fields=["routine", "created_at"], condition=models.Q(routine__isnull=False), name="plans_instances"
             ),
         ]
+
+    @property
+    def starts_when_approved(self) -> bool:
+        """True of a single call. Once it has been a draft again, it is an ordinary plan."""
+        return self.is_single_call and self.revision == 1
 
     @property
     def console_path(self) -> str:

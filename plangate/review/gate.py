@@ -136,6 +136,7 @@ def approve(
 
     `acknowledge_repeats` is the fingerprint of the repeats that the approver was shown, or True for whichever there
     are. The last vote needed may fix fields of the run's input, and may `start` the run in the same transaction.
+    That of a single call always does.
     """
     plan, fixed = access.readable(account, plan_id), run_input or {}
     _ensure_may_decide(why_not_approve(account, plan), plan, digest)
@@ -146,18 +147,18 @@ def approve(
     if issues := votes.author_issues(plan):
         raise Refusal("blocking_issues", issues[0].message, issues[0].fix, issues=to_builtins(issues))
     control.refuse_secrets(fixed)
-    if start:
+    if start or plan.starts_when_approved:
         values = input_to_start(program_at(digest), {}, fixed)
     elif fixed:
         check_partial_input(program_at(digest), fixed)
     with transaction.atomic():
-        if start:
+        if start or plan.starts_when_approved:
             lock_family(plan)
         with locked(plan):
             _ensure_may_decide(why_not_approve(account, plan), plan, digest)
             ensure_seen(plan, preview)
             _vote(account, plan, comment, acknowledge_repeats, fixed, must_be_last=start or bool(fixed))
-        if start:
+        if plan.state == State.EXECUTABLE and (start or plan.starts_when_approved):
             control.create_run(account, plan, values)
     return plan
 

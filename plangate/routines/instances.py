@@ -1,5 +1,7 @@
 """Using a routine: one transaction makes a new plan of it, charges it, takes it through the gate and starts it."""
 
+from collections.abc import Callable
+
 from plangate.accounts.models import Account
 from plangate.catalog.registry import catalog
 from plangate.common.errors import Refusal
@@ -20,9 +22,18 @@ from plangate.runs.core.inputs import input_to_start
 from plangate.runs.journal import program_at
 
 
-def use_routine(caller: Account, routine_id: str, given: JsonObject, plan_id: str | None = None) -> tuple[Plan, bool]:
+def use_routine(
+    caller: Account,
+    routine_id: str,
+    given: JsonObject,
+    plan_id: str | None = None,
+    *,
+    digest: str | None = None,
+    on_made: Callable[[Plan], object] | None = None,
+) -> tuple[Plan, bool]:
     """Starts an instance, and says whether it is new. The same caller, `plan_id` and input get the first one back.
 
+    With `digest`, only if that is still the routine's text. `on_made` gets a new instance inside its transaction.
     A refusal leaves no plan and no charge. Call it outside a transaction, so that a refusal can't undo an expiry.
     """
     # 1. A repeated request gets its answer, even if the routine has ended since.
@@ -32,6 +43,8 @@ def use_routine(caller: Account, routine_id: str, given: JsonObject, plan_id: st
     # 2. All that can be checked without the routine's lock.
     routine = _live_routine(caller, routine_id)
     plan, approval = routine.plan, routine.approval
+    if digest not in (None, approval.digest):
+        raise refusals.digest_mismatch(plan)
     control.refuse_secrets(given)
     values = input_to_start(program_at(approval.digest), approval.input, given)
     frozen = routine.frozen.instance(plan_id, approval.digest)
@@ -44,7 +57,9 @@ def use_routine(caller: Account, routine_id: str, given: JsonObject, plan_id: st
         if plan.digest != approval.digest:
             raise refusals.routine_ended(plan)
         budget.ensure_room(plan, routine.terms, amounts)
-        instance = editing.create_instance(caller, plan, frozen, digest_of(text))
+        instance = editing.create_whole(caller, frozen, digest_of(text), plan)
+        if on_made:
+            on_made(instance)
         lifecycle.store_frozen(caller, instance, frozen, text)
         gate.authorize_instance(caller, instance, plan, approval, given, budget.charge(instance, plan, amounts))
         control.create_run(caller, instance, values)

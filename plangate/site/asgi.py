@@ -2,30 +2,36 @@
 
 from collections.abc import Callable
 from contextlib import AsyncExitStack
+from functools import partial
 from importlib import import_module
 from io import BytesIO
 from tempfile import SpooledTemporaryFile
-from typing import IO, Any, cast
+from typing import IO, TYPE_CHECKING, Any, cast
 
 from django.conf import settings
 from django.contrib import auth
 from django.contrib.sessions.backends.db import SessionStore
 from django.contrib.staticfiles import finders
 from django.core.handlers.asgi import ASGIRequest
-from django.db import Error
-from django.http import HttpResponse, JsonResponse
+from django.db import Error, OperationalError
+from django.http import HttpResponse
 from django.http.response import HttpResponseBase
 from servestatic import ServeStaticASGI
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from plangate.accounts.tokens import account_for
+from plangate.api.calls import Unfinished
+from plangate.api.errors import refused
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import enforce_containers
 from plangate.common.limits import REQUEST
 from plangate.console.errors import error_page
 from plangate.site import heavy
-from plangate.site.handler import THREADS, Handler
+from plangate.site.handler import THREADS, Handler, Result
 from plangate.site.offloading import Offloader, replaying, semaphore_per_key
+
+if TYPE_CHECKING:
+    from plangate.agents.single_calls.http import ToolsRequest
 
 # How much one sender can have under way. Its further requests wait, and those of others do not.
 _THREADS_PER_CLIENT = THREADS * 2 // 3
@@ -84,10 +90,18 @@ class Application:
         raise _signed_out() if signed_out else REQUEST.refusal("The request")
 
     async def _answer(self, scope: Scope, body: IO[bytes], receive: Receive, send: Send) -> None:
+        if heavy.is_mcp_tools(scope):
+            in_thread = partial(self._in_shared_thread, heavy.client_of(scope))
+            request = await in_thread(_tools_request, scope)
+            await request.answer(scope, body.read(), receive, send, in_thread)
+            return
         share = self._plan_checks_of if scope["method"] != "GET" and heavy.checks_a_plan(scope) else self._threads_of
         async with share(heavy.client_of(scope)):
             outcome = await self._django.in_thread(self._route, scope, body)
         match outcome:
+            case Unfinished():
+                await outcome.finish(receive, partial(self._in_shared_thread, heavy.client_of(scope)))
+                await self._django.deliver(outcome, receive, send)
             case HttpResponseBase():
                 await self._django.deliver(outcome, receive, send)
             case int(account):
@@ -97,6 +111,14 @@ class Application:
                 content = body.read()
                 enforce_containers(content.decode(errors="replace"))  # before the SDK parses it
                 await mcp_app(self)(scope, replaying(content, receive), send)
+
+    async def _in_shared_thread(self, client: bytes, function: Callable[..., Result], *args: Any) -> Result:
+        """Calls a function for a request that holds no thread while it waits, within its client's share of them."""
+        try:
+            async with self._threads_of(client):
+                return await self._django.in_thread(function, *args)
+        except OperationalError:
+            raise _database_is_down() from None
 
     def _route(self, scope: Scope, body: IO[bytes]) -> HttpResponseBase | int | Callable[[ASGIApp], ASGIApp]:
         """Gives Django's response, the account that a heavy request queues under, or the MCP server's factory."""
@@ -112,6 +134,12 @@ class Application:
             return self._django.respond(scope, body)
 
 
+def _tools_request(scope: Scope) -> "ToolsRequest":
+    from plangate.agents.single_calls.http import ToolsRequest  # as slow to import as the other MCP server
+
+    return ToolsRequest(scope)
+
+
 def _with_length_of(body: IO[bytes], scope: Scope) -> Scope:
     """Rewinds the body. Django reads a form only if it is told the length, which a chunked request lacks."""
     headers = [header for header in scope["headers"] if header[0] not in (b"content-length", b"transfer-encoding")]
@@ -121,7 +149,7 @@ def _with_length_of(body: IO[bytes], scope: Scope) -> Scope:
 
 
 def _is_from_a_program(scope: Scope) -> bool:
-    return bool(scope["path"].startswith("/api/")) or heavy.is_mcp(scope)
+    return bool(scope["path"].startswith("/api/")) or heavy.is_mcp(scope) or heavy.is_mcp_tools(scope)
 
 
 def _account_id(scope: Scope) -> int | None:
@@ -134,7 +162,11 @@ def _account_id(scope: Scope) -> int | None:
         request.session = SessionStore(request.COOKIES.get(settings.SESSION_COOKIE_NAME))
         return auth.get_user(request).pk
     except Error:
-        raise Refusal("unavailable", "The database does not answer.", "Try again later.") from None
+        raise _database_is_down() from None
+
+
+def _database_is_down() -> Refusal:
+    return Refusal("unavailable", "The database does not answer.", "Try again later.")
 
 
 def _signed_out() -> Refusal:
@@ -144,5 +176,5 @@ def _signed_out() -> Refusal:
 
 def _refused(scope: Scope, refusal: Refusal) -> HttpResponse:
     if _is_from_a_program(scope):
-        return JsonResponse(refusal.body(), status=refusal.status)
+        return refused(refusal)
     return HttpResponse(error_page(refusal, refusal.status), status=refusal.status)

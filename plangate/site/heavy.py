@@ -67,8 +67,15 @@ def is_mcp(scope: Scope) -> bool:
     return path.rstrip("/") == "/mcp"
 
 
+def is_mcp_tools(scope: Scope) -> bool:
+    path: str = scope["path"]
+    return path.rstrip("/") == "/mcp/tools"
+
+
 def is_heavy(scope: Scope, body: IO[bytes]) -> bool:
     """Whether the request brings a large document, or reads a large plan. It may query the database."""
+    if scope["path"] == "/api/calls":  # A child process can call no tool, and should not be kept waiting.
+        return False
     content = body.read(LARGE_BODY + 1)
     body.seek(0)
     if is_mcp(scope):

@@ -15,6 +15,7 @@ from django.db import connection
 
 from plangate.accounts.single_sign_on import identity_provider
 from plangate.audit.erasure.upkeep import Upkeep
+from plangate.calls.offered import check_names
 from plangate.catalog.registry import catalog
 from plangate.catalog.secret_search import save_fingerprints
 from plangate.common.environment import environment
@@ -40,6 +41,7 @@ def prepare() -> None:
     """Reads everything that the operator configures, so that a mistake stops the start and not a later run."""
     identity_provider()
     check_tool_facts()
+    check_names()
     policy.check_settings()
     notices.check_settings()
     check_resolvers()

@@ -43,6 +43,7 @@ INSTALLED_APPS = [
     "plangate.runs",
     "plangate.review",
     "plangate.routines",
+    "plangate.calls",
     "plangate.audit",
     "plangate.notices",
     "plangate.console",

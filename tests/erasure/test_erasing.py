@@ -89,6 +89,7 @@ NO_CONTENT = {
     "runs.Lookup": ("tool", "status", "erasure_reason"),
     "runs.WorkerSeen": ("name", "report"),
     "routines.Charge": ("amounts",),
+    "calls.SingleCall": ("identity", "fingerprint"),
     "audit.Hold": ("subject",),
 }
 CLEARED_BY_THE_CLEANUP = ("audit.PendingRemoval", "sessions.Session")

@@ -87,6 +87,7 @@ API = [
     Row("GET /api/routines/{routine}", READERS),
     Row("GET /api/plans/{routine}/instances", READERS),
     Row("POST /api/plans/{routine}/instances", CALLERS),
+    Row("POST /api/calls", CREATORS, {"tool": "test.pay", "args": {"cents": 5}}),
 ]
 
 _PAGES = [

@@ -41,6 +41,8 @@ class Created(_Act, frozen=True, kw_only=True, tag="created"):
     provenance: Provenance | None = None
     inherited_authors: list[Actor] = []
     """Those who had written part of a clone's ancestors or of an instance's routine, and their agents' owners."""
+    single_call: Literal[True] | msgspec.UnsetType = msgspec.UNSET
+    """Set where Plangate wrote the plan around one call that `by` asked for. Approving revision 1 then starts it."""
 
 
 class Edited(_Act, frozen=True, kw_only=True, tag="edited"):

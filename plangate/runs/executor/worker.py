@@ -91,6 +91,7 @@ class Worker:
         self._lease_seconds, self._queues = lease_seconds, queues
         self._stores, self._threads = StorePool(lease_seconds), Threads("plangate-call")
         self._run_slots, self._call_slots = Slots(concurrency), CallSlots(limits().calls, limits().calls_by_tool)
+        self.shared_with_lookups = self._call_slots, self._stores
         self.previewer = Previewer(
             lease_seconds,
             queues,

@@ -1,0 +1,69 @@
+"""Reads how a single call stands, and records that its answer was delivered."""
+
+from typing import NamedTuple
+
+from django.utils import timezone
+
+from plangate.calls.core import standing
+from plangate.calls.core.standing import Standing
+from plangate.calls.models import SingleCall
+from plangate.common.errors import Refusal
+from plangate.common.jsontext import Json
+from plangate.plans import refusals
+from plangate.plans.models import Plan
+from plangate.plans.selectors import decisions
+from plangate.runs.artifacts.storage import ARTIFACT_STORE
+from plangate.runs.core.stops import RunBlocked
+from plangate.runs.models import Run
+from plangate.runs.selectors import history_of
+
+
+class Answer(NamedTuple):
+    standing: Standing
+    value: Json = None
+    plan: str | None = None
+    """None for a look-up."""
+    path: str | None = None
+    """Of the page in the console where a person sees the call, or decides on it."""
+
+    @classmethod
+    def of(cls, stands: Standing, plan: str | None = None, path: str | None = None) -> "Answer":
+        try:
+            return cls(stands, stands.result.load(ARTIFACT_STORE) if stands.result else None, plan, path)
+        except RunBlocked as missing:
+            raise result_unavailable(missing) from None
+
+
+def result_unavailable(missing: RunBlocked) -> Refusal:
+    message = f"The call was made, but its result can't be read now. {missing.message}"
+    return Refusal("unavailable", message, "Send the same call again later, or tell the operator.")
+
+
+def answer_for(plan_id: str) -> Answer:
+    """How the call stands now. Reading that delivers nothing."""
+    # The run first, since most calls have one, and it says all.
+    query = """
+        SELECT run.id, run.started_at, run.outcome, run.held_since, plan.revision
+        FROM runs_run run JOIN plans_plan plan ON plan.id = run.plan_id WHERE plan.id = %s AND NOT plan.is_erased
+    """
+    for run in Run.objects.raw(query, [plan_id]):
+        path = Plan(pk=plan_id).run_path
+        if run.revision > 1:  # type: ignore[attr-defined]
+            return Answer.of(standing.CHANGED_AND_RUN, plan_id, path)
+        if run.outcome == "running" and not run.held_since:
+            return Answer.of(standing.UNDER_WAY, plan_id, path)
+        with history_of(run) as history:
+            stands = standing.of_run(history)
+        return Answer.of(stands, plan_id, path)
+    plan = Plan.objects.get(pk=plan_id)
+    if plan.is_erased:
+        raise refusals.erased(plan_id)
+    if plan.has_run:  # It has started in between.
+        return answer_for(plan_id)
+    stands = standing.AWAITING_APPROVAL if plan.revision == 1 else standing.of_draft(decisions(plan))
+    return Answer.of(stands, plan_id, plan.console_path)
+
+
+def mark_delivered(plan_id: str) -> None:
+    """Call it before the answer is sent, or a caller's next call could overtake it, and be taken for a retry."""
+    SingleCall.objects.filter(pk=plan_id, delivered_at=None).update(delivered_at=timezone.now())

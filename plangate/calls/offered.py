@@ -1,0 +1,92 @@
+"""The tools that a caller can call one at a time, the names that they have over MCP, and their arguments."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from plangate.accounts.models import Account
+from plangate.accounts.permissions import Action, allows
+from plangate.catalog.core.facts import ToolFacts
+from plangate.catalog.entries import Tool
+from plangate.catalog.registry import catalog
+from plangate.catalog.settings import CatalogSettings
+from plangate.common.errors import Refusal
+from plangate.common.jsontext import JsonObject, encode
+from plangate.common.schemas import schema_for
+from plangate.common.subschemas import Subschemas, may_hold_whole_floats, with_integers
+from plangate.common.wording import listed, nearest, quoted
+from plangate.plans.policy import policy
+from plangate.runs.control import refuse_secrets
+
+
+def mcp_name(name: str) -> str:
+    """Many models accept no `.` in the name of a function."""
+    return name.replace(".", "_")
+
+
+def tools_of(caller: Account) -> list[Tool]:
+    """The caller's catalog. A server can list a clash of names after start-up, and then neither tool is offered."""
+    tools = catalog().tools() if allows(caller, Action.CREATE) else []
+    clashing = {name for names in _clashes(tool.facts.name for tool in tools) for name in names}
+    return [
+        tool for tool in tools if tool.facts.name not in clashing and policy().may_use(caller.groups, tool.facts.name)
+    ]
+
+
+def name_in_catalog(over_mcp: str) -> str:
+    """The name of the tool that MCP clients know by this one. If none has it, it is left for `tool_for` to refuse."""
+    facts = catalog().facts()
+    match [name for name in facts.tools if len(name) == len(over_mcp) and mcp_name(name) == over_mcp]:
+        case [name]:
+            return name
+        case []:
+            down = (prefix for prefix in facts.unavailable if over_mcp.startswith(f"{mcp_name(prefix)}_"))
+            return next((f"{prefix}.{over_mcp[len(prefix) + 1 :]}" for prefix in down), over_mcp)
+        case names:
+            raise _clash(names)
+
+
+def tool_for(caller: Account, name: str) -> Tool:
+    facts = catalog().facts()
+    if not policy().may_use(caller.groups, name):
+        raise Refusal("forbidden", f"{quoted(caller.username)} may not use {quoted(name)}.", "Ask an admin.")
+    # One whose server is down is found too, so that a call that was made before can still be answered.
+    if (tool := catalog().tool(name)) and not catalog().is_faulty(name):
+        return tool
+    if reason := facts.unavailable.get(name) or facts.unavailable.get(name.partition(".")[0]):
+        raise Refusal("unavailable", reason, "Try again later, or tell the operator.")
+    usable = [each for each in facts.tools if policy().may_use(caller.groups, each)]
+    raise Refusal("not_found", f"There is no tool {quoted(name)}.", f"{nearest(name, usable)}List the tools again.")
+
+
+def checked_arguments(tool: ToolFacts, args: JsonObject) -> JsonObject:
+    """The arguments as the tool is to get them. It refuses those that miss its schema, or hold a secret."""
+    if may_hold_whole_floats(encode(args)):
+        args = with_integers(args, Subschemas.root(tool.args_schema))
+    if problem := schema_for(tool.args_schema).problem(args):
+        message = f"The arguments do not fit {quoted(tool.name)}: {problem}."
+        raise Refusal("invalid_input", message, "Follow the tool's schema. No call was made.")
+    refuse_secrets(args)
+    return args
+
+
+def check_names() -> None:
+    """For start-up: refuses two tools with one MCP name. It waits for MCP servers only if their names could clash."""
+    settings = CatalogSettings.from_file()
+    names = [*catalog().python.listing.tools, *settings.http]
+    others = [*names, *settings.mcp]
+    if any(mcp_name(name).startswith(f"{mcp_name(server)}_") for server in settings.mcp for name in others):
+        names = list(catalog().facts().tools)
+    for clashing in _clashes(names):
+        raise _clash(clashing)
+
+
+def _clashes(names: Iterable[str]) -> list[list[str]]:
+    alike = defaultdict(list)
+    for name in names:
+        alike[mcp_name(name)].append(name)
+    return [group for group in alike.values() if len(group) > 1]
+
+
+def _clash(names: list[str]) -> Refusal:
+    message = f"The tools {listed(names)} would have the same name for MCP clients, {quoted(mcp_name(names[0]))}."
+    return Refusal("invalid_setting", message, "Rename one of them, or leave it out with its server's `only`.")
