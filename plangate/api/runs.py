@@ -24,7 +24,7 @@ from plangate.runs.core.events import Confirmation, Error, ParkReason, Verdict
 from plangate.runs.core.frames import Frame
 from plangate.runs.core.history import FrameRecord
 from plangate.runs.core.state import RunState
-from plangate.runs.core.stops import Outcome, StopKind, class_of
+from plangate.runs.core.stops import Outcome, StopKind, stop_class
 
 router = Router(tags=["runs"])
 
@@ -99,7 +99,7 @@ def _run_detail(request: Request, run_id: int, state: RunState) -> RunDetail:
         digest=state.started.digest,
         url=console_url(request, Plan(pk=state.program.frozen.plan).run_path),
         outcome=state.outcome,
-        interruption=Interruption(stop.kind, class_of(stop.kind), stop.message) if stop else None,
+        interruption=Interruption(stop.kind, stop_class(stop.kind), stop.message) if stop else None,
         frontier=[Place(frame.id, frame.step.id) for frame in state.open_frames()],
         waiting=[_waiting(state, frame) for frame in state.waiting()],
         indeterminate=[Indeterminate(f.id, f.step.id, f.attempt, f.cause) for f in state.indeterminate()],
@@ -166,15 +166,15 @@ def list_items_left(request: Request, plan_id: str, paging: Query[Paging]) -> Pa
         return paging.page(lists.items_left(history), lambda pair: _item_left(evaluator, *pair))
 
 
-def _item_left(evaluator: Evaluator, own: FrameRecord, item: lists.Item) -> ItemLeft:
+def _item_left(evaluator: Evaluator, list_frame: FrameRecord, item: lists.Item) -> ItemLeft:
     failure = item.frame and item.frame.result
     return ItemLeft(
-        own.id,
-        own.step.id,
+        list_frame.id,
+        list_frame.step.id,
         item.position,
         "failed" if failure else "unattempted",
-        lists.element_of(evaluator, own, item.position),
-        lists.arguments_of_item(evaluator, own, item),
+        lists.element_of(evaluator, list_frame, item.position),
+        lists.arguments_of_item(evaluator, list_frame, item),
         failure.load(ARTIFACT_STORE)["error"] if failure else None,
     )
 

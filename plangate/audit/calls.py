@@ -36,7 +36,9 @@ _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _STAYS_TEXT = re.compile(rf"(?!(true|false)\s*$|({_MONTHS})[a-z]*\W*\d)[a-z{{\[]", re.IGNORECASE)
 
 
-class Row(msgspec.Struct, kw_only=True):
+class ExportedCall(msgspec.Struct, kw_only=True):
+    """One row of the export. Its fields are the columns, which docs/audit.md describes."""
+
     plan: str
     title: str
     at: datetime | None = None
@@ -72,7 +74,7 @@ class Row(msgspec.Struct, kw_only=True):
     unattempted_items: int | None = None
 
 
-def find_calls(reader: Account, search: Search) -> Iterator[list[Row]]:
+def find_calls(reader: Account, search: Search) -> Iterator[list[ExportedCall]]:
     """Yields the matching calls of each run, newest run first. No cursor stays open, as a download may be slow."""
     runs = remaining = find_runs(reader, search)
     while some := list(remaining[:_RUNS_A_READ]):
@@ -83,9 +85,9 @@ def find_calls(reader: Account, search: Search) -> Iterator[list[Row]]:
         remaining = runs.filter(pk__lt=some[-1].pk)
 
 
-def _calls(run: Run, search: Search) -> Iterator[Row]:
+def _calls(run: Run, search: Search) -> Iterator[ExportedCall]:
     plan = run.plan
-    blank = Row(plan=plan.pk, title=plan.title, status="", run_outcome=run.outcome, digest=plan.digest)
+    blank = ExportedCall(plan=plan.pk, title=plan.title, status="", run_outcome=run.outcome, digest=plan.digest)
     try:
         history, people = history_after(run, None), people_of(plan)
     except Refusal as refusal:
@@ -107,24 +109,24 @@ def _calls(run: Run, search: Search) -> Iterator[Row]:
         unattempted_items=history.unattempted_items,
     )
     yield from (_attempt_row(blank, history, call) for call in history.calls if search.finds(call))
-    unsent = run_calls(history, lambda own: search.finds_step(own.step, own.attempts[0].entered_at), invoked=False)
+    unsent = run_calls(history, lambda each: search.finds_step(each.step, each.attempts[0].entered_at), invoked=False)
     yield from (_unsent_row(blank, call) for call in unsent if call.status != "to_come")
 
 
-def _attempt_row(blank: Row, history: History, call: CallRecord) -> Row:
+def _attempt_row(blank: ExportedCall, history: History, call: CallRecord) -> ExportedCall:
     frame, attempt = call.frame, call.attempt
-    own = history.frames[frame.parent] if frame.item is not None and frame.parent else frame
+    node_frame = history.node_frame(frame)
     tool = frame.step.tool
     args = arguments_of(Evaluator(history, ARTIFACT_STORE), frame) if tool and (tool.says or tool.amount) else None
     return msgspec.structs.replace(
-        _described(blank, own, args),
+        _described(blank, node_frame, args),
         at=attempt.entered_at,
         status=call.status,
         arguments=_json(attempt.args),
         result=_json(call.result),
         late_result=_json(attempt.late_result),
         answered_by=attempt.answer.by.name if attempt.answer else "",
-        confirmed_by=confirmers(own),
+        confirmed_by=confirmers(node_frame),
         frame=frame.id,
         item=frame.item,
         attempt=attempt.number,
@@ -134,12 +136,12 @@ def _attempt_row(blank: Row, history: History, call: CallRecord) -> Row:
     )
 
 
-def _unsent_row(blank: Row, call: RunCall) -> Row:
+def _unsent_row(blank: ExportedCall, call: RunCall) -> ExportedCall:
     """A call that was reused, declined or never attempted."""
     frame = call.frame
     return msgspec.structs.replace(
-        _described(blank, call.own, call.args),
-        confirmed_by=[] if call.status == "reused" else confirmers(call.own),
+        _described(blank, call.node_frame, call.args),
+        confirmed_by=[] if call.status == "reused" else confirmers(call.node_frame),
         status=call.status,
         arguments=NULL if call.args is None else Raw(encode(call.args)),
         result=_json(frame.result if frame else None),
@@ -149,9 +151,9 @@ def _unsent_row(blank: Row, call: RunCall) -> Row:
     )
 
 
-def _described(blank: Row, own: FrameRecord, args: JsonObject | None) -> Row:
+def _described(blank: ExportedCall, node_frame: FrameRecord, args: JsonObject | None) -> ExportedCall:
     """The row with what the call is: its callee, its sentence and its amount."""
-    step, tool = own.step, own.step.tool
+    step, tool = node_frame.step, node_frame.step.tool
     row = msgspec.structs.replace(
         blank,
         tool=tool.name if tool else "",
@@ -170,13 +172,13 @@ def _json(payload: Payload | None) -> Raw:
     return payload.raw if payload else NULL
 
 
-def as_json_lines(found: Iterable[list[Row]]) -> Iterator[bytes]:
+def as_json_lines(found: Iterable[list[ExportedCall]]) -> Iterator[bytes]:
     return map(msgspec.json.Encoder().encode_lines, found)
 
 
-def as_csv(found: Iterable[list[Row]]) -> Iterator[bytes]:
+def as_csv(found: Iterable[list[ExportedCall]]) -> Iterator[bytes]:
     # Without the BOM, Excel does not read it as UTF-8.
-    yield _csv_lines([Row.__struct_fields__]).encode("utf-8-sig")
+    yield _csv_lines([ExportedCall.__struct_fields__]).encode("utf-8-sig")
     for rows in found:
         yield _csv_lines(map(_cell, msgspec.structs.astuple(row)) for row in rows).encode()
 
@@ -190,17 +192,17 @@ def _csv_lines(rows: Iterable[Iterable[object]]) -> str:
 def _cell(value: object) -> object:
     match value:
         case Raw():
-            return "" if value is NULL else as_text(bytes(value).decode())
+            return "" if value is NULL else csv_cell(bytes(value).decode())
         case list():
-            return as_text(", ".join(value))
+            return csv_cell(", ".join(value))
         case str():
-            return as_text(value)
+            return csv_cell(value)
         case datetime():
             return value.isoformat()
     return value
 
 
-def as_text(text: str) -> str:
+def csv_cell(text: str) -> str:
     """A CSV cell. An apostrophe goes first if a spreadsheet could read it as a formula, number, date or boolean."""
     shown = reveal(text[: _CELL_CHARACTERS + 1])
     if len(shown) > _CELL_CHARACTERS:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from plangate.common.errors import Refusal
 from plangate.common.wording import counted, joined, listed
-from plangate.review.undone import Counts, completion_notes, item_notes
+from plangate.review.undone import RunCounts, completion_notes, item_notes
 from plangate.runs.core.conclusion import unknown_calls
 from plangate.runs.core.events import RunInterrupted
 from plangate.runs.core.history import FrameRecord, History
@@ -68,7 +68,7 @@ def waiting(for_a_person: bool) -> RunSummary:
     return RunSummary("info", "clock", "Waiting", "", "It goes on by itself, also after a restart.", is_running=True)
 
 
-def completed(run: Counts) -> RunSummary:
+def completed(run: RunCounts) -> RunSummary:
     if not (notes := completion_notes(run)):
         return RunSummary("good", "check", "Completed", "", "Every step on its route succeeded.")
     advice = "The plan allowed for this, and went on."
@@ -79,7 +79,7 @@ def completed(run: Counts) -> RunSummary:
     return _with_notes(RunSummary("warn", "alert" if item_notes(run) else "check", "Completed", "", advice), notes)
 
 
-def with_items(summary: RunSummary, run: Counts) -> RunSummary:
+def with_items(summary: RunSummary, run: RunCounts) -> RunSummary:
     """Adds to the summary of a run that has not completed what its lists have left undone."""
     return _with_notes(summary, item_notes(run))
 

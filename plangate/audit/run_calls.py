@@ -16,7 +16,7 @@ NotMade: TypeAlias = Literal["reused", "declined", "not_attempted", "to_come"]
 class RunCall(NamedTuple):
     """A call, with all its attempts as one."""
 
-    own: FrameRecord
+    node_frame: FrameRecord
     """The frame of its node, which for an item is that of its list."""
     item: int | None
     frame: FrameRecord | None
@@ -34,18 +34,18 @@ def run_calls(history: History, wanted: Callable[[FrameRecord], bool], invoked: 
     """The calls of the nodes' frames that are `wanted`. Without `invoked`, only those that were never sent."""
     evaluator = Evaluator(history, ARTIFACT_STORE)
     items = {(frame.parent, frame.item): frame for frame in history.frames.values() if frame.item is not None}
-    for own in history.frames.values():
-        if own.item is not None or not (own.step.tool or own.step.model) or not wanted(own):
+    for node_frame in history.frames.values():
+        if node_frame.item is not None or not (node_frame.step.tool or node_frame.step.model) or not wanted(node_frame):
             continue
-        if not own.step.items:
-            if (invoked or not own.was_invoked) and (call := _single(history, evaluator, own)):
+        if not node_frame.step.items:
+            if (invoked or not node_frame.was_invoked) and (call := _single(history, evaluator, node_frame)):
                 yield call
             continue
-        for index in range(min(own.items or 0, own.step.max_items)):
-            frame = items.get((own.id, index))
+        for index in range(min(node_frame.items or 0, node_frame.step.max_items)):
+            frame = items.get((node_frame.id, index))
             if invoked or not (frame and frame.was_invoked):
-                args = arguments_of_item(evaluator, own, Item(index, frame))
-                yield RunCall(own, index, frame, _status(own, frame), args)
+                args = arguments_of_item(evaluator, node_frame, Item(index, frame))
+                yield RunCall(node_frame, index, frame, _status(node_frame, frame), args)
 
 
 def _single(history: History, evaluator: Evaluator, frame: FrameRecord) -> RunCall | None:
@@ -58,14 +58,15 @@ def _single(history: History, evaluator: Evaluator, frame: FrameRecord) -> RunCa
     return RunCall(frame, None, frame, _status(frame, None), held[0] if held else None)
 
 
-def _status(own: FrameRecord, entered: FrameRecord | None) -> FrameStatus | NotMade:
+def _status(node_frame: FrameRecord, entered: FrameRecord | None) -> FrameStatus | NotMade:
     if entered:
         return "reused" if entered.reused_from else entered.status
-    if own.hold and own.hold.refusal and own.is_settled:
+    if node_frame.hold and node_frame.hold.refusal and node_frame.is_settled:
         return "declined"
-    return "to_come" if own.status in ("running", "waiting") else "not_attempted"
+    return "to_come" if node_frame.status in ("running", "waiting") else "not_attempted"
 
 
-def confirmers(own: FrameRecord) -> list[str]:
+def confirmers(node_frame: FrameRecord) -> list[str]:
     """The names of those whose votes let this frame's calls go."""
-    return [voter.name for voter in own.hold.votes[-1].voters] if own.hold and own.hold.votes else []
+    hold = node_frame.hold
+    return [voter.name for voter in hold.votes[-1].voters] if hold and hold.votes else []

@@ -26,11 +26,11 @@ from plangate.plans.selectors import approval_of
 from plangate.review.core.prose.text import step_lines
 from plangate.review.description import describe
 from plangate.routines import selectors
-from plangate.routines.budget import IS_OVER, Usage, usage_of
+from plangate.routines.budget import Usage, usage_of
 from plangate.routines.instances import use_routine
 from plangate.routines.selectors import ApprovedRoutine
 from plangate.routines.suggestions import plans_alike, suggested_routine
-from plangate.runs.models import Run
+from plangate.runs.models import IS_OVER, Run
 
 _MOST_STEPS = 150
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
 
-from django.db.models import Count, Min, Q, QuerySet
+from django.db.models import Count, Min, QuerySet
 from django.utils import timezone
 
 from plangate.common.errors import Refusal
@@ -17,12 +17,9 @@ from plangate.plans.models import Plan
 from plangate.plans.totals import add_up_stored
 from plangate.routines.models import Charge
 from plangate.runs.core.batches import decode_batch
-from plangate.runs.core.stops import FINAL_STOPS
-from plangate.runs.models import Batch, Run
+from plangate.runs.models import IS_OVER, Batch, Run
 
 DAY = timedelta(hours=24)
-IS_OVER = Q(outcome="completed") | Q(stop_kind__in=FINAL_STOPS)
-"""Selects the runs that have ended for good."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,9 +11,8 @@ from plangate.plans.core.records import Expired, Record, Unfroze
 from plangate.plans.lifecycle import end_void_routines, expire
 from plangate.plans.models import Plan
 from plangate.plans.selectors import frozen_facts, live_routines
-from plangate.routines.budget import IS_OVER
 from plangate.runs import control
-from plangate.runs.models import Run
+from plangate.runs.models import IS_OVER, Run
 
 logger = logging.getLogger(__name__)
 

@@ -1,6 +1,5 @@
 """Calls an ungated tool or model outside a run, and records that for auditors."""
 
-import hashlib
 import itertools
 import math
 import time
@@ -74,20 +73,20 @@ def look_up(
     """
     deadline = time.monotonic() + seconds
     _ensure_allowed(account, step)
-    turn = _Turn(slots, account, step, deadline)
+    slot = _CallSlot(slots, account, step, deadline)
     try:
         # Recorded first, so that no call goes unrecorded when this process dies.
         args = _recorded_args(step, arguments)
-        record = Lookup(account=account, at=timezone.now(), plan_id=plan_id, tool=_name(step), args=args)
+        record = Lookup(account=account, at=timezone.now(), plan_id=plan_id, tool=step.callee, args=args)
         _write(stores, partial(_save, record))
         invocation = Invocation(0, 1, step, uuid.uuid4().hex, arguments)
         ctx = CallContext(plan_id or "", step.id, 1, invocation.key, step.timeout)
         ended: Future[AttemptResult] = Future()
         _threads.submit(lambda: ended.set_result(_attempt(record, invocation, ctx)))
     except BaseException:
-        turn.end()
+        slot.release()
         raise
-    ended.add_done_callback(lambda _: turn.end())
+    ended.add_done_callback(lambda _: slot.release())
     seconds_left = deadline - time.monotonic()
     try:
         looked_up = LookedUp(record.at, ended.result(min(step.timeout, seconds_left)))
@@ -98,7 +97,7 @@ def look_up(
         looked_up = LookedUp(record.at, invoking.timed_out(invocation))
     status = "failed" if looked_up.ending.error else "ok"
     row = Lookup.objects.filter(pk=record.pk, erased_at=None)
-    _write(stores, partial(row.update, status=status, result_sha256=_sha256(looked_up.value)))
+    _write(stores, partial(row.update, status=status, result_sha256=looked_up.value.sha256))
     return looked_up
 
 
@@ -130,7 +129,7 @@ def _attempt(record: Lookup, invocation: Invocation, ctx: CallContext) -> Attemp
 
 
 def _ensure_allowed(account: Account, step: Step) -> None:
-    name = _name(step)
+    name = step.callee
     if not allows(account, Action.CREATE) or (step.tool and not policy().may_use(account.groups, name)):
         raise Refusal("forbidden", f"{quoted(account.username)} may not use {quoted(name)}.", "Ask an admin.")
     facts = Facts({name: step.tool} if step.tool else {}, {name: step.model} if step.model else {})
@@ -143,23 +142,13 @@ def _ensure_allowed(account: Account, step: Step) -> None:
         raise Refusal("forbidden", message, "Have the plan approved, or ask an admin to set `gated = false`.")
 
 
-def _name(step: Step) -> str:
-    called = step.tool or step.model
-    assert called, "only a call or a reason node can be looked up"
-    return called.name
-
-
 def _recorded_args(step: Step, arguments: Arguments) -> str:
     if isinstance(step.node, Reason):
         return encode({"prompt": step.node.prompt, "args": Raw(arguments.json)}).decode()
     return arguments.json.decode()
 
 
-def _sha256(value: Payload) -> str:
-    return value.spill.sha256 if value.spill else hashlib.sha256(value.raw).hexdigest()
-
-
-class _Turn:
+class _CallSlot:
     """A look-up's call slot, so that `[limits]` hold for it as for a run's call. Making one waits for the slot."""
 
     def __init__(self, slots: CallSlots | None, account: Account, step: Step, deadline: float) -> None:
@@ -171,9 +160,9 @@ class _Turn:
                 granted.result(min(deadline - time.monotonic(), step.timeout))
             except TimeoutError:
                 slots.stop_waiting(place)
-                granted.add_done_callback(lambda _: self.end())  # It may be on its way.
+                granted.add_done_callback(lambda _: self.release())  # It may be on its way.
                 raise
 
-    def end(self) -> None:
+    def release(self) -> None:
         if self._slots:
             self._slots.release(self._author, self._callee)

@@ -5,10 +5,14 @@ from django.utils import timezone
 from plangate.accounts.models import Account
 from plangate.plans.models import Plan
 from plangate.runs.core.handles import Handle
+from plangate.runs.core.stops import FINAL_STOPS
+
+IS_OVER = models.Q(outcome="completed") | models.Q(stop_kind__in=FINAL_STOPS)
+"""`Run.is_over`, as a filter."""
 
 
 class Run(models.Model):
-    """The unique `plan` column is the claim: it is what makes a plan run once, ever."""
+    """A plan's run. The `plan` column is unique, which is what makes a plan run only once."""
 
     plan = models.OneToOneField(Plan, models.PROTECT, related_name="run")
     started_by = models.ForeignKey(Account, models.PROTECT, related_name="+")
@@ -52,13 +56,18 @@ class Run(models.Model):
         ]
 
     @property
+    def is_over(self) -> bool:
+        """Whether it can never go on."""
+        return self.outcome == "completed" or self.stop_kind in FINAL_STOPS
+
+    @property
     def is_asleep(self) -> bool:
         """Whether it only waits, and needs no worker before `waits_until`."""
         return bool(self.waits_until and not self.holder and self.waits_until > timezone.now())
 
 
 class Batch(models.Model):
-    """Events that committed together. Append-only. The key is the fence: two writers can't both extend a log.
+    """Events that committed together. Append-only. Its key keeps two writers from both extending a log.
 
     An erasure empties `text` and `hash`, and leaves the key.
     """

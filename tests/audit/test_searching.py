@@ -10,7 +10,7 @@ from django.db import connection
 from django.db.migrations.loader import MigrationLoader
 
 from plangate.audit import search
-from plangate.audit.calls import as_text
+from plangate.audit.calls import csv_cell
 from plangate.audit.models import Participant
 from plangate.plans import lifecycle
 from plangate.plans.models import PlanRecord
@@ -152,9 +152,9 @@ def test_the_exports_have_a_row_for_each_call_of_that_tool(runner, auditor):
 
 def test_text_stays_text_in_a_spreadsheet():
     for risky in ("=A1", "+1", "-1", "@x", "\t=1", " =1", "\uff1d1", "9007199254740993", "1e5", "007", "true", "mar-1"):
-        assert as_text(risky) == f"'{risky}"
-    assert as_text("a refund") == "a refund"
-    assert len(as_text("x" * 100_000)) < 32_767
+        assert csv_cell(risky) == f"'{risky}"
+    assert csv_cell("a refund") == "a refund"
+    assert len(csv_cell("x" * 100_000)) < 32_767
 
 
 @pytest.mark.parametrize("log", [Batch, PlanRecord])

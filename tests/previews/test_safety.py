@@ -108,7 +108,7 @@ def test_every_gated_call_was_shown_or_confirmed_or_listed_as_later_within_its_g
         assert world.state.failure or not any("changed" in why for _, why in waits), seed
 
         reasons.update(reason for _, why in world.run(random_data(random), random, n=1) for reason in why)
-        unasked = [(frame.step, args) for frame, args in world.made if not frame.own.hold]
+        unasked = [(frame.step, args) for frame, args in world.made if not frame.node_frame.hold]
         made = Counter((step, encode_sorted(args)) for step, args in unasked if step.callee not in FACTS.ungated)
         for (step, args), count in made.items():
             shown = [entry for entry in entries if covers(entry, step, decode(args))]

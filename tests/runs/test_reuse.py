@@ -4,7 +4,7 @@ import pytest
 
 from plangate.plans import editing, lifecycle
 from plangate.review import clones, gate
-from plangate.review.core.repeats import Counts
+from plangate.review.core.repeats import CallCounts
 from plangate.runs import control
 from tests.support.documents import expr, look, plan, send
 from tests.support.runs import Started
@@ -45,7 +45,7 @@ def test_a_kept_list_makes_only_the_calls_that_are_left(runner):
     parent = runner.run(plan("start>rows>pay", rows=look([1, 2, 0, 4]), pay=each(expr("rows.value"))), "node_failed")
     clone = cloned(runner, parent, keep=True)
     repeats = clones.repeats_of(clone)
-    assert repeats.counts == Counts(reused=2, new=1, repeated=1)
+    assert repeats.counts == CallCounts(reused=2, new=1, repeated=1)
     assert [call.outcome for call in repeats.listed.values()] == ["failed"]
     again = started(runner, clone).ends("node_failed")
     assert again.got("pay") == [0]
@@ -84,7 +84,7 @@ def test_a_list_goes_on_reusing_after_another_worker_takes_it(runner):
 def test_a_repeat_that_the_approver_could_not_be_shown_waits_for_a_person(runner):
     parent = runner.run(plan("start>pay", pay=each([1, 2, 0])), "node_failed")
     clone = cloned(runner, parent, plan("start>rows>rest", rows=look([2, 5]), rest=each(expr("rows.value"))))
-    assert clones.repeats_of(clone).counts == Counts(open_nodes={"rest": None})
+    assert clones.repeats_of(clone).counts == CallCounts(open_nodes={"rest": None})
     again = started(runner, clone)
     assert (held(again), again.called) == ([2], ["rows"])
     assert again.votes().ends().got("rest") == [2, 5]

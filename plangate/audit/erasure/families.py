@@ -125,7 +125,7 @@ def _lock(family: str) -> list[Plan]:
 
 def _store_tombstone(member: Member, by: Account | None, reason: str) -> None:
     now, run = timezone.now(), run_if_any(member.plan)
-    facts = msgspec.structs.asdict(member.history)
+    facts = msgspec.structs.asdict(member.facts)
     tombstone = Tombstone(**facts, erased_by=by.actor if by else None, erased_at=now, reason=reason)
     text = signed_text(tombstone, signing_key())
     TombstoneText.objects.create(plan=member.plan, run_id=run.pk if run else None, text=text)

@@ -10,22 +10,25 @@ import msgspec
 from django.db.models import QuerySet
 
 from plangate.audit.artifacts import artifacts_in, events_in
-from plangate.audit.evidence.tombstone import Approval, Counts, History
+from plangate.audit.evidence.tombstone import Approval, Counts, TombstoneFacts
 from plangate.plans.core.records import Approved, Authorized
 from plangate.plans.models import Plan, PlanRecord
 from plangate.runs.core.handles import Handle
-from plangate.runs.core.stops import FINAL_STOPS
 from plangate.runs.models import Batch, Run
 from plangate.runs.store.sql import SqlStore
 
 
 class Member(NamedTuple):
+    """One plan of the family, with what its tombstone will say and the artifacts that its run stored."""
+
     plan: Plan
-    history: History
+    facts: TombstoneFacts
     artifacts: set[Handle]
 
 
 class Survey(NamedTuple):
+    """A family as it was read. See `version_of` for its `version`."""
+
     family: str
     version: str
     members: list[Member]
@@ -47,7 +50,7 @@ def run_if_any(plan: Plan) -> Run | None:
 def is_unfinished(plan: Plan) -> bool:
     """Whether its run is running, or could be resumed."""
     run = run_if_any(plan)
-    return bool(run and run.outcome != "completed" and run.stop_kind not in FINAL_STOPS)
+    return bool(run and not run.is_over)
 
 
 def version_of(plans: list[Plan]) -> str:
@@ -104,7 +107,7 @@ def _member(plan: Plan) -> Member:
             digest = last.record.digest
 
     of_run = (run.handled_failures, run.skipped, run.failed_items, run.unattempted_items) if run else ()
-    history = History(
+    facts = TombstoneFacts(
         plan=plan.pk,
         family=plan.family,
         digest=digest,
@@ -118,4 +121,4 @@ def _member(plan: Plan) -> Member:
         approvals=approvals,
         routine=routine,
     )
-    return Member(plan, history, artifacts)
+    return Member(plan, facts, artifacts)

@@ -1,5 +1,6 @@
 """Checks the plan's half of a pack: its log's hash chain, that its edits give each frozen text, and the votes."""
 
+from collections.abc import Collection, Set
 from typing import Literal, assert_never
 
 import msgspec
@@ -11,6 +12,20 @@ from plangate.plans.core.fold import fold
 from plangate.plans.core.frozen import Frozen, digest_of, read_frozen
 from plangate.plans.core.ops import LoggedOp
 from plangate.plans.core.preview import Preview, read_preview
+from plangate.runs.core.events import ConfirmationVote
+
+
+def check_authorship(vote: rec.Voted | rec.Approved | ConfirmationVote, authors: Collection[int]) -> None:
+    wrote = vote.by.id in authors
+    require(vote.self_approval or not wrote, "its voter wrote part of the plan, and it does not say so")
+
+
+def check_voters(last: rec.Approved | ConfirmationVote, voted: Set[int]) -> set[int]:
+    """Checks that the last vote counts enough people, and only such as have `voted`. Gives their ids."""
+    voters = {voter.id for voter in last.voters}
+    require(last.by.id in voters and voters <= voted, "it counts someone who did not vote")
+    require(len(voters) >= last.needed, f"it has fewer than the {last.needed} votes that were needed")
+    return voters
 
 
 class PlanLog:
@@ -108,13 +123,10 @@ class PlanLog:
         require(not self.frozen.routine, "nobody votes on an instance")
         require(vote.preview == self.preview_id, "it names another preview than the plan's")
         require(self.preview or not self.preview_id, "it was cast before the preview was ready")
-        wrote = vote.by.id in self.authors
-        require(vote.self_approval or not wrote, "its voter wrote part of the plan, and it does not say so")
+        check_authorship(vote, self.authors)
         self._votes[vote.by.id] = vote
         if isinstance(vote, rec.Approved):
-            voters = {voter.id for voter in vote.voters}
-            require(vote.by.id in voters and voters <= self._votes.keys(), "it counts someone who did not vote")
-            require(len(voters) >= vote.needed, f"it has fewer than the {vote.needed} votes that were needed")
+            voters = check_voters(vote, self._votes.keys())
             for rule in vote.rules:
                 counted = {voter.id for voter in rule.voters}
                 require(counted <= voters and len(counted) >= rule.approvals, "its votes do not meet one of its rules")

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection
 
+from plangate.audit.evidence.approval import check_authorship, check_voters
 from plangate.audit.evidence.evaluation import ReplayEvaluator
 from plangate.audit.evidence.pack import require
 from plangate.runs.core import events as ev
@@ -26,30 +27,27 @@ class Confirmations:
         assert frame.hold
         require(self._state.now < frame.hold.until, "the time to answer had run out")
         if vote.verdict == "confirm":
-            wrote = vote.by.id in self._authors
-            require(vote.self_approval or not wrote, "its voter wrote part of the plan, and it does not say so")
+            check_authorship(vote, self._authors)
         if vote.voters:
-            voters, voted = {voter.id for voter in vote.voters}, {each.by.id for each in (*frame.hold.votes, vote)}
-            require(vote.by.id in voters and voters <= voted, "it counts someone who did not vote")
-            require(len(voters) >= vote.needed, f"it has fewer than the {vote.needed} votes that were needed")
+            check_voters(vote, {each.by.id for each in (*frame.hold.votes, vote)})
         if vote.voters or vote.verdict == "decline":
             self.decided.append(vote)
 
     def check_call(self, frame: Frame, args: Payload) -> None:
         """Checks the first attempt at a call."""
-        own, node = frame.loop.frame if frame.loop else frame, frame.step.id
-        if not own.hold:
+        node_frame, node = frame.node_frame, frame.step.id
+        if not node_frame.hold:
             require(not frame.step.confirm, f"`{node}` was called without asking a person")
             return
-        require(own.hold.verdict == "confirm", f"`{node}` was called although nobody had confirmed it")
+        require(node_frame.hold.verdict == "confirm", f"`{node}` was called although nobody had confirmed it")
         store = self._evaluator.artifact_store
         try:
-            if own.id not in self._shown:
-                held = self._state.values.read(own.hold.calls).load(store)
-                self._shown[own.id] = Counter(signature("", call) for call in held)
+            if node_frame.id not in self._shown:
+                held = self._state.values.read(node_frame.hold.calls).load(store)
+                self._shown[node_frame.id] = Counter(signature("", call) for call in held)
             made = signature("", args.load(store))
         except RunBlocked:
             self._evaluator.unchecked[node] = None
             return
-        require(self._shown[own.id][made], f"`{node}` got other arguments than the ones that were confirmed")
-        self._shown[own.id][made] -= 1
+        require(self._shown[node_frame.id][made], f"`{node}` got other arguments than the ones that were confirmed")
+        self._shown[node_frame.id][made] -= 1

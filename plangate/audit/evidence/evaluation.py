@@ -49,12 +49,8 @@ class PackValues:
 
 def is_same_value(recorded: Payload, expected: Payload) -> bool:
     if recorded.spilled or expected.spilled:
-        return _sha256(recorded) == _sha256(expected)
+        return recorded.sha256 == expected.sha256
     return recorded.raw == expected.raw or same(decode(recorded.raw), decode(expected.raw))
-
-
-def _sha256(payload: Payload) -> str:
-    return spill.sha256 if (spill := payload.spill) else hashlib.sha256(payload.raw).hexdigest()
 
 
 class ReplayEvaluator(Evaluator):

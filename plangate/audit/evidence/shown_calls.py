@@ -18,10 +18,10 @@ class ShownCalls:
 
     def add(self, frame: Frame, args: Payload) -> None:
         """Takes note of the first attempt at a call."""
-        if not (self._shown and self._shown.concerns(frame.step)):
+        if not (self._shown and self._shown.applies_to(frame.step)):
             return
         try:
-            self._made.setdefault(frame.own, []).append(args.load(self._evaluator.artifact_store))
+            self._made.setdefault(frame.node_frame, []).append(args.load(self._evaluator.artifact_store))
         except RunBlocked:
             self._evaluator.unchecked[frame.step.id] = None
         if not frame.loop:

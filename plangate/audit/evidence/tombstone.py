@@ -33,7 +33,7 @@ class Counts(msgspec.Struct, frozen=True):
     unattempted_items: int = 0
 
 
-class History(msgspec.Struct, frozen=True, kw_only=True):
+class TombstoneFacts(msgspec.Struct, frozen=True, kw_only=True):
     """What can be said of a plan's history without any of its content."""
 
     plan: str
@@ -54,7 +54,7 @@ class History(msgspec.Struct, frozen=True, kw_only=True):
     """For an instance. The voters then approved this routine, and nobody saw the instance."""
 
 
-class Tombstone(History, frozen=True, kw_only=True):
+class Tombstone(TombstoneFacts, frozen=True, kw_only=True):
     erased_by: Actor | None
     """None where retention erased it."""
     erased_at: datetime

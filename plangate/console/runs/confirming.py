@@ -13,7 +13,7 @@ from plangate.console.plans.status import Badge
 from plangate.console.runs.display import DisplayValue, display_value, frame_badge, sentence_for
 from plangate.console.runs.overview import run_context
 from plangate.console.runs.reasons import reasons_of
-from plangate.console.runs.tables import callee_name, error_of
+from plangate.console.runs.tables import error_of
 from plangate.console.submissions import Done, page_with_forms
 from plangate.console.views import Request
 from plangate.plans.models import Plan
@@ -39,7 +39,7 @@ def _show(request: Request, plan_id: str, frame_id: int) -> HttpResponse:
             raise Refusal("not_found", "No call with this number has waited for a person.", fix)
         calls = confirmations.held_calls(history, hold) or []
         marks = _marks(hold)
-        rows = [CallRow(callee_name(frame.step), args, mark=marks.get(place)) for place, args in enumerate(calls)]
+        rows = [CallRow(frame.step.callee, args, mark=marks.get(place)) for place, args in enumerate(calls)]
         results = _results_before(history, frame)
         context = run_context(request, run) | {
             "frame": frame,
@@ -119,8 +119,8 @@ def _result(history: History, frame: FrameRecord) -> Result:
     return Result(frame, badge, sentence_for(frame, history), display_value(frame.result), error_of(frame), [])
 
 
-def _is_item_of(frame: FrameRecord, own: FrameRecord) -> bool:
-    return frame.parent == own.id and frame.item is not None
+def _is_item_of(frame: FrameRecord, list_frame: FrameRecord) -> bool:
+    return frame.parent == list_frame.id and frame.item is not None
 
 
 def _answer(verdict: Confirmation, request: Request, plan_id: str, frame_id: int) -> Done:

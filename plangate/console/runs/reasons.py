@@ -8,7 +8,7 @@ from plangate.accounts.models import Account
 from plangate.catalog.core.facts import Facts
 from plangate.common.jsontext import Json, same
 from plangate.common.wording import listed
-from plangate.console.runs.tables import callee_name, shown_row
+from plangate.console.runs.tables import shown_row
 from plangate.plans.core.analysis import ALL_ARGUMENTS
 from plangate.plans.models import Plan
 from plangate.plans.policy import policy
@@ -108,7 +108,7 @@ def _asked_by(plan: Plan, history: History, frame: FrameRecord) -> list[str]:
     elif unseen := _unseen(plan, step.id, history.program.unguarded.get(step.id, [])):
         said.append(f"The approvers saw no value for {listed(unseen)}, and no guard.")
     by_rules = policy().confirmed_tools(history.program.frozen.tools.values(), totals_of(plan))
-    if not said or callee_name(step) in by_rules:
+    if not said or step.callee in by_rules:
         said.append("The policy asks for a person at each call of this tool.")
     return said
 

@@ -21,7 +21,6 @@ from plangate.runs.artifacts.storage import ARTIFACT_STORE
 from plangate.runs.core.evaluation import Evaluator
 from plangate.runs.core.history import FrameRecord, History
 from plangate.runs.core.preview.outcome import shown_but_not_made
-from plangate.runs.core.program import Step
 
 _NOT_MADE = Mark("Not made", "warn")
 _MARKS = {
@@ -77,11 +76,11 @@ def _query(batch: int | None) -> QueryDict:
     return QueryDict(f"batch={batch}" if batch else "")
 
 
-def _is_tabled(history: History, own: FrameRecord) -> bool:
+def _is_tabled(history: History, frame: FrameRecord) -> bool:
     """A single read is left to the timeline, unless that has no line for it or a person had a say."""
-    if own.status == "waiting" and own.id in history.held:
+    if frame.status == "waiting" and frame.id in history.held:
         return False  # It is among the waits.
-    return bool(own.step.has_effect or own.step.items or own.reused_from or own.hold)
+    return bool(frame.step.has_effect or frame.step.items or frame.reused_from or frame.hold)
 
 
 def _sections_of(history: History, calls: Iterable[RunCall], query: str = "") -> list[Section]:
@@ -90,30 +89,24 @@ def _sections_of(history: History, calls: Iterable[RunCall], query: str = "") ->
     groups: dict[tuple[str, str], list[CallRow]] = defaultdict(list)
     begun = {frame.parent for frame in history.frames.values() if frame.item is not None}
     for call in calls:
-        link = f"{run_page}frames/{(call.frame or call.own).id}/{query}"
-        row = _row(history, call, link, has_begun=call.own.id in begun)
+        link = f"{run_page}frames/{(call.frame or call.node_frame).id}/{query}"
+        row = _row(history, call, link, has_begun=call.node_frame.id in begun)
         groups["calls" if call.item is None else f"list-{row.node}", row.tool].append(row)
     sections = [Section(name, OutcomeTable(rows, history.program.frozen.facts)) for (name, _), rows in groups.items()]
     return sorted(sections, key=lambda each: not any(mark.tone == "bad" for mark, _ in each.table.marks))
 
 
-def callee_name(step: Step) -> str:
-    callee = step.tool or step.model
-    assert callee
-    return callee.name
-
-
 def _row(history: History, call: RunCall, link: str, has_begun: bool) -> CallRow:
-    frame, step = call.frame, call.own.step
+    frame, step = call.frame, call.node_frame.step
     notes = [] if call.args is not None else ["Its arguments can't be shown."]
     if frame and frame.reused_from:
         notes.append(f"This is the recorded result of `{frame.reused_from.plan}`. Nothing was called.")
-    elif names := confirmers(call.own):
+    elif names := confirmers(call.node_frame):
         notes.append(f"Confirmed by {', '.join(names)}.")
     # A list that failed before its first item has the error itself.
     if frame or not has_begun:
-        notes.append(shortened(error_of(frame or call.own)))
-    return CallRow(callee_name(step), call.args or {}, step.id, _mark(history, call), link, tuple(filter(None, notes)))
+        notes.append(shortened(error_of(frame or call.node_frame)))
+    return CallRow(step.callee, call.args or {}, step.id, _mark(history, call), link, tuple(filter(None, notes)))
 
 
 def _mark(history: History, call: RunCall) -> Mark:

@@ -4,7 +4,6 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from plangate.common.jsontext import Json, decode
-from plangate.console.runs.tables import callee_name
 from plangate.review.confirmations import held_calls
 from plangate.review.core.calls.rows import CallRow
 from plangate.review.core.calls.tables import CallTable
@@ -51,5 +50,5 @@ def _wait(history: History, frame: Frame) -> Wait:
 def held_in_a_line(history: History, frame: FrameRecord) -> str:
     """Such as "Refund $489.00 on order 1024", or "37 refunds, $1,110.20 in all"."""
     assert frame.hold
-    rows = [CallRow(callee_name(frame.step), args) for args in held_calls(history, frame.hold) or []]
-    return CallTable(rows, history.program.frozen.facts).headline if rows else f"Call {callee_name(frame.step)}"
+    rows = [CallRow(frame.step.callee, args) for args in held_calls(history, frame.hold) or []]
+    return CallTable(rows, history.program.frozen.facts).headline if rows else f"Call {frame.step.callee}"

@@ -31,7 +31,7 @@ _OUTCOME_WORDS: dict[CallOutcome, str] = {
 }
 
 
-class Past(NamedTuple):
+class PastCalls(NamedTuple):
     """The calls of one node, in one plan, that ended in one way."""
 
     plan: str
@@ -44,9 +44,9 @@ class Past(NamedTuple):
         return _OUTCOME_WORDS[self.outcome] + (f" ({self.times:,} calls)" if self.times > 1 else "")
 
 
-def summarized(calls: Iterable[FamilyCall]) -> list[Past]:
+def summarized(calls: Iterable[FamilyCall]) -> list[PastCalls]:
     counts = Counter((call.ref.plan, call.frame.step.id, call.outcome) for call in calls)
-    return [Past(*key, times) for key, times in counts.items()]
+    return [PastCalls(*key, times) for key, times in counts.items()]
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +64,7 @@ class ComparedNode:
 
 
 @dataclass(slots=True)
-class Counts:
+class CallCounts:
     """A plan's calls that have an effect, by how they compare with the family's."""
 
     reused: int = 0
@@ -82,7 +82,7 @@ class Repeats:
     nodes: list[ComparedNode]
     listed: dict[CallRef, FamilyCall]
     """The family's calls whose effect the plan may have again. An acknowledgement covers each of them once."""
-    counts: Counts | None
+    counts: CallCounts | None
     """None for a draft with blocking issues."""
 
     @property
@@ -126,7 +126,7 @@ class _Comparison:
     def __init__(self, plan: Frozen, family: Family, effects: Preview | None) -> None:
         self._tools, self._family, self._is_walked = plan.tools, family, effects is not None
         self.listed: dict[CallRef, FamilyCall] = {}
-        self.counts = Counts()
+        self.counts = CallCounts()
         self._shown: dict[str, list[ShownCall]] = defaultdict(list)
         for shown in effects.calls if effects else ():
             self._shown[shown.node].append(shown)

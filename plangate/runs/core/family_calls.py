@@ -10,7 +10,7 @@ from plangate.plans.core.analysis import ALL_ARGUMENTS
 from plangate.runs.core.events import CallRef
 from plangate.runs.core.handles import ArtifactStore
 from plangate.runs.core.history import CallOutcome, FrameRecord, History
-from plangate.runs.core.matching import CallIndex, callee_of
+from plangate.runs.core.matching import CallIndex, callee_key
 from plangate.runs.core.program import Step
 
 
@@ -54,7 +54,7 @@ class Family:
         self.calls: list[FamilyCall] = []
         self.by_node: dict[str, list[FamilyCall]] = defaultdict(list)
         for call, args in calls:
-            self._index.add(call, callee_of(call.frame.step), args, () if call.has_arguments else (ALL_ARGUMENTS,))
+            self._index.add(call, callee_key(call.frame.step), args, () if call.has_arguments else (ALL_ARGUMENTS,))
             self.calls.append(call)
             self.by_node[call.frame.step.id].append(call)
 
@@ -68,7 +68,7 @@ class Family:
         self, step: Step, calls: Sequence[Json], reused: Collection[CallRef] = (), repeated: Collection[CallRef] = ()
     ) -> list[Precedent]:
         """The precedent of each of one frame's calls. The run has already `reused` and `repeated` those calls."""
-        precedents, callee = [Precedent()] * len(calls), callee_of(step)
+        precedents, callee = [Precedent()] * len(calls), callee_key(step)
         now_reused: set[CallRef] = set()
 
         def mark(

@@ -131,8 +131,8 @@ class Frame:
         return self.route.edge.source if self.route else ""
 
     @property
-    def own(self) -> "Frame":
-        """For an item, the frame of its list. Any other frame is its own."""
+    def node_frame(self) -> "Frame":
+        """The frame of the node as a whole: for an item that of its list, and otherwise this one."""
         return self.loop.frame if self.loop else self
 
     @property
@@ -208,8 +208,8 @@ class Loop:
 
     def item_frame(self, item: int, frame_id: int = 0) -> Frame:
         """The frame of one item. With no id, it serves only to evaluate that item's arguments."""
-        own = self.frame
-        return Frame(frame_id, own.step, own.table, route_key(own.key, f"#{item}"), loop=self, item=item)
+        whole = self.frame
+        return Frame(frame_id, whole.step, whole.table, route_key(whole.key, f"#{item}"), loop=self, item=item)
 
 
 @dataclass(slots=True)

@@ -293,6 +293,10 @@ class History(RunState):
             records.append(self.frames[records[-1].parent])
         return records[::-1]
 
+    def node_frame(self, frame: FrameRecord) -> FrameRecord:
+        """The frame of the node as a whole: for an item that of its list, and otherwise the same frame."""
+        return self.frames[frame.parent] if frame.item is not None and frame.parent else frame
+
     def _record_of(self, frame: Frame) -> FrameRecord:
         if frame.id not in self.frames:
             parent = frame.loop.frame.id if frame.loop else self._parents.pop(frame.id, None)

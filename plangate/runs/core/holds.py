@@ -64,7 +64,7 @@ class Holds:
 
     def action_for(self, frame: Frame, action: Action) -> HeldAction:
         """What a frame does in place of the action of its node. Only its first attempt is ever changed."""
-        if frame.attempt or not (isinstance(action, Invoke | InvokeEach) and self._concern(frame)):
+        if frame.attempt or not (isinstance(action, Invoke | InvokeEach) and self._applies_to(frame)):
             return action
         if frame.loop:  # Its list has been asked about already.
             precedent = self._precedent_of_item(frame)
@@ -90,9 +90,9 @@ class Holds:
     def forget_list(self, frame: Frame) -> None:
         self._of_items.pop(frame.id, None)
 
-    def _concern(self, frame: Frame) -> bool:
+    def _applies_to(self, frame: Frame) -> bool:
         """Whether the terms can change anything for this frame. For nearly all frames of all runs they can't."""
-        return bool(self.terms.family) or self._must_confirm(frame) or self._shown.concerns(frame.step)
+        return bool(self.terms.family) or self._must_confirm(frame) or self._shown.applies_to(frame.step)
 
     def _must_confirm(self, frame: Frame) -> bool:
         step = frame.step
@@ -121,8 +121,8 @@ class Holds:
     def _precedent_of_item(self, frame: Frame) -> Precedent:
         assert frame.loop
         assert frame.item is not None
-        own = frame.loop.frame
-        if own.id not in self._of_items:  # Another worker entered the items before this one.
-            rest = list(self._evaluator.item_arguments(own, frame.item))
-            self._of_items[own.id] = dict(enumerate(self._precedents(own, rest), frame.item))
-        return self._of_items[own.id][frame.item]
+        list_frame = frame.loop.frame
+        if list_frame.id not in self._of_items:  # Another worker entered the items before this one.
+            rest = list(self._evaluator.item_arguments(list_frame, frame.item))
+            self._of_items[list_frame.id] = dict(enumerate(self._precedents(list_frame, rest), frame.item))
+        return self._of_items[list_frame.id][frame.item]

@@ -17,30 +17,31 @@ class Item(NamedTuple):
     """None if it has not been attempted."""
 
 
-def items_of(history: History, own: FrameRecord) -> list[Item]:
-    """The items of the list whose own frame this is, in order. A list longer than its `max_items` is cut to that."""
-    frames = {record.item: record for record in history.frames.values() if record.parent == own.id}
-    return [Item(index, frames.get(index)) for index in range(min(own.items or 0, own.step.max_items))]
+def items_of(history: History, list_frame: FrameRecord) -> list[Item]:
+    """The items of a list, in order. A list longer than its `max_items` is cut to that."""
+    frames = {record.item: record for record in history.frames.values() if record.parent == list_frame.id}
+    return [Item(index, frames.get(index)) for index in range(min(list_frame.items or 0, list_frame.step.max_items))]
 
 
 def items_left(history: History) -> list[tuple[FrameRecord, Item]]:
-    """The items that failed, and then those that were not attempted, each with its list's own frame."""
+    """The items that failed, and then those that were not attempted, each with the frame of its list."""
     records = history.frames.values()
     failed = [
         (history.frames[record.parent], Item(record.item, record))
         for record in records
         if record.item is not None and record.parent is not None and record.status == "failed"
     ]
-    stopping = {own.id for own, _ in failed if not own.step.continues_on_error}
-    ended = [own for own in records if own.items and (own.status in ("failed", "unfinished") or own.id in stopping)]
-    unattempted = [(own, item) for own in ended for item in items_of(history, own) if not item.frame]
+    stopping = {each.id for each, _ in failed if not each.step.continues_on_error}
+    lists = (record for record in records if record.items)
+    ended = [each for each in lists if each.status in ("failed", "unfinished") or each.id in stopping]
+    unattempted = [(each, item) for each in ended for item in items_of(history, each) if not item.frame]
     return sorted(failed, key=lambda pair: (pair[0].id, pair[1].position)) + unattempted
 
 
-def element_of(evaluator: Evaluator, own: FrameRecord, index: int) -> Json:
+def element_of(evaluator: Evaluator, list_frame: FrameRecord, index: int) -> Json:
     """What `item` stood for at this index. None if that can't be worked out any more."""
     with suppress(NodeFailed, RunBlocked):
-        return evaluator.items(own.source)[index] if own.source else None
+        return evaluator.items(list_frame.source)[index] if list_frame.source else None
     return None
 
 
@@ -51,11 +52,11 @@ def arguments_of(evaluator: Evaluator, frame: FrameRecord) -> Json:
     return frame.sent_arguments(evaluator.artifact_store)
 
 
-def arguments_of_item(evaluator: Evaluator, own: FrameRecord, item: Item) -> Json:
+def arguments_of_item(evaluator: Evaluator, list_frame: FrameRecord, item: Item) -> Json:
     """The same for an item, also one that was never attempted."""
     if item.frame and item.frame.was_invoked:
         return arguments_of(evaluator, item.frame)
-    return _worked_out(evaluator, Loop(own.source, 0).item_frame(item.position)) if own.source else None
+    return _worked_out(evaluator, Loop(list_frame.source, 0).item_frame(item.position)) if list_frame.source else None
 
 
 def _worked_out(evaluator: Evaluator, frame: Frame) -> Json:

@@ -27,8 +27,8 @@ def signature(callee: str, args: Json) -> str:
     return f"{callee} {hashlib.sha256(json).hexdigest()}"
 
 
-def callee_of(step: Step) -> str:
-    """What a step calls: its tool, or its model together with the question that it asks."""
+def callee_key(step: Step) -> str:
+    """A key for what a step calls: its tool, or its model together with the question that it asks."""
     if step.tool:
         return step.tool.name
     assert step.model

@@ -60,6 +60,11 @@ class Payload(NamedTuple):
         """Of all that was stored for it outside the log."""
         return (*self.artifacts, spill) if (spill := self.spill) else self.artifacts
 
+    @property
+    def sha256(self) -> str:
+        """Of the value's JSON, wherever that is stored."""
+        return spill.sha256 if (spill := self.spill) else hashlib.sha256(self.raw).hexdigest()
+
     def json(self, artifact_store: ArtifactStore) -> bytes:
         handle = self.spill
         return artifact_store.read(handle) if handle else bytes(self.raw)

@@ -42,7 +42,7 @@ MAX_TAKEOVERS_WITHOUT_PROGRESS = 5
 """A run stops as a `crash_loop` once this many workers in a row have died with no frame settled."""
 
 
-def class_of(kind: StopKind) -> Literal["halting", "resumable"]:
+def stop_class(kind: StopKind) -> Literal["halting", "resumable"]:
     """The API's word for whether a stop is final. It is unrelated to the outcome `halted`."""
     return "halting" if kind in FINAL_STOPS else "resumable"
 

@@ -40,7 +40,7 @@ class Shown:
             if lookup.status == "ok" and program.steps[lookup.node].model
         }
 
-    def concerns(self, step: Step) -> bool:
+    def applies_to(self, step: Step) -> bool:
         """Whether any method below can find something for this step."""
         return self.preview is not None or step.id in self._program.unguarded
 

@@ -102,11 +102,11 @@ class PreviewEvaluator(Evaluator):
 
     def worked_out(self, frame: Frame) -> Arguments | None:
         """What `arguments` gave for this frame, if it has given anything."""
-        return self._arguments.get((frame.own.id, frame.item))
+        return self._arguments.get((frame.node_frame.id, frame.item))
 
     def arguments(self, frame: Frame) -> Arguments:
         """The arguments that are known."""
-        key = frame.own.id, frame.item
+        key = frame.node_frame.id, frame.item
         if key not in self._arguments:
             arguments = super().arguments(frame)
             around = encode([self.later(frame), self.value_of(frame, ITEM) if frame.loop else None])
@@ -126,7 +126,7 @@ class PreviewEvaluator(Evaluator):
         return super()._evaluate(frame, formula)
 
     def _reading(self, frame: Frame) -> _Reading:
-        frame, step = frame.own, frame.step
+        frame, step = frame.node_frame, frame.step
         if frame.id not in self._readings:
             items = self._trace_of(frame, step.items) if step.items else None
             parts: dict[str, list[Trace]] = defaultdict(list)

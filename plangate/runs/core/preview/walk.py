@@ -53,7 +53,7 @@ class _ReuseOnly(Holds):
 
     _evaluator: PreviewEvaluator
 
-    def _concern(self, frame: Frame) -> bool:
+    def _applies_to(self, frame: Frame) -> bool:
         return bool(self.terms.family) and frame.step.reuse and not self._evaluator.later(frame)
 
     def _ask(self, frame: Frame, calls: list[Arguments], precedents: list[Precedent]) -> None:
@@ -147,7 +147,7 @@ class Walk(Scheduler):
             case Park():  # A wait passes at once, and the queue has gathered a join's arrivals.
                 action = Done(None)
             case Reuse():
-                self._reused[frame.own].append(self._entry(frame, self._evaluator.arguments(frame)))
+                self._reused[frame.node_frame].append(self._entry(frame, self._evaluator.arguments(frame)))
             case Invoke(arguments) if not self._looks_up(frame, arguments):
                 return
         super()._act(frame, action)
@@ -162,7 +162,7 @@ class Walk(Scheduler):
                 return True
             causes = self._limit(frame, "seconds" if self._is_late else "lookups")
         if frame.step.is_gated(self._ungated):
-            self._calls[frame.own].append(self._entry(frame, arguments))
+            self._calls[frame.node_frame].append(self._entry(frame, arguments))
         self._emit(ev.NodeEntered(frame.id, frame.step.id, frame.attempt + 1, item=frame.item))
         if answer and not causes:
             self._settle(frame, self._lookups[answer[0]].status, answer[1])
@@ -176,7 +176,7 @@ class Walk(Scheduler):
             return (Cause("effect", step.id),)
         reasons: dict[CauseKind, object] = {
             "gated": step.is_gated(self._ungated),
-            "after_effect": self._queue.reach[frame.own.id].after_effect,
+            "after_effect": self._queue.reach[frame.node_frame.id].after_effect,
             "polled": step.poll,
             "confirmed": step.confirm,
         }
@@ -236,7 +236,7 @@ class Walk(Scheduler):
                 self._settle_unknown(frame, causes)
 
     def _settle_unknown(self, frame: Frame, causes: tuple[Cause, ...]) -> None:
-        self._outcomes[frame.own.id].append(Trace(causes))
+        self._outcomes[frame.node_frame.id].append(Trace(causes))
         self._leave(frame, "ok", Payload(), None)
 
     def _settle(
@@ -258,7 +258,7 @@ class Walk(Scheduler):
             except LimitReached as reached:
                 self._settle_unknown(frame, self._limit(frame, reached.limit))
                 return
-            self._outcomes[frame.own.id].append(Trace(sources=(place,)))
+            self._outcomes[frame.node_frame.id].append(Trace(sources=(place,)))
         if status == "failed" and not frame.loop:
             error, is_certain = result.load(self._artifact_store)["error"], self._queue.reach[frame.id].share == 1
             self._failures[Failure(step.id, error["code"], error["message"], "error" not in step.edges, is_certain)] = (
@@ -279,7 +279,7 @@ class Walk(Scheduler):
 
     def _leave(self, frame: Frame, status: ev.SettledStatus, result: Payload, handle: str | None) -> None:
         """Settles the frame, and takes the edges of this handle. With None, it takes those of every handle."""
-        state, step, reach = self.state, frame.step, self._queue.reach[frame.own.id]
+        state, step, reach = self.state, frame.step, self._queue.reach[frame.node_frame.id]
         failure = state.failure
         self._emit(ev.NodeSettled(frame.id, step.id, status, *result))
         # One run takes only some of the walk's routes, so it may well avoid a failure, and take fewer steps.
