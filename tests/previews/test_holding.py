@@ -1,10 +1,12 @@
 """A run is held to its preview, its pages can say how it differed, and its evidence proves both."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
 from plangate.audit.evidence.report import report
+from plangate.catalog.registry import catalog
 from plangate.plans import lifecycle
 from plangate.plans.editing import replace_document
 from plangate.review import clones
@@ -129,3 +131,13 @@ def test_a_pack_that_misstates_its_preview_fails_with_every_hash_and_signature_r
     lines = content.splitlines(keepends=True)
     without = b"".join(line for line in lines if json.loads(line)["type"] != "preview")
     assert "the preview should come here" in why_not(without)
+
+
+def test_a_gated_model_that_would_be_sent_other_data_waits_and_its_evidence_verifies(runner, cast, shop, monkeypatch):
+    monkeypatch.setitem(catalog()._models, "writer", replace(catalog().model("writer"), gated=True))
+    letter = LETTER["nodes"]["letter"] | {"args": {"order": expr("order")}}
+    waiting = previewed(cast, plan("start>order>letter", order=ONE["nodes"]["order"], letter=letter))
+    shop.data["order"] = {"id": 8}
+    run = started(runner, waiting).waits("changed")
+    assert ("write",) not in shop.calls
+    assert verified(exported(cast, run.votes().ends().id)).is_sealed

@@ -166,7 +166,8 @@ class Replay:
     def _node_parked(self, event: ev.NodeParked) -> None:
         """Why a person is asked may lie in the policy or in another plan. Asking one is always allowed."""
         if event.why:
-            require(event.reason in event.why and self._next_frame(event).step.tool, "only a call waits for a person")
+            step = self._next_frame(event).step
+            require(event.reason in event.why and (step.tool or step.model), "only a call waits for a person")
             return
         frame = self.state.stalled.get(event.frame)
         require(frame and frame.polled, "the plan does not lead to this event")
@@ -191,7 +192,7 @@ class Replay:
         assert frame
         assert frame.until
         require(frame.until <= self.state.now, f"the wait of `{event.node}` was cut short")
-        if not frame.step.tool:
+        if not (frame.step.tool or frame.step.model):
             self._settles_next = frame.id, _Settlement("ok", Payload())
 
     def _check_action(self, frame: Frame, event: ev.NodeEntered) -> _Settlement | None:
