@@ -39,6 +39,8 @@ def family_of(plan: Plan) -> Family:
                 made = calls_of(history, ARTIFACT_STORE)
                 yield from ((it, args) for it, args in made if not before or it.frame.attempts[0].entered_at < before)
 
+    if plan.is_routine:  # It reuses nothing, since each of its instances begins a family of its own.
+        return Family(calls(), [run.plan_id for run in runs])
     return Family(calls(), unreadable_to(plan.author, plan) if runs else ())
 
 

@@ -5,6 +5,7 @@ import pytest
 from plangate.plans import editing, lifecycle
 from plangate.review import clones, gate
 from plangate.review.core.repeats import CallCounts
+from plangate.review.effects import effects_of
 from plangate.runs import control
 from tests.support.documents import expr, look, plan, send
 from tests.support.runs import Started
@@ -120,3 +121,11 @@ def test_a_call_in_doubt_counts_as_made_until_an_admin_says_otherwise(runner, ve
     if waits:
         again.waits("repeat").votes()
     assert bool(again.ends("indeterminate_call").events("node_parked")) == waits
+
+
+def test_a_routine_shows_a_kept_call_as_one_that_it_makes(runner):
+    parent = runner.run(plan("start>pay", pay=send(1)))
+    document = plan("start>pay", pay=send(1, reuse=True)) | {"routine": {"days": 1, "runs_per_day": 5}}
+    routine = cloned(runner, parent, document)
+    counts = clones.repeats_of(routine).counts
+    assert ([call.args for call in effects_of(routine).calls], counts.reused, counts.repeated) == ([{"value": 1}], 0, 1)
