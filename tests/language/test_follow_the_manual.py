@@ -59,6 +59,12 @@ def test_check_gives_json_with_lines(plangate, plan, status, found):
     assert (code, (issue["code"], issue["line"], issue["column"])) == (status, found)
 
 
+def test_check_refuses_a_fact_that_would_stop_start_up(plangate, tmp_path):
+    for says, status in (("Pay {cents}", 0), ("Pay {cents", 2)):
+        (tmp_path / "plangate.toml").write_text(f'[mcp.box]\ncommand = ["false"]\ntools.pay.says = "{says}"')
+        assert plangate("check", "plan.yaml", plan="nodes: {start: {kind: entry}}")[0] == status
+
+
 def test_the_published_schema_is_current(plangate):
     published = (DOCS / "plan.schema.json").read_text()
     assert plangate("schema") == (0, published), "Run: plangate schema > docs/plan.schema.json"
