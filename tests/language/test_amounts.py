@@ -109,6 +109,9 @@ def test_a_sum_loses_no_digit():
         ("12.5", "CHF", "12.50 CHF"),
         ("1200", "JPY", "1,200 JPY"),
         ("3.0", "seats", "3 seats"),
+        ("1.0", "seats", "1 seat"),
+        ("1", "log entries", "1 log entry"),
+        ("1", "ms", "1 ms"),
         ("Infinity", "USD", "any amount of USD"),
     ],
 )

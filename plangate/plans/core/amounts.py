@@ -6,6 +6,8 @@ from collections.abc import Container, Iterable
 from decimal import Decimal
 from functools import lru_cache, reduce
 
+from inflection import singularize
+
 from plangate.catalog.core.facts import MADE_BY_THE_TOOL, ToolFacts
 from plangate.common.jsontext import Json, JsonObject, decode, encode
 from plangate.common.subschemas import Subschemas
@@ -20,6 +22,7 @@ LOSSLESS = decimal.Context(prec=decimal.MAX_PREC, Emin=decimal.MIN_EMIN, Emax=de
 
 _SENTENCE_CHARACTERS = 600
 _DECIMAL_TEXT = re.compile(r"[+-]?[0-9]{1,100}(\.[0-9]{1,100})?")
+_PLURAL_WORD = re.compile(r".*[aeiou][a-z]*s")  # With no vowel it is an abbreviation, such as `ms`.
 _CURRENCY_SIGNS = {"USD": "$", "EUR": "€", "GBP": "£"}
 
 
@@ -74,6 +77,8 @@ def amount_words(amount: Decimal, unit: str) -> str:
         amount, places = amount.quantize(Decimal("1e-6"), decimal.ROUND_UP, LOSSLESS), 6
     if sign := _CURRENCY_SIGNS.get(unit):
         return f"{sign}{amount:,.{max(places, 2)}f}"
+    if amount == 1 and _PLURAL_WORD.fullmatch(unit):
+        return f"1 {singularize(unit)}"
     is_currency = re.fullmatch("[A-Z]{3}", unit)
     return f"{amount:,.{2 if is_currency and places == 1 else places}f} {unit}"
 
