@@ -10,8 +10,9 @@ from plangate.accounts.models import Account
 from plangate.accounts.permissions import Action, allows
 from plangate.catalog.core.facts import ToolFacts
 from plangate.catalog.registry import catalog
-from plangate.console.templatetags.console import run_waiting, worker_banner
+from plangate.console.templatetags.console import preview_waiting, run_waiting, worker_banner
 from plangate.console.views import Request, page, unchanged
+from plangate.plans import access
 from plangate.plans.policy import policy
 from plangate.plans.rule_words import condition_of, demands_of, users_of
 from plangate.review.core.prose.parameters import parameters_of
@@ -64,9 +65,11 @@ def _policy_for(reader: Account, tool: ToolFacts) -> dict[str, Any]:
 
 @page
 def workers(request: Request) -> HttpResponse:
-    """Answers the polls of the banner on every page, and with `run` those of the note on a run's page."""
+    """Answers the polls of the banner on every page, and of the note on a `run` or a `preview` that waits."""
     if plan_id := request.GET.get("run"):
         template, context = "runs/turn.html", run_waiting(selectors.readable_run(request.user, plan_id))
+    elif plan_id := request.GET.get("preview"):
+        template, context = "runs/turn.html", preview_waiting(access.readable(request.user, plan_id))
     else:
         template, context = "parts/workers.html", worker_banner()
     return unchanged() if context["state"] in request.GET else render(request, template, context)

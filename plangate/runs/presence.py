@@ -7,6 +7,7 @@ from datetime import timedelta
 import msgspec
 from django.db.models.functions import Now
 
+from plangate.common.wording import listed
 from plangate.runs.models import WorkerSeen
 from plangate.runs.store.sql import SqlStore
 
@@ -39,6 +40,10 @@ class Report(msgspec.Struct):
     waiting_to_call: dict[str, list[int]] = {}
     declined: dict[str, list[int]] = {}
     """The runs that this worker leaves to others, because it lacks a tool or does not serve a queue."""
+    queues: list[str] | None = None
+    """The queues that it serves, or None for all."""
+    failed_previews: list[str] = []
+    """The ids of the pending previews that it has tried to make, and could not."""
 
 
 def report(name: str, seconds: float, content: Report) -> None:
@@ -75,5 +80,18 @@ def why_waiting(run_id: int) -> str:
     return "This run waits its turn for a worker."
 
 
+def why_no_preview(preview_id: str, queues: set[str]) -> str:
+    """Says what keeps a pending preview, which needs these queues, from being made. Empty if nothing does."""
+    live = reports().values()
+    if any(preview_id in each.failed_previews for each in live):
+        return "A worker failed to look them up, and tries again each minute. An operator finds the cause in its log."
+    if not live:
+        return "No worker is running, so nothing is being looked up."
+    if not any(each.queues is None or queues.issubset(each.queues) for each in live):
+        needed = f"the queue{'s' * (len(queues) > 1)} {listed(sorted(queues))}"
+        return f"No live worker can look them up. An operator must start one that serves {needed}."
+    return ""
+
+
 def _listed_under(runs: dict[str, list[int]], run_id: int) -> str:
-    return next((why for why, listed in runs.items() if run_id in listed), "")
+    return next((why for why, ids in runs.items() if run_id in ids), "")

@@ -2,8 +2,10 @@
 
 import threading
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
+from django.urls import reverse
 
 from plangate.accounts import services
 from plangate.accounts.changes import Outside
@@ -18,7 +20,11 @@ from plangate.review import gate
 from plangate.review.awaiting import awaiting
 from plangate.review.effects import effects_of
 from plangate.runs import previews as making
+from plangate.runs.executor import previewer
+from plangate.runs.executor.worker import Worker
 from plangate.runs.models import Lookup
+from tests.audit.pages import browser
+from tests.console.pages import words
 from tests.gate.test_notices import delivered, hook  # noqa: F401
 from tests.previews.plans import MANY, ONE, previewed, ready
 from tests.support.api import Api, error, ok
@@ -157,3 +163,21 @@ def test_a_preview_that_was_changed_in_the_database_is_refused(cast, worker):
     previews._parsed.cache_clear()
     with refused("damaged_plan"):
         effects_of(waiting)
+
+
+@pytest.mark.one_database
+def test_the_page_says_why_no_worker_makes_a_preview(cast, shop, monkeypatch, request):
+    waiting, approver = frozen(cast, ONE), browser(cast.approver)
+    assert "No worker is running, so nothing is being looked up." in words(approver.get(waiting.console_path))
+
+    def note():
+        return words(approver.get(reverse("workers"), {"preview": waiting.pk}))
+
+    elsewhere = Worker(30, queues=["mail"])
+    elsewhere.start()
+    assert "An operator must start one that serves the queue" in note()
+    elsewhere.stop(0)
+
+    monkeypatch.setattr(previewer, "make_preview", Mock(side_effect=OSError("The disk is full.")))
+    request.getfixturevalue("worker")
+    wait_for(lambda: "A worker failed to look them up" in note(), "the note of the failure")

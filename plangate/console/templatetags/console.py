@@ -19,12 +19,13 @@ from plangate.console import markup
 from plangate.console.submissions import new_ticket
 from plangate.console.views import Request
 from plangate.plans.core.nodes import CASE
-from plangate.plans.models import Plan
+from plangate.plans.models import Plan, PreviewState
 from plangate.review.core.prose.node_words import HANDLE_WORDS
 from plangate.review.core.prose.phrases import EFFECTS, capitalised, name_list
 from plangate.review.core.prose.steps import times
 from plangate.runs import presence
 from plangate.runs.models import Run
+from plangate.runs.tasks import queues_for_preview
 
 register = template.Library()
 
@@ -132,7 +133,18 @@ def worker_banner() -> dict[str, Any]:
 def run_waiting(run: Run) -> dict[str, Any]:
     # A running run that needs a person is one that no worker can read, and its page says that instead.
     why = presence.why_waiting(run.pk) if run.outcome == "running" and not run.needs_person else ""
-    return {"run": run, "why": why, "state": str(zlib.crc32(why.encode()))}
+    return _turn("run", run.plan_id, why)
+
+
+@register.inclusion_tag("runs/turn.html")
+def preview_waiting(plan: Plan) -> dict[str, Any]:
+    is_pending = plan.preview_state == PreviewState.PENDING
+    why = presence.why_no_preview(plan.preview_id, queues_for_preview(plan.digest)) if is_pending else ""
+    return _turn("preview", plan.pk, why)
+
+
+def _turn(subject: str, plan_id: str, why: str) -> dict[str, Any]:
+    return {"subject": subject, "plan_id": plan_id, "why": why, "state": str(zlib.crc32(why.encode()))}
 
 
 @register.inclusion_tag("parts/navigation.html", takes_context=True)

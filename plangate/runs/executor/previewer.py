@@ -52,12 +52,16 @@ class Previewer:
         """The author of each preview that is under way here."""
         self._unwanted: set[str] = set()
         """Those of them whose plan has since been unfrozen, or has got a newer one."""
+        self.failed: set[str] = set()
+        """The pending previews that ended in an error here."""
         self._is_stopping = False
 
     def sweep(self) -> None:
         """Starts the previews that wait their turn, whose message was lost, or whose worker died."""
         making = self._making.copy()
         self._unwanted = making.keys() - _pending(*making).values_list("preview_id", flat=True)
+        failed = self.failed.copy()
+        self.failed -= failed.difference(_pending(*failed).values_list("preview_id", flat=True))
         # Sorted here, or SQLite might read all plans in the order of another index.
         for _, preview_id, author, digest in sorted(
             _due().values_list("state_since", "preview_id", "author", "digest")
@@ -107,6 +111,7 @@ class Previewer:
             raise
         except Exception as error:
             if _lease(_pending(preview_id), _SECONDS_AFTER_AN_ERROR):  # Otherwise its plan has moved on, or was erased.
+                self.failed.add(preview_id)
                 logger.error("The preview of %s failed: %s", plan.pk, error, exc_info=not isinstance(error, Refusal))
 
     def _admit(self, plan: Plan) -> bool:

@@ -393,6 +393,8 @@ class Worker:
         for run_id, skip in sorted(self._skipped.copy().items()):
             if skip.why_declined:
                 report.declined.setdefault(skip.why_declined, []).append(run_id)
+        report.queues = None if self._queues is None else sorted(self._queues)
+        report.failed_previews = sorted(self.previewer.failed.copy())
         alive_seconds = min(max(self._lease_seconds, 5), 15)
         if now > self._reported[0] + alive_seconds / 4 or report != self._reported[1]:
             presence.report(self.name, alive_seconds, report)
