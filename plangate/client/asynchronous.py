@@ -78,10 +78,11 @@ class AsyncClient:
     ) -> CallAnswer:
         """Calls one tool. While `status` is `pending`, a person has to approve it at `url`: send the same call again.
 
-        The same `key` always finds the same call. `reason` is shown to the approver.
+        The same `key` always finds the same call. `reason` is shown to the approver. The answer waits for up to
+        `wait_seconds` (default 0, at most 300) for the call to end.
         """
         body = {"tool": tool, "args": args, "key": key, "reason": reason, "wait_seconds": wait_seconds}
-        return cast(CallAnswer, await self._api.send("POST", "/calls", **body))
+        return cast(CallAnswer, await self._api.send("POST", "/calls", may_be_held=True, **body))
 
     # Writing a plan
 

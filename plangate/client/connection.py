@@ -24,7 +24,9 @@ _RESTART_SECONDS = 60
 """How long polling keeps trying a server that does not answer."""
 _LONGEST_PAUSE_SECONDS = 1
 _LARGEST_PAGE = 1000
-_ANSWER_SECONDS = 120
+_TIMEOUT = httpx2.Timeout(120, connect=10)
+_HELD_TIMEOUT = httpx2.Timeout(330, connect=10)
+"""For a request whose answer the server may hold back, which it does for five minutes at most."""
 
 
 def checked_settings(url: str | None, token: str | None) -> tuple[str, str]:
@@ -42,11 +44,7 @@ def checked_settings(url: str | None, token: str | None) -> tuple[str, str]:
 
 def http_client(url: str, token: str) -> httpx2.AsyncClient:
     headers = {"Authorization": f"Bearer {token}"}
-    return httpx2.AsyncClient(base_url=url, headers=headers, timeout=_timeout())
-
-
-def _timeout(more_seconds: float = 0) -> httpx2.Timeout:
-    return httpx2.Timeout(_ANSWER_SECONDS + more_seconds, connect=10)
+    return httpx2.AsyncClient(base_url=url, headers=headers, timeout=_TIMEOUT)
 
 
 class Connection:
@@ -62,10 +60,9 @@ class Connection:
     async def get(self, path: str, /, **query: Json) -> Json:
         return await self._answer_to("GET", path, params=_sendable(query))
 
-    async def send(self, method: str, path: str, /, **body: Json) -> Json:
+    async def send(self, method: str, path: str, /, *, may_be_held: bool = False, **body: Json) -> Json:
         content, headers = jsontext.encode(_sendable(body)), {"Content-Type": "application/json"}
-        # The server may be asked to hold its answer for longer than we would usually wait.
-        timeout = _timeout(held) if (held := body.get("wait_seconds")) else self._http.timeout
+        timeout = _HELD_TIMEOUT if may_be_held else self._http.timeout
         return await self._answer_to(method, path, content=content, headers=headers, timeout=timeout)
 
     async def pages(self, path: str, offset: int, limit: int | None, /, **query: Json) -> list[Any]:

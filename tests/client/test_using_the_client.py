@@ -7,6 +7,7 @@ import sys
 import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import anyio
 import pytest
@@ -87,6 +88,17 @@ def test_a_list_that_stopped_half_way_is_finished_by_a_clone(server, client):
     assert [event for _, events in followed for event in events] == second.events()
     assert (followed[-1][0]["outcome"], [each["value"] for each in second.invocations()]) == ("completed", [2, 3])
     assert [run["plan"] for run in client.runs(outcome="failed", tool="test.send", limit=1)] == [plan_id]
+
+
+def test_a_single_call_is_a_look_up_or_waits_for_a_person_under_its_key(server, client):
+    assert client.call("test.peek", {"value": 2**70})["value"] == 2**70
+    ask = partial(client.call, "test.send", key=uuid.uuid4().hex, reason="Asked for.")
+    pending = ask({"value": None})
+    RemotePlan(server, pending["plan"]).approve()
+    done = ask({"value": None}, wait_seconds=60)
+    assert (pending["status"], done["status"], done["value"]) == ("pending", "done", {"value": None})
+    with refused("key_reused"):
+        ask({"value": 1})
 
 
 def test_a_list_comes_whole_or_from_an_offset_whatever_the_size_of_its_pages(server, client, monkeypatch):

@@ -88,8 +88,6 @@ def differences(hint, schema):
 def test_the_types_of_the_answers_have_the_fields_that_the_api_describes():
     found = set()
     for name, (route, _) in first_requests().items():
-        if route not in ROUTES:
-            continue
         hint = get_type_hints(METHODS[name])["return"]
         [success, *_] = ROUTES[route]["responses"].values()
         schema = success["content"].get("application/json", {}).get("schema", {})
