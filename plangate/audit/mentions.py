@@ -28,6 +28,8 @@ _ROWS_A_READ = 100
 
 
 class Mention(NamedTuple):
+    """A plan that holds the text, where it does so in words, and the text around it."""
+
     plan: Plan
     place: str
     excerpt: str

@@ -12,7 +12,7 @@ from plangate.runs.core.stops import FINAL_STOPS, StopKind
 
 
 class RunSummary(NamedTuple):
-    """What the top of a run's page says. `tone` picks its colour."""
+    """What the top of a run's page says. `tone` picks its color."""
 
     tone: str
     icon: str

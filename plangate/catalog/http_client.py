@@ -56,6 +56,6 @@ def error_message(response: httpx2.Response, mask: Callable[[str], str]) -> str:
     status = f"{response.url.host} answered {response.status_code} {response.reason_phrase}"
     if response.has_redirect_location:
         return f"{status}, and redirects are not followed."
-    # Masked before it is cut, since half a secret would no longer be recognised.
+    # Masked before it is cut, since half a secret would no longer be recognized.
     excerpt = mask(response.text).strip()[:_EXCERPT_CHARACTERS]
     return f"{status}: {excerpt}" if excerpt else f"{status}."

@@ -1,6 +1,6 @@
 """Turns whatever a tool returned into JSON. It never fails, since the call has already happened.
 
-Arrays and tables are recognised by their methods, so none of their libraries is imported.
+Arrays and tables are recognized by their methods, so none of their libraries is imported.
 """
 
 import dataclasses
@@ -167,13 +167,13 @@ def _of_numpy(array: Any) -> object:
 def _of_pandas(data: Any) -> object:
     """A table as a list of rows, or a series. Labels are kept unless they only number the rows."""
     index = data.index
-    is_labelled = any(name is not None for name in index.names) or (len(index) and index.dtype.kind not in "iu")
+    is_labeled = any(name is not None for name in index.names) or (len(index) and index.dtype.kind not in "iu")
     if data.ndim == 1:
         cells = _cells(data)
-        if not is_labelled:
+        if not is_labeled:
             return cells
         return dict(zip(index, cells, strict=True)) if index.is_unique else list(zip(index, cells, strict=True))
-    if is_labelled and not any(name in data.columns for name in index.names):
+    if is_labeled and not any(name in data.columns for name in index.names):
         data = data.reset_index(allow_duplicates=True)
     rows = zip(*(_cells(column) for _, column in data.items()), strict=True)
     return (

@@ -22,7 +22,7 @@ _START_BYTES = 2
 
 
 class Fingerprint(msgspec.Struct, frozen=True):
-    """Recognises one form of a secret, such as its Base64, by its first bytes, its length and its hash."""
+    """Recognizes one form of a secret, such as its Base64, by its first bytes, its length and its hash."""
 
     start: bytes
     length: int

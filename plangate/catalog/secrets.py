@@ -137,6 +137,6 @@ def _forms(secret: str) -> Iterator[str]:
     for encode in (base64.b64encode, base64.urlsafe_b64encode):
         yield encode(raw).decode()
         # Inside a longer text, such as `user:secret`, it starts at one of three offsets, and shares the characters
-        # at its two ends with its neighbours.
+        # at its two ends with its neighbors.
         for offset, shared in ((0, 0), (1, 2), (2, 3)):
             yield encode(bytes(offset) + raw).decode()[shared : (offset + len(raw)) * 4 // 3]

@@ -29,7 +29,7 @@ Shape = TypeVar("Shape")
 
 
 class Section(BaseModel):
-    """A misspelt key is an error, since ignoring it could loosen a policy."""
+    """A misspelled key is an error, since ignoring it could loosen a policy."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
 

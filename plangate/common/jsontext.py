@@ -36,7 +36,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def encodable(text: str) -> str:
-    """The text with each lone surrogate spelt out as an escape."""
+    """The text with each lone surrogate spelled out as an escape."""
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 

@@ -1,4 +1,4 @@
-"""Users' text as HTML. Hidden characters show as marked escapes, and right-to-left text can't move its neighbours."""
+"""Users' text as HTML. Hidden characters show as marked escapes, and right-to-left text can't move its neighbors."""
 
 import re
 from contextlib import suppress

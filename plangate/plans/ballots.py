@@ -23,6 +23,8 @@ _PERIODS_IN_A_LIFETIME = 7 * 24
 
 
 class Ballot(msgspec.Struct, frozen=True, array_like=True):
+    """The votes that a waiting plan needs, and who has cast one."""
+
     quorum: Quorum
     votes: tuple[tuple[int, int], ...]
     """The account of each vote, and the `period_of` its time. Exact times would make every ballot different."""

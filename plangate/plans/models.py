@@ -73,7 +73,7 @@ class Plan(models.Model):
     search_text = models.TextField(blank=True)
     """The id and the title, case-folded here because SQLite folds only ASCII."""
     summary = models.TextField(blank=True, db_default="", default="")
-    """What it does, in a line for lists. Blank for a draft. See `review.outlook`."""
+    """What it does, in a line for lists. Blank for a draft. See `review.planned_calls`."""
     totals = models.TextField(blank=True, db_default="", default="")
     """Its totals by unit, as JSON. See `plans.totals`."""
     ballot = models.TextField(blank=True, db_default="", default="")

@@ -72,6 +72,8 @@ class Rule(Section):
 
 
 class Policy(Section):
+    """`[policy]`. docs/policy.md describes each setting."""
+
     approvals: Approvals = 1
     approvals_by_effect: dict[Effect, Approvals] = {}
     approvals_by_tool: dict[str, Approvals] = {}
@@ -149,7 +151,7 @@ def policy() -> Policy:
 
 
 def check_settings() -> None:
-    """Refuses a policy that names an unknown tool, since a misspelt one would quietly ask for less than was meant."""
+    """Refuses a policy that names an unknown tool, since a misspelled one would quietly ask for less than was meant."""
     for name in policy().approvals_by_tool:
         if not _may_exist(escape(name)):
             _refuse_unknown("policy.approvals_by_tool", f"there is no tool {quoted(name)}", name)

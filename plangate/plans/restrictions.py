@@ -25,15 +25,16 @@ class Audience(NamedTuple):
 
     for_good: frozenset[str] = frozenset()
     for_now: frozenset[str] = frozenset()
+    """Only until the plan's totals are known."""
     totals: Amounts = {}
     """The totals that this rests on, if a rule asked for them."""
 
 
 def audience_of(content: Content, known: Estimate | None = None) -> Audience:
-    """This may analyse the plan unless its totals are `known`, so call it before taking a lock."""
+    """The groups that this content restricts its family to. It is slow unless its totals are `known`."""
     if not (rules := [rule for rule in policy().rules if rule.approvers]):
         return Audience(totals=known.totals if known else {})
-    # By name, so that it also covers a draft whose tool is misspelt, unavailable or not allowed.
+    # By name, so that it also covers a draft whose tool is misspelled, unavailable or not allowed.
     names, tools = {name for _, name, _ in named_tools(content.document)}, content.frozen.tools
     for_good: set[str] = set()
     for_now: set[str] = set()

@@ -7,7 +7,7 @@ class ReviewConfig(AppConfig):
     def ready(self) -> None:
         from plangate.plans.log import recorded
         from plangate.review.confirmations import admit_approvers
-        from plangate.review.outlook import keep_summary
+        from plangate.review.planned_calls import keep_summary
         from plangate.runs.signals import calls_held
 
         calls_held.connect(admit_approvers)

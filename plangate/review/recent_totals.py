@@ -15,6 +15,8 @@ from plangate.plans.totals import add_up_stored, read_totals
 
 
 class RecentTotal(NamedTuple):
+    """The sum in one unit, and how many plans went into it."""
+
     amount: Decimal
     plans: int
 

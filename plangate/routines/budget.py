@@ -36,7 +36,7 @@ class Usage:
 
 
 def usage_of(routine: Plan) -> Usage:
-    """It covers all the routine's instances, so that a new approval does not begin a new day."""
+    """What the routine has used. It covers all its instances, so that a new approval does not begin a new day."""
     since, charges = timezone.now() - DAY, Charge.objects.filter(routine=routine)
     # A statement for the open charges first: one that is closed in between is then counted twice, and not missed.
     still_open = dict(charges.filter(ended_at=None).values_list("pk", "amounts"))

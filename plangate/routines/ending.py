@@ -1,4 +1,4 @@
-"""Ending a routine: the occasions on which its approval is looked at again, and what follows when that is void."""
+"""Ends a routine whose approval no longer holds, and cancels its unfinished instances."""
 
 import logging
 

@@ -45,6 +45,8 @@ _places_in_line = itertools.count(-1, -1)
 
 
 class LookedUp(NamedTuple):
+    """When a look-up began, and how it ended."""
+
     at: datetime
     ending: AttemptResult
     """It has an `error` unless the call succeeded."""

@@ -15,7 +15,7 @@ from plangate.plans.models import Plan
 from plangate.plans.previews import request_preview
 from plangate.review import gate
 from plangate.review.core.calls.changes import call_changes
-from plangate.review.core.calls.outlook import Outlook
+from plangate.review.core.calls.planned import PlannedCalls
 from plangate.review.core.prose.text import describe_steps
 from plangate.runs.core.preview import walk
 from tests.console.conftest import visitor  # noqa: F401
@@ -153,7 +153,7 @@ def test_any_preview_can_be_shown_and_compared_and_no_call_is_left_out():
     for seed, document in list(documents().items())[:60]:
         analysis = Analysis(parse_document(document), FACTS)
         previews = (Simulation(document).preview(random_data(Random(each))) for each in (seed, seed + 1))
-        before, now = (Outlook.of(preview, analysis, describe_steps(analysis)) for preview in previews)
+        before, now = (PlannedCalls.of(preview, analysis, describe_steps(analysis)) for preview in previews)
 
         tables = now.marked(call_changes(before.rows, now.rows)).tables
 

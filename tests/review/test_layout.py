@@ -36,12 +36,12 @@ def test_no_nodes_overlap_and_each_edge_joins_its_own_two(engine, by_graphviz):
     found = engine.begin(shape).result() if by_graphviz else layered_layout(shape)
 
     assert (found == layered_layout(shape)) != by_graphviz
-    for (one, (x1, y1)), (other, (x2, y2)) in combinations(zip(shape.widths, found.centres, strict=True), 2):
+    for (one, (x1, y1)), (other, (x2, y2)) in combinations(zip(shape.widths, found.centers, strict=True), 2):
         assert abs(y1 - y2) >= NODE_HEIGHT or abs(x1 - x2) >= (one + other) / 2
     for link, curve in zip(shape.links, found.curves, strict=True):
         for node, (x, y) in ((link.source, curve.points[0]), (link.target, curve.points[-1])):
-            assert abs(x - found.centres[node][0]) <= shape.widths[node] / 2 + 12
-            assert abs(y - found.centres[node][1]) <= NODE_HEIGHT / 2 + 12
+            assert abs(x - found.centers[node][0]) <= shape.widths[node] / 2 + 12
+            assert abs(y - found.centers[node][1]) <= NODE_HEIGHT / 2 + 12
 
 
 def test_a_shape_is_laid_out_once_and_the_child_ends_when_idle(engine):

@@ -213,9 +213,9 @@ def test_a_rollback_is_said_to_follow_a_call_that_may_have_happened(told):
     assert "Only if `a` fails or is declined." in told(plan("start>a:error>undo", a=send(confirm=True), undo=send()))
 
 
-def test_an_argument_with_no_guard_is_said_to_be_held_to_the_preview():
+def test_an_argument_with_no_guard_is_said_to_be_shown_to_a_person():
     document = parse_document(plan("start>a>z", z=send(expr("a"), guards={})))
 
     text = as_text([], describe_steps(Analysis(document, catalog().facts())).values())
 
-    assert "With `value`: the value in the preview, or one that a person confirms" in text
+    assert "With `value`: a value that a person is shown first" in text

@@ -14,6 +14,8 @@ from plangate.runs.core.stops import RunBlocked
 
 
 class Confirmations:
+    """Follows a replayed run's votes and held calls. `decided` gathers the votes that settled a wait."""
+
     def __init__(self, evaluator: ReplayEvaluator, authors: Collection[int]) -> None:
         self._evaluator, self._state, self._authors = evaluator, evaluator.state, authors
         self.decided: list[ev.ConfirmationVote] = []

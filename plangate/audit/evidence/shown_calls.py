@@ -11,6 +11,8 @@ from plangate.runs.core.stops import RunBlocked
 
 
 class ShownCalls:
+    """Compares a replayed run's calls with its preview. `shown` is None for a run that release 0.1.0 began."""
+
     def __init__(self, shown: Shown | None, evaluator: ReplayEvaluator) -> None:
         self._shown, self._evaluator = shown, evaluator
         self._made: dict[Frame, list[Json]] = {}

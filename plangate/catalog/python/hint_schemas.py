@@ -192,9 +192,9 @@ class HintSchema(Format1Schema):
     def _finish_record(self, part: JsonObject, fields: _Fields) -> None:
         """Writes an object's properties. They may be named as in a result or by their aliases, but not by a mix."""
         is_open = part.setdefault("additionalProperties", False) is not False
-        described, required, spelt = part.pop("properties"), part.pop("required", []), fields.in_results
+        described, required, spelled = part.pop("properties"), part.pop("required", []), fields.in_results
         # An open model would take a field's other name for an extra key, and give the field its default.
-        barred = dict.fromkeys(sorted(fields.other_keys | set(spelt.values())), False) if is_open else {}
+        barred = dict.fromkeys(sorted(fields.other_keys | set(spelled.values())), False) if is_open else {}
 
         def spelling(keys: dict[str, str], more: JsonObject) -> JsonObject:
             properties = barred | {keys[key]: described.get(key, True) for key in keys} | more
@@ -202,13 +202,13 @@ class HintSchema(Format1Schema):
             return {"properties": properties} | ({"required": needed} if needed else {})
 
         computed = {"readOnly": True, "description": "Computed. If it is given, it must be what the other fields give."}
-        as_returned = spelling(spelt, dict.fromkeys(fields.computed, computed))
-        renames = {returned: key for key, returned in spelt.items() if returned != key}
+        as_returned = spelling(spelled, dict.fromkeys(fields.computed, computed))
+        renames = {returned: key for key, returned in spelled.items() if returned != key}
         if renames:
             shared = {keyword: part.pop(keyword) for keyword in ("type", "additionalProperties") if keyword in part}
-            options = [shared | spelling({key: key for key in spelt}, {}), shared | as_returned | _AS_RETURNED]
+            options = [shared | spelling({key: key for key in spelled}, {}), shared | as_returned | _AS_RETURNED]
             # Where one field's alias is another's name, an object that fits both spellings has two meanings.
-            part["oneOf" if renames.keys() & spelt.keys() else "anyOf"] = options
+            part["oneOf" if renames.keys() & spelled.keys() else "anyOf"] = options
             part = options[1]
         else:
             part |= as_returned

@@ -12,10 +12,10 @@ from plangate.plans.models import Plan, PreviewState
 from plangate.plans.previews import previews_made
 from plangate.plans.selectors import frozen_at
 from plangate.review.core.calls.changes import CallChange
-from plangate.review.core.calls.outlook import Outlook
+from plangate.review.core.calls.planned import PlannedCalls
 from plangate.review.core.calls.tables import CallTable
 from plangate.review.core.diff import Diff, diff
-from plangate.review.outlook import compared, outlook_of
+from plangate.review.planned_calls import compared, planned_calls_of
 
 PARENT = "parent"
 """Stands in an address for the text that the plan was cloned from."""
@@ -30,7 +30,7 @@ class Comparison(NamedTuple):
     changed: Diff
     calls: list[CallChange] | None = None
     """None where the calls can't be compared, as with a draft."""
-    marked: Outlook | None = None
+    marked: PlannedCalls | None = None
     """The calls as they are now, with marks on those that differ."""
     has_other_data: bool = False
     """Whether the look-ups gave other results."""
@@ -102,8 +102,8 @@ def _since(plan: Plan, content: Content, revision: int, preview_id: str, heading
     if not digest or content.is_draft or plan.preview_state == PreviewState.PENDING:
         return comparison
     made = [each.preview for each in previews_made(plan) if each.revision == revision] or [""]
-    earlier = outlook_of(plan, Content(text, digest, text.facts), preview_id if preview_id in made else made[-1])
-    now = outlook_of(plan, content, plan.preview_id)
+    earlier = planned_calls_of(plan, Content(text, digest, text.facts), preview_id if preview_id in made else made[-1])
+    now = planned_calls_of(plan, content, plan.preview_id)
     assert earlier
     assert now
     calls, marked = compared(earlier, now)

@@ -29,7 +29,7 @@ from plangate.plans.selectors import decisions
 from plangate.review.clones import repeats_of
 from plangate.review.core.prose.text import introduction, step_lines
 from plangate.review.description import PlanDescription, describe, issues_of
-from plangate.review.outlook import outlook_of
+from plangate.review.planned_calls import planned_calls_of
 
 MOST_ISSUES = 100
 _MOST_COLLEAGUES = 6
@@ -97,7 +97,7 @@ def review(request: Request, plan_id: str) -> HttpResponse:
         "records": recent_records(plan),
         "colleagues": _colleagues(request.user, plan, decided),
         **_description_context(content.frozen, description),
-        **({} if is_pending else _outlook_context(request.user, plan, content, [unseen, earlier])),
+        **({} if is_pending else _calls_context(request.user, plan, content, [unseen, earlier])),
         **clone_context(request.user, plan, content.frozen, repeats),
         **decision_context(request, plan, known.revision),
     }
@@ -127,19 +127,19 @@ def _colleagues(reader: Account, plan: Plan, decided: list[Decision]) -> list[tu
     return [(each, words(each)) for each in latest[:_MOST_COLLEAGUES]]
 
 
-def _outlook_context(reader: Account, plan: Plan, content: Content, since: list[Comparison | None]) -> dict[str, Any]:
+def _calls_context(reader: Account, plan: Plan, content: Content, since: list[Comparison | None]) -> dict[str, Any]:
     marked = next((each.marked for each in since if each and each.is_own), None)
-    if not (outlook := marked or outlook_of(plan, content, plan.preview_id)):
+    if not (planned := marked or planned_calls_of(plan, content, plan.preview_id)):
         return {}
     return {
-        "outlook": outlook,
+        "planned": planned,
         "overview": [
-            ("calls", "", outlook.main),
-            ("on-failure", "If something fails:", outlook.on_failure),
-            ("reads", "It also reads:", outlook.reads),
+            ("calls", "", planned.main),
+            ("on-failure", "If something fails:", planned.on_failure),
+            ("reads", "It also reads:", planned.reads),
         ],
-        "lookups": outlook.lookups[:_MOST_LOOKUPS],
-        "may_look_again": (plan.preview_id or outlook.could_look_up) and not why_not_refresh(reader, plan),
+        "lookups": planned.lookups[:_MOST_LOOKUPS],
+        "may_look_again": (plan.preview_id or planned.could_look_up) and not why_not_refresh(reader, plan),
         "is_admin": allows(reader, Action.MANAGE_ACCOUNTS),
     }
 

@@ -12,7 +12,7 @@ from plangate.runs.models import Run
 
 
 class Badge(NamedTuple):
-    """What plans/status.html draws. `tone` picks its colour."""
+    """What plans/status.html draws. `tone` picks its color."""
 
     label: str
     tone: str

@@ -31,7 +31,7 @@ def graph(
     """Draws a plan's graph. The page must include graph/head.html in its head.
 
     A node links to `link` followed by its id. With JavaScript, what htmx gets from there opens beside the graph.
-    A state is a word on the node. graph.css colours done, running, failed, unknown, skipped and waiting, among others.
+    A state is a word on the node. graph.css colors done, running, failed, unknown, skipped and waiting, among others.
     """
     drawn = drawing_of(frozen)
     markup = svg(drawn, engine.layout(drawn.shape), link, states or {}, frozenset(taken))

@@ -88,7 +88,7 @@ def svg(drawing: Drawing, layout: Layout, link: str, states: Mapping[str, str], 
     """Renders the drawing. A node links to `link` followed by its id. `taken` holds the ids of edges to highlight."""
     width, height = layout.width + 2 * _MARGIN, layout.height + 2 * _MARGIN
     edges = list(zip(drawing.edges, layout.curves, strict=True))
-    boxes = zip(drawing.boxes, layout.centres, strict=True)
+    boxes = zip(drawing.boxes, layout.centers, strict=True)
     return "".join([
         f'<svg class="drawing" width="{width}" height="{height}" viewBox="-{_MARGIN} -{_MARGIN} {width} {height}">',
         '<marker id="arrow" viewBox="0 0 8 8" refX="1" refY="4" markerWidth="8" markerHeight="8" '
@@ -96,7 +96,7 @@ def svg(drawing: Drawing, layout: Layout, link: str, states: Mapping[str, str], 
         *(_edge(edge, curve, edge.id in taken) for edge, curve in edges),
         *(_edge_label(_label(edge), _label_place(curve)) for edge, curve in edges if edge.handle != "ok"),
         "</g>",
-        *(_node(box, centre, link, states.get(box.node, "")) for box, centre in boxes),
+        *(_node(box, center, link, states.get(box.node, "")) for box, center in boxes),
         "</svg>",
     ])  # fmt: skip
 
@@ -108,7 +108,7 @@ def _edge(edge: Edge, curve: Curve, taken: bool) -> str:
 
 
 def _label_place(curve: Curve) -> Point:
-    """The point on the edge for its label. Graphviz's own is beside it, and can seem to belong to a neighbour."""
+    """The point on the edge for its label. Graphviz's own is beside it, and can seem to belong to a neighbor."""
     on_the_edge = (
         _point_on_bezier(curve.points[start : start + 4], eighths / 8)
         for start in range(0, len(curve.points) - 3, 3)
@@ -131,12 +131,12 @@ def _edge_label(label: str, at: Point) -> str:
     )
 
 
-def _node(box: Box, centre: Point, link: str, state: str) -> str:
+def _node(box: Box, center: Point, link: str, state: str) -> str:
     width, state, icon = box.width, escape(state), box.appearance.icon
     return (
         f'<a class="node {icon}" href="{escape(link)}{quote(box.node, safe="")}" '
         f'data-node="{escape(reveal(box.node))}" data-state="{state}" '
-        f'transform="translate({centre[0] - width // 2} {centre[1] - NODE_HEIGHT // 2})">{_outline(box)}'
+        f'transform="translate({center[0] - width // 2} {center[1] - NODE_HEIGHT // 2})">{_outline(box)}'
         f'<use class="icon" href="#icon-{icon}" x="12" y="16" width="16" height="16"/>'
         f'<text class="title" x="{_TEXT_LEFT}" y="21">{escape(box.title)} </text>'
         f'<text class="detail" x="{_TEXT_LEFT}" y="37">{escape(box.caption)} </text>'

@@ -44,7 +44,7 @@ class Layout(msgspec.Struct, frozen=True):
 
     width: int
     height: int
-    centres: list[Point]
+    centers: list[Point]
     curves: list[Curve]
 
 
@@ -56,16 +56,16 @@ def layered_layout(shape: Shape) -> Layout:
     layers = _layers(parents)
     spans = [sum(shape.widths[node] + _GAP for node in layer) - _GAP for layer in layers]
     widest = max(spans, default=0)
-    centres: list[Point] = [(0, 0)] * len(parents)
+    centers: list[Point] = [(0, 0)] * len(parents)
     for depth, (layer, span) in enumerate(zip(layers, spans, strict=True)):
-        layer.sort(key=lambda node: sum(centres[parent][0] for parent in parents[node]) / (len(parents[node]) or 1))
+        layer.sort(key=lambda node: sum(centers[parent][0] for parent in parents[node]) / (len(parents[node]) or 1))
         left = (widest - span) // 2
         for node in layer:
-            centres[node] = (left + shape.widths[node] // 2, depth * _LAYER_HEIGHT + NODE_HEIGHT // 2)
+            centers[node] = (left + shape.widths[node] // 2, depth * _LAYER_HEIGHT + NODE_HEIGHT // 2)
             left += shape.widths[node] + _GAP
-    curves = [_curve(centres[link.source], centres[link.target]) for link in shape.links]
+    curves = [_curve(centers[link.source], centers[link.target]) for link in shape.links]
     width = max([widest, *(x for curve in curves for x, _ in curve.points)])
-    return Layout(width, (len(layers) - 1) * _LAYER_HEIGHT + NODE_HEIGHT, centres, curves)
+    return Layout(width, (len(layers) - 1) * _LAYER_HEIGHT + NODE_HEIGHT, centers, curves)
 
 
 def _layers(parents: list[list[int]]) -> list[list[int]]:

@@ -1,4 +1,4 @@
-"""The rules for a write that may have happened: only a success or a person ends the doubt."""
+"""Decides when a write that may have happened is retried, and when a person is asked. No failure ends that doubt."""
 
 from collections.abc import Callable
 from datetime import datetime

@@ -47,6 +47,8 @@ class _TooHeavy(Exception):
 
 
 class Arguments(NamedTuple):
+    """A call's arguments, checked and encoded."""
+
     json: bytes
     artifacts: frozenset[Handle]
     """The handles among them that the frame may open."""

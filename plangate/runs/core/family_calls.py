@@ -34,7 +34,7 @@ def calls_of(history: History, artifact_store: ArtifactStore) -> Iterator[tuple[
 
 
 class Precedent(NamedTuple):
-    """What the family's calls mean for one call. A `repeat` is one that nobody has acknowledged."""
+    """Whether the family has made a call before, and which. A `repeat` is one that nobody has acknowledged."""
 
     kind: Literal["new", "reused", "acknowledged", "repeat"] = "new"
     earlier: FamilyCall | None = None

@@ -79,7 +79,7 @@ class Route:
 
 @dataclass(slots=True, eq=False)
 class Frame:
-    """A node, together with the route that reached it."""
+    """One execution of a node: the node, the route that reached it, and how its attempts have gone so far."""
 
     id: int
     step: Step

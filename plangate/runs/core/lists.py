@@ -11,6 +11,8 @@ from plangate.runs.core.stops import RunBlocked
 
 
 class Item(NamedTuple):
+    """One item of a `for_each` list, and what became of it."""
+
     position: int
     """Its index in the list."""
     frame: FrameRecord | None

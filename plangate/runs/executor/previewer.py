@@ -36,6 +36,8 @@ _SECONDS_AFTER_AN_ERROR = 60
 
 
 class Previewer:
+    """Makes a worker's previews, a few at a time and fewer for any one author."""
+
     def __init__(
         self,
         lease_seconds: float,

@@ -44,9 +44,8 @@ class CallBounds:
         unknown = read.difference(known) if ALL_ARGUMENTS in later else read.intersection(later)
         if not unknown:
             return amount_of(self._tool, known) or Decimal(0)
-        if (
-            key := encode([sorted(unknown), {name: known[name] for name in read if name in known}])
-        ) not in self._bounds:
+        key = encode([sorted(unknown), {name: known[name] for name in read if name in known}])
+        if key not in self._bounds:
             self._bounds[key] = largest_amount(
                 self._tool.amount or "",
                 CallArguments(self._tool, known, unknown),
@@ -107,7 +106,7 @@ def _with_defaults(given: Range, schema: Subschemas) -> Range:
         return filled | part if has_options else filled
 
     lengths = {"object": ANYTHING.types["object"]} if "object" in given.types else {}
-    filled = Range(given.types | lengths, cache(inside), given.spelt)
+    filled = Range(given.types | lengths, cache(inside), given.spelled)
     if "absent" not in given.types:
         return filled
     if here.values_of(MADE_BY_THE_TOOL):

@@ -177,7 +177,7 @@ def _number(values: Range, *, or_text: bool = False) -> Interval:
     """The interval of values that are sure to be numbers, or with `or_text` to spell one."""
     if not values.types or not values.types.keys() <= ({"number", "string"} if or_text else {"number"}):
         raise _NoBound
-    intervals = (values.spelt if kind == "string" else interval for kind, interval in values.types.items())
+    intervals = (values.spelled if kind == "string" else interval for kind, interval in values.types.items())
     return _finite(reduce(Interval.hull, intervals))
 
 

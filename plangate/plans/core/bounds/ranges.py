@@ -47,7 +47,7 @@ class Range:
     """Each JSON type in it, with the interval of its numbers or its lengths. `absent` stands for a missing key."""
     inside: Callable[[Key], "Range"] = lambda key: ANYTHING
     """What its objects hold under a key, or its lists in any place."""
-    spelt: Interval = _ANY_NUMBER
+    spelled: Interval = _ANY_NUMBER
     """The numbers that its strings spell, such as "19.99". It has no ends unless they all spell one."""
 
     def __or__(self, other: "Range") -> "Range":
@@ -56,12 +56,14 @@ class Range:
     def __and__(self, other: "Range") -> "Range":
         shared = {kind: _overlap(mine, other.types[kind]) for kind, mine in self.types.items() if kind in other.types}
         types = {kind: interval for kind, interval in shared.items() if interval.low <= interval.high}
-        return Range(types, cache(lambda key: self.inside(key) & other.inside(key)), _overlap(self.spelt, other.spelt))
+        return Range(
+            types, cache(lambda key: self.inside(key) & other.inside(key)), _overlap(self.spelled, other.spelled)
+        )
 
     @property
     def present(self) -> "Range":
         """The same without `absent`."""
-        return Range({kind: self.types[kind] for kind in self.types if kind != "absent"}, self.inside, self.spelt)
+        return Range({kind: self.types[kind] for kind in self.types if kind != "absent"}, self.inside, self.spelled)
 
 
 ANYTHING: Range = Range(
@@ -84,8 +86,8 @@ def union(ranges: Iterable[Range]) -> Range:
     def inside(key: Key) -> Range:
         return union(part.inside(key) for part in parts if ("array" if key is None else "object") in part.types)
 
-    spelt = [part.spelt for part in parts if "string" in part.types]
-    return Range(types, cache(inside), reduce(Interval.hull, spelt or [_ANY_NUMBER]))
+    spelled = [part.spelled for part in parts if "string" in part.types]
+    return Range(types, cache(inside), reduce(Interval.hull, spelled or [_ANY_NUMBER]))
 
 
 def list_of(elements: list[Range]) -> Range:
@@ -105,7 +107,9 @@ def of_constant(value: Json) -> Range:
         )
     number = as_number(exactly(value))
     if isinstance(value, str):
-        return Range({"string": Interval.at(len(value))}, spelt=_ANY_NUMBER if number is None else Interval.at(number))
+        return Range(
+            {"string": Interval.at(len(value))}, spelled=_ANY_NUMBER if number is None else Interval.at(number)
+        )
     return Range({"null" if value is None else "boolean": ZERO} if number is None else {"number": Interval.at(number)})
 
 

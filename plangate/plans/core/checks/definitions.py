@@ -48,7 +48,7 @@ def fields(plan: Analysis) -> Iterator[Issue]:
         kind = plan.parsed.kinds[node]
         unknown = [error["loc"] for error in field_errors if error["type"] == "extra_forbidden"]
         for error in field_errors:
-            if error["type"] == "missing" and any(_is_misspelt(kind, error["loc"], other) for other in unknown):
+            if error["type"] == "missing" and any(_is_misspelled(kind, error["loc"], other) for other in unknown):
                 continue
             message, fix = _explained(node, kind, error)
             yield blocking("invalid_node", message, fix, node).at(*error["loc"])
@@ -58,7 +58,7 @@ def _fields_beside(kind: type[Node], path: FieldPath) -> dict[str, FieldInfo]:
     return (_NESTED[path[0]] if path[1:] else kind).model_fields
 
 
-def _is_misspelt(kind: type[Node], missing: FieldPath, unknown: FieldPath) -> bool:
+def _is_misspelled(kind: type[Node], missing: FieldPath, unknown: FieldPath) -> bool:
     """Whether the issue about the unknown field already suggests the missing one."""
     suggestion = nearest(str(unknown[-1]), _fields_beside(kind, unknown))
     return missing[:-1] == unknown[:-1] and quoted(str(missing[-1])) in suggestion

@@ -97,7 +97,7 @@ class Compiler:
         return constructs.node_value(name)
 
     def _check_spelling(self, identifier: str) -> str:
-        """Refuses look-alike letters. Python normalises them, so an approver would read one key and get another."""
+        """Refuses look-alike letters. Python normalizes them, so an approver would read one key and get another."""
         if identifier not in self._text:
             raise InvalidExpression(f"{quoted(identifier)} is written with look-alike letters", 'Read it as `["…"]`.')
         return identifier

@@ -20,6 +20,8 @@ _SHORT = 60
 
 
 class Cell(NamedTuple):
+    """One call's value in one column."""
+
     column: "Column"
     value: Json
     """UNSET where this call has none."""
@@ -35,7 +37,7 @@ class Cell(NamedTuple):
 
 
 class Column:
-    """The values, in the order of the calls. One that a call lacks is UNSET."""
+    """The values at one `path`, in the order of the calls. One that a call lacks is UNSET."""
 
     def __init__(self, path: tuple[str, ...], values: Sequence[Json]) -> None:
         self.path, self.values = path, values
@@ -64,9 +66,9 @@ class Column:
         if set(types) == {"number"}:
             unlike = outliers.far([Decimal(key.decode()) for key in self.keys])
         elif of_another_type := outliers.different(types):
-            unlike = of_another_type._replace(kind="worded")
+            unlike = of_another_type._replace(kind="unlike")
         else:
-            unlike = outliers.worded(self.values if set(types) == {"str"} else [key.decode() for key in self.keys])
+            unlike = outliers.unlike(self.values if set(types) == {"str"} else [key.decode() for key in self.keys])
         return list(filter(None, (outliers.different(self.keys), unlike)))
 
     def stands_out(self, place: int) -> bool:
@@ -101,7 +103,7 @@ class Column:
         if found.kind == "far":
             low, high = format_number(min(rest)), format_number(max(rest))
             return [f"{len(rest):,} are {low if low == high else f'from {low} to {high}'}; {are} far from that"]
-        if found.kind == "worded":
+        if found.kind == "unlike":
             return [f"{len(rest):,} are alike; {are} not like them"]
         if self.counts[self.key(rest[0])] < len(rest):
             return [f"{len(rest):,} say the same few things; {say} something else"]

@@ -8,7 +8,8 @@ from itertools import pairwise
 from statistics import median_low
 from typing import Literal, NamedTuple, TypeAlias, TypeVar
 
-Kind: TypeAlias = Literal["different", "far", "worded", "duplicate"]
+Kind: TypeAlias = Literal["different", "far", "unlike", "duplicate"]
+"""How values stand out. The function of the same name says what each means."""
 Number = TypeVar("Number", int, Decimal)
 
 _FEWEST = 3
@@ -58,17 +59,17 @@ def far(numbers: Sequence[Decimal]) -> Outliers | None:
     return _few("far", [number in odd for number in numbers])
 
 
-def worded(texts: Sequence[str]) -> Outliers | None:
+def unlike(texts: Sequence[str]) -> Outliers | None:
     """The texts that lack a word which nearly all have, or are much longer: another domain, or one more sentence."""
     words = [set(_WORD.findall(text)) for text in texts]
     counts = Counter(word for each in words for word in each)
     common = {word for word, count in counts.items() if count >= len(texts) - max(1, len(texts) // 5)}
     middle, spread = _middle_and_spread([len(text) for text in texts])
     longest = middle + max(_EXTRA_CHARACTERS, _DEVIATIONS * spread)
-    return _few("worded", [not common <= each or len(text) > longest for text, each in zip(texts, words, strict=True)])
+    return _few("unlike", [not common <= each or len(text) > longest for text, each in zip(texts, words, strict=True)])
 
 
-def duplicates(values: Sequence[Hashable]) -> Outliers | None:
+def duplicate(values: Sequence[Hashable]) -> Outliers | None:
     """The values that occur more than once, where the others occur once."""
     counts = Counter(values)
     return _among("duplicate", [counts[value] > 1 for value in values]) if len(counts) * 2 > len(values) else None

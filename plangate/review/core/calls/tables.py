@@ -21,7 +21,7 @@ from plangate.review.core.prose.phrases import Code, Phrase
 
 _NOUNS = {"refund", "charge", "payment", "payout", "transfer", "credit", "invoice", "email", "message", "update"}
 """Last parts of tools' names by which calls can be counted, as in "37 refunds"."""
-_TERMS = {"later": "other bounds", "when": "another condition", "notes": ""}
+_ROW_FIELDS = {"later": "other bounds", "when": "another condition", "notes": ""}
 """The fields of a row that are said once where all rows agree, and the words for one that does not."""
 _MAX_RECORDS = 2
 _SHORT = 600
@@ -139,7 +139,7 @@ class CallTable:
     @cached_property
     def shares(self) -> dict[str, bool]:
         """Whether all the calls agree in each of these fields of a row."""
-        return {field: len({getattr(row, field) for row in self.rows}) == 1 for field in (*_TERMS, "mark", "link")}
+        return {field: len({getattr(row, field) for row in self.rows}) == 1 for field in (*_ROW_FIELDS, "mark", "link")}
 
     @cached_property
     def marks(self) -> list[tuple[Mark, int]]:
@@ -209,9 +209,9 @@ class CallTable:
             for found in column.outliers:
                 yield Finding(found.places, [Code(column.name or "arguments"), ": ", *column.remark(found)])
         calls = list(zip(*(column.keys for column in self.columns), strict=True))
-        if found := outliers.duplicates([call if self.rows[n].is_certain else n for n, call in enumerate(calls)]):
+        if found := outliers.duplicate([call if self.rows[n].is_certain else n for n, call in enumerate(calls)]):
             yield Finding(found.places, [f"{len(found.places):,} are duplicates: the same call is made more than once"])
-        for field, what in _TERMS.items():
+        for field, what in _ROW_FIELDS.items():
             if what and (found := outliers.different([getattr(row, field) for row in self.rows])):
                 yield Finding(found.places, [f"{len(found.places):,} of {len(self.rows):,} with {what}"])
         for column in self._record_fields:

@@ -19,6 +19,8 @@ _MAX_GROWTH = 2_000
 
 @dataclass(frozen=True, slots=True)
 class Argument:
+    """One argument of a call, as a reviewer is told about it."""
+
     name: str
     origin: Origin
     template: Json

@@ -23,6 +23,8 @@ class DailyAmount:
 
 @dataclass(frozen=True, slots=True)
 class WorstDay:
+    """The most that a routine can do in 24 hours."""
+
     terms: Routine
     amounts: list[DailyAmount]
     calls: dict[str, int]

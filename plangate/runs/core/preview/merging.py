@@ -31,16 +31,21 @@ _SPARE_FRAMES = 10_000
 
 
 class Reach(NamedTuple):
-    """What is known of the way to a frame."""
+    """Whether, how often and under which conditions a run gets to a frame."""
 
     route: int = 0
+    """Its number in `Preview.routes`."""
     share: Fraction = Fraction(1)
-    """Each unknown condition divides it between its handles. It is 1 for a certain frame, and 0 behind a failure."""
+    """1 if a run is sure to get here, and 0 if only a failure leads here.
+
+    An unknown condition divides it between its handles, so that it is 1 again where they all meet.
+    """
     conditions: tuple[Condition, ...] = ()
     times: int = 1
     """How many frames of one run it may stand for."""
     after_effect: bool = False
-    is_prompt: bool = True
+    """Whether a call that changes something lies on the way."""
+    is_as_previewed: bool = True
     """Whether nothing on the way is unknown or waits, so that a run gets here just as the preview did."""
 
 
@@ -182,7 +187,7 @@ def any_of(reaches: Sequence[Reach], most: int) -> Reach:
         conditions=tuple(condition for condition in reaches[0].conditions if condition in shared),
         times=times,
         after_effect=any(reach.after_effect for reach in reaches),
-        is_prompt=any(reach.is_prompt for reach in reaches),
+        is_as_previewed=any(reach.is_as_previewed for reach in reaches),
     )
 
 
@@ -194,5 +199,5 @@ def _all_of(reaches: Sequence[Reach]) -> Reach:
         conditions=(*conditions,)[-MOST_CONDITIONS:],
         times=min(reach.times for reach in reaches),
         after_effect=any(reach.after_effect for reach in reaches),
-        is_prompt=all(reach.is_prompt for reach in reaches),
+        is_as_previewed=all(reach.is_as_previewed for reach in reaches),
     )

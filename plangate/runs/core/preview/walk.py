@@ -49,7 +49,7 @@ _MOST_FAILURES = 100
 
 
 class _ReuseOnly(Holds):
-    """Honours `reuse` where all the arguments are known, and asks nobody."""
+    """Honors `reuse` where all the arguments are known, and asks nobody."""
 
     _evaluator: PreviewEvaluator
 
@@ -61,7 +61,10 @@ class _ReuseOnly(Holds):
 
 
 class Walk(Scheduler):
-    """Call `decide` with the results of the look-ups that it asked for until `is_over`, and then take `preview()`."""
+    """A scheduler whose result is a preview.
+
+    Call `decide` with the results of the look-ups that it asked for until `is_over`, and then take `preview()`.
+    """
 
     _evaluator: PreviewEvaluator
 
@@ -261,9 +264,8 @@ class Walk(Scheduler):
             self._outcomes[frame.node_frame.id].append(Trace(sources=(place,)))
         if status == "failed" and not frame.loop:
             error, is_certain = result.load(self._artifact_store)["error"], self._queue.reach[frame.id].share == 1
-            self._failures[Failure(step.id, error["code"], error["message"], "error" not in step.edges, is_certain)] = (
-                None
-            )
+            failure = Failure(step.id, error["code"], error["message"], "error" not in step.edges, is_certain)
+            self._failures[failure] = None
         self._leave(frame, status, result, "error" if status == "failed" else step.node.handle_for(value, step.edges))
 
     def _record_lookup(self, frame: Frame, arguments: Arguments, status: ev.SettledStatus, result: Payload) -> int:
@@ -283,7 +285,7 @@ class Walk(Scheduler):
         failure = state.failure
         self._emit(ev.NodeSettled(frame.id, step.id, status, *result))
         # One run takes only some of the walk's routes, so it may well avoid a failure, and take fewer steps.
-        state.failure, state.steps = state.failure if reach.is_prompt else failure, 0
+        state.failure, state.steps = state.failure if reach.is_as_previewed else failure, 0
         if frame.loop:
             return
         outcomes = self._outcomes.pop(frame.id, [])
@@ -291,9 +293,10 @@ class Walk(Scheduler):
             if len(outcomes) > MOST_SOURCES:
                 outcomes = [Trace(combined(outcomes).causes)]
             self._evaluator.traces[ref] = combined([*outcomes, self._evaluator.trace(frame)])
-        is_prompt = step is state.program.entry or (handle is not None and not isinstance(step.node, Wait))
+        is_as_previewed = step is state.program.entry or (handle is not None and not isinstance(step.node, Wait))
         reach = reach._replace(
-            after_effect=reach.after_effect or step.has_effect, is_prompt=reach.is_prompt and is_prompt
+            after_effect=reach.after_effect or step.has_effect,
+            is_as_previewed=reach.is_as_previewed and is_as_previewed,
         )
         for taken in step.edges if handle is None else {handle} & step.edges.keys():
             behind = _behind_unknown(reach, step, taken) if handle is None else reach
@@ -310,13 +313,14 @@ class Walk(Scheduler):
             alike[encode([(call.node, call.item, call.args, [*call.later]) for call in calls])].append(frame)
         for frames in alike.values():
             reaches = [self._queue.reach[frame.id] for frame in frames]
-            if len(frames) > 1 and sum(each.times for each in reaches) > (
-                most := self._queue.max_runs[frames[0].step.id]
-            ):
-                yield from _placed(by_frame[frames[0]], any_of(reaches, most), tuple(each.route for each in reaches))
+            most = self._queue.max_runs[frames[0].step.id] if len(frames) > 1 else 0
+            if len(frames) > 1 and sum(each.times for each in reaches) > most:
+                yield from _with_reach(
+                    by_frame[frames[0]], any_of(reaches, most), tuple(each.route for each in reaches)
+                )
                 continue
             for frame, reach in zip(frames, reaches, strict=True):
-                yield from _placed(by_frame[frame], reach, (reach.route,))
+                yield from _with_reach(by_frame[frame], reach, (reach.route,))
 
 
 def _behind_unknown(reach: Reach, step: Step, handle: str) -> Reach:
@@ -328,7 +332,8 @@ def _behind_unknown(reach: Reach, step: Step, handle: str) -> Reach:
     return reach._replace(share=Fraction() if handle == "error" else reach.share / choices, conditions=conditions)
 
 
-def _placed(calls: list[ShownCall], reach: Reach, routes: tuple[int, ...]) -> Iterator[ShownCall]:
+def _with_reach(calls: list[ShownCall], reach: Reach, routes: tuple[int, ...]) -> Iterator[ShownCall]:
+    """The entries, with what is known of when they are made."""
     certain, on_failure = reach.share == 1, not reach.share
     for call in calls:
         yield replace(

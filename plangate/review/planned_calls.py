@@ -19,18 +19,18 @@ from plangate.plans.core.records import Froze, Previewed, Record
 from plangate.plans.models import Plan, PreviewState, State
 from plangate.plans.previews import preview_at
 from plangate.review.core.calls.changes import CallChange, call_changes
-from plangate.review.core.calls.outlook import Outlook
+from plangate.review.core.calls.planned import PlannedCalls
 from plangate.review.core.prose.steps import StepDescription
 from plangate.review.description import describe
 from plangate.review.effects import effects_without_lookups
 
 _CACHED_BYTES = 16 * MIB
 _SUMMARY_CHARACTERS = 200
-_SUMMARISED_NODES = 200
+_SUMMARIZED_NODES = 200
 """A larger plan is listed with only its tools, since describing it would hold up its freeze."""
 
 
-def outlook_of(plan: Plan, content: Content, preview_id: str) -> Outlook | None:
+def planned_calls_of(plan: Plan, content: Content, preview_id: str) -> PlannedCalls | None:
     """What this content of the plan will do, by a preview that is ready, or else with nothing looked up.
 
     None for a draft with blocking issues.
@@ -39,24 +39,24 @@ def outlook_of(plan: Plan, content: Content, preview_id: str) -> Outlook | None:
     if not description.analysis:
         return None
     preview = preview_at(preview_id) if preview_id else effects_without_lookups(plan, content)
-    return _outlook(preview, description.analysis, description.steps)[0]
+    return _planned_calls(preview, description.analysis, description.steps)[0]
 
 
 # An entry holds its preview, so no other preview can get the same `id`.
 @holds_content
 @cached(LRUCache(_CACHED_BYTES, itemgetter(1)), key=lambda preview, *_: id(preview), lock=Lock())
-def _outlook(preview: Preview, analysis: Analysis, steps: dict[str, StepDescription]) -> tuple[Outlook, int]:
-    return Outlook.of(preview, analysis, steps), _weight(preview)
+def _planned_calls(preview: Preview, analysis: Analysis, steps: dict[str, StepDescription]) -> tuple[PlannedCalls, int]:
+    return PlannedCalls.of(preview, analysis, steps), _weight(preview)
 
 
-def compared(earlier: Outlook, now: Outlook) -> tuple[list[CallChange], Outlook]:
-    """The calls that differ, and the newer outlook with marks on them."""
+def compared(earlier: PlannedCalls, now: PlannedCalls) -> tuple[list[CallChange], PlannedCalls]:
+    """The calls that differ, and the newer ones again with marks on those."""
     return _compared(earlier, now)[0]
 
 
 @holds_content
 @cached(LRUCache(_CACHED_BYTES, itemgetter(1)), lock=Lock())
-def _compared(earlier: Outlook, now: Outlook) -> tuple[tuple[list[CallChange], Outlook], int]:
+def _compared(earlier: PlannedCalls, now: PlannedCalls) -> tuple[tuple[list[CallChange], PlannedCalls], int]:
     changes = call_changes(earlier.rows, now.rows)
     return (changes, now.marked(changes)), _weight(earlier.preview, now.preview)
 
@@ -73,12 +73,14 @@ def keep_summary(plan: Plan, record: Record, **_: Any) -> None:
         plan.save(update_fields=["summary"])
     if isinstance(record, Froze | Previewed) and not (is_pending or plan.routine_id):
         as_recorded = copy(plan)
-        transaction.on_commit(lambda: _summarise(as_recorded), robust=True)
+        transaction.on_commit(lambda: _summarize(as_recorded), robust=True)
 
 
-def _summarise(plan: Plan) -> None:
+def _summarize(plan: Plan) -> None:
     content = content_of(plan)
-    if len(content.document.nodes) <= _SUMMARISED_NODES and (outlook := outlook_of(plan, content, plan.preview_id)):
-        line = one_line(outlook.summary)
+    if len(content.document.nodes) <= _SUMMARIZED_NODES and (
+        planned := planned_calls_of(plan, content, plan.preview_id)
+    ):
+        line = one_line(planned.summary)
         summary = line if len(line) <= _SUMMARY_CHARACTERS else f"{line[: _SUMMARY_CHARACTERS - 1]}…"
         Plan.objects.filter(pk=plan.pk, digest=plan.digest, preview_id=plan.preview_id).update(summary=summary)

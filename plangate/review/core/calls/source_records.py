@@ -1,4 +1,4 @@
-"""Finds the records that a previewed call's values came from, so that a wrong one can be recognised."""
+"""Finds the records that a previewed call's values came from, so that a wrong one can be recognized."""
 
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
@@ -14,8 +14,8 @@ _MAX_CANDIDATES = 3
 """A value that more records have, such as a status, does not tell which of them is meant."""
 
 
-class Records:
-    """Only what a tool returned is ever shown as a record: an author could make up any element of a list."""
+class SourceRecords:
+    """Finds records in a preview's look-ups, and nowhere else: an author could make up any element of a list."""
 
     def __init__(self, lookups: list[Lookup], models: Container[str]) -> None:
         self._source = cache(lambda place: _Source(lookups[place], lookups[place].tool in models))

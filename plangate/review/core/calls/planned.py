@@ -8,7 +8,7 @@ from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.nodes import Call, Reason
 from plangate.plans.core.preview import Cause, Failure, Lookup, Preview
 from plangate.review.core.calls.changes import CallChange
-from plangate.review.core.calls.previewed import PreviewRows
+from plangate.review.core.calls.preview_rows import PreviewRows
 from plangate.review.core.calls.rows import CallRow, Mark
 from plangate.review.core.calls.tables import CallTable, tables_of
 from plangate.review.core.prose.steps import StepDescription
@@ -16,7 +16,7 @@ from plangate.review.core.prose.steps import StepDescription
 _MARKS = {"new": Mark("New", "info"), "changed": Mark("Changed", "info")}
 
 
-class Outlook:
+class PlannedCalls:
     """A preview as tables. It may be cached and shared, so it must not be changed."""
 
     def __init__(self, preview: Preview, analysis: Analysis, rows: list[CallRow]) -> None:
@@ -37,14 +37,14 @@ class Outlook:
             table.records_above = [*earlier.records_above, *earlier.shared_records]
 
     @classmethod
-    def of(cls, preview: Preview, analysis: Analysis, steps: dict[str, StepDescription]) -> "Outlook":
+    def of(cls, preview: Preview, analysis: Analysis, steps: dict[str, StepDescription]) -> "PlannedCalls":
         return cls(preview, analysis, list(map(PreviewRows(preview, analysis, steps).row, preview.calls)))
 
-    def marked(self, changes: list[CallChange]) -> "Outlook":
-        """The same outlook, with a mark on each call that is new or changed."""
+    def marked(self, changes: list[CallChange]) -> "PlannedCalls":
+        """The same calls, with a mark on each that is new or changed."""
         marks = {id(change.after): _MARKS[change.kind] for change in changes if change.after}
         rows = [replace(row, mark=marks[id(row)]) if id(row) in marks else row for row in self.rows]
-        return Outlook(self.preview, self.analysis, rows) if marks else self
+        return PlannedCalls(self.preview, self.analysis, rows) if marks else self
 
     @property
     def tables(self) -> list[CallTable]:
@@ -76,7 +76,7 @@ class Outlook:
         found = [(lookup, place not in shown) for place, lookup in enumerate(self.preview.lookups)]
         return sorted(found, key=lambda each: (each[0].status == "ok", not each[1]))
 
-    def saw_other_data(self, other: "Outlook") -> bool:
+    def saw_other_data(self, other: "PlannedCalls") -> bool:
         return [each.value for each in self.preview.lookups] != [each.value for each in other.preview.lookups]
 
     @cached_property

@@ -9,8 +9,8 @@ from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.bounds import CallBounds
 from plangate.plans.core.nodes import Call, Reason, Wait
 from plangate.plans.core.preview import Cause, CauseKind, Condition, Preview, ShownCall
-from plangate.review.core.calls.records import Records
 from plangate.review.core.calls.rows import CallRow, LaterValue
+from plangate.review.core.calls.source_records import SourceRecords
 from plangate.review.core.prose.arguments import Argument, argument_label, as_written
 from plangate.review.core.prose.node_words import OR, describe_choice
 from plangate.review.core.prose.phrases import Code, Phrase, capitalised, join_phrases, sentence, to_text
@@ -46,9 +46,11 @@ class _Step(NamedTuple):
 
 
 class PreviewRows:
+    """Makes the row of each call of one preview. What the calls of a node share is worked out once."""
+
     def __init__(self, preview: Preview, analysis: Analysis, steps: dict[str, StepDescription]) -> None:
         self._analysis, self._steps = analysis, steps
-        self._records = Records(preview.lookups, analysis.facts.models.keys() - analysis.facts.tools.keys())
+        self._records = SourceRecords(preview.lookups, analysis.facts.models.keys() - analysis.facts.tools.keys())
         self._waits = [name for name in steps if isinstance(analysis.nodes[name], Wait)]
         self._step, self._when, self._later = cache(self._step_of), cache(self._when_of), cache(self._later_of)
 
