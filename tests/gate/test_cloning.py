@@ -9,7 +9,7 @@ from plangate.plans.models import Plan
 from plangate.plans.selectors import decisions
 from plangate.review import clones, gate
 from plangate.review.clones import repeats_of
-from plangate.review.core.repeats import Counts
+from plangate.review.core.repeats import CallCounts
 from plangate.review.description import issues_of
 from plangate.runs import control
 from tests.evidence.packs import exported, verified
@@ -76,7 +76,7 @@ def test_each_call_is_marked_against_the_family(cast, parent):
     edited = plan("start>find>renamed>ship>mail", find=look(0), renamed=send({"$literal": 1}), ship=send(2))
     edited["nodes"]["mail"] = send(3)
     found = repeats(clone_of(cast, clone_of(cast, parent.id).pk, edited))
-    assert found.counts == Counts(reused=0, new=2, repeated=1)
+    assert found.counts == CallCounts(reused=0, new=2, repeated=1)
     messages = {issue.node: issue.message for issue in found.issues}
     assert messages.keys() == {"renamed", "ship"}
     assert "as `pay`, it completed" in messages["renamed"]

@@ -10,6 +10,7 @@ from plangate.catalog.registry import catalog
 from plangate.plans import lifecycle
 from plangate.plans.editing import replace_document
 from plangate.review import clones
+from plangate.review.core.repeats import CallCounts
 from plangate.review.effects import effects_of
 from plangate.runs.artifacts.storage import ARTIFACT_STORE
 from plangate.runs.core.evaluation import Evaluator
@@ -96,7 +97,7 @@ def test_the_evidence_of_a_run_that_ignored_its_preview_fails(runner, cast, shop
     waiting = previewed(cast, document)
     shop.data[key] = now
     with monkeypatch.context() as faulty:
-        faulty.setattr(Shown, "concerns", lambda self, step: False)
+        faulty.setattr(Shown, "applies_to", lambda self, step: False)
         run = started(runner, waiting).ends()
     assert "neither in the preview nor confirmed" in why_not(exported(cast, run.id))
 
@@ -141,3 +142,18 @@ def test_a_gated_model_that_would_be_sent_other_data_waits_and_its_evidence_veri
     run = started(runner, waiting).waits("changed")
     assert ("write",) not in shop.calls
     assert verified(exported(cast, run.votes().ends().id)).is_sealed
+
+
+@pytest.mark.parametrize(("keep", "counts"), [(["pay"], CallCounts(reused=2)), ([], CallCounts(repeated=2))])
+def test_a_clone_knows_a_call_again_whose_file_was_made_anew(runner, cast, shop, keep, counts):
+    shop.data["text"] = "The same report."
+    pay = call("s.refund", {"order": expr("[item, file]"), "cents": 1}, for_each={"items": [1, 2], "max_items": 2})
+    document = plan("start>file>pay", file=call("s.report", {"key": "text"}), pay=pay)
+    clone, _ = clones.clone(cast.agent, started(runner, previewed(cast, document)).ends().id)
+    if keep:
+        clones.keep_results(cast.agent, clone.pk, keep)
+    waiting = ready(lifecycle.freeze(cast.agent, clone.pk))
+    assert clones.repeats_of(waiting).counts == counts
+    if keep:
+        started(runner, waiting).ends()
+        assert len(refunds(shop)) == 2

@@ -129,3 +129,26 @@ def test_a_routine_shows_a_kept_call_as_one_that_it_makes(runner):
     routine = cloned(runner, parent, document)
     counts = clones.repeats_of(routine).counts
     assert ([call.args for call in effects_of(routine).calls], counts.reused, counts.repeated) == ([{"value": 1}], 0, 1)
+
+
+def test_a_kept_read_takes_the_latest_answer_of_its_own_node(runner):
+    first = runner.run(plan("start>before>after"))
+    second = started(runner, cloned(runner, first)).ends()
+    clone = cloned(runner, second, plan("start>after", after=look(reuse=True)))
+    assert clones.repeats_of(clone).reused_reads == ("after",)
+    (settled,) = started(runner, clone).ends().events("node_settled", node="after")
+    assert settled["reused_from"] == {"plan": second.id, "frame": 3}
+
+
+def test_a_poll_reuses_no_answer_that_did_not_meet_its_condition(runner):
+    parent = runner.run(plan("start>health", health=look("down")))
+    poll = {"until": "result.value == 'up'", "every": 0.1, "max_seconds": 0.1}
+    clone = cloned(runner, parent, plan("start>health>roll_out", health=look("down", reuse=True, poll=poll)))
+    assert set(started(runner, clone).ends("node_failed").called) == {"health"}
+
+
+def test_a_confirmed_list_makes_no_call_that_its_question_left_out_as_reused(runner):
+    parent = runner.run(plan("start>pay", pay=each([1])))
+    document = plan("start>a start>b", a=each([1, 2], reuse=True, confirm=True), b=each([1], reuse=True))
+    again = started(runner, cloned(runner, parent, document)).waits("confirm").votes().ends("node_failed")
+    assert (again.called, again.value("a")["error"]["code"], again.history.unattempted_items) == ([], "declined", 2)

@@ -214,6 +214,8 @@ class Replay:
                 is_same = recorded and is_same_value(recorded, Payload(Raw(arguments.json)))
                 require(is_same, f"`{step.id}` got other arguments than the plan gives it")
                 return None
+            case InvokeEach() if step.reuse and frame.hold and event.items is None:  # It lost a result meanwhile.
+                return _Settlement("failed", error_code="declined")
             case InvokeEach(count):
                 require(event.items == count, "the plan gives it another number of items")
                 return None

@@ -84,6 +84,8 @@ class Repeats:
     """The family's calls whose effect the plan may have again. An acknowledgement covers each of them once."""
     counts: CallCounts | None
     """None for a draft with blocking issues."""
+    reused_reads: tuple[str, ...] = ()
+    """The nodes that take a recorded answer, in place of reading or of asking a model."""
 
     @property
     def effects(self) -> list[ComparedNode]:
@@ -119,7 +121,8 @@ def compare(plan: Frozen, family: Family, effects: Preview | None) -> Repeats:
     comparison = _Comparison(plan, family, effects)
     definitions = plan.document.nodes.items()
     nodes = [comparison.of_node(node, each) for node, each in definitions if class_of(each) in (Call, Reason)]
-    return Repeats(family, nodes, comparison.listed, comparison.counts if effects else None)
+    counts = comparison.counts if effects else None
+    return Repeats(family, nodes, comparison.listed, counts, tuple(comparison.reused_reads))
 
 
 class _Comparison:
@@ -130,9 +133,12 @@ class _Comparison:
         self._shown: dict[str, list[ShownCall]] = defaultdict(list)
         for shown in effects.calls if effects else ():
             self._shown[shown.node].append(shown)
-        self.counts.reused = sum(
-            each.times for each in (effects.reused if effects else ()) if self._has_effect(each.tool)
-        )
+        self.reused_reads: dict[str, None] = {}
+        for reused in effects.reused if effects else ():
+            if class_of(plan.document.nodes[reused.node]) is Call and self._has_effect(reused.tool):
+                self.counts.reused += reused.times
+            else:
+                self.reused_reads[reused.node] = None
         self._tools_called = {call.frame.step.tool.name for call in family.calls if call.frame.step.tool}
         self._by_text: dict[str, list[FamilyCall]] = defaultdict(list)
         for calls in family.by_node.values():

@@ -10,7 +10,7 @@ from plangate.plans.core.analysis import ALL_ARGUMENTS
 from plangate.runs.core.events import CallRef
 from plangate.runs.core.handles import ArtifactStore
 from plangate.runs.core.history import CallOutcome, FrameRecord, History
-from plangate.runs.core.matching import CallIndex, callee_key
+from plangate.runs.core.matching import CallIndex, by_content, callee_key
 from plangate.runs.core.program import Step
 
 
@@ -41,7 +41,7 @@ class Precedent(NamedTuple):
 
 
 class Family:
-    """The calls of a plan's relatives. Results of `unreadable` plans are not reused."""
+    """The calls of a plan's relatives, the oldest run first. Results of `unreadable` plans are not reused."""
 
     def __init__(
         self,
@@ -53,13 +53,16 @@ class Family:
         self._index: CallIndex[FamilyCall] = CallIndex()
         self.calls: list[FamilyCall] = []
         self.by_node: dict[str, list[FamilyCall]] = defaultdict(list)
+        self._run_order: dict[str, int] = {}
         for call, args in calls:
-            self._index.add(call, callee_key(call.frame.step), args, () if call.has_arguments else (ALL_ARGUMENTS,))
+            lost = () if call.has_arguments else (ALL_ARGUMENTS,)
+            self._index.add(call, callee_key(call.frame.step), by_content(args), lost)
+            self._run_order.setdefault(call.ref.plan, len(self._run_order))
             self.calls.append(call)
             self.by_node[call.frame.step.id].append(call)
 
     def same_as(self, tool: str, args: Json) -> list[FamilyCall]:
-        return self._index.exactly(tool, args)
+        return self._index.exactly(tool, by_content(args))
 
     def is_reusable(self, call: FamilyCall) -> bool:
         return call.outcome == "completed" and call.has_arguments and call.ref.plan not in self._unreadable
@@ -69,7 +72,12 @@ class Family:
     ) -> list[Precedent]:
         """The precedent of each of one frame's calls. The run has already `reused` and `repeated` those calls."""
         precedents, callee = [Precedent()] * len(calls), callee_key(step)
+        calls = [by_content(args) for args in calls]
         now_reused: set[CallRef] = set()
+
+        def rank(call: FamilyCall) -> tuple[int, ...]:
+            """The node's own calls come first, and of reads the latest run's, since earlier data has been overtaken."""
+            return call.frame.step.id != step.id, 0 if step.has_effect else -self._run_order[call.ref.plan]
 
         def mark(
             kind: Literal["reused", "acknowledged", "repeat"],
@@ -77,7 +85,7 @@ class Family:
             shared: bool = False,
         ) -> None:
             new = [position for position, precedent in enumerate(precedents) if not precedent.earlier]
-            matches = self._index.match(callee, [calls[position] for position in new], usable, shared=shared)
+            matches = self._index.match(callee, [calls[position] for position in new], usable, shared=shared, rank=rank)
             for position, earlier in zip(new, matches, strict=True):
                 if earlier:
                     precedents[position] = Precedent(kind, earlier)
@@ -86,7 +94,7 @@ class Family:
             return call.outcome != "did_not_happen" and call.ref not in reused and call.ref not in now_reused
 
         if step.reuse:
-            mark("reused", lambda call: self.is_reusable(call) and call.ref not in reused)
+            mark("reused", lambda call: self.is_reusable(call) and call.ref not in reused and _meets_poll(call, step))
             now_reused.update(precedent.earlier.ref for precedent in precedents if precedent.earlier)
         if not step.has_effect:
             return precedents
@@ -100,3 +108,9 @@ class Family:
         mark("acknowledged", lambda call: counts(call) and call.ref in self._acknowledged and call.ref not in repeated)
         mark("repeat", counts, shared=True)  # An acknowledgement serves once.
         return precedents
+
+
+def _meets_poll(call: FamilyCall, step: Step) -> bool:
+    """Whether the step waits for no condition, or for the one that this call's result met."""
+    earlier = call.frame.step.poll
+    return not step.poll or bool(earlier and earlier.until == step.poll.until)

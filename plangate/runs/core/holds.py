@@ -1,16 +1,18 @@
 """Decides whether a call is made at once, replaced by a recorded result, or first held for a person."""
 
+from collections import Counter
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import NamedTuple, TypeAlias
 
 from plangate.common.jsontext import Json, decode
 from plangate.plans.core.preview import Preview
-from plangate.runs.core.evaluation import Arguments, Evaluator
+from plangate.runs.core.evaluation import Arguments, Evaluator, NodeFailed
 from plangate.runs.core.events import CallRef, HoldReason
 from plangate.runs.core.execution import Action, Invoke, InvokeEach
 from plangate.runs.core.family_calls import Family, Precedent
 from plangate.runs.core.frames import Frame
+from plangate.runs.core.matching import signature
 from plangate.runs.core.payloads import Payload
 from plangate.runs.core.preview.shown import Shown
 
@@ -74,6 +76,8 @@ class Holds:
             if not frame.hold and (ask := self._ask(frame, calls, precedents)):
                 return ask
             if isinstance(action, InvokeEach):
+                if frame.step.reuse:
+                    self._ensure_confirmed(frame, calls, precedents)
                 self._of_items[frame.id] = dict(enumerate(precedents))
                 return action
             (precedent,) = precedents
@@ -111,6 +115,16 @@ class Holds:
         }
         why = {reason: positions for reason, positions in reasons.items() if positions}
         return AskPerson(why, [call for call, _ in held], len(calls) if frame.is_list else None) if why else None
+
+    def _ensure_confirmed(self, frame: Frame, calls: list[Arguments], precedents: list[Precedent]) -> None:
+        """Fails a list that was held, and would now make a call which it had been going to reuse. It asks only once."""
+        if not frame.hold:
+            return
+        held = self._state.values.read(frame.hold.calls).load(self._evaluator.artifact_store)
+        made = (decode(call.json) for call, each in zip(calls, precedents, strict=True) if each.kind != "reused")
+        if Counter(signature("", args) for args in made) - Counter(signature("", args) for args in held):
+            message = "While it waited, another step took a result that it was to reuse. Nobody confirmed that call."
+            raise NodeFailed("declined", message, len(calls))
 
     def _precedents(self, frame: Frame, calls: list[Arguments]) -> list[Precedent]:
         if not self.terms.family:

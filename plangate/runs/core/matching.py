@@ -7,11 +7,13 @@ from itertools import repeat
 from typing import Generic, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from plangate.common.jsontext import Json, encode_sorted
 from plangate.common.subschemas import may_hold_whole_floats
 from plangate.plans.core.analysis import ALL_ARGUMENTS
 from plangate.plans.core.nodes import Reason
+from plangate.runs.core.handles import Handle, replace_handles
 from plangate.runs.core.program import Step
 
 Entry = TypeVar("Entry")
@@ -25,6 +27,18 @@ def signature(callee: str, args: Json) -> str:
     if may_hold_whole_floats(json):
         json = encode_sorted(_decode_whole(json))
     return f"{callee} {hashlib.sha256(json).hexdigest()}"
+
+
+def by_content(args: Json, is_real: Callable[[Handle], bool] = bool) -> Json:
+    """The arguments without the places of Plangate's own files, since each call that makes a file stores it anew.
+
+    An expression can write what looks like a handle, so only one that `is_real` loses its place.
+    """
+
+    def without_place(handle: Handle, written: Json) -> Json:
+        return replace(handle, locator="").as_value() if handle.tag == "file" and is_real(handle) else written
+
+    return replace_handles(args, without_place)
 
 
 def callee_key(step: Step) -> str:
@@ -63,10 +77,12 @@ class CallIndex(Generic[Entry]):
         usable: Callable[[Entry], bool] = lambda _: True,
         *,
         shared: bool = False,
+        rank: Callable[[Entry], tuple[int, ...]] | None = None,
     ) -> list[Entry | None]:
         """For the arguments of each call, an entry with the same known arguments, or None.
 
         The entries that are known best match first. Each serves only its number of calls, unless they are `shared`.
+        Of entries that are alike, those of the lowest `rank` go first, and otherwise those that were added first.
         """
         matches: list[Entry | None] = [None] * len(calls)
         groups = self._entries.get(callee, {})
@@ -75,7 +91,8 @@ class CallIndex(Generic[Entry]):
             for position, args in enumerate(calls):
                 if matches[position] is None and (key := signature(callee, _without(args, later))) in groups[later]:
                     if key not in unused:
-                        unused[key] = self._each_use(groups[later][key], usable, len(calls) if shared else None)
+                        alike = sorted(groups[later][key], key=rank) if rank else groups[later][key]
+                        unused[key] = self._each_use(alike, usable, len(calls) if shared else None)
                     matches[position] = next(unused[key], None)
         return matches
 

@@ -33,7 +33,12 @@ def counts_in_words(repeats: Repeats) -> list[Phrase]:
     if counts.open_nodes:
         nodes = name_list(list(counts.open_nodes), _MAX_NAMED)
         held = "A repeat that is not listed here waits for a person."
-        lines.append(["Whether the calls of ", *nodes, f" are new or repeated can't be known until the run. {held}"])
+        lines.append(["Whether the calls of ", *nodes, f" are new or repeated can't be known yet. {held}"])
+    if done := sum(call.outcome == "completed" for call in repeats.listed.values()):
+        lines.append([f"Of the earlier calls that it may repeat, {done:,} succeeded. A repeat does that work twice."])
+    if repeats.reused_reads:
+        nodes = name_list(list(repeats.reused_reads), _MAX_NAMED)
+        lines.append(["It takes the recorded answer of ", *nodes, ", and not what would be answered today."])
     return lines
 
 

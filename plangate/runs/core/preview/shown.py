@@ -4,15 +4,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from msgspec.structs import replace
-
 from plangate.common.jsontext import Json
 from plangate.plans.core.analysis import ALL_ARGUMENTS
 from plangate.plans.core.document import default_edge_id
 from plangate.plans.core.preview import Lookup, Preview, ShownCall
 from plangate.runs.core.frames import Frame, Route
-from plangate.runs.core.handles import Handle, replace_handles
-from plangate.runs.core.matching import CallIndex, signature
+from plangate.runs.core.handles import Handle
+from plangate.runs.core.matching import CallIndex, by_content, signature
 from plangate.runs.core.program import Program, Step
 from plangate.runs.core.tables import Results
 
@@ -35,7 +33,7 @@ class Shown:
         self._route_after = {way: number for number, ways in enumerate(shown.routes, 1) for way in ways}
         self._numbers: dict[Route | None, int] = {None: 0}
         self._answers = {
-            signature(lookup.node, _by_content(lookup.args)): lookup
+            signature(lookup.node, by_content(lookup.args)): lookup
             for lookup in shown.lookups
             if lookup.status == "ok" and program.steps[lookup.node].model
         }
@@ -68,8 +66,8 @@ class Shown:
         """For the arguments of each of one frame's calls, the entry that showed it."""
         index: CallIndex[ShownCall] = CallIndex()
         for entry in self.entries(step, route):
-            index.add(entry, "", _by_content(entry.args), entry.later, step.max_items if entry.list_later else 1)
-        return index.match("", [_by_content(args, is_real) for args in calls])
+            index.add(entry, "", by_content(entry.args), entry.later, step.max_items if entry.list_later else 1)
+        return index.match("", [by_content(args, is_real) for args in calls])
 
     def unmatched(self, step: Step, route: Route | None, calls: Iterable[Json]) -> list[ShownCall]:
         """The entries of one frame that none of these calls matches."""
@@ -78,7 +76,7 @@ class Shown:
 
     def answer(self, step: Step, args: Json) -> Lookup | None:
         """The look-up in which the step's model answered these same arguments."""
-        return self._answers.get(signature(step.id, _by_content(args)))
+        return self._answers.get(signature(step.id, by_content(args)))
 
     def _number(self, route: Route | None) -> int:
         """The number that the preview gave this route.
@@ -100,18 +98,6 @@ class Shown:
         for later, way in reversed(ways):
             number = self._numbers[later] = self._route_after.get((number, way), number)
         return number
-
-
-def _by_content(args: Json, is_real: Callable[[Handle], bool] = bool) -> Json:
-    """The arguments without the places of Plangate's own files, since each look-up stores its file anew.
-
-    An expression can write what looks like a handle, so only one that `is_real` may differ from what was shown.
-    """
-
-    def without_place(handle: Handle, written: Json) -> Json:
-        return replace(handle, locator="").as_value() if handle.tag == "file" and is_real(handle) else written
-
-    return replace_handles(args, without_place)
 
 
 def _leaves_open(entry: ShownCall, arguments: list[str]) -> bool:
