@@ -27,6 +27,7 @@ class Action(Enum):
     MANAGE_ACCOUNTS = auto()
     READ_ACCOUNT_CHANGES = auto()
     READ_LOOKUPS = auto()
+    MANAGE_DELIVERIES = auto()
 
 
 class _Rule(NamedTuple):
@@ -85,6 +86,7 @@ _RULES = {
         people_only=True,
     ),
     Action.MANAGE_ACCOUNTS: _Rule((Role.ADMIN,), "Only an admin may manage people and agents."),
+    Action.MANAGE_DELIVERIES: _Rule((Role.ADMIN,), "Only an admin may see or send the failed webhooks and notices."),
     Action.READ_LOOKUPS: _Rule(
         (Role.ADMIN, Role.AUDITOR), "Only an admin or an auditor may read the record of look-ups.", "Ask one of them."
     ),

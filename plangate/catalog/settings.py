@@ -10,7 +10,7 @@ from pydantic_core import PydanticCustomError
 
 from plangate.catalog.core.facts import Effect
 from plangate.catalog.secrets import REFERENCE
-from plangate.common.config import Section, section
+from plangate.common.config import Section, section, tables
 from plangate.common.schemas import InvalidSchema, Schema
 from plangate.toolkit import IDEMPOTENCY_HOURS
 
@@ -45,6 +45,7 @@ def _valid_schema(definition: dict[str, JsonValue]) -> dict[str, JsonValue]:
 
 
 Url = Annotated[str, AfterValidator(_fixed_host)]
+SecretReference = Annotated[str, AfterValidator(_by_name_only)]
 HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")]
 Hours = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Text = Annotated[str, Field(pattern=r"\S")]
@@ -154,7 +155,7 @@ class HttpSettings(SourceSettings, CallSettings):
 class ModelSettings(SourceSettings):
     url: Url
     model: str
-    api_key: Annotated[str, AfterValidator(_by_name_only)] = ""
+    api_key: SecretReference = ""
     headers: dict[str, str] = {}
     default: bool = False
     gated: bool = True
@@ -186,6 +187,8 @@ class CatalogSettings:
     models: dict[str, ModelSettings] = field(default_factory=dict)
     secrets: Secrets = field(default_factory=Secrets)
     python: PythonSettings = field(default_factory=PythonSettings)
+    webhook_secrets: frozenset[str] = frozenset()
+    """A tool can read these from its environment too, so they are masked like its own."""
 
     @classmethod
     def from_file(cls) -> Self:
@@ -195,8 +198,9 @@ class CatalogSettings:
             section("models", Annotated[dict[str, ModelSettings], AfterValidator(_one_default)]),  # type: ignore[arg-type]
             section("secrets", Secrets),
             section("python", PythonSettings),
+            frozenset(REFERENCE.findall(str(tables().get("webhooks")))),
         )
 
     def secret_names(self) -> set[str]:
         users = (self.python, *self.mcp.values(), *self.http.values(), *self.models.values())
-        return set(self.secrets.names).union(*(user.secret_names() for user in users))
+        return set(self.secrets.names).union(self.webhook_secrets, *(user.secret_names() for user in users))

@@ -21,6 +21,7 @@ SECTIONS = (
     "retention",
     "secrets",
     "sign_in",
+    "webhooks",
 )
 FILE_PATTERN = "[Pp]langate.[Tt][Oo][Mm][Ll]"
 """In either case, since passing over a `plangate.TOML` would quietly drop its policy."""

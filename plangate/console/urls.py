@@ -1,6 +1,6 @@
 from django.urls import URLPattern, URLResolver, include, path
 
-from plangate.console import erasure, operations, people, routines, tombstones
+from plangate.console import deliveries, erasure, operations, people, routines, tombstones
 from plangate.console.plans import decision, editor, history, inbox, parts, review
 from plangate.console.runs import actions, confirming, events, frames, lists, lookups, overview, polling
 from plangate.console.submissions import page_with_forms
@@ -52,6 +52,7 @@ urlpatterns: list[URLPattern | URLResolver] = [
     path("search/lookups/<int:lookup_id>/", erasure.lookup, name="erase_lookup"),
     path("tools/", operations.tools, name="catalog"),
     path("workers/", operations.workers, name="workers"),
+    path("deliveries/", deliveries.deliveries, name="deliveries"),
     path("people/", people.people, name="people"),
     path("people/changes/", people.history, name="account_changes"),
     path("people/add-person/", people.add, {"agent": False}, name="add_person"),

@@ -1,1 +1,1 @@
-"""Tells people outside the console what has happened."""
+"""Tells people and other systems what has happened, by notices and webhooks."""

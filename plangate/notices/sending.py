@@ -1,116 +1,144 @@
-"""Tells people, through Apprise, that a plan waits, that one was decided, or that a run needs a person.
+"""Makes one attempt at a delivery: a signed POST for a webhook, or a notice through Apprise."""
 
-A notice holds no text from a plan but its id, whose few characters can't form a mention or a link. So nothing has to be
-escaped for each service's own markup, and no argument leaves the install.
-"""
+import asyncio
+import base64
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
 
-import logging
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from typing import TYPE_CHECKING, Any
-
-from django.db import connection, transaction
+import httpx2
+import standardwebhooks
+from django.utils import timezone
 
 from plangate.catalog import secrets
+from plangate.catalog.loop import BackgroundLoop
+from plangate.catalog.retry_after import retry_after
 from plangate.common.environment import environment
 from plangate.common.errors import Refusal
-from plangate.common.offload import in_parent
-from plangate.notices.recipients import Occasion, Urls, all_urls, recipients
-from plangate.plans.core.records import Approved, Expired, Froze, Previewed, Record, Rejected
-from plangate.plans.models import Plan
-from plangate.plans.policy import Rule
-from plangate.plans.votes import rules_of
-from plangate.review.confirmations import rules_of_held_calls
-from plangate.review.undone import item_notes
+from plangate.common.jsontext import decode, encode
+from plangate.notices.models import Delivery
+from plangate.notices.receivers import Receiver, Webhook, receivers, webhooks
 
 if TYPE_CHECKING:
     from apprise import Apprise
 
-logger = logging.getLogger(__name__)
+TIMEOUT_SECONDS = 30
+_SHORTEST_KEY_BYTES = 24  # as the Standard Webhooks specification asks
+_MAKE_A_SECRET = "Make one with `echo whsec_$(openssl rand -base64 32)`, and give the receiver the same."
 
-_TIMEOUT_SECONDS = 30
-_NOTICE_FOR_RECORD: dict[type[Record], tuple[Occasion, str]] = {
-    Froze: ("waiting", "waits for review"),
-    Previewed: ("waiting", "waits for review"),
-    Approved: ("decided", "was approved"),
-    Rejected: ("decided", "was rejected"),
-    Expired: ("decided", "has not started, and needs a new approval"),
-}
-
-courier = ThreadPoolExecutor(1, thread_name_prefix="notices")
-"""Delivers notices. It has one thread, so that they arrive in order."""
+_loop = BackgroundLoop("webhooks")
 
 
-def _services(key: str, template: str) -> "Apprise":
-    from apprise import Apprise
-
-    if absent := secrets.missing(secrets.REFERENCE.findall(template)):
-        raise Refusal("invalid_setting", f"plangate.toml, {key}: {absent[0]} is not set.", f"Set {absent[0]}.")
-    services = Apprise()
-    if not services.add(secrets.filled(template)):
-        raise Refusal("invalid_setting", f"plangate.toml, {key}: Apprise can't use this URL.", f"Correct `{key}`.")
-    return services
+class Failure(NamedTuple):
+    error: str
+    """In our own words, since a library's may quote a URL, and a receiver's anything."""
+    status: int = 0
+    retry_after: float = 0
 
 
 def check_settings() -> None:
-    """Refuses a wrong URL at start-up. Later, a failure would only show in the log."""
-    templates = all_urls()
-    if templates and not environment().public_url:
+    """Refuses a wrong receiver at start-up. Later, it would only show as failed deliveries."""
+    if receivers() and not environment().public_url:
         fix = "Set it to the console's address, such as http://127.0.0.1:8000."
-        raise Refusal("invalid_setting", "Notices carry a link, and PLANGATE_PUBLIC_URL is not set.", fix)
-    for key, template in templates.items():
-        _services(key, template)
+        raise Refusal("invalid_setting", "Webhooks and notices carry a link, and PLANGATE_PUBLIC_URL is not set.", fix)
+    for receiver in [*webhooks(), *receivers().values()]:
+        if (last := receivers()[receiver.key]) != receiver:
+            raise _wrong(last.place, f"{receiver.place} has the same URL", "List all its events in one entry.")
+        if receiver.webhook:
+            _url(receiver)
+            _signer(receiver.place, receiver.webhook)
+        else:
+            _services(receiver)
 
 
-def on_record(plan: Plan, record: Record, **_: Any) -> None:
-    if isinstance(record, Froze) and record.preview:  # Approvers are told once that is ready.
-        return
-    # Nobody is asked about an instance, and nobody decides on it.
-    if not plan.routine_id and (notice := _NOTICE_FOR_RECORD.get(type(record))):
-        occasion, words = notice
-        if plan.is_routine and isinstance(record, Expired):
-            words = "has ended as a routine, and needs a new approval"
-
-        def announce() -> None:
-            if all_urls():
-                _announce(plan, rules_of(plan, record.digest), occasion, f"Plan {plan.pk} {words}")
-
-        transaction.on_commit(announce, robust=True)
+def send(receiver: Receiver, delivery: Delivery) -> Failure | None:
+    """None if the receiver took it."""
+    link = environment().public_url + delivery.path
+    if receiver.webhook:
+        return _send_webhook(receiver, receiver.webhook, delivery, link)
+    if _services(receiver).notify(link, delivery.content, body_format="text", timeout=TIMEOUT_SECONDS):
+        return None
+    return Failure("The service did not take it.")
 
 
-def on_run_stopped(plan_id: str, kind: str | None, needs_person: bool, **_: Any) -> None:
-    if needs_person and all_urls():
-        with closing(connection):  # This is an executor's thread, which keeps none.
-            plan = Plan.objects.get(pk=plan_id)
-            title = f"The run of plan {plan_id} needs a person ({kind})"
-            _announce(plan, rules_of(plan), "needs_person", ", ".join([title, *item_notes(plan.run)]))
-
-
-def on_calls_held(plan_id: str, **_: Any) -> None:
-    if all_urls():
-        with closing(connection):
-            plan = Plan.objects.get(pk=plan_id)
-            rules = [*rules_of(plan), *rules_of_held_calls(plan)]
-            _announce(plan, rules, "needs_person", f"The run of plan {plan_id} waits for a confirmation", plan.run_path)
-
-
-def _announce(plan: Plan, rules: list[Rule], occasion: Occasion, title: str, path: str = "") -> None:
-    by_name, without_name = recipients(plan, rules, occasion)
-    _enqueue(by_name, title, path or plan.console_path)
-    _enqueue(
-        without_name, f"A restricted plan {'waits for review' if occasion == 'waiting' else 'needs a person'}", "/"
-    )
-
-
-@in_parent
-def _enqueue(urls: Urls, title: str, path: str) -> None:
-    for key, template in urls.items():
-        courier.submit(_deliver, key, template, title, environment().public_url + path)
-
-
-def _deliver(key: str, template: str, title: str, link: str) -> None:
+def _send_webhook(receiver: Receiver, webhook: Webhook, delivery: Delivery, link: str) -> Failure | None:
+    body = encode({"type": delivery.event, "timestamp": delivery.at, "data": decode(delivery.content) | {"url": link}})
+    now = timezone.now()
+    headers = {
+        "Content-Type": "application/json",
+        "User-Agent": "plangate",
+        "webhook-id": delivery.message_id,
+        "webhook-timestamp": str(int(now.timestamp())),
+        "webhook-signature": _signer(receiver.place, webhook).sign(delivery.message_id, now, body.decode()),
+    }
+    # Made by hand, since a request that the client builds would carry the cookies of earlier answers.
+    request = httpx2.Request("POST", _url(receiver), headers=headers, content=body)
     try:
-        if not _services(key, template).notify(link, title, body_format="text", timeout=_TIMEOUT_SECONDS):
-            logger.warning("%s did not take the notice: %s", key, title)
-    except Exception:
-        logger.exception("The notice to %s failed: %s", key, title)
+        answer = _loop.submit(asyncio.wait_for(_post(request), TIMEOUT_SECONDS)).result()
+    except TimeoutError:
+        return Failure(f"It gave no answer within {TIMEOUT_SECONDS} s.")
+    except httpx2.ConnectError:
+        return Failure("Could not connect to it.")
+    except httpx2.RequestError as error:
+        return Failure(f"The connection broke before an answer came ({type(error).__name__}).")
+    if answer.is_success:
+        return None
+    said = f"It answered {answer.status_code} {httpx2.codes.get_reason_phrase(answer.status_code)}".strip()
+    error_text = f"{said}, and redirects are not followed." if answer.has_redirect_location else f"{said}."
+    return Failure(error_text, answer.status_code, retry_after(answer.headers) or 0)
+
+
+@cache
+def _client() -> httpx2.AsyncClient:
+    return httpx2.AsyncClient(timeout=None, limits=httpx2.Limits(max_connections=None))
+
+
+async def _post(request: httpx2.Request) -> httpx2.Response:
+    """Gives the answer's status and headers. Its body is never read."""
+    answer = await _client().send(request, stream=True, follow_redirects=False)
+    await answer.aclose()
+    return answer
+
+
+def _url(receiver: Receiver) -> httpx2.URL:
+    place = f"{receiver.place}.url"
+    try:
+        url = httpx2.URL(_filled(place, receiver.url))
+    except httpx2.InvalidURL:
+        raise _wrong(place, "this is no valid URL") from None
+    if url.scheme not in ("http", "https") or not url.host or "%" in url.host:
+        raise _wrong(place, "a URL starts with http:// or https:// and a host")
+    if url.port is not None and not 0 < url.port < 65536:
+        raise _wrong(place, "the port is from 1 to 65535")
+    return url
+
+
+def _signer(receiver_place: str, webhook: Webhook) -> standardwebhooks.Webhook:
+    place, name = f"{receiver_place}.secret", webhook.secret.strip("${}")
+    text = _filled(place, webhook.secret).removeprefix("whsec_")
+    try:
+        # Strictly, where the library would skip characters, and sign with a key that no other language's would.
+        key = base64.b64decode(text + "=" * (-len(text) % 4), validate=True)
+    except ValueError:
+        raise _wrong(place, f"{name} is not Base64", _MAKE_A_SECRET) from None
+    if len(key) < _SHORTEST_KEY_BYTES:
+        raise _wrong(place, f"{name} holds fewer than {_SHORTEST_KEY_BYTES} bytes", _MAKE_A_SECRET)
+    return standardwebhooks.Webhook(key)
+
+
+def _services(receiver: Receiver) -> "Apprise":
+    from apprise import Apprise, AppriseAsset
+
+    services = Apprise(asset=AppriseAsset(http_redirects=False))
+    if not services.add(_filled(receiver.place, receiver.url)):
+        raise _wrong(receiver.place, "Apprise can't use this URL")
+    return services
+
+
+def _filled(place: str, template: str) -> str:
+    if absent := secrets.missing(secrets.REFERENCE.findall(template)):
+        raise _wrong(place, f"{absent[0]} is not set", f"Set {absent[0]}.")
+    return secrets.filled(template)
+
+
+def _wrong(place: str, problem: str, fix: str = "") -> Refusal:
+    return Refusal("invalid_setting", f"plangate.toml, {place}: {problem}.", fix or f"Correct `{place}`.")

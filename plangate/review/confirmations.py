@@ -89,10 +89,9 @@ def _tool_and_totals(history: History, frame: Frame) -> tuple[list[ToolFacts], A
     return [tool], _totals_with(history, frame) if has_threshold else {}
 
 
-def rules_of_held_calls(plan: Plan) -> list[Rule]:
-    """The rules that hold for the calls which the plan's run holds now."""
-    with history_of(run_of(plan)) as history:
-        asked = [_tool_and_totals(history, frame) for frame in history.held.values()]
+def rules_of_held_calls(history: History) -> list[Rule]:
+    """The rules that hold for the calls which the run holds now."""
+    asked = [_tool_and_totals(history, frame) for frame in history.held.values()]
     return [rule for tools, totals in asked for rule in policy().rules_for(tools, totals)]
 
 
@@ -101,7 +100,9 @@ def admit_approvers(plan_id: str, **_: Any) -> None:
     if any(rule.approvers and rule.above is not None for rule in policy().rules):
         with closing(connection):  # This is an executor's thread, which keeps none.
             if access.restricted_to(plan := Plan.objects.get(pk=plan_id)):
-                restrict_for_good(plan, {group for rule in rules_of_held_calls(plan) for group in rule.approvers})
+                with history_of(run_of(plan)) as history:
+                    rules = rules_of_held_calls(history)
+                restrict_for_good(plan, {group for rule in rules for group in rule.approvers})
 
 
 def _totals_with(history: History, held: Frame) -> Amounts:

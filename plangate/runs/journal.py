@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 from cachetools import LRUCache, cached
 from cryptography.exceptions import InvalidSignature
@@ -17,16 +17,19 @@ from plangate.common.limits import MIB
 from plangate.plans import refusals
 from plangate.plans.models import TombstoneText
 from plangate.plans.selectors import frozen_at
-from plangate.runs.core.batches import Batch, BrokenLog, Head, Row, decode_batch, sealed_message
+from plangate.runs.core.batches import Batch, BrokenLog, Head, decode_batch, sealed_message
 from plangate.runs.core.events import Event, RunStarted
 from plangate.runs.core.payloads import SMALL_VALUE_BYTES
 from plangate.runs.core.program import Program
 from plangate.runs.core.state import RunState
+from plangate.runs.signals import batch_prepared
 from plangate.runs.store.contract import Append, Conflict, NewLease, RunStore, Summary
 from plangate.runs.store.pool import StorePool
 from plangate.runs.store.sql import SqlStore
 
 State = TypeVar("State", bound=RunState)
+Other = TypeVar("Other", bound=RunState)
+WithStore: TypeAlias = Callable[[Callable[[RunStore], Any]], Any]
 
 _PROGRAM_CACHE_BYTES = 4 * MIB
 
@@ -54,7 +57,7 @@ class _LogReader:
 
     def __init__(self, run_id: int) -> None:
         self._run_id = run_id
-        self.with_store: Callable[[Callable[[RunStore], Row]], Row] = lambda read: read(SqlStore())
+        self.with_store: WithStore = lambda read: read(SqlStore())
 
     def __call__(self, seq: int) -> Batch:
         return decode_batch(self.with_store(lambda store: store.read_batch(self._run_id, seq)).text.encode())
@@ -74,7 +77,7 @@ class Journal(Generic[State]):
         self._stored_counts: tuple[int, ...] | None = None
         """The `_running_counts` that the run's row was last written with."""
 
-    def read_values_through(self, with_store: Callable[[Callable[[RunStore], Row]], Row]) -> None:
+    def read_values_through(self, with_store: WithStore) -> None:
         """Says how to get a store when a value must be read again. By default it is the calling thread's connection."""
         self._log_reader.with_store = with_store
 
@@ -98,12 +101,20 @@ class Journal(Generic[State]):
         self._stored_counts = _running_counts(self.state)
         return self
 
+    def read_again(self, state_type: type[Other]) -> "Journal[Other]":
+        """Another fold of what has been stored so far."""
+        other = Journal(self.run_id, state_type)
+        self._log_reader.with_store(other.catch_up)
+        return other
+
     def prepare(self, events: list[Event], *, new_epoch: bool = False, lease: NewLease | None = None) -> PreparedBatch:
         """Encodes events that the state has already applied as the next batch, at the state's time."""
         row, head = self.head.write(events, self.state.now, new_epoch=new_epoch)
         is_unchanged = self._stored_counts and self._stored_counts == _running_counts(self.state) and not lease
-        summary = None if is_unchanged else _summary(self.state, head)
-        return PreparedBatch(Append(self.run_id, row, summary, lease), head)
+        if is_unchanged:
+            return PreparedBatch(Append(self.run_id, row), head)
+        also: list[Any] = [write for _, write in batch_prepared.send(Journal, journal=self, events=events) if write]
+        return PreparedBatch(Append(self.run_id, row, _summary(self.state, head), lease, also), head)
 
     def commit(self, store: RunStore, batch: PreparedBatch) -> None:
         """Appends the batch, or raises Conflict. It is safe to repeat: finding this very batch means it committed."""

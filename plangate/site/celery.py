@@ -8,6 +8,7 @@ from celery.worker import state
 from plangate.catalog.registry import catalog
 from plangate.common.environment import environment
 from plangate.common.limits import DEFAULT_CONCURRENCY
+from plangate.notices import delivering  # noqa: F401  # which registers its task
 from plangate.runs.executor.worker import Worker
 from plangate.runs.tasks import DEFAULT_QUEUE, Pool, app, local_workers
 

@@ -15,6 +15,8 @@ from prometheus_client.utils import floatToGoString
 
 from plangate.common.environment import environment
 from plangate.common.errors import Refusal
+from plangate.notices import outbox
+from plangate.notices.models import Delivery
 from plangate.plans.models import Plan, State
 from plangate.runs import presence
 from plangate.runs.models import Run
@@ -32,6 +34,18 @@ class _Install(Collector):
         since = Plan.objects.filter(state=State.REVIEWABLE).aggregate(oldest=Min("state_since"))["oldest"]
         age = (timezone.now() - since).total_seconds() if since else 0
         yield GaugeMetricFamily("plangate_oldest_review_seconds", "How long the oldest plan has awaited review.", age)
+
+
+class _Outbox(Collector):
+    def collect(self) -> Iterator[Metric]:
+        failed = outbox.failed()
+        pending = Delivery.objects.exclude(pk__in=failed).aggregate(count=Count("pk"), since=Min("queued_at"))
+        counts = GaugeMetricFamily("plangate_deliveries", "Webhooks and notices not yet taken.", labels=["state"])
+        counts.add_metric(["pending"], pending["count"])
+        counts.add_metric(["failed"], failed.count())
+        yield counts
+        age = (timezone.now() - pending["since"]).total_seconds() if pending["since"] else 0
+        yield GaugeMetricFamily("plangate_oldest_delivery_seconds", "How long the oldest pending one has waited.", age)
 
 
 class _Workers(Collector):
@@ -73,6 +87,7 @@ def _counts(name: str, text: str, rows: QuerySet[Plan] | QuerySet[Run], column: 
 
 _REGISTRY = CollectorRegistry()
 _REGISTRY.register(_Install())
+_REGISTRY.register(_Outbox())
 _REGISTRY.register(_Workers())
 ProcessCollector(registry=_REGISTRY)
 REQUEST_SECONDS = Histogram(

@@ -1,7 +1,7 @@
 """Answers heavy requests in child processes, so that they never hold the GIL of the process that renews leases.
 
 A child runs the same application on the same database, but it has no tools and no worker. With each request it gets
-a snapshot of the catalog, and it leaves tasks and notices to its parent, through `offload.in_parent`.
+a snapshot of the catalog, and it leaves tasks to its parent, through `offload.in_parent`.
 """
 
 import asyncio

@@ -4,9 +4,13 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from allauth.mfa.models import Authenticator
+from django.db.models import F
 
 from plangate.accounts import invitations, tokens
 from plangate.audit.erasure import holds, survey
+from plangate.common import config
+from plangate.common.environment import home
+from plangate.notices.models import Delivery
 from plangate.review import clones
 from tests.console.pages import asks_for, refund, typed
 from tests.console.test_writing import YAML
@@ -14,6 +18,7 @@ from tests.previews.plans import previewed
 from tests.routines import support as routines
 from tests.support import plans
 from tests.support.documents import call, plan, send
+from tests.support.programs import wait_for
 from tests.support.seed import PASSWORD
 
 NEW_PASSWORD = "quite another password"
@@ -116,6 +121,16 @@ def suggestion_page(runner):
     return f"{alike[0].console_path}routine/"
 
 
+def failed_delivery(runner):
+    with (home() / "plangate.toml").open("a") as settings:
+        settings.write('\n[notices]\nwaiting = ["${NOT_SET}"]')  # so no attempt leaves the process
+    config.forget()
+    plans.frozen(runner.cast, refund())
+    wait_for(Delivery.objects.exclude(error="").exists, "the first attempt")
+    Delivery.objects.update(due_at=None, queued_at=F("at"))
+    return "/deliveries/"
+
+
 SOURCE = {"source": YAML}
 PERSON = {"name": "newcomer", "password": NEW_PASSWORD, "roles": "auditor"}
 AGENT = {"name": "bot", "owner": "author", "roles": "author"}
@@ -156,6 +171,9 @@ FORMS = [
     Form("hold", "admin", plan_page(plans.drafted, tail="erase/"), "Put on hold", "held", {"hold_reason": "Sued."}),
     Form("release", "admin", held_page, "Release the hold", "released"),
     Form("erase", "admin", second_question, "Erase for good", "erased", {"sure": "on"}),
+
+    Form("send_again", "admin", failed_delivery, "Send again to .*", "sent again", again="agrees"),
+    Form("discard", "admin", failed_delivery, "Discard the failed of .*", "discarded", again="agrees"),
 
     Form("add", "admin", at("/people/add-person/"), "Add", "added", PERSON),
     Form("add", "admin", at("/people/add-agent/"), "Add", "token issued", AGENT),

@@ -11,11 +11,13 @@ from pathlib import Path
 import pytest
 from django.contrib.auth.hashers import make_password
 from django.contrib.sessions.models import Session
+from django.db.models import F
 from playwright.sync_api import expect
 
 import plangate
 from plangate.accounts.models import Account, Change
 from plangate.audit.models import Hold
+from plangate.notices.models import Delivery
 from plangate.plans.models import PlanRecord, TombstoneText
 from plangate.runs import selectors
 from plangate.runs.models import Run
@@ -38,7 +40,8 @@ def logged():
         "released": Hold.objects.exclude(released_at=None).count(),
         "erased": TombstoneText.objects.count(),
     }
-    return Counter([*events, *changes.values_list("action", flat=True), *records], **erasures)
+    outbox = {"sent again": Delivery.objects.exclude(queued_at=F("at")).count(), "discarded": -Delivery.objects.count()}
+    return Counter([*events, *changes.values_list("action", flat=True), *records], **erasures, **outbox)
 
 
 class Tab:

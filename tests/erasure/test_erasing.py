@@ -88,6 +88,7 @@ NO_CONTENT = {
     "runs.Run": ("outcome", "stop_kind", "tools", "held_tools", "holder"),
     "runs.Lookup": ("tool", "status", "erasure_reason"),
     "runs.WorkerSeen": ("name", "report"),
+    "notices.Delivery": ("message_id", "event", "path", "content", "receiver", "place", "error"),
     "routines.Charge": ("amounts",),
     "calls.SingleCall": ("identity", "fingerprint"),
     "audit.Hold": ("subject",),

@@ -8,7 +8,7 @@ import pytest
 
 from plangate.catalog.python.functions import LocalTools
 from plangate.common.config import section
-from plangate.notices.recipients import Notices
+from plangate.notices.receivers import Notices
 from plangate.plans.policy import policy
 from plangate.runs.artifacts.resolvers import ArtifactSettings
 from plangate.toolkit import Artifact, CallContext

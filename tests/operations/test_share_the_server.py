@@ -16,7 +16,6 @@ import uvicorn
 from django.test.client import BOUNDARY, MULTIPART_CONTENT, encode_multipart
 
 from plangate.common.offload import OffloadProcess
-from plangate.notices import sending as notices
 from plangate.runs import tasks
 from plangate.site import heavy, web
 from plangate.site.handler import THREADS
@@ -132,16 +131,12 @@ def test_a_large_plan_goes_from_mcp_through_the_console_to_its_run(server):
     assert server.client().get(f"/api/plans/{plan_id}").status_code == 401
 
 
-def test_a_child_process_leaves_tasks_and_notices_to_its_parent(monkeypatch, configure):
-    worker, courier = Mock(), Mock()
+def test_a_child_process_leaves_tasks_to_its_parent(monkeypatch):
+    worker = Mock()
     monkeypatch.setattr(tasks, "local_workers", [worker])
-    monkeypatch.setattr(notices, "courier", courier)
-    configure('[notices]\nurls = ["json://127.0.0.1"]')
     with closing(OffloadProcess(set_up=load_django)) as child:
         child.call(tasks.send, "plangate.drive", [7])
-        child.call(notices.on_run_stopped, "stuck", "aborted", needs_person=True)
     worker.pool.run.assert_called_once_with("plangate.drive", [7], worker)
-    assert "The run of plan stuck needs a person (aborted)" in courier.submit.call_args.args
 
 
 def opened(port, request):

@@ -142,6 +142,8 @@ _PAGES = [
     *(Row(f"POST {path}", ADMINS, {"do": "hold", "hold_reason": "Asked for."}) for path in ERASURE_PAGES),
     Row("POST /search/lookups/{lookup}/", ADMINS, {"do": "erase", "reason": "Asked for.", "sure": "on"}),
     Row("GET /plans/{erased}/tombstone/", READERS),
+    Row("GET /deliveries/", ADMINS),
+    *(Row("POST /deliveries/", ADMINS, {"do": action}) for action in ("send_again", "discard")),
     Row("GET /people/changes/", ADMINS | AUDITORS),
     Row("POST /people/add-person/", ADMINS, {"do": "add", "name": "a", "roles": "admin", "single_sign_on_only": "on"}),
     Row("POST /people/add-agent/", ADMINS, {"do": "add", "name": "a", "roles": "author", "owner": "admin"}),

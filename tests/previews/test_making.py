@@ -25,7 +25,7 @@ from plangate.runs.executor.worker import Worker
 from plangate.runs.models import Lookup
 from tests.audit.pages import browser
 from tests.console.pages import words
-from tests.gate.test_notices import delivered, hook  # noqa: F401
+from tests.notices.listener import delivered, hook  # noqa: F401
 from tests.previews.plans import MANY, ONE, previewed, ready
 from tests.support.api import Api, error, ok
 from tests.support.database import logs_unprotected

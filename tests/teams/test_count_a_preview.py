@@ -4,6 +4,7 @@ from plangate.plans import access
 from plangate.plans.previews import request_preview
 from plangate.review import gate
 from plangate.review.awaiting import awaiting
+from tests.notices.listener import delivered, hook  # noqa: F401
 from tests.previews.plans import previewed, ready, started
 from tests.support.documents import call, expr, plan
 from tests.support.plans import frozen, refused
@@ -58,3 +59,12 @@ def test_a_call_that_has_grown_since_the_preview_needs_the_votes_for_its_new_amo
     with refused("forbidden"):
         run.votes(by=runner.cast.approver)
     run.votes(by=runner.cast.fin).ends()
+
+
+def test_a_rule_that_only_the_held_call_brings_in_gets_its_notice(runner, hook, configure):  # noqa: F811
+    configure(f'{LARGE_REFUNDS}notices = ["{hook.url}/finance"]')
+    company_tools.prices[1] = 2_000
+    waiting = previewed(runner.cast, IN_FULL)
+    company_tools.prices[1] = 200_000
+    started(runner, waiting).waits("changed")
+    assert [title for _, title, _ in delivered(hook)] == [f"The run of plan {waiting.pk} waits for a confirmation"]

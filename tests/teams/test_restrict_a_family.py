@@ -12,7 +12,7 @@ from plangate.plans import access, editing, lifecycle
 from plangate.plans.applying_rules import apply_to_stored_plans
 from plangate.review import clones, gate
 from plangate.runs import control
-from tests.gate.test_notices import SITE, delivered, hook  # noqa: F401
+from tests.notices.listener import SITE, deliver, delivered, hook  # noqa: F401
 from tests.support.documents import call, plan, send
 from tests.support.plans import approved, drafted, frozen, refused
 from tests.support.programs import wait_for
@@ -99,28 +99,42 @@ def test_finance_is_told_of_its_plans_and_nobody_else_is(cast, told):
     frozen(cast, plan("start>lock", lock=LOCK), plan_id="lock-out-eve")
 
     assert told() == [
-        ("/finance", "Plan large waits for review", "/plans/large/"),
-        ("/finance", "Plan large was rejected", "/plans/large/"),
         ("/all", "Plan small waits for review", "/plans/small/"),
         ("/all", "A restricted plan waits for review", "/"),
+        ("/finance", "Plan large waits for review", "/plans/large/"),
+        ("/finance", "Plan large was rejected", "/plans/large/"),
+    ]
+
+
+def test_a_webhook_learns_of_a_restricted_plan_only_if_it_lists_its_group(cast, hook, configure):  # noqa: F811
+    configure(RULES + hook.webhook("/all") + hook.webhook("/finance", 'groups = ["finance"]'))
+    gate.approve(cast.fin, "large", frozen(cast, refunds(2000), plan_id="large").digest)
+    frozen(cast, plan("start>lock", lock=LOCK), plan_id="lock-out-eve")
+    deliver()
+
+    unnamed = ("plan.waiting", {"plan": None, "url": f"{SITE}/"})
+    large = {"plan": "large", "url": f"{SITE}/plans/large/"}
+    assert [[(each["type"], each["data"]) for each in hook.events(path)] for path in ("/all", "/finance")] == [
+        [unnamed],
+        [("plan.waiting", large), ("plan.approved", large), unnamed],
     ]
 
 
 @pytest.mark.parametrize(
-    ("last", "words", "link"),
+    ("last", "words"),
     [
-        (send(script=["unknown"]), "needs a person (indeterminate_call)", ""),
-        (send(confirm=True), "waits for a confirmation", "run/"),
+        (send(script=["unknown"]), "needs a person (indeterminate_call)"),
+        (send(confirm=True), "waits for a confirmation"),
     ],
 )
-def test_the_general_channel_hears_of_a_restricted_run_without_its_name(runner, told, last, words, link):
+def test_the_general_channel_hears_of_a_restricted_run_without_its_name(runner, told, last, words):
     plan_id = f"p-{uuid.uuid4().hex}"  # The tools' ledger outlasts a test.
     drafted(runner.cast, plan("start>stop>last", stop=STOP, last=last), plan_id=plan_id)
     gate.approve(runner.cast.fin, plan_id, lifecycle.freeze(runner.cast.agent, plan_id).digest)
     control.start(runner.cast.agent, plan_id, {})
 
     wait_for(lambda: len(told()) == 4, "the notices")
-    assert told()[2:] == [
-        ("/finance", f"The run of plan {plan_id} {words}", f"/plans/{plan_id}/{link}"),
+    assert [told()[0], told()[-1]] == [
         ("/all", "A restricted plan needs a person", "/"),
+        ("/finance", f"The run of plan {plan_id} {words}", f"/plans/{plan_id}/run/"),
     ]

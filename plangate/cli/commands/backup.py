@@ -34,5 +34,7 @@ def restore(file: Annotated[Path, typer.Argument(help="What `plangate backup` wr
     print("It can't know what ran after that, so:")
     print(f"  unfinished runs held for an admin: {done.runs_held}")
     print(f"  approved plans sent back for review: {done.approvals_withdrawn}")
+    if done.deliveries_held:
+        print(f"  unsent webhooks and notices left to an admin: {done.deliveries_held}")
     if done.kept_own_config:
         print("The plangate.toml that was here differs from the backup's, and was kept.")

@@ -12,12 +12,15 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 from django.utils.timesince import timesince
 
+from plangate.accounts.models import Account
 from plangate.accounts.permissions import Action, allows
 from plangate.common.hidden import reveal
 from plangate.common.wording import counted
 from plangate.console import markup
 from plangate.console.submissions import new_ticket
 from plangate.console.views import Request
+from plangate.notices import outbox
+from plangate.notices.receivers import has_receivers
 from plangate.plans.core.nodes import CASE
 from plangate.plans.models import Plan, PreviewState
 from plangate.review.core.prose.node_words import HANDLE_WORDS
@@ -129,6 +132,11 @@ def worker_banner() -> dict[str, Any]:
     return {"state": state, "overdue": overdue.total(), "tools": sorted(overdue)}
 
 
+@register.inclusion_tag("parts/failed_deliveries.html")
+def failed_deliveries(user: Account) -> dict[str, Any]:
+    return {"has_failed": allows(user, Action.MANAGE_DELIVERIES) and has_receivers() and outbox.failed().exists()}
+
+
 @register.inclusion_tag("runs/turn.html")
 def run_waiting(run: Run) -> dict[str, Any]:
     # A running run that needs a person is one that no worker can read, and its page says that instead.
@@ -153,6 +161,8 @@ def navigation(context: template.RequestContext) -> dict[str, Any]:
     sections = dict(_SECTIONS)
     if allows(user, Action.SEARCH_CONTENT):
         sections["/search/"] = "Search"
+    if allows(user, Action.MANAGE_DELIVERIES) and has_receivers():
+        sections["/deliveries/"] = "Deliveries"
     if allows(user, Action.MANAGE_ACCOUNTS):
         sections["/people/"] = "People"
     elif allows(user, Action.READ_ACCOUNT_CHANGES):

@@ -32,6 +32,7 @@ from plangate.runs.executor.takeover import Takeover
 from plangate.runs.executor.threads import Threads
 from plangate.runs.journal import Journal
 from plangate.runs.readiness import why_blocked
+from plangate.runs.signals import sweeping
 from plangate.runs.store.contract import DueRun, NewLease, RunStore
 from plangate.runs.store.pool import StorePool
 from plangate.runs.store.sql import SqlStore
@@ -131,6 +132,7 @@ class Worker:
         self._every(_SWEEP_GAP_SECONDS, self._sweep_when_due, after_failure=renewal_seconds + _SWEEP_SECONDS)
         self._every(_SWEEP_SECONDS, self._report)
         self._every(_SWEEP_SECONDS, self.previewer.sweep)
+        self._every(_SWEEP_SECONDS, partial(sweeping.send, Worker, worker=self))
         self._every(_EXPIRY_SECONDS, expire_approvals)
 
     def stop(self, grace_seconds: float) -> None:

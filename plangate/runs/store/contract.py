@@ -1,6 +1,6 @@
 """The interface of a store of run logs and leases. tests/runs/conformance.py checks an implementation of it."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime
 from typing import NamedTuple, Protocol
@@ -54,6 +54,7 @@ class Append(NamedTuple):
     row: Row
     summary: Summary | None = None
     lease: NewLease | None = None
+    also: Sequence[Callable[[], None]] = ()
 
 
 class DueRun(NamedTuple):
@@ -68,11 +69,19 @@ class RunStore(Protocol):
     def claim(self, plan_id: str, started_by: int, at: datetime, first: Row, lease: NewLease | None = None) -> int:
         """Creates the plan's one run with its first batch, due at once or leased. Conflict if it ever had one."""
 
-    def append(self, run_id: int, row: Row, summary: Summary | None = None, lease: NewLease | None = None) -> None:
+    def append(
+        self,
+        run_id: int,
+        row: Row,
+        summary: Summary | None = None,
+        lease: NewLease | None = None,
+        also: Sequence[Callable[[], None]] = (),
+    ) -> None:
         """Appends a batch and stores the summary, atomically. Conflict if that place in the log is taken.
 
         A summary that is not `running` ends the lease, and a run that had already stopped keeps its `stopped_at`.
         One that is `running` makes the run due at once, unless a worker holds it or `lease` says otherwise.
+        With a summary, each of `also` is called in the same transaction, where it can write through the ORM.
         """
 
     def append_all(self, appends: Sequence[Append]) -> set[int]:

@@ -1,6 +1,6 @@
 """The run store on SQLite and PostgreSQL. It is SQL by hand, because the ORM would cost more than the commit."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from datetime import datetime
 from operator import attrgetter
@@ -70,11 +70,18 @@ class SqlStore:
             self._insert(run_id, first)
         return int(run_id)
 
-    def append(self, run_id: int, row: Row, summary: Summary | None = None, lease: NewLease | None = None) -> None:
+    def append(
+        self,
+        run_id: int,
+        row: Row,
+        summary: Summary | None = None,
+        lease: NewLease | None = None,
+        also: Sequence[Callable[[], None]] = (),
+    ) -> None:
         with self._atomic() if summary else nullcontext():
             self._insert(run_id, row)
             if summary:
-                self._store_summary(run_id, summary, lease)
+                self._store_summary(run_id, summary, lease, also)
 
     def append_all(self, appends: Sequence[Append]) -> set[int]:
         with_summary = sorted((each for each in appends if each.summary), key=attrgetter("run_id"))
@@ -89,12 +96,14 @@ class SqlStore:
                 appended = {appends[0].run_id} if self._run(insert, values).rowcount else set()
             else:
                 appended = {run_id for (run_id,) in self._run(f"{insert} RETURNING run_id", values).fetchall()}
-            for run_id, _, summary, lease in with_summary:
+            for run_id, _, summary, lease, also in with_summary:
                 if summary and run_id in appended:
-                    self._store_summary(run_id, summary, lease)
+                    self._store_summary(run_id, summary, lease, also)
         return appended
 
-    def _store_summary(self, run_id: int, summary: Summary, lease: NewLease | None) -> None:
+    def _store_summary(
+        self, run_id: int, summary: Summary, lease: NewLease | None, also: Sequence[Callable[[], None]]
+    ) -> None:
         adapt, now = self.db.ops.adapt_datetimefield_value, self._sql.now
         columns = {name: adapt(it) if isinstance(it, datetime) else it for name, it in summary._asdict().items()}
         values = [columns.pop("stopped_at")]
@@ -107,6 +116,9 @@ class SqlStore:
             times = f"stopped_at = %s, due_at = CASE WHEN holder <> '' OR due_at < {now} THEN due_at ELSE {now} END"
         assignments = ", ".join(f"{column} = %s" for column in columns)
         self._run(f"UPDATE runs_run SET {assignments}, {times} WHERE id = %s", (*columns.values(), *values, run_id))
+        for write in also:
+            with self.as_default_connection():
+                write()
 
     def read(self, run_id: int, after: int = 0) -> Iterator[Row]:
         while True:

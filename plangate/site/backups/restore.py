@@ -16,6 +16,7 @@ from plangate.common import config
 from plangate.common.environment import home
 from plangate.common.errors import Refusal
 from plangate.common.files import new_private_file
+from plangate.notices import outbox
 from plangate.plans.lifecycle import withdraw_approvals
 from plangate.runs.control import hold_after_restore
 from plangate.site.backups import tables
@@ -30,6 +31,7 @@ class Restored:
     manifest: Manifest
     runs_held: int
     approvals_withdrawn: int
+    deliveries_held: int
     kept_own_config: bool
 
 
@@ -45,7 +47,8 @@ def restore(path: Path) -> Restored:
             # One transaction, so that no process ever sees a restored run that is not yet held.
             with connection.constraint_checks_disabled(), transaction.atomic():
                 _load_tables(archive, manifest)
-                restored = Restored(manifest, hold_after_restore(), withdraw_approvals(), kept_own_config)
+                deliveries = outbox.hold_after_restore()  # first, since the next two add some that are to be sent
+                restored = Restored(manifest, hold_after_restore(), withdraw_approvals(), deliveries, kept_own_config)
         undo.pop_all()
     return restored
 

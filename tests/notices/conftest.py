@@ -1,0 +1,2 @@
+from tests.console.conftest import visitor  # noqa: F401
+from tests.notices.listener import hook  # noqa: F401
