@@ -42,6 +42,7 @@ def start_lookup(wanted: PendingLookup) -> Future[Answer]:
 def _look_up(wanted: PendingLookup) -> Answer:
     tool = wanted.tool
     step = Step(NODE, Call(kind="call", tool=tool.name), {}, Facts({tool.name: tool}))
+    step.is_only_call = True
     slots, stores = local_workers[0].shared_with_lookups if local_workers else _own_slots_and_stores()
     try:
         ending = look_up(
@@ -50,11 +51,8 @@ def _look_up(wanted: PendingLookup) -> Answer:
     except TimeoutError:
         message = f"`{tool.name}` has had as many calls as `[limits]` allow for {step.timeout:g} s, so none was made."
         raise Refusal("unavailable", message, "Try again later.") from None
-    if ending.error:
-        return Answer.of(standing.of_failure(ending.error))
-    return Answer.of(
-        Standing("done", result=ending.result, exchange=decode(ending.exchange) if ending.exchange else None)
-    )
+    stands = standing.of_failure(ending.error) if ending.error else Standing("done", result=ending.result)
+    return Answer.of(stands._replace(layout=decode(ending.exchange) if ending.exchange else None))
 
 
 @cache

@@ -38,6 +38,13 @@ class NothingSent(CallFailed):
         super().__init__(f"{cause} Nothing was sent.", "tool_changed")
 
 
+@dataclass(slots=True)
+class RelayedContext(CallContext):
+    """For a call whose result may be passed on to an MCP client. An MCP tool fills in that result's `layout`."""
+
+    layout: JsonObject | None = None
+
+
 @dataclass(frozen=True, slots=True)
 class Tool:
     facts: ToolFacts
@@ -51,6 +58,8 @@ class Tool:
     """Its facts as release 0.1.0 froze them, so that plans from then still match it."""
     gated: bool = True
     """Whether a call needs an approval. It is no part of the facts, since it is read at the moment of use."""
+    mcp_details: JsonObject = field(default_factory=dict)
+    """The title, annotations and output schema that its MCP server lists. They are only passed on to MCP clients."""
 
     def facts_like(self, frozen: ToolFacts) -> ToolFacts:
         """Its facts in the format of the frozen ones, so that the two can be compared."""

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from mcp import types
 
 from plangate.calls.answers import Answer, result_unavailable
+from plangate.catalog.mcp.layout import laid_out
 from plangate.common.jsontext import Json, encode
 from plangate.common.limits import MIB
 from plangate.runs.artifacts.storage import ARTIFACT_STORE
@@ -17,23 +18,42 @@ _LARGEST_FILE = 32 * MIB
 
 
 def result_of(answer: Answer, base_url: str) -> types.CallToolResult:
-    stands = answer.standing
+    stands, url = answer.standing, answer.path and base_url + answer.path
     if stands.result:
+        files = stands.result.artifacts
         try:
-            return _done(answer.value, stands.result.artifacts)
+            if stands.layout and _has_its_files(stands.layout, files):
+                return laid_out(stands.layout, answer.value, lambda number: _base64(files[number]))
+            return _done(answer.value, files)
         except RunBlocked as missing:
             raise result_unavailable(missing) from None
-    url = answer.path and base_url + answer.path
     note = f"Plangate: {stands.status}. {stands.message}"
     if stands.status == "failed" and stands.error:
-        texts = [stands.error.message, *([f"{note} See {url}"] if url else [])]
+        # The tool's own words stay as they are, and first.
+        result = laid_out(stands.layout, None, str) if stands.layout else _text(stands.error.message)
+        result.content += [types.TextContent(text=f"{note}\n{url}")] if url else []
     else:
-        texts = ["\n".join(filter(None, [note, stands.error and stands.error.message, url]))]
-    meta = {"plangate/status": stands.status, "plangate/plan": answer.plan, "plangate/url": url}
-    return types.CallToolResult(content=[types.TextContent(text=text) for text in texts], is_error=True, _meta=meta)
+        result = _text("\n".join(filter(None, [note, stands.error and stands.error.message, url])))
+    result.is_error = True
+    result.meta = {"plangate/status": stands.status, "plangate/plan": answer.plan, "plangate/url": url}
+    return result
+
+
+def _text(text: str) -> types.CallToolResult:
+    return types.CallToolResult(content=[types.TextContent(text=text)])
+
+
+def _has_its_files(layout: Json, files: Collection[Handle]) -> bool:
+    """A file that could not be stored has no artifact."""
+    return encode(layout["content"]).count(b'{"$file":') == len(files) and all(f.size <= _LARGEST_FILE for f in files)
+
+
+def _base64(handle: Handle) -> str:
+    return base64.b64encode(ARTIFACT_STORE.read_masked(handle)).decode()
 
 
 def _done(value: Json, files: Collection[Handle]) -> types.CallToolResult:
+    """A result that is made from the value alone: text as text, files as files, and anything else as JSON."""
     if value is None:
         return types.CallToolResult(content=[])
     is_parts = isinstance(value, list) and files and all(isinstance(part, str) or as_handle(part) for part in value)
@@ -54,7 +74,7 @@ def _block(part: Json, files: Collection[Handle]) -> types.ContentBlock:
 def _file(handle: Handle) -> types.ContentBlock:
     if handle.size > _LARGEST_FILE:
         return types.TextContent(text=encode(handle.as_value()).decode())
-    data, media_type = base64.b64encode(ARTIFACT_STORE.read_masked(handle)).decode(), handle.media_type
+    data, media_type = _base64(handle), handle.media_type
     if media_type.startswith("image/"):
         return types.ImageContent(data=data, mime_type=media_type)
     if media_type.startswith("audio/"):

@@ -13,6 +13,7 @@ from mcp.server import Server, ServerRequestContext
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from plangate.accounts.models import Account
+from plangate.agents.single_calls import INSTRUCTIONS
 from plangate.agents.single_calls.results import result_of
 from plangate.calls.answers import Answer, answer_for
 from plangate.calls.models import SingleCall
@@ -22,9 +23,6 @@ from plangate.calls.waiting import InThread, Waiter
 from plangate.catalog.entries import Tool
 from plangate.common.errors import Refusal
 
-INSTRUCTIONS = """These tools are called through Plangate, where some calls wait for a person's approval. If a call \
-answers that it is pending, give its link to the user, and send the same call again to get the result. That never \
-makes the call twice."""
 WAIT_SECONDS = 45.0
 """The TypeScript SDK, and the many clients built on it, give up after 60."""
 SILENT_WAIT_SECONDS = 3.0
@@ -63,10 +61,9 @@ async def _list_tools(ctx: ServerRequestContext[Any], _: object) -> types.ListTo
 
 def _definition(tool: Tool) -> types.Tool:
     facts = tool.facts
-    hints = types.ToolAnnotations(read_only_hint=facts.effect == "read", destructive_hint=facts.effect == "destructive")
-    return types.Tool(
-        name=mcp_name(facts.name), description=tool.description, input_schema=facts.args_schema, annotations=hints
-    )
+    hints = {"readOnlyHint": facts.effect == "read", "destructiveHint": facts.effect == "destructive"}
+    own = {"name": mcp_name(facts.name), "description": tool.description, "inputSchema": facts.args_schema}
+    return types.Tool.model_validate({"annotations": hints} | tool.mcp_details | own)
 
 
 async def _call_tool(

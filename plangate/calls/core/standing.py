@@ -22,8 +22,8 @@ class Standing(NamedTuple):
     error: Error | None = None
     is_under_way: bool = False
     """Whether it goes on without a person."""
-    exchange: Json = None
-    """The form in which an MCP server gave the result, where the value alone does not tell."""
+    layout: Json = None
+    """How an MCP server laid out the result or the error, where that was recorded."""
 
     @property
     def is_final(self) -> bool:
@@ -55,7 +55,8 @@ def of_run(history: History) -> Standing:
     """For a call whose plan has started. The call's own frame decides, whatever the plan does after it."""
     frame = next((each for each in history.frames.values() if each.step.tool), None)
     if frame and frame.outcome == "completed":
-        return Standing("done", result=frame.returned, exchange=frame.attempts[-1].exchange)
+        last = frame.attempts[-1]
+        return Standing("done", result=frame.returned, layout=last.exchange if last.status == "ok" else None)
     stop = history.stop
     if frame and frame.was_invoked and frame.outcome == "unknown" and (stop or frame.is_settled):
         message = (
@@ -85,7 +86,9 @@ def _settled_badly(frame: FrameRecord) -> Standing:
     error = Error(**decode(frame.result.raw)["error"])
     if error.code == "declined":
         return _rejected("it was not confirmed", error)
-    return of_failure(error) if frame.was_invoked else Standing("failed", "The call was not made.", error=error)
+    if not frame.was_invoked or error.sent_nothing:
+        return Standing("failed", "The call was not made.", error=error)
+    return of_failure(error)._replace(layout=frame.attempts[-1].exchange)
 
 
 def _rejected(why: str, error: Error) -> Standing:

@@ -7,14 +7,15 @@ from typing import cast
 import httpx2
 from mcp import types
 
-from plangate.catalog.entries import CallFailed, NothingSent
+from plangate.catalog.entries import CallFailed, NothingSent, RelayedContext
 from plangate.catalog.mcp.connection import Connection, watch_posts
+from plangate.catalog.mcp.layout import layout_of
 from plangate.catalog.mcp.offers import Offer
 from plangate.catalog.mcp.results import error_of_request, result_value
 from plangate.catalog.retry_after import retry_after
 from plangate.catalog.settings import McpSettings
 from plangate.common.jsontext import JsonObject
-from plangate.toolkit import TryLater
+from plangate.toolkit import CallContext, TryLater
 
 _NEEDS_OAUTH = (
     "it asks for OAuth ({}), and Plangate does not sign in to servers. "
@@ -66,10 +67,10 @@ class ServerClient:
                 f"{cause} ({connection.last_stderr_line})" if connection.last_stderr_line else cause
             ) from None
 
-    async def call(self, tool: str, args: JsonObject, idempotency_key: str) -> object:
+    async def call(self, tool: str, args: JsonObject, ctx: CallContext) -> object:
         if (connection := self._connection) is None:
             raise NothingSent(f"The connection to the MCP server `{self._name}` is closed.")
-        meta = cast(types.RequestParamsMeta, {"plangate/idempotency-key": idempotency_key})
+        meta = cast(types.RequestParamsMeta, {"plangate/idempotency-key": ctx.idempotency_key})
         posts = watch_posts()
         connection.calls_in_flight += 1
         try:
@@ -82,6 +83,8 @@ class ServerClient:
             connection.calls_in_flight -= 1
         if not isinstance(result, types.CallToolResult):
             raise CallFailed("The tool asked for more input, and a run can give only the approved arguments.")
+        if isinstance(ctx, RelayedContext):
+            ctx.layout = layout_of(result)
         return result_value(result)
 
     async def close(self) -> None:

@@ -1,10 +1,13 @@
 """Reads a server's list of tools one tool at a time, so that a faulty one costs only itself."""
 
 import logging
+from contextlib import suppress
 from typing import Any
 
 from mcp import ClientSession, MCPError, types
 from mcp.shared.exceptions import ConnectionClosedError
+from mcp_types.methods import serialize_server_result
+from mcp_types.version import LATEST_HANDSHAKE_VERSION
 from pydantic import ValidationError
 
 from plangate.catalog.mcp.offers import Offer
@@ -82,7 +85,19 @@ def _offer(listed: Json) -> Offer | None:
         schema | {"type": "object"},
         "read" if hints.read_only_hint else "write" if hints.destructive_hint is False else "destructive",
         bool(hints.idempotent_hint),
+        details=_details(listed),
     )
+
+
+def _details(listed: JsonObject) -> JsonObject:
+    """What is passed on to MCP clients. A faulty part is left out, since a client would refuse its whole list."""
+    details: JsonObject = {}
+    for field in ("title", "annotations", "outputSchema"):
+        with suppress(KeyError, ValidationError):
+            tool = {"name": "tool", "inputSchema": {"type": "object"}, field: listed[field]}
+            serialize_server_result("tools/list", LATEST_HANDSHAKE_VERSION, {"tools": [tool]})
+            details[field] = listed[field]
+    return details
 
 
 def _for_the_sdk(offer: Offer) -> JsonObject:

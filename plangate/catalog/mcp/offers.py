@@ -23,6 +23,7 @@ class Offer(msgspec.Struct, frozen=True):
     hinted_idempotent: bool = False
     problem: str = ""
     """Why it can't be called."""
+    details: JsonObject = {}
 
 
 def facts_of(offer: Offer, server: str, target: str, settings: McpSettings) -> ToolFacts:

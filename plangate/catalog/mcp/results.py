@@ -44,7 +44,7 @@ _MAY_HAVE_ACTED = re.compile(
 
 
 def result_value(result: types.CallToolResult) -> object:
-    parts, structured = [_part(block) for block in result.content], result.structured_content
+    parts, structured = [part_of(block) for block in result.content], result.structured_content
     if result.is_error:
         text = "\n".join(part for part in parts if isinstance(part, str))
         raise error_of_result(text or (encode(structured).decode() if structured else ""))
@@ -67,7 +67,7 @@ def _only_repeats(structured: Json, blocks: list[types.ContentBlock]) -> bool:
         return False
 
 
-def _part(block: types.ContentBlock) -> object:
+def part_of(block: types.ContentBlock) -> object:
     match block:
         case types.TextContent(text=text) | types.EmbeddedResource(resource=types.TextResourceContents(text=text)):
             return text

@@ -169,7 +169,7 @@ class Server(ToolSource):
         async def request(ctx: CallContext, args: JsonObject) -> object:
             await self._check_before_call(facts, ctx.timeout)
             try:
-                return await self._client.call(offer.name, args, ctx.idempotency_key)
+                return await self._client.call(offer.name, args, ctx)
             except TryLater as refusal:
                 # A listing before the retry might use up the one request that the server then allows.
                 self._skip_listing_until = time.monotonic() + min(
@@ -186,7 +186,7 @@ class Server(ToolSource):
         declared = self._settings.tools.get(offer.name, McpToolSettings())
         gated = facts.effect != "read" or (self._settings.gate_reads if declared.gated is None else declared.gated)
         bare = msgspec.structs.replace(facts, target=mcp_target_in_format_1(self._settings), format=msgspec.UNSET)
-        return Tool(facts, offer.description, invoke, declared.idempotency_hours, bare, gated)
+        return Tool(facts, offer.description, invoke, declared.idempotency_hours, bare, gated, offer.details)
 
     async def _check_before_call(self, facts: ToolFacts, timeout: float) -> None:
         """Lists the tools again, so that a connection that died while idle is reopened and leaves no write in doubt."""

@@ -109,10 +109,15 @@ def _perform(as_json: bool, command: Callable[["Commands"], int]) -> None:
         raise typer.Exit(Exit.REFUSED) from None
 
 
-def mcp() -> None:
+def mcp(
+    tools: Annotated[bool, typer.Option("--tools", help="Offer the tools themselves, one call at a time.")] = False,
+) -> None:
     """Serve MCP on stdio, as a client of the server at PLANGATE_URL with the token in PLANGATE_TOKEN."""
     import asyncio
 
-    from plangate.agents.mcp_server import serve_stdio
+    if tools:
+        from plangate.agents.single_calls.stdio import serve_stdio
+    else:
+        from plangate.agents.mcp_server import serve_stdio
 
     asyncio.run(serve_stdio())

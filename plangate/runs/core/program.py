@@ -41,6 +41,8 @@ class Step:
         """The name of its tool or its model."""
         self.has_effect = bool(self.tool and self.tool.effect != "read")
         """Whether calling it twice could do harm."""
+        self.is_only_call = False
+        """Whether its plan calls nothing else, and so may stand for a single call."""
         self.is_join = isinstance(node, Join)
         self.retries = node.retries if isinstance(node, Call | Reason) else 0
         self.timeout = node.timeout if isinstance(node, Call | Reason) else 0.0
@@ -95,6 +97,8 @@ class Program:
             )
             for node_id in frozen.document.nodes
         }
+        if len(calls := [step for step in self.steps.values() if step.callee]) == 1:
+            calls[0].is_only_call = not (calls[0].items or calls[0].poll)
         self.entry = next(step for step in self.steps.values() if step.node.kind == "entry")
         self.args_schemas = {name: schema_for(tool.args_schema) for name, tool in frozen.tools.items()}
         self.args_subschemas = {name: Subschemas.root(tool.args_schema) for name, tool in frozen.tools.items()}

@@ -4,9 +4,10 @@ import math
 from typing import Literal
 
 from plangate.catalog.calls import PROCESS_DIED, Call, Failure, call_tool
-from plangate.catalog.entries import NothingSent
+from plangate.catalog.entries import NothingSent, RelayedContext
 from plangate.catalog.registry import catalog
-from plangate.common.jsontext import decode
+from plangate.common.jsontext import JsonObject, decode, encode
+from plangate.common.limits import INLINE_VALUE_BYTES
 from plangate.plans.core.nodes import Reason
 from plangate.runs import faults
 from plangate.runs.core.events import ABSENT, Error
@@ -68,16 +69,25 @@ def _invoke(invocation: Invocation, ctx: CallContext, writer: ResultWriter) -> A
         if tool.facts_like(step.tool) != step.tool:
             raise NothingSent(f"`{step.tool.name}` is no longer the tool that was approved.")
         handles = [handle.as_value() for handle in arguments.artifacts]
+        if step.is_only_call and callable(tool.invoke):
+            ctx = RelayedContext(ctx.plan_id, ctx.node, ctx.attempt, ctx.idempotency_key, ctx.timeout, ctx.cancelled)
         outcome = call_tool(tool, Call(ctx, arguments.json, handles, invocation.previous_error), writer)
         if isinstance(outcome, Failure):
-            return _unsuccessful(invocation, ctx, outcome, writer)
-        return AttemptResult(invocation, "ok", writer.payload_of_json(outcome))
+            return _unsuccessful(invocation, ctx, outcome._replace(exchange=outcome.exchange or _layout(ctx)), writer)
+        exchange = writer.masked_raw(layout) if (layout := _layout(ctx)) else ABSENT
+        return AttemptResult(invocation, "ok", writer.payload_of_json(outcome), exchange=exchange)
     if step.model and isinstance(step.node, Reason) and (model := catalog().model(step.model.name)):
         answer = model.ask(ctx, step.node.prompt, decode(arguments.json), step.node.output)
         return AttemptResult(
             invocation, "ok", writer.payload(answer.value), exchange=writer.masked_raw(answer.exchange)
         )
     raise NothingSent(f"What `{step.id}` calls has left the catalog.")
+
+
+def _layout(ctx: CallContext) -> JsonObject | None:
+    """The layout of an MCP result, unless it is too large for the log."""
+    layout = ctx.layout if isinstance(ctx, RelayedContext) else None
+    return layout if layout and len(encode(layout)) <= INLINE_VALUE_BYTES else None
 
 
 def _unsuccessful(invocation: Invocation, ctx: CallContext, failure: Failure, writer: ResultWriter) -> AttemptResult:
