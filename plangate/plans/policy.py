@@ -5,18 +5,15 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Set
 from datetime import timedelta
 from decimal import Decimal
-from fnmatch import fnmatchcase, translate
+from fnmatch import translate
 from functools import cached_property, lru_cache
-from glob import escape
-from typing import Annotated, NoReturn, TypeAlias
+from typing import Annotated, TypeAlias
 
 from pydantic import Field
 
 from plangate.catalog.core.facts import Effect, ToolFacts
-from plangate.catalog.registry import catalog
 from plangate.common.config import Section, section
-from plangate.common.errors import Refusal
-from plangate.common.wording import counted, listed, nearest, quoted
+from plangate.common.wording import counted
 from plangate.plans.core.amounts import UNBOUNDED
 from plangate.plans.core.document import Document
 from plangate.plans.core.issues import Issue, blocking
@@ -148,49 +145,3 @@ class Policy(Section):
 
 def policy() -> Policy:
     return section("policy", Policy)
-
-
-def check_settings() -> None:
-    """Refuses a policy that names an unknown tool, since a misspelled one would quietly ask for less than was meant."""
-    for name in policy().approvals_by_tool:
-        if not _may_exist(escape(name)):
-            _refuse_unknown("policy.approvals_by_tool", f"there is no tool {quoted(name)}", name)
-
-
-def check_rules() -> None:
-    """Refuses a rule that names no tool, or whose `above` has nothing to count."""
-    for number, rule in enumerate(policy().rules):
-        place = f"policy.rules.{number}"
-        for pattern in rule.tools:
-            if not _may_exist(pattern):
-                _refuse_unknown(f"{place}.tools", f"no tool matches {quoted(pattern)}", pattern)
-        for key, groups in {"authors": rule.authors, "approvers": rule.approvers}.items():
-            if wrong := [group for group in groups if not group or group != group.strip()]:
-                _refuse(f"{place}.{key}", f"{quoted(wrong[0])} can't be a group's name", "Correct the name.")
-        if rule.above is not None:
-            _check_units(rule, f"{place}.above")
-
-
-def _may_exist(pattern: str) -> bool:
-    """Whether a tool matches, or one might on a server that is down. Start-up does not depend on any server."""
-    facts, server = catalog().facts(), pattern.partition(".")[0]
-    names = [*facts.tools, *filter(catalog().is_faulty, facts.unavailable)]
-    down = (name for name in facts.unavailable if "." not in name)
-    return any(fnmatchcase(name, pattern) for name in names) or any(fnmatchcase(name, server) for name in down)
-
-
-def _check_units(rule: Rule, place: str) -> None:
-    tools = [tool for name, tool in catalog().facts().tools.items() if rule.names(name)]
-    if uncounted := [tool.name for tool in tools if not tool.unit]:
-        fix = "Give each of the rule's tools an `amount` and a `unit`, or name fewer tools."
-        _refuse(place, f"there is no amount to compare it with for {listed(uncounted)}", fix)
-    if len(units := sorted({tool.unit for tool in tools if tool.unit})) > 1:
-        _refuse(place, f"the rule's tools count different units: {listed(units)}", "Write a rule for each unit.")
-
-
-def _refuse_unknown(place: str, problem: str, name: str) -> NoReturn:
-    _refuse(place, problem, f"{nearest(name, catalog().facts().tools)}Correct the name, or remove it.")
-
-
-def _refuse(place: str, problem: str, fix: str) -> NoReturn:
-    raise Refusal("invalid_setting", f"plangate.toml, {place}: {problem}.", fix)

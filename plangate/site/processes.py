@@ -20,9 +20,8 @@ from plangate.catalog.registry import catalog
 from plangate.catalog.secret_search import save_fingerprints
 from plangate.common.environment import environment
 from plangate.notices import sending as notices
-from plangate.plans import policy
 from plangate.plans.applying_rules import apply_to_stored_plans
-from plangate.plans.tool_facts import check_tool_facts
+from plangate.plans.startup_checks import check_approvals_by_tool, check_rules, check_tool_facts
 from plangate.routines.ending import end_outdated_routines
 from plangate.runs.artifacts.resolvers import check_resolvers
 from plangate.site.logs import start_logging
@@ -42,7 +41,7 @@ def prepare() -> None:
     identity_provider()
     check_tool_facts()
     check_names()
-    policy.check_settings()
+    check_approvals_by_tool()
     notices.check_settings()
     check_resolvers()
     start_logging(catalog().mask)
@@ -52,7 +51,7 @@ def prepare() -> None:
 
 def prepare_for_requests() -> None:
     """Holds the rules and the stored plans to the catalog. A worker leaves this out, as it may lack some tools."""
-    policy.check_rules()
+    check_rules()
     apply_to_stored_plans()
     end_outdated_routines()
 

@@ -30,7 +30,7 @@ from plangate.common.jsontext import Json, JsonObject
 from plangate.common.schemas import Schema
 from plangate.plans.core.document import parse_document
 from plangate.plans.core.reading import read_document
-from plangate.plans.tool_facts import check_tool_facts
+from plangate.plans.startup_checks import check_tool_facts
 from plangate.site.startup import set_up
 from plangate.testing.result import Call, Question, Result, Shown
 from plangate.toolkit import CallContext

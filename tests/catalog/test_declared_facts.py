@@ -6,7 +6,7 @@ import pytest
 
 from plangate.catalog import registry
 from plangate.common.errors import Refusal
-from plangate.plans.tool_facts import check_tool_facts
+from plangate.plans.startup_checks import check_tool_facts
 from tests.catalog.test_mcp_over_stdio import TOOLS, box  # noqa: F401
 
 HTTP = '[http."crm.pay"]\nmethod = "POST"\nurl = "http://127.0.0.1/pay"\nargs.cents.type = "integer"\n'

@@ -11,7 +11,7 @@ from plangate import OutcomeUnknown
 from plangate.catalog.entries import CallFailed
 from plangate.catalog.mcp import server
 from plangate.catalog.registry import using
-from plangate.plans import policy
+from plangate.plans.startup_checks import check_approvals_by_tool
 from tests.support.documents import call, expr, plan, transform
 from tests.support.plans import refused
 from tests.support.programs import wait_for
@@ -218,10 +218,10 @@ def test_a_tool_is_usable_whatever_is_wrong_with_parts_that_do_not_matter(box, c
 def test_a_policy_may_name_a_faulty_tool_but_not_one_that_does_not_exist(box):
     box.offer([{"name": "odd", "inputSchema": {"type": "array"}}])
     with using(box.catalog('[policy.approvals_by_tool]\n"box.odd" = 2')):
-        policy.check_settings()
+        check_approvals_by_tool()
     misspelt = box.catalog('tools.od.effect = "write"\n[policy.approvals_by_tool]\n"box.od" = 2')
     with using(misspelt), refused("invalid_setting"):
-        policy.check_settings()
+        check_approvals_by_tool()
 
 
 def test_a_plan_reads_both_the_fields_and_the_files_of_a_result(box, runner):

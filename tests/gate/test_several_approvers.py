@@ -7,8 +7,8 @@ from django.utils import timezone
 from plangate.plans import lifecycle
 from plangate.plans.core.quorum import Quorum, Requirement
 from plangate.plans.models import Plan
-from plangate.plans.policy import check_settings
 from plangate.plans.selectors import decisions
+from plangate.plans.startup_checks import check_approvals_by_tool
 from plangate.review import gate
 from tests.support.documents import erase, look, plan, send, store, transform
 from tests.support.plans import frozen, refused
@@ -28,10 +28,17 @@ def vote(account, waiting):
 def test_the_last_vote_needed_is_the_transition(cast, waiting):
     first = vote(cast.approver, waiting)
     one_more = Quorum((Requirement((), 1),))
-    assert (first.state, gate.tally(first)) == ("reviewable", gate.Tally(2, [cast.approver.actor], one_more))
+    count = gate.tally(first)
+    assert (first.state, count.needed, count.voters, count.missing) == (
+        "reviewable",
+        2,
+        [cast.approver.actor],
+        one_more,
+    )
     last = vote(cast.second_approver, waiting)
     both = [cast.approver.actor, cast.second_approver.actor]
-    assert (last.state, gate.tally(last)) == ("executable", gate.Tally(2, both, Quorum(())))
+    count = gate.tally(last)
+    assert (last.state, count.needed, count.voters, count.missing) == ("executable", 2, both, Quorum(()))
 
 
 def test_a_repeated_vote_counts_once(cast, waiting):
@@ -102,4 +109,4 @@ def test_a_plan_needs_what_its_most_demanding_tool_does(cast, configure, a, b, n
 def test_a_wrong_policy_is_an_error_and_not_a_looser_policy(configure, line):
     configure(f"[policy]\n{line}")
     with refused("invalid_setting"):
-        check_settings()
+        check_approvals_by_tool()

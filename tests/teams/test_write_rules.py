@@ -10,7 +10,7 @@ from plangate.catalog.entries import Listing
 from plangate.cli import build_app
 from plangate.common.errors import Refusal
 from plangate.notices import sending as notices
-from plangate.plans.policy import check_rules
+from plangate.plans.startup_checks import check_rules
 from tests.support.documents import call, plan
 from tests.support.plans import refused
 from tests.teams.company import LOCK, PAYROLL, RULES, STOP, refunds

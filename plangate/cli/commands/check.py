@@ -46,7 +46,7 @@ def _issues(data: bytes) -> list[dict[str, Any]]:
     from plangate.plans.core.issues import blocking
     from plangate.plans.core.reading import read_document
     from plangate.plans.policy import policy
-    from plangate.plans.tool_facts import check_tool_facts
+    from plangate.plans.startup_checks import check_tool_facts
 
     check_tool_facts()
     try:

@@ -27,7 +27,7 @@ def policy(
     from plangate.plans.core.fold import fold_document
     from plangate.plans.core.frozen import facts_used
     from plangate.plans.core.reading import read_document
-    from plangate.plans.policy import check_rules
+    from plangate.plans.startup_checks import check_rules
 
     check_rules()
     folded, offered = fold_document(read_document(file.read(REQUEST.most + 1)).document()), catalog().facts()

@@ -18,7 +18,7 @@ def tools(as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with
     from plangate.catalog.registry import catalog
     from plangate.common import jsontext
     from plangate.common.hidden import reveal
-    from plangate.plans.tool_facts import check_tool_facts
+    from plangate.plans.startup_checks import check_tool_facts
 
     check_tool_facts()
     facts, offered = catalog().facts(), catalog().tools()
