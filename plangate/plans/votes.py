@@ -1,6 +1,7 @@
-"""Whose votes a frozen plan needs under today's policy, and whether those that it has still meet that."""
+"""Counts votes: whose a frozen plan needs under today's policy, and whether those that it has still meet that."""
 
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
 
 from plangate.accounts.models import Account
 from plangate.accounts.permissions import Action
@@ -20,6 +21,43 @@ from plangate.plans.models import Plan
 from plangate.plans.policy import Rule, policy
 from plangate.plans.selectors import frozen_at, frozen_facts
 from plangate.plans.totals import totals_of
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    """The votes that a plan or a held call has, and those that it needs."""
+
+    quorum: Quorum
+    voters: list[Actor]
+    """Whose votes count, in the order in which they were cast."""
+    missing: Quorum
+    """Whose votes it still needs."""
+
+    @property
+    def needed(self) -> int:
+        """The fewest votes that it can pass with, counting those that it has."""
+        return self.quorum.fewest_votes if self.missing.is_met else len(self.voters) + self.missing.fewest_votes
+
+    def includes(self, account: Account) -> bool:
+        return any(voter.id == account.pk for voter in self.voters)
+
+    def is_last(self, account: Account) -> bool:
+        """Whether this account's vote would be the last one needed."""
+        return self.missing.after([] if self.includes(account) else [account.groups]).is_met
+
+    def awaits(self, account: Account) -> bool:
+        """Whether this account's vote would bring it nearer to passing."""
+        return self.is_last(account) or (not self.includes(account) and self.missing.wants(account.groups))
+
+    def voters_ending_with(self, account: Account) -> list[Actor]:
+        return [*(voter for voter in self.voters if voter.id != account.pk), account.actor]
+
+
+def count_votes(plan: Plan, quorum: Quorum, voter_ids: Collection[int]) -> Tally:
+    """Counts the votes of these accounts on the plan or on one of its calls, under today's roles and groups."""
+    accounts = Account.objects.in_bulk(voter_ids)
+    voters = list(eligible([accounts[pk] for pk in dict.fromkeys(voter_ids)], plan, quorum)) if voter_ids else []
+    return Tally(quorum, [voter.actor for voter in voters], quorum.after([voter.groups for voter in voters]))
 
 
 def rules_of(plan: Plan, digest: str = "") -> list[Rule]:

@@ -3,7 +3,7 @@
 A plan passes it with the last vote needed. An instance passes it on the votes that approved its routine.
 """
 
-from dataclasses import dataclass
+from dataclasses import replace
 from datetime import datetime
 
 from django.db import transaction
@@ -13,17 +13,16 @@ from msgspec.structs import asdict
 
 from plangate.accounts.models import Account
 from plangate.accounts.permissions import Action, forbidden
-from plangate.common.chain import Actor
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import JsonObject, ensure_json, malformed
 from plangate.common.limits import Limit
-from plangate.common.wording import listed
+from plangate.common.wording import counted, listed
 from plangate.plans import access, refusals, votes
 from plangate.plans.authorship import author_ids
 from plangate.plans.ballots import standing_votes
 from plangate.plans.core.amounts import decimal_text
 from plangate.plans.core.frozen import RoutineRef, digest_of
-from plangate.plans.core.quorum import Quorum
+from plangate.plans.core.quorum import Quorum, Requirement
 from plangate.plans.core.records import Approved, Authorized, Rejected, Voted
 from plangate.plans.lifecycle import ensure_tools_unchanged, is_past_lifetime
 from plangate.plans.log import act_of, append, locked
@@ -32,8 +31,8 @@ from plangate.plans.policy import policy
 from plangate.plans.previews import ensure_seen
 from plangate.plans.selectors import approval_of, frozen_at, routine_terms
 from plangate.plans.totals import totals_of
+from plangate.plans.votes import Tally
 from plangate.review.clones import repeats_of
-from plangate.review.core.prose.phrases import counted
 from plangate.review.core.repeats import Repeats
 from plangate.runs import control
 from plangate.runs.core.inputs import check_partial_input, input_to_start
@@ -43,38 +42,13 @@ from plangate.runs.journal import program_at
 COMMENT = Limit("comment", 10_000, "characters", "Shorten the comment.")
 
 
-@dataclass(frozen=True, slots=True)
-class Tally:
-    """The votes that a plan has, and how many it needs."""
-
-    needed: int
-    """The fewest votes that it can be approved with, counting those that it has."""
-    voters: list[Actor]
-    """Whose votes count, in the order in which they were cast."""
-    missing: Quorum
-    """Whose votes it still needs."""
-
-    def includes(self, account: Account) -> bool:
-        return any(voter.id == account.pk for voter in self.voters)
-
-    def others(self, account: Account) -> list[Actor]:
-        return [voter for voter in self.voters if voter.id != account.pk]
-
-    def is_last(self, account: Account) -> bool:
-        """Whether this account's vote would be the last one needed."""
-        return self.missing.after([] if self.includes(account) else [account.groups]).is_met
-
-    def awaits(self, account: Account) -> bool:
-        return self.is_last(account) or (not self.includes(account) and self.missing.wants(account.groups))
-
-
 def tally(plan: Plan) -> Tally | None:
     """Counts the plan's votes. None while it is editable."""
     if plan.state == State.EDITABLE:
         return None
     if plan.state == State.EXECUTABLE:
         approval = approval_of(plan)
-        return Tally(approval.needed, approval.voters, Quorum(()))
+        return Tally(Quorum((Requirement((), approval.needed),)), approval.voters, missing=Quorum(()))
     # Clients poll this, so the family is read only where there is a vote to weigh.
     cast = standing_votes(plan)
     fingerprint = repeats_of(plan).fingerprint if cast else ""
@@ -84,13 +58,10 @@ def tally(plan: Plan) -> Tally | None:
 def _count_votes(plan: Plan, cast: list[Voted], fingerprint: str, now: datetime) -> Tally:
     """Counts the votes that still hold: the voter may still vote, the vote has not expired, and the repeats that it
     acknowledged are the current ones."""
-    quorum, oldest = votes.quorum_of(plan), now - policy().approval_lifetime
+    oldest = now - policy().approval_lifetime
     names = {vote.by.id: vote.by for vote in cast if vote.repeats_fingerprint == fingerprint and vote.at >= oldest}
-    accounts = Account.objects.in_bulk(names)
-    voters = list(votes.eligible(map(accounts.__getitem__, names), plan, quorum)) if names else []
-    missing = quorum.after([voter.groups for voter in voters])
-    needed = quorum.fewest_votes if missing.is_met else len(voters) + missing.fewest_votes
-    return Tally(needed, [names[voter.pk] for voter in voters], missing)
+    count = votes.count_votes(plan, votes.quorum_of(plan), names)
+    return replace(count, voters=[names[voter.id] for voter in count.voters])  # under the names that they had then
 
 
 def why_not_approve(account: Account, plan: Plan) -> Refusal | None:
@@ -182,7 +153,7 @@ def _vote(
         preview=plan.preview_id,
     )
     if count.is_last(account):
-        voters = [*count.others(account), account.actor]
+        voters = count.voters_ending_with(account)
         approval = Approved(
             **asdict(vote),
             voters=voters,

@@ -48,7 +48,7 @@ def use_routine(
     control.refuse_secrets(given)
     values = input_to_start(program_at(approval.digest), approval.input, given)
     frozen = routine.frozen.instance(plan_id, approval.digest)
-    amounts = plan_totals(Analysis(frozen.document, frozen.facts, frozen.format), values).by_unit
+    amounts = plan_totals(Analysis.of(frozen), values).by_unit
     text = frozen.text()
     # 3. The lock orders this against the routine's other uses, and against its end.
     with locked(plan):

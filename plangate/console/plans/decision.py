@@ -9,6 +9,7 @@ from urllib.parse import urlencode
 from plangate.accounts.permissions import Action
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import JsonObject
+from plangate.common.wording import counted
 from plangate.console.plans.inputs import InputField, input_fields, typed_input, with_earlier_input
 from plangate.console.plans.seen import Seen
 from plangate.console.submissions import Done, FormHandler, number_in
@@ -19,7 +20,6 @@ from plangate.plans.models import Plan, State
 from plangate.plans.policy import policy
 from plangate.plans.selectors import approval_of
 from plangate.review import clones, gate
-from plangate.review.core.prose.phrases import counted
 from plangate.runs import control
 
 

@@ -11,7 +11,7 @@ from plangate.plans.policy import policy
 from plangate.plans.rule_words import condition_of, demands_of
 from plangate.plans.selectors import frozen_facts
 from plangate.plans.totals import totals_of
-from plangate.review.gate import Tally
+from plangate.plans.votes import Tally
 from plangate.review.recent_totals import recent_totals
 
 register = template.Library()
