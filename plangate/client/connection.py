@@ -7,6 +7,7 @@ import os
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from typing import IO, Any, TypeVar
 
 import anyio
@@ -28,6 +29,8 @@ _TIMEOUT = httpx2.Timeout(120, connect=10)
 _HELD_TIMEOUT = httpx2.Timeout(330, connect=10)
 """For a request whose answer the server may hold back, which it does for five minutes at most."""
 
+_tls_context = cache(httpx2.create_ssl_context)  # Making one takes longer than most requests.
+
 
 def checked_settings(url: str | None, token: str | None) -> tuple[str, str]:
     """The server's address and the token. One that is not given comes from the environment."""
@@ -44,7 +47,7 @@ def checked_settings(url: str | None, token: str | None) -> tuple[str, str]:
 
 def http_client(url: str, token: str) -> httpx2.AsyncClient:
     headers = {"Authorization": f"Bearer {token}"}
-    return httpx2.AsyncClient(base_url=url, headers=headers, timeout=_TIMEOUT)
+    return httpx2.AsyncClient(base_url=url, headers=headers, timeout=_TIMEOUT, verify=_tls_context())
 
 
 class Connection:
