@@ -1,7 +1,7 @@
 from django.urls import URLPattern, URLResolver, include, path
 
 from plangate.console import deliveries, erasure, operations, people, routines, tombstones
-from plangate.console.plans import decision, editor, history, inbox, parts, review
+from plangate.console.plans import decision, editor, history, inbox, parts, review, single_calls
 from plangate.console.runs import actions, confirming, events, frames, lists, lookups, overview, polling
 from plangate.console.submissions import page_with_forms
 
@@ -40,6 +40,7 @@ urlpatterns: list[URLPattern | URLResolver] = [
     path("check/", editor.check_typed, name="check_plan"),
     path("plans/<slug:plan_id>/", include(_plan)),
     path("plans/<slug:plan_id>/run/", include(_run)),
+    path("calls/<int:caller_id>/", single_calls.waiting, name="waiting_calls"),
     path("runs/", lists.runs, name="runs"),
     path("runs/calls.csv", lists.calls, {"suffix": "csv"}, name="calls_csv"),
     path("runs/calls.jsonl", lists.calls, {"suffix": "jsonl"}, name="calls_jsonl"),

@@ -15,7 +15,6 @@ from mcp import Client, MCPError, StdioServerParameters, types
 from mcp.client.streamable_http import streamable_http_client
 
 from tests.support.install import PLANGATE, RemotePlan, ok
-from tests.support.programs import wait_for
 
 pytestmark = pytest.mark.one_database
 
@@ -109,7 +108,8 @@ def test_the_callers_tools_are_listed_as_their_server_lists_them(gateway, mode):
     with connected(gateway, mode=mode) as agent:
         tools = {tool.name: dumped(tool) for tool in agent("list_tools").tools}
         assert (tools["box_look"], tools["box_count"]) == (LOOK | {"name": "box_look"}, COUNT | {"name": "box_count"})
-        assert "outputSchema" not in tools["box_odd"] and tools["test_pay"]["inputSchema"]["required"] == ["cents"]
+        assert "outputSchema" not in tools["box_odd"]
+        assert tools["test_pay"]["inputSchema"]["required"] == ["cents"]
         assert not {"test_erase", "box_a_b"} & tools.keys()
         assert "may not use" in agent("call_tool", "test_erase", {}).content[0].text
         assert "the same name" in agent("call_tool", "box_a_b", {}).content[0].text
@@ -169,7 +169,8 @@ def test_progress_gives_the_link_and_the_same_request_gets_the_result(gateway, h
         assert "test_send" in {tool.name for tool in agent("list_tools").tools}
         meta = {"plangate/reason": "The customer asked."}
         result = agent("call_tool", "test_send", {"value": [how, mode]}, progress_callback=on_progress, meta=meta)
-    assert result.structured_content == {"value": [how, mode]} and len(plans[0].invocations()) == 1
+    assert result.structured_content == {"value": [how, mode]}
+    assert len(plans[0].invocations()) == 1
     assert plans[0].get()["document"]["goal"] == "The customer asked."
 
 
@@ -192,14 +193,13 @@ def test_an_answer_that_nobody_waited_for_is_kept(gateway, path):
     body = json.dumps(request if path == "/api/calls" else rpc("test_send", arguments=args))
     headers = f"Authorization: Bearer {gateway.token()}\r\nAccept: application/json\r\nContent-Type: application/json"
     with socket.create_connection(("127.0.0.1", gateway.port)) as line:
-        line.sendall(
-            f"POST {path} HTTP/1.1\r\nHost: localhost\r\n{headers}\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
-        )
+        line.sendall(f"POST {path} HTTP/1.1\r\nHost: localhost\r\n{headers}\r\n".encode())
+        line.sendall(f"Content-Length: {len(body)}\r\n\r\n{body}".encode())
         assert ok(ask())["status"] == "pending"
     assert ok(ask())["status"] == "pending"
     gateway.open_gate(args["gate"])
     plan.ends()
-    assert wait_for(lambda: ok(ask()), "the answer")["status"] == "done"
+    assert ok(ask())["status"] == "done"
 
 
 def test_large_arguments_reach_an_ungated_tool(gateway):

@@ -11,6 +11,7 @@ from plangate.audit.erasure import holds, survey
 from plangate.common import config
 from plangate.common.environment import home
 from plangate.notices.models import Delivery
+from plangate.calls.placing import CallRequest, place
 from plangate.review import clones
 from tests.console.pages import asks_for, refund, typed
 from tests.console.test_writing import YAML
@@ -112,6 +113,11 @@ def second_question(runner):
     return f"{stored.console_path}erase/?reason=Asked&seen={survey.version_of([stored])}"
 
 
+def waiting_call(runner):
+    place(CallRequest(runner.cast.agent, "test.pay", {"cents": 500}))
+    return f"/calls/{runner.cast.agent.pk}/"
+
+
 def routine_page(path):
     return lambda runner: routines.live(runner.cast, routines.routine(), runner.cast.author, "payments") and path
 
@@ -155,6 +161,8 @@ FORMS = [
     Form("start", "author", plan_page(plans.approved, asks_for()), "Run", "run_started", typed(cents="100")),
     Form("clone", "author", plan_page(plans.frozen), "Clone", "created", again="repeats"),
     Form("keep", "admin", clone_page, "Keep all", "edited"),
+    Form("approve", "approver", waiting_call, "Approve and run", "run_started", {"comment": "Go ahead."}),
+    Form("reject", "approver", waiting_call, "Reject", "rejected", {"comment": "Not this one."}),
 
     Form("stop", "approver", routine_page("/routines/"), "Stop payments", "unfroze"),
     Form("use", "author", routine_page("/routines/payments/"), "Run", "run_started", typed(cents="9"), again="repeats"),

@@ -114,6 +114,8 @@ _PAGES = [
     ),
     Row("GET /plans/{waiting}/changes/1/", READERS),
     Row("GET /plans/{waiting}/routine/", READERS),
+    Row("GET /calls/1/", PEOPLE),
+    Row("POST /calls/1/", APPROVERS, {"do": "approve", "plan": "{waiting}", "seen": "1-{waiting_digest}"}),
     Row("GET /routines/", PEOPLE),
     Row("GET /routines/{routine}/", READERS),
     Row("POST /routines/{routine}/", CALLERS, {"do": "use", "seen": "{routine_digest}:"}),

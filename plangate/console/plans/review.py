@@ -82,7 +82,9 @@ def review(request: Request, plan_id: str) -> HttpResponse:
         "same_version": _same_version(request, plan),
         "status": status_of(plan),
         "rejection": last_decision if isinstance(last_decision, Rejected) else None,
-        "step_link": f"{reverse('plan_step', args=[plan.pk])}?digest={content.digest}&id=",
+        "step_link": ""
+        if plan.starts_when_approved
+        else f"{reverse('plan_step', args=[plan.pk])}?digest={content.digest}&id=",
         "blocking": blocking,
         "issue_count": len(issues),
         "issues": [(issue, None) for issue in issues[:MOST_ISSUES]],
