@@ -37,7 +37,7 @@ _STAYS_TEXT = re.compile(rf"(?!(true|false)\s*$|({_MONTHS})[a-z]*\W*\d)[a-z{{\[]
 
 
 class ExportedCall(msgspec.Struct, kw_only=True):
-    """One row of the export. Its fields are the columns, which docs/audit.md describes."""
+    """One row of the export. Its fields are the columns, which docs/evidence.md describes."""
 
     plan: str
     title: str

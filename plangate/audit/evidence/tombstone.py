@@ -1,4 +1,4 @@
-"""A tombstone: the signed note that stays of an erased plan. It is a published format: see docs/erasure.md."""
+"""A tombstone: the signed note that stays of an erased plan. It is a published format: see docs/evidence.md."""
 
 import codecs
 from datetime import datetime
