@@ -10,6 +10,7 @@ import subprocess
 import sys
 import uuid
 from functools import cache
+from itertools import product, starmap
 from pathlib import Path
 
 import pytest
@@ -18,7 +19,7 @@ from playwright.sync_api import expect
 from plangate import Client
 from tests.agents.published import GIT_SERVER, declared, require
 from tests.support.browser import sign_in
-from tests.support.install import Process
+from tests.support.install import PLANGATE, Process
 from tests.support.seed import PASSWORD
 
 pytestmark = pytest.mark.one_database
@@ -26,6 +27,7 @@ pytestmark = pytest.mark.one_database
 COMMITTERS = Path(__file__).with_name("committers")
 TYPESCRIPT_CLIENT = "@modelcontextprotocol/client@2.6.0"
 NO_TRACING = {"OPENAI_AGENTS_DISABLE_TRACING": "1", "LANGSMITH_TRACING": "false", "LANGCHAIN_TRACING_V2": "false"}
+FRAMEWORKS = ("openai_agent.py", "langgraph_agent.py")
 
 
 class Repository:
@@ -97,27 +99,31 @@ def link_from(process):
     return re.search(r"http://\S+/plans/[\w-]+/", process.says("/plans/").output)[0]
 
 
+def entry_for(gateway, transport):
+    if transport == "http":
+        return {"url": f"{gateway.url}/mcp/tools", "headers": {"Authorization": f"Bearer {gateway.token()}"}}
+    env = {"PLANGATE_URL": gateway.url, "PLANGATE_TOKEN": gateway.token()}
+    return {"command": str(PLANGATE), "args": ["mcp", "--tools"], "env": env}
+
+
 def opt_in(*values):
     return pytest.param(*values, marks=pytest.mark.every_client)
 
 
-FRAMEWORKS = ("openai_agent.py", "langgraph_agent.py")
-
-
 @pytest.mark.parametrize(
-    ("program", "approved"),
+    ("program", "transport", "approved"),
     [
-        ("official_client.py", "while it is dead"),
-        ("official_client.mjs", "while it asks again"),
-        opt_in("official_client.py", "while it asks again"),
-        opt_in("official_client.mjs", "while it is dead"),
-        *(opt_in(program, when) for program in FRAMEWORKS for when in ("while it is dead", "while it asks again")),
+        ("official_client.py", "http", "while it is dead"),
+        ("official_client.mjs", "http", "while it asks again"),
+        opt_in("official_client.py", "http", "while it asks again"),
+        opt_in("official_client.mjs", "http", "while it is dead"),
+        *starmap(opt_in, product(FRAMEWORKS, ("http", "stdio"), ("while it is dead", "while it asks again"))),
     ],
 )
 def test_a_commit_waits_for_a_person_and_is_made_once_though_its_client_is_killed(
-    gateway, repository, committer, new_page, approved
+    gateway, repository, committer, new_page, transport, approved
 ):
-    entry = {"url": f"{gateway.url}/mcp/tools", "headers": {"Authorization": f"Bearer {gateway.token()}"}}
+    entry = entry_for(gateway, transport)
     client, message = Client(gateway.url, gateway.token()), repository.stage_a_file()
     earlier_plans = client.plans()
 
