@@ -16,6 +16,7 @@ from plangate.common.chain import Actor
 from plangate.common.jsontext import JsonObject, decode
 from plangate.plans.models import Plan
 from plangate.review import confirmations
+from plangate.review.held import held_calls
 from plangate.runs import control, selectors
 from plangate.runs.artifacts.storage import ARTIFACT_STORE
 from plangate.runs.core import lists
@@ -121,7 +122,7 @@ def _waiting(state: RunState, frame: Frame) -> Waiting:
     if not (frame.hold and frame.id in state.held):
         return Waiting(frame.id, frame.step.id, "time", ["time"], frame.until, [], [])
     reasons: list[ParkReason] = [*frame.hold.why]
-    calls, voted = confirmations.held_calls(state, frame.hold), [vote.by for vote in frame.hold.votes]
+    calls, voted = held_calls(state, frame.hold), [vote.by for vote in frame.hold.votes]
     return Waiting(frame.id, frame.step.id, reasons[0], reasons, frame.until, calls, voted)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple, TypeAlias
 
 from plangate.common.jsontext import JsonObject
-from plangate.review.confirmations import held_calls
+from plangate.review.held import held_calls
 from plangate.runs.artifacts.storage import ARTIFACT_STORE
 from plangate.runs.core.evaluation import Evaluator
 from plangate.runs.core.history import FrameRecord, FrameStatus, History

@@ -21,7 +21,7 @@ from plangate.plans.core.records import Approved, Expired, Froze, Previewed, Rec
 from plangate.plans.models import Plan
 from plangate.plans.policy import Rule, policy
 from plangate.plans.votes import rules_of
-from plangate.review.confirmations import rules_of_held_calls
+from plangate.review.held import rules_of_held_calls
 from plangate.review.undone import item_notes
 from plangate.runs.core.events import Event, NodeParked, RunCompleted, RunInterrupted, RunResumed
 from plangate.runs.core.history import History

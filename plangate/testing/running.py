@@ -18,6 +18,7 @@ from plangate.plans.models import Plan, PreviewState, State
 from plangate.plans.policy import policy
 from plangate.review import confirmations, gate
 from plangate.review.effects import effects_of
+from plangate.review.held import held_calls
 from plangate.runs import control, selectors
 from plangate.runs.artifacts.storage import ARTIFACT_STORE
 from plangate.runs.core.history import History
@@ -133,7 +134,7 @@ def _result(plan: Plan, run: Run, history: History) -> Result:
         if history.program.steps[call.node].tool
     ]
     questions = [
-        Question(frame.step.id, next(iter(frame.hold.why)), confirmations.held_calls(history, frame.hold) or [])
+        Question(frame.step.id, next(iter(frame.hold.why)), held_calls(history, frame.hold) or [])
         for frame in frames
         if frame.hold
     ]

@@ -8,9 +8,10 @@ from plangate.plans import access, lifecycle
 from plangate.plans.content import content_of
 from plangate.plans.core.records import MetRule
 from plangate.plans.selectors import approval_of
-from plangate.review import confirmations, gate
+from plangate.review import confirmations, gate, held
 from plangate.review.description import issues_of
 from plangate.runs import control
+from plangate.runs.signals import calls_held
 from tests.evidence.packs import exported, forged, verified, why_not
 from tests.support.api import Api, ok
 from tests.support.documents import call, expr, plan
@@ -239,4 +240,41 @@ def test_a_group_that_must_confirm_is_let_into_a_restricted_family(runner, confi
     run.votes(by=cast.ops)
 
     wait_for(lambda: held_for(cast.fin), "the call to reach finance")
+    run.votes(by=cast.fin).ends()
+
+
+@pytest.fixture
+def sweeps_at_once(monkeypatch):
+    monkeypatch.setattr(held, "_SWEEP_SECONDS", 0)
+
+
+@pytest.mark.usefixtures("sweeps_at_once")
+def test_the_group_is_let_in_although_the_worker_died_just_after_it_held_the_call(runner, configure, monkeypatch):
+    configure(LOCKS)
+    cast, document = runner.cast, plan("start>lock>pay", lock=LOCK | {"confirm": True})
+    document["nodes"]["pay"] = call("shop.refund", {"cents": 200_000}, confirm=True)
+    run = started(runner, document, cast.ops).waits("confirm")
+    configure(RULES)
+    monkeypatch.setattr(calls_held, "send_robust", lambda *_, **__: None)  # nothing that follows the commit happens
+
+    run.votes(by=cast.ops)
+
+    wait_for(lambda: held_for(cast.fin), "the call to reach finance", 5)
+    run.votes(by=cast.fin).ends()
+
+
+@pytest.mark.usefixtures("sweeps_at_once")
+def test_a_group_is_let_in_only_once_other_calls_take_the_total_of_a_held_one_past_its_rule(runner, configure):
+    configure(LOCKS)
+    cast, document = runner.cast, plan("start>lock>other start>pay", lock=LOCK | {"confirm": True})
+    document["nodes"]["pay"] = call("shop.refund", {"cents": 60_000}, confirm=True)
+    document["nodes"]["other"] = call("shop.refund", {"cents": 60_000})
+    run = started(runner, document, cast.ops).until(lambda history: len(history.held) == 2)
+    configure(RULES)
+    held.admit_approvers_to_all()
+    assert not access.visible(cast.fin)
+
+    confirmations.answer(cast.ops, run.id, run.events("node_parked", node="lock")[0]["frame"], "confirm")
+
+    wait_for(lambda: held_for(cast.fin), "the call to reach finance", 5)
     run.votes(by=cast.fin).ends()

@@ -20,6 +20,7 @@ from plangate.plans.models import Plan
 from plangate.review import confirmations
 from plangate.review.core.calls.rows import CallRow, Mark
 from plangate.review.core.calls.tables import CallTable
+from plangate.review.held import held_calls
 from plangate.runs import selectors
 from plangate.runs.core.events import Confirmation
 from plangate.runs.core.frames import Hold
@@ -37,7 +38,7 @@ def _show(request: Request, plan_id: str, frame_id: int) -> HttpResponse:
         if not (frame and (hold := frame.hold)):
             fix = "Open the run to see what it waits for."
             raise Refusal("not_found", "No call with this number has waited for a person.", fix)
-        calls = confirmations.held_calls(history, hold) or []
+        calls = held_calls(history, hold) or []
         marks = _marks(hold)
         rows = [CallRow(frame.step.callee, args, mark=marks.get(place)) for place, args in enumerate(calls)]
         results = _results_before(history, frame)

@@ -4,9 +4,9 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from plangate.common.jsontext import Json, decode
-from plangate.review.confirmations import held_calls
 from plangate.review.core.calls.rows import CallRow
 from plangate.review.core.calls.tables import CallTable
+from plangate.review.held import held_calls
 from plangate.runs.core.frames import Frame
 from plangate.runs.core.history import FrameRecord, History
 
