@@ -87,8 +87,9 @@ def list_orders(count: int) -> list[dict]:
     amount="cents / 100",
     unit="USD",
 )
-def refund(order_id: int, cents: int) -> None:
-    """Does nothing with an amount."""
+def refund(order_id: int, cents: int, seconds: float = 0) -> None:
+    """Does nothing with an amount, for that long."""
+    time.sleep(seconds)
 
 
 @tool(name="bench.make_file", effect="read")

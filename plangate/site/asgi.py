@@ -1,5 +1,6 @@
 """What uvicorn serves: static files, Django and MCP. A request that has to wait does so here, without a thread."""
 
+import asyncio
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from functools import partial
@@ -38,6 +39,9 @@ _THREADS_PER_CLIENT = THREADS * 2 // 3
 _PLAN_CHECKS_PER_CLIENT = 2
 _UPLOADS_PER_ACCOUNT = 16
 
+_POLLS_AT_ONCE = 2
+"""Of open run pages. The others wait in turn, so that together they take no more than a few requests would."""
+
 
 def application() -> ASGIApp:
     """Static files are served from the packages that hold them, so that there is no `collectstatic` step."""
@@ -55,6 +59,7 @@ class Application:
         import_module(settings.ROOT_URLCONF)  # now, so that the first request does not wait for it
         self._threads_of = semaphore_per_key(_THREADS_PER_CLIENT)
         self._plan_checks_of = semaphore_per_key(_PLAN_CHECKS_PER_CLIENT)
+        self._polls, self._polls_of = asyncio.Semaphore(_POLLS_AT_ONCE), semaphore_per_key(1)
         self._uploads_of = semaphore_per_key(_UPLOADS_PER_ACCOUNT)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -94,6 +99,11 @@ class Application:
             in_thread = partial(self._in_shared_thread, heavy.client_of(scope))
             request = await in_thread(_tools_request, scope)
             await request.answer(scope, body.read(), receive, send, in_thread)
+            return
+        if heavy.is_poll(scope):
+            async with self._polls_of(heavy.client_of(scope)), self._polls:
+                response = await self._django.in_thread(self._django.respond, scope, body)
+            await self._django.deliver(response, receive, send)
             return
         share = self._plan_checks_of if scope["method"] != "GET" and heavy.checks_a_plan(scope) else self._threads_of
         async with share(heavy.client_of(scope)):

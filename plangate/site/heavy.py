@@ -72,6 +72,11 @@ def is_mcp_tools(scope: Scope) -> bool:
     return path.rstrip("/") == "/mcp/tools"
 
 
+def is_poll(scope: Scope) -> bool:
+    """Whether an open run page asks for its news."""
+    return scope["method"] == "GET" and scope["path"].endswith("/run/") and b"seen=" in scope["query_string"]
+
+
 def is_heavy(scope: Scope, body: IO[bytes]) -> bool:
     """Whether the request brings a large document, or reads a large plan. It may query the database."""
     if scope["path"] == "/api/calls":  # A child process can call no tool, and should not be kept waiting.

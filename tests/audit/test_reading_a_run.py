@@ -1,4 +1,7 @@
+import math
+import re
 from datetime import timedelta, timezone
+from types import SimpleNamespace
 
 import pytest
 from cachetools import LRUCache
@@ -92,13 +95,74 @@ def test_a_poll_folds_only_what_is_new_and_stops_with_the_run(runner, auditor, f
     tools.open_gate("polled")
     run.ends()
     folded.clear()
-    with polling.throttle._lock:
-        assert poll(auditor, page).status_code == 204
-    assert not folded
     update = poll(auditor, page)
     assert "Completed" in words(update)
     assert seen.isdisjoint(folded)
     assert b"hx-get" not in update.content
+
+
+def test_a_busy_process_sends_the_news_at_once_and_the_tables_when_it_can(runner, auditor):
+    run = runner.start(plan("start>a>b", a=send(gate="busy-a"), b=send(gate="busy-b"))).reaches("a")
+    page = auditor.get(f"/plans/{run.id}/run/")
+    tools.open_gate("busy-a")
+    run.reaches("b")
+    polling.throttle._paid_off_at = math.inf
+    news = poll(auditor, page)
+    assert re.search("a .* Done b .* Running", words(news))
+    assert "What it did" not in words(news)
+    assert b"tables-behind" in news.content
+
+    polling.throttle._paid_off_at = 0
+    whole = poll(auditor, news)
+    assert "What it did" in words(whole)
+    assert b"tables-behind" not in whole.content
+    assert poll(auditor, whole).status_code == 204
+
+    tools.open_gate("busy-b")
+    run.ends()
+    polling.throttle._paid_off_at = math.inf
+    assert re.search("Completed.*What it did", words(poll(auditor, whole)))
+
+
+def test_a_busy_process_puts_off_the_page_of_a_long_run(runner, auditor, folded, monkeypatch):
+    monkeypatch.setattr(polling, "LONG_RUN_EVENTS", 2)
+    run = runner.start(plan("start>a", a=send(gate="put-off"))).reaches("a")
+    page = auditor.get(f"/plans/{run.id}/run/")
+    tools.open_gate("put-off")
+    run.ends()
+    folded.clear()
+    polling.throttle._paid_off_at = math.inf
+    assert poll(auditor, page).status_code == 204
+    assert not folded
+    polling.throttle._paid_off_at = 0
+    assert "Completed" in words(poll(auditor, page))
+
+
+def test_the_throttle_keeps_work_to_its_share(monkeypatch):
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now, thread_time=lambda: clock.now)
+    monkeypatch.setattr(polling, "time", clock)
+    throttle, done = polling._Throttle(), []
+    while clock.now < 100:
+        throttle.run(lambda: [done.append(clock.now), setattr(clock, "now", clock.now + 0.01)])
+        clock.now += 0.001
+    assert len(done) * 0.01 == pytest.approx(100 * polling._SHARE, rel=0.02)
+    assert done[5] < 0.1
+
+
+def test_a_call_is_rendered_once_for_all_readers_until_it_changes(runner, cast, auditor):
+    def rows_rendered(response):
+        return [template.name for template in response.templates].count("runs/timeline_row.html")
+
+    run = runner.start(plan("start>a>b", b=send(gate="rendered"))).reaches("b")
+    page = auditor.get(f"/plans/{run.id}/run/")
+    assert rows_rendered(page) == 2
+    assert rows_rendered(browser(cast.admin).get(f"/plans/{run.id}/run/")) == 0
+    tools.open_gate("rendered")
+    run.ends()
+    update = poll(auditor, page)
+    assert rows_rendered(update) == 1
+    assert "Running" not in words(update)
+    assert update.content.count(b'<rect x="') == 2
 
 
 def test_a_poll_shows_nothing_to_someone_who_has_signed_out(runner, auditor):

@@ -1,8 +1,7 @@
-"""Turns a run's history into what its pages show: badges, node states, the timeline, activity, values and files."""
+"""Turns a run's history into what its pages show: badges, node states, activity, values and files."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from datetime import datetime
+from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple, assert_never
 
@@ -15,7 +14,7 @@ from plangate.runs.artifacts.storage import ARTIFACT_STORE
 from plangate.runs.core import events as ev
 from plangate.runs.core.evaluation import Evaluator
 from plangate.runs.core.handles import Handle
-from plangate.runs.core.history import CallRecord, CallStatus, FrameRecord, FrameStatus, History, Milestone
+from plangate.runs.core.history import CallStatus, FrameRecord, FrameStatus, History, Milestone
 from plangate.runs.core.lists import arguments_of
 from plangate.runs.core.payloads import Payload
 
@@ -75,40 +74,11 @@ def _state(status: FrameStatus) -> str:
     return "done" if status in ("ok", "happened") else status if status in _SEVERITY else "waiting"
 
 
-class Bar(NamedTuple):
-    call: CallRecord
-    badge: Badge
-    left: str
-    width: str
-    duration: str
-    sentence: str | None
-
-
-def attempts_to_list(history: History) -> list[CallRecord]:
-    """Each attempt at a call. Of a poll's checks that only found it too early, the latest stands for all."""
-    return [call for call in history.calls if call.status != "not_yet" or call.attempt is call.frame.attempts[-1]]
-
-
 def sentence_for(frame: FrameRecord, history: History) -> str | None:
     """A frame's call in its tool's words, if it has any."""
     tool = frame.step.tool
     args = arguments_of(Evaluator(history, ARTIFACT_STORE), frame) if tool and tool.says else None
     return sentence_of(tool, args) if tool and args is not None else None
-
-
-def timeline(history: History, calls: Sequence[CallRecord], now: datetime) -> list[Bar]:
-    """A bar for each call, on one scale from the first call's start to the last one's end."""
-    if not calls:
-        return []
-    begins = min(call.attempt.entered_at for call in calls)
-    span = max(((call.attempt.ended_at or now) - begins).total_seconds() for call in calls) or 1
-    bars = []
-    for call in calls:
-        left = min((call.attempt.entered_at - begins).total_seconds() / span, 0.985)
-        width = 1 - left if call.seconds is None else max(call.seconds / span, 0.015)
-        took, sentence = duration(call.seconds), sentence_for(call.frame, history)
-        bars.append(Bar(call, BADGES[call.status], f"{left:.2%}", f"{width:.2%}", took, sentence))
-    return bars
 
 
 def duration(seconds: float | None) -> str:

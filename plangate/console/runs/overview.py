@@ -18,10 +18,11 @@ from plangate.audit.outcome import failed_or_skipped, summary_of_run
 from plangate.audit.people import people_of
 from plangate.common.errors import Refusal
 from plangate.console.plans.status import Badge, status_of, with_status
-from plangate.console.runs.display import activity, attempts_to_list, node_states, timeline
-from plangate.console.runs.polling import poll_token
+from plangate.console.runs import polling
+from plangate.console.runs.display import activity, node_states
 from plangate.console.runs.questions import questions
-from plangate.console.runs.tables import tables_elsewhere, tables_of_run
+from plangate.console.runs.tables import Tables, tables_elsewhere, tables_of_run
+from plangate.console.runs.timeline import attempts_to_list, timeline
 from plangate.console.runs.waits import waits_of
 from plangate.console.submissions import number_in
 from plangate.console.views import Request, page, slice_of
@@ -47,14 +48,12 @@ def run_page(request: Request, plan_id: str) -> HttpResponse:
     if only := request.GET.get("table"):
         return _tables_page(request, run, only)
     newest, plan = selectors.newest_seq(run.pk), run.plan
-    # The outcome must be no older than `newest`, or a page could miss the run's end and poll for ever.
-    run.refresh_from_db(fields=[field.name for field in Run._meta.fields if not field.is_relation])
     is_poll = bool(request.htmx) and "seen" in request.GET
     context = run_context(request, run) | {
         "newest": newest,
-        "seen": poll_token(run.pk, newest),
+        "seen": polling.poll_token(run.pk, newest, is_whole=True),
         "is_poll": is_poll,
-        "pause": 2 if newest < QUICK_EVENTS else 5,
+        "pause": 1.5 if newest < polling.LONG_RUN_EVENTS else 5,
         "may_control": access.may(request.user, Action.CONTROL, plan),
         "may_clone": access.may(request.user, Action.EDIT, plan),
         "may_decide": access.may(request.user, Action.DECIDE, plan),
@@ -68,9 +67,26 @@ def run_page(request: Request, plan_id: str) -> HttpResponse:
     # htmx asks for the details right after a page that came without them, and `whole` does so without JavaScript.
     may_take_long = not is_poll and (request.refusal or context["batch"] or request.htmx or "whole" in request.GET)
     if not (may_take_long or _folds_quickly(run, newest, nodes)):
+        # The outcome must be no older than `newest`, or a page could miss the run's end and poll for ever.
+        run.refresh_from_db(fields=[field.name for field in Run._meta.fields if not field.is_relation])
         return render(request, template, context | {"summary": quick_summary_of_run(run)})
     with requested_history(request, run) as history:
-        return render(request, template, context | _details(request, run, history))
+        context |= _details(request, run, history)
+
+        def whole() -> HttpResponse:
+            return render(request, template, context | {"tables": _tables(request, run, history)})
+
+        if not (is_poll and context["summary"].is_running and newest < polling.LONG_RUN_EVENTS):
+            return whole()
+        # The tables cost more than all the rest, so a busy process sends the news without them.
+        if response := polling.throttle.run(whole):
+            return response
+        return render(request, template, context | {"seen": polling.poll_token(run.pk, newest, is_whole=False)})
+
+
+def _tables(request: Request, run: Run, history: History) -> Tables:
+    is_short = sum(frame.items or 1 for frame in history.frames.values() if frame.item is None) <= QUICK_CALLS
+    return tables_of_run(run.plan, history, _batch(request)) if is_short else tables_elsewhere(_batch(request))
 
 
 def _tables_page(request: Request, run: Run, only: str) -> HttpResponse:
@@ -88,14 +104,13 @@ def _folds_quickly(run: Run, newest: int, nodes: int) -> bool:
 def _details(request: Request, run: Run, history: History) -> dict[str, Any]:
     attempts, problems, batch = attempts_to_list(history), failed_or_skipped(history), _batch(request)
     found = slice_of(request, attempts, _CALLS_A_PAGE)
-    is_short = sum(frame.items or 1 for frame in history.frames.values() if frame.item is None) <= QUICK_CALLS
+    now, query = (history.last_batch.at, f"?batch={batch}") if batch else (timezone.now(), "")
     return {
         "history": history,
         "summary": summary_of_run(history),
         "waits": waits_of(history),
         "is_asleep": history.only_waits
         and all(frame.until and frame.until > timezone.now() for frame in history.waiting()),
-        "tables": tables_of_run(run.plan, history, batch) if is_short else tables_elsewhere(batch),
         "reused": Counter(source.plan for source in history.reused).most_common(),
         "problems": problems[:_MOST_PROBLEMS],
         "more_problems": max(len(problems) - _MOST_PROBLEMS, 0),
@@ -106,7 +121,7 @@ def _details(request: Request, run: Run, history: History) -> dict[str, Any]:
         "states": node_states(history),
         "found": found,
         "last_page": math.ceil(len(attempts) / _CALLS_A_PAGE),
-        "timeline": timeline(history, found.rows, history.last_batch.at if batch else timezone.now()),
+        "timeline": timeline(history, found.rows, now, query),
         "activity": activity(history),
     }
 
