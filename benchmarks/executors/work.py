@@ -38,8 +38,8 @@ WORKLOADS = {
     "resume": Workload(f"resume at step {RESUME_AT} of 1,000", "resume", 1000),
     "started120": Workload("120 runs of 4 calls, with no queue", "started_runs", 120, peers=("dbos",)),
     "clients200": Workload(f"200 runs of 5 calls, {CLIENTS} clients", "runs_from_clients", 200, peers=("restate",)),
-    "calls1": Workload("100 single calls, one at a time", "single_calls", 100, peers=("ctrlrun",)),
-    "calls16": Workload(f"320 single calls, {CALLERS} callers", "single_calls_at_once", 320, peers=("ctrlrun",)),
+    "calls1": Workload("50 single calls, one at a time", "single_calls", 50, peers=("ctrlrun",)),
+    "calls16": Workload(f"160 single calls, {CALLERS} callers", "single_calls_at_once", 160, peers=("ctrlrun",)),
     "usual_disk": Workload(f"50 runs of {CALLS_OF_A_BUSY_RUN} calls at once", "busy_runs", 50, peers=()),
     "slow_disk": Workload("the same, with 2 ms added to each flush", "busy_runs_on_slow_disk", 50, peers=()),
 }
