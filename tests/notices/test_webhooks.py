@@ -231,6 +231,17 @@ def test_only_an_admin_redirects_a_backlog_to_a_corrected_url(cast, hook, config
 
 
 @one_database
+def test_after_a_restore_only_an_admin_sends_what_was_pending(cast, hook, configure):
+    configure(hook.webhook())
+    frozen(cast, PLAIN, plan_id="before")
+    outbox.hold_after_restore()
+    frozen(cast, PLAIN, plan_id="after")
+    assert told(hook, 0, "plan") == [("plan.waiting", "after")]
+    outbox.send_again(cast.admin, *receivers())
+    assert told(hook, 0, "plan")[1:] == [("plan.waiting", "before")]
+
+
+@one_database
 def test_discarding_spares_what_is_still_tried_and_what_came_later(cast, hook, configure):
     configure(hook.webhook())
     for plan_id in ("failed", "pending"):
@@ -286,7 +297,7 @@ def test_a_wrong_entry_stops_the_start_and_is_named(hook, configure, monkeypatch
 
 
 @one_database
-def test_a_delivery_outlives_an_outage_and_a_kill_and_is_not_sent_by_a_restored_copy(install, tmp_path):
+def test_a_delivery_outlives_an_outage_and_a_kill_and_a_restore_holds_it(install, tmp_path):
     port, backup = free_port(), tmp_path / "backup.zip"
     source = install(SIGNING_SECRET=SECRET, PLANGATE_PUBLIC_URL="http://127.0.0.1")
     source.configure(webhook(f"http://127.0.0.1:{port}/hook", RUNS))
