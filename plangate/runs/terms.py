@@ -3,9 +3,8 @@
 from datetime import timedelta
 from functools import partial
 
-from plangate.plans.core.preview import Preview
 from plangate.plans.models import Plan
-from plangate.plans.policy import Amounts, policy
+from plangate.plans.policy import policy
 from plangate.plans.previews import preview_at
 from plangate.plans.selectors import approval_of, frozen_at
 from plangate.plans.totals import totals_of
@@ -24,15 +23,10 @@ from plangate.runs.store.pool import StorePool
 def terms_of(state: RunState, stores: StorePool) -> Terms:
     """Reads the database only for relatives, a preview, a routine, or a rule that confirms above a total."""
     family = stores.once(partial(_family, state, stores)) if state.started.relatives else None
-    preview = stores.once(partial(_preview, state.started.preview)) if state.started.preview else None
+    preview = stores.with_orm(partial(preview_at, state.started.preview)) if state.started.preview else None
     return Terms(
         family, _tools_to_confirm(state, stores), preview=preview, time_to_answer=_time_to_answer(state, stores)
     )
-
-
-def _preview(preview_id: str, store: RunStore) -> Preview:
-    with store.as_default_connection():
-        return preview_at(preview_id)
 
 
 def _tools_to_confirm(state: RunState, stores: StorePool) -> frozenset[str]:
@@ -40,26 +34,17 @@ def _tools_to_confirm(state: RunState, stores: StorePool) -> frozenset[str]:
     at_most = policy().confirmed_tools(frozen.tools.values(), {})
     if not (at_most and any(rule.confirm and rule.above is not None for rule in policy().rules)):
         return at_most
-
-    def totals(store: RunStore) -> Amounts:
-        with store.as_default_connection():
-            return totals_of(Plan.objects.get(pk=frozen.plan))
-
-    return policy().confirmed_tools(frozen.tools.values(), stores.once(totals))
+    totals = stores.with_orm(lambda: totals_of(Plan.objects.get(pk=frozen.plan)))
+    return policy().confirmed_tools(frozen.tools.values(), totals)
 
 
 def _time_to_answer(state: RunState, stores: StorePool) -> timedelta:
     """The approval's lifetime, which for an instance is its routine's. A cancelled one's routine may be erased."""
     if state.aborts or not (routine := state.program.frozen.routine):
         return policy().approval_lifetime
-
-    def of_routine(store: RunStore) -> timedelta:
-        with store.as_default_connection():
-            terms = frozen_at(routine.digest).document.routine
-        assert terms
-        return terms.lifetime
-
-    return stores.once(of_routine)
+    limits = stores.with_orm(partial(frozen_at, routine.digest)).document.routine
+    assert limits
+    return limits.lifetime
 
 
 def _family(state: RunState, stores: StorePool, store: RunStore) -> Family:

@@ -23,7 +23,6 @@ from plangate.plans.selectors import frozen_facts, log_of
 from plangate.runs import presence, tasks
 from plangate.runs.executor.slots import CallSlots
 from plangate.runs.previews import make_preview
-from plangate.runs.store.contract import RunStore
 from plangate.runs.store.pool import StorePool
 
 logger = logging.getLogger(__name__)
@@ -88,7 +87,7 @@ class Previewer:
         """Makes the preview and stores it. Returns at once if it is not due, or not for this worker."""
         try:
             # On a shared connection, since any number of messages may come at once.
-            if (plan := self._stores.once(partial(_due_plan, preview_id))) and self._admit(plan):
+            if (plan := self._stores.with_orm(partial(_due_plan, preview_id))) and self._admit(plan):
                 try:
                     self._make(plan)
                 finally:
@@ -147,9 +146,8 @@ def _due() -> QuerySet[Plan]:
     return Plan.objects.filter(is_free, preview_state=PreviewState.PENDING)
 
 
-def _due_plan(preview_id: str, store: RunStore) -> Plan | None:
-    with store.as_default_connection():
-        return _due().filter(preview_id=preview_id).select_related("author").first()
+def _due_plan(preview_id: str) -> Plan | None:
+    return _due().filter(preview_id=preview_id).select_related("author").first()
 
 
 def _lease(plans: QuerySet[Plan], seconds: float) -> int:

@@ -6,9 +6,8 @@ import socket
 import threading
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from contextlib import suppress
-from datetime import UTC, datetime
 from functools import partial
 from typing import NamedTuple
 
@@ -16,7 +15,6 @@ from cachetools import TTLCache
 from django import db
 
 from plangate.catalog.core.facts import Facts
-from plangate.catalog.registry import catalog
 from plangate.common.caches import on_erasure
 from plangate.common.config import limits
 from plangate.common.errors import Refusal
@@ -24,16 +22,17 @@ from plangate.common.limits import DEFAULT_CONCURRENCY, MIB
 from plangate.plans.lifecycle import end_void_routines, expire_approvals
 from plangate.runs import faults, presence, tasks
 from plangate.runs.core.state import RunState
-from plangate.runs.core.stops import RunBlocked
 from plangate.runs.executor.driver import Driver
+from plangate.runs.executor.duties import Duties
 from plangate.runs.executor.previewer import Previewer
+from plangate.runs.executor.skipped import SkippedRuns
 from plangate.runs.executor.slots import CallSlots, Slots
 from plangate.runs.executor.takeover import Takeover
 from plangate.runs.executor.threads import Threads
 from plangate.runs.journal import Journal
 from plangate.runs.readiness import why_blocked
 from plangate.runs.signals import sweeping
-from plangate.runs.store.contract import DueRun, NewLease, RunStore
+from plangate.runs.store.contract import DueRun, NewLease
 from plangate.runs.store.pool import StorePool
 from plangate.runs.store.sql import SqlStore
 from plangate.runs.terms import terms_of
@@ -47,20 +46,10 @@ _SWEEP_GAP_SECONDS = 0.02
 """While runs wait for a slot, each freed slot asks for a sweep. This is the least time between two."""
 _EXPIRY_SECONDS = 60
 """How often approvals are checked for expiry."""
-_SKIP_UNREADABLE_SECONDS = 60
-_SKIP_DECLINED_SECONDS = 10
 _STARVED_SECONDS = 1
 """After this wait, room is made for an author with no slot. A worker with a free one would have taken the run."""
 _LONG_LOG_BATCHES = 50
 _LONG_LOGS_BYTES = 4 * MIB
-
-
-class _Skipped(NamedTuple):
-    """A due run that this worker has looked at and left. The sweep passes over it for a while."""
-
-    until: float
-    why_declined: str = ""
-    lacks_tool: bool = False
 
 
 class _Adopted(NamedTuple):
@@ -77,12 +66,9 @@ def _weight(journal: Journal[RunState]) -> int:
     return min(20_000 + state.program.size + state.values.bytes_kept + 500 * len(state.parked), _LONG_LOGS_BYTES)
 
 
-def _end_if_void(routine_id: str, store: RunStore) -> bool:
-    with store.as_default_connection():
-        return bool(end_void_routines(only=routine_id))
-
-
 class Worker:
+    """Chooses which runs this process drives, gives each a `Driver`, and keeps their leases."""
+
     def __init__(
         self, lease_seconds: float, concurrency: int = DEFAULT_CONCURRENCY, queues: Collection[str] | None = None
     ) -> None:
@@ -112,10 +98,10 @@ class Worker:
         on_erasure(self._forget_long_logs)
         self._adopted: dict[int, _Adopted] = {}
         """The runs whose task has not begun yet."""
-        self._skipped: dict[int, _Skipped] = {}
+        self._skipped = SkippedRuns(self.name, queues, self._stores)
         self._has_backlog = self._is_stopping = False
-        self._sweep_wanted, self._stopped = threading.Event(), threading.Event()
-        self._duties: list[threading.Thread] = []
+        self._sweep_wanted = threading.Event()
+        self._duties = Duties()
         self._reported: tuple[float, presence.Report | None] = 0, None
 
     def start(self) -> None:
@@ -124,16 +110,15 @@ class Worker:
         with suppress(db.Error):
             self._report()
         self._sweep_wanted.set()
-        # Each duty has a thread, so that one which waits for the database delays no timeout and no renewal.
-        self._every(_TICK_SECONDS, self._tick)
-        self._every(renewal_seconds, self._renew)
-        self._every(_WATCH_SECONDS, self._watch)
+        self._duties.every(_TICK_SECONDS, self._tick)
+        self._duties.every(renewal_seconds, self._renew)
+        self._duties.every(_WATCH_SECONDS, self._watch)
         # After an outage every lease looks abandoned. Their holders get the time to renew them.
-        self._every(_SWEEP_GAP_SECONDS, self._sweep_when_due, after_failure=renewal_seconds + _SWEEP_SECONDS)
-        self._every(_SWEEP_SECONDS, self._report)
-        self._every(_SWEEP_SECONDS, self.previewer.sweep)
-        self._every(_SWEEP_SECONDS, partial(sweeping.send, Worker, worker=self))
-        self._every(_EXPIRY_SECONDS, expire_approvals)
+        self._duties.every(_SWEEP_GAP_SECONDS, self._sweep_when_due, after_failure=renewal_seconds + _SWEEP_SECONDS)
+        self._duties.every(_SWEEP_SECONDS, self._report)
+        self._duties.every(_SWEEP_SECONDS, self.previewer.sweep)
+        self._duties.every(_SWEEP_SECONDS, partial(sweeping.send, Worker, worker=self))
+        self._duties.every(_EXPIRY_SECONDS, expire_approvals)
 
     def stop(self, grace_seconds: float) -> None:
         """Enters nothing more, and hands each run over once its calls have ended. `grace_seconds` may be infinite."""
@@ -159,10 +144,7 @@ class Worker:
         # 3. No run waits for a call that timed out, but its late result tells an admin what happened.
         self._threads.wait_until_idle(min(deadline - time.monotonic(), 60))
         # 4. Leave. The next worker treats calls that are still in flight as it would after a death.
-        self._stopped.set()
-        self._sweep_wanted.set()
-        for duty in self._duties:
-            duty.join(1)
+        self._duties.stop(wake=self._sweep_wanted)
         with suppress(db.Error):
             for driver in self._driving():
                 SqlStore().release(driver.run_id, driver.holder)
@@ -177,8 +159,7 @@ class Worker:
 
     def can_take_at_once(self, facts: Facts) -> bool:
         """Whether a run with these tools would probably not have to wait its turn here."""
-        needed = catalog().queues(facts).keys() or {tasks.DEFAULT_QUEUE}
-        return not (self._is_stopping or self._has_backlog) and (self._queues is None or needed <= set(self._queues))
+        return not (self._is_stopping or self._has_backlog or self._skipped.why_not_served(facts))
 
     def new_lease(self) -> NewLease:
         return NewLease(secrets.token_hex(16), self._lease_seconds)
@@ -216,10 +197,10 @@ class Worker:
             logger.warning("A sweep will take the run once the database answers: %s", error, extra={"run": run_id})
         except Refusal as refusal:
             logger.error("%s %s", refusal.message, refusal.fix, extra={"run": run_id})
-            self._flag_unreadable(run_id)
+            self._skipped.flag_unreadable(run_id)
         except Exception:
             logger.exception("The run could not be taken", extra={"run": run_id})
-            self._flag_unreadable(run_id)
+            self._skipped.flag_unreadable(run_id)
         finally:
             with self._changed:
                 self._taking.remove(run_id)
@@ -244,20 +225,20 @@ class Worker:
         state = taking.journal.state
         # An instance may have waited for days. Ending its routine cancels it, and the next sweep does what is left.
         routine = None if adopted and taking.journal.head.batch == 1 else state.program.frozen.routine
-        if routine and not state.aborts and self._stores.once(partial(_end_if_void, routine.id)):
+        if routine and not state.aborts and self._stores.with_orm(partial(end_void_routines, only=routine.id)):
             return None
         # A run that is being aborted calls nothing more, so any worker can stop it.
-        if not state.aborts and self._declines_queue(run_id, state.program.frozen.facts):
+        if not state.aborts and self._skipped.declines_queue(run_id, state.program.frozen.facts):
             return None
         blocker = None if state.is_crash_looping else why_blocked(state)
-        if not state.aborts and self._declines_tool(run_id, blocker):
+        if not state.aborts and self._skipped.declines_tool(run_id, blocker):
             return None
         terms = terms_of(state, self._stores)
         # 3. Take the lease.
         holder, seconds = adopted.holder if adopted else self.new_lease().holder, self._lease_seconds
         if isinstance(taking, Takeover) and not self._stores.once(lambda store: taking.commit(store, holder, seconds)):
             return None
-        self._skipped.pop(run_id, None)
+        self._skipped.forget(run_id)
         author, on_end = self._admitted[run_id], partial(self._free_slot, run_id)
         driver = Driver(
             taking.journal, holder, author, terms, blocker, self._stores, self._threads, self._call_slots, on_end
@@ -291,44 +272,10 @@ class Worker:
         with self._changed:
             self._long_logs.clear()
 
-    def _declines_queue(self, run_id: int, facts: Facts) -> bool:
-        """Leaves the run to others if it needs a queue that this worker does not serve."""
-        needed = catalog().queues(facts) or {tasks.DEFAULT_QUEUE: ""}
-        if self._queues is None or not (queue := min(needed.keys() - self._queues, default="")):
-            return False
-        subject = f"`{needed[queue]}`" if needed[queue] else "It"
-        why = f"{subject} needs a worker that serves the queue `{queue}`."
-        self._skipped[run_id] = _Skipped(time.monotonic() + _SKIP_DECLINED_SECONDS, why)
-        return True
-
-    def _declines_tool(self, run_id: int, blocker: RunBlocked | None) -> bool:
-        """Leaves the run to others if this worker lacks its tool. If they all lack it, it is taken so that it halts."""
-        if not (blocker and blocker.kind == "tool_changed"):
-            return False
-        if run_id in self._stores.once(partial(self._declined_by_all_others, runs={run_id})):
-            return False
-        self._skipped[run_id] = _Skipped(time.monotonic() + _SKIP_DECLINED_SECONDS, blocker.message, lacks_tool=True)
-        return True
-
-    def _declined_by_all_others(self, store: RunStore, runs: set[int]) -> set[int]:
-        with store.as_default_connection():
-            others = [report for name, report in presence.reports().items() if name != self.name]
-        return runs.intersection(*(set().union(*report.declined.values()) for report in others))
-
-    def _flag_unreadable(self, run_id: int) -> None:
-        self._skipped[run_id] = _Skipped(time.monotonic() + _SKIP_UNREADABLE_SECONDS)
-        with suppress(db.Error):
-            self._stores.once(lambda store: store.flag_unreadable(run_id, datetime.now(UTC)))
-
     def sweep(self) -> None:
         """Takes the runs that wait for a slot, those whose message was lost, and those whose worker died."""
-        skipped, store, now = self._skipped.copy(), SqlStore(), time.monotonic()
-        due = store.due()
-        for run_id in skipped.keys() - (run.id for run in due):
-            self._skipped.pop(run_id, None)
-        passed_over = {run_id for run_id, skip in skipped.items() if skip.until > now}
-        if lacking_tools := {run_id for run_id, skip in skipped.items() if skip.lacks_tool}:
-            passed_over -= self._declined_by_all_others(store, lacking_tools)
+        due = SqlStore().due()
+        passed_over = self._skipped.to_pass_over(due)
         with self._changed:
             if self._is_stopping:
                 return
@@ -392,35 +339,10 @@ class Worker:
     def _report(self) -> None:
         """Stores this worker's report when it has changed, and often enough to count as alive."""
         report, now = self._call_slots.report(), time.monotonic()
-        for run_id, skip in sorted(self._skipped.copy().items()):
-            if skip.why_declined:
-                report.declined.setdefault(skip.why_declined, []).append(run_id)
+        report.declined = self._skipped.by_reason()
         report.queues = None if self._queues is None else sorted(self._queues)
         report.failed_previews = sorted(self.previewer.failed.copy())
         alive_seconds = min(max(self._lease_seconds, 5), 15)
         if now > self._reported[0] + alive_seconds / 4 or report != self._reported[1]:
             presence.report(self.name, alive_seconds, report)
             self._reported = now, report
-
-    def _every(self, seconds: float, duty: Callable[[], object], after_failure: float = _WATCH_SECONDS) -> None:
-        """Repeats a duty on a thread of its own. After a failure, it waits for the database and `after_failure`."""
-
-        def repeat() -> None:
-            pause, was_failing = 0.0, False
-            while not self._stopped.wait(pause):
-                try:
-                    if was_failing:
-                        db.connection.ensure_connection()
-                        was_failing, pause = False, after_failure
-                        continue
-                    duty()
-                    pause = seconds
-                except Exception as error:
-                    if not was_failing:
-                        logger.warning("A worker's duty failed: %s", error, exc_info=not isinstance(error, db.Error))
-                    db.connections.close_all()
-                    was_failing, pause = True, _WATCH_SECONDS
-            db.connections.close_all()
-
-        self._duties.append(threading.Thread(target=repeat, name="plangate-duty", daemon=True))
-        self._duties[-1].start()

@@ -53,6 +53,15 @@ class StorePool:
         finally:
             self._give_back(store)
 
+    def with_orm(self, work: Callable[[], Result]) -> Result:
+        """Like `once`, for work that uses the ORM. Its queries go through the borrowed connection."""
+
+        def borrowing(store: RunStore) -> Result:
+            with store.as_default_connection():
+                return work()
+
+        return self.once(borrowing)
+
     def retry_on_db_error(self, work: Callable[[RunStore], Result]) -> Result:
         """Repeats `work` until the database takes it or the pool is closed, so `work` must be safe to repeat."""
         is_first_failure = True

@@ -1,0 +1,89 @@
+"""The due runs that a worker leaves to others: it lacks their tool, does not serve their queue, or can't read them."""
+
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from django import db
+
+from plangate.catalog.core.facts import Facts
+from plangate.catalog.registry import catalog
+from plangate.runs import presence, tasks
+from plangate.runs.core.stops import RunBlocked
+from plangate.runs.store.contract import DueRun
+from plangate.runs.store.pool import StorePool
+
+_UNREADABLE_SECONDS = 60
+_DECLINED_SECONDS = 10
+
+
+class _Skip(NamedTuple):
+    until: float
+    why_declined: str = ""
+    lacks_tool: bool = False
+
+
+class SkippedRuns:
+    """Decides which runs one worker declines, and remembers them so that its sweep passes over them for a while."""
+
+    def __init__(self, worker_name: str, queues: Collection[str] | None, stores: StorePool) -> None:
+        self._worker_name, self._queues, self._stores = worker_name, queues, stores
+        self._skips: dict[int, _Skip] = {}
+
+    def __contains__(self, run_id: int) -> bool:
+        return run_id in self._skips
+
+    def forget(self, run_id: int) -> None:
+        self._skips.pop(run_id, None)
+
+    def why_not_served(self, facts: Facts) -> str:
+        """Names a queue that a run with these tools needs, and that the worker does not serve. Empty if none."""
+        needed = catalog().queues(facts) or {tasks.DEFAULT_QUEUE: ""}
+        if self._queues is None or not (queue := min(needed.keys() - self._queues, default="")):
+            return ""
+        subject = f"`{needed[queue]}`" if needed[queue] else "It"
+        return f"{subject} needs a worker that serves the queue `{queue}`."
+
+    def declines_queue(self, run_id: int, facts: Facts) -> bool:
+        """Leaves the run to others if it needs a queue that the worker does not serve."""
+        if why := self.why_not_served(facts):
+            self._skips[run_id] = _Skip(time.monotonic() + _DECLINED_SECONDS, why)
+        return bool(why)
+
+    def declines_tool(self, run_id: int, blocker: RunBlocked | None) -> bool:
+        """Leaves the run to others if the worker lacks its tool. If they all lack it, it is taken so that it halts."""
+        if not (blocker and blocker.kind == "tool_changed"):
+            return False
+        if self._stores.with_orm(lambda: self._declined_by_all_others({run_id})):
+            return False
+        self._skips[run_id] = _Skip(time.monotonic() + _DECLINED_SECONDS, blocker.message, lacks_tool=True)
+        return True
+
+    def flag_unreadable(self, run_id: int) -> None:
+        self._skips[run_id] = _Skip(time.monotonic() + _UNREADABLE_SECONDS)
+        with suppress(db.Error):
+            self._stores.once(lambda store: store.flag_unreadable(run_id, datetime.now(UTC)))
+
+    def to_pass_over(self, due: list[DueRun]) -> set[int]:
+        """The runs that a sweep should leave alone now. Those that are no longer due are forgotten."""
+        skips, now = self._skips.copy(), time.monotonic()
+        for run_id in skips.keys() - (run.id for run in due):
+            self.forget(run_id)
+        passed_over = {run_id for run_id, skip in skips.items() if skip.until > now}
+        if lacking_tools := {run_id for run_id, skip in skips.items() if skip.lacks_tool}:
+            passed_over -= self._declined_by_all_others(lacking_tools)
+        return passed_over
+
+    def by_reason(self) -> dict[str, list[int]]:
+        """The declined runs, as the worker's report lists them."""
+        declined: dict[str, list[int]] = {}
+        for run_id, skip in sorted(self._skips.copy().items()):
+            if skip.why_declined:
+                declined.setdefault(skip.why_declined, []).append(run_id)
+        return declined
+
+    def _declined_by_all_others(self, runs: set[int]) -> set[int]:
+        others = [report for name, report in presence.reports().items() if name != self._worker_name]
+        return runs.intersection(*(set().union(*report.declined.values()) for report in others))
