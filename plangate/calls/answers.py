@@ -9,6 +9,7 @@ from plangate.calls.core.standing import Standing
 from plangate.calls.models import SingleCall
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import Json
+from plangate.common.rows import columns_of, read_rows, update_row
 from plangate.plans import refusals
 from plangate.plans.models import Plan
 from plangate.plans.selectors import decisions
@@ -41,15 +42,11 @@ def result_unavailable(missing: RunBlocked) -> Refusal:
 
 def answer_for(plan_id: str) -> Answer:
     """How the call stands now. Reading that delivers nothing."""
-    # The run first, since most calls have one, and it says all.
-    query = """
-        SELECT run.id, run.started_at, run.outcome, run.held_since, plan.revision
-        FROM runs_run run JOIN plans_plan plan ON plan.id = run.plan_id WHERE plan.id = %s AND NOT plan.is_erased
-    """
-    for run in Run.objects.raw(query, [plan_id]):
+    # By hand, because a waiting request asks again and again. Most calls have a run, and it says all.
+    query = f"""SELECT {columns_of(Run)} FROM runs_run JOIN plans_plan plan ON plan.id = plan_id
+        WHERE plan_id = %s AND plan.revision = 1 AND NOT plan.is_erased"""
+    for run in read_rows(Run, query, [plan_id]):
         path = Plan(pk=plan_id).run_path
-        if run.revision > 1:  # type: ignore[attr-defined]
-            return Answer.of(standing.CHANGED_AND_RUN, plan_id, path)
         if run.outcome == "running" and not run.held_since:
             return Answer.of(standing.UNDER_WAY, plan_id, path)
         with history_of(run) as history:
@@ -58,12 +55,14 @@ def answer_for(plan_id: str) -> Answer:
     plan = Plan.objects.get(pk=plan_id)
     if plan.is_erased:
         raise refusals.erased(plan_id)
-    if plan.has_run:  # It has started in between.
+    if plan.has_run and plan.revision == 1:  # It has started in between.
         return answer_for(plan_id)
+    if plan.has_run:
+        return Answer.of(standing.CHANGED_AND_RUN, plan_id, plan.run_path)
     stands = standing.AWAITING_APPROVAL if plan.revision == 1 else standing.of_draft(decisions(plan))
     return Answer.of(stands, plan_id, plan.console_path)
 
 
 def mark_delivered(plan_id: str) -> None:
     """Call it before the answer is sent, or a caller's next call could overtake it, and be taken for a retry."""
-    SingleCall.objects.filter(pk=plan_id, delivered_at=None).update(delivered_at=timezone.now())
+    update_row(SingleCall(pk=plan_id, delivered_at=timezone.now()), "delivered_at", unless_set="delivered_at")

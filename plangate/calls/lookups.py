@@ -3,6 +3,8 @@
 from concurrent.futures import Future
 from functools import cache
 
+from django.db import OperationalError
+
 from plangate.calls.answers import Answer
 from plangate.calls.core import standing
 from plangate.calls.core.plan import NODE
@@ -32,6 +34,8 @@ def start_lookup(wanted: PendingLookup) -> Future[Answer]:
         if answer.set_running_or_notify_cancel():
             try:
                 answer.set_result(_look_up(wanted))
+            except OperationalError:
+                answer.set_exception(Refusal("unavailable", "The database does not answer.", "Try again later."))
             except Exception as error:
                 answer.set_exception(error)
 

@@ -18,11 +18,12 @@ from plangate.catalog.core.facts import ToolFacts
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import JsonObject, encode_sorted, ensure_json, malformed
 from plangate.common.limits import MIB, Limit
+from plangate.common.rows import columns_of, insert_row, read_rows
 from plangate.plans import editing, lifecycle, quotas
 from plangate.plans.content import draft
 from plangate.plans.core.fold import fold_document
 from plangate.plans.models import Plan
-from plangate.plans.selectors import approval_of, live_routines
+from plangate.plans.selectors import approval_of
 from plangate.routines.instances import use_routine
 from plangate.runs.journal import program_at
 
@@ -86,15 +87,20 @@ def place(request: CallRequest) -> SingleCall | PendingLookup:
             _freeze_plan(request, tool.facts, args, call)
     except (IntegrityError, Refusal):
         # The same call may have come in beside this one, and have taken the last place in a quota too.
-        if not (first := SingleCall.objects.filter(identity=call.identity).first()):
+        if not (first := _with_identity(call.identity)):
             raise
         return _ensure_same(request, first)
     return call
 
 
 def _with_key(request: CallRequest) -> SingleCall | None:
-    known = SingleCall.objects.filter(identity=_sha256(request.caller.pk, request.key)).first()
+    known = _with_identity(_sha256(request.caller.pk, request.key))
     return _ensure_same(request, known) if known else None
+
+
+def _with_identity(identity: str) -> SingleCall | None:
+    query = f"SELECT {columns_of(SingleCall)} FROM calls_singlecall WHERE identity = %s"
+    return next(iter(read_rows(SingleCall, query, [identity])), None)
 
 
 def _ensure_same(request: CallRequest, known: SingleCall) -> SingleCall:
@@ -107,12 +113,12 @@ def _ensure_same(request: CallRequest, known: SingleCall) -> SingleCall:
 def _new_or_undelivered(request: CallRequest) -> SingleCall:
     """With no key, the same call whose answer is still to be delivered. Otherwise a new one, which has no plan yet."""
     # By hand, because every gated call asks. The first row is the last call with no key, and the other the last of all.
-    same_calls = "SELECT * FROM calls_singlecall WHERE fingerprint = %s"
+    same_calls = f"SELECT {columns_of(SingleCall)} FROM calls_singlecall WHERE fingerprint = %s"
     query = f"""
         SELECT * FROM ({same_calls} AND number IS NOT NULL ORDER BY number DESC LIMIT 1) AS keyless
         UNION ALL SELECT * FROM ({same_calls} ORDER BY made_at DESC LIMIT 1) AS latest
     """
-    earlier = list(SingleCall.objects.raw(query, [request.fingerprint] * 2))
+    earlier = read_rows(SingleCall, query, [request.fingerprint] * 2)
     call = SingleCall(fingerprint=request.fingerprint)
     if request.key:
         call.identity = _sha256(request.caller.pk, request.key)
@@ -129,7 +135,10 @@ def _new_or_undelivered(request: CallRequest) -> SingleCall:
 
 def _start_instance(caller: Account, tool: ToolFacts, args: JsonObject, call: SingleCall) -> bool:
     """Uses the oldest routine that takes the call, and says whether one did."""
-    for routine in live_routines().filter(tool_uses__tool=tool.name).order_by("state_since"):
+    # The `||` keeps the database from the index of states: routines are few, and executable plans are many.
+    query = f"""SELECT {columns_of(Plan)} FROM plans_plan WHERE is_routine AND state || '' = 'executable'
+        AND EXISTS (SELECT 1 FROM plans_tooluse WHERE tool = %s AND plan_id = plans_plan.id) ORDER BY state_since"""
+    for routine in read_rows(Plan, query, [tool.name]):
         with suppress(Refusal):  # It is not the caller's, is exhausted or has ended, or the call is beyond its bounds.
             given = input_for(program_at(routine.digest), approval_of(routine).input, tool, args)
             if given is not None:
@@ -142,7 +151,8 @@ def _freeze_plan(request: CallRequest, tool: ToolFacts, args: JsonObject, call: 
     caller, document = request.caller, document_for(tool, args, request.reason)
     content = draft(Plan(pk=editing.new_plan_id(), author=caller), fold_document(document), 1)
     if content.frozen.tools != {tool.name: tool}:
-        raise Refusal("tool_changed", f"`{tool.name}` has just changed.", "Read it in the catalog, and call it again.")
+        message = f"`{tool.name}` can't be reached now, or has just changed."
+        raise Refusal("unavailable", message, "List the tools again, and try later.")
     text = content.frozen.text()
     with transaction.atomic():
         plan = editing.create_whole(caller, content.frozen, content.digest)
@@ -154,7 +164,7 @@ def _freeze_plan(request: CallRequest, tool: ToolFacts, args: JsonObject, call: 
 
 def _store(call: SingleCall, plan: Plan) -> None:
     call.plan, call.made_at = plan, timezone.now()
-    call.save(force_insert=True)
+    insert_row(call)
 
 
 def _sha256(*parts: object) -> str:

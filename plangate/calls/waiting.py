@@ -5,8 +5,10 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeVar
+from weakref import WeakValueDictionary
 
 from plangate.calls.answers import Answer, answer_for, mark_delivered
+from plangate.calls.core.standing import NOT_DELIVERED
 from plangate.calls.lookups import start_lookup
 from plangate.calls.models import SingleCall
 from plangate.calls.placing import PendingLookup
@@ -19,6 +21,9 @@ Result = TypeVar("Result")
 MOST_WAIT_SECONDS = 300
 _FIRST_PAUSE_SECONDS = 0.02
 _LONGEST_PAUSE_SECONDS = 0.5
+_LOOKUPS_PER_CALLER = 100
+"""Each takes threads while it is under way. A caller's further ones wait their turn."""
+_lookups_of: WeakValueDictionary[int, asyncio.Semaphore] = WeakValueDictionary()
 
 
 class InThread(Protocol):
@@ -27,7 +32,7 @@ class InThread(Protocol):
     def __call__(self, function: Callable[..., Result], *args: Any) -> Awaitable[Result]: ...
 
 
-@dataclass
+@dataclass(eq=False)
 class Waiter(Generic[Reply]):
     """One request that waits for a call."""
 
@@ -47,7 +52,8 @@ class Waiter(Generic[Reply]):
 
     async def reply(self, placed: SingleCall | PendingLookup, in_thread: InThread) -> Reply:
         if isinstance(placed, PendingLookup):
-            answer = await asyncio.wrap_future(start_lookup(placed))
+            async with _lookups_of.setdefault(placed.caller.pk, asyncio.Semaphore(_LOOKUPS_PER_CALLER)):
+                answer = await asyncio.wrap_future(start_lookup(placed))
             has_files = answer.standing.result and answer.standing.result.handles
             return await in_thread(self.reply_with, answer) if has_files else self.reply_with(answer)
         clock = asyncio.get_running_loop().time
@@ -70,7 +76,9 @@ class Waiter(Generic[Reply]):
             if refusal.code == "erased":  # That is all that its caller will ever be told.
                 self._deliver(call)
             raise
-        if answer.standing.status == "pending" and waited < self._most_seconds() and not self._has_left:
+        if self._has_left:
+            return self.reply_with(Answer(NOT_DELIVERED, None, answer.plan, answer.path))
+        if answer.standing.status == "pending" and waited < self._most_seconds():
             return None
         reply = self.reply_with(answer)
         if answer.standing.is_final:

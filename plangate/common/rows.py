@@ -38,6 +38,34 @@ def read_rows(model: type[Instance], sql: str, parameters: Sequence[Any]) -> lis
     return [model.from_db(DEFAULT_DB_ALIAS, names, row) for row in rows]
 
 
+def insert_row(row: Instance) -> Instance:
+    """Like `row.save(force_insert=True)`, with no signals. It leaves out the fields that the database fills in."""
+    meta, connection = row._meta, connections[DEFAULT_DB_ALIAS]
+    given = [(field, getattr(row, field.attname)) for field in meta.concrete_fields]
+    values = {
+        f'"{field.column}"': field.get_db_prep_save(value, connection)
+        for field, value in given
+        if not (isinstance(value, Expression) or (field.primary_key and value is None))
+    }
+    into = f"{meta.db_table} ({', '.join(values)}) VALUES ({', '.join(['%s'] * len(values))})"
+    with prepared_cursor(connection) as cursor:
+        cursor.execute(f'INSERT INTO {into} RETURNING "{meta.pk.column}"', list(values.values()))
+        ((row.pk,),) = cursor.fetchall()
+    row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
+    return row
+
+
+def update_row(row: Model, *names: str, unless_set: str = "") -> None:
+    """Like `row.save(update_fields=names)`, with no signals. With `unless_set`, only while that column is null."""
+    meta, connection = row._meta, connections[DEFAULT_DB_ALIAS]
+    fields = [field for field in meta.concrete_fields if field.name in names]
+    values = [field.get_db_prep_save(getattr(row, field.attname), connection) for field in fields]
+    changes = ", ".join(f'"{field.column}" = %s' for field in fields)
+    condition = f'"{meta.pk.column}" = %s' + (f' AND "{unless_set}" IS NULL' if unless_set else "")
+    with prepared_cursor(connection) as cursor:
+        cursor.execute(f"UPDATE {meta.db_table} SET {changes} WHERE {condition}", [*values, row.pk])
+
+
 @cache
 def _layout(model: type[Model]) -> tuple[list[str], list[tuple[int, Callable[..., Any], Expression]]]:
     """The names of the model's fields, and what converts a value from the database, by its place in a row."""

@@ -21,8 +21,10 @@ def author_ids(plan: Plan) -> set[int]:
     """The account ids of the plan's authors."""
     if plan.revision == 1 and not (plan.parent_id or plan.routine_id):  # Most are, and then no log need be read.
         return {pk for pk in (plan.author_id, plan.author.owner_id) if pk}
-    contributors = _contributions().filter(plan__in=lineage(plan)).values_list("by", "owner").distinct()
     inherited = authors_of([plan.records.get(position=1).record]) if plan.routine_id or plan.parent_id else ()
+    if plan.routine_id:  # An instance is never edited, so its first record names them all.
+        return {author.id for author in inherited}
+    contributors = _contributions().filter(plan__in=lineage(plan)).values_list("by", "owner").distinct()
     return {pk for pair in contributors for pk in pair if pk} | {author.id for author in inherited}
 
 

@@ -14,6 +14,7 @@ from plangate.common.chain import Actor
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import malformed, same
 from plangate.common.limits import MIB, Limit
+from plangate.common.rows import insert_row
 from plangate.plans import access, drafts, quotas, refusals
 from plangate.plans.authorship import author_ids
 from plangate.plans.content import Content, draft
@@ -90,7 +91,7 @@ def create_whole(account: Account, frozen: Frozen, digest: str, routine: Plan | 
     """
     plan = Plan(pk=frozen.plan, author=account, family=frozen.plan, routine=routine, is_single_call=not routine)
     try:
-        plan.save(force_insert=True)
+        insert_row(plan)
     except IntegrityError:
         raise refusals.plan_exists(plan.pk, "Choose another id, or send none.") from None
     empty = digest_of(Frozen(plan.pk, 0, Document(), None, {}, {}).text())

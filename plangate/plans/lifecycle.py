@@ -11,7 +11,7 @@ from plangate.accounts.permissions import Action, require
 from plangate.accounts.services import named
 from plangate.catalog.registry import catalog
 from plangate.common.errors import Refusal
-from plangate.common.rows import columns_of, prepared_cursor, read_rows
+from plangate.common.rows import columns_of, insert_row, prepared_cursor, read_rows
 from plangate.plans import access, drafts, quotas, refusals
 from plangate.plans.content import content_of, findings
 from plangate.plans.core.frozen import Frozen, digest_of
@@ -59,7 +59,7 @@ def freeze(account: Account, plan_id: str, digest: str | None = None) -> Plan:
 def store_frozen(account: Account, plan: Plan, frozen: Frozen, text: str, preview_id: str = "") -> None:
     """Stores the plan's checked content, whose text this is, and makes the plan reviewable."""
     digest = digest_of(text)
-    FrozenText.objects.create(digest=digest, plan=plan, revision=plan.revision, text=text)
+    insert_row(FrozenText(digest=digest, plan=plan, revision=plan.revision, text=text))
     plan.stored_bytes += len(text.encode())
     refresh_columns(plan, frozen)
     append(plan, Froze(**act_of(account), revision=plan.revision, digest=digest, preview=preview_id))

@@ -7,13 +7,13 @@ from datetime import datetime
 from typing import TypedDict
 
 from django.db import transaction
-from django.db.models import F
 from django.dispatch import Signal
 from django.utils import timezone
 
 from plangate.accounts.models import Account
 from plangate.common.chain import Actor, link
 from plangate.common.jsontext import encode
+from plangate.common.rows import insert_row, prepared_cursor, update_row
 from plangate.plans import refusals
 from plangate.plans.core.records import (
     Approved,
@@ -53,7 +53,8 @@ def locked(plan: Plan) -> Iterator[None]:
     The UPDATE takes the row's lock on both databases, where SQLite would ignore `select_for_update`.
     """
     with transaction.atomic():
-        Plan.objects.filter(pk=plan.pk).update(log_length=F("log_length"))
+        with prepared_cursor() as cursor:
+            cursor.execute("UPDATE plans_plan SET log_length = log_length WHERE id = %s", [plan.pk])
         plan.refresh_from_db()
         if plan.is_erased:
             raise refusals.erased(plan.pk)
@@ -67,7 +68,7 @@ def append(plan: Plan, record: Record) -> PlanRecord:
     plan.stored_bytes += len(text)
     _advance(plan, record)
     by, owner = (None, None) if isinstance(record, Expired | Previewed) else (record.by, record.owner)
-    stored = PlanRecord.objects.create(
+    stored = PlanRecord(
         plan=plan,
         position=plan.log_length,
         type=record.type,
@@ -77,7 +78,8 @@ def append(plan: Plan, record: Record) -> PlanRecord:
         hash=plan.head,
         text=text.decode(),
     )
-    plan.save(update_fields=["head", "log_length", "stored_bytes", *_STATE_COLUMNS])
+    insert_row(stored)
+    update_row(plan, "head", "log_length", "stored_bytes", *_STATE_COLUMNS)
     recorded.send(Plan, plan=plan, record=record)
     return stored
 

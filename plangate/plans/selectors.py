@@ -14,7 +14,7 @@ from plangate.common.limits import MIB
 from plangate.common.rows import columns_of, read_rows
 from plangate.plans.core.document import Routine
 from plangate.plans.core.frozen import Frozen, digest_of, read_frozen
-from plangate.plans.core.records import Approved, Decision, read_record
+from plangate.plans.core.records import Approved, Decision
 from plangate.plans.models import FrozenText, Plan, PlanRecord, State
 
 _CACHED_CHARACTERS = 24 * MIB
@@ -64,8 +64,10 @@ def log_of(plan: Plan) -> QuerySet[PlanRecord]:
 
 def decisions(plan: Plan) -> list[Decision]:
     """Every transition and vote, oldest first."""
-    texts = log_of(plan).filter(type__in=_DECISIONS).values_list("text", flat=True)
-    return [cast(Decision, read_record(text)) for text in texts]
+    # By hand, because every use of a routine asks.
+    query = f"""SELECT {columns_of(PlanRecord)} FROM plans_planrecord
+        WHERE plan_id = %s AND position <= %s AND type IN {_DECISIONS} ORDER BY position"""
+    return [cast(Decision, row.record) for row in read_rows(PlanRecord, query, [plan.pk, plan.log_length])]
 
 
 def approval_of(plan: Plan) -> Approved:

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
 
-from django.db.models import Count, Min, QuerySet
+from django.db.models import Count, Min
 from django.utils import timezone
 
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import encode_sorted
+from plangate.common.rows import columns_of, insert_row, read_rows, update_row
 from plangate.common.wording import counted
 from plangate.plans.core.amounts import add_up, amount_words, decimal_text
 from plangate.plans.core.document import Routine
@@ -17,7 +18,8 @@ from plangate.plans.models import Plan
 from plangate.plans.totals import add_up_stored
 from plangate.routines.models import Charge
 from plangate.runs.core.batches import decode_batch
-from plangate.runs.models import IS_OVER, Batch, Run
+from plangate.runs.core.stops import FINAL_STOPS
+from plangate.runs.models import Batch, Run
 
 DAY = timedelta(hours=24)
 
@@ -40,7 +42,7 @@ def usage_of(routine: Plan) -> Usage:
     since, charges = timezone.now() - DAY, Charge.objects.filter(routine=routine)
     # A statement for the open charges first: one that is closed in between is then counted twice, and not missed.
     still_open = dict(charges.filter(ended_at=None).values_list("pk", "amounts"))
-    ended = _ends(charges.filter(ended_at=None)) if still_open else {}
+    ended = _ends(routine) if still_open else {}
     times = Counter(amounts for pk, amounts in still_open.items() if pk not in ended or ended[pk] > since)
     ends = [end for end in ended.values() if end > since]
     for amounts, count, end in (
@@ -51,23 +53,25 @@ def usage_of(routine: Plan) -> Usage:
     return Usage(times.total(), add_up_stored(times.items()), min(ends) + DAY if ends else None)
 
 
-def _ends(charges: QuerySet[Charge]) -> dict[str, datetime]:
-    """By instance, when those of these charges' runs that are over ended."""
-    runs = Run.objects.filter(IS_OVER, plan__in=charges.values("pk")).values_list(
-        "pk", "plan", "stop_kind", "stopped_at"
-    )
+def _ends(routine: Plan) -> dict[str, datetime]:
+    """By instance, when those runs ended that are over for good, and whose charges do not say so yet."""
+    # By hand, because every use asks.
+    query = f"""SELECT {columns_of(Run)} FROM routines_charge JOIN runs_run ON runs_run.plan_id = instance_id
+        WHERE routine_id = %s AND ended_at IS NULL AND outcome <> 'running'"""
     ends = {}
-    for run_id, instance, stop, stopped_at in runs:
-        # A run can stand still for days before it is cancelled, and only its log says when that was.
-        last = Batch.objects.filter(run=run_id).latest("seq").text if stop == "cancelled" else ""
-        ends[instance] = decode_batch(last.encode()).at if last else stopped_at or timezone.now()
+    for run in read_rows(Run, query, [routine.pk]):
+        if run.stop_kind == "cancelled":
+            # A run can stand still for days before it is cancelled, and only its log says when that was.
+            ends[run.plan_id] = decode_batch(Batch.objects.filter(run=run).latest("seq").text.encode()).at
+        elif run.outcome == "completed" or run.stop_kind in FINAL_STOPS:
+            ends[run.plan_id] = run.stopped_at or timezone.now()
     return ends
 
 
 def ensure_room(routine: Plan, terms: Routine, amounts: dict[str, Decimal]) -> None:
     """Refuses an instance with these amounts if it would pass a limit. The routine is `locked` until it is charged."""
-    for instance, end in _ends(Charge.objects.filter(routine=routine, ended_at=None)).items():
-        Charge.objects.filter(pk=instance).update(ended_at=end)
+    for instance, end in _ends(routine).items():
+        update_row(Charge(pk=instance, ended_at=end), "ended_at")
     usage = usage_of(routine)
     if usage.runs >= terms.runs_per_day:
         raise _exhausted(
@@ -93,5 +97,5 @@ def _exhausted(routine: Plan, usage: Usage, limit: str, problem: str, *, can_wai
 def charge(instance: Plan, routine: Plan, amounts: dict[str, Decimal]) -> dict[str, str]:
     """Counts the instance against its routine, and gives the bounded amounts as they were stored."""
     texts = {unit: text for unit, amount in amounts.items() if (text := decimal_text(amount))}
-    Charge.objects.create(instance=instance, routine=routine, amounts=encode_sorted(texts).decode())
+    insert_row(Charge(instance=instance, routine=routine, amounts=encode_sorted(texts).decode()))
     return texts

@@ -21,6 +21,7 @@ from plangate.catalog.core.facts import Facts
 from plangate.catalog.registry import catalog
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import encode
+from plangate.common.rows import insert_row, update_row
 from plangate.common.wording import quoted
 from plangate.plans.core.nodes import Reason
 from plangate.plans.log import locked
@@ -97,15 +98,14 @@ def look_up(
         if seconds_left < step.timeout:
             raise
         looked_up = LookedUp(record.at, invoking.timed_out(invocation))
-    status = "failed" if looked_up.ending.error else "ok"
-    row = Lookup.objects.filter(pk=record.pk, erased_at=None)
-    _write(stores, partial(row.update, status=status, result_sha256=looked_up.value.sha256))
+    record.status, record.result_sha256 = "failed" if looked_up.ending.error else "ok", looked_up.value.sha256
+    _write(stores, partial(update_row, record, "status", "result_sha256", unless_set="erased_at"))
     return looked_up
 
 
 def _save(record: Lookup) -> None:
     with locked(Plan(pk=record.plan_id)) if record.plan_id else nullcontext():  # refuses if the plan has been erased
-        record.save()
+        insert_row(record)
 
 
 def _write(stores: StorePool | None, change: Callable[[], object]) -> None:

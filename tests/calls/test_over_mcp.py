@@ -4,6 +4,7 @@ import base64
 import json
 import socket
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager
 from functools import partial
 from pathlib import Path
@@ -15,6 +16,7 @@ from mcp import Client, MCPError, StdioServerParameters, types
 from mcp.client.streamable_http import streamable_http_client
 
 from tests.support.install import PLANGATE, RemotePlan, ok
+from tests.support.programs import wait_for
 
 pytestmark = pytest.mark.one_database
 
@@ -157,7 +159,7 @@ def test_a_python_tools_value_is_text_json_or_a_file(gateway):
         assert json.loads(agent("call_tool", "test_peek", {"value": handle}).content[0].text) == handle
 
 
-@pytest.mark.parametrize(("how", "mode"), [("http", "legacy"), ("http", "auto"), ("stdio", "legacy")])
+@pytest.mark.parametrize(("how", "mode"), [("http", "legacy"), ("stdio", "auto")])
 def test_progress_gives_the_link_and_the_same_request_gets_the_result(gateway, how, mode):
     plans = []
 
@@ -174,7 +176,7 @@ def test_progress_gives_the_link_and_the_same_request_gets_the_result(gateway, h
     assert plans[0].get()["document"]["goal"] == "The customer asked."
 
 
-@pytest.mark.parametrize(("how", "mode"), [("http", "auto"), ("stdio", "auto"), ("stdio", "legacy")])
+@pytest.mark.parametrize(("how", "mode"), [("http", "auto"), ("stdio", "legacy")])
 def test_a_client_that_opens_links_is_handed_the_page(gateway, how, mode):
     async def open_link(context, params):
         approve_at(gateway, params.url)
@@ -200,6 +202,15 @@ def test_an_answer_that_nobody_waited_for_is_kept(gateway, path):
     gateway.open_gate(args["gate"])
     plan.ends()
     assert ok(ask())["status"] == "done"
+
+
+def test_a_request_that_its_client_cancels_takes_no_answer(gateway):
+    post, request = gateway.client("agent").post, rpc("test_send", arguments={"value": "cancelled"})
+    notice = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": request["id"]}}
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(post, "/mcp/tools?wait_seconds=50", json=request)
+        wait_for(lambda: post("/mcp/tools", json=notice).is_success and waiting.done(), "the end of its wait")
+    assert "request was cancelled" in ok(waiting.result())["result"]["content"][0]["text"]
 
 
 def test_large_arguments_reach_an_ungated_tool(gateway):

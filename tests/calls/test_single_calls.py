@@ -272,4 +272,4 @@ def test_two_tools_with_one_mcp_name_stop_the_start(install):
     clashing.configure('[http."test_pay"]\nurl = "http://127.0.0.1:9/pay"\nmethod = "POST"\neffect = "write"')
     done = clashing.command("serve", f"--port={clashing.port}", check=False)
     assert done.returncode
-    assert "`test.pay` and `test_pay`" in done.stderr
+    assert "`test.pay`, `test_pay`" in done.stderr

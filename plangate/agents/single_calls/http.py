@@ -7,12 +7,14 @@ from io import BytesIO
 from django.conf import settings
 from django.core.exceptions import DisallowedHost
 from django.core.handlers.asgi import ASGIRequest
+from mcp import types
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from pydantic import ValidationError
 from starlette.types import Receive, Scope, Send
 
 from plangate.accounts.models import Account
 from plangate.accounts.tokens import account_for
-from plangate.agents.single_calls.server import Exchange, server
+from plangate.agents.single_calls.server import Exchange, cancel, server
 from plangate.calls.placing import CALL
 from plangate.calls.waiting import MOST_WAIT_SECONDS, InThread
 from plangate.common.environment import environment
@@ -36,6 +38,9 @@ class ToolsRequest:
         """`receive` is past the body, so it tells only when the client has gone."""
         CALL.enforce(len(body), "The call")
         enforce_containers(body.decode(errors="replace"))  # before the SDK parses it
+        if b"cancelled" in body:
+            with suppress(ValidationError):
+                cancel(self._caller, types.CancelledNotification.model_validate_json(body).params.request_id)
         left, unread = asyncio.ensure_future(receive()), [{"type": "http.request", "body": body}]
         exchange = Exchange(self._caller, self._base_url, in_thread, self._wait_seconds, left)
 

@@ -29,6 +29,8 @@ SILENT_WAIT_SECONDS = 3.0
 """For a person, where the client takes no progress, and so has no link to show yet. OpenAI's SDK gives up after 5."""
 _PROGRESS_SECONDS = 2.0
 _LINK = "approval"
+_waiters: dict[Waiter[Any], tuple[int, object]] = {}
+"""Each with its caller and its request's id."""
 
 
 @dataclass
@@ -117,13 +119,25 @@ async def _wait(
         for_a_person = SILENT_WAIT_SECONDS
     waiter = Waiter(partial(result_of, base_url=exchange.base_url), seconds, for_a_person)
     exchange.left.add_done_callback(lambda _: waiter.leave())
+    _waiters[waiter] = exchange.caller.pk, ctx.request_id
     progress = asyncio.create_task(_report_progress(ctx, waiter)) if takes_progress else None
     try:
         return await waiter.reply(placed, exchange.in_thread)
     finally:
+        del _waiters[waiter]
         waiter.leave()
         if progress:
             progress.cancel()
+
+
+def cancel(caller: Account, request_id: object) -> None:
+    """Ends a wait whose client has given up but kept its connection, so that the answer is kept for its next request.
+
+    With no sessions, two clients of one agent may use the same id. The other is then only told to ask again.
+    """
+    for waiter, request in _waiters.items():
+        if request == (caller.pk, request_id):
+            waiter.leave()
 
 
 async def _report_progress(ctx: ServerRequestContext[Any], waiter: Waiter[Any]) -> None:

@@ -33,6 +33,7 @@ class Standing(NamedTuple):
 AWAITING_APPROVAL = Standing("pending", f"The call has not been made yet: a person must approve it. {_ASK_AGAIN}")
 AWAITING_CONFIRMATION = Standing("pending", f"The call has not been made yet: a person must confirm it. {_ASK_AGAIN}")
 UNDER_WAY = Standing("pending", f"The call is approved, and under way. {_ASK_AGAIN}", is_under_way=True)
+NOT_DELIVERED = Standing("pending", f"This request was cancelled, and the call was not. {_ASK_AGAIN}")
 CHANGED_AND_RUN = Standing(
     "unknown",
     "The call's plan went back to being a draft, and has since run as an ordinary plan. Read there what it did.",
