@@ -49,7 +49,7 @@ def run_page(request: Request, plan_id: str) -> HttpResponse:
         return _tables_page(request, run, only)
     newest, plan = selectors.newest_seq(run.pk), run.plan
     is_poll = bool(request.htmx) and "seen" in request.GET
-    context = run_context(request, run) | {
+    context: dict[str, Any] = run_context(request, run) | {
         "newest": newest,
         "seen": polling.poll_token(run.pk, newest, is_whole=True),
         "is_poll": is_poll,
