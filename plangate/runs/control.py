@@ -234,19 +234,19 @@ def _ensure_may_replace(account: Account, frame: Frame, replaces: int | None) ->
         raise Refusal("changed_meanwhile", message, fix)
 
 
-def hold_after_restore() -> int:
+def stop_after_restore() -> int:
     """Stops every run that could go on, until an admin resumes it. Gives how many there were."""
-    held = 0
+    stopped = 0
     for run_id in Run.objects.filter(plan__is_erased=False).exclude(outcome="completed").values_list("pk", flat=True):
         try:
-            held += _hold(run_id)
+            stopped += _stop_restored(run_id)
         except Refusal as refusal:
             # Nothing can make such a run go on, so it need not cost the operator the whole restore.
             logger.warning("%s", refusal.message, extra={"run": run_id})
-    return held
+    return stopped
 
 
-def _hold(run_id: int) -> bool:
+def _stop_restored(run_id: int) -> bool:
     reason = (
         "This install was restored from a backup, which does not know what ran after it was taken. "
         "An admin must check whether the remaining calls happened before resuming."

@@ -105,7 +105,7 @@ def test_a_worker_that_had_stalled_does_not_go_on_with_an_erased_run(runner, cas
     at_fault_point("before_commit", lambda: has_stalled.set() or may_go_on.wait(), when=settles)
     run = runner.start(plan("start>a>b", a=send(ADDRESS), b=send(ADDRESS)))
     assert has_stalled.wait(30)
-    control.hold_after_restore()  # as a takeover does, it ends the call in flight from outside
+    control.stop_after_restore()  # as a takeover does, it ends the call in flight from outside
     run.abort(cast.admin, final=True).ends("cancelled")
     erase(cast, run.id)
     may_go_on.set()

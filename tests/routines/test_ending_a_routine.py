@@ -39,7 +39,7 @@ ENDINGS = {
     "asks for 2 approvals": stricter("approvals = 2"),
     "allows a routine 3 days": stricter("routine_days = 3"),
     "`test.pay` has changed": changed_tool,
-    "restored from a backup": lambda *_: (control.hold_after_restore(), lifecycle.withdraw_approvals()),
+    "restored from a backup": lambda *_: (control.stop_after_restore(), lifecycle.withdraw_approvals()),
 }
 
 

@@ -133,7 +133,7 @@ def test_a_timed_out_read_fails_and_gives_up_its_place(runner):
 
 def test_after_a_restore_only_an_admin_lets_a_run_go_on(runner, cast):
     run = runner.start(plan("start>a>b", a=send(script=["cancelled ok"]))).reaches("a").abort().ends("turn_abort")
-    assert control.hold_after_restore() == 1
+    assert control.stop_after_restore() == 1
     assert run.row.needs_person
     with refused("forbidden"):
         run.resume(cast.approver)

@@ -24,7 +24,7 @@ from plangate.notices.receivers import has_receivers
 from plangate.plans.core.nodes import CASE
 from plangate.plans.models import Plan, PreviewState
 from plangate.review.core.prose.node_words import HANDLE_WORDS
-from plangate.review.core.prose.phrases import EFFECTS, capitalised, name_list
+from plangate.review.core.prose.phrases import EFFECTS, capitalized, name_list
 from plangate.review.core.prose.steps import times
 from plangate.runs import presence
 from plangate.runs.models import Run
@@ -36,7 +36,7 @@ for shown in (markup.text, markup.passage, markup.code, markup.value, markup.phr
     register.filter(shown)
 for plainly in (markup.plain, markup.brief, markup.excerpt, markup.difference, markup.variant):
     register.filter(plainly)
-for worded in (capitalised, counted, name_list, reveal, times):
+for worded in (capitalized, counted, name_list, reveal, times):
     register.filter(worded)
 
 _SECTIONS = {

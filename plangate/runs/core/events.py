@@ -187,7 +187,7 @@ class AbortRequested(_Event, frozen=True, tag="abort_requested"):
     """Someone asks the run to stop. With `final`, it can never be resumed."""
 
     by: Actor | None
-    """None where a restore holds the run, which only an admin may undo."""
+    """None where a restore stopped the run, which only an admin may undo."""
     final: bool
     reason: str = ""
 

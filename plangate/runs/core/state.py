@@ -55,7 +55,9 @@ class RunState:
         """Since the last resume."""
         self.failure: ev.NodeSettled | None = None
         """The first failure that had no `error` edge."""
-        self.steps = self.handled_failures = self.skipped = self.takeovers_without_progress = 0
+        self.steps = 0
+        """How many frames have settled, items aside. `max_steps` limits it."""
+        self.handled_failures = self.skipped = self.takeovers_without_progress = 0
         self.failed_items = self._dropped_items = 0
         self.tools_called: set[str] = set()
         self.reused: set[ev.CallRef] = set()
@@ -88,7 +90,10 @@ class RunState:
         self._answered_no_effect: dict[int, tuple[Frame, int]] = {}
         """The calls that a person said had no effect, once acted on, each with the last attempt that this covers."""
         self._entries = 0
+        """The `position` of the frame that was last entered or woken."""
         self._just_settled: Frame | None = None
+
+    # Applying events
 
     def apply(self, event: ev.Event) -> None:
         self.seq += 1
@@ -145,6 +150,8 @@ class RunState:
             for event in (stored,) if batch.format == FORMAT else upgrade.upgraded(stored, self):
                 self.seq = seq - 1  # The events that an upgrade adds share the number of the stored one.
                 yield seq, event
+
+    # Reading the state
 
     def copy_for_reading(self) -> "RunState":
         """A copy whose frames can still be listed while another thread applies events to this state."""
@@ -252,6 +259,8 @@ class RunState:
     def _barrier_key(self, frame: Frame) -> tuple[str, ValueRef]:
         return frame.step.id, self.results.find(frame.table, self.program.forks[frame.step.id])
 
+    # Starting, entering and settling
+
     def _run_started(self, event: ev.RunStarted) -> None:
         if self.frontier.last_id:
             raise BrokenLog("the run had already started")
@@ -289,6 +298,55 @@ class RunState:
         frame = self.queue.current.popleft()
         frame.position = self._entries = self._entries + 1
         return frame
+
+    def _open_loop(self, frame: Frame, count: int) -> None:
+        loop = self.loops[frame.id] = Loop(frame, count)
+        items = [loop.item_frame(n, self.frontier.new_item_id()) for n in range(count)]
+        self.queue.current.extendleft(reversed(items))
+
+    def _node_settled(self, event: ev.NodeSettled) -> None:
+        frame = self.in_flight.pop(event.frame, None) or self.stalled.pop(event.frame, None)
+        frame = self._just_settled = frame or self.loops.pop(event.frame).frame
+        self.frontier.remove(frame.id)
+        if frame.answer and frame.answer.verdict == "failed":
+            self._accept_no_effect(frame)
+        self.takeovers_without_progress = 0
+        self.skipped += event.status == "skipped"
+        if event.reused_from:
+            self.reused.add(event.reused_from)
+        is_unhandled = event.status == "failed" and "error" not in frame.step.edges
+        if is_unhandled and not (frame.loop and frame.step.continues_on_error):
+            self.failure = self.failure or event
+        if frame.loop and frame.item is not None:
+            self._item_settled(frame.loop, frame.item, event)
+            return
+        self.steps += 1
+        if event.artifacts or frame.step.id in self.program.remembered:
+            frame.table = self.results.add(frame.table, frame.step.id, self._value_of(event))
+        self.handled_failures += event.status == "failed" and "error" in frame.step.edges
+
+    def _item_settled(self, loop: Loop, item: int, event: ev.NodeSettled) -> None:
+        (loop.errors if event.status == "failed" else loop.results)[item] = self._value_of(event)
+        loop.pending -= 1
+        self.failed_items += event.status == "failed"
+        # A loop's unstarted items are always at the head of the queue.
+        while loop.status == "failed" and self.queue.current and self.queue.current[0].loop is loop:
+            self.frontier.remove(self.queue.current.popleft().id)
+            loop.pending -= 1
+            self._dropped_items += 1
+
+    def _value_of(self, event: ev.NodeSettled | ev.LateResult | ev.CallPolled) -> ValueRef:
+        return self.values.add(self.seq, "value", event.value, event.spilled, event.artifacts)
+
+    def _edge_taken(self, event: ev.EdgeTaken) -> None:
+        edge, parent, child_id = self.program.edges[event.edge], self._just_settled, self.frontier.new_id()
+        if not parent or (parent.id, parent.step.id, child_id) != (event.from_frame, edge.source, event.to_frame):
+            raise BrokenLog(f"edge {event.edge} does not leave the frame that settled")
+        step = self.program.steps[edge.target]
+        child = Frame(child_id, step, parent.table, route_key(parent.key, step.id), Route(edge, parent.route))
+        self.queue.add(child, parent.position)
+
+    # Polls, waits and joins
 
     def _call_polled(self, event: ev.CallPolled) -> None:
         frame = self.stalled[event.frame] = self.in_flight.pop(event.frame)
@@ -350,52 +408,7 @@ class RunState:
             frame.until, frame.position = None, self._entries
         (self.stalled if frame.step.tool or frame.step.model else self.in_flight)[frame.id] = frame
 
-    def _open_loop(self, frame: Frame, count: int) -> None:
-        loop = self.loops[frame.id] = Loop(frame, count)
-        items = [loop.item_frame(n, self.frontier.new_item_id()) for n in range(count)]
-        self.queue.current.extendleft(reversed(items))
-
-    def _node_settled(self, event: ev.NodeSettled) -> None:
-        frame = self.in_flight.pop(event.frame, None) or self.stalled.pop(event.frame, None)
-        frame = self._just_settled = frame or self.loops.pop(event.frame).frame
-        self.frontier.remove(frame.id)
-        if frame.answer and frame.answer.verdict == "failed":
-            self._accept_no_effect(frame)
-        self.takeovers_without_progress = 0
-        self.skipped += event.status == "skipped"
-        if event.reused_from:
-            self.reused.add(event.reused_from)
-        is_unhandled = event.status == "failed" and "error" not in frame.step.edges
-        if is_unhandled and not (frame.loop and frame.step.continues_on_error):
-            self.failure = self.failure or event
-        if frame.loop and frame.item is not None:
-            self._item_settled(frame.loop, frame.item, event)
-            return
-        self.steps += 1
-        if event.artifacts or frame.step.id in self.program.remembered:
-            frame.table = self.results.add(frame.table, frame.step.id, self._value_of(event))
-        self.handled_failures += event.status == "failed" and "error" in frame.step.edges
-
-    def _item_settled(self, loop: Loop, item: int, event: ev.NodeSettled) -> None:
-        (loop.errors if event.status == "failed" else loop.results)[item] = self._value_of(event)
-        loop.pending -= 1
-        self.failed_items += event.status == "failed"
-        # A loop's unstarted items are always at the head of the queue.
-        while loop.status == "failed" and self.queue.current and self.queue.current[0].loop is loop:
-            self.frontier.remove(self.queue.current.popleft().id)
-            loop.pending -= 1
-            self._dropped_items += 1
-
-    def _value_of(self, event: ev.NodeSettled | ev.LateResult | ev.CallPolled) -> ValueRef:
-        return self.values.add(self.seq, "value", event.value, event.spilled, event.artifacts)
-
-    def _edge_taken(self, event: ev.EdgeTaken) -> None:
-        edge, parent, child_id = self.program.edges[event.edge], self._just_settled, self.frontier.new_id()
-        if not parent or (parent.id, parent.step.id, child_id) != (event.from_frame, edge.source, event.to_frame):
-            raise BrokenLog(f"edge {event.edge} does not leave the frame that settled")
-        step = self.program.steps[edge.target]
-        child = Frame(child_id, step, parent.table, route_key(parent.key, step.id), Route(edge, parent.route))
-        self.queue.add(child, parent.position)
+    # Attempts that settle nothing, stops and answers
 
     def _attempt_ended(self, ended: ev.AttemptEnded) -> None:
         frame = self.stalled[ended.frame] = self.in_flight.pop(ended.frame)

@@ -18,7 +18,7 @@ from plangate.common.errors import Refusal
 from plangate.common.files import new_private_file
 from plangate.notices import outbox
 from plangate.plans.lifecycle import withdraw_approvals
-from plangate.runs.control import hold_after_restore
+from plangate.runs.control import stop_after_restore
 from plangate.site.backups import tables
 from plangate.site.backups.manifest import MANIFEST, Manifest
 from plangate.site.migrating import apply_migrations, explaining_database_errors, one_process_at_a_time, refuse_unknown
@@ -48,7 +48,7 @@ def restore(path: Path) -> Restored:
             with connection.constraint_checks_disabled(), transaction.atomic():
                 _load_tables(archive, manifest)
                 deliveries = outbox.hold_after_restore()  # first, since the next two add some that are to be sent
-                restored = Restored(manifest, hold_after_restore(), withdraw_approvals(), deliveries, kept_own_config)
+                restored = Restored(manifest, stop_after_restore(), withdraw_approvals(), deliveries, kept_own_config)
         undo.pop_all()
     return restored
 

@@ -13,7 +13,7 @@ from plangate.review.core.calls.rows import CallRow, LaterValue
 from plangate.review.core.calls.source_records import SourceRecords
 from plangate.review.core.prose.arguments import Argument, argument_label, as_written
 from plangate.review.core.prose.node_words import OR, describe_choice
-from plangate.review.core.prose.phrases import Code, Phrase, capitalised, join_phrases, sentence, to_text
+from plangate.review.core.prose.phrases import Code, Phrase, capitalized, join_phrases, sentence, to_text
 from plangate.review.core.prose.steps import StepDescription
 
 _WHY_LATER: dict[CauseKind, tuple[str, str]] = {
@@ -137,8 +137,8 @@ class PreviewRows:
             return LaterValue(label, ("A person is shown the real value, and asked first",), "info", why)
         bound = argument.bound if argument else None
         if bound and bound.strength != "none":
-            return LaterValue(label, tuple(capitalised(bound.words)), _TONES[bound.strength], why)
-        anything = (*capitalised(bound.words if bound else ["anything"]), ": the plan sets no bound")
+            return LaterValue(label, tuple(capitalized(bound.words)), _TONES[bound.strength], why)
+        anything = (*capitalized(bound.words if bound else ["anything"]), ": the plan sets no bound")
         return LaterValue(label, anything, "bad" if step.has_effect else "warn", why)
 
     def _sources(self, causes: tuple[Cause, ...]) -> Phrase:

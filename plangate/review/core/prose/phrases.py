@@ -59,11 +59,11 @@ def format_number(number: float) -> str:
     return f"{Decimal(repr(number)):,f}".removesuffix(".0")
 
 
-def capitalised(phrase: Phrase) -> Phrase:
+def capitalized(phrase: Phrase) -> Phrase:
     """Begins the phrase with a capital, unless it begins with the plan's own text."""
     first = phrase[0]
     return phrase if isinstance(first, Code) else [first[:1].upper() + first[1:], *phrase[1:]]
 
 
 def sentence(phrase: Phrase) -> Phrase:
-    return [*capitalised(phrase), "."]
+    return [*capitalized(phrase), "."]
