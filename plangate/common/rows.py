@@ -67,7 +67,7 @@ def update_row(row: Model, *names: str, unless_set: str = "") -> None:
 
 
 @cache
-def _layout(model: type[Model]) -> tuple[list[str], list[tuple[int, Callable[..., Any], Expression]]]:
+def _layout(model: type[Model]) -> tuple[list[str], list[tuple[int, Callable[..., Any], Any]]]:
     """The names of the model's fields, and what converts a value from the database, by its place in a row."""
     connection, fields = connections[DEFAULT_DB_ALIAS], model._meta.concrete_fields
     converters = [

@@ -18,9 +18,12 @@ from plangate.common.errors import Refusal
 from plangate.common.jsontext import JsonObject
 from plangate.plans import access
 from plangate.plans.core.amounts import UNBOUNDED, add_up, amount_of
+from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.quorum import Quorum
+from plangate.plans.core.totals import preview_totals
 from plangate.plans.models import Plan, Restriction
 from plangate.plans.policy import Amounts, Rule, policy
+from plangate.plans.previews import preview_at
 from plangate.plans.restrictions import restrict_for_good
 from plangate.runs.artifacts.storage import ARTIFACT_STORE
 from plangate.runs.core.evaluation import Evaluator
@@ -73,7 +76,19 @@ def _totals_with(history: History, held: Frame) -> Amounts:
     for tool, args in _calls_so_far(history, held):
         if tool.unit:
             amounts[tool.unit].append(UNBOUNDED if args is None else amount_of(tool, args) or Decimal())
+    if held.hold and "changed" in held.hold.why:
+        for unit, amount in _shown_and_still_to_come(history):
+            amounts[unit].append(amount)
     return {unit: add_up(each) for unit, each in amounts.items()}
+
+
+def _shown_and_still_to_come(history: History) -> Iterator[tuple[str, Decimal]]:
+    """These calls will be made without asking again, so a call that has grown must be weighed together with them."""
+    totals = preview_totals(Analysis.of(history.program.frozen), preview_at(history.started.preview))
+    reached = {frame.step.id for frame in history.frames.values()}
+    return (
+        (tool.unit, totals.by_node[node]) for node, tool in totals.tools.items() if tool.unit and node not in reached
+    )
 
 
 def _calls_so_far(history: History, held: Frame) -> Iterator[tuple[ToolFacts, JsonObject | None]]:

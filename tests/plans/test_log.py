@@ -1,8 +1,9 @@
 import pytest
 from django.db import IntegrityError, connection
 
+from plangate.common import caches
 from plangate.common.chain import link
-from plangate.plans import editing, lifecycle, selectors
+from plangate.plans import editing, lifecycle
 from plangate.plans.core.fold import fold
 from plangate.plans.core.records import authors_of, ops_of
 from plangate.plans.models import FrozenText
@@ -52,6 +53,6 @@ def test_a_frozen_text_that_was_changed_in_the_database_is_never_used(cast):
     stored = frozen(cast, SIMPLE)
     with logs_unprotected():
         FrozenText.objects.update(text=FrozenText.objects.get().text.replace('"z":1', '"z":9'))
-    selectors._parsed.cache_clear()  # as in a process that has not read the true text
+    caches.clear_content_caches()  # as in a process that has not read the true text
     with refused("damaged_plan"):
         gate.approve(cast.approver, stored.pk, stored.digest)

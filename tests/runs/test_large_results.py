@@ -109,7 +109,7 @@ def test_a_result_that_was_altered_after_the_fold_is_refused(runner):
 
 
 def test_a_list_whose_value_can_not_be_stored_halts_and_resumes_without_a_second_call(runner, monkeypatch):
-    def full(artifact):
+    def full(*_):
         raise OSError("No space left on device")
 
     with monkeypatch.context() as patch:

@@ -61,6 +61,18 @@ def test_a_call_that_has_grown_since_the_preview_needs_the_votes_for_its_new_amo
     run.votes(by=runner.cast.fin).ends()
 
 
+def test_a_call_that_has_grown_is_weighed_with_the_shown_calls_that_are_still_to_come(runner, configure):
+    configure('[[policy.rules]]\ntools = ["shop.refund"]\napprovers = ["finance"]\nabove = 500')
+    company_tools.prices[1] = 100
+    document = plan("start>price>pay>more", **IN_FULL["nodes"], more=call("shop.refund", {"cents": 49_900}))
+    waiting = previewed(runner.cast, document)
+    company_tools.prices[1] = 49_900
+    run = started(runner, waiting).waits("changed")
+    with refused("forbidden"):
+        run.votes(by=runner.cast.approver)
+    run.votes(by=runner.cast.fin).ends()
+
+
 def test_a_rule_that_only_the_held_call_brings_in_gets_its_notice(runner, hook, configure):  # noqa: F811
     configure(f'{LARGE_REFUNDS}notices = ["{hook.url}/finance"]')
     company_tools.prices[1] = 2_000

@@ -53,7 +53,8 @@ class DatabaseWrapper(base.DatabaseWrapper):
         if self.is_pooled:
             return self.cursor()
         with self.wrap_database_errors:
-            return self._prepare_cursor(psycopg.Cursor(self.connection))
+            cursor: Any = psycopg.Cursor(self.connection)
+        return self.make_debug_cursor(cursor) if self.queries_logged else self.make_cursor(cursor)
 
     def is_usable(self) -> bool:
         """Each request asks. A connection that was just in use, and that the server has not closed, saves the trip."""
