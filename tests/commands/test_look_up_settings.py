@@ -14,7 +14,7 @@ def names_of_commands(group, prefix=""):
 
 
 def test_the_page_lists_every_variable_section_and_command():
-    page = (ROOT / "docs/settings.md").read_text()
+    page = (ROOT / "docs/settings.md").read_text().replace("[[", "[").replace("]]", "]")
     variables = [field.alias for field in Environment.model_fields.values()]
     commands = list(names_of_commands(typer.main.get_command(build_app())))
     assert "user add" in commands
