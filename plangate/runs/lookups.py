@@ -36,7 +36,6 @@ from plangate.runs.executor.slots import CallSlots
 from plangate.runs.executor.threads import Threads
 from plangate.runs.models import Lookup
 from plangate.runs.signals import ended_after_erasure
-from plangate.runs.store.contract import RunStore
 from plangate.runs.store.pool import StorePool
 from plangate.toolkit import CallContext
 
@@ -109,12 +108,8 @@ def _save(record: Lookup) -> None:
 
 
 def _write(stores: StorePool | None, change: Callable[[], object]) -> None:
-    def on_borrowed_connection(store: RunStore) -> None:
-        with store.as_default_connection():
-            change()
-
     if stores:
-        stores.once(on_borrowed_connection)
+        stores.with_orm(change)
     else:
         change()
 
@@ -154,10 +149,10 @@ class _CallSlot:
     """A look-up's call slot, so that `[limits]` hold for it as for a run's call. Making one waits for the slot."""
 
     def __init__(self, slots: CallSlots | None, account: Account, step: Step, deadline: float) -> None:
-        self._slots, self._author, self._callee = slots, account.pk, invoking.callee(step)
+        self._slots, self._author, self._name = slots, account.pk, invoking.slot_name(step)
         granted: Future[str] = Future()
         place = next(_places_in_line)
-        if slots and not slots.acquire(self._author, self._callee, place, granted.set_result):
+        if slots and not slots.acquire(self._author, self._name, place, granted.set_result):
             try:
                 granted.result(min(deadline - time.monotonic(), step.timeout))
             except TimeoutError:
@@ -167,4 +162,4 @@ class _CallSlot:
 
     def release(self) -> None:
         if self._slots:
-            self._slots.release(self._author, self._callee)
+            self._slots.release(self._author, self._name)

@@ -109,7 +109,7 @@ class PlanLog:
         require(digest_of(text) == self.awaited_preview, "it is not the preview with the hash that was recorded")
         self.preview, self.awaited_preview = read_preview(text), ""
         looked_up = {lookup.tool for lookup in self.preview.lookups}
-        with_effects = {tool.name for tool in self.frozen.tools.values() if tool.effect != "read"}
+        with_effects = {tool.name for tool in self.frozen.tools.values() if tool.has_effect}
         require(looked_up <= set(self.preview.ungated) - with_effects, "it looked something up that was gated")
 
     def _require_state(self, record: rec.Record, *states: str) -> None:

@@ -56,6 +56,11 @@ class ToolFacts(msgspec.Struct, frozen=True):
     """An expression over its arguments, which counts `unit`."""
     unit: str | UnsetType = UNSET
 
+    @property
+    def has_effect(self) -> bool:
+        """Whether a call changes something, so that making it twice could do harm."""
+        return self.effect != "read"
+
     def with_declared(self, declared: Declared) -> Self:
         return replace(self, says=declared.says or UNSET, amount=declared.amount or UNSET, unit=declared.unit or UNSET)
 

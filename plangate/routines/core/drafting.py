@@ -57,11 +57,11 @@ def draft_routine(plans: Sequence[tuple[date, Frozen]], days: int) -> Document:
             field = field_for[encode_sorted(values)] = _free_name(argument, fields)
             fields[field] = _schema_for(values)
         nodes[name]["args"][argument] = {"$expr": f"{entry}.{field}"}
-        if model.tools[nodes[name]["tool"]].effect != "read":
+        if model.tools[nodes[name]["tool"]].has_effect:
             nodes[name].setdefault("guards", {})[argument] = fields[field]
     for node in nodes.values():
         node.pop("label", None)  # It speaks of one case.
-    tools = ", ".join(sorted(name for name, tool in model.tools.items() if tool.effect != "read") or model.tools)
+    tools = ", ".join(sorted(name for name, tool in model.tools.items() if tool.has_effect) or model.tools)
     terms = Routine(days, max(Counter(day for day, _ in plans).values()), _busiest_amounts(plans))
     return replace(model.document, title=f"Routine: {tools}", goal="", nodes=nodes, routine=terms)
 
@@ -85,7 +85,7 @@ def _busiest_amounts(plans: Sequence[tuple[date, Frozen]]) -> dict[str, int | fl
     daily: defaultdict[str, defaultdict[date, list[Decimal]]] = defaultdict(lambda: defaultdict(list))
     for day, frozen in plans:
         totals = plan_totals(Analysis.of(frozen))
-        counted = (totals.by_node[node] for node, tool in totals.tools.items() if tool.unit or tool.effect != "read")
+        counted = (totals.by_node[node] for node, tool in totals.tools.items() if tool.unit or tool.has_effect)
         if not add_up(counted).is_finite():
             return {}
         for unit, amount in totals.by_unit.items():

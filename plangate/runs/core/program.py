@@ -39,7 +39,7 @@ class Step:
         self.model: ModelFacts | None = facts.model_for(node.model) if isinstance(node, Reason) else None
         self.callee = called.name if (called := self.tool or self.model) else ""
         """The name of its tool or its model."""
-        self.has_effect = bool(self.tool and self.tool.effect != "read")
+        self.has_effect = bool(self.tool and self.tool.has_effect)
         """Whether calling it twice could do harm."""
         self.is_only_call = False
         """Whether its plan calls nothing else, and so may stand for a single call."""

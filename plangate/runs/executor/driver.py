@@ -27,7 +27,7 @@ from plangate.runs.core.program import Step
 from plangate.runs.core.scheduler import AttemptResult, Decision, Invocation, Scheduler
 from plangate.runs.core.state import RunState
 from plangate.runs.core.stops import RunBlocked
-from plangate.runs.executor.invoking import attempt, callee, check_facts, idempotency_hours, not_started, timed_out
+from plangate.runs.executor.invoking import attempt, check_facts, idempotency_hours, not_started, slot_name, timed_out
 from plangate.runs.executor.pauses import Pauses, running_attempts
 from plangate.runs.executor.slots import CallSlots
 from plangate.runs.executor.threads import Threads
@@ -135,7 +135,7 @@ class Driver:
         for key, flight in self._flights.copy().items():
             if flight.deadline <= now and self._flights.pop(key, None) is not None:
                 flight.ctx.cancelled.set()
-                self._slots.mark_overdue(callee(flight.invocation.step))
+                self._slots.mark_overdue(slot_name(flight.invocation.step))
                 self._endings.append(timed_out(flight.invocation))
                 is_due = True
         if self._pauses.any_ended(now) or is_due or self._alarm <= now:
@@ -152,7 +152,7 @@ class Driver:
             running_attempts.discard((call.key, call.attempt))
             is_late = self._flights.pop((call.frame, call.attempt), None) is None
             self._endings.append(ending._replace(source="late call") if is_late else ending)
-            self._slots.release(self.author, callee(call.step), time.monotonic() - began, was_overdue=is_late)
+            self._slots.release(self.author, slot_name(call.step), time.monotonic() - began, was_overdue=is_late)
             flight = self._take_turns()
 
     def _take_turns(self) -> _Flight | None:
@@ -183,7 +183,7 @@ class Driver:
             except RuntimeError:
                 for call in (each.invocation for each in flights[index:]):
                     is_waiting = self._flights.pop((call.frame, call.attempt), None) is not None
-                    self._slots.release(self.author, callee(call.step), was_overdue=not is_waiting)
+                    self._slots.release(self.author, slot_name(call.step), was_overdue=not is_waiting)
                     if is_waiting:
                         self._unstarted.append(call)
                 return
@@ -234,7 +234,7 @@ class Driver:
 
     def _reserve_slot(self, spare: list[str], step: Step) -> bool:
         """Whether the step's call may be made now. `spare` are the reserved slots that no call has claimed yet."""
-        if (tool := callee(step)) in spare:
+        if (tool := slot_name(step)) in spare:
             spare.remove(tool)
         elif self._slots.acquire(self.author, tool, self.run_id, self._on_grant):
             self._reserved.append(tool)
@@ -310,7 +310,7 @@ class Driver:
             self._end()
 
     def _flight(self, call: Invocation, now: float) -> _Flight:
-        self._reserved.remove(callee(call.step))
+        self._reserved.remove(slot_name(call.step))
         ctx = CallContext(self.plan_id, call.step.id, call.attempt, call.key, call.step.timeout)
         flight = self._flights[call.frame, call.attempt] = _Flight(call, ctx, now + call.step.timeout)
         return flight

@@ -28,7 +28,7 @@ def check_facts(step: Step) -> None:
             raise RunBlocked("tool_changed", f"`{step.tool.name}` is gone, or is no longer the tool that was approved.")
 
 
-def callee(step: Step) -> str:
+def slot_name(step: Step) -> str:
     """The name under which a step's calls are limited and counted."""
     return step.tool.name if step.tool else f"model:{step.model and step.model.name}"
 

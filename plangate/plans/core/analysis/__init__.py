@@ -89,7 +89,7 @@ class Analysis:
     def unguarded(self, name: str) -> list[str]:
         """The open arguments that no guard bounds, if the node is a call with an effect. A person must see them."""
         node = self.nodes[name]
-        if not isinstance(node, Call) or self.facts.tools[node.tool].effect == "read":
+        if not isinstance(node, Call) or not self.facts.tools[node.tool].has_effect:
             return []
         guarded = node.guards.keys() - {ALL_ARGUMENTS}
         return [key for key, origin in self.arguments(name).items() if origin.dependencies and key not in guarded]

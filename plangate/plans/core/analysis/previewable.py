@@ -30,7 +30,7 @@ class Previewable:
         for name in routes.order:
             node, sources = parsed.nodes.get(name), routes.arrivals[name].keys()
             tool = facts.tools.get(node.tool) if isinstance(node, Call) else None
-            has_effect = tool is not None and tool.effect != "read"
+            has_effect = tool is not None and tool.has_effect
             if has_effect or sources & maybe_after:
                 maybe_after.add(name)
             behind = sources & surely_after

@@ -44,8 +44,8 @@ _CHECKS: tuple[Callable[[Analysis], Iterator[Issue]], ...] = (
     flow.ambiguous_joins,
     flow.repeated_calls,
     flow.joins_that_may_starve,
-    flow.budget,
-    routine.budget,
+    flow.too_many_steps,
+    routine.unbounded_amounts,
     flow.queue_length,
     text.hidden_characters,
 )

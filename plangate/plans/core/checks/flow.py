@@ -79,7 +79,7 @@ def joins_that_may_starve(plan: Analysis) -> Iterator[Issue]:
             yield advisory("join_may_starve", message, fix, join)
 
 
-def budget(plan: Analysis) -> Iterator[Issue]:
+def too_many_steps(plan: Analysis) -> Iterator[Issue]:
     steps, allowed = count_steps(plan.routes), plan.document.limits.max_steps
     if steps > allowed and not plan.behind_routing_errors:
         message = f"A run can take {_count(steps)} steps, and halts after `max_steps`, which is {allowed:,}."

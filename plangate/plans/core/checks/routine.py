@@ -8,7 +8,7 @@ from plangate.plans.core.issues import Issue, advisory, blocking
 from plangate.plans.core.totals import plan_totals
 
 
-def budget(plan: Analysis) -> Iterator[Issue]:
+def unbounded_amounts(plan: Analysis) -> Iterator[Issue]:
     if not (plan.document.routine and (units := plan.document.routine.amount_per_day)):
         return
     totals = plan_totals(plan)
@@ -17,7 +17,7 @@ def budget(plan: Analysis) -> Iterator[Issue]:
         if tool.unit in units and not totals.by_node[node].is_finite():
             message = f"{call} with an amount that has no bound, so `amount_per_day` can't limit it."
             fix = f"Its amount is {quoted(tool.amount or '')}. Guard those arguments with a `minimum` and a `maximum`."
-        elif tool.unit in units or tool.effect == "read":
+        elif tool.unit in units or not tool.has_effect:
             continue
         elif tool.unit:
             message = f"{call}, which counts {quoted(tool.unit)}, and `amount_per_day` has no limit for that."

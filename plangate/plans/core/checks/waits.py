@@ -52,7 +52,7 @@ def unusable_polls(plan: Analysis) -> Iterator[Issue]:
     for name, call, tool in known_calls(plan):
         if not call.poll:
             continue
-        if tool.effect != "read":
+        if tool.has_effect:
             message = f"{quoted(name)} polls the {tool.effect} tool {quoted(tool.name)}, which would repeat its effect."
             fix = "Remove `poll` here, and follow this call with one that polls a `read` tool for the outcome."
             yield blocking("invalid_node", message, fix, name).at("poll")

@@ -24,7 +24,7 @@ class PlannedCalls:
         self.preview, self.analysis, self.rows = preview, analysis, rows
         facts = analysis.facts
         matters = {row.tool for row in rows if row.sends_data}
-        matters |= {name for name, tool in facts.tools.items() if tool.effect != "read"}
+        matters |= {name for name, tool in facts.tools.items() if tool.has_effect}
         main = [row for row, call in zip(rows, preview.calls, strict=True) if not call.on_failure]
         tables = tables_of((row for row in main if row.tool in matters), facts)
         self.main = sorted(tables, key=lambda table: table.effect == "read")

@@ -39,7 +39,7 @@ class StepDescription:
 
     @property
     def has_effect(self) -> bool:
-        return self.tool is not None and self.tool.effect != "read"
+        return self.tool is not None and self.tool.has_effect
 
 
 def times(max_runs: int) -> str:
