@@ -18,6 +18,7 @@ from benchmarks.interfaces import (
     live_pages,
     reading,
     running,
+    single_calls,
     waiting,
     writing,
 )
@@ -37,6 +38,7 @@ GROUPS = {
             running.artifact,
             running.takeover,
         ),
+        single_calls.single_calls,
         *(faulty_tools.crashing_tool, faulty_tools.held_gil),
         *(writing.api, writing.ops, writing.editor, writing.mcp, writing.commands),
         *(reading.review, reading.previewed_calls, reading.history, live_pages.live_pages),

@@ -15,13 +15,13 @@ from plangate.common.config import limits
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import decode, encode
 from plangate.plans.core.nodes import Call
+from plangate.runs import tasks
 from plangate.runs.core.evaluation import Arguments
 from plangate.runs.core.program import Step
 from plangate.runs.executor.slots import CallSlots
 from plangate.runs.executor.threads import Threads
 from plangate.runs.lookups import look_up
 from plangate.runs.store.pool import StorePool
-from plangate.runs.tasks import local_workers
 
 _STALL_SECONDS = 30
 _threads = Threads("single-call")
@@ -47,7 +47,7 @@ def _look_up(wanted: PendingLookup) -> Answer:
     tool = wanted.tool
     step = Step(NODE, Call(kind="call", tool=tool.name), {}, Facts({tool.name: tool}))
     step.is_only_call = True
-    slots, stores = local_workers[0].shared_with_lookups if local_workers else _own_slots_and_stores()
+    slots, stores = tasks.local_workers[0].shared_with_lookups if tasks.local_workers else _own_slots_and_stores()
     try:
         ending = look_up(
             wanted.caller, step, Arguments(encode(wanted.args), frozenset()), slots=slots, stores=stores

@@ -10,7 +10,7 @@ from django.core.handlers.asgi import ASGIRequest
 from mcp import types
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from pydantic import ValidationError
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from plangate.accounts.models import Account
 from plangate.accounts.tokens import account_for
@@ -41,11 +41,12 @@ class ToolsRequest:
         if b"cancelled" in body:
             with suppress(ValidationError):
                 cancel(self._caller, types.CancelledNotification.model_validate_json(body).params.request_id)
-        left, unread = asyncio.ensure_future(receive()), [{"type": "http.request", "body": body}]
+        left = asyncio.ensure_future(receive())
+        unread: list[Message] = [{"type": "http.request", "body": body}]
         exchange = Exchange(self._caller, self._base_url, in_thread, self._wait_seconds, left)
 
-        async def receive_again() -> dict[str, object]:
-            return unread.pop() if unread else await asyncio.shield(left)  # type: ignore[return-value]
+        async def receive_again() -> Message:
+            return unread.pop() if unread else await asyncio.shield(left)
 
         manager = await _manager(is_streaming=b'"progressToken"' in body)
         try:

@@ -33,7 +33,7 @@ def result_of(answer: Answer, base_url: str) -> types.CallToolResult:
         result = laid_out(stands.layout, None, str) if stands.layout else _text(stands.error.message)
         result.content += [types.TextContent(text=f"{note}\n{url}")] if url else []
     else:
-        result = _text("\n".join(filter(None, [note, stands.error and stands.error.message, url])))
+        result = _text("\n".join(filter(None, [note, stands.error.message if stands.error else "", url])))
     result.is_error = True
     result.meta = {"plangate/status": stands.status, "plangate/plan": answer.plan, "plangate/url": url}
     return result

@@ -72,7 +72,7 @@ async def _call_tool(
             params.name,
             params.arguments,
             progress_callback=ctx.session.report_progress if "progress_token" in meta else None,
-            meta={name: value for name, value in meta.items() if name.startswith("plangate/")},  # type: ignore[arg-type]
+            meta={name: value for name, value in meta.items() if name.startswith("plangate/")},
             allow_input_required=True,
         )
         result = await call(input_responses=params.input_responses)

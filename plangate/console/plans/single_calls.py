@@ -52,7 +52,7 @@ def _card(request: Request, plan: Plan) -> dict[str, Any]:
 
 
 def _decide(request: Request, caller_id: int) -> Done:
-    plan_id, action = request.typed.get("plan", ""), request.typed["do"]
+    plan_id, action = request.typed.get("plan", ""), request.typed.get("do", "")
     decision.ACTIONS[action](request, plan_id)
     plan = access.readable(request.user, plan_id)
     outcome = "Rejected" if action == "reject" else "Approved and started" if plan.has_run else "You have approved"
