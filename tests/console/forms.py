@@ -8,10 +8,10 @@ from django.db.models import F
 
 from plangate.accounts import invitations, tokens
 from plangate.audit.erasure import holds, survey
+from plangate.calls.placing import CallRequest, place
 from plangate.common import config
 from plangate.common.environment import home
 from plangate.notices.models import Delivery
-from plangate.calls.placing import CallRequest, place
 from plangate.review import clones
 from tests.console.pages import asks_for, refund, typed
 from tests.console.test_writing import YAML
