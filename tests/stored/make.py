@@ -37,6 +37,45 @@ PLANS = {
 }
 PLANS["approved"]["nodes"]["start"]["fields"] = {"n": {"type": "integer"}}
 
+PRICED = plan(
+    "start>price>nap>up>pay",
+    price=call("stored.price"),
+    nap={"kind": "wait", "seconds": 0.01},
+    up=call("stored.price", poll={"until": "result > 0", "every": 1, "max_seconds": 9}),
+    pay=call("stored.pay", {"cents": expr("price")}, confirm=True),
+)
+CENTS = {"type": "integer", "minimum": 1, "maximum": 5000}
+ROUTINE = plan(
+    "start>pay",
+    fields={"cents": CENTS},
+    pay=call("stored.pay", {"cents": expr("start.cents")}, guards={"cents": CENTS}),
+) | {"routine": {"days": 30, "runs_per_day": 5, "amount_per_day": {"USD": 50}}}
+SINGLE_CALL = {"tool": "stored.pay", "args": {"cents": 5001}, "key": "once"}
+
+
+def held_frame(run):
+    return wait_for(lambda: [each["frame"] for each in run.get("/run")["waiting"] if each["calls"]], "the question")[0]
+
+
+def add_what_format_2_can_hold(install):
+    """A preview, waits, a confirmation, reuse, a routine with an instance, a single call and a tombstone."""
+    agent = install.client("agent")
+    for name, each in {"confirmed": PRICED, "previewed": PRICED, "routine": ROUTINE, "erased": PRICED}.items():
+        ok(agent.post("/api/plans", json={"id": name, "document": each}))
+    confirmed = RemotePlan(install, "confirmed").freeze().approve().start()
+    ok(confirmed.post("run/confirm", "approver", frame=held_frame(confirmed), verdict="confirm"))
+    confirmed.ends()
+    ok(confirmed.post("clone", id="kept"))
+    ok(RemotePlan(install, "kept").post("keep"))
+    RemotePlan(install, "kept").freeze().approve().start().ends()
+    previewed = RemotePlan(install, "previewed").freeze()
+    wait_for(lambda: previewed.get()["preview"]["state"] == "ready", "the preview")
+    routine = RemotePlan(install, "routine").freeze().approve(acknowledge_routine=True)
+    ok(routine.post("instances", id="instance", input={"cents": 100}))
+    RemotePlan(install, "instance").ends()
+    ok(RemotePlan(install, "erased").post("erase", "admin", reason="Asked for."))
+    return ok(agent.post("/api/calls", json=SINGLE_CALL))["plan"]
+
 
 def fill(install):
     server = install.serve(TEST_SYNC_HANGS="yes")
@@ -56,6 +95,7 @@ def fill(install):
         "plans": {name: {key: each.get()[key] for key in ("document", "digest")} for name, each in plans.items()},
         "events": {name: plans[name].events() for name in ("completed", "halted", "crashed")},
         "token": install.token(),
+        "single_call": add_what_format_2_can_hold(install),
     }
     pack = install.client("auditor").get("/api/plans/completed/evidence").raise_for_status().content
     server.kill()

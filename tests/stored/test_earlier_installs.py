@@ -1,5 +1,6 @@
 """What each release stored still opens, resumes and verifies. The keys and the token in there guard nothing."""
 
+import io
 import json
 import shutil
 import sqlite3
@@ -10,8 +11,9 @@ from pathlib import Path
 import psycopg
 import pytest
 
+from plangate.audit.evidence.verify import read_key, verify
 from tests.erasure.traces import files_holding
-from tests.stored.make import NUMBER, TEXT, TOOLS
+from tests.stored.make import NUMBER, SINGLE_CALL, TEXT, TOOLS, held_frame
 from tests.support.install import RemotePlan, ok, sign_in
 from tests.support.seed import PASSWORD
 
@@ -25,6 +27,17 @@ def stored(request):
 
 def test_its_evidence_pack_verifies(stored, install):
     install(empty=True).command("verify", stored / "pack.jsonl", "--key", stored / "key.pem")
+
+
+def assert_later_features_go_on(opened, single_call, key):
+    for name in ("confirmed", "kept", "instance"):
+        assert verify(io.BytesIO(RemotePlan(opened, name).evidence()), read_key(key)).is_sealed
+    previewed = RemotePlan(opened, "previewed")
+    assert [call["says"] for call in previewed.get("/effects")["calls"] if call["says"]] == ["Pay 1200 cents"]
+    ok(previewed.approve().start().post("run/confirm", "approver", frame=held_frame(previewed), verdict="confirm"))
+    assert previewed.ends()["outcome"] == "completed"
+    assert ok(opened.client("agent").post("/api/calls", json=SINGLE_CALL))["plan"] == single_call
+    assert opened.client("auditor").get("/api/plans/erased").status_code == 410
 
 
 @pytest.mark.parametrize("source", ["home.zip", "backup.zip"])
@@ -68,6 +81,9 @@ def test_its_install_opens_whole_and_its_runs_go_on(stored, source, install, tmp
     for name in ("completed", "halted", "crashed"):
         opened.command("verify", tmp_path / name, "--key", stored / "key.pem")
 
+    if "single_call" in expected:
+        assert_later_features_go_on(opened, expected["single_call"], (stored / "key.pem").read_bytes())
+
     # What an earlier release wrote can be found and erased, down to the pages that it left in SQLite's file.
     found = ok(opened.client("admin").get("/api/plans", params={"mentions": TEXT}))["items"]
     assert {"completed", "halted", "crashed"} <= {each["id"] for each in found}
@@ -84,8 +100,8 @@ def test_what_its_authors_stored_counts_towards_their_quota(stored, install):
     url = opened.env.get("DATABASE_URL")
     with closing(psycopg.connect(url) if url else sqlite3.connect(opened.home / "plangate.sqlite3")) as database:
         sizes = Counter()
-        for table in ("plans_planrecord", "plans_frozentext"):
+        for table in ("plans_planrecord", "plans_frozentext", "plans_previewtext"):
             for plan_id, text in database.execute(f"SELECT plan_id, text FROM {table}"):
                 sizes[plan_id] += len(text.encode())
-        assert dict(database.execute("SELECT id, stored_bytes FROM plans_plan").fetchall()) == sizes
+        assert dict(database.execute("SELECT id, stored_bytes FROM plans_plan WHERE NOT is_erased").fetchall()) == sizes
         assert sizes

@@ -23,3 +23,13 @@ def sync(ctx: CallContext) -> str:
     if os.environ.get("TEST_SYNC_HANGS"):
         threading.Event().wait()
     return ctx.idempotency_key
+
+
+@tool(name="stored.price", effect="read", gated=False)
+def price() -> int:
+    return 1200
+
+
+@tool(name="stored.pay", effect="write", says="Pay {cents} cents", amount="cents / 100", unit="USD")
+def pay(cents: int) -> int:
+    return cents
