@@ -11,7 +11,7 @@ from plangate.plans.core.document import parse_document
 from plangate.plans.core.frozen import Frozen
 from plangate.plans.core.preview import read_preview
 from plangate.runs.core import events as ev
-from plangate.runs.core.holds import Terms
+from plangate.runs.core.holds import Safeguards
 from plangate.runs.core.payloads import Payload
 from plangate.runs.core.preview.walk import Walk
 from plangate.runs.core.program import Program
@@ -68,7 +68,7 @@ class Simulation:
         state, results, in_flight = RunState(self.program), [], []
         state.now, self.made, self.held = NOW, [], []
         state.apply(ev.RunStarted("", "", "", Actor(1, "agent"), Raw(encode(run_input))))
-        scheduler = Scheduler(state, _NoArtifacts(), lambda step: None, terms=Terms(preview=self.shown))
+        scheduler = Scheduler(state, _NoArtifacts(), lambda step: None, safeguards=Safeguards(preview=self.shown))
         while state.outcome == "running":
             for each in scheduler.decide(results).invocations:
                 self.made.append((state.in_flight[each.frame], decode(each.arguments.json)))

@@ -9,7 +9,7 @@ from msgspec import Raw
 from plangate.common.chain import Actor
 from plangate.runs.core import events as ev
 from plangate.runs.core.doubt import after_late_result
-from plangate.runs.core.holds import Terms
+from plangate.runs.core.holds import Safeguards
 from plangate.runs.core.scheduler import AttemptResult, Scheduler
 from plangate.runs.core.state import RunState
 from tests.runs.test_any_timing import APPROVER, Simulation
@@ -68,7 +68,9 @@ class Payment(Simulation):
                 return
             endings = [AttemptResult(call, status, error=ev.Error(code, "") if code else None)]
         state.now, is_paused = self.now, self.random.random() < 0.5
-        scheduler = Scheduler(state, None, lambda step: None, lambda step: 24, terms=Terms(time_to_answer=timedelta(1)))
+        scheduler = Scheduler(
+            state, None, lambda step: None, lambda step: 24, safeguards=Safeguards(time_to_answer=timedelta(1))
+        )
         decision = scheduler.decide(endings, is_paused=lambda frame: is_paused)
         self.commit(decision.events)
         for call in decision.invocations:

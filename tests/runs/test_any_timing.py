@@ -20,7 +20,7 @@ from plangate.runs.core.batches import Head
 from plangate.runs.core.family_calls import Family, calls_of
 from plangate.runs.core.frames import Frontier
 from plangate.runs.core.history import History
-from plangate.runs.core.holds import Terms
+from plangate.runs.core.holds import Safeguards
 from plangate.runs.core.payloads import Payload
 from plangate.runs.core.program import Program
 from plangate.runs.core.scheduler import AttemptResult, Scheduler
@@ -79,7 +79,7 @@ class Simulation:
         parsed = parse_document(document | {"limits": {"max_parallel": max_parallel}})
         name, relatives = ("clone", ("original",)) if parent else ("original", ())
         self.program = Program(Frozen(name, 1, parsed, None, dict(catalog().facts().tools), {}))
-        self.terms = Terms(Family(calls_of(parent, None)) if parent else None)
+        self.safeguards = Safeguards(Family(calls_of(parent, None)) if parent else None)
         self.random, self.max_parallel, self.now = random, max_parallel, datetime.now(UTC)
         self.rows, self.head, self.invoked, self.returned = [], Head(), Counter(), Counter()
         self.commit([ev.RunStarted("digest", "approval", "seed", Actor(1, "agent"), Raw(b"{}"), relatives)])
@@ -154,7 +154,9 @@ class Simulation:
         return AttemptResult(call, "ok", Payload(Raw(encode(args | {"polls": self.returned[call.key]}))))
 
     def take_over(self):
-        return Scheduler(self.fold(RunState), artifact_store=None, check_facts=lambda step: None, terms=self.terms)
+        return Scheduler(
+            self.fold(RunState), artifact_store=None, check_facts=lambda step: None, safeguards=self.safeguards
+        )
 
 
 def ids_in(frontier):

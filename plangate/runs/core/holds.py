@@ -17,7 +17,7 @@ from plangate.runs.core.payloads import Payload
 from plangate.runs.core.preview.shown import Shown
 
 
-class Terms(NamedTuple):
+class Safeguards(NamedTuple):
     """What a run's calls are held to, besides its plan."""
 
     family: Family | None = None
@@ -56,11 +56,11 @@ HeldAction: TypeAlias = Action | Reuse | AnswerAsPreviewed | AskPerson
 
 
 class Holds:
-    """Applies the terms to one run."""
+    """Applies the safeguards to one run."""
 
-    def __init__(self, terms: Terms, evaluator: Evaluator) -> None:
-        self.terms, self._evaluator, self._state = terms, evaluator, evaluator.state
-        self._shown = Shown(terms.preview, self._state.program)
+    def __init__(self, safeguards: Safeguards, evaluator: Evaluator) -> None:
+        self.safeguards, self._evaluator, self._state = safeguards, evaluator, evaluator.state
+        self._shown = Shown(safeguards.preview, self._state.program)
         self._of_items: dict[int, dict[int, Precedent]] = {}
         """By list and item: the precedents of the items that are yet to be entered."""
 
@@ -95,12 +95,12 @@ class Holds:
         self._of_items.pop(frame.id, None)
 
     def _applies_to(self, frame: Frame) -> bool:
-        """Whether the terms can change anything for this frame. For nearly all frames of all runs they can't."""
-        return bool(self.terms.family) or self._must_confirm(frame) or self._shown.applies_to(frame.step)
+        """Whether the safeguards can change anything for this frame. For nearly all frames of all runs they can't."""
+        return bool(self.safeguards.family) or self._must_confirm(frame) or self._shown.applies_to(frame.step)
 
     def _must_confirm(self, frame: Frame) -> bool:
         step = frame.step
-        return step.confirm or bool(step.tool and step.tool.name in self.terms.tools_to_confirm)
+        return step.confirm or bool(step.tool and step.tool.name in self.safeguards.tools_to_confirm)
 
     def _ask(self, frame: Frame, calls: list[Arguments], precedents: list[Precedent]) -> AskPerson | None:
         """The question for a person, if there is any reason for one. It is about the calls that are not reused."""
@@ -127,10 +127,10 @@ class Holds:
             raise NodeFailed("declined", message, len(calls))
 
     def _precedents(self, frame: Frame, calls: list[Arguments]) -> list[Precedent]:
-        if not self.terms.family:
+        if not self.safeguards.family:
             return [Precedent()] * len(calls)
         decoded: list[Json] = [decode(call.json) for call in calls]
-        return self.terms.family.compare(frame.step, decoded, self._state.reused, self._state.repeated)
+        return self.safeguards.family.compare(frame.step, decoded, self._state.reused, self._state.repeated)
 
     def _precedent_of_item(self, frame: Frame) -> Precedent:
         assert frame.loop

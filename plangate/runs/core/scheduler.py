@@ -20,7 +20,7 @@ from plangate.runs.core.execution import Done, Invoke, InvokeEach, Park, action_
 from plangate.runs.core.frames import Frame
 from plangate.runs.core.handles import ArtifactStore
 from plangate.runs.core.heavy import Offload
-from plangate.runs.core.holds import AnswerAsPreviewed, AskPerson, HeldAction, Holds, Reuse, Terms
+from plangate.runs.core.holds import AnswerAsPreviewed, AskPerson, HeldAction, Holds, Reuse, Safeguards
 from plangate.runs.core.payloads import Payload
 from plangate.runs.core.program import Step
 from plangate.runs.core.state import RunState
@@ -84,7 +84,7 @@ class Scheduler:
         check_facts: Callable[[Step], None],
         idempotency_hours: Callable[[Step], float] = lambda _: math.inf,
         offload: Offload | None = None,
-        terms: Terms = Terms(),  # noqa: B008
+        safeguards: Safeguards = Safeguards(),  # noqa: B008
     ) -> None:
         """`check_facts` raises RunBlocked if a step's tool or model is no longer the approved one.
 
@@ -95,7 +95,7 @@ class Scheduler:
         self.blocker: RunBlocked | None = None
         """What keeps the run from going on, once that is known."""
         self._evaluator = Evaluator(state, artifact_store, offload)
-        self._holds = Holds(terms, self._evaluator)
+        self._holds = Holds(safeguards, self._evaluator)
         self._events: list[ev.Event] = []
         self._invocations: list[Invocation] = []
         self._bytes = 0
@@ -294,7 +294,7 @@ class Scheduler:
                 json = b"".join(json_array(call.json for call in calls))
                 raw, spilled, _ = Payload.of(json, self._artifact_store)
                 self._bytes += len(raw)
-                until = self.state.now + self._holds.terms.time_to_answer
+                until = self.state.now + self._holds.safeguards.time_to_answer
                 self._emit(ev.NodeParked(frame.id, step.id, next(iter(why)), until, raw, spilled, why, items))
             case _:
                 assert_never(action)

@@ -22,7 +22,7 @@ from plangate.runs import faults
 from plangate.runs.artifacts.storage import ResolverStore
 from plangate.runs.core.doubt import after_late_result
 from plangate.runs.core.events import FrontierSnapshot, NodeParked
-from plangate.runs.core.holds import Terms
+from plangate.runs.core.holds import Safeguards
 from plangate.runs.core.program import Step
 from plangate.runs.core.scheduler import AttemptResult, Decision, Invocation, Scheduler
 from plangate.runs.core.state import RunState
@@ -64,7 +64,7 @@ class Driver:
         journal: Journal[RunState],
         holder: str,
         author: int,
-        terms: Terms,
+        safeguards: Safeguards,
         blocker: RunBlocked | None,
         stores: StorePool,
         threads: Threads,
@@ -73,7 +73,7 @@ class Driver:
     ) -> None:
         """`holder` is the name on the lease, and `author` the account whose share of the call slots the run uses."""
         self.holder, self.run_id, self.plan_id = holder, journal.run_id, journal.state.program.frozen.plan
-        self.author, self._terms = author, terms
+        self.author, self._safeguards = author, safeguards
         self._journal, self._epoch = journal, journal.head.epoch
         self._stores, self._threads, self._slots, self._on_end = stores, threads, slots, on_end
         self._scheduler = self._new_scheduler()
@@ -301,7 +301,7 @@ class Driver:
         # During a hand-over, results must be recorded before the grace period ends, and no call may be entered.
         offload = partial(evaluate_in_child, should_defer=lambda: self.is_handing_over and self._wants_turn)
         artifacts = ResolverStore(self.plan_id)
-        return Scheduler(self._journal.state, artifacts, check_facts, idempotency_hours, offload, self._terms)
+        return Scheduler(self._journal.state, artifacts, check_facts, idempotency_hours, offload, self._safeguards)
 
     def _catch_up(self) -> None:
         self._must_read_log = False

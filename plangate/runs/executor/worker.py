@@ -31,11 +31,11 @@ from plangate.runs.executor.takeover import Takeover
 from plangate.runs.executor.threads import Threads
 from plangate.runs.journal import Journal
 from plangate.runs.readiness import why_blocked
+from plangate.runs.safeguards import safeguards_of
 from plangate.runs.signals import sweeping
 from plangate.runs.store.contract import DueRun, NewLease
 from plangate.runs.store.pool import StorePool
 from plangate.runs.store.sql import SqlStore
-from plangate.runs.terms import terms_of
 
 logger = logging.getLogger(__name__)
 
@@ -233,7 +233,7 @@ class Worker:
         blocker = None if state.is_crash_looping else why_blocked(state)
         if not state.aborts and self._skipped.declines_tool(run_id, blocker):
             return None
-        terms = terms_of(state, self._stores)
+        safeguards = safeguards_of(state, self._stores)
         # 3. Take the lease.
         holder, seconds = adopted.holder if adopted else self.new_lease().holder, self._lease_seconds
         if isinstance(taking, Takeover) and not self._stores.once(lambda store: taking.commit(store, holder, seconds)):
@@ -241,7 +241,7 @@ class Worker:
         self._skipped.forget(run_id)
         author, on_end = self._admitted[run_id], partial(self._free_slot, run_id)
         driver = Driver(
-            taking.journal, holder, author, terms, blocker, self._stores, self._threads, self._call_slots, on_end
+            taking.journal, holder, author, safeguards, blocker, self._stores, self._threads, self._call_slots, on_end
         )
         with self._changed:
             self._drivers[run_id] = driver

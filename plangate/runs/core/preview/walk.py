@@ -34,7 +34,7 @@ from plangate.runs.core.family_calls import Family, Precedent
 from plangate.runs.core.frames import Frame
 from plangate.runs.core.handles import ArtifactStore
 from plangate.runs.core.heavy import Offload
-from plangate.runs.core.holds import HeldAction, Holds, Reuse, Terms
+from plangate.runs.core.holds import HeldAction, Holds, Reuse, Safeguards
 from plangate.runs.core.payloads import Payload
 from plangate.runs.core.preview.merging import MOST_CONDITIONS, MergingQueue, Reach, any_of
 from plangate.runs.core.preview.unknowns import LimitReached, PreviewEvaluator, ScratchStore, Trace, Unknown, combined
@@ -54,7 +54,7 @@ class _ReuseOnly(Holds):
     _evaluator: PreviewEvaluator
 
     def _applies_to(self, frame: Frame) -> bool:
-        return bool(self.terms.family) and frame.step.reuse and not self._evaluator.later(frame)
+        return bool(self.safeguards.family) and frame.step.reuse and not self._evaluator.later(frame)
 
     def _ask(self, frame: Frame, calls: list[Arguments], precedents: list[Precedent]) -> None:
         return None
@@ -83,7 +83,7 @@ class Walk(Scheduler):
         state, store = RunState(program), ScratchStore(artifact_store)
         super().__init__(state, store, lambda _: None)
         self._evaluator = PreviewEvaluator(state, store, offload, most_bytes)
-        self._holds = _ReuseOnly(Terms(family), self._evaluator)
+        self._holds = _ReuseOnly(Safeguards(family), self._evaluator)
         self._queue = state.queue = MergingQueue(state, self._evaluator.traces)
         self._ungated, self._may_look_up = ungated, looks_up
         self._cut_short: PreviewLimit | None = None

@@ -12,7 +12,7 @@ from plangate.runs.artifacts.storage import ARTIFACT_STORE
 from plangate.runs.core.events import CallRef
 from plangate.runs.core.family_calls import Family, calls_of
 from plangate.runs.core.history import History
-from plangate.runs.core.holds import Terms
+from plangate.runs.core.holds import Safeguards
 from plangate.runs.core.state import RunState
 from plangate.runs.journal import Journal
 from plangate.runs.models import Run
@@ -20,11 +20,11 @@ from plangate.runs.store.contract import RunStore
 from plangate.runs.store.pool import StorePool
 
 
-def terms_of(state: RunState, stores: StorePool) -> Terms:
+def safeguards_of(state: RunState, stores: StorePool) -> Safeguards:
     """Reads the database only for relatives, a preview, a routine, or a rule that confirms above a total."""
     family = stores.once(partial(_family, state, stores)) if state.started.relatives else None
     preview = stores.with_orm(partial(preview_at, state.started.preview)) if state.started.preview else None
-    return Terms(
+    return Safeguards(
         family, _tools_to_confirm(state, stores), preview=preview, time_to_answer=_time_to_answer(state, stores)
     )
 
