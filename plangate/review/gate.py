@@ -148,7 +148,7 @@ def _vote(
         comment=comment,
         needed=count.needed,
         self_approval=account.pk in author_ids(plan),
-        repeats=[call.node for call in repeats.effects],
+        repeats=[call.node for call in repeats.repeating],
         repeats_fingerprint=repeats.fingerprint,
         preview=plan.preview_id,
     )
@@ -172,9 +172,9 @@ def _vote(
 
 
 def _ensure_acknowledged(repeats: Repeats, acknowledged: bool | str) -> None:
-    if not repeats.effects or acknowledged in (True, repeats.fingerprint):
+    if not repeats.repeating or acknowledged in (True, repeats.fingerprint):
         return
-    message = f"This plan may repeat calls that its family has made, in {listed([c.node for c in repeats.effects])}."
+    message = f"This plan may repeat calls that its family has made, in {listed([c.node for c in repeats.repeating])}."
     if acknowledged:
         message = f"The family has done more since you looked. {message}"
     fix = "Read how each of them ended, and approve again with the repeats acknowledged (`acknowledge_repeats`)."

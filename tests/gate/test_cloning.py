@@ -60,7 +60,7 @@ def test_looking_at_a_clone_again_compiles_no_expression(runner):
     first = repeats(clone)
     with mock.patch.object(compiler, "parse") as parse:
         assert repeats(clone).fingerprint == first.fingerprint
-    assert ([call.node for call in first.effects], parse.call_count) == (["pay"], 0)
+    assert ([call.node for call in first.repeating], parse.call_count) == (["pay"], 0)
 
 
 def test_a_clone_form_sent_twice_makes_one_clone(cast):
@@ -85,12 +85,12 @@ def test_each_call_is_marked_against_the_family(cast, parent):
 
 def test_writing_out_the_arguments_that_a_call_really_got_is_a_repeat(cast, runner):
     parent = runner.run(plan("start>a", fields={"n": {}}, a=send(expr("start.n"))), n=5)
-    assert [marked.node for marked in repeats(clone_of(cast, parent.id, plan("start>b", b=send(5)))).effects] == ["b"]
+    assert [marked.node for marked in repeats(clone_of(cast, parent.id, plan("start>b", b=send(5)))).repeating] == ["b"]
 
 
 def test_a_broken_draft_is_still_compared(cast, parent):
     broken = plan("start>pay>b>c", pay=call("test.missing", 7, for_each=1), b=call("test.send", expr("(")), c=None)
-    assert [marked.node for marked in repeats(clone_of(cast, parent.id, broken)).effects] == ["pay"]
+    assert [marked.node for marked in repeats(clone_of(cast, parent.id, broken)).repeating] == ["pay"]
 
 
 @pytest.mark.parametrize(

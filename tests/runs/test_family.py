@@ -51,4 +51,4 @@ def test_a_repeat_is_found_however_its_constant_arguments_are_written(runner, ca
     parent = runner.run(plan("start>a>b", a=send(2), b=send(expr("2000000 * 'x'"))))
     clone, _ = clones.clone(cast.admin, parent.id)
     clone = editing.replace_document(cast.admin, clone.pk, plan("start>two>other", two=transform(2), other=renamed))
-    assert [call.node for call in repeats_of(clone).effects] == ["other"]
+    assert [call.node for call in repeats_of(clone).repeating] == ["other"]

@@ -94,7 +94,7 @@ def review(request: Request, plan_id: str) -> HttpResponse:
         "states": {
             node: state for each in (earlier, unseen) if each for node, state in each.changed.node_states.items()
         }
-        | {call.node: "repeat" for call in repeats.effects}
+        | {call.node: "repeat" for call in repeats.repeating}
         | {issue.node: "blocked" for issue in blocking},
         "records": recent_records(plan),
         "colleagues": _colleagues(request.user, plan, decided),

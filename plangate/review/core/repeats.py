@@ -88,7 +88,7 @@ class Repeats:
     """The nodes that take a recorded answer, in place of reading or of asking a model."""
 
     @property
-    def effects(self) -> list[ComparedNode]:
+    def repeating(self) -> list[ComparedNode]:
         """The nodes that may repeat an effect, which an approver must acknowledge."""
         return [node for node in self.nodes if node.may_repeat]
 
@@ -107,13 +107,13 @@ class Repeats:
     @property
     def fingerprint(self) -> str:
         """A hash of what is listed, which also changes when the family has another effect. Empty if nothing is."""
-        nodes = sorted(each.node for each in self.effects)
+        nodes = sorted(each.node for each in self.repeating)
         attempts = sum(len(call.frame.calls) for call in self.family.calls if call.frame.step.has_effect)
         return hashlib.sha256(encode([nodes, attempts, self.acknowledged])).hexdigest() if nodes else ""
 
     @property
     def issues(self) -> list[Issue]:
-        return [_issue(node) for node in self.effects]
+        return [_issue(node) for node in self.repeating]
 
 
 def compare(plan: Frozen, family: Family, effects: Preview | None) -> Repeats:

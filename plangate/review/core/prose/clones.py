@@ -12,8 +12,8 @@ def clone_opening(frozen: Frozen, repeats: Repeats) -> list[Phrase]:
     lines: list[Phrase] = []
     if frozen.provenance:
         lines.append(["This is a clone of ", Code(frozen.provenance.parent), "."])
-    if repeats.effects:
-        again = name_list([each.node for each in repeats.effects], _MAX_NAMED)
+    if repeats.repeating:
+        again = name_list([each.node for each in repeats.repeating], _MAX_NAMED)
         lines.append(["It may repeat the effect of ", *again, "."])
     elif repeats.family.calls:
         lines.append(["No call that is known so far repeats an effect."])
