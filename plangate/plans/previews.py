@@ -1,17 +1,15 @@
 """A plan's previews in its log: asking for one, storing it, and reading it. Making one is in `runs.previews`."""
 
 import secrets
-from threading import Lock
 from typing import cast
 
-from cachetools import LRUCache, cached
 from django.utils import timezone
 
 from plangate.accounts.models import Account
 from plangate.accounts.permissions import Action, forbidden
 from plangate.catalog.core.facts import Facts
 from plangate.catalog.registry import catalog
-from plangate.common.caches import holds_content
+from plangate.common.caches import cached_by_weight
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import encode
 from plangate.common.limits import MIB
@@ -90,14 +88,9 @@ def previews_made(plan: Plan) -> list[Previewed]:
     return [cast(Previewed, row.record) for row in log_of(plan).filter(type="previewed")]
 
 
-def preview_at(preview_id: str) -> Preview:
+@cached_by_weight(_CACHED_CHARACTERS)
+def preview_at(preview_id: str) -> tuple[Preview, int]:
     """The stored preview with this id. Callers share it, and must not change it."""
-    return _parsed(preview_id)[0]
-
-
-@holds_content
-@cached(LRUCache(_CACHED_CHARACTERS, getsizeof=lambda entry: entry[1]), lock=Lock())
-def _parsed(preview_id: str) -> tuple[Preview, int]:
     stored = PreviewText.objects.filter(pk=preview_id).first()
     row = stored and PlanRecord.objects.filter(plan=stored.plan_id, position=stored.position, type="previewed").first()
     if not (stored and row and cast(Previewed, row.record).sha256 == digest_of(stored.text)):

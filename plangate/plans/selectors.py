@@ -8,7 +8,7 @@ from cachetools import LRUCache, cached
 from django.db.models import QuerySet
 
 from plangate.catalog.core.facts import Facts
-from plangate.common.caches import holds_content
+from plangate.common.caches import cached_by_weight, holds_content
 from plangate.common.errors import Refusal
 from plangate.common.limits import MIB
 from plangate.common.rows import columns_of, read_rows
@@ -29,17 +29,12 @@ def frozen_text(digest: str) -> str:
     return text
 
 
-@holds_content
-@cached(LRUCache(_CACHED_CHARACTERS, getsizeof=lambda entry: entry[1]), lock=Lock())
-def _parsed(digest: str) -> tuple[Frozen, int]:
+@cached_by_weight(_CACHED_CHARACTERS)
+def frozen_at(digest: str) -> tuple[Frozen, int]:
+    """The parsed frozen text with this digest. Callers share it, and must not change it."""
     text = frozen_text(digest)
     # Small texts count for more than their length, which bounds the number of entries too.
     return read_frozen(text), min(max(len(text), 64 * 1024), _CACHED_CHARACTERS)
-
-
-def frozen_at(digest: str) -> Frozen:
-    """The parsed frozen text with this digest. Callers share it, and must not change it."""
-    return _parsed(digest)[0]
 
 
 @holds_content

@@ -2,14 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from operator import attrgetter, itemgetter
-from threading import Lock
-
-from cachetools import LRUCache, cached
+from operator import attrgetter
 
 from plangate.accounts.models import Account
 from plangate.catalog.registry import catalog
-from plangate.common.caches import holds_content
+from plangate.common.caches import cached_by_weight
 from plangate.common.limits import MIB
 from plangate.common.wording import listed
 from plangate.plans import access, refusals, votes
@@ -47,11 +44,10 @@ def describe(content: Content) -> PlanDescription:
     """Describes a plan. A draft with blocking issues gets no steps."""
     if has_blocking_issues(content):
         return PlanDescription({})
-    return _cached_description(content)[0]
+    return _cached_description(content)
 
 
-@holds_content
-@cached(LRUCache(_CACHED_CHARACTERS, itemgetter(1)), key=attrgetter("digest"), lock=Lock())
+@cached_by_weight(_CACHED_CHARACTERS, key=attrgetter("digest"))
 def _cached_description(content: Content) -> tuple[PlanDescription, int]:
     """The description and its weight in the cache. The fixed part of the weight limits the number of small plans."""
     analysis = Analysis.of(content.frozen)

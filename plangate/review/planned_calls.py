@@ -1,14 +1,11 @@
 """A stored plan's calls as tables, how they differ from earlier ones, and the line that lists show for the plan."""
 
 from copy import copy
-from operator import itemgetter
-from threading import Lock
 from typing import Any
 
-from cachetools import LRUCache, cached
 from django.db import transaction
 
-from plangate.common.caches import holds_content
+from plangate.common.caches import cached_by_weight
 from plangate.common.jsontext import encode
 from plangate.common.limits import MIB
 from plangate.common.wording import one_line
@@ -39,24 +36,18 @@ def planned_calls_of(plan: Plan, content: Content, preview_id: str) -> PlannedCa
     if not description.analysis:
         return None
     preview = preview_at(preview_id) if preview_id else effects_without_lookups(plan, content)
-    return _planned_calls(preview, description.analysis, description.steps)[0]
+    return _planned_calls(preview, description.analysis, description.steps)
 
 
 # An entry holds its preview, so no other preview can get the same `id`.
-@holds_content
-@cached(LRUCache(_CACHED_BYTES, itemgetter(1)), key=lambda preview, *_: id(preview), lock=Lock())
+@cached_by_weight(_CACHED_BYTES, key=lambda preview, *_: id(preview))
 def _planned_calls(preview: Preview, analysis: Analysis, steps: dict[str, StepDescription]) -> tuple[PlannedCalls, int]:
     return PlannedCalls.of(preview, analysis, steps), _weight(preview)
 
 
-def compared(earlier: PlannedCalls, now: PlannedCalls) -> tuple[list[CallChange], PlannedCalls]:
+@cached_by_weight(_CACHED_BYTES)
+def compared(earlier: PlannedCalls, now: PlannedCalls) -> tuple[tuple[list[CallChange], PlannedCalls], int]:
     """The calls that differ, and the newer ones again with marks on those."""
-    return _compared(earlier, now)[0]
-
-
-@holds_content
-@cached(LRUCache(_CACHED_BYTES, itemgetter(1)), lock=Lock())
-def _compared(earlier: PlannedCalls, now: PlannedCalls) -> tuple[tuple[list[CallChange], PlannedCalls], int]:
     changes = call_changes(earlier.rows, now.rows)
     return (changes, now.marked(changes)), _weight(earlier.preview, now.preview)
 

@@ -8,14 +8,13 @@ from django import db
 from django.db import transaction
 from django.db.backends.signals import connection_created
 
-from plangate.plans import selectors
+from plangate.common.caches import clear_content_caches
 from plangate.runs import control, faults
 from plangate.runs.core.evaluation import Evaluator
 from plangate.runs.core.events import AttemptEnded
 from plangate.runs.executor.takeover import Takeover
 from plangate.runs.executor.threads import Threads
 from plangate.runs.executor.worker import Worker
-from plangate.runs.journal import program_at
 from plangate.runs.models import Run
 from plangate.runs.store.sql import SqlStore
 from tests.support.database import logs_unprotected
@@ -177,8 +176,7 @@ def test_a_run_that_breaks_its_executor_at_every_takeover_ends_in_a_crash_loop(r
 
 def test_runs_that_a_worker_has_never_seen_open_no_connection_each(unattended, request):
     runs, opened = [unattended.start(plan("start>a", a=send(gate="crowd"))) for _ in range(12)], []
-    for cached in (program_at, selectors._parsed):
-        cached.cache_clear()
+    clear_content_caches()
 
     def note(connection, **_):
         if threading.current_thread().name in ("plangate-task", "plangate-call") and connection.alias == "default":

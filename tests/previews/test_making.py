@@ -12,6 +12,7 @@ from plangate.accounts.changes import Outside
 from plangate.audit.erasure.families import erase_family
 from plangate.audit.mentions import find_mentions
 from plangate.catalog.registry import catalog
+from plangate.common.caches import clear_content_caches
 from plangate.common.limits import MIB
 from plangate.plans import lifecycle, previews
 from plangate.plans.log import as_of
@@ -160,7 +161,7 @@ def test_a_preview_that_was_changed_in_the_database_is_refused(cast, worker):
     waiting = previewed(cast, ONE)
     with logs_unprotected():
         PreviewText.objects.update(text=PreviewText.objects.get().text.replace("100", "900"))
-    previews._parsed.cache_clear()
+    clear_content_caches()
     with refused("damaged_plan"):
         effects_of(waiting)
 
