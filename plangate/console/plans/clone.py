@@ -2,30 +2,18 @@
 
 from typing import Any
 
-from django.urls import reverse
-
 from plangate.accounts.models import Account
 from plangate.accounts.permissions import Action
 from plangate.catalog.core.facts import Facts
+from plangate.console.runs.tables import family_row
 from plangate.plans import access
 from plangate.plans.core.frozen import Frozen
 from plangate.plans.models import Plan, State
-from plangate.review.core.calls.rows import CallRow, Mark
 from plangate.review.core.calls.tables import tables_of
 from plangate.review.core.prose.clones import clone_opening, counts_in_words
 from plangate.review.core.repeats import Repeats, summarized
-from plangate.runs.artifacts.storage import ARTIFACT_STORE
-from plangate.runs.core.family_calls import FamilyCall
-from plangate.runs.core.history import CallOutcome
 
 _MOST_NODES = 100
-_MARKS: dict[CallOutcome, Mark] = {
-    "completed": Mark("Done", "good", is_notable=False),
-    "failed": Mark("Failed", "bad"),
-    "unknown": Mark("May have happened", "warn"),
-    "running": Mark("In flight", "warn"),
-    "did_not_happen": Mark("Did not happen", "plain"),
-}
 
 
 def clone_context(reader: Account, plan: Plan, frozen: Frozen, repeats: Repeats) -> dict[str, Any]:
@@ -45,17 +33,10 @@ def clone_context(reader: Account, plan: Plan, frozen: Frozen, repeats: Repeats)
     to_keep = [each for each in repeats.nodes if may_keep and each.can_keep]
     return context | {
         "counts": counts_in_words(repeats),
-        "repeated_tables": tables_of([_row(call) for call in shown if call.ref in repeats.listed], facts),
-        "past_tables": tables_of([_row(call) for call in shown if call.ref not in repeats.listed], facts),
+        "repeated_tables": tables_of([family_row(call) for call in shown if call.ref in repeats.listed], facts),
+        "past_tables": tables_of([family_row(call) for call in shown if call.ref not in repeats.listed], facts),
         "unreadable_calls": len(effects) - len(shown),
         "to_keep": [(each, summarized(each.earlier)[-3:]) for each in to_keep[:_MOST_NODES]],
         "more_to_keep": len(to_keep[_MOST_NODES:]),
         "can_keep_all": any(not each.is_poll for each in to_keep),
     }
-
-
-def _row(call: FamilyCall) -> CallRow:
-    assert call.frame.step.tool
-    link = reverse("run_frame", args=[call.ref.plan, call.ref.frame])
-    args = call.frame.sent_arguments(ARTIFACT_STORE) or {}
-    return CallRow(call.frame.step.tool.name, args, mark=_MARKS[call.outcome], link=link)

@@ -14,7 +14,7 @@ from plangate.accounts.permissions import Action, allows, require
 from plangate.audit.search import OUTCOMES, ended_as
 from plangate.console.plans.status import status_of, with_status
 from plangate.console.runs.held import held_for
-from plangate.console.templatetags.console import age
+from plangate.console.times import age
 from plangate.console.views import Request, Slice, page, slice_of, unchanged, version_of
 from plangate.plans import access
 from plangate.plans.listing import find_plans

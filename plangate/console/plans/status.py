@@ -1,12 +1,12 @@
 """The badge that shows the status of a plan, or of its run."""
 
-from datetime import datetime
 from typing import NamedTuple
 
 from django.db.models import OuterRef, QuerySet, Subquery
-from django.utils import timezone
 
+from plangate.console.times import short_time
 from plangate.plans.models import Plan, PlanRecord, State
+from plangate.review.core.calls.rows import Mark, Tone
 from plangate.review.undone import completion_notes, item_notes
 from plangate.runs.models import Run
 
@@ -15,8 +15,13 @@ class Badge(NamedTuple):
     """What plans/status.html draws. `tone` picks its color."""
 
     label: str
-    tone: str
+    tone: Tone
     icon: str
+
+    @property
+    def mark(self) -> Mark:
+        """The same words, for a table of calls."""
+        return Mark(self.label, self.tone)
 
 
 _STATES: dict[str, Badge] = {
@@ -67,9 +72,3 @@ def _unfinished(run: Run) -> Badge:
     if run.is_asleep and run.waits_until:
         return Badge(f"Waiting until {short_time(run.waits_until)}", "info", "clock")
     return Badge("Running", "info", "entry") if run.outcome == "running" else Badge("Stopped", "warn", "cross")
-
-
-def short_time(moment: datetime) -> str:
-    """In the reader's zone: "15:10" today, and otherwise "9 Jan, 15:10"."""
-    local = timezone.localtime(moment)
-    return f"{local:%H:%M}" if local.date() == timezone.localdate() else f"{local.day} {local:%b, %H:%M}"

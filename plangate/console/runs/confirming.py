@@ -10,7 +10,8 @@ from django.utils import timezone
 
 from plangate.common.errors import Refusal
 from plangate.console.plans.status import Badge
-from plangate.console.runs.display import DisplayValue, display_value, frame_badge, sentence_for
+from plangate.console.runs.badges import frame_badge
+from plangate.console.runs.display import DisplayValue, display_value, sentence_for
 from plangate.console.runs.overview import run_context
 from plangate.console.runs.reasons import reasons_of
 from plangate.console.runs.tables import error_of

@@ -8,16 +8,10 @@ from django.utils.text import get_valid_filename
 
 from plangate.common.errors import Refusal
 from plangate.common.wording import quoted
-from plangate.console.runs.display import (
-    BADGES,
-    DisplayValue,
-    display_value,
-    duration,
-    files_of,
-    frame_badge,
-    sentence_for,
-)
+from plangate.console.runs.badges import BADGES, frame_badge
+from plangate.console.runs.display import DisplayValue, display_value, files_of, sentence_for
 from plangate.console.runs.overview import requested_history, run_context
+from plangate.console.times import duration
 from plangate.console.views import Request, file_page, page, slice_of
 from plangate.runs import selectors
 from plangate.runs.artifacts.storage import ARTIFACT_STORE, open_masked

@@ -19,7 +19,8 @@ from plangate.audit.people import people_of
 from plangate.common.errors import Refusal
 from plangate.console.plans.status import Badge, status_of, with_status
 from plangate.console.runs import polling
-from plangate.console.runs.display import activity, node_states
+from plangate.console.runs.activity import activity
+from plangate.console.runs.badges import node_states
 from plangate.console.runs.questions import questions
 from plangate.console.runs.tables import Tables, tables_elsewhere, tables_of_run
 from plangate.console.runs.timeline import attempts_to_list, timeline

@@ -11,26 +11,19 @@ from django.urls import reverse
 from plangate.audit.run_calls import RunCall, confirmers, run_calls
 from plangate.common.jsontext import decode
 from plangate.common.wording import shortened
-from plangate.console.runs.display import BADGES
+from plangate.console.runs.badges import FAMILY_MARKS, call_mark
 from plangate.plans.core.preview import Preview, ShownCall
 from plangate.plans.models import Plan
 from plangate.plans.previews import preview_of
-from plangate.review.core.calls.outcomes import DONE, OutcomeTable
+from plangate.review.core.calls.outcomes import OutcomeTable
 from plangate.review.core.calls.rows import CallRow, LaterValue, Mark
 from plangate.runs.artifacts.storage import ARTIFACT_STORE
 from plangate.runs.core.evaluation import Evaluator
+from plangate.runs.core.family_calls import FamilyCall
 from plangate.runs.core.history import FrameRecord, History
 from plangate.runs.core.preview.outcome import shown_but_not_made
 
 _NOT_MADE = Mark("Not made", "warn")
-_MARKS = {
-    "ok": DONE,
-    "happened": DONE,
-    "reused": Mark("Recorded earlier", "plain", is_notable=False),
-    "declined": Mark("Declined", "bad"),
-    "not_attempted": Mark("Not attempted", "warn"),
-    "to_come": Mark("Still to come", "plain", is_notable=False),
-}
 
 
 class Section(NamedTuple):
@@ -106,15 +99,7 @@ def _row(history: History, call: RunCall, link: str, has_begun: bool) -> CallRow
     # A list that failed before its first item has the error itself.
     if frame or not has_begun:
         notes.append(shortened(error_of(frame or call.node_frame)))
-    return CallRow(step.callee, call.args or {}, step.id, _mark(history, call), link, tuple(filter(None, notes)))
-
-
-def _mark(history: History, call: RunCall) -> Mark:
-    if call.frame and call.frame.id in history.double_effects:
-        return Mark("Possible double effect", "bad")
-    if call.frame and call.was_invoked and call.status == "failed" and call.frame.outcome != "failed":
-        return Mark("Failed, but may have happened", "bad")
-    return _MARKS.get(call.status) or Mark(*BADGES[call.status][:2])  # type: ignore[index, arg-type]
+    return CallRow(step.callee, call.args or {}, step.id, call_mark(call, history), link, tuple(filter(None, notes)))
 
 
 def error_of(frame: FrameRecord) -> str:
@@ -127,6 +112,13 @@ def shown_row(entry: ShownCall, mark: Mark | None = None) -> CallRow:
     """A call as the preview showed it."""
     later = tuple(LaterValue(name, ("a value that only the run could know",), "info", ()) for name in entry.later)
     return CallRow(entry.tool, entry.args, entry.node, mark, later=later)
+
+
+def family_row(call: FamilyCall) -> CallRow:
+    """A call that a relative's run made."""
+    link = reverse("run_frame", args=[call.ref.plan, call.ref.frame])
+    args = call.frame.sent_arguments(ARTIFACT_STORE) or {}
+    return CallRow(call.frame.step.callee, args, mark=FAMILY_MARKS[call.outcome], link=link)
 
 
 def _not_made_sections(history: History, preview: Preview) -> list[Section]:

@@ -10,7 +10,9 @@ from django.utils.safestring import SafeString
 
 from plangate.common.caches import holds_content
 from plangate.common.limits import MIB
-from plangate.console.runs.display import BADGES, duration, sentence_for
+from plangate.console.runs.badges import BADGES
+from plangate.console.runs.display import sentence_for
+from plangate.console.times import duration
 from plangate.runs.core.history import CallRecord, History
 
 

@@ -7,10 +7,8 @@ from datetime import datetime
 from typing import Any, cast
 
 from django import template
-from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
-from django.utils.timesince import timesince
 
 from plangate.accounts.models import Account
 from plangate.accounts.permissions import Action, allows
@@ -18,6 +16,7 @@ from plangate.common.hidden import reveal
 from plangate.common.wording import counted
 from plangate.console import markup
 from plangate.console.submissions import new_ticket
+from plangate.console.times import age, full_time
 from plangate.console.views import Request
 from plangate.notices import outbox
 from plangate.notices.receivers import has_receivers
@@ -48,12 +47,6 @@ _SECTIONS = {
 }
 
 
-def _format_time(moment: datetime, pattern: str) -> str:
-    local = timezone.localtime(moment)
-    zone = f"{local:%Z}"
-    return f"{local.day} {local:%b %Y}, {local:{pattern}} {zone if zone.isalpha() else f'UTC{zone}'}"
-
-
 @register.filter
 def pairs(mapping: Mapping[str, Any]) -> list[tuple[str, Any]]:
     """A mapping's items. In a template, `mapping.items` would give the value of a key named "items"."""
@@ -74,21 +67,13 @@ def on_edge(handle: str) -> str:
 @register.filter
 def when(moment: datetime, pattern: str = "%H:%M") -> SafeString:
     """2 Jan 2027, 15:10 IST. `|when:"%H:%M:%S"` adds the seconds."""
-    return format_html(
-        '<time class="nowrap" datetime="{}">{}</time>', moment.isoformat(), _format_time(moment, pattern)
-    )
-
-
-@register.filter
-def age(moment: datetime) -> str:
-    span = timesince(moment, timezone.now(), depth=1)
-    return "just now" if span.startswith("0") else f"{span} ago"
+    return format_html('<time class="nowrap" datetime="{}">{}</time>', moment.isoformat(), full_time(moment, pattern))
 
 
 @register.filter
 def ago(moment: datetime) -> SafeString:
     html = '<time class="nowrap" datetime="{}" title="{}">{}</time>'
-    return format_html(html, moment.isoformat(), _format_time(moment, "%H:%M:%S"), age(moment))
+    return format_html(html, moment.isoformat(), full_time(moment, "%H:%M:%S"), age(moment))
 
 
 @register.simple_tag

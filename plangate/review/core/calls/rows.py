@@ -2,18 +2,20 @@
 
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 from plangate.common.jsontext import Json, JsonObject
 from plangate.plans.core.amounts import UNBOUNDED
 from plangate.review.core.prose.arguments import Argument
+
+Tone: TypeAlias = Literal["good", "warn", "bad", "info", "plain"]
 
 
 class Mark(NamedTuple):
     """A badge beside a call, such as "Changed" or "Failed"."""
 
     label: str
-    tone: Literal["good", "warn", "bad", "info", "plain"]
+    tone: Tone
     is_notable: bool = True
     """Whether the call goes before those that have no such mark."""
 
