@@ -12,7 +12,7 @@ from plangate.calls.core.standing import Standing
 from plangate.calls.placing import PendingLookup
 from plangate.catalog.core.facts import Facts
 from plangate.common.config import limits
-from plangate.common.errors import Refusal
+from plangate.common.errors import Refusal, database_is_down
 from plangate.common.jsontext import decode, encode
 from plangate.plans.core.nodes import Call
 from plangate.runs import tasks
@@ -35,7 +35,7 @@ def start_lookup(wanted: PendingLookup) -> Future[Answer]:
             try:
                 answer.set_result(_look_up(wanted))
             except OperationalError:
-                answer.set_exception(Refusal("unavailable", "The database does not answer.", "Try again later."))
+                answer.set_exception(database_is_down())
             except Exception as error:
                 answer.set_exception(error)
 

@@ -37,3 +37,7 @@ class Refusal(Exception):
 
     def body(self) -> dict[str, Any]:
         return {"error": {"code": self.code, "message": self.message, "fix": self.fix, **self.details}}
+
+
+def database_is_down() -> Refusal:
+    return Refusal("unavailable", "The database does not answer.", "Try again later.")

@@ -31,6 +31,11 @@ def joined(parts: Sequence[str]) -> str:
     return " and ".join(filter(None, (", ".join(parts[:-1]), *parts[-1:])))
 
 
+def clipped(text: str, most: int) -> str:
+    """The text, or its start and an ellipsis, in at most `most` characters."""
+    return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
 def shortened(message: str, most: int = 300) -> str:
     """Cuts out the middle of a library's message, which may quote a huge value and ends with the cause."""
     half = most // 2

@@ -14,6 +14,7 @@ from plangate.common.errors import Refusal
 from plangate.common.jsontext import decode, encode
 from plangate.common.wording import counted
 from plangate.console.plans.inputs import input_fields, typed_input
+from plangate.console.plans.review import steps_context
 from plangate.console.plans.source import as_yaml
 from plangate.console.plans.status import status_of, with_status
 from plangate.console.submissions import Done, number_in, page_with_forms
@@ -23,7 +24,6 @@ from plangate.plans.core.amounts import amount_words
 from plangate.plans.core.records import Authorized
 from plangate.plans.models import Plan
 from plangate.plans.selectors import approval_of
-from plangate.review.core.prose.text import step_lines
 from plangate.review.description import describe
 from plangate.routines import selectors
 from plangate.routines.budget import Usage, usage_of
@@ -31,8 +31,6 @@ from plangate.routines.instances import use_routine
 from plangate.routines.selectors import ApprovedRoutine
 from plangate.routines.suggestions import plans_alike, suggested_routine
 from plangate.runs.models import IS_OVER, Run
-
-_MOST_STEPS = 150
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,15 +87,12 @@ def _stop(request: Request, plan_id: str = "") -> Done:
 
 def _show_one(request: Request, plan_id: str) -> HttpResponse:
     routine = selectors.approved_routine(request.user, plan_id)
-    description = describe(routine.content)
     may_use = routine.may_use(request.user)
     found = slice_of(request, with_status(selectors.instances_of(request.user, routine.plan)), 25)
-    steps = list(description.steps.values())
     context = {
         "row": _row(request.user, routine),
         "routine": routine,
-        "steps": [step_lines(step) for step in steps[:_MOST_STEPS]],
-        "more_steps": len(steps[_MOST_STEPS:]),
+        **steps_context(describe(routine.content)),
         "changed_tool": None if routine.end else catalog().changed(routine.frozen.facts),
         "may_use": may_use,
         "inputs": input_fields(routine.plan, request.typed) if may_use else [],

@@ -60,12 +60,12 @@ def on_record(plan: Plan, record: Record, **_: Any) -> None:
     if plan.is_routine and isinstance(record, Expired):
         words = "has ended as a routine, and needs a new approval"
     news = _News(event, record.at, {}, occasion, f"Plan {plan.pk} {words}")
-    with _failing_nothing(plan.pk):
+    with _logging_errors(plan.pk):
         _store(plan, news, plan.console_path, rules_of(plan, record.digest), access.restricted_to(plan))
 
 
 def on_batch(journal: Journal[RunState], events: list[Event], **_: Any) -> Callable[[], None] | None:
-    """Gives what must be stored with a run's batch, if the run stops in it or begins to wait for a person."""
+    """If a run stops or begins to wait for a person in this batch, gives a function that stores the deliveries."""
     if not (has_receivers() and (news := _news_of(journal.state, events))):
         return None
     plan_id, is_held = journal.state.program.frozen.plan, news.event == "run.waiting"
@@ -73,7 +73,7 @@ def on_batch(journal: Journal[RunState], events: list[Event], **_: Any) -> Calla
     history = journal.read_again(History) if is_held and _has_threshold(journal.state) else None
 
     def store() -> None:
-        with _failing_nothing(plan_id):
+        with _logging_errors(plan_id):
             plan = Plan.objects.get(pk=plan_id)
             rules, groups = rules_of(plan) if news.occasion else [], access.restricted_to(plan)
             if history:
@@ -118,8 +118,8 @@ def _has_threshold(state: RunState) -> bool:
 
 
 @contextmanager
-def _failing_nothing(plan_id: str) -> Iterator[None]:
-    """Only the database's own errors undo the cause. Any other would fail a run, and those that share its commit."""
+def _logging_errors(plan_id: str) -> Iterator[None]:
+    """Logs any error but the database's. Raising it would fail the run, and the others that share its commit."""
     try:
         yield
     except db.Error:

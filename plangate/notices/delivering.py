@@ -108,12 +108,12 @@ def _attempt(receiver: Receiver, delivery: Delivery) -> None:
         logger.exception("Sending to %s failed", receiver.place, extra={"plan": delivery.plan_id})
         failure = Failure(f"It could not be sent ({type(error).__name__}). The worker's log says more.")
     if failure:
-        _record(receiver, delivery, failure)
+        _record_failure(receiver, delivery, failure)
     else:
         Delivery.objects.filter(pk=delivery.pk).delete()
 
 
-def _record(receiver: Receiver, delivery: Delivery, failure: Failure) -> None:
+def _record_failure(receiver: Receiver, delivery: Delivery, failure: Failure) -> None:
     now = timezone.now()
     age, asked = now - delivery.queued_at, timedelta(seconds=min(failure.retry_after, LONGEST_PAUSE.total_seconds()))
     # A pause of about half its age grows exponentially, and needs no count of attempts.

@@ -8,7 +8,7 @@ from django.db import transaction
 from plangate.common.caches import cached_by_weight
 from plangate.common.jsontext import encode
 from plangate.common.limits import MIB
-from plangate.common.wording import one_line
+from plangate.common.wording import clipped, one_line
 from plangate.plans.content import Content, content_of
 from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.preview import Preview
@@ -72,6 +72,5 @@ def _summarize(plan: Plan) -> None:
     if len(content.document.nodes) <= _SUMMARIZED_NODES and (
         planned := planned_calls_of(plan, content, plan.preview_id)
     ):
-        line = one_line(planned.summary)
-        summary = line if len(line) <= _SUMMARY_CHARACTERS else f"{line[: _SUMMARY_CHARACTERS - 1]}…"
+        summary = clipped(one_line(planned.summary), _SUMMARY_CHARACTERS)
         Plan.objects.filter(pk=plan.pk, digest=plan.digest, preview_id=plan.preview_id).update(summary=summary)

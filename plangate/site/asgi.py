@@ -23,7 +23,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from plangate.accounts.tokens import account_for
 from plangate.api.calls import Unfinished
 from plangate.api.errors import refused
-from plangate.common.errors import Refusal
+from plangate.common.errors import Refusal, database_is_down
 from plangate.common.jsontext import enforce_containers
 from plangate.common.limits import REQUEST
 from plangate.console.errors import error_page
@@ -128,7 +128,7 @@ class Application:
             async with self._threads_of(client):
                 return await self._django.in_thread(function, *args)
         except OperationalError:
-            raise _database_is_down() from None
+            raise database_is_down() from None
 
     def _route(self, scope: Scope, body: IO[bytes]) -> HttpResponseBase | int | Callable[[ASGIApp], ASGIApp]:
         """Gives Django's response, the account that a heavy request queues under, or the MCP server's factory."""
@@ -172,11 +172,7 @@ def _account_id(scope: Scope) -> int | None:
         request.session = SessionStore(request.COOKIES.get(settings.SESSION_COOKIE_NAME))
         return auth.get_user(request).pk
     except Error:
-        raise _database_is_down() from None
-
-
-def _database_is_down() -> Refusal:
-    return Refusal("unavailable", "The database does not answer.", "Try again later.")
+        raise database_is_down() from None
 
 
 def _signed_out() -> Refusal:

@@ -74,8 +74,7 @@ async def _call_tool(
     exchange, began = _exchange(ctx), timezone.now()
     try:
         placed = await exchange.in_thread(_place, exchange.caller, params)
-        is_new = isinstance(placed, SingleCall) and placed.made_at >= began
-        if is_new and _opens_links(ctx) and isinstance(placed, SingleCall):
+        if isinstance(placed, SingleCall) and placed.made_at >= began and _opens_links(ctx):
             answer = await exchange.in_thread(answer_for, placed.plan_id)
             if answer.standing.status == "pending" and not answer.standing.is_under_way:
                 return _link_to(answer, exchange.base_url, params.name)

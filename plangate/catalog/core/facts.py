@@ -9,6 +9,7 @@ from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from plangate.common.jsontext import JsonObject
+from plangate.common.wording import clipped
 
 Effect: TypeAlias = Literal["read", "write", "destructive"]
 EFFECTS: tuple[Effect, ...] = ("read", "write", "destructive")
@@ -23,7 +24,7 @@ _SUMMARY_CHARACTERS = 200
 def summary_of(description: str) -> str:
     """Its first paragraph, on one line and without the backticks of Markdown."""
     words = " ".join(re.split(r"\n\s*\n", description.strip(), maxsplit=1)[0].replace("`", "").split())
-    return words if len(words) <= _SUMMARY_CHARACTERS else f"{words[: _SUMMARY_CHARACTERS - 1]}…"
+    return clipped(words, _SUMMARY_CHARACTERS)
 
 
 class Declared(Protocol):

@@ -20,7 +20,6 @@ from plangate.console.submissions import number_in
 from plangate.console.views import Request, page, unchanged
 from plangate.plans import access
 from plangate.plans.content import Content, content_of
-from plangate.plans.core.frozen import Frozen
 from plangate.plans.core.records import Approved, Decision, Rejected, Voted
 from plangate.plans.log import as_of
 from plangate.plans.models import Plan, PreviewState
@@ -98,7 +97,8 @@ def review(request: Request, plan_id: str) -> HttpResponse:
         | {issue.node: "blocked" for issue in blocking},
         "records": recent_records(plan),
         "colleagues": _colleagues(request.user, plan, decided),
-        **_description_context(content.frozen, description),
+        "opening": introduction(content.frozen, description.calls),
+        **steps_context(description),
         **({} if is_pending else _calls_context(request.user, plan, content, [unseen, earlier])),
         **clone_context(request.user, plan, content.frozen, repeats),
         **decision_context(request, plan, known.revision),
@@ -146,10 +146,7 @@ def _calls_context(reader: Account, plan: Plan, content: Content, since: list[Co
     }
 
 
-def _description_context(frozen: Frozen, description: PlanDescription) -> dict[str, Any]:
+def steps_context(description: PlanDescription) -> dict[str, Any]:
+    """The first steps in words, and how many more there are."""
     steps = list(description.steps.values())
-    return {
-        "opening": introduction(frozen, description.calls),
-        "steps": [step_lines(step) for step in steps[:_MOST_STEPS]],
-        "more_steps": len(steps[_MOST_STEPS:]),
-    }
+    return {"steps": [step_lines(step) for step in steps[:_MOST_STEPS]], "more_steps": len(steps[_MOST_STEPS:])}

@@ -5,7 +5,7 @@ from typing import Any
 from django.http import HttpResponse
 from django.shortcuts import render
 
-from plangate.calls.background import waiting_calls
+from plangate.calls.for_approvers import waiting_calls
 from plangate.console.plans import decision
 from plangate.console.plans.seen import Seen
 from plangate.console.submissions import Done, page_with_forms

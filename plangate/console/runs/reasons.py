@@ -1,14 +1,14 @@
 """Why a run puts its calls to a person, with what to compare them to: the preview, or the family's earlier calls."""
 
+from dataclasses import replace
 from typing import NamedTuple
-
-from django.urls import reverse
 
 from plangate.accounts.models import Account
 from plangate.catalog.core.facts import Facts
 from plangate.common.jsontext import Json, same
 from plangate.common.wording import listed
-from plangate.console.runs.tables import shown_row
+from plangate.console.runs.badges import FAMILY_MARKS
+from plangate.console.runs.tables import family_row, shown_row
 from plangate.plans.core.analysis import ALL_ARGUMENTS
 from plangate.plans.models import Plan
 from plangate.plans.policy import policy
@@ -18,7 +18,6 @@ from plangate.review.core.calls.changes import CallChange, call_changes
 from plangate.review.core.calls.rows import CallRow, Mark
 from plangate.review.core.calls.tables import CallTable
 from plangate.review.effects import effects_of
-from plangate.runs.artifacts.storage import ARTIFACT_STORE
 from plangate.runs.core.family_calls import Family, FamilyCall
 from plangate.runs.core.history import CallOutcome, FrameRecord, History
 from plangate.runs.core.preview.outcome import shown_instead
@@ -26,7 +25,6 @@ from plangate.runs.family import unreadable_to
 
 _MOST_CHANGES = 50
 _OUTCOMES: dict[CallOutcome, Mark] = {"completed": Mark("Done", "good"), "failed": Mark("Failed", "plain")}
-_IN_DOUBT = Mark("May have happened", "warn")
 
 
 class Difference(NamedTuple):
@@ -77,10 +75,8 @@ def _earlier(reader: Account, plan: Plan, frame: FrameRecord, rows: list[CallRow
 
 
 def _earlier_row(call: FamilyCall, tool: str) -> CallRow:
-    sent = call.frame.calls[0].attempt.args if call.has_arguments else None
-    link = reverse("run_frame", args=[call.ref.plan, call.ref.frame])
-    mark, note = _OUTCOMES.get(call.outcome, _IN_DOUBT), f"In the run of `{call.ref.plan}`."
-    return CallRow(tool, sent.load(ARTIFACT_STORE) if sent else {}, mark=mark, link=link, notes=(note,))
+    mark, note = _OUTCOMES.get(call.outcome, FAMILY_MARKS["unknown"]), f"In the run of `{call.ref.plan}`."
+    return replace(family_row(call), tool=tool, mark=mark, notes=(note,))
 
 
 def _changes(

@@ -10,6 +10,7 @@ from urllib.parse import quote
 from plangate.catalog.core.facts import Facts
 from plangate.common.hidden import reveal
 from plangate.common.jsontext import Json
+from plangate.common.wording import clipped
 from plangate.plans.core.analysis.parsing import read_node
 from plangate.plans.core.document import Edge
 from plangate.plans.core.frozen import Frozen
@@ -75,8 +76,7 @@ def _label_width(label: str) -> int:
 
 def _display_text(text: str, most: int) -> str:
     """The text on one line, with hidden characters as escapes, cut to `most` characters."""
-    text = " ".join(reveal(text[: most * 4]).split())
-    return text if len(text) <= most else f"{text[: most - 1]}…"
+    return clipped(" ".join(reveal(text[: most * 4]).split()), most)
 
 
 def _columns(text: str) -> int:
