@@ -9,10 +9,10 @@ from plangate.accounts.models import Account
 from plangate.accounts.permissions import Action, forbidden
 from plangate.catalog.core.facts import Facts
 from plangate.catalog.registry import catalog
-from plangate.common.caches import cached_by_weight
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import encode
 from plangate.common.limits import MIB
+from plangate.common.weighted_cache import cached_by_weight
 from plangate.plans import access, quotas, refusals
 from plangate.plans.content import content_of
 from plangate.plans.core.analysis import Analysis

@@ -8,10 +8,11 @@ from cachetools import LRUCache, cached
 from django.db.models import QuerySet
 
 from plangate.catalog.core.facts import Facts
-from plangate.common.caches import cached_by_weight, holds_content
+from plangate.common.caches import holds_content
 from plangate.common.errors import Refusal
 from plangate.common.limits import MIB
 from plangate.common.rows import columns_of, read_rows
+from plangate.common.weighted_cache import cached_by_weight
 from plangate.plans.core.document import Routine
 from plangate.plans.core.frozen import Frozen, digest_of, read_frozen
 from plangate.plans.core.records import Approved, Decision

@@ -6,8 +6,8 @@ from operator import attrgetter
 
 from plangate.accounts.models import Account
 from plangate.catalog.registry import catalog
-from plangate.common.caches import cached_by_weight
 from plangate.common.limits import MIB
+from plangate.common.weighted_cache import cached_by_weight
 from plangate.common.wording import listed
 from plangate.plans import access, refusals, votes
 from plangate.plans.content import Content, content_of, findings, has_blocking_issues

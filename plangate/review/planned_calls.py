@@ -5,9 +5,9 @@ from typing import Any
 
 from django.db import transaction
 
-from plangate.common.caches import cached_by_weight
 from plangate.common.jsontext import encode
 from plangate.common.limits import MIB
+from plangate.common.weighted_cache import cached_by_weight
 from plangate.common.wording import clipped, one_line
 from plangate.plans.content import Content, content_of
 from plangate.plans.core.analysis import Analysis
