@@ -8,7 +8,7 @@ import msgspec
 
 from plangate.agents.terminal import Terminal
 from plangate.client import Client
-from plangate.client.responses import Effects, Issue, Plan, RunDetail, is_preview_pending
+from plangate.client.responses import Effects, Issue, Plan, RunDetail, has_items_left, is_preview_pending
 from plangate.common import jsontext
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import Json, JsonObject
@@ -148,11 +148,11 @@ class Commands:
         self.terminal.result(self._outcome(plan_id, run))
         if run["interruption"]:
             return Exit.RUN_FAILED if run["interruption"]["class"] == "halting" else Exit.RUN_PAUSED
-        return Exit.ITEMS_LEFT if run["failed_items"] or run["unattempted_items"] else Exit.DONE
+        return Exit.ITEMS_LEFT if has_items_left(run) else Exit.DONE
 
     def _outcome(self, plan_id: str, run: RunDetail) -> JsonObject:
         """Shows how the run stands, and gives it with the items that it has left."""
-        items = self.client.items_left(plan_id) if run["failed_items"] or run["unattempted_items"] else []
+        items = self.client.items_left(plan_id) if has_items_left(run) else []
         self.terminal.outcome(run, items)
         return {**run, "items_left": items}
 

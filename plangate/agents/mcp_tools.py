@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field, WithJsonSchema
 
 from plangate.agents import summaries
 from plangate.client import AsyncClient
-from plangate.client.responses import Event, RunDetail, is_preview_pending
+from plangate.client.responses import Event, RunDetail, has_items_left, is_preview_pending
 from plangate.common import jsontext
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import Json, JsonObject
@@ -200,8 +200,7 @@ async def start_run(
 ) -> JsonObject:
     """Starts an approved plan, and answers as get_run does. A plan runs once, ever."""
     await client.start(plan_id, run_input)
-    run = await client.wait_for_stop_or_question(plan_id, wait_seconds, known=set())
-    return await _outcome(client, plan_id, run) | await _settled(client, plan_id, run, 0)
+    return await _first_report(client, plan_id, wait_seconds)
 
 
 async def get_run(
@@ -219,8 +218,14 @@ async def get_run(
     return await _outcome(client, plan_id, run) | await _settled(client, plan_id, run, after)
 
 
+async def _first_report(client: AsyncClient, plan_id: str, wait_seconds: float) -> JsonObject:
+    """Answers as get_run does for a run that has just started, of which every wait for a person is news."""
+    run = await client.wait_for_stop_or_question(plan_id, wait_seconds, known=set())
+    return await _outcome(client, plan_id, run) | await _settled(client, plan_id, run, 0)
+
+
 async def _outcome(client: AsyncClient, plan_id: str, run: RunDetail) -> JsonObject:
-    if not (run["failed_items"] or run["unattempted_items"]):
+    if not has_items_left(run):
         return summaries.run_status(run)
     items = await client.items_left(plan_id, limit=_ITEMS_A_PAGE + 1)
     shown = summaries.items_left(items[:_ITEMS_A_PAGE], summaries.PAGE_BYTES // 2)
@@ -304,10 +309,8 @@ async def list_routines(client: AsyncClient, routine_id: str | None = None, offs
         routine = await client.routine(routine_id)
         lines = summaries.paged("steps", [summaries.abridged(line) for line in routine["prose"].splitlines()], offset)
         return summaries.pick(routine, "id", "fields", "limits", "used", "is_live", "ends_at") | lines
-    found = (summaries.pick(routine, *facts) for routine in await client.routines())
-    return summaries.paged(
-        "routines", [{key: summaries.abridged(part) for key, part in each.items()} for each in found], offset
-    )
+    found = [summaries.abridged_fields(routine, *facts) for routine in await client.routines()]
+    return summaries.paged("routines", found, offset)
 
 
 async def use_routine(
@@ -324,8 +327,7 @@ async def use_routine(
     The same `instance_id` and input again start nothing, and give that run: use them if an answer was lost. After
     `routine_exhausted`, submit the work as an ordinary plan."""
     plan_id = (await client.use(routine_id, run_input, instance_id))["id"]
-    run = await client.wait_for_stop_or_question(plan_id, wait_seconds, known=set())
-    return {"plan_id": plan_id} | await _outcome(client, plan_id, run) | await _settled(client, plan_id, run, 0)
+    return {"plan_id": plan_id} | await _first_report(client, plan_id, wait_seconds)
 
 
 READING = (

@@ -15,6 +15,7 @@ from plangate.client.responses import (
     ShownCall,
     Tool,
     Waiting,
+    has_items_left,
 )
 from plangate.common import jsontext
 from plangate.common.jsontext import Json, JsonObject
@@ -109,7 +110,7 @@ def plan_with_issues(plan: Plan) -> JsonObject:
 def preview(effects: Effects, offset: int = 0) -> JsonObject:
     """The totals and one page of the rest. The first few look-ups go before the calls, which may fill many pages."""
     lookups = [
-        ("lookups", _abridged_fields(each, "node", "tool", "args", "status", "value")) for each in effects["lookups"]
+        ("lookups", abridged_fields(each, "node", "tool", "args", "status", "value")) for each in effects["lookups"]
     ]
     rows = [
         *(("failures", pick(failure, "node", "code", "message")) for failure in effects["failures"]),
@@ -127,16 +128,16 @@ def preview(effects: Effects, offset: int = 0) -> JsonObject:
 def _shown_call(call: ShownCall) -> JsonObject:
     unusual = {key: value for key, value in pick(call, "later", "list_later", "on_failure").items() if value}
     unusual |= ({} if call["certain"] else {"certain": False}) | ({"times": call["times"]} if call["times"] > 1 else {})
-    return _abridged_fields(call, "node", "item", "tool", "says", "args") | unusual
+    return abridged_fields(call, "node", "item", "tool", "says", "args") | unusual
 
 
-def _abridged_fields(source: Any, *keys: str) -> JsonObject:
+def abridged_fields(source: Any, *keys: str) -> JsonObject:
     return {key: abridged(value) for key, value in pick(source, *keys).items()}
 
 
 def items_left(items: Iterable[ItemLeft], size: int = PAGE_BYTES) -> list[JsonObject]:
     return first_page(
-        (_abridged_fields(item, "node", "index", "status", "item", "args", "error") for item in items), size
+        (abridged_fields(item, "node", "index", "status", "item", "args", "error") for item in items), size
     )
 
 
@@ -186,7 +187,7 @@ def _next_for_run(run: RunDetail) -> str:
         return "It goes on by itself, also after a restart. Come back with get_run once `until` has passed."
     if run["outcome"] == "running":
         return "Follow it with get_run."
-    if not run["interruption"] and (run["failed_items"] or run["unattempted_items"]):
+    if not run["interruption"] and has_items_left(run):
         return "Some items were NOT done: tell your user which. To do only those, clone_plan and then keep_results."
     if not run["interruption"]:
         return "It is done. Check the steps for failures that the plan handled."

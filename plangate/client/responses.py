@@ -282,6 +282,10 @@ class RunDetail(RunBrief):
     steps: int
 
 
+def has_items_left(run: RunBrief) -> bool:
+    return bool(run["failed_items"] or run["unattempted_items"])
+
+
 class Event(TypedDict):
     seq: int
     type: str
