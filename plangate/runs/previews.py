@@ -1,4 +1,4 @@
-"""Makes a plan's preview: it drives the walk, makes the look-ups that this asks for, and stores the result."""
+"""Makes a plan's preview. A `Walk` is a dry run of the plan, and this module makes the look-ups that it asks for."""
 
 import time
 from collections.abc import Callable
@@ -34,7 +34,7 @@ from plangate.runs.offloading import evaluate_in_child
 from plangate.runs.store.pool import StorePool
 
 _SECONDS_WITHOUT_LOOKUPS = 5
-"""For the heavy expressions of a walk that a request waits for."""
+"""The time that heavy expressions get in a dry run which a request is waiting for."""
 _LOOKUPS_AT_ONCE = 16
 _POLL_SECONDS = 0.05
 
@@ -48,7 +48,7 @@ def family_to_reuse(plan: Plan, frozen: Frozen) -> Family | None:
 
 def walk_without_lookups(program: Program, ungated: frozenset[str], family: Family | None = None) -> Preview:
     """What is known of a plan's calls with nothing invoked."""
-    offload = partial(_evaluate_by, time.monotonic() + _SECONDS_WITHOUT_LOOKUPS)
+    offload = partial(_evaluate_before, time.monotonic() + _SECONDS_WITHOUT_LOOKUPS)
     walk = Walk(program, ungated, ARTIFACT_STORE, offload, family, looks_up=False)
     while not walk.is_over:
         walk.state.now = timezone.now()
@@ -59,18 +59,18 @@ def walk_without_lookups(program: Program, ungated: frozenset[str], family: Fami
 def make_preview(plan: Plan, stores: StorePool, slots: CallSlots, is_wanted: Callable[[], bool]) -> Preview | None:
     """Makes the look-ups as the plan's author, within the worker's `slots`. None once it is no longer wanted."""
     program, author, deadline = program_at(plan.digest), plan.author, time.monotonic() + MOST_SECONDS
-    offload, room = partial(_evaluate_by, deadline), min(quotas.bytes_left(author.pk), MOST_BYTES)
+    offload, most_bytes = partial(_evaluate_before, deadline), min(quotas.bytes_left(author.pk), MOST_BYTES)
     ungated = catalog().facts().ungated
-    walk = Walk(program, ungated, ARTIFACT_STORE, offload, family_to_reuse(plan, program.frozen), most_bytes=room)
+    walk = Walk(program, ungated, ARTIFACT_STORE, offload, family_to_reuse(plan, program.frozen), most_bytes=most_bytes)
     ended: SimpleQueue[AttemptResult | Exception] = SimpleQueue()
 
-    def make(call: Invocation) -> None:
+    def make_lookup(call: Invocation) -> None:
         try:
             seconds = deadline - time.monotonic()
             found = look_up(
                 author, call.step, call.arguments, plan_id=plan.pk, seconds=seconds, slots=slots, stores=stores
             )
-            # A read has no effect to be in doubt about, and nobody could be asked.
+            # A read changes nothing, so an unknown outcome counts as a failure.
             ended.put(found.ending._replace(invocation=call, status="failed" if found.ending.error else "ok"))
         except TimeoutError:
             if time.monotonic() < deadline:  # It got no call slot within its own timeout.
@@ -91,9 +91,9 @@ def make_preview(plan: Plan, stores: StorePool, slots: CallSlots, is_wanted: Cal
         if walk.is_over:
             return walk.preview()
         for call in decision.invocations:
-            _threads.submit(partial(make, call))
+            _threads.submit(partial(make_lookup, call))
         results = _take_all(ended, 0 if decision.is_cut_short else _POLL_SECONDS)
-    # It keeps its turn until its look-ups end, or asking again and again would pile them up.
+    # Wait for the look-ups in flight, so that repeated requests for a preview can't pile them up.
     while len(results) < len(in_flight) and time.monotonic() < deadline:
         results += _take_all(ended, _POLL_SECONDS)
     return None
@@ -110,7 +110,7 @@ def _take_all(ended: SimpleQueue[AttemptResult | Exception], seconds: float) -> 
     return results
 
 
-def _evaluate_by(deadline: float, job: Job) -> bytes:
+def _evaluate_before(deadline: float, job: Job) -> bytes:
     with suppress(DeferToNextBatch):
         if time.monotonic() < deadline:
             return evaluate_in_child(job, lambda: time.monotonic() >= deadline)

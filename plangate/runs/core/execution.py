@@ -1,4 +1,8 @@
-"""What each kind of node does when a frame enters it. The scheduler acts on that, and the verifier checks it."""
+"""What each kind of node does when a frame enters it.
+
+A frame is one execution of a node, and it settles when it has its final value or error. The scheduler carries these
+actions out, and the verifier compares a recorded history with them.
+"""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -24,7 +28,8 @@ class Invoke:
     """The node's tool or model is called, and the frame settles with its result."""
 
     arguments: Arguments
-    repeats: CallRef | None = None
+    repeat_of: CallRef | None = None
+    """In a clone: the earlier call of its family that the approver allowed it to make again."""
 
 
 @dataclass(slots=True)

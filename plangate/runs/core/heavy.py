@@ -16,11 +16,11 @@ from plangate.runs.core.frames import NEVER
 from plangate.runs.core.handles import Handle, as_handle
 
 LIGHT_WORK = MAX_WORK // 256
-"""The most that one value may take in the worker's own process. It is about 5 ms."""
+"""The most evaluation steps that one value may take in the worker's own process. They last about 5 ms."""
 
 
 class WorkBudget:
-    """Bounds the work that one run's expressions do in the worker's process, so that many light ones are heavy too."""
+    """Bounds the work that one run's expressions do in the worker's process, so that many light ones count as heavy."""
 
     _ALWAYS_ALLOWED = LIGHT_WORK // 8
     _PER_SECOND = LIGHT_WORK * 5

@@ -18,9 +18,10 @@ from plangate.runs.core.preview.shown import Shown
 
 
 class Safeguards(NamedTuple):
-    """What a run's calls are held to, besides its plan."""
+    """What a run's calls are checked against, besides its plan."""
 
     family: Family | None = None
+    """The calls made by the plan that this one was cloned from, and by its other clones."""
     tools_to_confirm: frozenset[str] = frozenset()
     """The tools whose every call waits for a person, by the policy."""
     time_to_answer: timedelta = timedelta(days=7)
@@ -37,7 +38,7 @@ class Reuse:
 
 @dataclass(slots=True)
 class AnswerAsPreviewed:
-    """The frame settles with the answer that its model gave in the preview, so that what was read is what is used."""
+    """The frame settles with the answer that its model gave in the preview, which the approver has read."""
 
     arguments: Arguments
     answer: Json
@@ -45,14 +46,16 @@ class AnswerAsPreviewed:
 
 @dataclass(slots=True)
 class AskPerson:
-    """The frame parks until a person has answered. See `NodeParked` for its fields."""
+    """The frame parks until a person has answered."""
 
     why: dict[HoldReason, list[int]]
+    """Each reason to ask, with the positions in `calls` that it is about."""
     calls: list[Arguments]
-    items: int | None
+    list_length: int | None
+    """None unless the frame is a `for_each`."""
 
 
-HeldAction: TypeAlias = Action | Reuse | AnswerAsPreviewed | AskPerson
+EffectiveAction: TypeAlias = Action | Reuse | AnswerAsPreviewed | AskPerson
 
 
 class Holds:
@@ -61,10 +64,10 @@ class Holds:
     def __init__(self, safeguards: Safeguards, evaluator: Evaluator) -> None:
         self.safeguards, self._evaluator, self._state = safeguards, evaluator, evaluator.state
         self._shown = Shown(safeguards.preview, self._state.program)
-        self._of_items: dict[int, dict[int, Precedent]] = {}
-        """By list and item: the precedents of the items that are yet to be entered."""
+        self._item_precedents: dict[int, dict[int, Precedent]] = {}
+        """By a list's frame id and an item's index: how that item compares with the family's calls."""
 
-    def action_for(self, frame: Frame, action: Action) -> HeldAction:
+    def action_for(self, frame: Frame, action: Action) -> EffectiveAction:
         """What a frame does in place of the action of its node. Only its first attempt is ever changed."""
         if frame.attempt or not (isinstance(action, Invoke | InvokeEach) and self._applies_to(frame)):
             return action
@@ -78,7 +81,7 @@ class Holds:
             if isinstance(action, InvokeEach):
                 if frame.step.reuse:
                     self._ensure_confirmed(frame, calls, precedents)
-                self._of_items[frame.id] = dict(enumerate(precedents))
+                self._item_precedents[frame.id] = dict(enumerate(precedents))
                 return action
             (precedent,) = precedents
         assert isinstance(action, Invoke)
@@ -92,7 +95,7 @@ class Holds:
         return action
 
     def forget_list(self, frame: Frame) -> None:
-        self._of_items.pop(frame.id, None)
+        self._item_precedents.pop(frame.id, None)
 
     def _applies_to(self, frame: Frame) -> bool:
         """Whether the safeguards can change anything for this frame. For nearly all frames of all runs they can't."""
@@ -117,7 +120,7 @@ class Holds:
         return AskPerson(why, [call for call, _ in held], len(calls) if frame.is_list else None) if why else None
 
     def _ensure_confirmed(self, frame: Frame, calls: list[Arguments], precedents: list[Precedent]) -> None:
-        """Fails a list that was held, and would now make a call which it had been going to reuse. It asks only once."""
+        """Fails a confirmed list if a call that it was to reuse must now be made. Nobody is asked a second time."""
         if not frame.hold:
             return
         held = self._state.values.read(frame.hold.calls).load(self._evaluator.artifact_store)
@@ -136,7 +139,7 @@ class Holds:
         assert frame.loop
         assert frame.item is not None
         list_frame = frame.loop.frame
-        if list_frame.id not in self._of_items:  # Another worker entered the items before this one.
+        if list_frame.id not in self._item_precedents:  # The list was begun by an earlier worker.
             rest = list(self._evaluator.item_arguments(list_frame, frame.item))
-            self._of_items[list_frame.id] = dict(enumerate(self._precedents(list_frame, rest), frame.item))
-        return self._of_items[list_frame.id][frame.item]
+            self._item_precedents[list_frame.id] = dict(enumerate(self._precedents(list_frame, rest), frame.item))
+        return self._item_precedents[list_frame.id][frame.item]

@@ -20,7 +20,7 @@ from plangate.runs.core.execution import Done, Invoke, InvokeEach, Park, action_
 from plangate.runs.core.frames import Frame
 from plangate.runs.core.handles import ArtifactStore
 from plangate.runs.core.heavy import Offload
-from plangate.runs.core.holds import AnswerAsPreviewed, AskPerson, HeldAction, Holds, Reuse, Safeguards
+from plangate.runs.core.holds import AnswerAsPreviewed, AskPerson, EffectiveAction, Holds, Reuse, Safeguards
 from plangate.runs.core.payloads import Payload
 from plangate.runs.core.program import Step
 from plangate.runs.core.state import RunState
@@ -262,7 +262,7 @@ class Scheduler:
             self._close_loops()
         return True
 
-    def _act(self, frame: Frame, action: HeldAction) -> None:
+    def _act(self, frame: Frame, action: EffectiveAction) -> None:
         step, attempt = frame.step, frame.attempt + 1
         match action:
             case Invoke(arguments, repeats):

@@ -47,9 +47,9 @@ _SWEEP_GAP_SECONDS = 0.02
 _EXPIRY_SECONDS = 60
 """How often approvals are checked for expiry."""
 _STARVED_SECONDS = 1
-"""After this wait, room is made for an author with no slot. A worker with a free one would have taken the run."""
-_LONG_LOG_BATCHES = 50
-_LONG_LOGS_BYTES = 4 * MIB
+"""After this wait, room is made for an author with no slot. By then, a free worker would have the run."""
+_FEWEST_BATCHES_TO_CACHE = 50
+_JOURNAL_CACHE_BYTES = 4 * MIB
 
 
 class _Adopted(NamedTuple):
@@ -60,10 +60,10 @@ class _Adopted(NamedTuple):
     author: int
 
 
-def _weight(journal: Journal[RunState]) -> int:
-    """Roughly the memory that a fold takes. One that is larger than the cache takes all of it."""
+def _estimated_bytes(journal: Journal[RunState]) -> int:
+    """Roughly the memory that a journal takes. One that is larger than the cache takes all of it."""
     state = journal.state
-    return min(20_000 + state.program.size + state.values.bytes_kept + 500 * len(state.parked), _LONG_LOGS_BYTES)
+    return min(20_000 + state.program.size + state.values.bytes_kept + 500 * len(state.parked), _JOURNAL_CACHE_BYTES)
 
 
 class Worker:
@@ -79,6 +79,7 @@ class Worker:
         self._stores, self._threads = StorePool(lease_seconds), Threads("plangate-call")
         self._run_slots, self._call_slots = Slots(concurrency), CallSlots(limits().calls, limits().calls_by_tool)
         self.shared_with_lookups = self._call_slots, self._stores
+        """The call slots and the connections, which this process's look-ups use too."""
         self.previewer = Previewer(
             lease_seconds,
             queues,
@@ -87,15 +88,17 @@ class Worker:
             lambda id_: self.pool.run(tasks.preview.name, [id_], self),
         )
         self._changed = threading.Condition()
-        """Guards the run slots and the four collections below."""
+        """Guards the run slots, `_admitted`, `_taking`, `_drivers` and `_cached_journals`."""
         self._admitted: dict[int, int] = {}
         """The author of each run that has a slot."""
         self._taking: set[int] = set()
         """The runs whose leases are being taken."""
         self._drivers: dict[int, Driver] = {}
-        self._long_logs: TTLCache[int, Journal[RunState]] = TTLCache(_LONG_LOGS_BYTES, 300, getsizeof=_weight)
-        """The folds of a few waiting runs. Without them, each poll would read all the polls before it again."""
-        on_erasure(self._forget_long_logs)
+        self._cached_journals: TTLCache[int, Journal[RunState]] = TTLCache(
+            _JOURNAL_CACHE_BYTES, 300, getsizeof=_estimated_bytes
+        )
+        """The journals of a few waiting runs. Without them, each poll would read all the polls before it again."""
+        on_erasure(self._clear_journals)
         self._adopted: dict[int, _Adopted] = {}
         """The runs whose task has not begun yet."""
         self._skipped = SkippedRuns(self.name, queues, self._stores)
@@ -121,7 +124,7 @@ class Worker:
         self._duties.every(_EXPIRY_SECONDS, expire_approvals)
 
     def stop(self, grace_seconds: float) -> None:
-        """Enters nothing more, and hands each run over once its calls have ended. `grace_seconds` may be infinite."""
+        """Starts no more steps, and hands each run over once its calls have ended. `grace_seconds` may be infinite."""
         deadline = time.monotonic() + grace_seconds
 
         def drain(until: float) -> None:
@@ -218,13 +221,13 @@ class Worker:
                     return None
         # 2. Read the log, and leave the run to another worker if that is better placed.
         with self._changed:
-            known = self._long_logs.pop(run_id, None)
-        taking = adopted or self._stores.once(partial(Takeover.prepare, run_id=run_id, journal=known))
-        if not taking:
+            known = self._cached_journals.pop(run_id, None)
+        offer = adopted or self._stores.once(partial(Takeover.prepare, run_id=run_id, journal=known))
+        if not offer:
             return None
-        state = taking.journal.state
-        # An instance may have waited for days. Ending its routine cancels it, and the next sweep does what is left.
-        routine = None if adopted and taking.journal.head.batch == 1 else state.program.frozen.routine
+        state = offer.journal.state
+        # A routine's approval may have become void while its instance waited. Ending the routine cancels this run.
+        routine = None if adopted and offer.journal.head.batch == 1 else state.program.frozen.routine
         if routine and not state.aborts and self._stores.with_orm(partial(end_void_routines, only=routine.id)):
             return None
         # A run that is being aborted calls nothing more, so any worker can stop it.
@@ -236,12 +239,12 @@ class Worker:
         safeguards = safeguards_of(state, self._stores)
         # 3. Take the lease.
         holder, seconds = adopted.holder if adopted else self.new_lease().holder, self._lease_seconds
-        if isinstance(taking, Takeover) and not self._stores.once(lambda store: taking.commit(store, holder, seconds)):
+        if isinstance(offer, Takeover) and not self._stores.once(lambda store: offer.commit(store, holder, seconds)):
             return None
         self._skipped.forget(run_id)
         author, on_end = self._admitted[run_id], partial(self._free_slot, run_id)
         driver = Driver(
-            taking.journal, holder, author, safeguards, blocker, self._stores, self._threads, self._call_slots, on_end
+            offer.journal, holder, author, safeguards, blocker, self._stores, self._threads, self._call_slots, on_end
         )
         with self._changed:
             self._drivers[run_id] = driver
@@ -257,10 +260,10 @@ class Worker:
         self._admitted[run.id] = run.author
         return True
 
-    def _free_slot(self, run_id: int, asleep: Journal[RunState] | None = None) -> None:
+    def _free_slot(self, run_id: int, waiting_journal: Journal[RunState] | None = None) -> None:
         with self._changed:
-            if asleep and asleep.head.batch >= _LONG_LOG_BATCHES:
-                self._long_logs[run_id] = asleep
+            if waiting_journal and waiting_journal.head.batch >= _FEWEST_BATCHES_TO_CACHE:
+                self._cached_journals[run_id] = waiting_journal
             self._drivers.pop(run_id, None)
             if run_id in self._admitted:
                 self._run_slots.release(self._admitted.pop(run_id))
@@ -268,18 +271,18 @@ class Worker:
                     self._sweep_wanted.set()
             self._changed.notify_all()
 
-    def _forget_long_logs(self) -> None:
+    def _clear_journals(self) -> None:
         with self._changed:
-            self._long_logs.clear()
+            self._cached_journals.clear()
 
     def sweep(self) -> None:
-        """Takes the runs that wait for a slot, those whose message was lost, and those whose worker died."""
+        """Takes the runs that wait for a slot, those whose Celery task was lost, and those whose worker died."""
         due = SqlStore().due()
         passed_over = self._skipped.to_pass_over(due)
         with self._changed:
             if self._is_stopping:
                 return
-            self._long_logs.expire()
+            self._cached_journals.expire()
             passed_over.update(self._admitted, self._taking)
             self._admit_fairly([run for run in due if run.id not in passed_over])
             admitted = [run_id for run_id in self._admitted if not (run_id in self._drivers or run_id in self._taking)]

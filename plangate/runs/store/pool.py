@@ -1,6 +1,6 @@
 """A worker's connections. Any number of runs and calls share a few, each borrowed for one commit.
 
-Django's own pool serves only PostgreSQL, and would set a connection up again at each borrowing, so at each commit.
+Django's own pool serves only PostgreSQL, and would set a connection up again for every commit.
 """
 
 import logging
@@ -76,6 +76,7 @@ class StorePool:
                     raise
 
     def _append_all(self, appends: Sequence[Append]) -> set[int]:
+        """Gives the ids of the runs whose batches were committed."""
         try:
             return self.once(lambda store: store.append_all(appends))
         except (db.Error, Conflict):

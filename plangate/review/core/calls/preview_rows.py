@@ -65,7 +65,7 @@ class PreviewRows:
             {"its prompt": node.prompt} | call.args if isinstance(node, Reason) else call.args,
             call.node,
             notes=notes,
-            records=self._records.behind(call, step.open_names) if call.sources else (),
+            records=self._records.records_for(call, step.open_names) if call.sources else (),
             defaults=step.defaults,
             later=self._later(call.node, tuple(call.later.items())),
             when=self._when(call.node, call.conditions, call.certain, call.on_failure),

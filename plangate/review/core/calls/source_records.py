@@ -11,19 +11,23 @@ from plangate.review.core.calls.rows import SourceRecord
 _MAX_RECORDS = 3
 _MAX_DEPTH = 3
 _MAX_CANDIDATES = 3
-"""A value that more records have, such as a status, does not tell which of them is meant."""
+"""A value that is shared by more records than this, such as a status, does not tell which of them is meant."""
 
 
 class SourceRecords:
-    """Finds records in a preview's look-ups, and nowhere else: an author could make up any element of a list."""
+    """Finds records in a preview's look-ups. A list's item is never taken as one, since the author could invent it."""
 
     def __init__(self, lookups: list[Lookup], models: Container[str]) -> None:
-        self._source = cache(lambda place: _Source(lookups[place], lookups[place].tool in models))
+        self._source = cache(lambda lookup_index: _Source(lookups[lookup_index], lookups[lookup_index].tool in models))
 
-    def behind(self, call: ShownCall, open_names: Iterable[str]) -> tuple[SourceRecord, ...]:
-        """`open_names` are the call's arguments that are not constants."""
-        values = [call.args[name] for name in open_names if name in call.args]
-        found = (record for place in call.sources for record in self._source(place).records(call.element, values))
+    def records_for(self, call: ShownCall, computed_args: Iterable[str]) -> tuple[SourceRecord, ...]:
+        """The records that the call's arguments came from. `computed_args` names those that are not constants."""
+        values = [call.args[name] for name in computed_args if name in call.args]
+        found = (
+            record
+            for lookup_index in call.sources
+            for record in self._source(lookup_index).records(call.element, values)
+        )
         return tuple(found)[:_MAX_RECORDS]
 
 
@@ -32,31 +36,33 @@ class _Source:
 
     def __init__(self, lookup: Lookup, is_model: bool) -> None:
         self._whole = SourceRecord(lookup.tool, lookup.args, lookup.value, is_model)
-        self._named = self._whole._replace(value=None)
+        self._without_value = self._whole._replace(value=None)
         self._listed = [self._whole._replace(value=each) for each in _listed(lookup.value, 0)]
         self._by_text = {encode_sorted(each.value): each for each in self._listed}
-        self._by_field: defaultdict[Json, list[SourceRecord]] = defaultdict(list)
+        self._by_field_value: defaultdict[Json, list[SourceRecord]] = defaultdict(list)
         fields = lookup.value.values() if isinstance(lookup.value, dict) else ()
+        # Several plain fields beside its lists make the result a record too, such as an order with its lines.
         is_record_itself = sum(not isinstance(field, list | dict) for field in fields) > 1
-        self._around = [self._whole] if is_record_itself else []
+        self._enclosing = [self._whole] if is_record_itself else []
 
     def records(self, element: Json, values: list[Json]) -> list[SourceRecord]:
+        """The records for one call. `element` is its item if it is in a `for_each`, and `values` are its arguments."""
         if self._whole.value in values:
-            return [self._named]  # The argument already shows it.
+            return [self._without_value]  # The argument already shows it.
         if not self._listed:
             return [self._whole]
         if exact := isinstance(element, dict) and self._by_text.get(encode_sorted(element)):
-            return [exact, *self._around]
+            return [exact, *self._enclosing]
         best = self._best_match(set(_scalars([element, *values])))
-        return [best, *self._around] if best else [self._whole]
+        return [best, *self._enclosing] if best else [self._whole]
 
     def _best_match(self, wanted: set[Json]) -> SourceRecord | None:
         """The one record that has the most of these values."""
-        if not self._by_field:
+        if not self._by_field_value:
             for record in self._listed:
                 for field in set(_scalars(record.value.values())):
-                    self._by_field[field].append(record)
-        having = (self._by_field.get(value, []) for value in wanted)
+                    self._by_field_value[field].append(record)
+        having = (self._by_field_value.get(value, []) for value in wanted)
         candidates = {id(each): each for records in having if len(records) <= _MAX_CANDIDATES for each in records}
         scored = [(len(wanted.intersection(_scalars(each.value.values()))), each) for each in candidates.values()]
         best = [each for score, each in scored if score == max(score for score, _ in scored)]

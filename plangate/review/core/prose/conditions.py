@@ -18,14 +18,18 @@ _MAX_VALUE_CHARACTERS = 200
 
 
 class Conditions:
-    """Words the conditions of each step of a plan that has no blocking issue."""
+    """Words the conditions of each step of a plan that has no blocking issue.
+
+    A *choice* is a node taking certain handles. A *path* is a bit mask of the choices that lead to a step, so 0 is
+    a path with no condition.
+    """
 
     def __init__(self, analysis: Analysis) -> None:
         self._analysis, self._choices = analysis, Choices(analysis.routes)
         self._choice_words = cache(self._describe_choice)
         self._name_words = cache(self._describe_name)
         self._names = cache(self._names_to_explain)
-        self._successes = self._choices.where(lambda choice: choice.handles == {"ok"})
+        self._success_choices = self._choices.where(lambda choice: choice.handles == {"ok"})
 
     def when(self, node: str) -> list[Phrase]:
         """A line for each path to the node. One of them must hold, and each says so if it leaves conditions out."""
@@ -41,23 +45,25 @@ class Conditions:
 
         The author chooses the names, so `manager.approved` may be nothing but a constant of theirs.
         """
-        choices = (choice for path in self._choices.preconditions[node].paths for choice in self._nearest(path))
+        choices = (
+            choice for path in self._choices.preconditions[node].paths for choice in self._choices_to_mention(path)
+        )
         names = sorted({name for choice in choices if choice.handles != {"error"} for name in self._names(choice.node)})
         parts = [[Code(name), " is ", *self._name_words(name)] for name in names[:_MAX_NAMES]]
         if names[_MAX_NAMES:]:
-            parts.append(["more names are no tool's result either"])
+            parts.append(["other names here do not come straight from a tool either"])
         return ["here ", *join_phrases(parts, "; ")] if parts else []
 
-    def _nearest(self, path: int) -> list[Choice]:
-        """The choices to mention, in the plan's order. That a step succeeds comes last in line for a place."""
+    def _choices_to_mention(self, path: int) -> list[Choice]:
+        """The choices to mention, in the plan's order. If there are too many, plain successes are left out."""
         along, position = self._choices.along, self._analysis.routes.position
-        ranked = chain(along(path & ~self._successes), along(path & self._successes))
+        ranked = chain(along(path & ~self._success_choices), along(path & self._success_choices))
         return sorted(islice(ranked, _MAX_CHOICES), key=lambda choice: position[choice.node])
 
     def _describe_path(self, path: int) -> Phrase:
-        parts = [self._choice_words(choice) for choice in self._nearest(path)]
-        earlier = path.bit_count() - len(parts)
-        rest = [f", and depending on {counted(earlier, 'other choice')}"] if earlier else []
+        parts = [self._choice_words(choice) for choice in self._choices_to_mention(path)]
+        left_out = path.bit_count() - len(parts)
+        rest = [f", and depending on {counted(left_out, 'other choice')}"] if left_out else []
         if path.bit_count() > 1:
             parts = [["(", *part, ")"] if OR in part else part for part in parts]
         return [*join_phrases(parts, ", and "), *rest]

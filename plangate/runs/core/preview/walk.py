@@ -34,7 +34,7 @@ from plangate.runs.core.family_calls import Family, Precedent
 from plangate.runs.core.frames import Frame
 from plangate.runs.core.handles import ArtifactStore
 from plangate.runs.core.heavy import Offload
-from plangate.runs.core.holds import HeldAction, Holds, Reuse, Safeguards
+from plangate.runs.core.holds import EffectiveAction, Holds, Reuse, Safeguards
 from plangate.runs.core.payloads import Payload
 from plangate.runs.core.preview.merging import MOST_CONDITIONS, MergingQueue, Reach, any_of
 from plangate.runs.core.preview.unknowns import LimitReached, PreviewEvaluator, ScratchStore, Trace, Unknown, combined
@@ -139,7 +139,7 @@ class Walk(Scheduler):
     def _is_under_way(self, step: Step) -> bool:
         return any(other.step is step for other in (*self.state.in_flight.values(), *self.state.stalled.values()))
 
-    def _act(self, frame: Frame, action: HeldAction) -> None:
+    def _act(self, frame: Frame, action: EffectiveAction) -> None:
         match action:
             case Done() if frame.step is self.state.program.entry:
                 raise Unknown((Cause("input", frame.step.id),))
