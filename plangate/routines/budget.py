@@ -60,9 +60,10 @@ def _ends(routine: Plan) -> dict[str, datetime]:
         WHERE routine_id = %s AND ended_at IS NULL AND outcome <> 'running'"""
     ends = {}
     for run in read_rows(Run, query, [routine.pk]):
-        if run.stop_kind == "cancelled":
-            # A run can stand still for days before it is cancelled, and only its log says when that was.
-            ends[run.plan_id] = decode_batch(Batch.objects.filter(run=run).latest("seq").text.encode()).at
+        # A run can stand still for days before it is cancelled, and only its log says when that was. An erasure
+        # empties the log, and puts that time into `stopped_at`.
+        if run.stop_kind == "cancelled" and (last := Batch.objects.filter(run=run).latest("seq").text):
+            ends[run.plan_id] = decode_batch(last.encode()).at
         elif run.outcome == "completed" or run.stop_kind in FINAL_STOPS:
             ends[run.plan_id] = run.stopped_at or timezone.now()
     return ends

@@ -5,14 +5,16 @@ from typing import Literal, NamedTuple
 
 from allauth.mfa.models import Authenticator
 from django.db.models import F
+from django.utils import timezone
 
 from plangate.accounts import invitations, tokens
-from plangate.audit.erasure import holds, survey
+from plangate.audit.erasure import holds, lookups, survey
 from plangate.calls.placing import CallRequest, place
 from plangate.common import config
 from plangate.common.environment import home
 from plangate.notices.models import Delivery
 from plangate.review import clones
+from plangate.runs.models import Lookup
 from tests.console.pages import asks_for, refund, typed
 from tests.console.test_writing import YAML
 from tests.previews.plans import previewed
@@ -113,6 +115,16 @@ def second_question(runner):
     return f"{stored.console_path}erase/?reason=Asked&seen={survey.version_of([stored])}"
 
 
+def lookup_page(tail="", is_held=False):
+    def page(runner):
+        made = Lookup.objects.create(account=runner.cast.agent, at=timezone.now(), tool="t", args="{}", status="ok")
+        if is_held:
+            lookups.hold_lookup(runner.cast.admin, made.pk, "A dispute.")
+        return f"/search/lookups/{made.pk}/{tail}"
+
+    return page
+
+
 def waiting_call(runner):
     place(CallRequest(runner.cast.agent, "test.pay", {"cents": 500}))
     return f"/calls/{runner.cast.agent.pk}/"
@@ -179,6 +191,9 @@ FORMS = [
     Form("hold", "admin", plan_page(plans.drafted, tail="erase/"), "Put on hold", "held", {"hold_reason": "Sued."}),
     Form("release", "admin", held_page, "Release the hold", "released"),
     Form("erase", "admin", second_question, "Erase for good", "erased", {"sure": "on"}),
+    Form("hold", "admin", lookup_page(), "Put on hold", "held", {"hold_reason": "Sued."}),
+    Form("release", "admin", lookup_page(is_held=True), "Release the hold", "released"),
+    Form("erase", "admin", lookup_page("?reason=Asked"), "Erase for good", "look-up erased", {"sure": "on"}),
 
     Form("send_again", "admin", failed_delivery, "Send again to .*", "sent again", again="agrees"),
     Form("discard", "admin", failed_delivery, "Discard the failed of .*", "discarded", again="agrees"),

@@ -20,7 +20,7 @@ from plangate.audit.models import Hold
 from plangate.notices.models import Delivery
 from plangate.plans.models import PlanRecord, TombstoneText
 from plangate.runs import selectors
-from plangate.runs.models import Run
+from plangate.runs.models import Lookup, Run
 from tests.console.forms import FORMS, RECOVERY_CODE
 from tests.console.pages import form_on
 from tests.support.seed import PASSWORD
@@ -39,6 +39,7 @@ def logged():
         "held": Hold.objects.count(),
         "released": Hold.objects.exclude(released_at=None).count(),
         "erased": TombstoneText.objects.count(),
+        "look-up erased": Lookup.objects.exclude(erased_at=None).count(),
     }
     outbox = {"sent again": Delivery.objects.exclude(queued_at=F("at")).count(), "discarded": -Delivery.objects.count()}
     return Counter([*events, *changes.values_list("action", flat=True), *records], **erasures, **outbox)

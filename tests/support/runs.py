@@ -122,6 +122,8 @@ class Started:
 @pytest.fixture
 def worker(db, monkeypatch):
     """It waits only a moment between attempts."""
+    for left_open in tools.ledger_folder().glob("*.gate"):  # by an earlier test, which may have used the same name
+        left_open.unlink()
     working = Worker(lease_seconds=30)
     monkeypatch.setattr(tasks, "local_workers", [working])
     monkeypatch.setattr(pauses, "LONGEST_BACKOFF_SECONDS", 0.001)

@@ -51,7 +51,7 @@ class Questions(NamedTuple):
 
 def questions(history: History, sent: QueryDict, chosen: int) -> Questions:
     """The frame that is `chosen`, the calls that wait for an answer, and those whose answer can still be changed."""
-    waiting = sorted(history.indeterminate() + history.answered(), key=lambda frame: frame.id != chosen)
+    waiting = sorted(history.indeterminate() + history.answered(), key=lambda frame: (frame.id != chosen, frame.id))
     asked = [_question(history, frame, sent) for frame in waiting[:_MOST_ASKED]]
     is_shown = any(question.typed is sent for question in asked)
     labels = {} if is_shown else {"value": "Its result", "reason": "How you know"}
