@@ -209,7 +209,7 @@ def test_the_providers_groups_are_replaced_at_each_sign_in_and_an_admins_stay(is
     configure(settings_for(issuer, 'groups_claim = "teams"'))
     services.set_groups(cast.admin, cast.approver, ["hr"])
 
-    assert groups_after(teams=["finance", "cn=it,ou=groups", 7, "a\0b"]) == {"hr", "finance", "cn=it,ou=groups"}
+    assert groups_after(teams=["finance", "cn=it,ou=groups", 7, "a\nb"]) == {"hr", "finance", "cn=it,ou=groups"}
     assert groups_after() == {"hr"}
     assert groups_after(teams="finance") == groups_after(teams=["finance"]) == {"hr", "finance"}
     recorded = cast.approver.changes.filter(action="provider's groups set", by_name="the identity provider")

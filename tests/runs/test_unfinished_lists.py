@@ -64,10 +64,10 @@ def test_a_list_that_stops_says_what_it_left(runner):
 
 
 def test_a_list_has_at_most_its_own_max_parallel_in_flight(runner):
-    pay = send(expr("item"), gate="two-at-once", for_each={"items": [*range(5)], "max_items": 5, "max_parallel": 2})
+    pay = send(expr("item"), gate="pair-of-items", for_each={"items": [*range(5)], "max_items": 5, "max_parallel": 2})
     run = runner.start(plan("start>pay", pay=pay)).reaches("pay")
     assert len(run.history.in_flight) == 2
-    open_gate("two-at-once")
+    open_gate("pair-of-items")
     run.ends()
 
 
