@@ -11,7 +11,9 @@ from plangate.common import jsontext
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import Json, JsonObject
 from plangate.common.wording import quoted
+from plangate.plans.core.document import parse_document
 from plangate.plans.core.expressions.functions import FUNCTIONS
+from plangate.plans.core.ops import parse_ops
 from plangate.plans.core.reading import read_document
 
 _TOOL_FACTS = ("name", "description", "effect", "gated", "replay_safe", "says", "amount", "unit", "args_schema")
@@ -142,8 +144,13 @@ async def edit_plan(
     if (document is None) == (ops is None) and not (unfreeze and ops is None):
         raise Refusal("invalid_request", "An edit is either a `document` or `ops`.", "Send one of the two.")
     if unfreeze:
+        # The server would refuse a malformed edit too, but only after the plan had lost its approval.
         if isinstance(document, str):
-            read_document(document)  # A typing mistake must not cost the plan its approval.
+            read_document(document).document()
+        elif document is not None:
+            parse_document(document)
+        elif ops is not None:
+            parse_ops(ops)
         await client.unfreeze(plan_id)
     if document is not None:
         return summaries.plan_with_issues(await client.replace(plan_id, document))
@@ -322,7 +329,7 @@ async def use_routine(
     run_input: Input = None,
     wait_seconds: Wait = 30,
 ) -> JsonObject:
-    """Runs a routine now, with no further approval, and answers as get_run does. `run_input` has its `fields`.
+    """Runs a routine now, with no further approval, and answers as get_run does. `input` has its `fields`.
 
     The same `instance_id` and input again start nothing, and give that run: use them if an answer was lost. After
     `routine_exhausted`, submit the work as an ordinary plan."""

@@ -79,6 +79,16 @@ def test_a_plan_waits_until_a_person_decides_and_can_be_withdrawn(agent):
     assert [line["id"] for line in agent("list_plans", search=plan_id)["plans"]] == [plan_id]
 
 
+@pytest.mark.parametrize(
+    "edit",
+    [{"document": "nodes: ["}, {"document": "steps: []"}, {"document": {"steps": []}}, {"ops": [{"op": "put_nod"}]}],
+)
+def test_a_malformed_edit_does_not_cost_a_plan_its_approval(agent, server, edit):
+    plan_id = approved(agent, server, plan("start>a"))
+    assert agent("edit_plan", plan_id=plan_id, unfreeze=True, **edit)["error"]["code"] == "invalid_document"
+    assert agent("get_plan", plan_id=plan_id)["state"] == "executable"
+
+
 def test_a_failed_run_leads_to_a_clone_that_marks_its_repeats(agent, server):
     plan_id = approved(agent, server, plan("start>a>b", a=send(), b=send(script=["fail"])))
     run = agent("start_run", plan_id=plan_id)
