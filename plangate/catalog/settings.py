@@ -187,8 +187,8 @@ class CatalogSettings:
     models: dict[str, ModelSettings] = field(default_factory=dict)
     secrets: Secrets = field(default_factory=Secrets)
     python: PythonSettings = field(default_factory=PythonSettings)
-    webhook_secrets: frozenset[str] = frozenset()
-    """A tool can read these from its environment too, so they are masked like its own."""
+    receiver_secrets: frozenset[str] = frozenset()
+    """Those of webhooks and notices. A tool can read them from its environment, so they are masked like its own."""
 
     @classmethod
     def from_file(cls) -> Self:
@@ -198,9 +198,9 @@ class CatalogSettings:
             section("models", Annotated[dict[str, ModelSettings], AfterValidator(_one_default)]),  # type: ignore[arg-type]
             section("secrets", Secrets),
             section("python", PythonSettings),
-            frozenset(REFERENCE.findall(str(tables().get("webhooks")))),
+            frozenset(REFERENCE.findall(str([tables().get(name) for name in ("webhooks", "notices", "policy")]))),
         )
 
     def secret_names(self) -> set[str]:
         users = (self.python, *self.mcp.values(), *self.http.values(), *self.models.values())
-        return set(self.secrets.names).union(self.webhook_secrets, *(user.secret_names() for user in users))
+        return set(self.secrets.names).union(self.receiver_secrets, *(user.secret_names() for user in users))

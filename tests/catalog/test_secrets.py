@@ -46,6 +46,19 @@ def test_a_secret_that_holds_another_is_masked_whole(mask):
     assert mask(f"{SECRET}-and-more") == "[secret:LONGER_KEY]"
 
 
+@pytest.mark.parametrize(
+    "toml",
+    [
+        'webhooks = [{url = "http://127.0.0.1/", secret = "${SHOP_KEY}"}]',
+        'notices.waiting = ["json://127.0.0.1/${SHOP_KEY}"]',
+        'policy.rules = [{tools = ["*"], notices = ["json://127.0.0.1/${SHOP_KEY}"]}]',
+    ],
+)
+def test_the_secret_of_a_webhook_or_a_notice_is_masked_too(load, monkeypatch, toml):
+    monkeypatch.setenv("SHOP_KEY", SECRET)
+    assert load(toml).mask(SECRET) == "[secret:SHOP_KEY]"
+
+
 def test_a_secret_too_short_to_mask_is_refused(load, monkeypatch):
     monkeypatch.setenv("SHOP_KEY", "e")
     with pytest.raises(Refusal, match="SHOP_KEY has fewer than 6"):
