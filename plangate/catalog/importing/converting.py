@@ -88,8 +88,11 @@ def _settings(server: Server, file: ClientFile, redactor: Redactor) -> dict[str,
         }
     elif not entry.url:
         raise Unusable("it has neither a `command` nor a `url`")
-    elif entry.type in ("sse", "ws") or (not entry.type and re.search(r"/sse/?($|\?)", entry.url)):
-        raise Unusable("Plangate speaks only stdio and streamable HTTP. Look for such a URL, which often ends in /mcp")
+    elif transport := _unsupported_transport(entry):
+        raise Unusable(
+            f"it uses {transport}, and Plangate speaks only stdio and streamable HTTP, so its calls are not gated. "
+            "If it also offers streamable HTTP, often at /mcp, add that `url` to plangate.toml"
+        )
     else:
         url, login = redactor.url(entry.url)
         headers = {name: redactor.value(name, text, quoted(f"headers.{name}")) for name, text in entry.headers.items()}
@@ -101,6 +104,13 @@ def _settings(server: Server, file: ClientFile, redactor: Redactor) -> dict[str,
     except ValidationError as error:
         raise Unusable(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
     return settings
+
+
+def _unsupported_transport(entry: Entry) -> str | None:
+    kind = entry.type.lower()
+    if kind in ("ws", "websocket") or entry.url.startswith(("ws://", "wss://")):
+        return "WebSocket"
+    return "SSE" if kind == "sse" or (not kind and re.search(r"/sse/?($|\?)", entry.url)) else None
 
 
 def _is_plangate(server: Server) -> bool:
