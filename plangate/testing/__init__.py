@@ -64,7 +64,8 @@ def run_plan(
         modules = [module if isinstance(module, str) else module.__name__ for module in tools]
         declared = CatalogSettings.from_file()
         stand_ins = _scripted_models(document, answers, declared) if answers else ()
-        with _variables_set(added_variables(declared.python.env)):
+        # `toml` may be the real file, whose webhooks and notices lead to real people.
+        with _variables_set(added_variables(declared.python.env)), mock.patch("plangate.notices.outbox.add"):
             python = LocalTools(modules, home(), declared.secret_names())
             with registry.using(registry.Catalog(python, declared, stand_ins)):
                 check_tool_facts()

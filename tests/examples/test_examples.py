@@ -74,6 +74,14 @@ def test_a_stand_in_for_a_model_is_gated_as_the_model_is():
     toml = 'models.m = {url = "http://127.0.0.1/v1", model = "m", gated = false}'
     assert run_plan(plan, tools=[__name__], toml=toml, **options).shown[0].args == {"cents": 7}
 
+def test_nobody_is_told_of_a_test(monkeypatch):
+    run_plan({"nodes": {"start": {"kind": "entry"}}})  # It sets Django up for the import below.
+    from plangate.notices import delivering
+    monkeypatch.setitem(globals(), "send_to_bank", lambda cents: "sent")
+    monkeypatch.setattr(delivering, "send", lambda *delivery: sent.append(delivery))
+    sent, toml = [], 'notices.urls = ["json://127.0.0.1:1/"]'
+    assert (run_plan(paying(5), tools=[__name__], toml=toml).outcome, sent) == ("completed", [])
+
 def test_blocking_issues_fail_the_test():
     with pytest.raises(AssertionError, match="invalid_args"):
         run_plan(paying("five"), tools=[__name__])
@@ -89,5 +97,5 @@ def test_the_helper_runs_in_the_authors_process_and_leaves_their_install_alone(t
     real = tmp_path / "real"
     real.mkdir()
     output = pytest_says(tmp_path, PLANGATE_HOME=str(real), DATABASE_URL=f"sqlite:///{real}/real.sqlite3")
-    assert "\n8 passed" in output, output
+    assert "\n9 passed" in output, output
     assert not list(real.iterdir())
