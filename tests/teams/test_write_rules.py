@@ -79,3 +79,11 @@ def test_the_command_says_which_rules_hold_and_whose_votes_a_plan_needs(configur
     assert report(plan("start>a")) == ["No rule names any of its tools.", "It needs 1 approval."]
     with pytest.raises(Refusal, match="not in the catalog"):
         report(plan("start>a", a=call("payrol.stop")))
+
+
+def test_the_command_names_a_wrong_amount(install):
+    own = install(empty=True, PLANGATE_TOOLS="")
+    own.configure('http.pay = {method = "POST", url = "http://127.0.0.1/", amount = "cents /", unit = "USD"}')
+    (file := own.home / "plan.json").write_text(json.dumps(plan("start>a", a=call("pay", {}))))
+    done = own.command("policy", file, check=False)
+    assert (done.returncode, "http.pay: `amount` can't be read" in done.stderr) == (2, True), done.stdout + done.stderr

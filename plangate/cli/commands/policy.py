@@ -27,8 +27,9 @@ def policy(
     from plangate.plans.core.fold import fold_document
     from plangate.plans.core.frozen import facts_used
     from plangate.plans.core.reading import read_document
-    from plangate.plans.startup_checks import check_rules
+    from plangate.plans.startup_checks import check_rules, check_tool_facts
 
+    check_tool_facts()
     check_rules()
     folded, offered = fold_document(read_document(file.read(REQUEST.most + 1)).document()), catalog().facts()
     for issue in check(folded.document, offered, folded.issues):
@@ -47,8 +48,10 @@ def _report(plan: "Analysis") -> Iterator[str]:
     rules, tools = policy(), list(plan.facts.tools.values())
     totals = totals_for_rules(plan, plan_totals(plan))
     if totals:
-        amounts = " and ".join(amount_words(amount, unit) for unit, amount in sorted(totals.items()))
-        yield f"{'On its worst day' if plan.document.routine else 'Before any look-up'}, it comes to at most {amounts}."
+        amounts = " and ".join(
+            "at most " * amount.is_finite() + amount_words(amount, unit) for unit, amount in sorted(totals.items())
+        )
+        yield f"{'On its worst day' if plan.document.routine else 'Before any look-up'}, it comes to {amounts}."
     holding = rules.rules_for(tools, totals)
     named = {n: [tool for tool in tools if rule.names(tool.name)] for n, rule in enumerate(rules.rules)}
     for number, its_tools in named.items():
