@@ -16,7 +16,7 @@ _PASSED_ON = (b"authorization", b"host", b"x-forwarded-for", b"x-forwarded-proto
 
 
 def mcp_app(api: ASGIApp) -> ASGIApp:
-    """`api` is the application that serves /api, which the MCP tools call within this process."""
+    """The application for /mcp. Its tools call `api`, which serves /api, within this process."""
 
     async def application(scope: Scope, receive: Receive, send: Send) -> None:
         headers = [header for header in scope["headers"] if header[0] in _PASSED_ON]

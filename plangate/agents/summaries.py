@@ -154,8 +154,8 @@ def document_or_outline(plan: Plan, offset: int) -> JsonObject:
         | {"to": targets.get(node_id, [])}
         for node_id, node in document["nodes"].items()
     ]
-    heading = {key: abridged(document[key]) for key in ("title", "goal", "limits", "routine") if key in document}
-    return heading | paged("outline", [{key: abridged(part) for key, part in line.items()} for line in lines], offset)
+    heading = abridged_fields(document, "title", "goal", "limits", "routine")
+    return heading | paged("outline", [abridged_fields(line, *line) for line in lines], offset)
 
 
 def run_status(run: RunDetail) -> JsonObject:

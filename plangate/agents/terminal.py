@@ -125,9 +125,9 @@ class Terminal:
         if run["indeterminate"]:
             self.say(f"An admin must answer for {listed([place['node'] for place in run['indeterminate']])}.")
 
-    def await_decision(self, client: Client, plan_id: str) -> PlanStatus:
+    def await_decision(self, client: Client, plan_id: str) -> None:
         with self._console.status("Waiting for a decision"):
-            return client.wait(plan_id)
+            client.wait(plan_id)
 
     def follow(self, client: Client, plan_id: str) -> RunDetail:
         told: set[tuple[int, str]] = set()

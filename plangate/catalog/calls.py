@@ -47,7 +47,7 @@ class Failure(NamedTuple):
 
     @classmethod
     def of(cls, error: BaseException, target: str = "") -> Self:
-        """`target` is the tool's. It tells the tool's own exceptions from those of a library."""
+        """Describes an exception. The tool's `target` tells its own exceptions from those of a library."""
         message = ("" if isinstance(error, CallError) else f"{type(error).__name__}: ") + message_of(error)
         diagnosis = diagnose(error, tool_module=target.partition(":")[0])
         if isinstance(error, CallFailed):

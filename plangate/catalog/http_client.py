@@ -32,7 +32,7 @@ def _client() -> httpx2.AsyncClient:
 
 
 async def send(method: str, url: str, headers: Mapping[str, str], body: Body | None, timeout: float) -> httpx2.Response:
-    """Fills in the secrets. Raises `CallFailed` if nothing was sent, and `NoAnswer` if something may have been."""
+    """Sends it with secrets filled in. Raises `CallFailed` if nothing was sent, `NoAnswer` if it may have been."""
     sent = httpx2.Headers({"User-Agent": "plangate"} | ({"Content-Type": body.media_type} if body else {}))
     # Connecting gives up well before the call does, so that a host that is down is not left in doubt.
     connecting = httpx2.Timeout(None, connect=min(_CONNECT_SECONDS, timeout / 2))

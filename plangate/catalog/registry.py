@@ -68,7 +68,7 @@ class Catalog:
         return [source.listing for source in self._sources]
 
     def tool(self, name: str) -> Tool | None:
-        """Asks no source, so an MCP tool is found only after `facts`, `tools` or `changed`."""
+        """The tool as last listed. An MCP tool is found only after `facts`, `tools` or `changed` has been called."""
         for source in self._sources:
             if tool := source.find(name):
                 return tool
@@ -206,7 +206,7 @@ _catalog: Catalog | None = None
 
 @cache
 def start_python_tools() -> ProcessTools:
-    """Does not wait for them, so a server calls it first, and the modules load while Django does."""
+    """Starts the tool process and does not wait, so that a server can load Django meanwhile."""
     python = ProcessTools(environment().tool_modules, CatalogSettings.from_file())
     atexit.register(python.close)
     return python

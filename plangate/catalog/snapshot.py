@@ -8,7 +8,7 @@ from plangate.catalog.registry import Catalog, PythonTools, start_python_tools
 
 
 class CatalogSnapshot(Catalog):
-    """It can be pickled. It asks no MCP server, so it knows their tools as they were last listed."""
+    """A catalog that can be pickled. It asks no MCP server, so it knows their tools as they were last listed."""
 
     def __init__(self, original: Catalog) -> None:
         facts, source = original.facts(), FixedTools([])

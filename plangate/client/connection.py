@@ -51,7 +51,7 @@ def http_client(url: str, token: str) -> httpx2.AsyncClient:
 
 
 class Connection:
-    """Paths are those under /api. A field of a query or a body that is None is left out."""
+    """Sends requests to paths under /api. A field of a query or a body that is None is left out."""
 
     def __init__(self, http: httpx2.AsyncClient) -> None:
         self._http, self._answered_at = http, float("-inf")

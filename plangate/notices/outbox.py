@@ -41,7 +41,7 @@ def failed() -> QuerySet[Delivery]:
 
 
 def in_trouble() -> QuerySet[Delivery]:
-    """Those that have failed for good, and those that are being tried again."""
+    """The deliveries that have failed for good, and those that are being tried again."""
     return Delivery.objects.filter(_has_failed() | ~Q(error=""))
 
 
@@ -65,7 +65,7 @@ class Backlog:
 
 
 def backlogs(account: Account) -> list[Backlog]:
-    """Those of the receivers that have some delivery in trouble."""
+    """The backlog of each receiver that has a delivery in trouble."""
     require(account, Action.MANAGE_DELIVERIES)
     counted = (
         Delivery.objects.filter(receiver__in=in_trouble().values("receiver"))

@@ -56,7 +56,7 @@ def has_receivers() -> bool:
 
 
 def receivers() -> dict[str, Receiver]:
-    """All of them, by key."""
+    """Every receiver in the settings, by key."""
     return distinct([*webhooks(), *general_notices(*get_args(Occasion)), *notices_of(policy().rules)])
 
 

@@ -51,7 +51,7 @@ def check_settings() -> None:
 
 
 def send(receiver: Receiver, delivery: Delivery) -> Failure | None:
-    """None if the receiver took it."""
+    """Makes one attempt, and gives None if the receiver took it."""
     link = environment().public_url + delivery.path
     if receiver.webhook:
         return _send_webhook(receiver, receiver.webhook, delivery, link)

@@ -93,7 +93,7 @@ def _set_up_throwaway_store() -> None:
 
 
 def _scripted_models(document: Json, answers: Mapping[str, Json], declared: CatalogSettings) -> list[Model]:
-    """Each is gated, unless the declared model that it stands in for is not."""
+    """Models that give these answers. Each is gated, unless the declared model that it stands in for is not."""
 
     def ask(ctx: CallContext, prompt: str, args: JsonObject, output: Json) -> Answer:
         problem = Schema(output).problem(answers[ctx.node]) if ctx.node in answers else "there is none"

@@ -46,7 +46,7 @@ class Variables:
         return Variables(self.sources.copy(), self._names.copy())
 
     def name(self, wanted: str, stands_for: str, source: str) -> str:
-        """A `${NAME}` that is like `wanted`, and the same each time for the same thing."""
+        """Gives the `${NAME}` for a secret or a client's variable. A new one is named after `wanted`."""
         if stands_for not in self._names:
             name = base = f"MCP_{wanted}" if _PLANGATES_OWN.fullmatch(wanted) or wanted[0].isdigit() else wanted
             number = 1
@@ -94,12 +94,12 @@ class Redactor:
         return self._variables.name(name, f"${{{name}}}", f"what your client reads from {name}")
 
     def value(self, name: str, text: str, place: str) -> str:
-        """A variable's, a header's or a query parameter's value."""
+        """Rewrites the value of a variable or a header. `place` says where the operator can find it."""
         text = self.expanded(text)
         return self._secret(name, text, place) if _is_secret(name, text) else text
 
     def argument(self, option: str, text: str, place: str) -> str:
-        """`option` is the argument before it. A label in front of a secret, such as `--token=`, stays."""
+        """Rewrites the argument that follows `option`. A label in front of a secret, such as `--token=`, stays."""
         text = self.expanded(text)
         labelled = _A_LABEL.fullmatch(text)
         assert labelled

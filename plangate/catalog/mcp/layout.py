@@ -19,7 +19,7 @@ _LONG_ERROR = 1000
 
 
 def layout_of(result: types.CallToolResult) -> JsonObject | None:
-    """None for the usual result, which is one plain text."""
+    """The result's layout, or None for the usual result, which is one plain text."""
     blocks = [block.model_dump(mode="json", by_alias=True, exclude_none=True) for block in result.content]
     structured = result.structured_content
     is_text = [block.keys() for block in blocks] == [{"type", "text"}] and structured is None
@@ -37,7 +37,7 @@ def layout_of(result: types.CallToolResult) -> JsonObject | None:
 
 
 def laid_out(layout: JsonObject, value: Json, base64_of_file: Callable[[int], str]) -> types.CallToolResult:
-    """The result again. It changes `layout`."""
+    """Rebuilds the result from its layout and its value. It changes `layout`."""
     for block in layout["content"]:
         holder, field = _place_of_content(block)
         if isinstance(holder.get(field), dict):

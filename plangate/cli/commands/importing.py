@@ -80,8 +80,8 @@ def _report(conversion: "Conversion", path: Path) -> None:
 
 def _own_entry() -> dict[str, object]:
     """Over stdio, which every client speaks. The path is whole, since a desktop program has a PATH of its own."""
-    from plangate.cli.commands.serve import DEFAULT_PORT
+    from plangate.client.connection import DEFAULT_URL
     from plangate.common.environment import environment
 
-    env = {"PLANGATE_URL": environment().public_url or f"http://127.0.0.1:{DEFAULT_PORT}", "PLANGATE_TOKEN": "TOKEN"}
+    env = {"PLANGATE_URL": environment().public_url or DEFAULT_URL, "PLANGATE_TOKEN": "TOKEN"}
     return {"command": str(Path(sys.argv[0]).absolute()), "args": ["mcp", "--tools"], "env": env}
