@@ -100,7 +100,7 @@ class Connection:
                     raise
             if is_last:
                 return
-            await anyio.sleep(min(pause, give_up - time.monotonic()))
+            await anyio.sleep(max(min(pause, give_up - time.monotonic()), 0))
             pause = min(pause * 1.5, _LONGEST_PAUSE_SECONDS)
 
     async def _answer_to(self, method: str, path: str, **request: Any) -> Json:

@@ -8,11 +8,13 @@ import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from types import SimpleNamespace
 
 import anyio
+import httpx2
 import pytest
 
-from plangate import Client, Refusal
+from plangate import AsyncClient, Client, Refusal
 from plangate.client import connection
 from tests.examples.test_docs import blocks
 from tests.routines.support import live_on, routine
@@ -181,3 +183,15 @@ def test_a_script_ends_although_it_left_a_client_open_and_a_run_half_followed(se
     text = f"from plangate import Client\nleft = Client().__enter__()\nsteps = Client().follow({run.id!r})\nnext(steps)"
     ended = script(text)
     assert (ended.wait(), ended.output) == (0, "")
+
+
+def test_a_wait_whose_time_runs_out_during_a_request_gives_things_as_they_stand(monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: 0)
+    monkeypatch.setattr(connection, "time", clock)
+
+    def answer_late(request):
+        clock.monotonic = lambda: 2
+        return httpx2.Response(200, json={"state": "reviewable"})
+
+    client = AsyncClient(http=httpx2.AsyncClient(transport=httpx2.MockTransport(answer_late), base_url="http://test"))
+    assert asyncio.run(client.wait("a", seconds=1)) == {"state": "reviewable"}
