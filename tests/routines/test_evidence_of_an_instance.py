@@ -12,11 +12,13 @@ from plangate.audit.search import Search
 from plangate.common.chain import link
 from plangate.common.jsontext import encode
 from plangate.common.keys import signing_key
-from plangate.plans import lifecycle
+from plangate.plans import editing, lifecycle
 from plangate.plans.core.frozen import digest_of
 from plangate.review import gate
 from tests.evidence.packs import event, exported, forged, verified, why_not
+from tests.previews.plans import previewed
 from tests.routines.support import live, member, routine, use
+from tests.support.documents import call
 from tests.support.plans import approved
 
 pytestmark = pytest.mark.one_database
@@ -60,6 +62,20 @@ def test_it_names_the_routine_and_its_approvers_and_says_that_nobody_saw_it(used
     [[row]] = find_calls(cast.auditor, Search())
     assert (row.approved_by, row.routine, row.routine_approved_by) == ([], "payments", ["second_approver"])
     assert row.written_by == ["agent", "helper"]
+
+
+def test_its_routine_may_once_have_been_a_plan_with_a_preview(runner, cast):
+    document = routine("start>peek>pay", {"peek": call("test.peek")})
+    plan = previewed(cast, {key: part for key, part in document.items() if key != "routine"})
+    gate.approve(cast.approver, plan.pk, plan.digest, preview=plan.preview_id)
+    lifecycle.unfreeze(cast.agent, plan.pk)
+    editing.replace_document(cast.agent, plan.pk, document)
+    gate.approve(cast.approver, plan.pk, lifecycle.freeze(cast.agent, plan.pk).digest, acknowledge_routine=True)
+
+    content = exported(cast, use(runner, plan).ends().id)
+    assert verified(content).is_sealed
+    without_preview = [line for line in routine_of(content) if not isinstance(line, pack.PreviewLine)]
+    assert "the preview should come here" in why_not(with_routine(content, without_preview))
 
 
 def moved(record, **span):

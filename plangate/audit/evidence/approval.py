@@ -5,7 +5,7 @@ from typing import Literal, assert_never
 
 import msgspec
 
-from plangate.audit.evidence.pack import RecordLine, require
+from plangate.audit.evidence.pack import FrozenLine, Line, PreviewLine, RecordLine, require
 from plangate.common.chain import link
 from plangate.plans.core import records as rec
 from plangate.plans.core.fold import fold
@@ -39,16 +39,20 @@ class PlanLog:
         self.state: Literal["editable", "reviewable", "executable"] = "editable"
         self.approval: rec.Approved | None = None
         self.self_approvers: list[str] = []
-        self.awaits_text = False
-        """Whether the next line must be the frozen text."""
-        self.digest = self.first_hash = ""
-        self.preview_id = self.awaited_preview = ""
-        """The latter is the hash of the preview that the next line must hold, if it must."""
+        self._awaits_text = False
+        self._awaited_preview = ""
+        """The hash of the preview that the next line must hold, if it must."""
+        self.digest = self.first_hash = self.preview_id = ""
         self.preview: Preview | None = None
         self._revision = 0
         self._ops: list[LoggedOp] = []
         self.authors: set[int] = set()
         self._votes: dict[int, rec.Voted | rec.Approved] = {}
+
+    def check_turn(self, line: Line) -> None:
+        """A frozen text or a preview must directly follow the record that names it."""
+        require(not self._awaits_text or isinstance(line, FrozenLine), "the frozen text should come here")
+        require(not self._awaited_preview or isinstance(line, PreviewLine), "the preview should come here")
 
     def add(self, line: RecordLine) -> None:
         self.head, self.length = link(self.head, line.text.encode()), self.length + 1
@@ -67,7 +71,7 @@ class PlanLog:
                 self._require_state(record, "editable")
             case rec.Froze():
                 self._require_state(record, "editable")
-                self.state, self.digest, self.awaits_text = "reviewable", record.digest, True
+                self.state, self.digest, self._awaits_text = "reviewable", record.digest, True
                 self.preview_id, self.preview = record.preview, None
             case rec.Refreshed():
                 self._require_state(record, "reviewable")
@@ -75,7 +79,7 @@ class PlanLog:
             case rec.Previewed():
                 self._require_state(record, "reviewable")
                 require(record.preview == self.preview_id and not self.preview, "no such preview was pending")
-                self.awaited_preview = record.sha256
+                self._awaited_preview = record.sha256
             case rec.Authorized():
                 # The verifier checks it against the routine's log.
                 self._require_state(record, "reviewable")
@@ -92,9 +96,9 @@ class PlanLog:
                 assert_never(record)
 
     def add_text(self, text: str) -> None:
-        require(self.awaits_text, "no `froze` record comes before it")
+        require(self._awaits_text, "no `froze` record comes before it")
         require(digest_of(text) == self.digest, "it is not the text with the digest that was frozen")
-        self.frozen, self.awaits_text = read_frozen(text), False
+        self.frozen, self._awaits_text = read_frozen(text), False
         from_ops = msgspec.structs.replace(
             self.frozen,
             plan=self.plan,
@@ -105,9 +109,9 @@ class PlanLog:
         require(from_ops.text() == text, "the plan's edits do not lead to this text")
 
     def add_preview(self, text: str) -> None:
-        require(self.awaited_preview, "no `previewed` record comes before it")
-        require(digest_of(text) == self.awaited_preview, "it is not the preview with the hash that was recorded")
-        self.preview, self.awaited_preview = read_preview(text), ""
+        require(self._awaited_preview, "no `previewed` record comes before it")
+        require(digest_of(text) == self._awaited_preview, "it is not the preview with the hash that was recorded")
+        self.preview, self._awaited_preview = read_preview(text), ""
         looked_up = {lookup.tool for lookup in self.preview.lookups}
         with_effects = {tool.name for tool in self.frozen.tools.values() if tool.has_effect}
         require(looked_up <= set(self.preview.ungated) - with_effects, "it looked something up that was gated")

@@ -65,7 +65,7 @@ def _lines(account: Account, plan: Plan, newest: int) -> Iterator[pack.Line]:
             yield pack.Seal(run.seal)
 
 
-def _routine_log(instance: Plan, routine: Plan) -> Iterator[pack.RecordLine | pack.FrozenLine]:
+def _routine_log(instance: Plan, routine: Plan) -> Iterator[pack.PlanLine]:
     """The routine's log up to the approval that the instance names, and the record that ended that approval."""
     # An instance whose log was damaged goes out all the same, for the verifier to name.
     with suppress(msgspec.DecodeError, IndexError, PlanRecord.DoesNotExist):
@@ -75,7 +75,7 @@ def _routine_log(instance: Plan, routine: Plan) -> Iterator[pack.RecordLine | pa
     return _plan_log(routine)
 
 
-def _plan_log(plan: Plan) -> Iterator[pack.RecordLine | pack.FrozenLine]:
+def _plan_log(plan: Plan) -> Iterator[pack.PlanLine]:
     records = remaining = log_of(plan)
     while some := list(remaining[:_RECORDS_A_READ]):
         for record in some:

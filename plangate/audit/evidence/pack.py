@@ -60,10 +60,14 @@ class PreviewLine(_Line, frozen=True, tag="preview"):
     text: str
 
 
+PlanLine: TypeAlias = RecordLine | FrozenLine | PreviewLine
+"""A line of a plan's log. A routine has no preview, but an earlier revision of it may have had one."""
+
+
 class RoutineLine(_Line, frozen=True, tag="routine"):
     """A line of an instance's routine. These come before the instance's own."""
 
-    line: RecordLine | FrozenLine
+    line: PlanLine
 
 
 class RoutineTombstoneLine(_Line, frozen=True, tag="routine_tombstone"):
@@ -95,18 +99,7 @@ class End(_Line, frozen=True, tag="end"):
     signature: str
 
 
-Line: TypeAlias = (
-    Header
-    | RecordLine
-    | FrozenLine
-    | PreviewLine
-    | RoutineLine
-    | RoutineTombstoneLine
-    | ValueLine
-    | BatchLine
-    | Seal
-    | End
-)
+Line: TypeAlias = Header | PlanLine | RoutineLine | RoutineTombstoneLine | ValueLine | BatchLine | Seal | End
 
 _DECODER: msgspec.json.Decoder[Line] = msgspec.json.Decoder(Line)
 read_line = _DECODER.decode

@@ -33,18 +33,22 @@ class RoutineLog:
         self.approval: RoutineApproval | None = None
         self.tombstone: Tombstone | None = None
         """Of an erased routine. It shows who approved which digest, and nothing of the routine's content or limits."""
-        self._log: PlanLog | None = None
+        self._log = PlanLog("")
         self._end: rec.Record | None = None
 
-    def add(self, line: pack.RecordLine | pack.FrozenLine) -> None:
+    def add(self, line: pack.PlanLine) -> None:
+        self._log.check_turn(line)
         if isinstance(line, pack.FrozenLine):
-            require(self._log, "no `froze` record comes before it")
-            assert self._log
             self._log.add_text(line.text)
-            return
-        record = rec.read_record(line.text)
-        log = self._log = self._log or PlanLog(record.plan if isinstance(record, rec.Created) else "")
-        require(not log.awaits_text, "the frozen text should come here")
+        elif isinstance(line, pack.PreviewLine):
+            self._log.add_preview(line.text)
+        else:
+            self._add_record(line)
+
+    def _add_record(self, line: pack.RecordLine) -> None:
+        log, record = self._log, rec.read_record(line.text)
+        if isinstance(record, rec.Created):
+            log.plan = record.plan  # Nothing before it names the routine.
         log.add(line)
         if log.approval:
             self.approval = RoutineApproval(

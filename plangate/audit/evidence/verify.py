@@ -83,8 +83,7 @@ class Verifier:
 
     def _check_line(self, line: pack.Line, length: int) -> bool:
         """Gives whether it is the pack's last line. `length` is its size in the file."""
-        require(not self.log.awaits_text or isinstance(line, pack.FrozenLine), "the frozen text should come here")
-        require(not self.log.awaited_preview or isinstance(line, pack.PreviewLine), "the preview should come here")
+        self.log.check_turn(line)
         require(not self.is_sealed or isinstance(line, pack.End), "it comes after the run's seal")
         match line:
             case pack.Header():
