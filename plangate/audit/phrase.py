@@ -20,6 +20,8 @@ _LEVELS = 3
 """Of escaping: the stored JSON, a JSON text inside one of its strings, and one more inside that."""
 _NEVER_ESCAPED = re.compile(r"[A-Za-z0-9 !#$%()*,\-.:;?@\[\]^_{|}~]+")
 """Common JSON encoders leave these as they are. Some escape `/`, `+`, `=` and HTML's special characters."""
+_DOUBLE_S = re.compile("s{2,}", re.IGNORECASE)
+"""The stored text may have `ß` for it."""
 _NON_ASCII = re.compile(r"[^\x00-\x7f]{1,2}")
 _CONTEXT = 40
 
@@ -35,14 +37,14 @@ class Phrase:
         self._folded = self._text.casefold()
 
     def may_be_in(self, column: str) -> Q:
-        """A quick condition that every row which holds the phrase meets. Databases fold only ASCII quickly."""
-        pieces = sorted(_NEVER_ESCAPED.findall(self._text), key=len, reverse=True)[:3]
+        """A quick condition for the rows that may hold the phrase. Databases fold only ASCII quickly."""
+        pieces = sorted(_NEVER_ESCAPED.findall(_DOUBLE_S.sub("ß", self._text)), key=len, reverse=True)[:3]
         text: Any = Collate(column, "C") if connection.vendor == "postgresql" else F(column)
         condition = Q(*(IContains(text, piece) for piece in pieces))
         if not (pieces and len(pieces[0]) > 2) and (letters := _NON_ASCII.findall(self._text)):
             spellings = {"".join(each) for each in product(*map(_cases, max(letters, key=len)))} | {"\\u"}
             condition &= Q(*((f"{column}__contains", each) for each in sorted(spellings)), _connector=Q.OR)
-        return condition
+        return condition or Q((f"{column}__isnull", False))  # An OR would drop an empty condition.
 
     def excerpt(self, stored: str) -> str | None:
         """The first place where the phrase occurs, with the text around it. None if there is none."""

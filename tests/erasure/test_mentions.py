@@ -10,7 +10,9 @@ from plangate.plans import editing
 from plangate.review import gate
 from plangate.runs.artifacts.storage import keep
 from plangate.runs.executor import results
+from plangate.runs.models import Lookup
 from plangate.toolkit import Artifact
+from tests.erasure.traces import looked_up
 from tests.support.api import Api, error, ok
 from tests.support.documents import call, expr, look, plan, send
 from tests.support.plans import drafted, frozen
@@ -20,6 +22,7 @@ AWKWARD = [
     "C:\\new\\table",
     "1 Main St\nSpringfield",
     "Jürgen Müller",
+    "Herr Weiß",
     "Дмитрий",
     "ΟΔΥΣΣΕΑΣ",
     "山田太郎",
@@ -61,6 +64,13 @@ def test_it_is_found_wherever_a_plan_or_its_history_holds_it(runner, cast):
     assert (found(cast, "since-removed"), found(cast, "in-a-comment")) == ([edited.pk], [rejected.pk])
     assert [found(cast, text) for text in ("in-the-input", "in-a-result", "IN-A-GRÖßE-VALUE")] == [[run.id]] * 3
     assert found(cast, "in-a-nowhere") == []
+
+
+def test_a_text_of_only_escapable_characters_is_found_in_a_run_and_a_look_up(runner, cast):
+    run, lookup = runner.run(plan("start>a", a=look(expr("'<' + '>'")))), looked_up(cast)
+    Lookup.objects.update(args='{"value":"<>"}')
+    assert found(cast, "<>") == [run.id]
+    assert [each for each, _ in mentions.find_mentions_in_lookups(cast.admin, "<>", 9)] == [lookup]
 
 
 def test_it_is_found_in_a_file_that_a_tool_made(runner, cast, monkeypatch):
