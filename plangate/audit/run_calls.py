@@ -8,7 +8,7 @@ from plangate.review.held import held_calls
 from plangate.runs.artifacts.storage import ARTIFACT_STORE
 from plangate.runs.core.evaluation import Evaluator
 from plangate.runs.core.history import FrameRecord, FrameStatus, History
-from plangate.runs.core.lists import Item, arguments_of, arguments_of_item
+from plangate.runs.core.lists import arguments_of, arguments_of_item, items_of
 
 NotMade: TypeAlias = Literal["reused", "declined", "not_attempted", "to_come"]
 
@@ -33,7 +33,6 @@ class RunCall(NamedTuple):
 def run_calls(history: History, wanted: Callable[[FrameRecord], bool], invoked: bool = True) -> Iterator[RunCall]:
     """The calls of the nodes' frames that are `wanted`. Without `invoked`, only those that were never sent."""
     evaluator = Evaluator(history, ARTIFACT_STORE)
-    items = {(frame.parent, frame.item): frame for frame in history.frames.values() if frame.item is not None}
     for node_frame in history.frames.values():
         if node_frame.item is not None or not (node_frame.step.tool or node_frame.step.model) or not wanted(node_frame):
             continue
@@ -41,11 +40,10 @@ def run_calls(history: History, wanted: Callable[[FrameRecord], bool], invoked: 
             if (invoked or not node_frame.was_invoked) and (call := _single(history, evaluator, node_frame)):
                 yield call
             continue
-        for index in range(min(node_frame.items or 0, node_frame.step.max_items)):
-            frame = items.get((node_frame.id, index))
-            if invoked or not (frame and frame.was_invoked):
-                args = arguments_of_item(evaluator, node_frame, Item(index, frame))
-                yield RunCall(node_frame, index, frame, _status(node_frame, frame), args)
+        for item in items_of(history, node_frame):
+            if invoked or not (item.frame and item.frame.was_invoked):
+                args = arguments_of_item(evaluator, node_frame, item)
+                yield RunCall(node_frame, item.position, item.frame, _status(node_frame, item.frame), args)
 
 
 def _single(history: History, evaluator: Evaluator, frame: FrameRecord) -> RunCall | None:

@@ -8,9 +8,10 @@ import time_machine
 from django.utils import timezone
 
 from plangate.accounts.models import Account
+from plangate.audit.run_calls import run_calls
 from plangate.runs.models import Run
 from tests.support.documents import JOIN, expr, look, plan, send, store, transform
-from tests.support.plans import refused
+from tests.support.plans import refused, tool_upgraded
 from tests.support.programs import wait_for
 from tests.support.tools import open_gate
 
@@ -200,6 +201,18 @@ def test_the_items_of_a_declined_list_count_as_not_attempted(runner):
     run = runner.start(plan("start>pay:error>no", pay=pay)).waits("confirm")
     assert run.abort().row.unattempted_items == 3
     assert run.resume().votes("decline").ends().row.unattempted_items == 3
+
+
+def test_a_confirmed_call_that_a_stop_keeps_from_being_made_is_not_shown_as_running(runner):
+    run = runner.start(plan("start>pay start>slow", pay=send(confirm=True), slow=look(gate="keeps-the-worker")))
+    run.reaches("slow")
+    with tool_upgraded("test.send"):
+        run.votes().until(lambda history: history.stalled)
+        open_gate("keeps-the-worker")
+        history = run.ends("tool_changed").history
+    assert history.frames[2].status == "unfinished"
+    assert [call.status for call in run_calls(history, lambda _: True)] == ["not_attempted", "ok"]
+    assert run.resume().ends().history.frames[2].status == "ok"
 
 
 def test_a_call_in_doubt_can_fail_so_that_the_plan_rolls_back(runner):

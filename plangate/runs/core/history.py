@@ -4,6 +4,8 @@ The status of a frame or a call is derived here and nowhere else. Arguments and 
 them from the log when asked.
 """
 
+from collections import defaultdict
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -184,8 +186,8 @@ class CallRecord(NamedTuple):
         It is `happened_after_all` where a late result contradicts the answer for this attempt or a later one.
         """
         attempt = self.attempt
-        answers = (each.answer for each in self.frame.attempts[attempt.number - 1 :])
-        if attempt.late_status == "ok" and any(each and each.verdict != "happened" for each in answers):
+        since = self.frame.attempts[attempt.number - 1 :] if attempt.late_status == "ok" else ()
+        if any(each.answer and each.answer.verdict != "happened" for each in since):
             return "happened_after_all"
         return attempt.answer.verdict if attempt.answer else attempt.status
 
@@ -238,6 +240,7 @@ class History(RunState):
         super().__init__(program, read_batch)
         self.frames: dict[int, FrameRecord] = {}
         """In the order of entry."""
+        self._item_frames: dict[int, dict[int, FrameRecord]] = defaultdict(dict)
         self.calls: list[CallRecord] = []
         self.milestones: list[Milestone] = []
         self.edges_taken: set[str] = set()
@@ -297,6 +300,10 @@ class History(RunState):
         """The frame of the node as a whole: for an item that of its list, and otherwise the same frame."""
         return self.frames[frame.parent] if frame.item is not None and frame.parent else frame
 
+    def item_frames(self, list_frame: FrameRecord) -> Mapping[int, FrameRecord]:
+        """By index, the frames of those of a list's items that were entered."""
+        return self._item_frames.get(list_frame.id, {})
+
     def _record_of(self, frame: Frame) -> FrameRecord:
         if frame.id not in self.frames:
             parent = frame.loop.frame.id if frame.loop else self._parents.pop(frame.id, None)
@@ -304,6 +311,8 @@ class History(RunState):
             self.frames[frame.id] = FrameRecord(
                 frame.id, frame.step, frame.key, parent, frame.item, None, self.values, route=frame.route, source=source
             )
+            if frame.loop and frame.item is not None:
+                self._item_frames[frame.loop.frame.id][frame.item] = self.frames[frame.id]
         return self.frames[frame.id]
 
     def _record_entry(self, event: ev.NodeEntered) -> None:
@@ -347,11 +356,13 @@ class History(RunState):
             self._last_attempt(frame_id).answer = frame.answer
 
     def _record_open_frames(self) -> None:
-        """A worker's death ends the attempts that were in flight, and a stop leaves lists unfinished."""
+        """A worker's death ends the attempts that were in flight, and a stop leaves lists and waits unfinished."""
+        is_running = self.outcome == "running"
         for frame in self.stalled.values():
             if frame.ended and not self._last_attempt(frame.id).error:
                 self._record_end(frame.id, frame.ended.status).error = frame.ended.error
-        is_running = self.outcome == "running"
+            if (record := self.frames[frame.id])._status:  # It was woken, and has not been entered since.
+                record._status = "running" if is_running else "unfinished"
         for frame_id in self.loops:
             self._last_attempt(frame_id).status = "running" if is_running else "unfinished"
         for frame_id in self.parked:

@@ -21,23 +21,20 @@ class Item(NamedTuple):
 
 def items_of(history: History, list_frame: FrameRecord) -> list[Item]:
     """The items of a list, in order. A list longer than its `max_items` is cut to that."""
-    frames = {record.item: record for record in history.frames.values() if record.parent == list_frame.id}
+    frames = history.item_frames(list_frame)
     return [Item(index, frames.get(index)) for index in range(min(list_frame.items or 0, list_frame.step.max_items))]
 
 
 def items_left(history: History) -> list[tuple[FrameRecord, Item]]:
     """The items that failed, and then those that were not attempted, each with the frame of its list."""
-    records = history.frames.values()
-    failed = [
-        (history.frames[record.parent], Item(record.item, record))
-        for record in records
-        if record.item is not None and record.parent is not None and record.status == "failed"
-    ]
-    stopping = {each.id for each, _ in failed if not each.step.continues_on_error}
-    lists = (record for record in records if record.items)
-    ended = [each for each in lists if each.status in ("failed", "unfinished") or each.id in stopping]
-    unattempted = [(each, item) for each in ended for item in items_of(history, each) if not item.frame]
-    return sorted(failed, key=lambda pair: (pair[0].id, pair[1].position)) + unattempted
+    failed, unattempted = [], []
+    for list_frame in (record for record in history.frames.values() if record.items):
+        items = items_of(history, list_frame)
+        failures = [(list_frame, item) for item in items if item.frame and item.frame.status == "failed"]
+        failed += failures
+        if list_frame.status in ("failed", "unfinished") or (failures and not list_frame.step.continues_on_error):
+            unattempted += [(list_frame, item) for item in items if not item.frame]
+    return sorted(failed, key=lambda pair: pair[0].id) + unattempted
 
 
 def element_of(evaluator: Evaluator, list_frame: FrameRecord, index: int) -> Json:

@@ -1,7 +1,5 @@
 """Sets what a run did beside what its preview showed, for the run's pages."""
 
-from collections import defaultdict
-
 from plangate.common.jsontext import Json
 from plangate.plans.core.preview import Preview, ShownCall
 from plangate.runs.core.evaluation import Evaluator
@@ -21,17 +19,15 @@ def shown_but_not_made(preview: Preview, history: History, evaluator: Evaluator)
 
     One that hung on an unknown condition or a failure is left out unless the run came to it: nobody expected it.
     """
-    shown, items = Shown(preview, history.program), defaultdict(list)
-    for record in history.frames.values():
-        if record.item is not None:
-            items[record.parent].append(record)
+    shown = Shown(preview, history.program)
     reached: set[int] = set()
     passed_by: set[int] = set()
     for record in history.frames.values():
         if record.item is None and (entries := shown.entries(record.step, record.route)):
             reached.update(map(id, entries))
             if record.is_settled or history.is_over:
-                calls = (each for each in items.get(record.id, [record]) if each.was_invoked or each.reused_from)
+                frames = history.item_frames(record).values() or [record]
+                calls = (each for each in frames if each.was_invoked or each.reused_from)
                 made = [args for call in calls if (args := arguments_of(evaluator, call)) is not None]
                 passed_by.update(
                     id(each) for each in shown.unmatched(record.step, record.route, made) if not each.list_later
