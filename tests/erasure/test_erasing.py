@@ -1,13 +1,14 @@
 """What an erasure removes, what it leaves, and what it refuses."""
 
 import json
+import random
 import secrets
 import sqlite3
 from contextlib import closing
 
 import pytest
 from django.apps import apps
-from django.db import IntegrityError, connection
+from django.db import IntegrityError, connection, transaction
 from django.db.models import CharField, JSONField, TextField
 
 from plangate.audit.erasure import cleanup, families, lookups
@@ -71,6 +72,27 @@ def test_nothing_of_a_family_is_left_in_any_table_file_or_cache(runner, cast, ad
     assert (tables_holding(address), files_holding(address), modules_holding(address)) == ([], [], [])
     assert verified(exported(cast, other.id)).is_sealed
     assert ARTIFACT_STORE.read(as_handle(other.value("file"))) == b"Dear someone-else@example.com"
+
+
+@pytest.mark.one_database
+def test_the_copies_that_sqlite_leaves_when_it_moves_rows_between_pages_are_removed(db, address):
+    """Some of these outlast their rows even under `secure_delete`."""
+    chance = random.Random(0)
+    erased = chance.sample(range(10_000), 5000)
+    texts = dict.fromkeys(range(10_000), "") | dict.fromkeys(erased, address)
+    rows = [(n, text.ljust(chance.randrange(50, 600))) for n, text in texts.items()]
+    with connection.cursor() as cursor:
+        cursor.execute("PRAGMA secure_delete = ON")
+        cursor.execute("CREATE TABLE notes (id integer PRIMARY KEY, text text)")
+        try:
+            with transaction.atomic():
+                cursor.executemany("INSERT INTO notes VALUES (%s, %s)", rows)
+                cursor.executemany("DELETE FROM notes WHERE id = %s", [(n,) for n in erased])
+            cleanup.schedule("notes", ())
+            cleanup.finish(cleanup.pending_for("notes"))
+            assert files_holding(address) == []
+        finally:
+            cursor.execute("DROP TABLE notes")
 
 
 # What becomes of each text column. A new one fails the next test until someone has decided that here.

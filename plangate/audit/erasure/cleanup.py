@@ -123,7 +123,8 @@ def _named_by_histories() -> set[tuple[str, str]]:
 def _rewrite_sqlite_files() -> None:
     """Builds the database file anew, and empties its write-ahead log.
 
-    `secure_delete` would not do: it knows nothing of the copies that earlier writes have left in pages.
+    `secure_delete` would not do, even if it had always been on. It zeroes a row where it lies, but not the copies that
+    SQLite left in the unused space of other pages when it moved that row.
     """
     if connection.vendor == "sqlite":
         _empty_write_ahead_log()  # first, or each try during a long read would add the whole database to it
