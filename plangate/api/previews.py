@@ -1,9 +1,7 @@
 """A plan's preview: the calls that it would make, and asking for it again."""
 
 from collections import defaultdict
-from datetime import datetime
 from decimal import Decimal
-from typing import Literal
 
 import msgspec
 from ninja import Router
@@ -12,29 +10,17 @@ from plangate.api import answers
 from plangate.api.plans import PLAN
 from plangate.api.wire import Request, answer
 from plangate.catalog.core.facts import ToolFacts
-from plangate.common.jsontext import Json, JsonObject
+from plangate.common.jsontext import JsonObject
 from plangate.plans.access import readable
 from plangate.plans.core.amounts import LOSSLESS, add_up, amount_of, decimal_text, sentence_of
 from plangate.plans.core.analysis import ALL_ARGUMENTS
 from plangate.plans.core.frozen import Frozen
-from plangate.plans.core.preview import Cause, Failure, PreviewLimit, ShownCall
+from plangate.plans.core.preview import Cause, Failure, Lookup, PreviewLimit, ShownCall
 from plangate.plans.previews import request_preview
 from plangate.plans.selectors import frozen_at
 from plangate.review.effects import effects_of
 
 router = Router(tags=["review"])
-
-
-class MadeLookup(msgspec.Struct):
-    """A call to an ungated tool or model. The `value` of one that failed is `{"error": {"code", "message"}}`."""
-
-    node: str
-    item: int | None
-    tool: str
-    args: Json
-    at: datetime
-    status: Literal["ok", "failed"]
-    value: Json
 
 
 class PlannedCall(msgspec.Struct):
@@ -62,10 +48,11 @@ class Effects(msgspec.Struct):
     """`totals` adds up the known amounts of `calls`. `reused` are the calls whose results come from the family.
 
     `failures` are the steps that would fail as things stand, and `cut_short` is the limit that the preview reached.
+    The `value` of a look-up that failed is `{"error": {"code", "message"}}`.
     """
 
     preview: answers.PreviewStatus | None
-    lookups: list[MadeLookup]
+    lookups: list[Lookup]
     calls: list[PlannedCall]
     totals: dict[str, str | None]
     reused: list[PlannedCall]
@@ -85,7 +72,7 @@ def get_effects(request: Request, plan_id: str) -> Effects:
             amounts[call.unit].append(LOSSLESS.multiply(Decimal(call.amount), entry.times))
     return Effects(
         answers.preview_status(plan),
-        [MadeLookup(*msgspec.structs.astuple(lookup)) for lookup in found.lookups],
+        found.lookups,
         calls,
         {unit: decimal_text(add_up(each)) for unit, each in amounts.items()},
         [_planned(frozen, entry) for entry in found.reused],

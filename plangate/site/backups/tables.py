@@ -1,6 +1,6 @@
 """Rows as JSON Lines that suit either database: a line of column names, then a line for each row."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import IO
 
 from django.core.management.color import no_style
@@ -44,7 +44,7 @@ def load_rows(model: type[Model], lines: IO[bytes]) -> int:
     insert = f"INSERT INTO {quoted(model._meta.db_table)} ({columns}) VALUES ({blanks})"
     count = 0
     with connection.cursor() as cursor:
-        for batch in _batches(lines):
+        while batch := lines.readlines(MIB):
             rows = (zip(fields, jsontext.decode(line), strict=True) for line in batch)
             values = [[field.get_db_prep_save(field.to_python(cell), cursor.db) for field, cell in row] for row in rows]
             cursor.executemany(insert, values)
@@ -52,8 +52,3 @@ def load_rows(model: type[Model], lines: IO[bytes]) -> int:
         for statement in connection.ops.sequence_reset_sql(no_style(), [model]):
             cursor.execute(statement)
     return count
-
-
-def _batches(lines: IO[bytes]) -> Iterator[list[bytes]]:
-    while batch := lines.readlines(MIB):
-        yield batch
