@@ -127,3 +127,16 @@ def test_the_page_shows_an_amount_that_was_split_over_a_day(cast, visitor):
         "A single plan above $1,000.00 needs 1 approval from finance."
     ) in words(visitor(cast.approver).get(last.console_path))
     assert "up to $6,100.50 in 3 plans" in words(visitor(cast.fin).get(last.console_path))
+
+
+def test_the_page_of_an_earlier_version_does_not_weigh_it_by_the_totals_of_the_newest(cast, visitor):
+    approved(cast, refunds(400))
+    seen = frozen(cast, refunds(700))
+    lifecycle.unfreeze(cast.agent, seen.pk)
+    editing.replace_document(cast.agent, seen.pk, plan("start>a"))
+    lifecycle.freeze(cast.agent, seen.pk)
+
+    page = words(visitor(cast.fin).get(seen.console_path, {"as_of": seen.log_length}))
+
+    assert "See it as it is now" in page
+    assert ("1 approval from finance" in page, "In the last 24 hours" in page) == (False, False)
