@@ -16,7 +16,7 @@ import pickle
 import secrets
 import time
 from base64 import urlsafe_b64encode
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from datetime import timedelta
 from functools import partial, wraps
 from typing import Any, NamedTuple, TypeAlias, cast
@@ -32,6 +32,7 @@ from django.http.response import HttpResponseBase
 from django.shortcuts import redirect
 from django.utils.crypto import salted_hmac
 
+from plangate.accounts.models import Account
 from plangate.catalog.registry import catalog
 from plangate.catalog.secret_search import SecretSearch
 from plangate.common.errors import Refusal
@@ -190,18 +191,27 @@ def keep_unsent(request: HttpRequest) -> HttpResponseRedirect | None:
     search = SecretSearch(catalog().mask)
     for name in [name for name, values in form.lists() if "password" in name or search.find(" ".join(values).encode())]:
         del form[name]
-    files = {
-        name: SimpleUploadedFile("unsent", file.read())
-        for name in request.FILES
-        for file in request.FILES.getlist(name)
-    }
+    uploads = {name: file.read() for name in request.FILES for file in request.FILES.getlist(name)}
+    files = {name: SimpleUploadedFile("unsent", data) for name, data in uploads.items() if not search.find(data)}
     # One for each account, so that someone who is signed out can't fill the database.
-    cache.set(f"unsent-{reader_id}", (request.path, form, files), _UNSENT_SECONDS)
+    cache.set(_unsent_key(reader_id), (request.path, form, files), _UNSENT_SECONDS)
     return HttpResponseRedirect(f"{request.path}?unsent")
 
 
+def _unsent_key(reader_id: int) -> str:
+    return f"unsent-{reader_id}"
+
+
+def forget_unsent(plan_ids: Set[str]) -> None:
+    """Drops each kept form that names one of these plans, in its page's address or in its `plan` field."""
+    keys = map(_unsent_key, Account.objects.values_list("pk", flat=True))
+    for key, (path, form, _) in cache.get_many(list(keys)).items():
+        if not plan_ids.isdisjoint([*path.split("/"), form.get("plan")]):
+            cache.delete(key)
+
+
 def _restore_unsent(request: Request) -> None:
-    key = f"unsent-{request.user.pk}"
+    key = _unsent_key(request.user.pk)
     if "unsent" not in request.GET:
         return
     path, form, files = cache.get(key, ("", None, None))

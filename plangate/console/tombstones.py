@@ -6,7 +6,6 @@ from typing import Any, cast
 import msgspec
 from django.contrib.sessions.backends.db import SessionStore
 from django.contrib.sessions.models import Session
-from django.core.cache import cache
 from django.db import connection
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
@@ -19,6 +18,7 @@ from plangate.accounts.permissions import Action, allows
 from plangate.audit.erasure import cleanup
 from plangate.audit.evidence.tombstone import Tombstone
 from plangate.common.errors import Refusal
+from plangate.console.submissions import forget_unsent
 from plangate.console.views import Request, file_page
 from plangate.plans import access
 
@@ -56,15 +56,11 @@ def download(request: Request, plan_id: str) -> HttpResponse:
 
 def forget_copies(plan_ids: Collection[str], **_: Any) -> None:
     """Removes from the database the forms and the messages that may quote these erased plans."""
-    pages, now = tuple(f"/plans/{plan_id}/" for plan_id in plan_ids), timezone.now().replace(microsecond=0)
+    forget_unsent(set(plan_ids))
+    now = timezone.now().replace(microsecond=0)
     with connection.cursor() as cursor:
         # The cache keeps an expired entry until it is full. One that is still alive for a double click is encrypted.
         cursor.execute("DELETE FROM plangate_cache WHERE expires < %s", [connection.ops.adapt_datetimefield_value(now)])
-    for key, (path, *_) in cache.get_many(
-        [f"unsent-{pk}" for pk in Account.objects.values_list("pk", flat=True)]
-    ).items():
-        if path.startswith(pages):
-            cache.delete(key)
     # A message that is too long for its cookie waits in the session, and does not say which plan it is about.
     store = SessionStore()
     for key, stored in Session.objects.values_list("pk", "session_data"):

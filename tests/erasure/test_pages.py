@@ -68,6 +68,8 @@ def test_the_forms_and_messages_that_the_console_kept_go_too(cast, admin):
     gone, other = drafted(cast, PERSONAL), drafted(cast, plan("start>a"))
     for person, stored, text in ((cast.admin, gone, ADDRESS), (cast.author, other, "Still needed")):
         cache.set(f"unsent-{person.pk}", (f"{stored.console_path}edit/", {"source": text}, {}))
+    cache.set(f"unsent-{cast.auditor.pk}", ("/calls/1/", {"plan": gone.pk, "comment": ADDRESS}, {}))
+    cache.set(f"unsent-{cast.agent.pk}", (f"/routines/{gone.pk}/", {"input-0": ADDRESS}, {}))
     cache.set(f"unsent-{cast.approver.pk}", ("/new/", {"source": ADDRESS}, {}), -5)
     session = admin.session
     session["_messages"] = ADDRESS

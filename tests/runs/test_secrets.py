@@ -4,6 +4,7 @@ import json
 
 import pytest
 from django.core.cache import cache
+from django.core.files.uploadedfile import SimpleUploadedFile
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -98,6 +99,14 @@ def test_a_form_that_is_kept_for_an_ended_session_is_kept_without_its_secret(mas
     client.post("/plans/any/", form)
     _, kept, _ = cache.get(f"unsent-{cast.approver.pk}")
     assert (kept["comment"], "input-0" in kept) == ("Fine", False)
+
+
+@pytest.mark.parametrize(("text", "is_kept"), [("title: Fine", True), (f"title: {TOKEN}", False)])
+def test_a_file_that_is_kept_for_an_ended_session_holds_no_secret(mask, cast, client, text, is_kept):
+    file = SimpleUploadedFile("plan.yaml", text.encode())
+    client.post("/new/", {"ticket": new_ticket(cast.author.pk), "do": "save", "file": file})
+    _, _, files = cache.get(f"unsent-{cast.author.pk}")
+    assert ("file" in files) == is_kept
 
 
 def test_a_web_process_without_the_secret_refuses_it_as_input_and_masks_it_in_a_download(install, redis):
