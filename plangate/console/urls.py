@@ -1,9 +1,19 @@
-from django.urls import URLPattern, URLResolver, include, path
+from django.urls import URLPattern, URLResolver, include, path, register_converter
+from django.urls.converters import IntConverter
 
 from plangate.console import deliveries, erasure, operations, people, routines, tombstones
 from plangate.console.plans import decision, editor, history, inbox, parts, review, single_calls
 from plangate.console.runs import actions, confirming, events, frames, lists, lookups, overview, polling
 from plangate.console.submissions import page_with_forms
+
+
+class _RowId(IntConverter):
+    """A number that a database's integer can hold. Django checks that for a primary key, but not for a foreign key."""
+
+    regex = "[0-9]{1,18}"
+
+
+register_converter(_RowId, "row_id")
 
 _plan = [
     path("", page_with_forms(review.review, decision.ACTIONS), name="plan"),
@@ -40,7 +50,7 @@ urlpatterns: list[URLPattern | URLResolver] = [
     path("check/", editor.check_typed, name="check_plan"),
     path("plans/<slug:plan_id>/", include(_plan)),
     path("plans/<slug:plan_id>/run/", include(_run)),
-    path("calls/<int:caller_id>/", single_calls.waiting, name="waiting_calls"),
+    path("calls/<row_id:caller_id>/", single_calls.waiting, name="waiting_calls"),
     path("runs/", lists.runs, name="runs"),
     path("runs/calls.csv", lists.calls, {"suffix": "csv"}, name="calls_csv"),
     path("runs/calls.jsonl", lists.calls, {"suffix": "jsonl"}, name="calls_jsonl"),

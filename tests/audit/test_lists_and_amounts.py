@@ -82,3 +82,13 @@ def test_amounts_are_on_the_page_and_in_the_export_and_a_reused_result_adds_noth
         ("ok", "Pay $3.01", "3.01", "USD", "approver", ""),
         ("reused", "Pay $10.50", "10.5", "USD", "", parent.id),
     ]
+
+
+def test_skipped_items_of_one_list_can_be_told_apart(runner, cast):
+    each = {"items": [["unknown"], [], ["unknown"]], "max_items": 3}
+    sending = call("test.send", {"script": expr("item")}, for_each=each, on_indeterminate="skip")
+    run = runner.run(plan("start>each", each=sending))
+
+    page = words(browser(cast.auditor).get(f"/plans/{run.id}/run/"))
+
+    assert ("each[0] skipped" in page, "each[2] skipped" in page) == (True, True)

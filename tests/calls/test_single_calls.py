@@ -264,6 +264,7 @@ def test_calls_on_one_page_are_each_decided_by_their_own_digest(runner, cast, cl
     assert list(Plan.objects.filter(has_run=True)) == [first]
     client.force_login(cast.author)
     assert "Pay $7.00" not in client.get(path).text
+    assert client.get(f"/calls/{10**30}/").status_code == 404
 
 
 @one_database

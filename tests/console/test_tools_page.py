@@ -8,7 +8,9 @@ from plangate.catalog.settings import CatalogSettings
 from plangate.common.environment import home
 from plangate.review.core.prose.parameters import parameters_of
 from plangate.review.core.prose.phrases import to_text
-from tests.console.pages import words
+from tests.console.pages import addresses, words
+from tests.support.documents import call, plan
+from tests.support.plans import drafted
 
 
 def test_it_shows_fields_choices_descriptions_and_defaults_in_place_of_references(cast, visitor):
@@ -34,6 +36,17 @@ def test_it_and_the_api_give_each_tools_sentence_amount_and_gate(cast, visitor):
     assert page.count("Ungated") == 1
     assert (pay["gated"], pay["amount"], pay["unit"]) == (True, "cents / 100 * count", "USD")
     assert (peek["gated"], "amount" in peek) == (False, False)
+
+
+def test_a_tools_link_finds_the_plans_of_that_tool_and_not_of_one_with_a_longer_name(cast, visitor):
+    drafted(cast, plan("start>a", title="Only sends", a=call("test.send")))
+    drafted(cast, plan("start>a", title="Sends once", a=call("test.send"))).tool_uses.update(tool="test.send_once")
+    admin = visitor(cast.admin)
+    (link,) = (each for each in addresses(admin.get("/tools/")) if "test.send" in each)
+
+    found = words(admin.get(link))
+
+    assert ("Only sends" in found, "Sends once" in found) == (True, False)
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,8 @@ from plangate.review.core.prose.node_words import HANDLE_WORDS
 from plangate.review.core.prose.phrases import EFFECTS, capitalized, name_list
 from plangate.review.core.prose.steps import times
 from plangate.runs import presence
+from plangate.runs.core.frames import Frame
+from plangate.runs.core.history import FrameRecord
 from plangate.runs.models import Run
 from plangate.runs.tasks import queues_for_preview
 
@@ -62,6 +64,12 @@ def in_words(effect: str) -> str:
 def on_edge(handle: str) -> str:
     """When an edge is followed, such as "if it fails". A draft may have any handle."""
     return HANDLE_WORDS[handle].in_prose.rstrip(",") if handle in HANDLE_WORDS else f"for {handle.removeprefix(CASE)}"
+
+
+@register.filter
+def frame_name(frame: Frame | FrameRecord) -> str:
+    """Its step's id, with the index if it is an item of a list: `refund[3]`."""
+    return frame.step.id if frame.item is None else f"{frame.step.id}[{frame.item}]"
 
 
 @register.filter
