@@ -77,7 +77,7 @@ class SocialAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
 
     def populate_user(self, request: HttpRequest, sociallogin: SocialLogin, data: dict[str, Any]) -> Any:
         """Makes the identity's id from its issuer and subject, since a subject is unique only at one issuer."""
-        subject = f"{config.section('sign_in', SignIn).issuer} {sociallogin.account.uid}"
+        subject = f"{required_provider().issuer} {sociallogin.account.uid}"
         sociallogin.account.uid = hashlib.sha256(subject.encode()).hexdigest()
         sociallogin.user.username = data.get("username") or ""
         return sociallogin.user
@@ -152,7 +152,7 @@ def _person_for(login: SocialLogin) -> Account:
             fix = "An admin can unlink that on the account's page."
             raise Refusal("forbidden", f"The account for {email} is linked to another identity.", fix)
         return person
-    roles = config.section("sign_in", SignIn).newcomer_roles
+    roles = required_provider().newcomer_roles
     names = [name for name in (login.user.username, email) if validation.is_free_name(name)]
     if not roles or not names:
         raise Refusal("forbidden", f"No account has the address {email}.", "Ask an admin to add you with that address.")

@@ -69,37 +69,34 @@ def _show_family(request: Request, plan_id: str) -> HttpResponse:
         "elsewhere": sorted(surveyed.artifacts_by_tag.keys() - {"file", "memory", "fetch"}),
         "instances": sum(each.instances.filter(is_erased=False).count() for each in plans if each.is_routine),
         "is_live_routine": any(map(families.is_live_routine, plans)),
-        "days": retention.retention_days(),
+        **_questions(request, plan.family, surveyed.version, obstacle),
     }
-    return render(
-        request, "erasure/family.html", context | _questions(request, plan.family, surveyed.version, obstacle)
-    )
+    return render(request, "erasure/family.html", context)
 
 
 def _show_lookup(request: Request, lookup_id: int) -> HttpResponse:
     lookup, subject = lookups.authorize(request.user, lookup_id), lookups.subject_of(lookup_id)
-    context = {"lookup": lookup, "days": retention.retention_days(), **pending_steps(subject)}
-    return render(
-        request, "erasure/lookup.html", context | _questions(request, subject, "", lookups.why_not_erase(lookup))
-    )
+    questions = _questions(request, subject, "", lookups.why_not_erase(lookup))
+    return render(request, "erasure/lookup.html", {"lookup": lookup, **pending_steps(subject), **questions})
 
 
 def _questions(request: Request, subject: str, version: str, obstacle: Refusal | None) -> dict[str, object]:
     """The context of erasure/questions.html. It asks for a reason, and once it has one, whether the admin is sure."""
     answers = request.typed or request.GET
-    reason, is_second = answers.get("reason", ""), "reason" in answers and not obstacle
-    if is_second:
+    reason, is_confirming = answers.get("reason", ""), "reason" in answers and not obstacle
+    if is_confirming:
         try:
             holds.checked_reason(reason)
             families.ensure_unchanged(answers.get("seen", ""), version)
         except Refusal as refusal:
-            request.refusal, is_second = refusal, False
+            request.refusal, is_confirming = refusal, False
     placed = list(Hold.objects.filter(subject=subject).select_related("placed_by", "released_by").order_by("-pk"))
     return {
         "version": version,
         "obstacle": obstacle,
-        "is_second": is_second,
+        "is_confirming": is_confirming,
         "reason": reason,
+        "days": retention.retention_days(),
         "holds": placed,
         "hold": next((hold for hold in placed if not hold.released_at), None),
     }

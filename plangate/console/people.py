@@ -88,7 +88,7 @@ def _names(text: str) -> set[str]:
 
 
 def _chosen_password(form: QueryDict) -> str | None:
-    """An empty field can't mean "none": it is also empty after a refusal, a reload or Back."""
+    """The typed password, or None if No password is ticked. An empty field won't do, since Back empties it too."""
     password, wants_none = form.get("password", ""), "single_sign_on_only" in form
     if bool(password) == wants_none:
         message = "A password is typed, and No password is ticked." if password else "The password is empty."
@@ -209,7 +209,7 @@ def _set_password(request: Request, account_id: int) -> Done:
 def _apply(
     part: str, change: Callable[[Account, Account], None], message: str, request: Request, account_id: int
 ) -> Done:
-    """For a button that needs no field."""
+    """Makes a change whose button needs no field. `message` has a place for the account's name."""
     with _changing(request, account_id, part) as subject:
         change(request.user, subject)
     return Done(message.format(subject.username))

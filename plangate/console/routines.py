@@ -79,10 +79,10 @@ def _show_all(request: Request) -> HttpResponse:
 
 def _stop(request: Request, plan_id: str = "") -> Done:
     plan_id = plan_id or request.typed.get("routine", "")
-    if not selectors.approved_routine(request.user, plan_id).end:
-        lifecycle.unfreeze(request.user, plan_id, number_in(request.typed, "seen"))
-        return Done(f"The routine {plan_id} has ended, and its unfinished instances are cancelled.")
-    raise Refusal("changed_meanwhile", f"The routine `{plan_id}` had already ended.", "Nothing was changed.")
+    if selectors.approved_routine(request.user, plan_id).end:
+        raise Refusal("changed_meanwhile", f"The routine `{plan_id}` had already ended.", "Nothing was changed.")
+    lifecycle.unfreeze(request.user, plan_id, number_in(request.typed, "seen"))
+    return Done(f"The routine {plan_id} has ended, and its unfinished instances are cancelled.")
 
 
 def _show_one(request: Request, plan_id: str) -> HttpResponse:
@@ -118,7 +118,7 @@ def _use(request: Request, plan_id: str) -> Done:
         raise Refusal("changed_meanwhile", message, "Read how it stands now, and decide again.")
     if routine.end:
         raise refusals.not_executable(routine.plan)
-    given = typed_input(input_fields(routine.plan, request.typed), is_whole=True)
+    given = typed_input(routine.plan, request.typed, is_whole=True)
     try:
         instance, _ = use_routine(request.user, plan_id, given, instance_id or None)
     except Refusal as refusal:

@@ -56,7 +56,7 @@ def _signed_in(*methods: str) -> Callable[[View], View]:
 
 
 page = _signed_in("GET", "HEAD")
-action = _signed_in("POST")
+post_only = _signed_in("POST")
 form_page = _signed_in("GET", "HEAD", "POST")
 
 

@@ -74,12 +74,9 @@ def since_last_review(reader: Account, plan: Plan, content: Content, decided: li
     """
     for each in reversed(decided):
         if isinstance(each, Voted | Approved | Rejected) and each.by.id == reader.pk:
-            rejected = isinstance(each, Rejected)
-            preview = "" if isinstance(each, Rejected) else each.preview
+            verb, preview = ("rejected", "") if isinstance(each, Rejected) else ("approved", each.preview)
             if each.digest != content.digest or _is_earlier_preview(plan, preview):
-                found = _since(
-                    plan, content, each.revision, preview, f"you {'rejected' if rejected else 'approved'} it"
-                )
+                found = _since(plan, content, each.revision, preview, f"you {verb} it")
                 return found._replace(comment=each.comment, is_own=True)
     for each in reversed(decided):
         if isinstance(each, Froze) and each.digest != content.digest:

@@ -19,7 +19,6 @@ _MOST_NODES = 100
 def clone_context(reader: Account, plan: Plan, frozen: Frozen, repeats: Repeats) -> dict[str, Any]:
     context: dict[str, Any] = {
         "repeats": repeats,
-        "repeated": {each.node for each in repeats.repeating},
         "warning": clone_opening(frozen, repeats),
         "has_family": bool(plan.parent_id) or plan.clones.exists(),
     }

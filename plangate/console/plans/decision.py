@@ -3,12 +3,12 @@
 Each form names the revision, digest and preview that were on the page, and the services check every permission again.
 """
 
+from functools import partial
 from typing import Any
 from urllib.parse import urlencode
 
 from plangate.accounts.permissions import Action
 from plangate.common.errors import Refusal
-from plangate.common.jsontext import JsonObject
 from plangate.common.wording import counted
 from plangate.console.plans.inputs import InputField, input_fields, typed_input, with_earlier_input
 from plangate.console.plans.seen import Seen
@@ -22,13 +22,16 @@ from plangate.plans.selectors import approval_of
 from plangate.review import clones, gate
 from plangate.runs import control
 
+FROZEN = "Frozen. It now waits for review."
+
 
 def decision_context(request: Request, plan: Plan, known_revision: int) -> dict[str, Any]:
     """What the box shows to this reader. `known_revision` is the one that a refused form was filled in for."""
     reader, tally = request.user, gate.tally(plan)
+    may_control = access.may(reader, Action.CONTROL, plan) and not plan.has_run
     context: dict[str, Any] = {
         "may_write": access.may(reader, Action.EDIT, plan),
-        "may_control": access.may(reader, Action.CONTROL, plan),
+        "may_unfreeze": may_control and plan.state != State.EDITABLE,
         "may_export": access.may(reader, Action.EXPORT, plan),
         "tally": tally,
     }
@@ -36,7 +39,7 @@ def decision_context(request: Request, plan: Plan, known_revision: int) -> dict[
     if plan.state == State.EXECUTABLE:
         approval = approval_of(plan)
         void = "" if plan.has_run else lifecycle.why_void(plan, approval)
-        takes_input = context["may_control"] and not (plan.has_run or void)
+        takes_input = may_control and not void
         context |= {"approval": approval, "void": void, "expires": plan.state_since + lifecycle.lifetime_of(plan)}
     elif tally:
         may_approve, takes_comment = gate.awaits(reader, plan), not gate.why_not_reject(reader, plan)
@@ -75,9 +78,6 @@ def _lifetime() -> str:
     return f"{seconds:,g} seconds"
 
 
-FROZEN = "Frozen. It now waits for review."
-
-
 def _digest(request: Request) -> str:
     return Seen.in_form(request.typed).digest
 
@@ -102,7 +102,7 @@ def _unfreeze(request: Request, plan_id: str) -> Done:
 
 def _approve(request: Request, plan_id: str, *, start: bool = False) -> Done:
     form, plan = request.typed, _plan_as_shown(request, plan_id)
-    given = _input(request, plan, is_whole=start)
+    given = typed_input(plan, form, is_whole=start)
     comment, acknowledged = form.get("comment", ""), form.get("acknowledge", False)
     count = gate.tally(plan) if comment and not gate.why_not_approve(request.user, plan) else None
     if count and count.includes(request.user) and not count.is_last(request.user):
@@ -124,10 +124,6 @@ def _approve(request: Request, plan_id: str, *, start: bool = False) -> Done:
     return Done("Your approval is recorded. The plan still waits for others." if plan.state == State.REVIEWABLE else "")
 
 
-def _approve_and_run(request: Request, plan_id: str) -> Done:
-    return _approve(request, plan_id, start=True)
-
-
 def _reject(request: Request, plan_id: str) -> Done:
     gate.reject(request.user, plan_id, _digest(request), request.typed.get("comment", ""))
     return Done()
@@ -143,12 +139,8 @@ def _look_again(request: Request, plan_id: str) -> Done:
 
 def _start(request: Request, plan_id: str) -> Done:
     plan = _plan_as_shown(request, plan_id)
-    control.start(request.user, plan_id, _input(request, plan, is_whole=True), _digest(request))
+    control.start(request.user, plan_id, typed_input(plan, request.typed, is_whole=True), _digest(request))
     return Done(next_page=plan.run_path)
-
-
-def _input(request: Request, plan: Plan, *, is_whole: bool) -> JsonObject:
-    return typed_input(input_fields(plan, request.typed), is_whole=is_whole)
 
 
 def _clone(request: Request, plan_id: str) -> Done:
@@ -166,7 +158,7 @@ ACTIONS: dict[str, FormHandler] = {
     "freeze": _freeze,
     "unfreeze": _unfreeze,
     "approve": _approve,
-    "approve_and_run": _approve_and_run,
+    "approve_and_run": partial(_approve, start=True),
     "reject": _reject,
     "look_again": _look_again,
     "start": _start,

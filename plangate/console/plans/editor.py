@@ -17,7 +17,7 @@ from plangate.console.plans.decision import FROZEN
 from plangate.console.plans.review import MOST_ISSUES
 from plangate.console.plans.source import STARTER, as_yaml
 from plangate.console.submissions import Done, number_in, page_with_forms
-from plangate.console.views import Request, action
+from plangate.console.views import Request, post_only
 from plangate.plans import access, editing, lifecycle, refusals
 from plangate.plans.content import content_of, draft, findings, offered_to
 from plangate.plans.core.checks import check
@@ -73,7 +73,7 @@ new = page_with_forms(_show_new, {"save": _create, "freeze": _create})
 edit = page_with_forms(_show_draft, {"save": _replace, "freeze": _replace})
 
 
-@action
+@post_only
 def check_typed(request: Request) -> HttpResponse:
     """Checks a text, or a chosen file, whose text it also gives back. It stores nothing."""
     require(request.user, Action.CREATE)
@@ -104,7 +104,7 @@ def _uploaded(request: Request) -> str | None:
 
 
 def _typed(request: Request) -> str:
-    """A chosen file takes the place of the text in the box."""
+    """The plan's text in the form: that of the chosen file, or else what is in the box."""
     text = _uploaded(request)
     return request.typed.get("source", "") if text is None else text
 
@@ -136,7 +136,7 @@ def _saved(request: Request, plan: Plan) -> Done:
 
 
 def _warned(done: Done, source: PlanFile) -> Done:
-    """The text is not stored, so this is the last chance to say what only it can show."""
+    """Adds the issues of the YAML text itself to the message. The text is not stored, so no later page has them."""
     if not source.issues:
         return done
     said = " ".join([done.message or "Saved.", *(issue.message for issue in source.issues[:3])])
@@ -144,7 +144,7 @@ def _warned(done: Done, source: PlanFile) -> Done:
 
 
 def _editor(request: Request, text: str, context: dict[str, Any], is_sound: bool = False) -> HttpResponse:
-    """A text that is known to be sound has no issue to find a line for, and is not read again."""
+    """The editor, with this text and its issues. With `is_sound` it is known to have none, and is not checked."""
     found = {} if is_sound else _findings(context["plan"].author if "plan" in context else request.user, text)
     return render(request, "plans/editor.html", context | found | {"source": text})
 

@@ -15,6 +15,7 @@ from plangate.plans.models import Plan, PlanRecord
 from plangate.plans.selectors import log_of
 
 _ON_THE_REVIEW_PAGE = 20
+_DEEPEST_INDENT = 8
 
 
 def recent_records(plan: Plan) -> list[PlanRecord]:
@@ -35,9 +36,6 @@ def edit_ops(request: Request, plan_id: str, position: int) -> HttpResponse:
     found = slice_of(request, record.ops, 100)
     ops = [{key: part for key, part in to_builtins(op).items() if key not in ("id", "clock")} for op in found.rows]
     return render(request, "plans/ops.html", {"plan": plan, "record": record, "found": found, "ops": ops})
-
-
-_DEEPEST_INDENT = 8
 
 
 @page

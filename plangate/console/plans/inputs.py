@@ -105,11 +105,11 @@ def with_earlier_input(fields: list[InputField], earlier: JsonObject) -> list[In
     return [filled(field, earlier[field.name]) if field.name in earlier else field for field in fields]
 
 
-def typed_input(fields: list[InputField], *, is_whole: bool) -> JsonObject:
+def typed_input(plan: Plan, form: QueryDict, *, is_whole: bool) -> JsonObject:
     """The input that was typed. An empty box is left out; with `is_whole`, a text with no default becomes empty."""
     given = {
         field.name: field.value()
-        for field in fields
+        for field in input_fields(plan, form)
         if field.typed or (is_whole and field.is_text and "default" not in field.schema)
     }
     jsontext.ensure_json(given, "invalid_input")

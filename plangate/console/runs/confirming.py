@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from django.http import HttpResponse
 from django.shortcuts import render
+from django.urls import reverse
 from django.utils import timezone
 
 from plangate.common.errors import Refusal
@@ -101,13 +102,13 @@ def _results_before(history: History, held: FrameRecord) -> list[FrameRecord]:
     ended = [
         frame
         for frame in reversed(history.frames.values())
-        if frame.is_settled and frame.item is None and frame is not held and _has_news(frame, held)
+        if frame.is_settled and frame.item is None and frame is not held and _is_worth_showing(frame, held)
     ]
     on_route = {frame.id for frame in history.route(held.id)}
     return sorted(ended, key=lambda frame: (frame.step.id not in held.step.reads, frame.id not in on_route))
 
 
-def _has_news(frame: FrameRecord, held: FrameRecord) -> bool:
+def _is_worth_showing(frame: FrameRecord, held: FrameRecord) -> bool:
     if frame.step.node.kind == "entry":
         return bool((given := display_value(frame.result)) and (given.value or given.spill))
     return bool(frame.step.tool or frame.step.model) or frame.step.id in held.step.reads
@@ -116,22 +117,19 @@ def _has_news(frame: FrameRecord, held: FrameRecord) -> bool:
 def _result(history: History, frame: FrameRecord) -> Result:
     badge = frame_badge(frame, history)
     if frame.items:
-        items = Counter(frame_badge(each, history) for each in history.frames.values() if _is_item_of(each, frame))
-        return Result(frame, badge, None, None, error_of(frame), list(items.items()))
+        items = (each for each in history.frames.values() if each.parent == frame.id and each.item is not None)
+        counts = Counter(frame_badge(each, history) for each in items)
+        return Result(frame, badge, None, None, error_of(frame), list(counts.items()))
     return Result(frame, badge, sentence_for(frame, history), display_value(frame.result), error_of(frame), [])
 
 
-def _is_item_of(frame: FrameRecord, list_frame: FrameRecord) -> bool:
-    return frame.parent == list_frame.id and frame.item is not None
-
-
 def _answer(verdict: Confirmation, request: Request, plan_id: str, frame_id: int) -> Done:
-    """The form needs no version, since a frame is held only once and its calls never change."""
+    """Casts the vote. The form needs no version, since a frame is held only once and its calls never change."""
     _, state = confirmations.answer(request.user, plan_id, frame_id, verdict, request.typed.get("comment", ""))
     if frame_id in state.held:
         return Done("Your confirmation is recorded. It still waits for others.")
     message = "Confirmed. The run goes on." if verdict == "confirm" else "Declined. Nothing was called."
-    return Done(message, Plan(pk=plan_id).run_path)
+    return Done(message, reverse("run", args=[plan_id]))
 
 
 confirm = page_with_forms(_show, {"confirm": partial(_answer, "confirm"), "decline": partial(_answer, "decline")})

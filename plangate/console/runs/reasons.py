@@ -51,7 +51,7 @@ class Reasons(NamedTuple):
 def reasons_of(
     reader: Account, plan: Plan, history: History, frame: FrameRecord, rows: list[CallRow], family: Family
 ) -> Reasons:
-    """`rows` are the held calls, or none if they can't be read."""
+    """Why this frame was held. `rows` are its calls, or none if they can't be read."""
     assert frame.hold
     why = frame.hold.why
     repeats, changed = why.get("repeat", []), why.get("changed", [])
@@ -97,7 +97,7 @@ def _difference(change: CallChange, facts: Facts) -> Difference:
 
 
 def _asked_by(plan: Plan, history: History, frame: FrameRecord) -> list[str]:
-    """The log says only `confirm`, so its causes are worked out again. Where there is no other, it was a rule."""
+    """A sentence for each cause of a `confirm`. The log names none, so where no other is found, it was a rule."""
     step, said = frame.step, []
     if step.confirm:
         said.append("The plan asks for a person's go-ahead at this step.")

@@ -50,7 +50,7 @@ class Tables(NamedTuple):
 
 
 def tables_of_run(plan: Plan, history: History, batch: int | None, only: str = "all") -> Tables:
-    """`only` is "all", or the anchor of one table."""
+    """The tables of what the run did and did not do. `only` is "all", or the anchor of one table."""
     done = _sections_of(history, run_calls(history, partial(_is_tabled, history)), f"?batch={batch}" if batch else "")
     preview = preview_of(plan)
     not_made = _not_made_sections(history, preview) if preview else []
@@ -70,13 +70,13 @@ def _query(batch: int | None) -> QueryDict:
 
 
 def _is_tabled(history: History, frame: FrameRecord) -> bool:
-    """A single read is left to the timeline, unless that has no line for it or a person had a say."""
+    """Whether the frame's calls go in a table. A lone read is left to the timeline, unless it was reused or held."""
     if frame.status == "waiting" and frame.id in history.held:
         return False  # It is among the waits.
     return bool(frame.step.has_effect or frame.step.items or frame.reused_from or frame.hold)
 
 
-def _sections_of(history: History, calls: Iterable[RunCall], query: str = "") -> list[Section]:
+def _sections_of(history: History, calls: Iterable[RunCall], query: str) -> list[Section]:
     """The tables for these calls. Those with a failed call come first. `query` ends each link to a frame."""
     run_page = reverse("run", args=[history.program.frozen.plan])
     groups: dict[tuple[str, str], list[CallRow]] = defaultdict(list)
