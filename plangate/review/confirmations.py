@@ -16,7 +16,7 @@ from plangate.plans.models import Plan
 from plangate.plans.policy import policy
 from plangate.plans.votes import Tally, count_votes, why_not_asked
 from plangate.review.gate import ensure_comment, why_barred_as_author
-from plangate.review.held import quorum_of_held_calls
+from plangate.review.held import HeldCallPolicy
 from plangate.runs.control import RunAfterRequest
 from plangate.runs.core.events import Confirmation, ConfirmationVote
 from plangate.runs.core.frames import Frame
@@ -30,9 +30,13 @@ from plangate.runs.tasks import wake_after_commit
 
 def votes_on(plan: Plan, history: History, frame: Frame) -> Tally:
     """Counts the votes on a held frame, under today's roles and policy."""
+    return _count(plan, frame, HeldCallPolicy(history))
+
+
+def _count(plan: Plan, frame: Frame, asked: HeldCallPolicy) -> Tally:
     assert frame.hold
     cast = [vote.by.id for vote in frame.hold.votes if policy().allow_self_approval or not vote.self_approval]
-    return count_votes(plan, quorum_of_held_calls(history, frame), cast)
+    return count_votes(plan, asked.quorum(frame), cast)
 
 
 def why_not_confirm(account: Account, plan: Plan, votes: Tally) -> Refusal | None:
@@ -60,7 +64,8 @@ def awaiting(account: Account) -> Iterator[tuple[Run, list[int]]]:
         # One damaged history must not take the whole list away. Its run's own page says what is wrong.
         frames = []
         with suppress(Refusal), history_of(run) as history:
-            frames = [id_ for id_, frame in history.held.items() if votes_on(run.plan, history, frame).awaits(account)]
+            asked = HeldCallPolicy(history)
+            frames = [id_ for id_, frame in history.held.items() if _count(run.plan, frame, asked).awaits(account)]
         if frames and not why_barred_as_author(account, run.plan):
             yield run, frames
 

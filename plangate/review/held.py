@@ -4,10 +4,11 @@ A rule's `above` is compared with the run's total so far, so a held call can nee
 """
 
 import time
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable
 from contextlib import closing, suppress
 from decimal import Decimal
+from functools import cached_property
 from typing import Any
 
 from django.db import connection
@@ -17,7 +18,7 @@ from plangate.catalog.core.facts import ToolFacts
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import JsonObject
 from plangate.plans import access
-from plangate.plans.core.amounts import UNBOUNDED, add_up, amount_of
+from plangate.plans.core.amounts import LOSSLESS, UNBOUNDED, add_up, amount_of
 from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.quorum import Quorum
 from plangate.plans.core.totals import preview_totals
@@ -28,7 +29,7 @@ from plangate.plans.restrictions import restrict_for_good
 from plangate.runs.artifacts.storage import ARTIFACT_STORE
 from plangate.runs.core.evaluation import Evaluator
 from plangate.runs.core.frames import Frame, Hold
-from plangate.runs.core.history import History
+from plangate.runs.core.history import FrameRecord, History
 from plangate.runs.core.lists import arguments_of
 from plangate.runs.core.state import RunState
 from plangate.runs.core.stops import RunBlocked
@@ -51,56 +52,85 @@ def held_calls(state: RunState, hold: Hold) -> list[JsonObject] | None:
     return calls
 
 
-def quorum_of_held_calls(history: History, frame: Frame) -> Quorum:
-    """The votes that a held frame needs under today's policy."""
-    return policy().votes_needed(*_tool_and_totals(history, frame))
+class HeldCallPolicy:
+    """What today's policy asks for the frames that a run holds. The run's totals are worked out once for them all."""
+
+    def __init__(self, history: History) -> None:
+        self._history = history
+
+    def quorum(self, frame: Frame) -> Quorum:
+        return policy().votes_needed(*self._tool_and_totals(frame))
+
+    def rules(self, frame: Frame) -> list[Rule]:
+        return policy().rules_for(*self._tool_and_totals(frame))
+
+    def _tool_and_totals(self, frame: Frame) -> tuple[list[ToolFacts], Amounts]:
+        """The totals are those of the calls that the run has made or has had confirmed, together with this frame's."""
+        assert frame.hold
+        if not (tool := frame.step.tool):
+            return [], {}
+        if not (tool.unit and any(rule.above is not None and rule.names(tool.name) for rule in policy().rules)):
+            return [tool], {}
+        # Shown calls will be made without asking again, so a call that has grown must be weighed together with them.
+        to_come = self._still_to_come.items() if "changed" in frame.hold.why else ()
+        return [tool], _sums([*self._so_far.items(), (tool.unit, self._held_amount(tool, frame.hold)), *to_come])
+
+    def _held_amount(self, tool: ToolFacts, hold: Hold) -> Decimal:
+        calls = held_calls(self._history, hold)
+        return UNBOUNDED if calls is None else add_up(_amount(tool, args) for args in calls)
+
+    @cached_property
+    def _spent(self) -> list[tuple[FrameRecord, str, Decimal]]:
+        """Each frame that has made its call or had its calls confirmed, with their unit and amount."""
+        history, spent = self._history, []
+        evaluator = Evaluator(history, ARTIFACT_STORE)
+        for frame in history.frames.values():
+            if not ((tool := frame.step.tool) and tool.unit):
+                continue
+            if frame.hold and frame.hold.verdict == "confirm":
+                spent.append((frame, tool.unit, self._held_amount(tool, frame.hold)))
+            elif not history.node_frame(frame).hold and frame.was_invoked and frame.outcome != "did_not_happen":
+                spent.append((frame, tool.unit, _amount(tool, arguments_of(evaluator, frame))))
+        return spent
+
+    @cached_property
+    def _so_far(self) -> dict[str, Decimal]:
+        return _sums((unit, amount) for _, unit, amount in self._spent)
+
+    @cached_property
+    def _still_to_come(self) -> dict[str, Decimal]:
+        """By unit, what is left of the preview's total for the nodes that can run again or whose list is under way."""
+        history, plan = self._history, Analysis.of(self._history.program.frozen)
+        shown = preview_totals(plan, preview_at(history.started.preview))
+        runs = (frame for frame in history.frames.values() if frame.item is None)
+        counted_runs = Counter(frame.step.id for frame in runs if frame.hold or frame.id not in history.loops)
+        made = _sums((frame.step.id, amount) for frame, _, amount in self._spent if not frame.hold)
+        return _sums(
+            (tool.unit, _rest(shown.by_node[node], made.get(node, Decimal())))
+            for node, tool in shown.tools.items()
+            if tool.unit and counted_runs[node] < plan.max_runs(node)
+        )
+
+
+def _amount(tool: ToolFacts, args: JsonObject | None) -> Decimal:
+    return UNBOUNDED if args is None else amount_of(tool, args) or Decimal()
+
+
+def _rest(total: Decimal, part: Decimal) -> Decimal:
+    return LOSSLESS.subtract(total, part) if part < total else Decimal()
+
+
+def _sums(amounts: Iterable[tuple[str, Decimal]]) -> dict[str, Decimal]:
+    sums: dict[str, Decimal] = {}
+    for key, amount in amounts:
+        sums[key] = LOSSLESS.add(sums.get(key, 0), amount)
+    return sums
 
 
 def rules_of_held_calls(history: History) -> list[Rule]:
     """The rules that hold for the calls which the run holds now."""
-    asked = [_tool_and_totals(history, frame) for frame in history.held.values()]
-    return [rule for tools, totals in asked for rule in policy().rules_for(tools, totals)]
-
-
-def _tool_and_totals(history: History, frame: Frame) -> tuple[list[ToolFacts], Amounts]:
-    """What the policy is asked about for a held frame."""
-    if not (tool := frame.step.tool):
-        return [], {}
-    has_threshold = any(rule.above is not None and rule.names(tool.name) for rule in policy().rules)
-    return [tool], _totals_with(history, frame) if has_threshold else {}
-
-
-def _totals_with(history: History, held: Frame) -> Amounts:
-    """The amounts of the calls that the run has made or has had confirmed, together with this frame's."""
-    amounts: dict[str, list[Decimal]] = defaultdict(list)
-    for tool, args in _calls_so_far(history, held):
-        if tool.unit:
-            amounts[tool.unit].append(UNBOUNDED if args is None else amount_of(tool, args) or Decimal())
-    if held.hold and "changed" in held.hold.why:
-        for unit, amount in _shown_and_still_to_come(history):
-            amounts[unit].append(amount)
-    return {unit: add_up(each) for unit, each in amounts.items()}
-
-
-def _shown_and_still_to_come(history: History) -> Iterator[tuple[str, Decimal]]:
-    """These calls will be made without asking again, so a call that has grown must be weighed together with them."""
-    totals = preview_totals(Analysis.of(history.program.frozen), preview_at(history.started.preview))
-    reached = {frame.step.id for frame in history.frames.values()}
-    return (
-        (tool.unit, totals.by_node[node]) for node, tool in totals.tools.items() if tool.unit and node not in reached
-    )
-
-
-def _calls_so_far(history: History, held: Frame) -> Iterator[tuple[ToolFacts, JsonObject | None]]:
-    evaluator = Evaluator(history, ARTIFACT_STORE)
-    for frame in history.frames.values():
-        if not (tool := frame.step.tool):
-            continue
-        if frame.hold and (frame.id == held.id or frame.hold.verdict == "confirm"):
-            calls = held_calls(history, frame.hold)
-            yield from [(tool, None)] if calls is None else ((tool, args) for args in calls)
-        elif not history.node_frame(frame).hold and frame.was_invoked and frame.outcome != "did_not_happen":
-            yield tool, arguments_of(evaluator, frame)
+    asked = HeldCallPolicy(history)
+    return [rule for frame in history.held.values() for rule in asked.rules(frame)]
 
 
 def admit_approvers(plan_id: str, **_: Any) -> None:
