@@ -24,6 +24,7 @@ from plangate.review.core.prose.routine import WorstDay, describe_worst_day
 from plangate.review.core.prose.steps import StepDescription, most_calls
 from plangate.review.core.prose.text import as_text, describe_steps, introduction
 from plangate.review.core.repeats import Repeats
+from plangate.runs.family import unreadable_to
 
 _CACHED_CHARACTERS = 6 * MIB
 
@@ -61,7 +62,9 @@ def prose(account: Account, plan_id: str) -> str:
     """The whole plan as numbered plain text."""
     plan = access.readable(account, plan_id)
     content = content_of(plan)
-    return prose_of(content, clone_warning(content.frozen, repeats_of(plan, content)))
+    repeats = repeats_of(plan, content)
+    unreadable = set(unreadable_to(account, plan) if repeats.family.calls else ())
+    return prose_of(content, clone_warning(content.frozen, repeats, unreadable))
 
 
 def prose_of(content: Content, warning: Sequence[Phrase] = ()) -> str:

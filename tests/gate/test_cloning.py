@@ -10,7 +10,7 @@ from plangate.plans.selectors import decisions
 from plangate.review import clones, gate
 from plangate.review.clones import repeats_of
 from plangate.review.core.repeats import CallCounts
-from plangate.review.description import issues_of
+from plangate.review.description import issues_of, prose
 from plangate.runs import control
 from tests.evidence.packs import exported, verified
 from tests.support.documents import call, expr, look, plan, send
@@ -197,6 +197,21 @@ def test_a_call_that_failed_cannot_be_kept(cast, runner):
 def test_keep_all_leaves_a_poll_to_be_asked_again(cast, runner):
     up = look(True, poll={"until": "result.value", "every": 1, "max_seconds": 9})
     assert clones.keep_results(cast.agent, clone_of(cast, runner.run(plan("start>up>a", up=up)).id).pk) == ["a"]
+
+
+def test_the_prose_tells_nothing_of_the_steps_of_a_relative_that_one_may_not_read(cast, runner):
+    original = drafted(cast, plan("start>a", a=send(1)))
+    theirs, _ = clones.clone(cast.admin, original.pk, "theirs")
+    editing.replace_document(cast.admin, theirs.pk, plan("start>dismiss", dismiss=send(2)))
+    gate.approve(cast.approver, theirs.pk, lifecycle.freeze(cast.admin, theirs.pk).digest)
+    control.start(cast.admin, theirs.pk, {})
+    Started(runner, theirs.pk).ends()
+
+    told = prose(cast.agent, original.pk)
+
+    assert ("theirs" in told, "dismiss" in told) == (False, False)
+    assert "The family has made 1 call in plans that you may not read." in told
+    assert "In `theirs`, the step `dismiss` completed." in prose(cast.approver, original.pk)
 
 
 def test_keeping_never_reveals_the_result_of_a_plan_that_one_may_not_read(cast, runner):

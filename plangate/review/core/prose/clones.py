@@ -1,5 +1,8 @@
 """What a plan's family has done, and what the plan would do again, in sentences."""
 
+from collections.abc import Container
+
+from plangate.common.wording import counted
 from plangate.plans.core.frozen import Frozen
 from plangate.review.core.prose.phrases import Code, Phrase, name_list
 from plangate.review.core.repeats import Repeats, summarized
@@ -42,10 +45,13 @@ def counts_in_words(repeats: Repeats) -> list[Phrase]:
     return lines
 
 
-def clone_warning(frozen: Frozen, repeats: Repeats) -> list[Phrase]:
-    """All of it as text. It names every step, since each is a reason to look twice."""
+def clone_warning(frozen: Frozen, repeats: Repeats, unreadable: Container[str]) -> list[Phrase]:
+    """All of it as text. It names every step that made a call, but only counts the calls of `unreadable` plans."""
+    readable = [call for call in repeats.family.calls if call.ref.plan not in unreadable]
     past: list[Phrase] = [
         ["In ", Code(each.plan), ", the step ", Code(each.node), f" {each.how_it_ended}."]
-        for each in summarized(repeats.family.calls)
+        for each in summarized(readable)
     ]
+    if others := len(repeats.family.calls) - len(readable):
+        past.append([f"The family has made {counted(others, 'call')} in plans that you may not read."])
     return [*clone_opening(frozen, repeats), *counts_in_words(repeats), *past]
