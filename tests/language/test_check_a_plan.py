@@ -186,6 +186,13 @@ def test_a_huge_bad_plan_gets_a_short_answer():
     assert len(encode(found)) < 30_000
 
 
+def test_advisory_issues_neither_hide_nor_precede_a_blocking_one():
+    too_long = {f"n{number}": look(for_each={"items": [1, 2], "max_items": 1}) for number in range(60)}
+    no_list = look(for_each={"items": "ab", "max_items": 1})
+    document = plan(">".join(["start", *too_long, "y", "z"]), **too_long, y=no_list, z=call("test.send", expr("y")))
+    assert findings(document)[:3] == [("invalid_node", "y"), ("unguarded_argument", "z"), ("too_many_items", "n0")]
+
+
 def test_the_longest_chain_needs_no_recursion():
     names = ["start", *(f"n{number}" for number in range(9_998)), "j"]
     assert issues(plan(">".join(names) + " start>j", j=JOIN)) == []

@@ -15,6 +15,7 @@ from plangate.plans.core.issues import Issue
 
 MAX_ISSUES_PER_CODE = 50
 
+# Only the first issues of a check are taken, so none may yield an advisory issue before a blocking one.
 _CHECKS: tuple[Callable[[Analysis], Iterator[Issue]], ...] = (
     shape.entries,
     shape.edges_into_the_entry,
@@ -37,7 +38,8 @@ _CHECKS: tuple[Callable[[Analysis], Iterator[Issue]], ...] = (
     waits.unusable_polls,
     arguments.invalid_arguments,
     tools.inexpressible_arguments,
-    arguments.unusable_lists,
+    arguments.items_that_are_no_list,
+    arguments.too_many_items,
     arguments.guards_without_argument,
     arguments.unguarded_arguments,
     flow.impossible_joins,
@@ -68,7 +70,8 @@ def check(
         fold_issues_by_code.setdefault(issue.code, []).append(replace(issue, severity="blocking"))
     distant = waits.distant_waits(document, now) if now else ()
     kinds = [*fold_issues_by_code.values(), distant, *(find(analysis) for find in _CHECKS)]
-    return list(dict.fromkeys(issue for found in kinds for issue in _capped(found)))
+    issues = dict.fromkeys(issue for found in kinds for issue in _capped(found))
+    return sorted(issues, key=lambda issue: issue.severity != "blocking")
 
 
 def _capped(issues: Iterable[Issue]) -> list[Issue]:

@@ -103,16 +103,23 @@ def _first_problem(schema: Schema, values: list[Json]) -> str | None:
     return next(filter(None, map(schema.problem, values)), None)
 
 
-def unusable_lists(plan: Analysis) -> Iterator[Issue]:
-    """Finds a constant `for_each.items` that is no list or is too long, so that the node fails in every run."""
+def _constant_lists(plan: Analysis) -> Iterator[tuple[str, Json, int]]:
+    """Each call whose `for_each.items` is a constant, with that constant and its `max_items`."""
     for name, call, _ in known_calls(plan):
-        if not (call.for_each and plan.items(name).is_constant):
-            continue
-        (items,), most = plan.items(name).values, call.for_each.max_items
+        if call.for_each and plan.items(name).is_constant:
+            yield name, plan.items(name).values[0], call.for_each.max_items
+
+
+def items_that_are_no_list(plan: Analysis) -> Iterator[Issue]:
+    for name, items, _ in _constant_lists(plan):
         if not isinstance(items, list):
             message = f"In {quoted(name)}, `for_each.items` is {type_name(items)}, and must be a list."
             yield blocking("invalid_node", message, "Write a list, or an expression that gives one.", name).at(*ITEMS)
-        elif len(items) > most:
+
+
+def too_many_items(plan: Analysis) -> Iterator[Issue]:
+    for name, items, most in _constant_lists(plan):
+        if isinstance(items, list) and len(items) > most:
             message = f"{quoted(name)} goes through {len(items):,} items, so it fails: its `max_items` is {most:,}."
             fix = f"Raise `max_items` to {len(items)}, or shorten the list."
             yield advisory("too_many_items", message, fix, name).at("for_each", "max_items")
