@@ -96,6 +96,11 @@ def test_many_lesser_differences_do_not_push_the_rarest_off_the_first_lines():
     assert rows[700] in [line.row for line in table_of(rows).lines(0, 2)]
 
 
+def test_calls_that_each_have_other_fields_get_no_column_for_every_field():
+    rows = [mail(**{f"a{n % 10}": {f"b{n // 10 % 10}": {f"c{n // 100}": n}}}) for n in range(1_000)]
+    assert len(table_of(rows).columns) <= 40
+
+
 def test_a_letter_is_said_once_and_each_line_has_its_own_words():
     html = html_of([mail(text=LETTER.format(name)) for name in ("Ann", "Bob", "<b>Cy")])
 

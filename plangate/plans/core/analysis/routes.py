@@ -1,6 +1,6 @@
 """The part of a draft that a run could walk, and which nodes lie on the way to which."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property, reduce
 from operator import and_, attrgetter, or_
 
@@ -10,7 +10,7 @@ from plangate.plans.core.nodes import Join, Node
 
 
 class Routes:
-    """The routes from the entry. Internally, a set of nodes is an integer with a bit for each position in `order`."""
+    """The routes from the entry. A set of nodes is a mask: an integer with a bit for each position in `order`."""
 
     def __init__(self, document: Document, whole: Graph, kinds: dict[str, type[Node]]) -> None:
         self.graph = _reachable_graph(document, whole)
@@ -44,7 +44,15 @@ class Routes:
 
     def deciders(self, earlier: str, node: str) -> Iterator[str]:
         """The nodes whose handles may decide whether a route to `node` passes `earlier`, latest first."""
-        found = self._upstream[node] & ~self._upstream[self.graph.common_fork(earlier, node)] & self._branching
+        return self.upstream_among(self._branching & ~self._upstream[self.graph.common_fork(earlier, node)], node)
+
+    def mask(self, nodes: Iterable[str]) -> int:
+        """These distinct nodes as a set for `upstream_among`."""
+        return sum(1 << self.position[name] for name in nodes)
+
+    def upstream_among(self, mask: int, node: str) -> Iterator[str]:
+        """The nodes of the mask that lie on some route to `node`, latest first."""
+        found = self._upstream[node] & mask
         while found:
             position = found.bit_length() - 1
             yield self.order[position]
@@ -52,7 +60,7 @@ class Routes:
 
     @cached_property
     def _branching(self) -> int:
-        return sum(1 << self.position[name] for name in self.order if len(self.targets[name]) > 1)
+        return self.mask(name for name in self.order if len(self.targets[name]) > 1)
 
     @cached_property
     def _upstream(self) -> dict[str, int]:

@@ -1,6 +1,6 @@
 """How the calls of a plan differ from those that a reader saw before."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
@@ -48,7 +48,7 @@ def call_changes(before: Sequence[CallRow], after: Sequence[CallRow]) -> list[Ca
 
 
 def _unmatched(rows: Sequence[CallRow], others: Sequence[CallRow]) -> list[CallRow]:
-    left: defaultdict[Hashable, int] = defaultdict(int, Counter(map(_signature, others)))
+    left = Counter(map(_signature, others))
     unmatched = []
     for row in rows:
         left[key := _signature(row)] -= 1

@@ -118,7 +118,9 @@ def columns_of(values: Sequence[Json], path: tuple[str, ...] = ()) -> Iterator[C
     objects = [value for value in values if value is not UNSET]
     if len(path) < _MAX_DEPTH and all(isinstance(each, dict) and (each or not path) for each in objects):
         names = dict.fromkeys(name for each in objects for name in each)
-        if len(names) <= _MAX_FIELDS:
+        # Where few calls share the fields of an inner object, its empty cells would far outnumber its values.
+        is_sparse = path and len(names) * len(values) > _MAX_FIELDS * sum(map(len, objects))
+        if len(names) <= _MAX_FIELDS and not is_sparse:
             for name in names:
                 inner = [UNSET if value is UNSET else value.get(name, UNSET) for value in values]
                 yield from columns_of(inner, (*path, name))

@@ -1,17 +1,20 @@
 """Turns the entries of a preview into rows: what is open and why, when each call is made, and what it came from."""
 
 import re
-from functools import cache
-from typing import Literal, NamedTuple
+from functools import cache, partial
+from itertools import islice
+from typing import Literal, NamedTuple, TypeAlias
 
+from plangate.common.jsontext import JsonObject
 from plangate.plans.core.amounts import UNBOUNDED
-from plangate.plans.core.analysis import Analysis
+from plangate.plans.core.analysis import ALL_ARGUMENTS, Analysis
 from plangate.plans.core.bounds import CallBounds
 from plangate.plans.core.nodes import Call, Reason, Wait
 from plangate.plans.core.preview import Cause, CauseKind, Condition, Preview, ShownCall
 from plangate.review.core.calls.rows import CallRow, LaterValue
 from plangate.review.core.calls.source_records import SourceRecords
 from plangate.review.core.prose.arguments import Argument, argument_label, as_written
+from plangate.review.core.prose.bounds import Bound
 from plangate.review.core.prose.node_words import OR, describe_choice
 from plangate.review.core.prose.phrases import Code, Phrase, capitalized, join_phrases, sentence, to_text
 from plangate.review.core.prose.steps import StepDescription
@@ -28,7 +31,7 @@ _WHY_LATER: dict[CauseKind, tuple[str, str]] = {
     "not_looked_up": ("", ", which has not been looked up"),
 }
 """The words before and after the name of a tool. With none after, no tool is named."""
-_TONES: dict[str, Literal["info", "warn", "bad"]] = {"tight": "info", "weak": "warn", "none": "bad"}
+_Tone: TypeAlias = Literal["info", "warn", "bad"]
 _BARE_REFERENCE = re.compile(r"[\w.]+")
 _MAX_CAUSES = 3
 _MAX_WAITS = 3
@@ -39,6 +42,7 @@ class _Step(NamedTuple):
 
     arguments: dict[str, Argument]
     open_names: list[str]
+    unguarded: set[str]
     defaults: tuple[Argument, ...]
     notes: tuple[str, ...]
     sends_data: bool
@@ -51,7 +55,8 @@ class PreviewRows:
     def __init__(self, preview: Preview, analysis: Analysis, steps: dict[str, StepDescription]) -> None:
         self._analysis, self._steps = analysis, steps
         self._records = SourceRecords(preview.lookups, analysis.facts.models.keys() - analysis.facts.tools.keys())
-        self._waits = [name for name in steps if isinstance(analysis.nodes[name], Wait)]
+        self._waits = analysis.routes.mask(name for name in steps if isinstance(analysis.nodes[name], Wait))
+        self._choice = cache(partial(describe_choice, analysis))
         self._step, self._when, self._later = cache(self._step_of), cache(self._when_of), cache(self._later_of)
 
     def row(self, call: ShownCall) -> CallRow:
@@ -62,7 +67,7 @@ class PreviewRows:
             notes = (to_text(sentence(["its list comes from ", *self._sources(call.list_later)])), *notes)
         return CallRow(
             call.tool,
-            {"its prompt": node.prompt} | call.args if isinstance(node, Reason) else call.args,
+            _with_prompt(node.prompt, call.args) if isinstance(node, Reason) else call.args,
             call.node,
             notes=notes,
             records=self._records.records_for(call, step.open_names) if call.sources else (),
@@ -82,6 +87,7 @@ class PreviewRows:
         return _Step(
             given,
             [name for name, each in given.items() if each.origin.dependencies],
+            set(self._analysis.unguarded(name)),
             tuple(each for each in step.arguments if each.default),
             tuple(to_text(sentence(note)) for note in self._notes(step)),
             not step.has_effect and bool(kinds & {"call", "reason", "error"}),
@@ -91,14 +97,14 @@ class PreviewRows:
     def _notes(self, step: StepDescription) -> list[Phrase]:
         """The few things about a step that change what its call means. Its details have the rest."""
         node, routes = self._analysis.nodes[step.node], self._analysis.routes
-        waits = [wait for wait in self._waits if routes.is_upstream(wait, step.node)][-_MAX_WAITS:]
+        waits = list(islice(routes.upstream_among(self._waits, step.node), _MAX_WAITS))
         notes = [
             [
                 "before this, the run ",
                 "will " if routes.always_precedes(wait, step.node) else "may ",
                 *self._steps[wait].does,
             ]
-            for wait in waits
+            for wait in reversed(waits)
         ]
         if isinstance(node, Reason) and (model := self._analysis.facts.model_for(node.model)):
             notes.append(["it goes to ", Code(model.target)])
@@ -117,7 +123,7 @@ class PreviewRows:
             return (
                 "Only if an earlier step fails" if on_failure else "Only on some of the ways that the run may take",
             )
-        parts = [describe_choice(self._analysis, each.node, each.handle) for each in conditions]
+        parts = [self._choice(each.node, each.handle) for each in conditions]
         parts = [["(", *part, ")"] if OR in part and conditions[1:] else part for part in parts]
         is_choice = any(each.handle != "error" for each in conditions)
         legend = self._steps[node].legend if is_choice else []
@@ -127,19 +133,22 @@ class PreviewRows:
         return tuple(self._later_value(node, name, causes) for name, causes in later)
 
     def _later_value(self, node: str, name: str, causes: tuple[Cause, ...]) -> LaterValue:
-        call, step = self._analysis.nodes[node], self._steps[node]
         label = argument_label(name)
         argument, why = self._step(node).arguments.get(label), ("From ", *self._sources(causes))
         # What the author wrote around the unknown part, such as the host in an address, is all that is known of it.
         if argument and not _BARE_REFERENCE.fullmatch(written := as_written(argument.template)):
             why = (*why, ", as ", written)
-        if (isinstance(call, Call) and call.confirm) or name in self._analysis.unguarded(node):
-            return LaterValue(label, ("A person is shown the real value, and asked first",), "info", why)
-        bound = argument.bound if argument else None
+        words, tone = self._bound_words(node, name, argument.bound if argument else None)
+        return LaterValue(label, tuple(words), tone, why, name == ALL_ARGUMENTS)
+
+    def _bound_words(self, node: str, name: str, bound: Bound | None) -> tuple[Phrase, _Tone]:
+        call = self._analysis.nodes[node]
+        if (isinstance(call, Call) and call.confirm) or name in self._step(node).unguarded:
+            return ["A person is shown the real value, and asked first"], "info"
         if bound and bound.strength != "none":
-            return LaterValue(label, tuple(capitalized(bound.words)), _TONES[bound.strength], why)
-        anything = (*capitalized(bound.words if bound else ["anything"]), ": the plan sets no bound")
-        return LaterValue(label, anything, "bad" if step.has_effect else "warn", why)
+            return capitalized(bound.words), "info" if bound.strength == "tight" else "warn"
+        anything = [*capitalized(bound.words if bound else ["anything"]), ": the plan sets no bound"]
+        return anything, "bad" if self._steps[node].has_effect else "warn"
 
     def _sources(self, causes: tuple[Cause, ...]) -> Phrase:
         # One of each kind comes first, so that many reads can't crowd out the input.
@@ -154,3 +163,11 @@ class PreviewRows:
             return (before,)
         node = self._analysis.nodes[cause.node]
         return (before, Code(node.tool), after) if isinstance(node, Call) else (before, "a model", after)
+
+
+def _with_prompt(prompt: str, args: JsonObject) -> JsonObject:
+    """A model's prompt and then its arguments, none of which can take the prompt's place by having its name."""
+    name = "its prompt"
+    while name in args:
+        name += " (the real one)"
+    return {name: prompt} | args

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from plangate.common.jsontext import Json, JsonObject
 from plangate.plans.core.amounts import UNBOUNDED
+from plangate.plans.core.analysis import ALL_ARGUMENTS
 from plangate.review.core.prose.arguments import Argument
 
 Tone: TypeAlias = Literal["good", "warn", "bad", "info", "plain"]
@@ -27,6 +28,8 @@ class LaterValue(NamedTuple):
     bound: tuple[str, ...]
     tone: Literal["info", "warn", "bad"]
     why: tuple[str, ...]
+    is_all_arguments: bool = False
+    """Whether it stands for all the arguments, because one expression gives them."""
 
 
 class SourceRecord(NamedTuple):
@@ -63,3 +66,8 @@ class CallRow:
     is_certain: bool = True
     most: Decimal = UNBOUNDED
     """The bound on one call's amount, where that depends on a `later` argument."""
+
+    @property
+    def later_names(self) -> list[str]:
+        """The `later` arguments, as a preview names them."""
+        return [ALL_ARGUMENTS if each.is_all_arguments else each.name for each in self.later]

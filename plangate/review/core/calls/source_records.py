@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
-from functools import cache
+from functools import cache, cached_property
 
 from plangate.common.jsontext import Json, JsonObject, encode_sorted
 from plangate.plans.core.preview import Lookup, ShownCall
@@ -39,7 +39,6 @@ class _Source:
         self._without_value = self._whole._replace(value=None)
         self._listed = [self._whole._replace(value=each) for each in _listed(lookup.value, 0)]
         self._by_text = {encode_sorted(each.value): each for each in self._listed}
-        self._by_field_value: defaultdict[Json, list[SourceRecord]] = defaultdict(list)
         fields = lookup.value.values() if isinstance(lookup.value, dict) else ()
         # Several plain fields beside its lists make the result a record too, such as an order with its lines.
         is_record_itself = sum(not isinstance(field, list | dict) for field in fields) > 1
@@ -56,16 +55,21 @@ class _Source:
         best = self._best_match(set(_scalars([element, *values])))
         return [best, *self._enclosing] if best else [self._whole]
 
+    @cached_property
+    def _by_field_value(self) -> dict[Json, list[SourceRecord]]:
+        records = defaultdict(list)
+        for record in self._listed:
+            for field in set(_scalars(record.value.values())):
+                records[field].append(record)
+        return records
+
     def _best_match(self, wanted: set[Json]) -> SourceRecord | None:
         """The one record that has the most of these values."""
-        if not self._by_field_value:
-            for record in self._listed:
-                for field in set(_scalars(record.value.values())):
-                    self._by_field_value[field].append(record)
         having = (self._by_field_value.get(value, []) for value in wanted)
         candidates = {id(each): each for records in having if len(records) <= _MAX_CANDIDATES for each in records}
         scored = [(len(wanted.intersection(_scalars(each.value.values()))), each) for each in candidates.values()]
-        best = [each for score, each in scored if score == max(score for score, _ in scored)]
+        highest = max((score for score, _ in scored), default=0)
+        best = [each for score, each in scored if score == highest]
         return best[0] if len(best) == 1 else None
 
 

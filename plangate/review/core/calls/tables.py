@@ -77,7 +77,7 @@ class CallTable:
         return any(row.sends_data for row in self.rows)
 
     def sentence(self, row: CallRow) -> str | None:
-        return sentence_of(self.tool, row.args, [each.name for each in row.later]) if self.tool else None
+        return sentence_of(self.tool, row.args, row.later_names) if self.tool else None
 
     @property
     def description(self) -> str:
@@ -113,7 +113,7 @@ class CallTable:
     def _amounts(self) -> list[Decimal]:
         if not (self.tool and self.tool.amount):
             return []
-        return [amount_of(self.tool, row.args, [each.name for each in row.later]) or Decimal(0) for row in self.rows]
+        return [amount_of(self.tool, row.args, row.later_names) or Decimal(0) for row in self.rows]
 
     @cached_property
     def _arguments(self) -> list[Column]:
@@ -157,11 +157,15 @@ class CallTable:
         ]
 
     @cached_property
+    def _own_records(self) -> list[list[SourceRecord]]:
+        """For each call, its records that have a value and that not all the calls share."""
+        shared = set(map(id, self.shared_records))
+        return [[each for each in row.records if each.value and id(each) not in shared] for row in self.rows]
+
+    @cached_property
     def _record_fields(self) -> list[Column]:
         """The fields of the calls' own records, without those that only repeat an argument."""
-        shared = set(map(id, self.shared_records))
-        own = [[each.value for each in row.records if each.value and id(each) not in shared] for row in self.rows]
-        nearest = ([values[n] if values[n:] else UNSET for values in own] for n in range(_MAX_RECORDS))
+        nearest = ([own[n].value if own[n:] else UNSET for own in self._own_records] for n in range(_MAX_RECORDS))
         arguments = [column.keys for column in self._arguments]
         return [column for values in nearest for column in columns_of(values) if column.keys not in arguments]
 
@@ -172,10 +176,7 @@ class CallTable:
 
     @cached_property
     def record_tools(self) -> list[str]:
-        shared = set(map(id, self.shared_records))
-        return list(
-            {each.tool: None for row in self.rows for each in row.records if each.value and id(each) not in shared}
-        )
+        return list({each.tool: None for own in self._own_records for each in own})
 
     @cached_property
     def has_lines(self) -> bool:
