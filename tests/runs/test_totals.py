@@ -118,7 +118,7 @@ def test_an_input_bounds_what_it_is_passed_to_and_decides_it_once_given():
 
 def test_a_tool_without_an_amount_has_no_unit_and_no_bound():
     totals = plan_totals(analysed(plan("start>a>b", b=pay(100))))
-    assert (totals.by_unit, totals.of_tools({"pay"}), totals.of_tools({"test.look"})) == ({"USD": 1}, 1, UNBOUNDED)
+    assert (totals.by_unit, totals.by_node) == ({"USD": 1}, {"a": UNBOUNDED, "b": 1})
 
 
 def test_a_preview_replaces_bounds_with_what_it_shows():

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -32,10 +32,6 @@ class Totals:
         return {
             unit: add_up(self.by_node[node] for node, tool in self.tools.items() if tool.unit == unit) for unit in units
         }
-
-    def of_tools(self, names: Container[str]) -> Decimal:
-        """The total of these tools, which must count one unit."""
-        return add_up(self.by_node[node] for node, tool in self.tools.items() if tool.name in names)
 
 
 def plan_totals(plan: Analysis, given: JsonObject | None = None) -> Totals:

@@ -96,13 +96,6 @@ def known_parts(template: Json) -> Json:
     return {key: known_parts(part) for key, part in template.items()}
 
 
-def holds_expression(template: Json) -> bool:
-    """Whether the template has an expression, valid or not. Unlike making a `Value`, this compiles nothing."""
-    if type(template) is dict:
-        return "$expr" in template if is_expr_or_literal(template) else any(map(holds_expression, template.values()))
-    return type(template) is list and any(map(holds_expression, template))
-
-
 def ensure_expressions_fit(value: Json, at: FieldPath = ()) -> None:
     """Refuses an overlong expression in a node's definition, or in a part of one, before the draft is stored."""
     if type(value) is list:
