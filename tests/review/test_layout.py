@@ -110,3 +110,7 @@ def test_the_picture_holds_an_authors_text_only_as_text():
     assert [path.get("data-edge") for path in picture.iterfind(".//*[@class='edge taken']")] == [
         r'"/><script>&\u0000\u202e'
     ]
+
+
+def test_an_empty_draft_has_no_negative_height():
+    assert layered_layout(Shape((), ())).height == 0

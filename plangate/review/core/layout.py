@@ -65,7 +65,7 @@ def layered_layout(shape: Shape) -> Layout:
             left += shape.widths[node] + _GAP
     curves = [_curve(centers[link.source], centers[link.target]) for link in shape.links]
     width = max([widest, *(x for curve in curves for x, _ in curve.points)])
-    return Layout(width, (len(layers) - 1) * _LAYER_HEIGHT + NODE_HEIGHT, centers, curves)
+    return Layout(width, max((len(layers) - 1) * _LAYER_HEIGHT + NODE_HEIGHT, 0), centers, curves)
 
 
 def _layers(parents: list[list[int]]) -> list[list[int]]:
