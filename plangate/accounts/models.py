@@ -1,3 +1,4 @@
+from collections.abc import Collection
 from enum import StrEnum
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
@@ -6,6 +7,7 @@ from django.db.models.functions import Lower
 from django.utils import timezone
 
 from plangate.common.chain import Actor
+from plangate.common.rows import rows_where
 
 
 class Role(StrEnum):
@@ -74,6 +76,11 @@ class Account(AbstractBaseUser):
     def end_sessions(self) -> None:
         Account.objects.filter(pk=self.pk).update(session_epoch=models.F("session_epoch") + 1)
         self.refresh_from_db(fields=["session_epoch"])
+
+
+def accounts_with_ids(ids: Collection[int]) -> list[Account]:
+    """In the order of their ids."""
+    return rows_where(Account, f"id IN ({', '.join(['%s'] * len(ids))}) ORDER BY id", *ids) if ids else []
 
 
 class Token(models.Model):

@@ -12,10 +12,11 @@ from django.db.models import Min
 from plangate.audit.models import Participant
 from plangate.common.chain import Actor
 from plangate.common.errors import Refusal
+from plangate.common.rows import insert_row
 from plangate.plans.authorship import author_ids
 from plangate.plans.core.records import Approved, Authorized, Created, Record, Voted
 from plangate.plans.models import Plan, PlanRecord
-from plangate.plans.selectors import approval_of, decisions, lineage
+from plangate.plans.selectors import approval_of, decisions, lineage, record_at
 
 
 class Writer(msgspec.Struct):
@@ -69,7 +70,7 @@ def _read_people(plan: Plan) -> People:
 def _inherited(plan: Plan) -> list[Actor]:
     if not (plan.parent_id or plan.routine_id):
         return []
-    authors = cast(Created, plan.records.get(position=1).record).inherited_authors
+    authors = cast(Created, record_at(plan, 1)).inherited_authors
     routine = Plan.objects.filter(instances=plan.family).first()
     if routine and routine.is_erased:
         return authors
@@ -97,5 +98,7 @@ def record_participants(plan: Plan, record: Record, **_: Any) -> None:
     if isinstance(record, Approved):
         parts = {(author, "wrote") for author in author_ids(plan)}
         parts |= {(voter.id, "approved") for voter in record.voters}
-        Participant.objects.filter(plan=plan).delete()
-        Participant.objects.bulk_create(Participant(plan=plan, account_id=pk, part=part) for pk, part in parts)
+        if plan.revision > 1:  # Only then can it have been approved before.
+            Participant.objects.filter(plan=plan).delete()
+        for account, part in parts:
+            insert_row(Participant(plan_id=plan.pk, account_id=account, part=part))

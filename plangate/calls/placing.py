@@ -4,7 +4,7 @@ import hashlib
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import cached_property
+from functools import cached_property, partial
 
 from django.db import IntegrityError, transaction
 from django.utils import timezone
@@ -18,13 +18,13 @@ from plangate.catalog.core.facts import ToolFacts
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import JsonObject, encode_sorted, ensure_json, malformed
 from plangate.common.limits import MIB, Limit
-from plangate.common.rows import columns_of, insert_row, read_rows
+from plangate.common.rows import columns_of, insert_row, read_rows, row_where, rows_where
 from plangate.plans import editing, lifecycle, quotas
 from plangate.plans.content import draft
 from plangate.plans.core.fold import fold_document
 from plangate.plans.models import Plan
-from plangate.plans.selectors import approval_of
-from plangate.routines.instances import use_routine
+from plangate.routines.instances import start_instance
+from plangate.routines.selectors import last_approved
 from plangate.runs.journal import program_at
 
 TWIN_WINDOW = timedelta(hours=24)
@@ -99,8 +99,7 @@ def _with_key(request: CallRequest) -> SingleCall | None:
 
 
 def _with_identity(identity: str) -> SingleCall | None:
-    query = f"SELECT {columns_of(SingleCall)} FROM calls_singlecall WHERE identity = %s"
-    return next(iter(read_rows(SingleCall, query, [identity])), None)
+    return row_where(SingleCall, "identity = %s", identity)
 
 
 def _ensure_same(request: CallRequest, known: SingleCall) -> SingleCall:
@@ -136,13 +135,13 @@ def _new_or_undelivered(request: CallRequest) -> SingleCall:
 def _start_instance(caller: Account, tool: ToolFacts, args: JsonObject, call: SingleCall) -> bool:
     """Uses the oldest routine that takes the call, and says whether one did."""
     # The `||` keeps the database from the index of states: routines are few, and executable plans are many.
-    query = f"""SELECT {columns_of(Plan)} FROM plans_plan WHERE is_routine AND state || '' = 'executable'
+    condition = """is_routine AND state || '' = 'executable'
         AND EXISTS (SELECT 1 FROM plans_tooluse WHERE tool = %s AND plan_id = plans_plan.id) ORDER BY state_since"""
-    for routine in read_rows(Plan, query, [tool.name]):
+    for routine in filter(None, map(last_approved, rows_where(Plan, condition, tool.name))):
         with suppress(Refusal):  # It is not the caller's, is exhausted or has ended, or the call is beyond its bounds.
-            given = input_for(program_at(routine.digest), approval_of(routine).input, tool, args)
+            given = input_for(program_at(routine.approval.digest), routine.approval.input, tool, args)
             if given is not None:
-                use_routine(caller, routine.pk, given, digest=routine.digest, on_made=lambda plan: _store(call, plan))
+                start_instance(caller, routine, given, on_made=partial(_store, call))
                 return True
     return False
 
@@ -155,9 +154,9 @@ def _freeze_plan(request: CallRequest, tool: ToolFacts, args: JsonObject, call: 
         raise Refusal("unavailable", message, "List the tools again, and try later.")
     text = content.frozen.text()
     with transaction.atomic():
-        plan = editing.create_whole(caller, content.frozen, content.digest)
-        _store(call, plan)
-        lifecycle.store_frozen(caller, plan, content.frozen, text)
+        with editing.creating_whole(caller, content.frozen, content.digest) as plan:
+            _store(call, plan)
+            lifecycle.store_frozen(caller, plan, content.frozen, text)
         quotas.enforce_waiting(caller.pk)
         quotas.enforce_storage(caller.pk)
 

@@ -1,13 +1,14 @@
 """Runs SQL written by hand, for the few queries that nearly every request makes. The ORM would cost more than they."""
 
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.utils import CursorWrapper
-from django.db.models import Expression, Model
+from django.db.models import Expression, ForeignKey, Model
 
 Instance = TypeVar("Instance", bound=Model)
 
@@ -26,16 +27,38 @@ def columns_of(model: type[Model], alias: str = "") -> str:
 
 
 def read_rows(model: type[Instance], sql: str, parameters: Sequence[Any]) -> list[Instance]:
-    """Like `model.objects.raw`, for a query that selects `columns_of(model)`."""
+    """Like `model.objects.raw`, for a statement that gives `columns_of(model)`."""
     connection = connections[DEFAULT_DB_ALIAS]
     with prepared_cursor(connection) as cursor:
-        cursor.execute(sql, parameters)
+        cursor.execute(sql, [_as_parameter(value, connection) for value in parameters])
         rows = [list(row) for row in cursor.fetchall()]
     names, converters = _layout(model)
     for row in rows:
         for index, convert, column in converters:
             row[index] = convert(row[index], column, connection)
     return [model.from_db(DEFAULT_DB_ALIAS, names, row) for row in rows]
+
+
+def rows_where(model: type[Instance], condition: str, *parameters: Any) -> list[Instance]:
+    """The model's rows that meet an SQL condition, which may end in an ORDER BY."""
+    return read_rows(model, f"SELECT {columns_of(model)} FROM {model._meta.db_table} WHERE {condition}", parameters)
+
+
+def row_where(model: type[Instance], condition: str, *parameters: Any) -> Instance | None:
+    return next(iter(rows_where(model, condition, *parameters)), None)
+
+
+def load_related(row: Model, name: str) -> None:
+    """Loads what a foreign key names, as its first use would."""
+    field = cast("ForeignKey[Any, Any]", row._meta.get_field(name))
+    if not field.is_cached(row) and (key := getattr(row, field.attname)):
+        setattr(row, name, row_where(field.related_model, "id = %s", key))
+
+
+def copy_columns(source: Instance, target: Instance) -> None:
+    """Leaves `target` as `refresh_from_db` would, given a newer reading of its row."""
+    vars(target).update({name: getattr(source, name) for name in _layout(type(source))[0]}, _state=source._state)
+    vars(target).pop("_prefetched_objects_cache", None)
 
 
 def insert_row(row: Instance) -> Instance:
@@ -64,6 +87,10 @@ def update_row(row: Model, *names: str, unless_set: str = "") -> None:
     condition = f'"{meta.pk.column}" = %s' + (f' AND "{unless_set}" IS NULL' if unless_set else "")
     with prepared_cursor(connection) as cursor:
         cursor.execute(f"UPDATE {meta.db_table} SET {changes} WHERE {condition}", [*values, row.pk])
+
+
+def _as_parameter(value: object, connection: BaseDatabaseWrapper) -> Any:
+    return connection.ops.adapt_datetimefield_value(value) if isinstance(value, datetime) else value
 
 
 @cache

@@ -8,9 +8,10 @@ An instance's first record lists its routine's authors in the same way.
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from plangate.accounts.models import Account
+from plangate.common.rows import load_related
 from plangate.plans.core.records import authors_of
 from plangate.plans.models import Plan, PlanRecord
-from plangate.plans.selectors import lineage
+from plangate.plans.selectors import lineage, record_at
 
 
 def _contributions() -> QuerySet[PlanRecord]:
@@ -20,8 +21,9 @@ def _contributions() -> QuerySet[PlanRecord]:
 def author_ids(plan: Plan) -> set[int]:
     """The account ids of the plan's authors."""
     if plan.revision == 1 and not (plan.parent_id or plan.routine_id):  # Most are, and then no log need be read.
+        load_related(plan, "author")
         return {pk for pk in (plan.author_id, plan.author.owner_id) if pk}
-    inherited = authors_of([plan.records.get(position=1).record]) if plan.routine_id or plan.parent_id else ()
+    inherited = authors_of([record_at(plan, 1)]) if plan.routine_id or plan.parent_id else ()
     if plan.routine_id:  # An instance is never edited, so its first record names them all.
         return {author.id for author in inherited}
     contributors = _contributions().filter(plan__in=lineage(plan)).values_list("by", "owner").distinct()

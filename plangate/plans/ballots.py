@@ -68,7 +68,7 @@ def _column(plan: Plan, has_votes: bool) -> str:
 def store_ballot(plan: Plan, *, has_votes: bool) -> None:
     """Call it in the transaction that changes a waiting plan."""
     plan.ballot = _column(plan, has_votes)
-    plan.save(update_fields=["ballot"])
+    plan.store("ballot")
 
 
 def refresh_stale_ballots() -> None:

@@ -1,14 +1,15 @@
 """Creating a plan and changing its content. Documents and ops come in as they were sent, and are parsed here."""
 
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
 from django.db import IntegrityError, transaction
 from msgspec.structs import replace
 
-from plangate.accounts.models import Account
+from plangate.accounts.models import Account, accounts_with_ids
 from plangate.accounts.permissions import Action, require
 from plangate.common.chain import Actor
 from plangate.common.errors import Refusal
@@ -84,29 +85,29 @@ def originate(
     return plan, True
 
 
-def create_whole(account: Account, frozen: Frozen, digest: str, routine: Plan | None = None) -> Plan:
-    """Stores a draft that Plangate wrote: an instance of this routine, or else a single call.
+@contextmanager
+def creating_whole(account: Account, frozen: Frozen, digest: str, routine: Plan | None = None) -> Iterator[Plan]:
+    """Stores a draft that Plangate wrote, for the block to freeze: an instance of this routine, or else a single call.
 
-    Call it in the transaction that freezes it, which a taken id must undo.
+    Call it in a transaction, which a taken id must undo.
     """
     plan = Plan(pk=frozen.plan, author=account, family=frozen.plan, routine=routine, is_single_call=not routine)
     try:
         insert_row(plan)
     except IntegrityError:
         raise refusals.plan_exists(plan.pk, "Choose another id, or send none.") from None
-    empty = digest_of(Frozen(plan.pk, 0, Document(), None, {}, {}).text())
-    act = act_of(account)
+    empty, act = digest_of(Frozen(plan.pk, 0, Document(), None, {}, {}).text()), act_of(account)
     created = Created(**act, revision=0, digest=empty, plan=plan.pk, nonce=plan.nonce)
-    append(
-        plan, replace(created, inherited_authors=_authors(routine)) if routine else replace(created, single_call=True)
-    )
+    created = replace(created, inherited_authors=_authors(routine)) if routine else replace(created, single_call=True)
     ops = with_ids_and_clocks(ops_between(EMPTY, frozen.document), 0, _id_prefix())
-    append(plan, Edited(**act, revision=frozen.revision, digest=digest, ops=ops))
-    return plan
+    with plan.storing_once():
+        append(plan, created)
+        append(plan, Edited(**act, revision=frozen.revision, digest=digest, ops=ops))
+        yield plan
 
 
 def _authors(plan: Plan) -> list[Actor]:
-    return [author.actor for author in Account.objects.filter(pk__in=author_ids(plan)).order_by("pk")]
+    return [author.actor for author in accounts_with_ids(author_ids(plan))]
 
 
 def checked_id(plan_id: str | None) -> str:

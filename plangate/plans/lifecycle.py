@@ -6,12 +6,12 @@ from typing import Literal
 import msgspec
 from django.utils import timezone
 
-from plangate.accounts.models import Account
+from plangate.accounts.models import Account, accounts_with_ids
 from plangate.accounts.permissions import Action, require
 from plangate.accounts.services import named
 from plangate.catalog.registry import catalog
 from plangate.common.errors import Refusal
-from plangate.common.rows import columns_of, insert_row, prepared_cursor, read_rows
+from plangate.common.rows import insert_row, prepared_cursor
 from plangate.plans import access, drafts, quotas, refusals
 from plangate.plans.content import content_of, findings
 from plangate.plans.core.frozen import Frozen, digest_of
@@ -137,9 +137,7 @@ def why_void(plan: Plan, approval: Approved) -> str:
     if terms and (too_long := policy().why_no_routine(terms.days)):
         return too_long
     voters = [voter.id for voter in approval.voters]
-    # By hand, because every start asks.
-    query = f"SELECT {columns_of(Account)} FROM accounts_account WHERE id IN ({', '.join(['%s'] * len(voters))})"
-    if shortfall := why_votes_fall_short(plan, read_rows(Account, query, voters)):
+    if shortfall := why_votes_fall_short(plan, accounts_with_ids(voters)):
         return shortfall
     for vote in decisions(plan) if len(voters) > 1 else [approval]:
         if not (isinstance(vote, Voted | Approved) and vote.digest == plan.digest and vote.by.id in voters):

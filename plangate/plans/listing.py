@@ -8,7 +8,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from plangate.accounts.models import Account
 from plangate.common.hidden import reveal
 from plangate.common.jsontext import JsonObject
-from plangate.common.rows import update_row
+from plangate.common.rows import insert_row, rows_where
 from plangate.plans.access import visible
 from plangate.plans.core.frozen import Frozen, named_tools
 from plangate.plans.models import Plan, ToolUse
@@ -103,16 +103,18 @@ def refresh_columns(plan: Plan, content: Frozen) -> None:
     is_routine = bool(content.document.routine)
     if (title, search_text, is_routine) != (plan.title, plan.search_text, plan.is_routine):
         plan.title, plan.search_text, plan.is_routine = title, search_text, is_routine
-        update_row(plan, "title", "search_text", "is_routine")
+        plan.store("title", "search_text", "is_routine")
 
     calls: Counter[str] = Counter()
     for _, name, node in named_tools(content.document):
         calls[name] += _calls_written(node)
     uses = {(reveal(name), tool.effect, min(calls[name], _MOST_CALLS)) for name, tool in content.tools.items()}
-    if uses != (stored := set(plan.tool_uses.values_list("tool", "effect", "calls"))):
+    stored = {(use.tool, use.effect, use.calls) for use in rows_where(ToolUse, "plan_id = %s", plan.pk)}
+    if uses != stored:
         if stored:
             plan.tool_uses.all().delete()
-        ToolUse.objects.bulk_create(ToolUse(plan=plan, tool=tool, effect=effect, calls=n) for tool, effect, n in uses)
+        for tool, effect, count in uses:
+            insert_row(ToolUse(plan_id=plan.pk, tool=tool, effect=effect, calls=count))
 
 
 def _calls_written(node: JsonObject) -> int:

@@ -13,7 +13,7 @@ from django.utils import timezone
 from plangate.accounts.models import Account
 from plangate.common.chain import Actor, link
 from plangate.common.jsontext import encode
-from plangate.common.rows import insert_row, prepared_cursor, update_row
+from plangate.common.rows import columns_of, copy_columns, insert_row, load_related, read_rows
 from plangate.plans import refusals
 from plangate.plans.core.records import (
     Approved,
@@ -43,6 +43,7 @@ class Act(TypedDict):
 
 def act_of(account: Account) -> Act:
     """The fields of a record that say who did it, and when."""
+    load_related(account, "owner")
     return Act(by=account.actor, owner=account.owner.actor if account.owner else None, at=timezone.now())
 
 
@@ -53,9 +54,9 @@ def locked(plan: Plan) -> Iterator[None]:
     The UPDATE takes the row's lock on both databases, where SQLite would ignore `select_for_update`.
     """
     with transaction.atomic():
-        with prepared_cursor() as cursor:
-            cursor.execute("UPDATE plans_plan SET log_length = log_length WHERE id = %s", [plan.pk])
-        plan.refresh_from_db()
+        lock = f"UPDATE plans_plan SET log_length = log_length WHERE id = %s RETURNING {columns_of(Plan)}"
+        [current] = read_rows(Plan, lock, [plan.pk])
+        copy_columns(current, plan)
         if plan.is_erased:
             raise refusals.erased(plan.pk)
         yield
@@ -79,7 +80,7 @@ def append(plan: Plan, record: Record) -> PlanRecord:
         text=text.decode(),
     )
     insert_row(stored)
-    update_row(plan, "head", "log_length", "stored_bytes", *_STATE_COLUMNS)
+    plan.store("head", "log_length", "stored_bytes", *_STATE_COLUMNS)
     recorded.send(Plan, plan=plan, record=record)
     return stored
 

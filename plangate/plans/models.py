@@ -1,9 +1,12 @@
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from django.db import models
 from django.utils import timezone
 
 from plangate.accounts.models import Account
+from plangate.common.rows import update_row
 from plangate.plans.core.frozen import Provenance
 from plangate.plans.core.records import Record, read_record
 
@@ -79,6 +82,8 @@ class Plan(models.Model):
     ballot = models.TextField(blank=True, db_default="", default="")
     """While it is reviewable, the votes that it needs and has. See `plans.ballots`."""
 
+    _unstored: set[str] | None = None
+
     class Meta:
         indexes = [
             models.Index(fields=["state_since", "id"], name="plans_by_age"),
@@ -101,6 +106,23 @@ class Plan(models.Model):
                 fields=["routine", "created_at"], condition=models.Q(routine__isnull=False), name="plans_instances"
             ),
         ]
+
+    def store(self, *columns: str) -> None:
+        """Writes these columns of the row: now, or at the end of `storing_once`."""
+        if self._unstored is None:
+            update_row(self, *columns)
+        else:
+            self._unstored.update(columns)
+
+    @contextmanager
+    def storing_once(self) -> Iterator[None]:
+        """Makes one UPDATE of all that the block stores. No query in the block may depend on those columns."""
+        self._unstored = columns = set[str]()
+        try:
+            yield
+        finally:
+            self._unstored = None
+        self.store(*columns)
 
     @property
     def starts_when_approved(self) -> bool:

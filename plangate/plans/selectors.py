@@ -11,11 +11,11 @@ from plangate.catalog.core.facts import Facts
 from plangate.common.caches import holds_content
 from plangate.common.errors import Refusal
 from plangate.common.limits import MIB
-from plangate.common.rows import columns_of, read_rows
+from plangate.common.rows import row_where, rows_where
 from plangate.common.weighted_cache import cached_by_weight
 from plangate.plans.core.document import Routine
 from plangate.plans.core.frozen import Frozen, digest_of, read_frozen
-from plangate.plans.core.records import Approved, Decision
+from plangate.plans.core.records import Approved, Decision, Record
 from plangate.plans.models import FrozenText, Plan, PlanRecord, State
 
 _CACHED_CHARACTERS = 24 * MIB
@@ -23,11 +23,11 @@ _DECISIONS = ("froze", "voted", "approved", "authorized", "rejected", "unfroze",
 
 
 def frozen_text(digest: str) -> str:
-    text = FrozenText.objects.filter(pk=digest).values_list("text", flat=True).first()
-    if text is None or digest_of(text) != digest:
+    stored = row_where(FrozenText, "digest = %s", digest)
+    if not stored or digest_of(stored.text) != digest:
         message = f"The frozen text with the digest {digest} is missing from the database, or was changed there."
         raise Refusal("damaged_plan", message, "Restore the database from a backup, and find out who changed it.")
-    return text
+    return stored.text
 
 
 @cached_by_weight(_CACHED_CHARACTERS)
@@ -60,17 +60,17 @@ def log_of(plan: Plan) -> QuerySet[PlanRecord]:
 
 def decisions(plan: Plan) -> list[Decision]:
     """Every transition and vote, oldest first."""
-    # By hand, because every use of a routine asks.
-    query = f"""SELECT {columns_of(PlanRecord)} FROM plans_planrecord
-        WHERE plan_id = %s AND position <= %s AND type IN {_DECISIONS} ORDER BY position"""
-    return [cast(Decision, row.record) for row in read_rows(PlanRecord, query, [plan.pk, plan.log_length])]
+    condition = f"plan_id = %s AND position <= %s AND type IN {_DECISIONS} ORDER BY position"
+    return [cast(Decision, row.record) for row in rows_where(PlanRecord, condition, plan.pk, plan.log_length)]
+
+
+def record_at(plan: Plan, position: int) -> Record:
+    return rows_where(PlanRecord, "plan_id = %s AND position = %s", plan.pk, position)[0].record
 
 
 def approval_of(plan: Plan) -> Approved:
     """The approval of an executable plan, which is the last record of its log."""
-    # By hand, because every start asks.
-    query = f"SELECT {columns_of(PlanRecord)} FROM plans_planrecord WHERE plan_id = %s AND position = %s"
-    return cast(Approved, read_rows(PlanRecord, query, [plan.pk, plan.log_length])[0].record)
+    return cast(Approved, record_at(plan, plan.log_length))
 
 
 def lineage(plan: Plan) -> list[str]:

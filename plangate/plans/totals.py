@@ -10,7 +10,6 @@ from typing import NamedTuple
 from cachetools import LRUCache, cached
 
 from plangate.common.jsontext import decode, encode
-from plangate.common.rows import update_row
 from plangate.plans.content import Content, has_blocking_issues
 from plangate.plans.core.amounts import LOSSLESS, UNBOUNDED
 from plangate.plans.core.analysis import Analysis
@@ -52,7 +51,7 @@ def store_totals(plan: Plan, totals: Amounts) -> None:
     column = encode({unit: str(amount) for unit, amount in totals.items()}).decode() if totals else ""
     if column != plan.totals:
         plan.totals = column
-        update_row(plan, "totals")
+        plan.store("totals")
 
 
 @cached(LRUCache(1000), key=attrgetter("digest"), lock=Lock())

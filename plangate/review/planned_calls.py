@@ -61,7 +61,7 @@ def keep_summary(plan: Plan, record: Record, **_: Any) -> None:
     is_pending = plan.preview_state == PreviewState.PENDING
     if plan.summary and (plan.state == State.EDITABLE or is_pending):
         plan.summary = ""
-        plan.save(update_fields=["summary"])
+        plan.store("summary")
     if isinstance(record, Froze | Previewed) and not (is_pending or plan.routine_id):
         as_recorded = copy(plan)
         transaction.on_commit(lambda: _summarize(as_recorded), robust=True)

@@ -7,7 +7,6 @@ from plangate.catalog.registry import catalog
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import JsonObject, same
 from plangate.plans import access, editing, lifecycle, refusals
-from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.frozen import digest_of
 from plangate.plans.core.totals import plan_totals
 from plangate.plans.log import locked
@@ -22,46 +21,51 @@ from plangate.runs.core.inputs import input_to_start
 from plangate.runs.journal import program_at
 
 
-def use_routine(
+def use_routine(caller: Account, routine_id: str, given: JsonObject, plan_id: str | None = None) -> tuple[Plan, bool]:
+    """Starts an instance, and says whether it is new. The same caller, `plan_id` and input get the first one back."""
+    # A repeated request gets its answer, even if the routine has ended since.
+    if plan_id is not None and (earlier := _made_before(caller, routine_id, given, editing.checked_id(plan_id))):
+        return earlier, False
+    plan, routine = reachable(caller, routine_id)
+    if not plan.is_routine:
+        fix = "Start it as a plan. To make a routine of it, add the key `routine` to a draft."
+        raise Refusal("not_a_routine", f"`{plan.pk}` is not a routine.", fix)
+    if not routine:
+        lifecycle.ensure_approved(plan)  # which says best why it is not
+        raise refusals.routine_ended(plan)
+    return start_instance(caller, routine, given, plan_id)
+
+
+def start_instance(
     caller: Account,
-    routine_id: str,
+    routine: ApprovedRoutine,
     given: JsonObject,
     plan_id: str | None = None,
-    *,
-    digest: str | None = None,
-    on_made: Callable[[Plan], object] | None = None,
+    on_made: Callable[[Plan], object] = lambda _: None,
 ) -> tuple[Plan, bool]:
-    """Starts an instance, and says whether it is new. The same caller, `plan_id` and input get the first one back.
+    """Like `use_routine`, for a routine that has been read. `on_made` gets a new instance inside its transaction.
 
-    With `digest`, only if that is still the routine's text. `on_made` gets a new instance inside its transaction.
     A refusal leaves no plan and no charge. Call it outside a transaction, so that a refusal can't undo an expiry.
     """
-    # 1. A repeated request gets its answer, even if the routine has ended since.
-    is_named, plan_id = plan_id is not None, editing.checked_id(plan_id)
-    if is_named and (earlier := _made_before(caller, routine_id, given, plan_id)):
-        return earlier, False
-    # 2. All that can be checked without the routine's lock.
-    routine = _live_routine(caller, routine_id)
-    plan, approval = routine.plan, routine.approval
-    if digest not in (None, approval.digest):
-        raise refusals.digest_mismatch(plan)
+    # 1. All that can be checked without the routine's lock.
+    _ensure_usable(caller, routine)
     control.refuse_secrets(given)
-    values = input_to_start(program_at(approval.digest), approval.input, given)
-    frozen = routine.frozen.instance(plan_id, approval.digest)
-    amounts = plan_totals(Analysis.of(frozen), values).by_unit
+    plan, approval, program = routine.plan, routine.approval, program_at(routine.approval.digest)
+    values = input_to_start(program, approval.input, given)
+    amounts = plan_totals(program.analysis, values).by_unit
+    frozen = routine.frozen.instance(plan_id or editing.new_plan_id(), approval.digest)
     text = frozen.text()
-    # 3. The lock orders this against the routine's other uses, and against its end.
+    # 2. The lock orders this against the routine's other uses, and against its end.
     with locked(plan):
-        if is_named and (earlier := _made_before(caller, routine_id, given, plan_id)):
+        if plan_id and (earlier := _made_before(caller, plan.pk, given, plan_id)):
             return earlier, False
         if plan.digest != approval.digest:
             raise refusals.routine_ended(plan)
-        budget.ensure_room(plan, routine.terms, amounts)
-        instance = editing.create_whole(caller, frozen, digest_of(text), plan)
-        if on_made:
-            on_made(instance)
-        lifecycle.store_frozen(caller, instance, frozen, text)
-        gate.authorize_instance(caller, instance, plan, approval, given, budget.charge(instance, plan, amounts))
+        with editing.creating_whole(caller, frozen, digest_of(text), plan) as instance:
+            charged = budget.charge(instance, plan, routine.terms, amounts)
+            lifecycle.store_frozen(caller, instance, frozen, text)
+            gate.authorize_instance(caller, instance, plan, approval, given, charged)
+        on_made(instance)
         control.create_run(caller, instance, values)
     return instance, True
 
@@ -80,18 +84,13 @@ def _made_before(caller: Account, routine_id: str, given: JsonObject, plan_id: s
     return instance
 
 
-def _live_routine(caller: Account, routine_id: str) -> ApprovedRoutine:
-    plan, routine = reachable(caller, routine_id)
-    if not plan.is_routine:
-        fix = "Start it as a plan. To make a routine of it, add the key `routine` to a draft."
-        raise Refusal("not_a_routine", f"`{plan.pk}` is not a routine.", fix)
-    if routine and (refusal := routine.why_not_use(caller)):
+def _ensure_usable(caller: Account, routine: ApprovedRoutine) -> None:
+    if refusal := routine.why_not_use(caller):
         raise refusal
-    lifecycle.ensure_approved(plan)
-    if not routine or routine.approval.digest != plan.digest:
-        raise refusals.routine_ended(plan)
+    lifecycle.ensure_approved(routine.plan)
+    if routine.approval.digest != routine.plan.digest:
+        raise refusals.routine_ended(routine.plan)
     _ensure_tools_unchanged(routine)
-    return routine
 
 
 def _ensure_tools_unchanged(routine: ApprovedRoutine) -> None:

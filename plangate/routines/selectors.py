@@ -3,6 +3,7 @@
 A caller need not be able to read a routine's plan. They get what was approved, and nothing else of its history.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -13,16 +14,17 @@ from plangate.accounts.models import Account
 from plangate.accounts.permissions import Action, allows
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import JsonObject
+from plangate.common.rows import row_where
 from plangate.common.wording import listed
 from plangate.plans import access
 from plangate.plans.content import Content
 from plangate.plans.core.document import Routine
 from plangate.plans.core.frozen import Frozen
-from plangate.plans.core.records import Approved, Expired, Unfroze
+from plangate.plans.core.records import Approved, Decision, Expired, Unfroze
 from plangate.plans.lifecycle import why_void
-from plangate.plans.models import Plan
+from plangate.plans.models import Plan, State
 from plangate.plans.policy import policy
-from plangate.plans.selectors import decisions, frozen_at, live_routines
+from plangate.plans.selectors import approval_of, decisions, frozen_at, live_routines
 from plangate.runs.core.inputs import fields_of
 from plangate.runs.journal import program_at
 
@@ -79,7 +81,7 @@ class ApprovedRoutine:
 def last_approved(plan: Plan) -> ApprovedRoutine | None:
     """None if the plan is no routine, or was never approved as one."""
     end = None
-    for record in reversed(decisions(plan) if plan.is_routine else ()):
+    for record in reversed(_latest_decisions(plan)):
         if isinstance(record, Approved):
             frozen = frozen_at(record.digest)
             terms = frozen.document.routine
@@ -87,6 +89,12 @@ def last_approved(plan: Plan) -> ApprovedRoutine | None:
         if isinstance(record, Unfroze | Expired):
             end = record
     return None
+
+
+def _latest_decisions(plan: Plan) -> Sequence[Decision]:
+    if not plan.is_routine:
+        return ()
+    return [approval_of(plan)] if plan.state == State.EXECUTABLE else decisions(plan)
 
 
 def usable_routines(account: Account) -> list[ApprovedRoutine]:
@@ -109,7 +117,7 @@ def find_routines(account: Account) -> list[ApprovedRoutine]:
 
 def reachable(account: Account, plan_id: str) -> tuple[Plan, ApprovedRoutine | None]:
     """A plan that the account may read, or a routine that it may use. Anything else does not exist for it."""
-    plan = Plan.objects.filter(pk=plan_id).first() if access.PLAN_ID.fullmatch(plan_id) else None
+    plan = row_where(Plan, "id = %s", plan_id) if access.PLAN_ID.fullmatch(plan_id) else None
     routine = last_approved(plan) if plan else None
     if routine and not routine.why_not_use(account):
         return routine.plan, routine

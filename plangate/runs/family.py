@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from plangate.accounts.models import Account
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import Json
-from plangate.common.rows import columns_of, read_rows
+from plangate.common.rows import rows_where
 from plangate.plans.access import visible
 from plangate.plans.core.records import Approved
 from plangate.plans.models import Plan
@@ -22,10 +22,8 @@ from plangate.runs.store.sql import SqlStore
 
 def relatives_runs(plan: Plan) -> list[Run]:
     """The runs of the family's other plans, the oldest first."""
-    # By hand, because every start asks, and nearly always there are none.
     relatives = "SELECT id FROM plans_plan WHERE family = %s AND id <> %s"
-    runs = f"SELECT {columns_of(Run)} FROM runs_run WHERE plan_id IN ({relatives}) ORDER BY id"
-    return read_rows(Run, runs, [plan.family, plan.pk])
+    return rows_where(Run, f"plan_id IN ({relatives}) ORDER BY id", plan.family, plan.pk)
 
 
 def family_of(plan: Plan) -> Family:

@@ -14,7 +14,7 @@ from plangate.common.caches import on_erasure
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import JsonObject
 from plangate.common.limits import MIB
-from plangate.common.rows import columns_of, read_rows
+from plangate.common.rows import rows_where
 from plangate.plans.access import readable
 from plangate.plans.models import Plan
 from plangate.runs.core.batches import BrokenLog, public_events
@@ -29,7 +29,7 @@ _LARGE_FOLD_BYTES = 6 * MIB
 
 
 def run_of(plan: Plan) -> Run:
-    for run in read_rows(Run, f"SELECT {columns_of(Run)} FROM runs_run WHERE plan_id = %s", [plan.pk]):
+    for run in rows_where(Run, "plan_id = %s", plan.pk):
         run.plan = plan
         return run
     raise Refusal("no_run", f"Plan `{plan.id}` has no run.", "Start it, once it is approved.")

@@ -112,6 +112,7 @@ NO_CONTENT = {
     "runs.WorkerSeen": ("name", "report"),
     "notices.Delivery": ("message_id", "event", "path", "content", "receiver", "place", "error"),
     "routines.Charge": ("amounts",),
+    "routines.Balance": ("amounts",),
     "calls.SingleCall": ("identity", "fingerprint"),
     "audit.Hold": ("subject",),
 }

@@ -8,9 +8,11 @@ from plangate.common.errors import Refusal
 from plangate.plans import lifecycle
 from plangate.plans.content import content_of
 from plangate.plans.models import Plan
+from plangate.plans.totals import add_up_stored
 from plangate.review import clones, gate
 from plangate.review.awaiting import awaiting
-from plangate.routines.budget import usage_of
+from plangate.routines import budget
+from plangate.routines.budget import Usage, usage_of
 from plangate.routines.instances import use_routine
 from plangate.runs import control
 from plangate.runs.models import Run
@@ -139,6 +141,33 @@ def test_one_that_could_be_resumed_counts_until_a_day_after_it_is_cancelled(runn
         use(runner, plan)
     with later(days=4, hours=1):
         assert usage_of(plan).runs == 0
+
+
+def test_each_charge_comes_off_the_budget_exactly_once(runner, cast):
+    plan = live(cast, routine(amount_per_day={"USD": 1}))
+    use(runner, plan, 10).ends()
+    with later(hours=12):
+        use(runner, plan, 70).ends()
+    with later(hours=25):
+        assert (usage_of(plan).runs, usage_of(plan).amounts) == (1, {"USD": Decimal("0.7")})
+        with refused("routine_exhausted"):
+            use(runner, plan, 31)
+        use(runner, plan, 30).ends()
+        assert (usage_of(plan).runs, usage_of(plan).amounts) == (2, {"USD": 1})
+    with later(hours=37):
+        assert (usage_of(plan).runs, usage_of(plan).amounts) == (1, {"USD": Decimal("0.3")})
+    with later(hours=50):
+        assert usage_of(plan) == Usage(0, {}, None)
+
+
+def test_a_use_reads_no_charge_that_still_counts(runner, cast, monkeypatch):
+    plan = live(cast, routine())
+    for cents in range(1, 21):
+        use(runner, plan, cents).ends()
+    added_up = []
+    monkeypatch.setattr(budget, "add_up_stored", lambda columns: added_up.extend(columns) or add_up_stored(columns))
+    use(runner, plan)
+    assert added_up == [('{"USD":"2.1"}', 1)]
 
 
 @pytest.mark.parametrize(("terms", "admitted"), [({"amount_per_day": {"USD": 70.5}}, 7), ({"runs_per_day": 9}, 9)])

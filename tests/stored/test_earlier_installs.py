@@ -94,14 +94,28 @@ def test_its_install_opens_whole_and_its_runs_go_on(stored, source, install, tmp
     opened.command("verify", stored / "pack.jsonl", "--key", stored / "key.pem", "--tombstone", tombstone)
 
 
+def connected_to(opened):
+    url = opened.env.get("DATABASE_URL")
+    return closing(psycopg.connect(url) if url else sqlite3.connect(opened.home / "plangate.sqlite3"))
+
+
 def test_what_its_authors_stored_counts_towards_their_quota(stored, install):
     opened = install(empty=True, PLANGATE_TOOLS=TOOLS)
     opened.command("restore", stored / "backup.zip")
-    url = opened.env.get("DATABASE_URL")
-    with closing(psycopg.connect(url) if url else sqlite3.connect(opened.home / "plangate.sqlite3")) as database:
+    with connected_to(opened) as database:
         sizes = Counter()
         for table in ("plans_planrecord", "plans_frozentext", "plans_previewtext"):
             for plan_id, text in database.execute(f"SELECT plan_id, text FROM {table}"):
                 sizes[plan_id] += len(text.encode())
         assert dict(database.execute("SELECT id, stored_bytes FROM plans_plan WHERE NOT is_erased").fetchall()) == sizes
         assert sizes
+
+
+def test_what_its_routines_had_used_still_counts(install):
+    opened = install(empty=True, PLANGATE_TOOLS=TOOLS)
+    opened.command("restore", Path(__file__).with_name("0.2.0.dev1") / "backup.zip")
+    with connected_to(opened) as database:
+        [(routine, charged)] = database.execute("SELECT routine_id, amounts FROM routines_charge").fetchall()
+        [balance] = database.execute("SELECT routine_id, runs, amounts FROM routines_balance").fetchall()
+    assert json.loads(charged)
+    assert (*balance[:2], json.loads(balance[2])) == (routine, 1, json.loads(charged))

@@ -109,8 +109,12 @@ class Program:
         """The nodes whose results a later frame looks up. Those of all others are only in the log."""
 
     @cached_property
+    def analysis(self) -> Analysis:
+        return Analysis.of(self.frozen)
+
+    @cached_property
     def input_limits(self) -> InputLimits:
-        return InputLimits(Analysis.of(self.frozen))
+        return InputLimits(self.analysis)
 
     @cached_property
     def unguarded(self) -> dict[str, list[str]]:
