@@ -1,5 +1,6 @@
 """Adds to the outbox, and lets admins see what is stuck in it, send that again or discard it."""
 
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,6 +14,8 @@ from plangate.accounts.permissions import Action, require
 from plangate.common.errors import Refusal
 from plangate.notices.models import Delivery
 from plangate.notices.receivers import Receiver, receivers
+from plangate.notices.recipients import may_name
+from plangate.plans.models import Restriction
 
 
 def add(deliveries: list[Delivery]) -> None:
@@ -92,12 +95,25 @@ def send_again(account: Account, key: str) -> int:
     if not (to := backlog.receiver):
         message = f"plangate.toml no longer has {backlog.place}, so there is nowhere to send these."
         raise Refusal("invalid_request", message, "Put the receiver back and restart, or discard them.")
-    now = timezone.now()
-    count = Delivery.objects.filter(receiver=key).update(
-        receiver=to.key, place=to.place, queued_at=now, due_at=now, error="", was_refused=False
-    )
+    now, deliveries = timezone.now(), Delivery.objects.filter(receiver=key)
+    if backlog.has_moved and not (deliveries := _meant_for(to, deliveries)).exists():
+        message = f"The receiver now at {to.place} does not ask for these events, or may not learn of their plans."
+        raise Refusal("invalid_request", message, "Put their own receiver back and restart, or discard them.")
+    count = deliveries.update(receiver=to.key, place=to.place, queued_at=now, due_at=now, error="", was_refused=False)
     _wake_after_commit([to.key])
     return count
+
+
+def _meant_for(receiver: Receiver, deliveries: QuerySet[Delivery]) -> QuerySet[Delivery]:
+    """Those of another URL's deliveries that this receiver may get. It may be another entry, which has moved up."""
+    if receiver.webhook:
+        deliveries = deliveries.filter(event__in=receiver.webhook.events)
+    groups = defaultdict(set)
+    restrictions = Restriction.objects.filter(family__in=deliveries.values("plan__family"))
+    for family, group in restrictions.values_list("family", "group"):
+        groups[family].add(group)
+    closed = [family for family in groups if not may_name(receiver, frozenset(groups[family]))]
+    return deliveries.filter(Q(path="/") | ~Q(plan__family__in=closed))  # One that leads to the inbox names no plan.
 
 
 def discard(account: Account, key: str, newest: int) -> int:

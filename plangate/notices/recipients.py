@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from plangate.notices.receivers import Occasion, Receiver, distinct, general_notices, notices_of, webhooks
-from plangate.plans.policy import Rule
+from plangate.plans.policy import Rule, policy
 
 
 class Recipients(NamedTuple):
@@ -26,8 +26,17 @@ def for_webhook(event: str, occasion: Occasion | None, restricted_to: frozenset[
     everyone = [each for each in webhooks() if each.webhook and event in each.webhook.events]
     if not restricted_to:
         return Recipients(everyone, [])
-    readers = [each for each in everyone if each.webhook and restricted_to.intersection(each.webhook.groups)]
+    readers = [each for each in everyone if may_name(each, restricted_to)]
     return _restricted(occasion, readers, [each for each in everyone if each not in readers])
+
+
+def may_name(receiver: Receiver, restricted_to: frozenset[str]) -> bool:
+    """Whether the receiver may learn the id of a plan that is restricted to these groups."""
+    if not restricted_to:
+        return True
+    if receiver.webhook:
+        return not restricted_to.isdisjoint(receiver.webhook.groups)
+    return any(receiver.url in rule.notices for rule in policy().rules if restricted_to.intersection(rule.approvers))
 
 
 def _restricted(occasion: Occasion | None, readers: list[Receiver], others: list[Receiver]) -> Recipients:

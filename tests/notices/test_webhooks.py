@@ -318,3 +318,36 @@ def test_a_delivery_outlives_an_outage_and_a_kill_and_a_restore_holds_it(install
     assert (event["type"], event["data"]["plan"], event["data"]["outcome"]) == ("run.completed", run.id, "completed")
     assert len({headers["webhook-id"] for _, headers, _ in hook.arrived}) == 1
     assert json.loads(hook.arrived[0][2]) == event
+
+
+def test_a_receiver_that_moves_up_gets_only_its_own_kind_of_anothers_backlog(cast, hook, configure):
+    rule = '[[policy.rules]]\ntools = ["test.send"]\napprovers = ["finance"]\n'
+    other = hook.webhook("/other", 'events = ["plan.waiting"]')
+    configure(rule + hook.webhook("/finance", 'groups = ["finance"]'))
+    frozen(cast, PLAIN, plan_id="restricted")
+    approved(cast, plan("start>a"), plan_id="open")
+    configure(rule + other)
+    [backlog] = outbox.backlogs(cast.admin)
+
+    assert outbox.send_again(cast.admin, backlog.key) == 1
+
+    try_once()
+    assert [(event["type"], event["data"]["plan"]) for event in hook.events("/other")] == [("plan.waiting", "open")]
+    with refused("invalid_request"):
+        outbox.send_again(cast.admin, backlog.key)
+    configure(rule + hook.webhook("/corrected", 'groups = ["finance"]'))
+    assert outbox.send_again(cast.admin, backlog.key) == 2
+
+
+def test_the_notices_of_a_removed_rule_do_not_go_to_the_approvers_of_the_next(cast, hook, configure):
+    def rule(tool, group, path):
+        return f'[[policy.rules]]\ntools = ["{tool}"]\napprovers = ["{group}"]\nnotices = ["{hook.url}/{path}"]\n'
+
+    configure(rule("test.send", "finance", "finance"))
+    frozen(cast, PLAIN)
+    configure(rule("test.pay", "it", "it"))
+    [backlog] = outbox.backlogs(cast.admin)
+    with refused("invalid_request"):
+        outbox.send_again(cast.admin, backlog.key)
+    configure(rule("test.send", "finance", "corrected"))
+    assert outbox.send_again(cast.admin, backlog.key) == 1
