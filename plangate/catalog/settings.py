@@ -1,5 +1,6 @@
 """The sections of `plangate.toml` that declare tools, models and secrets."""
 
+import os
 import re
 from dataclasses import dataclass, field
 from typing import Annotated, Literal, Self
@@ -180,6 +181,16 @@ def _one_default(models: dict[str, ModelSettings]) -> dict[str, ModelSettings]:
     return models
 
 
+def _server_secrets() -> frozenset[str]:
+    """The variables that hold the secrets of webhooks, notices, single sign-on and the metrics."""
+    names = REFERENCE.findall(str([tables().get(name) for name in ("webhooks", "notices", "policy")]))
+    if isinstance(sign_in := tables().get("sign_in"), dict) and "client_secret_env" in sign_in:
+        names.append(str(sign_in["client_secret_env"]))
+    if os.environ.get("PLANGATE_METRICS_TOKEN"):
+        names.append("PLANGATE_METRICS_TOKEN")
+    return frozenset(names)
+
+
 @dataclass(frozen=True)
 class CatalogSettings:
     mcp: dict[str, McpSettings] = field(default_factory=dict)
@@ -187,8 +198,8 @@ class CatalogSettings:
     models: dict[str, ModelSettings] = field(default_factory=dict)
     secrets: Secrets = field(default_factory=Secrets)
     python: PythonSettings = field(default_factory=PythonSettings)
-    receiver_secrets: frozenset[str] = frozenset()
-    """Those of webhooks and notices. A tool can read them from its environment, so they are masked like its own."""
+    server_secrets: frozenset[str] = frozenset()
+    """Plangate's own. A tool can read them from its environment, so they are masked like the tools' secrets."""
 
     @classmethod
     def from_file(cls) -> Self:
@@ -198,9 +209,9 @@ class CatalogSettings:
             section("models", Annotated[dict[str, ModelSettings], AfterValidator(_one_default)]),  # type: ignore[arg-type]
             section("secrets", Secrets),
             section("python", PythonSettings),
-            frozenset(REFERENCE.findall(str([tables().get(name) for name in ("webhooks", "notices", "policy")]))),
+            _server_secrets(),
         )
 
     def secret_names(self) -> set[str]:
         users = (self.python, *self.mcp.values(), *self.http.values(), *self.models.values())
-        return set(self.secrets.names).union(self.receiver_secrets, *(user.secret_names() for user in users))
+        return set(self.secrets.names).union(self.server_secrets, *(user.secret_names() for user in users))

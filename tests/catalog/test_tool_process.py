@@ -271,3 +271,11 @@ def test_a_call_that_timed_out_behind_a_held_gil_never_begins(runner, start_tool
     (late,) = wait_for(lambda: waiting.events("late_result"), "the end of the call")
     assert (late["value"]["error"]["code"], waiting.called) == ("not_started", [])
     held.ends()
+
+
+def test_the_servers_own_secrets_are_masked_in_what_a_tool_returns(runner, start_tools, monkeypatch):
+    names = ["SSO_SECRET", "PLANGATE_METRICS_TOKEN"]
+    for name in names:
+        monkeypatch.setenv(name, f"the value of {name}")
+    start_tools('sign_in = {issuer = "https://id.example.com", client_id = "p", client_secret_env = "SSO_SECRET"}')
+    assert runner.run(one(call("trouble.variables", {"names": names}))).value("a") == [f"[secret:{n}]" for n in names]
