@@ -124,5 +124,5 @@ def plan_detail(request: Request, plan: Plan) -> PlanDetail:
         document=content.document,
         provenance=plan.provenance,
         routine=content.frozen.routine or None,
-        issues=issues_of(plan, content),
+        issues=issues_of(request.auth, plan, content),
     )

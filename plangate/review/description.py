@@ -74,7 +74,7 @@ def prose_of(content: Content, warning: Sequence[Phrase] = ()) -> str:
     return as_text([worst_day, list(warning), opening], description.steps.values())
 
 
-def issues_of(plan: Plan, content: Content, repeats: Repeats | None = None) -> list[Issue]:
+def issues_of(reader: Account, plan: Plan, content: Content, repeats: Repeats | None = None) -> list[Issue]:
     """All of a plan's issues: what has changed since its freeze, what the checks find, and what it would repeat.
 
     `content` is `content_of(plan)`. A caller that already has `repeats` passes them, so that they are not read twice.
@@ -85,7 +85,9 @@ def issues_of(plan: Plan, content: Content, repeats: Repeats | None = None) -> l
     if is_unused:
         changed += policy().routine_issues(content.document)
     unapprovable += _unknown_groups(content.document)
-    return [*changed, *unapprovable, *findings(content), *(repeats or repeats_of(plan, content)).issues]
+    repeats = repeats or repeats_of(plan, content)
+    repeated = repeats.issues(set(unreadable_to(reader, plan))) if repeats.repeating else []
+    return [*changed, *unapprovable, *findings(content), *repeated]
 
 
 def _unknown_groups(document: Document) -> Iterator[Issue]:

@@ -36,7 +36,7 @@ from plangate.review.clones import repeats_of
 from plangate.review.core.repeats import Repeats
 from plangate.runs import control
 from plangate.runs.core.inputs import check_partial_input, input_to_start
-from plangate.runs.family import lock_family
+from plangate.runs.family import lock_family, unreadable_to
 from plangate.runs.journal import program_at
 
 COMMENT = Limit("comment", 10_000, "characters", "Shorten the comment.")
@@ -139,7 +139,7 @@ def _vote(
 ) -> None:
     act = act_of(account)
     repeats = repeats_of(plan)
-    _ensure_acknowledged(repeats, acknowledged)
+    _ensure_acknowledged(account, plan, repeats, acknowledged)
     count = _count_votes(plan, standing_votes(plan), repeats.fingerprint, act["at"])
     vote = Voted(
         **act,
@@ -171,14 +171,14 @@ def _vote(
         append(plan, vote)
 
 
-def _ensure_acknowledged(repeats: Repeats, acknowledged: bool | str) -> None:
+def _ensure_acknowledged(account: Account, plan: Plan, repeats: Repeats, acknowledged: bool | str) -> None:
     if not repeats.repeating or acknowledged in (True, repeats.fingerprint):
         return
     message = f"This plan may repeat calls that its family has made, in {listed([c.node for c in repeats.repeating])}."
     if acknowledged:
         message = f"The family has done more since you looked. {message}"
     fix = "Read how each of them ended, and approve again with the repeats acknowledged (`acknowledge_repeats`)."
-    issues = to_builtins(repeats.issues)
+    issues = to_builtins(repeats.issues(set(unreadable_to(account, plan))))
     raise Refusal("repeats_unacknowledged", message, fix, issues=issues, fingerprint=repeats.fingerprint)
 
 

@@ -9,12 +9,14 @@ from plangate.plans.models import Plan
 from plangate.plans.selectors import decisions
 from plangate.review import clones, gate
 from plangate.review.clones import repeats_of
-from plangate.review.core.repeats import CallCounts
+from plangate.review.core.repeats import CallCounts, summarized
 from plangate.review.description import issues_of, prose
 from plangate.runs import control
+from plangate.runs.core.family_calls import Family
+from tests.console.conftest import visitor  # noqa: F401
 from tests.evidence.packs import exported, verified
 from tests.support.documents import call, expr, look, plan, send
-from tests.support.plans import drafted, refused
+from tests.support.plans import approved, drafted, refused
 from tests.support.runs import Started
 from tests.support.tools import open_gate
 
@@ -77,7 +79,7 @@ def test_each_call_is_marked_against_the_family(cast, parent):
     edited["nodes"]["mail"] = send(3)
     found = repeats(clone_of(cast, clone_of(cast, parent.id).pk, edited))
     assert found.counts == CallCounts(reused=0, new=2, repeated=1)
-    messages = {issue.node: issue.message for issue in found.issues}
+    messages = {issue.node: issue.message for issue in found.issues(())}
     assert messages.keys() == {"renamed", "ship"}
     assert "as `pay`, it completed" in messages["renamed"]
     assert "failed, but may still have had its effect" in messages["ship"]
@@ -141,7 +143,7 @@ def test_an_approval_beside_a_running_relative_holds_if_that_makes_no_further_ca
 def test_a_plan_that_has_run_does_not_repeat_what_its_clone_did_later(cast, runner, parent):
     run_clone(runner, clone_of(cast, parent.id)).ends("node_failed")
     original = Plan.objects.get(pk=parent.id)
-    assert issues_of(original, content_of(original)) == []
+    assert issues_of(cast.admin, original, content_of(original)) == []
 
 
 def test_keeping_a_result_runs_the_rest_without_that_call(cast, runner):
@@ -226,3 +228,38 @@ def test_keeping_never_reveals_the_result_of_a_plan_that_one_may_not_read(cast, 
         clones.keep_results(cast.admin, original.pk)
     kept = editing.replace_document(cast.agent, original.pk, plan("start>a", a=send("secret", reuse=True)))
     assert run_clone(runner, kept).ends().called == ["a"]
+
+
+def test_a_repeat_of_a_relative_that_one_may_not_read_is_only_counted(cast, runner, visitor):  # noqa: F811
+    author = cast.author
+    original = approved(cast, plan("start>a", a=send(1)), by=author)
+    control.start(author, original.pk, {})
+    Started(runner, original.pk).ends()
+    theirs, _ = clones.clone(cast.admin, original.pk, "theirs")
+    editing.replace_document(cast.admin, theirs.pk, plan("start>a>dismiss", a=send(1), dismiss=send(2)))
+    gate.approve(cast.approver, theirs.pk, lifecycle.freeze(cast.admin, theirs.pk).digest, acknowledge_repeats=True)
+    control.start(cast.admin, theirs.pk, {})
+    Started(runner, theirs.pk).ends()
+    own, _ = clones.clone(author, original.pk)
+    own = editing.replace_document(author, own.pk, plan("start>a>b", a=send(1), b=send(2)))
+
+    page = visitor(author).get(own.console_path).text
+
+    assert ("theirs" in page, "dismiss" in page) == (False, False)
+    assert (f"In {original.pk} it completed." in page, "1 call in plans that you may not read." in page) == (True, True)
+    assert "in `theirs`, as `dismiss`, it completed" in str(issues_of(cast.admin, own, content_of(own)))
+
+
+def test_renamed_nodes_with_one_text_share_the_work_on_their_earlier_calls(cast, runner):
+    def chain(prefix):
+        nodes = {f"{prefix}{n}": send(1) for n in range(40)}
+        return plan(">".join(["start", *nodes]), **nodes)
+
+    clone = clone_of(cast, runner.run(chain("old")).id, chain("new"))
+    with (
+        mock.patch("plangate.review.core.repeats.summarized", wraps=summarized) as summarize,
+        mock.patch.object(Family, "is_reusable", return_value=False) as is_reusable,
+    ):
+        issues = issues_of(cast.agent, clone, content_of(clone))
+    assert sum(issue.code == "repeats_effect" for issue in issues) == 40
+    assert (summarize.call_count, is_reusable.call_count < 400) == (1, True)

@@ -13,7 +13,7 @@ from tests.support.plans import drafted, frozen, refused
 
 def issues(cast, document):
     draft = drafted(cast, document)
-    return [(issue.severity, issue.code, issue.node) for issue in issues_of(draft, content_of(draft))]
+    return [(issue.severity, issue.code, issue.node) for issue in issues_of(cast.admin, draft, content_of(draft))]
 
 
 def test_it_needs_an_acknowledgement_and_never_runs_itself(cast):
@@ -35,7 +35,7 @@ def test_the_policy_caps_its_days(cast, configure, setting, days):
     with refused("blocking_issues") as refusal:
         frozen(cast, routine(days=days))
     assert [issue["code"] for issue in refusal.value.details["issues"]] == ["routine_not_allowed"]
-    assert [issue.code for issue in issues_of(waiting, content_of(waiting))] == ["routine_not_allowed"]
+    assert [issue.code for issue in issues_of(cast.admin, waiting, content_of(waiting))] == ["routine_not_allowed"]
     with refused("routine_not_allowed"):
         gate.approve(cast.approver, waiting.pk, waiting.digest, acknowledge_routine=True)
 

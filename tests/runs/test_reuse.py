@@ -57,7 +57,7 @@ def test_a_kept_list_makes_only_the_calls_that_are_left(runner):
 def test_results_are_reused_under_any_id_in_any_order_and_once_each(runner):
     parent = runner.run(plan("start>pay", pay=each([1, 2])))
     clone = cloned(runner, parent, plan("start>renamed", renamed=each([2, 3, 1.0, 2], reuse=True)))
-    assert clones.repeats_of(clone).issues == []
+    assert clones.repeats_of(clone).repeating == []
     again = started(runner, clone).ends()
     assert (again.got("renamed"), [row["value"] for row in again.value("renamed")]) == ([3, 2], [2, 3, 1, 2])
 
@@ -101,7 +101,7 @@ def test_an_acknowledgement_covers_each_earlier_call_once(runner):
 
 def test_a_list_whose_finished_items_were_removed_repeats_nothing(runner):
     parent = runner.run(plan("start>pay", pay=each([1, 2])))
-    assert clones.repeats_of(cloned(runner, parent, plan("start>pay", pay=each([3, 4])))).issues == []
+    assert clones.repeats_of(cloned(runner, parent, plan("start>pay", pay=each([3, 4])))).repeating == []
 
 
 def test_a_kept_call_with_other_arguments_waits_for_a_person(runner):

@@ -161,10 +161,10 @@ def test_an_author_is_not_counted_among_those_who_could_approve(cast, configure)
     configure(LOCKS.replace('["it"]', '["solo"]'))
     services.set_groups(cast.admin, cast.author_approver, ["solo"])
     waiting = frozen(cast, plan("start>lock", lock=LOCK), cast.owned_agent)
-    assert [issue.code for issue in issues_of(waiting, content_of(waiting))] == ["no_approver"]
+    assert [issue.code for issue in issues_of(cast.admin, waiting, content_of(waiting))] == ["no_approver"]
 
     services.set_groups(cast.admin, cast.approver, ["solo"])
-    assert issues_of(waiting, content_of(waiting)) == []
+    assert issues_of(cast.admin, waiting, content_of(waiting)) == []
 
 
 def started(runner, document, *voters):

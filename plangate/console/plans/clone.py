@@ -12,6 +12,7 @@ from plangate.plans.models import Plan, State
 from plangate.review.core.calls.tables import tables_of
 from plangate.review.core.prose.clones import clone_opening, counts_in_words
 from plangate.review.core.repeats import Repeats, summarized
+from plangate.runs.family import unreadable_to
 
 _MOST_NODES = 100
 
@@ -24,9 +25,9 @@ def clone_context(reader: Account, plan: Plan, frozen: Frozen, repeats: Repeats)
     }
     if not repeats.family.calls:
         return context
-    readable = set(access.visible(reader).filter(family=plan.family).values_list("pk", flat=True))
+    unreadable = set(unreadable_to(reader, plan))
     effects = [call for call in repeats.family.calls if call.frame.step.has_effect or call.ref in repeats.listed]
-    shown = [call for call in effects if call.ref.plan in readable]
+    shown = [call for call in effects if call.ref.plan not in unreadable]
     facts = Facts({tool.name: tool for call in shown if (tool := call.frame.step.tool)}, summaries=frozen.summaries)
     may_keep = plan.state == State.EDITABLE and access.may(reader, Action.EDIT, plan)
     to_keep = [each for each in repeats.nodes if may_keep and each.can_keep]
@@ -35,7 +36,7 @@ def clone_context(reader: Account, plan: Plan, frozen: Frozen, repeats: Repeats)
         "repeated_tables": tables_of([family_row(call) for call in shown if call.ref in repeats.listed], facts),
         "past_tables": tables_of([family_row(call) for call in shown if call.ref not in repeats.listed], facts),
         "unreadable_calls": len(effects) - len(shown),
-        "to_keep": [(each, summarized(each.earlier)[-3:]) for each in to_keep[:_MOST_NODES]],
+        "to_keep": [(each, summarized(each.earlier, unreadable).readable[-3:]) for each in to_keep[:_MOST_NODES]],
         "more_to_keep": len(to_keep[_MOST_NODES:]),
         "can_keep_all": any(not each.is_poll for each in to_keep),
     }

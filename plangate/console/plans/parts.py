@@ -43,7 +43,7 @@ def step(request: Request, plan_id: str) -> HttpResponse:
         "node": node,
         "definition": content.document.nodes[node],
         "step": describe(content).steps.get(node),
-        "issues": [(issue, None) for issue in issues_of(plan, content) if issue.node == node],
+        "issues": [(issue, None) for issue in issues_of(request.user, plan, content) if issue.node == node],
     }
     return render(request, "plans/step.html" if request.htmx else "plans/step_page.html", context)
 

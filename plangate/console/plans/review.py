@@ -61,7 +61,7 @@ def review(request: Request, plan_id: str) -> HttpResponse:
     plan = as_of(now, number_in(request.GET, "as_of"))
     content = content_of(plan)
     description, repeats = describe(content), repeats_of(plan, content)
-    issues = issues_of(plan, content, repeats)
+    issues = issues_of(request.user, plan, content, repeats)
     blocking = [issue for issue in issues if issue.severity == "blocking"]
     decided = decisions(plan)
     known = Seen.in_form(request.typed) if request.refusal else Seen.in_form(request.GET, "since")

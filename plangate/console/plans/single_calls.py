@@ -40,7 +40,7 @@ def _card(request: Request, plan: Plan) -> dict[str, Any]:
         "plan": plan,
         "reason": content.document.goal,
         "tables": planned.tables if planned else [],
-        "issues": issues_of(plan, content),
+        "issues": issues_of(reader, plan, content),
         "seen": str(Seen(plan.revision, plan.digest, plan.preview_id)),
         "tally": tally,
         "refusal": gate.why_not_approve(reader, plan),

@@ -6,12 +6,12 @@ repeat that was not listed here.
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from plangate.common.jsontext import JsonObject, encode
-from plangate.common.wording import quoted
+from plangate.common.wording import counted, quoted
 from plangate.plans.core.frozen import Frozen
 from plangate.plans.core.issues import Issue
 from plangate.plans.core.nodes import Call, Reason, class_of
@@ -44,9 +44,18 @@ class PastCalls(NamedTuple):
         return _OUTCOME_WORDS[self.outcome] + (f" ({self.times:,} calls)" if self.times > 1 else "")
 
 
-def summarized(calls: Iterable[FamilyCall]) -> list[PastCalls]:
+class Summary(NamedTuple):
+    """Some of the family's calls, as one reader may be told of them."""
+
+    readable: list[PastCalls]
+    unreadable: int
+    """How many were made in plans that the reader may not read."""
+
+
+def summarized(calls: Iterable[FamilyCall], unreadable: Container[str]) -> Summary:
     counts = Counter((call.ref.plan, call.frame.step.id, call.outcome) for call in calls)
-    return [PastCalls(*key, times) for key, times in counts.items()]
+    readable = [PastCalls(*key, times) for key, times in counts.items() if key[0] not in unreadable]
+    return Summary(readable, counts.total() - sum(each.times for each in readable))
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,9 +120,11 @@ class Repeats:
         attempts = sum(len(call.frame.calls) for call in self.family.calls if call.frame.step.has_effect)
         return hashlib.sha256(encode([nodes, attempts, self.acknowledged])).hexdigest() if nodes else ""
 
-    @property
-    def issues(self) -> list[Issue]:
-        return [_issue(node) for node in self.repeating]
+    def issues(self, unreadable: Container[str]) -> list[Issue]:
+        """A `repeats_effect` for each repeating node. The calls of `unreadable` plans are only counted."""
+        shared = {id(node.may_repeat): node.may_repeat for node in self.repeating}
+        summaries = {key: summarized(calls, unreadable) for key, calls in shared.items()}
+        return [_issue(node, summaries[id(node.may_repeat)]) for node in self.repeating]
 
 
 def compare(plan: Frozen, family: Family, effects: Preview | None) -> Repeats:
@@ -146,6 +157,7 @@ class _Comparison:
             for call in calls:
                 self._by_text[texts[call.frame.step]].append(call)
         self._listed_from: dict[tuple[int, bool], list[FamilyCall]] = {}
+        self._has_reusable: dict[int, bool] = {}
 
     def _has_effect(self, tool: object) -> bool:
         """A draft may name a tool that is not there."""
@@ -162,9 +174,13 @@ class _Comparison:
             # Items that are all known can be told apart. A single call with other arguments may be the same work.
             is_told_apart = self._is_walked and None not in same and (definition.get("for_each") or not shown)
             may_repeat = ([] if is_told_apart else self._list(similar, is_kept)) or _joined(repeated)
-        earlier = similar or _joined(same)
-        can_keep = not is_kept and any(map(self._family.is_reusable, earlier))
-        return ComparedNode(node, earlier, may_repeat, is_kept, can_keep, bool(definition.get("poll")))
+        can_keep = not is_kept and any(self._can_reuse(calls) for calls in ([similar] if similar else same) if calls)
+        return ComparedNode(node, similar or _joined(same), may_repeat, is_kept, can_keep, bool(definition.get("poll")))
+
+    def _can_reuse(self, calls: list[FamilyCall]) -> bool:
+        if id(calls) not in self._has_reusable:
+            self._has_reusable[id(calls)] = any(map(self._family.is_reusable, calls))
+        return self._has_reusable[id(calls)]
 
     def _list(self, calls: list[FamilyCall], is_kept: bool) -> list[FamilyCall]:
         """Lists those of the calls that may have had their effect and are not reused, and gives them."""
@@ -193,8 +209,9 @@ def _is_open(call: ShownCall) -> bool:
 
 
 def _joined(lists: list[list[FamilyCall] | None]) -> list[FamilyCall]:
-    distinct = {id(calls): calls for calls in lists if calls}
-    return [call for calls in distinct.values() for call in calls]
+    """The calls of all these lists. A lone list is not copied, so that the nodes which share it still do."""
+    distinct = list({id(calls): calls for calls in lists if calls}.values())
+    return distinct[0] if len(distinct) == 1 else [call for calls in distinct for call in calls]
 
 
 def _as_written(definition: JsonObject) -> str:
@@ -208,16 +225,17 @@ def _as_written(definition: JsonObject) -> str:
     return signature(str(definition.get("tool")), parts)
 
 
-def _outcomes(node: ComparedNode) -> Iterator[str]:
-    earlier = summarized(node.may_repeat)
-    for past in earlier[-_MAX_NAMED:]:
+def _outcomes(node: ComparedNode, earlier: Summary) -> Iterator[str]:
+    for past in earlier.readable[-_MAX_NAMED:]:
         yield f"in `{past.plan}`{'' if past.node == node.node else f', as `{past.node}`,'} it {past.how_it_ended}"
-    if (more := len(earlier) - _MAX_NAMED) > 0:
+    if (more := len(earlier.readable) - _MAX_NAMED) > 0:
         yield f"and there are {more:,} more"
+    if earlier.unreadable:
+        yield f"{counted(earlier.unreadable, 'call')} in plans that you may not read"
 
 
-def _issue(node: ComparedNode) -> Issue:
-    message = f"{quoted(node.node)} may repeat what the plan's family has done: {'; '.join(_outcomes(node))}."
+def _issue(node: ComparedNode, earlier: Summary) -> Issue:
+    message = f"{quoted(node.node)} may repeat what the plan's family has done: {'; '.join(_outcomes(node, earlier))}."
     keep = "If what is done must not happen again, keep the node's results, which sets `reuse: true`. "
     fix = f"{keep if node.can_keep else ''}The approver acknowledges each repeat that remains."
     return Issue("repeats_effect", "advisory", message, fix, node=node.node)

@@ -47,11 +47,10 @@ def counts_in_words(repeats: Repeats) -> list[Phrase]:
 
 def clone_warning(frozen: Frozen, repeats: Repeats, unreadable: Container[str]) -> list[Phrase]:
     """All of it as text. It names every step that made a call, but only counts the calls of `unreadable` plans."""
-    readable = [call for call in repeats.family.calls if call.ref.plan not in unreadable]
+    readable, others = summarized(repeats.family.calls, unreadable)
     past: list[Phrase] = [
-        ["In ", Code(each.plan), ", the step ", Code(each.node), f" {each.how_it_ended}."]
-        for each in summarized(readable)
+        ["In ", Code(each.plan), ", the step ", Code(each.node), f" {each.how_it_ended}."] for each in readable
     ]
-    if others := len(repeats.family.calls) - len(readable):
+    if others:
         past.append([f"The family has made {counted(others, 'call')} in plans that you may not read."])
     return [*clone_opening(frozen, repeats), *counts_in_words(repeats), *past]
