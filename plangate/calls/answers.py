@@ -7,12 +7,13 @@ from django.utils import timezone
 from plangate.calls.core import standing
 from plangate.calls.core.standing import Standing
 from plangate.calls.models import SingleCall
+from plangate.catalog.registry import catalog
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import Json
 from plangate.common.rows import columns_of, read_rows, update_row
 from plangate.plans import refusals
 from plangate.plans.models import Plan
-from plangate.plans.selectors import decisions
+from plangate.plans.selectors import decisions, frozen_facts
 from plangate.runs.artifacts.storage import ARTIFACT_STORE
 from plangate.runs.core.stops import RunBlocked
 from plangate.runs.models import Run
@@ -59,8 +60,14 @@ def answer_for(plan_id: str) -> Answer:
         return answer_for(plan_id)
     if plan.has_run:
         return Answer.of(standing.CHANGED_AND_RUN, plan_id, plan.run_path)
-    stands = standing.AWAITING_APPROVAL if plan.revision == 1 else standing.of_draft(decisions(plan))
+    stands = _of_waiting(plan) if plan.revision == 1 else standing.of_draft(decisions(plan))
     return Answer.of(stands, plan_id, plan.console_path)
+
+
+def _of_waiting(plan: Plan) -> Standing:
+    catalog().facts()  # asks the servers whose listings are old
+    changes = (standing.of_changed_tool(change) for _, change in catalog().changes(frozen_facts(plan.digest)))
+    return next(changes, standing.AWAITING_APPROVAL)
 
 
 def mark_delivered(plan_id: str) -> None:

@@ -1,7 +1,9 @@
 """The tools that a caller can call one at a time, the names that they have over MCP, and their arguments."""
 
+import logging
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from plangate.accounts.models import Account
 from plangate.accounts.permissions import Action, allows
@@ -17,6 +19,8 @@ from plangate.common.wording import listed, nearest, quoted
 from plangate.plans.policy import policy
 from plangate.runs.control import refuse_secrets
 
+logger = logging.getLogger(__name__)
+
 
 def mcp_name(name: str) -> str:
     """Many models accept no `.` in the name of a function."""
@@ -26,10 +30,19 @@ def mcp_name(name: str) -> str:
 def tools_of(caller: Account) -> list[Tool]:
     """The caller's catalog. A server can list a clash of names after start-up, and then neither tool is offered."""
     tools = catalog().tools() if allows(caller, Action.CREATE) else []
-    clashing = {name for names in _clashes(tool.facts.name for tool in tools) for name in names}
+    clashing: set[str] = set()
+    for names in clashes(tool.facts.name for tool in tools):
+        _warn_once(names)
+        clashing.update(names)
     return [
         tool for tool in tools if tool.facts.name not in clashing and policy().may_use(caller.groups, tool.facts.name)
     ]
+
+
+@lru_cache(maxsize=1024)
+def _warn_once(names: tuple[str, ...]) -> None:
+    refusal = name_clash(names)
+    logger.warning("%s So /mcp/tools leaves them out. %s", refusal.message, refusal.fix)
 
 
 def name_in_catalog(over_mcp: str) -> str:
@@ -42,7 +55,7 @@ def name_in_catalog(over_mcp: str) -> str:
             down = (prefix for prefix in facts.unavailable if over_mcp.startswith(f"{mcp_name(prefix)}_"))
             return next((f"{prefix}.{over_mcp[len(prefix) + 1 :]}" for prefix in down), over_mcp)
         case names:
-            raise _clash(names)
+            raise name_clash(names)
 
 
 def tool_for(caller: Account, name: str) -> Tool:
@@ -76,17 +89,18 @@ def check_names() -> None:
     others = [*names, *settings.mcp]
     if any(mcp_name(name).startswith(f"{mcp_name(server)}_") for server in settings.mcp for name in others):
         names = list(catalog().facts().tools)
-    for clashing in _clashes(names):
-        raise _clash(clashing)
+    for clashing in clashes(names):
+        raise name_clash(clashing)
 
 
-def _clashes(names: Iterable[str]) -> list[list[str]]:
+def clashes(names: Iterable[str]) -> list[tuple[str, ...]]:
+    """Each group of these tools that would share one MCP name."""
     alike = defaultdict(list)
     for name in names:
         alike[mcp_name(name)].append(name)
-    return [group for group in alike.values() if len(group) > 1]
+    return [tuple(group) for group in alike.values() if len(group) > 1]
 
 
-def _clash(names: list[str]) -> Refusal:
+def name_clash(names: Sequence[str]) -> Refusal:
     message = f"The tools {listed(names)} would have the same name for MCP clients, {quoted(mcp_name(names[0]))}."
     return Refusal("invalid_setting", message, "Rename one of them, or leave it out with its server's `only`.")

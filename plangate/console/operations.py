@@ -8,6 +8,7 @@ from django.shortcuts import render
 
 from plangate.accounts.models import Account
 from plangate.accounts.permissions import Action, allows
+from plangate.calls.offered import clashes, name_clash
 from plangate.catalog.core.facts import ToolFacts
 from plangate.catalog.registry import catalog
 from plangate.console.templatetags.console import preview_waiting, run_waiting, worker_banner
@@ -22,14 +23,15 @@ from plangate.runs import selectors
 @page
 def tools(request: Request) -> HttpResponse:
     offered, reader = catalog(), request.user
+    shown = [tool for tool in offered.tools() if _is_shown(reader, tool.facts.name)]
     rows = [
         {"tool": tool, "groups": parameters_of(tool.facts.args_schema), **_policy_for(reader, tool.facts)}
-        for tool in offered.tools()
-        if _is_shown(reader, tool.facts.name)
+        for tool in shown
     ]
     facts = offered.facts()
     context = {
         "rows": rows,
+        "clashes": [name_clash(names) for names in clashes(tool.facts.name for tool in shown)],
         "models": facts.models.values(),
         "ungated": facts.ungated,
         "unavailable": [

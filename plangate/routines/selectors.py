@@ -127,7 +127,7 @@ def reachable(account: Account, plan_id: str) -> tuple[Plan, ApprovedRoutine | N
 def approved_routine(account: Account, plan_id: str) -> ApprovedRoutine:
     if routine := reachable(account, plan_id)[1]:
         return routine
-    raise Refusal("not_found", f"`{plan_id}` was never approved as a routine.", "Read it as a plan.")
+    raise Refusal("not_found", f"`{plan_id}` is not a routine, or has not been approved as one.", "Read it as a plan.")
 
 
 def instances_of(account: Account, routine: Plan) -> QuerySet[Plan]:

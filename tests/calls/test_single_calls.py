@@ -1,6 +1,7 @@
 """What a single call becomes, and what its caller is told."""
 
 import asyncio
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
@@ -9,21 +10,26 @@ import time_machine
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
+from msgspec import structs
 
 from plangate.calls import placing, waiting
 from plangate.calls.lookups import start_lookup
 from plangate.calls.models import SingleCall
+from plangate.calls.offered import tools_of
 from plangate.calls.placing import CallRequest, place
+from plangate.catalog.registry import catalog
 from plangate.plans import lifecycle
 from plangate.plans.models import Plan
 from plangate.review import gate
 from plangate.runs import control
 from plangate.runs.models import Lookup
+from tests.console.pages import words
 from tests.erasure.traces import erase
 from tests.evidence.packs import exported, verified
 from tests.routines.support import CENTS, live, member, routine
 from tests.support.api import Api, error, ok
-from tests.support.documents import call, expr
+from tests.support.documents import call, expr, transform
+from tests.support.plans import tool_upgraded
 from tests.support.races import just_before, together
 from tests.support.runs import Started
 
@@ -122,6 +128,7 @@ def test_a_routine_takes_only_the_very_call_that_it_would_make(cast, ask):
     doubled = call("test.pay", {"cents": expr("start.cents * 2")}, guards={"cents": CENTS})
     live(cast, routine(nodes={"pay": doubled}))
     live(cast, routine("start>pay>more", {"more": call("test.pay", {"cents": 1})}))
+    live(cast, routine("start>a>pay start>b>pay", {"a": transform(1), "b": transform(2)}))
     assert not is_instance(ask(cents=5))
     live(cast, routine(runs_per_day=2, callers=["support"]))
     assert not is_instance(ask(cents=5001))
@@ -172,6 +179,18 @@ def test_a_call_that_was_unfrozen_is_over_and_its_plan_is_ordinary(runner, cast,
     assert told(ask(key="k", cents=5)) == ("rejected", "withdrawn")
     control.start(cast.agent, plan_id, {})
     assert told(ask(key="k", cents=5)) == ("unknown", "plan_changed")
+
+
+@one_database
+@pytest.mark.parametrize("key", [None, "k"])
+def test_a_call_whose_tool_changed_while_it_waited_says_why_nobody_can_approve_it(cast, ask, key):
+    first = ask(key=key, cents=5)
+    with tool_upgraded("test.pay"):
+        stuck = ask(key=key, cents=5)
+    assert (stuck["plan"], told(stuck)) == (first["plan"], ("pending", "tool_changed"))
+    assert "nobody can approve" in stuck["message"]
+    assert "`test.pay` has changed" in stuck["error"]["message"]
+    assert ask(key=key, cents=5) == first
 
 
 @one_database
@@ -244,8 +263,8 @@ def test_the_page_tells_of_the_twin_and_of_look_ups_that_its_reader_may_see(
     url = ask(reason="It was <b>chipped</b>.", cents=5)["url"]
     client.force_login(cast.approver)
     page = client.get(url).text
-    for words in ("asked for this very call before", "order 1042", "&lt;b&gt;chipped", "makes this call at once"):
-        assert words in page
+    for phrase in ("asked for this very call before", "order 1042", "&lt;b&gt;chipped", "makes this call at once"):
+        assert phrase in page
     assert "Step by step" not in page
     assert "to run later" not in page
     configure('[[policy.rules]]\ntools = ["test.peek"]\napprovers = ["finance"]')
@@ -265,6 +284,19 @@ def test_calls_on_one_page_are_each_decided_by_their_own_digest(runner, cast, cl
     client.force_login(cast.author)
     assert "Pay $7.00" not in client.get(path).text
     assert client.get(f"/calls/{10**30}/").status_code == 404
+
+
+@one_database
+def test_the_operator_is_told_of_a_clash_that_a_server_brings(cast, client, caplog, monkeypatch):
+    pay = catalog().tool("test.pay")
+    for name in ("files.a.b", "files.a_b"):
+        monkeypatch.setitem(
+            catalog().python.listing.tools, name, replace(pay, facts=structs.replace(pay.facts, name=name))
+        )
+    assert not any(tool.facts.name.startswith("files.") for _ in range(2) for tool in tools_of(cast.agent))
+    assert caplog.text.count("`files.a.b`, `files.a_b` would have the same name") == 1
+    client.force_login(cast.admin)
+    assert "would have the same name for MCP clients, files_a_b" in words(client.get("/tools/"))
 
 
 @one_database

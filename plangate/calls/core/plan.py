@@ -39,6 +39,8 @@ def input_for(routine: Program, fixed: JsonObject, tool: ToolFacts, args: JsonOb
     [call], fields = calls, fields_of(routine)
     if not call.tool or call.tool.name != tool.name or call.items or call.poll or call.reads - {routine.entry.id}:
         return None
+    if routine.analysis.max_runs(call.id) != 1:  # Each route that reaches it would make the call again.
+        return None
     given = {name: value for name, value in args.items() if name in fields}
     try:
         made = call.formula.evaluate(_Input(_defaults(fields) | given | fixed))

@@ -41,6 +41,15 @@ CHANGED_AND_RUN = Standing(
 )
 
 
+def of_changed_tool(change: str) -> Standing:
+    """For a call that waits for review while its tool is not the one that it was frozen with."""
+    message = (
+        "The call has not been made, and nobody can approve it now. Ask the operator to restore its tool, "
+        "or an approver to reject it, after which you can make it anew."
+    )
+    return Standing("pending", message, error=Error("tool_changed", change))
+
+
 def of_draft(decisions: list[Decision]) -> Standing:
     """For a call whose plan went back to `editable`. Whatever becomes of that draft is no longer this call."""
     match next(each for each in decisions if isinstance(each, Rejected | Unfroze | Expired)):
