@@ -14,7 +14,9 @@ from plangate.common.rows import columns_of, read_rows, update_row
 from plangate.plans import refusals
 from plangate.plans.models import Plan
 from plangate.plans.selectors import decisions, frozen_facts
+from plangate.plans.votes import author_issues
 from plangate.runs.artifacts.storage import ARTIFACT_STORE
+from plangate.runs.core.events import Error
 from plangate.runs.core.stops import RunBlocked
 from plangate.runs.models import Run
 from plangate.runs.selectors import history_of
@@ -66,8 +68,9 @@ def answer_for(plan_id: str) -> Answer:
 
 def _of_waiting(plan: Plan) -> Standing:
     catalog().facts()  # asks the servers whose listings are old
-    changes = (standing.of_changed_tool(change) for _, change in catalog().changes(frozen_facts(plan.digest)))
-    return next(changes, standing.AWAITING_APPROVAL)
+    causes = [Error("tool_changed", change) for _, change in catalog().changes(frozen_facts(plan.digest))]
+    causes += [Error(issue.code, issue.message) for issue in author_issues(plan)]
+    return standing.of_unapprovable(causes[0]) if causes else standing.AWAITING_APPROVAL
 
 
 def mark_delivered(plan_id: str) -> None:

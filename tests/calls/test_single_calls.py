@@ -194,6 +194,13 @@ def test_a_call_whose_tool_changed_while_it_waited_says_why_nobody_can_approve_i
 
 
 @one_database
+def test_a_waiting_call_says_that_its_caller_may_no_longer_use_the_tool(configure, ask):
+    ask(key="k", cents=5)
+    configure('[[policy.rules]]\ntools = ["test.pay"]\nauthors = ["staff"]')
+    assert told(ask(key="k", cents=5)) == ("pending", "tool_not_allowed")
+
+
+@one_database
 def test_a_call_in_doubt_stays_unknown_until_an_admin_answers(ask, approve):
     ask = partial(ask, "test.send", script=["unknown"])
     run = approve(ask()).ends("indeterminate_call")

@@ -41,13 +41,13 @@ CHANGED_AND_RUN = Standing(
 )
 
 
-def of_changed_tool(change: str) -> Standing:
-    """For a call that waits for review while its tool is not the one that it was frozen with."""
+def of_unapprovable(error: Error) -> Standing:
+    """For a call that waits for review while its tool has changed, or its caller may no longer use that."""
     message = (
-        "The call has not been made, and nobody can approve it now. Ask the operator to restore its tool, "
-        "or an approver to reject it, after which you can make it anew."
+        "The call has not been made, and nobody can approve it now. Ask the operator to remove the cause, "
+        "or an approver to reject the call, which ends it."
     )
-    return Standing("pending", message, error=Error("tool_changed", change))
+    return Standing("pending", message, error=error)
 
 
 def of_draft(decisions: list[Decision]) -> Standing:
