@@ -1,6 +1,7 @@
 """The HTTP requests of tools and models: each is sent once, with no redirect followed and no cookie kept."""
 
 from collections.abc import Callable, Mapping
+from contextlib import aclosing
 from functools import cache
 from typing import NamedTuple, Self
 
@@ -11,9 +12,12 @@ from plangate.catalog.remote import NoAnswer, filled_url
 from plangate.catalog.secrets import filled
 from plangate.common import jsontext
 from plangate.common.jsontext import JsonObject
+from plangate.common.limits import MIB
 
 _CONNECT_SECONDS = 10
 _EXCERPT_CHARACTERS = 500
+_MOST_ANSWER_BYTES = 256 * MIB
+"""Counted after decompression. An answer is held in the worker's own memory."""
 NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
 
 
@@ -43,7 +47,7 @@ async def send(method: str, url: str, headers: Mapping[str, str], body: Body | N
         request = httpx2.Request(
             method, filled_url(url), headers=sent, content=content, extensions={"timeout": connecting.as_dict()}
         )
-        return await _client().send(request)
+        return await _read(await _client().send(request, stream=True))
     except (httpx2.InvalidURL, httpx2.LocalProtocolError, UnicodeEncodeError) as error:
         raise CallFailed(f"The request is not valid HTTP, so nothing was sent: {error}") from None
     except NEVER_SENT as error:
@@ -52,8 +56,27 @@ async def send(method: str, url: str, headers: Mapping[str, str], body: Body | N
         raise NoAnswer(f"The connection to {request.url.host} broke before the whole answer came: {error!r}") from None
 
 
+async def _read(response: httpx2.Response) -> httpx2.Response:
+    """The response with its whole body. Raises `NoAnswer` if that is too large."""
+    chunks, size = [], 0
+    async with aclosing(response):
+        async for chunk in response.aiter_bytes():
+            if (size := size + len(chunk)) > _MOST_ANSWER_BYTES:
+                raise NoAnswer(f"{_status(response)} with over {_MOST_ANSWER_BYTES // MIB} MiB, too much to read.")
+            chunks.append(chunk)
+    whole = httpx2.Response(
+        response.status_code, content=b"".join(chunks), request=response.request, extensions=response.extensions
+    )
+    whole.headers = response.headers  # Only now, or their `Content-Encoding` would be undone a second time.
+    return whole
+
+
+def _status(response: httpx2.Response) -> str:
+    return f"{response.url.host} answered {response.status_code} {response.reason_phrase}"
+
+
 def error_message(response: httpx2.Response, mask: Callable[[str], str]) -> str:
-    status = f"{response.url.host} answered {response.status_code} {response.reason_phrase}"
+    status = _status(response)
     if response.has_redirect_location:
         return f"{status}, and redirects are not followed."
     # Masked before it is cut, since half a secret would no longer be recognized.

@@ -1,3 +1,4 @@
+import gzip
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -6,6 +7,7 @@ import pytest
 import stripe
 
 from plangate import OutcomeUnknown, TryLater
+from plangate.catalog import http_client
 from plangate.catalog.entries import CallFailed
 from plangate.catalog.registry import using
 from tests.catalog.endpoint import DROP, HANG, reply
@@ -258,3 +260,14 @@ def test_a_process_without_the_secret_has_the_same_facts_and_sends_nothing(crm, 
     with pytest.raises(CallFailed, match="CRM_TOKEN is not set"):
         crm().invoke(ctx, {"id": 7})
     assert not endpoint.requests
+
+
+@pytest.mark.parametrize(("effect", "error"), [("read", CallFailed), ("write", OutcomeUnknown)])
+@pytest.mark.parametrize(("encoding", "encode"), [("identity", bytes), ("gzip", gzip.compress)])
+def test_an_answer_is_read_only_up_to_a_size(crm, endpoint, ctx, monkeypatch, effect, error, encoding, encode):
+    monkeypatch.setattr(http_client, "_MOST_ANSWER_BYTES", 2**20, raising=False)
+    endpoint.script = [reply(encode(b"a" * size), content_encoding=encoding) for size in (2**20, 2**20 + 1)]
+    tool = crm(effect=effect)
+    assert len(tool.invoke(ctx, {"id": 7})) == 2**20
+    with pytest.raises(error, match="answered 200 OK with over 1 MiB"):
+        tool.invoke(ctx, {"id": 7})
