@@ -48,10 +48,18 @@ def add_up_stored(columns: Iterable[tuple[str, int]]) -> dict[str, Decimal]:
 
 
 def store_totals(plan: Plan, totals: Amounts) -> None:
-    column = encode({unit: str(amount) for unit, amount in totals.items()}).decode() if totals else ""
-    if column != plan.totals:
+    if (column := _as_column(totals)) != plan.totals:
         plan.totals = column
         plan.store("totals")
+
+
+def recount_totals(past: Plan, content: Content, preview: Preview | None) -> None:
+    """Gives an earlier version of a frozen plan its own totals, since only those of the newest are stored."""
+    past.totals = _as_column(previewed_totals(content.frozen, preview) if preview else bounds_of(content))
+
+
+def _as_column(totals: Amounts) -> str:
+    return encode({unit: str(amount) for unit, amount in totals.items()}).decode() if totals else ""
 
 
 @cached(LRUCache(1000), key=attrgetter("digest"), lock=Lock())

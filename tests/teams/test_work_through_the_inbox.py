@@ -19,7 +19,7 @@ from tests.console.pages import press, words
 from tests.console.test_inbox import listed
 from tests.support.documents import plan
 from tests.support.plans import approved, drafted, frozen
-from tests.teams.company import OFFBOARDING, PAYROLL, RULES, STOPS, refunds
+from tests.teams.company import LARGE_REFUNDS, OFFBOARDING, PAYROLL, RULES, STOPS, refunds
 
 
 def test_a_plan_leaves_a_teams_inbox_with_that_teams_vote_and_returns_if_the_vote_lapses(cast, visitor):
@@ -131,7 +131,7 @@ def test_the_page_shows_an_amount_that_was_split_over_a_day(cast, visitor):
 
 def test_the_page_of_an_earlier_version_does_not_weigh_it_by_the_totals_of_the_newest(cast, visitor):
     approved(cast, refunds(400))
-    seen = frozen(cast, refunds(700))
+    seen = frozen(cast, refunds(700, 700))
     lifecycle.unfreeze(cast.agent, seen.pk)
     editing.replace_document(cast.agent, seen.pk, plan("start>a"))
     lifecycle.freeze(cast.agent, seen.pk)
@@ -139,4 +139,17 @@ def test_the_page_of_an_earlier_version_does_not_weigh_it_by_the_totals_of_the_n
     page = words(visitor(cast.fin).get(seen.console_path, {"as_of": seen.log_length}))
 
     assert "See it as it is now" in page
-    assert ("1 approval from finance" in page, "In the last 24 hours" in page) == (False, False)
+    assert ("1 approval from finance" in page, "up to $1,800.00 in 2 plans" in page) == (True, True)
+
+
+def test_the_page_of_an_earlier_version_is_not_short_of_the_approvers_of_the_newest(cast, visitor, configure):
+    configure(LARGE_REFUNDS.replace("finance", "board"))
+    seen = frozen(cast, refunds(700))
+    lifecycle.unfreeze(cast.agent, seen.pk)
+    editing.replace_document(cast.agent, seen.pk, refunds(700, 700))
+    lifecycle.freeze(cast.agent, seen.pk)
+    auditor = visitor(cast.auditor)
+
+    pages = [words(auditor.get(seen.console_path, query)) for query in ({"as_of": seen.log_length}, {})]
+
+    assert ["which needs 1 approval from board" in page for page in pages] == [False, True]

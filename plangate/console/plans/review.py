@@ -23,8 +23,9 @@ from plangate.plans.content import Content, content_of
 from plangate.plans.core.records import Approved, Decision, Rejected, Voted
 from plangate.plans.log import as_of
 from plangate.plans.models import Plan, PreviewState
-from plangate.plans.previews import why_not_refresh
+from plangate.plans.previews import preview_of, why_not_refresh
 from plangate.plans.selectors import decisions
+from plangate.plans.totals import recount_totals
 from plangate.review.clones import repeats_of
 from plangate.review.core.prose.text import introduction, step_lines
 from plangate.review.description import PlanDescription, describe, issues_of
@@ -60,6 +61,8 @@ def review(request: Request, plan_id: str) -> HttpResponse:
     now = with_status(Plan.objects.select_related("author__owner")).get(pk=access.readable(request.user, plan_id).pk)
     plan = as_of(now, number_in(request.GET, "as_of"))
     content = content_of(plan)
+    if plan is not now and plan.digest:
+        recount_totals(plan, content, preview_of(plan))
     description, repeats = describe(content), repeats_of(plan, content)
     issues = issues_of(request.user, plan, content, repeats)
     blocking = [issue for issue in issues if issue.severity == "blocking"]
