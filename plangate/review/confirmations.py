@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from plangate.accounts.models import Account
 from plangate.accounts.permissions import Action, allows, forbidden
@@ -50,14 +50,16 @@ def why_not_decline(account: Account, plan: Plan, votes: Tally) -> Refusal | Non
     return why_not_asked(account, votes.quorum, "This call")
 
 
-def awaiting(account: Account) -> Iterator[tuple[Run, list[int]]]:
+def awaiting(account: Account, among: QuerySet[Plan] | None = None) -> Iterator[tuple[Run, list[int]]]:
     """The runs with calls that this account's vote would help to confirm, and those frames, the longest wait first.
 
-    It reads each run's history as it goes, so take only as many as are shown.
+    It reads each run's history as it goes, so take only as many as are shown. `among` narrows it to those plans.
     """
     if not allows(account, Action.DECIDE):
         return
     held = Run.objects.filter(access.of_visible_plans(account), held_since__isnull=False, outcome="running")
+    if among is not None:
+        held = held.filter(plan__in=among.filter(run__held_since__isnull=False).order_by().values("pk"))
     if not policy().allow_self_approval:
         held = held.exclude(Q(plan__author=account) | Q(plan__author__owner=account))  # spares most of their own
     for run in held.order_by("held_since").select_related("plan"):

@@ -1,11 +1,12 @@
 import re
 from datetime import timedelta
+from unittest import mock
 
 import pytest
 import time_machine
 
 from plangate.plans import lifecycle
-from plangate.review import clones, gate
+from plangate.review import clones, confirmations, gate
 from tests.console.pages import addresses, refund, words
 from tests.support.documents import erase, plan, send
 from tests.support.plans import approved, drafted, frozen
@@ -137,3 +138,11 @@ def test_an_admin_withdraws_an_authors_waiting_plans_on_their_page(cast, visitor
     assert "Withdrew 2 waiting plans of agent." in after
     assert "Withdraw all" not in after
     assert len(listed(visitor(cast.approver))) == 1
+
+
+def test_a_filtered_inbox_reads_only_the_held_runs_that_it_matches(runner, cast, visitor):
+    _, wanted = (runner.start(plan("start>a", a=send(confirm=True))).waits("confirm") for _ in range(2))
+    with mock.patch.object(confirmations, "history_of", wraps=confirmations.history_of) as history_of:
+        page = visitor(cast.approver).get("/", {"search": wanted.id})
+    assert f"/plans/{wanted.id}/run/" in page.text
+    assert {each.args[0].plan_id for each in history_of.call_args_list} == {wanted.id}

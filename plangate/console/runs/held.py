@@ -38,9 +38,7 @@ class Held(NamedTuple):
 
 def held_for(reader: Account, among: QuerySet[Plan]) -> Held:
     """The calls that have waited longest for this reader, in the runs of the plans in `among`."""
-    wanted = set(among.filter(run__held_since__isnull=False).order_by().values_list("pk", flat=True))
-    runs = confirmations.awaiting(reader) if wanted else ()  # It reads the history of each run that holds a call.
-    held = ((run, frame) for run, frames in runs if run.plan_id in wanted for frame in frames)
+    held = ((run, frame) for run, frames in confirmations.awaiting(reader, among) for frame in frames)
     first = list(islice(held, _MOST_SHOWN + 1))
     return Held([_held_call(run, frame) for run, frame in first[:_MOST_SHOWN]], len(first) > _MOST_SHOWN)
 
