@@ -29,7 +29,8 @@ class _Install(Collector):
         yield _counts("plangate_plans", "Plans that have no run.", plans, "state", State.values)
         outcomes = ["running", "completed", "halted", "aborted"]
         yield _counts("plangate_runs", "Runs.", Run.objects.all(), "outcome", outcomes)
-        waiting = Run.objects.filter(needs_person=True).count() + Run.objects.filter(held_since__isnull=False).count()
+        held = Run.objects.filter(held_since__isnull=False).exclude(needs_person=True)
+        waiting = Run.objects.filter(needs_person=True).count() + held.count()
         yield GaugeMetricFamily("plangate_runs_needing_a_person", "Runs that wait for a person.", waiting)
         since = Plan.objects.filter(state=State.REVIEWABLE).aggregate(oldest=Min("state_since"))["oldest"]
         age = (timezone.now() - since).total_seconds() if since else 0

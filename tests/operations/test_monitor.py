@@ -3,8 +3,10 @@ import logging
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from plangate.runs.models import Run
 from plangate.site.logs import LineFormatter
-from tests.support.documents import plan
+from plangate.site.metrics import _REGISTRY
+from tests.support.documents import plan, send
 from tests.support.programs import Postgres, wait_for
 
 TOKEN = "a token for the scraper"
@@ -71,3 +73,10 @@ def test_a_text_line_cannot_be_forged():
     first, second = LineFormatter(mask, as_json=False).format(record_of_a_failure()).splitlines()
     assert first.endswith(r"INFO ***\nERROR forged \u001b[2J plan=refund run=7")
     assert second == "    ValueError: the key *** was refused"
+
+
+def test_a_run_that_holds_a_call_and_cannot_be_read_needs_one_person(runner):
+    runner.start(plan("start>a", a=send(confirm=True))).waits("confirm")
+    assert _REGISTRY.get_sample_value("plangate_runs_needing_a_person") == 1
+    Run.objects.update(needs_person=True)
+    assert _REGISTRY.get_sample_value("plangate_runs_needing_a_person") == 1
