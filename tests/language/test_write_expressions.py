@@ -111,6 +111,10 @@ def test_nothing_is_coerced(text, reason):
         ("1e999", "smaller"),
         ("0x" + "f" * 3900, "smaller"),
         ("order.\uff49d", '["…"]'),
+        ("order.id + order.\uff49d", '["…"]'),
+        ("paid.\uff49d", '["…"]'),
+        ("f'{x} {\uff58}'", '["…"]'),
+        ("[x for \uff58 in y]", '["…"]'),
         ("1 +\n2", "parentheses"),
         ("", "syntax"),
         ("1\0", "syntax"),
@@ -199,3 +203,8 @@ def test_any_expression_gives_json_or_a_clear_error(text, a, b):
         outcome = str(error)
     ensure_json(outcome, "not_json")
     assert same([a, b], before)
+
+
+def test_look_alike_letters_may_stand_in_a_text_beside_their_plain_spelling():
+    text = "[row.id, row['\uff49d'], f'{größe:\uff0a>5} \uff49d']  # \uff49d"
+    assert Expression(text).paths == {("row", "id"), ("row", "\uff49d"), ("größe", None)}

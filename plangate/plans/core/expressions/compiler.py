@@ -27,7 +27,7 @@ class Expression:
     __slots__ = ("_compiled", "paths", "references", "required", "text")
 
     def __init__(self, text: str, compiler_class: "type[Compiler] | None" = None) -> None:
-        compiler = (compiler_class or Compiler)(text)
+        compiler = (compiler_class or Compiler)()
         self.text = text
         self._compiled = compiler.compile(parse(text))
         self.paths = frozenset(compiler.paths)
@@ -54,10 +54,9 @@ class Compiler:
     operators = OPERATORS
     functions = FUNCTIONS
 
-    def __init__(self, text: str) -> None:
+    def __init__(self) -> None:
         self.paths: set[tuple[str, str | None]] = set()
         self.required: set[str] = set()
-        self._text = text
         self._variables: list[str] = []
         self._depth = self._defaults = self._cost = 0
 
@@ -85,7 +84,7 @@ class Compiler:
         return lambda evaluation: value
 
     def _name(self, node: ast.Name, key: str | None = None) -> Compiled:
-        name = self._check_spelling(node.id)
+        name = node.id
         if name in CONSTANTS:
             return self._constant(ast.Constant(CONSTANTS[name]))
         if name in self._variables:
@@ -96,18 +95,11 @@ class Compiler:
             self.required.add(name)
         return constructs.node_value(name)
 
-    def _check_spelling(self, identifier: str) -> str:
-        """Refuses look-alike letters. Python normalizes them, so an approver would read one key and get another."""
-        if identifier not in self._text:
-            raise InvalidExpression(f"{quoted(identifier)} is written with look-alike letters", 'Read it as `["…"]`.')
-        return identifier
-
     def _owner(self, node: ast.expr, key: object) -> Compiled:
         return self._name(node, key) if isinstance(node, ast.Name) and isinstance(key, str) else self.compile(node)
 
     def _attribute(self, node: ast.Attribute) -> Compiled:
-        key = self._check_spelling(node.attr)
-        return constructs.key_of(self._owner(node.value, key), key)
+        return constructs.key_of(self._owner(node.value, node.attr), node.attr)
 
     def _subscript(self, node: ast.Subscript) -> Compiled:
         inside = node.slice

@@ -3,14 +3,17 @@
 import ast
 import keyword
 import re
+import unicodedata
 import warnings
 
 from plangate.common.limits import EXPRESSION
+from plangate.common.wording import quoted
 
 _FILENAME = "<plan expression>"
 # Python warns about `'\d'` on the process's own stderr, where no author would see it.
 warnings.filterwarnings("ignore", module=_FILENAME)
 
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 _KEYWORD_AS_KEY = re.compile(rf"\.({'|'.join(keyword.kwlist)})\b")
 _ALTERNATIVES: dict[type[ast.AST], tuple[str, str]] = {
     ast.Tuple: ("tuples", "Write a list: `[a, b]`."),
@@ -50,6 +53,32 @@ def unsupported(construct: type[ast.AST]) -> InvalidExpression:
 def parse(text: str) -> ast.expr:
     if len(text) > EXPRESSION.most:
         raise InvalidExpression(f"it is longer than {EXPRESSION.most:,} characters", EXPRESSION.fix)
+    tree = _tree(text)
+    if not unicodedata.is_normalized("NFKC", text):
+        _check_spelling(tree, text)
+    return tree
+
+
+def _check_spelling(tree: ast.expr, text: str) -> None:
+    """Refuses look-alike letters in a name. Python normalizes them, so an approver would read one key and get another.
+
+    The text is parsed again in ASCII, which keeps each name as it was written. Positions are wrong inside f-strings.
+    """
+    for name, written in zip(_names(tree), _names(_tree(_in_ascii(text))), strict=True):
+        if _in_ascii(name) != written:
+            raise InvalidExpression(f"{quoted(name)} is written with look-alike letters", 'Read it as `["…"]`.')
+
+
+def _in_ascii(text: str) -> str:
+    return _NOT_ASCII.sub(lambda character: f"_{ord(character[0]):x}_", text)
+
+
+def _names(tree: ast.expr) -> list[str]:
+    nodes = (node for node in ast.walk(tree) if isinstance(node, ast.Name | ast.Attribute))
+    return [node.id if isinstance(node, ast.Name) else node.attr for node in nodes]
+
+
+def _tree(text: str) -> ast.expr:
     try:
         return ast.parse(text.strip(), _FILENAME, "eval").body
     except (RecursionError, MemoryError):
