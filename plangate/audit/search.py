@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from functools import cached_property
+from threading import Lock
 from typing import Self
 
-from django.db.models import Exists, OuterRef, Q, QuerySet, TextField, Value
+from cachetools import LRUCache, cached
+from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery, TextField, Value
 from django.db.models.functions import Coalesce, Concat, StrIndex
 from django.db.models.lookups import GreaterThan
 from django.utils import timezone
@@ -17,7 +19,7 @@ from plangate.plans.access import of_visible_plans
 from plangate.plans.listing import NameFilter, plan_among, uses_of
 from plangate.runs.core.history import CallRecord
 from plangate.runs.core.program import Step
-from plangate.runs.models import Run
+from plangate.runs.models import Batch, Run
 from plangate.runs.selectors import history_of
 
 PARTS = ("wrote", "approved", "started")
@@ -106,11 +108,14 @@ def _within_dates(runs: QuerySet[Run], search: Search) -> QuerySet[Run]:
         runs = runs.filter(started_at__lt=search.before)
     if search.before and search.before < timezone.now():
         across |= Q(stopped_at__gte=search.before) | Q(stopped_at=None)
-    unsure = runs.filter(across) if across else []
-    return runs.exclude(pk__in=[run.pk for run in unsure if not _called_within_dates(run, search)])
+    newest = Subquery(Batch.objects.filter(run=OuterRef("pk")).order_by("-seq").values("seq")[:1])
+    unsure = list(runs.filter(across).annotate(newest=newest)) if across else []
+    return runs.exclude(pk__in=[run.pk for run in unsure if not _called_within_dates(run, run.newest, search)])
 
 
-def _called_within_dates(run: Run, search: Search) -> bool:
+@cached(LRUCache(50_000), key=lambda run, newest, search: (run.pk, run.started_at, newest, search), lock=Lock())
+def _called_within_dates(run: Run, newest: int, search: Search) -> bool:
+    """Every page of a search asks this again, so the answer is kept for as long as `newest` is the run's last batch."""
     try:
         with history_of(run) as history:
             calls = history.calls

@@ -1,8 +1,9 @@
 import csv
 import json
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from importlib import import_module
+from unittest import mock
 
 import pytest
 import time_machine
@@ -164,3 +165,14 @@ def test_a_run_whose_history_was_altered_is_still_listed_and_is_named_in_the_exp
         log.objects.update(text="{")
     assert run.id in words(auditor.get("/runs/"))
     assert json.loads(b"".join(auditor.get("/runs/calls.jsonl")))["status"] == "history_broken"
+
+
+def test_a_search_by_date_reads_a_log_again_only_once_it_has_grown(runner, cast):
+    with time_machine.travel(datetime(2026, 3, 1, 12, tzinfo=UTC)):
+        run = runner.start(plan("start>a", a=send(confirm=True))).waits("confirm")
+        wanted = search.Search(since=run.row.started_at + timedelta(microseconds=1))
+        with mock.patch.object(search, "history_of", wraps=search.history_of) as history_of:
+            assert [search.find_runs(cast.auditor, wanted).count() for _ in range(3)] == [0, 0, 0]
+        assert history_of.call_count == 1
+        run.votes().ends()
+        assert search.find_runs(cast.auditor, wanted).count() == 1
