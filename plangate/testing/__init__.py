@@ -52,6 +52,7 @@ def run_plan(
 
     `tools` are modules, `answers` are what the model says at each `reason` node, and `toml` is a `plangate.toml`.
     `confirm` says, for each node that waits for a person, whether they confirm or decline.
+    A routine is approved, and then used once with `input`.
     """
     __tracebackhide__ = True
     _set_up_throwaway_store()

@@ -19,6 +19,7 @@ from plangate.plans.policy import policy
 from plangate.review import confirmations, gate
 from plangate.review.effects import effects_of
 from plangate.review.held import held_calls
+from plangate.routines.instances import use_routine
 from plangate.runs import control, selectors
 from plangate.runs.artifacts.storage import ARTIFACT_STORE
 from plangate.runs.core.history import History
@@ -51,8 +52,11 @@ def approve_and_run(document: Json, run_input: JsonObject, confirm: Mapping[str,
                 look_again(plan, "The preview was not ready")
             while plan.state == State.REVIEWABLE and (count := gate.tally(plan)):
                 voter = _person("approver", len(count.voters) + 1)
-                plan = gate.approve(voter, plan.pk, plan.digest, preview=plan.preview_id)
-            control.start(author, plan.pk, run_input)
+                plan = gate.approve(voter, plan.pk, plan.digest, preview=plan.preview_id, acknowledge_routine=True)
+            if plan.is_routine:
+                plan, _ = use_routine(author, plan.pk, run_input)
+            else:
+                control.start(author, plan.pk, run_input)
             run = selectors.run_of(plan)
             worker.wake(run.pk)
             while run.outcome == "running":

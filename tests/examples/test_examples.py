@@ -82,6 +82,16 @@ def test_nobody_is_told_of_a_test(monkeypatch):
     sent, toml = [], 'notices.urls = ["json://127.0.0.1:1/"]'
     assert (run_plan(paying(5), tools=[__name__], toml=toml).outcome, sent) == ("completed", [])
 
+def test_a_routine_runs_one_instance_with_the_input(monkeypatch):
+    monkeypatch.setitem(globals(), "send_to_bank", lambda cents: "sent")
+    cents = {"type": "integer", "minimum": 1, "maximum": 50}
+    plan = paying({"$expr": "start.cents"}, guards={"cents": cents}) | {"routine": {"days": 7, "runs_per_day": 1}}
+    plan["nodes"]["start"]["fields"] = {"cents": cents}
+    for _ in range(2):
+        assert run_plan(plan, tools=[__name__], input={"cents": 5}).calls == [("pay", "pay", {"cents": 5})]
+    with pytest.raises(AssertionError, match="invalid_input"):
+        run_plan(plan, tools=[__name__], input={"cents": 51})
+
 def test_blocking_issues_fail_the_test():
     with pytest.raises(AssertionError, match="invalid_args"):
         run_plan(paying("five"), tools=[__name__])
@@ -97,5 +107,5 @@ def test_the_helper_runs_in_the_authors_process_and_leaves_their_install_alone(t
     real = tmp_path / "real"
     real.mkdir()
     output = pytest_says(tmp_path, PLANGATE_HOME=str(real), DATABASE_URL=f"sqlite:///{real}/real.sqlite3")
-    assert "\n9 passed" in output, output
+    assert "\n10 passed" in output, output
     assert not list(real.iterdir())
