@@ -13,7 +13,6 @@ from plangate.catalog.core.facts import ToolFacts
 from plangate.common.jsontext import JsonObject
 from plangate.plans.access import readable
 from plangate.plans.core.amounts import LOSSLESS, add_up, amount_of, decimal_text, sentence_of
-from plangate.plans.core.analysis import ALL_ARGUMENTS
 from plangate.plans.core.frozen import Frozen
 from plangate.plans.core.preview import Cause, Failure, Lookup, PreviewLimit, ShownCall
 from plangate.plans.previews import request_preview
@@ -92,8 +91,6 @@ def _planned(frozen: Frozen, entry: ShownCall) -> PlannedCall:
 
 
 def _described(tool: ToolFacts, entry: ShownCall) -> tuple[str | None, str | None, str | None]:
-    if ALL_ARGUMENTS in entry.later:
-        return None, None, tool.unit or None
     amount = amount_of(tool, entry.args, entry.later)
     return (
         sentence_of(tool, entry.args, entry.later),

@@ -3,6 +3,7 @@
 from unittest import mock
 
 from plangate.catalog.core.facts import Facts, ToolFacts
+from plangate.console.runs.tables import shown_row
 from plangate.plans.core.analysis import ALL_ARGUMENTS, Analysis
 from plangate.plans.core.document import parse_document
 from plangate.plans.core.preview import Cause, Preview, ShownCall
@@ -47,3 +48,8 @@ def test_records_with_no_plain_field_are_not_searched_again_for_each_call():
     with mock.patch.object(source_records, "_scalars", wraps=source_records._scalars) as searched:
         rows = rows_of(document, {"rows": [{"user": {"id": number}} for number in range(50)]})
     assert (len(rows), searched.call_count) == (50, 100)
+
+
+def test_a_runs_page_also_has_words_for_one_expression_that_gives_all_the_arguments():
+    (later,) = shown_row(ShownCall("pay", None, "t.pay", {}, {ALL_ARGUMENTS: ()})).later
+    assert (later.name, later.is_all_arguments) == ("all arguments", True)

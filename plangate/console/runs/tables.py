@@ -12,11 +12,13 @@ from plangate.audit.run_calls import RunCall, confirmers, run_calls
 from plangate.common.jsontext import decode
 from plangate.common.wording import shortened
 from plangate.console.runs.badges import FAMILY_MARKS, call_mark
+from plangate.plans.core.analysis import ALL_ARGUMENTS
 from plangate.plans.core.preview import Preview, ShownCall
 from plangate.plans.models import Plan
 from plangate.plans.previews import preview_of
 from plangate.review.core.calls.outcomes import OutcomeTable
 from plangate.review.core.calls.rows import CallRow, LaterValue, Mark
+from plangate.review.core.prose.arguments import argument_label
 from plangate.runs.artifacts.storage import ARTIFACT_STORE
 from plangate.runs.core.evaluation import Evaluator
 from plangate.runs.core.family_calls import FamilyCall
@@ -80,16 +82,15 @@ def _sections_of(history: History, calls: Iterable[RunCall], query: str) -> list
     """The tables for these calls. Those with a failed call come first. `query` ends each link to a frame."""
     run_page = reverse("run", args=[history.program.frozen.plan])
     groups: dict[tuple[str, str], list[CallRow]] = defaultdict(list)
-    begun = {frame.parent for frame in history.frames.values() if frame.item is not None}
     for call in calls:
         link = f"{run_page}frames/{(call.frame or call.node_frame).id}/{query}"
-        row = _row(history, call, link, has_begun=call.node_frame.id in begun)
+        row = _row(history, call, link)
         groups["calls" if call.item is None else f"list-{row.node}", row.tool].append(row)
     sections = [Section(name, OutcomeTable(rows, history.program.frozen.facts)) for (name, _), rows in groups.items()]
     return sorted(sections, key=lambda each: not any(mark.tone == "bad" for mark, _ in each.table.marks))
 
 
-def _row(history: History, call: RunCall, link: str, has_begun: bool) -> CallRow:
+def _row(history: History, call: RunCall, link: str) -> CallRow:
     frame, step = call.frame, call.node_frame.step
     notes = [] if call.args is not None else ["Its arguments can't be shown."]
     if frame and frame.reused_from:
@@ -97,7 +98,7 @@ def _row(history: History, call: RunCall, link: str, has_begun: bool) -> CallRow
     elif names := confirmers(call.node_frame):
         notes.append(f"Confirmed by {', '.join(names)}.")
     # A list that failed before its first item has the error itself.
-    if frame or not has_begun:
+    if frame or not history.item_frames(call.node_frame):
         notes.append(shortened(error_of(frame or call.node_frame)))
     return CallRow(step.callee, call.args or {}, step.id, call_mark(call, history), link, tuple(filter(None, notes)))
 
@@ -110,7 +111,8 @@ def error_of(frame: FrameRecord) -> str:
 
 def shown_row(entry: ShownCall, mark: Mark | None = None) -> CallRow:
     """A call as the preview showed it."""
-    later = tuple(LaterValue(name, ("a value that only the run could know",), "info", ()) for name in entry.later)
+    bound = ("a value that only the run could know",)
+    later = tuple(LaterValue(argument_label(name), bound, "info", (), name == ALL_ARGUMENTS) for name in entry.later)
     return CallRow(entry.tool, entry.args, entry.node, mark, later=later)
 
 
