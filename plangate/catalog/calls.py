@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import IO, NamedTuple, Protocol, Self
+from typing import IO, Any, NamedTuple, Protocol, Self
 
 from plangate.catalog.core.facts import ToolFacts
 from plangate.catalog.diagnosis import Diagnosis, diagnose
@@ -90,3 +90,12 @@ def _with_artifacts(value: Json, allowed: dict[str | None, JsonObject], artifact
     if handle := allowed.get(_handle_key(value)):
         return Artifact(partial(artifacts.open, handle), **handle["$artifact"])
     return {key: _with_artifacts(part, allowed, artifacts) for key, part in value.items()}
+
+
+def with_handles(value: Any) -> Any:
+    """Arguments as plain JSON, with its handle in place of each artifact."""
+    if isinstance(value, dict):
+        return {key: with_handles(part) for key, part in value.items()}
+    if isinstance(value, list):
+        return [with_handles(part) for part in value]
+    return value.handle if isinstance(value, Artifact) else value

@@ -9,6 +9,7 @@ import httpx2
 from msgspec.structs import replace
 
 from plangate.catalog import http_client, remote
+from plangate.catalog.calls import with_handles
 from plangate.catalog.core.facts import Place, ToolFacts
 from plangate.catalog.core.urlencoding import NotEncodable, fields_of
 from plangate.catalog.entries import CallFailed, Tool
@@ -41,7 +42,7 @@ def http_tool(name: str, settings: HttpSettings, mask: Callable[[str], str]) -> 
 
     def invoke(ctx: CallContext, args: dict[str, Any]) -> object:
         try:
-            url, body = _url_and_body(settings, facts, defaults | remote.with_handles(args))
+            url, body = _url_and_body(settings, facts, defaults | with_handles(args))
         except NotEncodable as error:
             raise CallFailed(f"Nothing was sent: {error}.", "invalid_args") from None
         response = remote.call(request(ctx, url, body), ctx, facts)

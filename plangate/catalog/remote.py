@@ -14,7 +14,7 @@ from plangate.catalog.entries import CallFailed
 from plangate.catalog.loop import BackgroundLoop
 from plangate.catalog.retry_after import retry_after
 from plangate.catalog.secrets import REFERENCE, filled
-from plangate.toolkit import Artifact, CallContext, CallError, OutcomeUnknown, TryLater
+from plangate.toolkit import CallContext, CallError, OutcomeUnknown, TryLater
 
 Result = TypeVar("Result")
 
@@ -72,12 +72,3 @@ def call(request: Coroutine[Any, Any, Result], ctx: CallContext, facts: ToolFact
     except NoAnswer as error:
         message, code, pause = str(error), "tool_failed", error.retry_after
     raise CallFailed(message, code, retry_after=pause) if reads else OutcomeUnknown(message, retry_after=pause)
-
-
-def with_handles(value: Any) -> Any:
-    """Arguments as plain JSON. Only a Python tool can open an artifact, so any other gets its handle."""
-    if isinstance(value, dict):
-        return {key: with_handles(part) for key, part in value.items()}
-    if isinstance(value, list):
-        return [with_handles(part) for part in value]
-    return value.handle if isinstance(value, Artifact) else value

@@ -4,7 +4,6 @@ Only workers need the secrets, but it is the web process that takes inputs and s
 fingerprints of its secrets in the home, and the others search by those.
 """
 
-import tempfile
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
@@ -14,6 +13,7 @@ import msgspec
 
 from plangate.catalog.secrets import Masker, mask_for
 from plangate.common.environment import home
+from plangate.common.files import replace_private_file
 from plangate.common.jsontext import encodable, encode
 from plangate.common.keys import fingerprint
 
@@ -42,10 +42,7 @@ class Found(NamedTuple):
 def save_fingerprints(mask: Masker) -> None:
     for name, forms in mask.forms.items():
         if forms:
-            _path(name).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with tempfile.NamedTemporaryFile(dir=_path(name).parent, delete=False) as draft:
-                draft.write(encode([Fingerprint.of(form) for form in _as_bytes(forms)]))
-            Path(draft.name).replace(_path(name))
+            replace_private_file(_path(name), encode([Fingerprint.of(form) for form in _as_bytes(forms)]))
 
 
 def _path(name: str) -> Path:

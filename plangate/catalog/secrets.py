@@ -33,7 +33,11 @@ def missing(names: Iterable[str]) -> list[str]:
 
 def require(names: Iterable[str]) -> None:
     if absent := missing(names):
-        raise NothingSent(f"The environment variable {absent[0]} is not set where the worker runs.")
+        raise not_set(absent[0])
+
+
+def not_set(name: str) -> NothingSent:
+    return NothingSent(f"The environment variable {name} is not set where the worker runs.")
 
 
 def filled(template: str) -> str:

@@ -21,6 +21,14 @@ def new_private_file(path: Path) -> Iterator[IO[bytes]]:
         os.link(draft.name, path)
 
 
+def replace_private_file(path: Path, content: bytes) -> None:
+    """Writes a file that only its owner can read. A reader finds either all of the old content or all of the new."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
+        draft.write(content)
+    Path(draft.name).replace(path)
+
+
 def reader_of(chunks: Iterator[bytes], on_close: Callable[[], object] = lambda: None) -> IO[bytes]:
     """A binary reader that takes its content from these chunks as it is read."""
     return io.BufferedReader(_ChunkReader(chunks, on_close))

@@ -49,7 +49,6 @@ INSTALLED_APPS = [
     "plangate.console",
     "django.contrib.auth",
     "django.contrib.contenttypes",
-    "django.contrib.humanize",
     "django.contrib.messages",
     "django.contrib.sessions",
     "django.contrib.staticfiles",

@@ -3,13 +3,18 @@
 import hashlib
 import os
 import signal
-from contextlib import ExitStack
+import time
+from contextlib import ExitStack, closing
+from unittest import mock
 
 import psutil
 import pytest
 
+from plangate import CallContext
 from plangate.catalog import registry
-from plangate.catalog.python import process, source
+from plangate.catalog.calls import PROCESS_DIED, Call
+from plangate.catalog.entries import CallFailed
+from plangate.catalog.python import child, process, source
 from plangate.catalog.settings import CatalogSettings
 from plangate.common.errors import Refusal
 from plangate.runs import control
@@ -279,3 +284,24 @@ def test_the_servers_own_secrets_are_masked_in_what_a_tool_returns(runner, start
         monkeypatch.setenv(name, f"the value of {name}")
     start_tools('sign_in = {issuer = "https://id.example.com", client_id = "p", client_secret_env = "SSO_SECRET"}')
     assert runner.run(one(call("trouble.variables", {"names": names}))).value("a") == [f"[secret:{n}]" for n in names]
+
+
+def test_a_cancellation_may_overtake_its_call_and_late_ones_do_not_pile_up(monkeypatch):
+    monkeypatch.setattr(child, "_MOST_CANCELLED", 2)
+    monkeypatch.setattr(child, "_cancelled", {})
+    monkeypatch.setattr(child, "call_tool", lambda tool, call, artifacts: call.ctx.cancelled.is_set())
+    handler = child._Handler(None, None, mock.MagicMock())
+    for number in (1, 2, 3):
+        child._cancel(number)
+    were_cancelled = [handler.call(n, time.monotonic(), "t", ("p", "a", 1, "key", 60), b"{}", []) for n in (3, 4)]
+    assert (were_cancelled, list(child._cancelled), child._cancellations) == ([True, False], [2, 3], {})
+
+
+def test_the_keys_of_retries_that_never_come_back_do_not_pile_up(monkeypatch):
+    monkeypatch.setattr(source, "_MOST_SUSPECT_CALLS", 2)
+    with closing(source.ProcessTools([], CatalogSettings())) as python:
+        monkeypatch.setattr(python, "_start", mock.Mock(side_effect=source.NotDelivered))
+        for key in "abc":
+            with pytest.raises(CallFailed, match="No tool process was ready"):
+                python.call(mock.Mock(), Call(CallContext("p", "a", 2, key, 0), b"{}", [], PROCESS_DIED), None)
+        assert list(python._suspect_calls) == ["b", "c"]

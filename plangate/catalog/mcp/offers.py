@@ -1,7 +1,6 @@
 """What an MCP server says of its tools, and the facts that the operator's settings make of it."""
 
 import hashlib
-import tempfile
 from pathlib import Path
 
 import msgspec
@@ -10,6 +9,7 @@ from plangate.catalog.core.facts import Effect, ToolFacts
 from plangate.catalog.settings import McpSettings, McpToolSettings
 from plangate.common import jsontext
 from plangate.common.environment import home
+from plangate.common.files import replace_private_file
 from plangate.common.jsontext import JsonObject
 
 
@@ -51,7 +51,4 @@ class SavedOffers:
         return msgspec.json.decode(self._path.read_bytes(), type=list[Offer]) if self._path.exists() else None
 
     def write(self, offers: list[Offer]) -> None:
-        self._path.parent.mkdir(exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=self._path.parent, delete=False) as draft:
-            draft.write(jsontext.encode(offers))
-        Path(draft.name).replace(self._path)
+        replace_private_file(self._path, jsontext.encode(offers))

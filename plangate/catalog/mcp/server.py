@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 
 from plangate.catalog import remote, secrets
+from plangate.catalog.calls import with_handles
 from plangate.catalog.core.facts import ToolFacts
 from plangate.catalog.entries import CallFailed, Listing, NothingSent, Tool, ToolSource
 from plangate.catalog.mcp.client import ServerClient, ServerUnavailable
@@ -181,7 +182,7 @@ class Server(ToolSource):
                 raise
 
         def invoke(ctx: CallContext, args: dict[str, Any]) -> object:
-            return remote.call(request(ctx, remote.with_handles(args)), ctx, facts)
+            return remote.call(request(ctx, with_handles(args)), ctx, facts)
 
         declared = self._settings.tools.get(offer.name, McpToolSettings())
         gated = facts.effect != "read" or (self._settings.gate_reads if declared.gated is None else declared.gated)

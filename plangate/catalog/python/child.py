@@ -33,6 +33,7 @@ from plangate.toolkit import Artifact, CallContext
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _PR_SET_PDEATHSIG = 1
 _EXIT_SECONDS = 5
+_MOST_CANCELLED = 10_000
 _LEAST_STALE_SECONDS = 1
 """A call that waited longer than both this and its timeout is not begun."""
 
@@ -40,7 +41,9 @@ Context = tuple[str, str, int, str, float]
 """The fields of a `CallContext`, without its event."""
 
 _cancellations: dict[int, threading.Event] = {}
-"""By the call's number. Whichever comes first makes the event: the call, or the message that cancels it."""
+"""The event of each call in flight, by its number."""
+_cancelled: dict[int, None] = {}
+"""The numbers of the latest calls that were cancelled. That message may come before its call, or after its end."""
 
 
 def main(control: socket.socket, start: Channel, crash_report: int) -> None:
@@ -128,9 +131,17 @@ def _serve(control: socket.socket, tools: LocalTools) -> None:
             except RuntimeError:
                 channel.close()  # the worker sees that its request was not read
         elif (number := int.from_bytes(message)) != control_messages.NEW_CHANNEL:
-            _cancellations.setdefault(number, threading.Event()).set()
+            _cancel(number)
             with suppress(OSError):
                 control.send(control_messages.CANCELLED)
+
+
+def _cancel(number: int) -> None:
+    _cancelled[number] = None
+    if len(_cancelled) > _MOST_CANCELLED:
+        del _cancelled[next(iter(_cancelled))]
+    if event := _cancellations.get(number):
+        event.set()
 
 
 class _Handler:
@@ -149,7 +160,9 @@ class _Handler:
         self, number: int, sent_at: float, name: str, context: Context, args: bytes, handles: list[JsonObject]
     ) -> bytes | Failure:
         tool, ctx = self._tools.listing.tools[name], CallContext(*context)
-        ctx.cancelled = _cancellations.setdefault(number, ctx.cancelled)
+        _cancellations[number] = ctx.cancelled
+        if number in _cancelled:
+            ctx.cancelled.set()
         try:
             # While another tool held the GIL, the run may have given this call up. It must not begin after that.
             if time.monotonic() - sent_at > max(ctx.timeout, _LEAST_STALE_SECONDS):

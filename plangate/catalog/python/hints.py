@@ -11,6 +11,7 @@ import msgspec
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails, SchemaError, SchemaValidator, to_jsonable_python
 
+from plangate.catalog.calls import with_handles
 from plangate.catalog.entries import CallFailed
 from plangate.catalog.python.hint_schemas import Format1Schema, HintSchema, Record
 from plangate.catalog.results import simplified
@@ -56,13 +57,13 @@ class Parameters:
         hints, given = self._hints, args
         try:
             if hints.conversions:
-                args = _restored(args, _with_handles(args), self._subschemas, hints, ())
+                args = _restored(args, with_handles(args), self._subschemas, hints, ())
             if self._closed_validator:
                 try:
                     return _validated(self._closed_validator, args, hints, by_name=self._by_name)
                 except ValidationError:
                     # Arguments that miss the schema were approved in format 1, which ignores unknown keys.
-                    if not schema_for(self.schema).problem(_with_handles(given)):
+                    if not schema_for(self.schema).problem(with_handles(given)):
                         raise
             return self._validator.validate_python(args, strict=False, by_name=self._by_name)
         except ValidationError as error:
@@ -154,14 +155,6 @@ def _is_stored_as(value: Any, stored: Any) -> bool:
     if value is None or type(value) in (str, int, float, bool):
         return bool(value == stored)
     return _is_stored_as(simplified(value), stored)
-
-
-def _with_handles(value: Any) -> Json:
-    if type(value) is dict:
-        return {key: _with_handles(part) for key, part in value.items()}
-    if type(value) is list:
-        return [_with_handles(part) for part in value]
-    return value.handle if isinstance(value, Artifact) else value
 
 
 def _takes_context(parameter: inspect.Parameter) -> bool:

@@ -20,6 +20,8 @@ from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple, NoReturn
 
+from cachetools import LRUCache
+
 from plangate.catalog import secrets
 from plangate.catalog.calls import PROCESS_DIED, ArtifactAccess, Call, Failure
 from plangate.catalog.core.facts import ToolFacts
@@ -36,6 +38,7 @@ logger = logging.getLogger(__name__)
 
 MOST_HUNG_CALLS = 20
 _MOST_ISOLATED = 8
+_MOST_SUSPECT_CALLS = 10_000
 _ISOLATED_IDLE_SECONDS = 90
 """Longer than any backoff, so that an attempt which gave up while the process loaded leaves it ready for the next."""
 _QUARANTINE_SECONDS = 600
@@ -63,8 +66,8 @@ class ProcessTools(ToolSource):
         """How many processes in a row have ended before they had loaded the modules."""
         self._idle_isolated: list[ToolProcess] = []
         self._isolated_slots = threading.Semaphore(_MOST_ISOLATED)
-        self._suspect_calls: set[str] = set()
-        """The idempotency keys of the retries that still wait for an isolated process."""
+        self._suspect_calls: LRUCache[str, None] = LRUCache(_MOST_SUSPECT_CALLS)
+        """The idempotency keys of the retries that still wait for an isolated process. Some never come back."""
         self._suspect_tools: set[str] = set()
         self._quarantined_until: dict[str, float] = {}
         self._resolvers: dict[str, Resolver] = {}
@@ -114,7 +117,7 @@ class ProcessTools(ToolSource):
     def call(self, facts: ToolFacts, call: Call, artifacts: ArtifactAccess) -> bytes | Failure:
         """Makes one attempt. Raises `CallFailed` if no process could be given the call."""
         if self._missing_secrets:
-            raise NothingSent(f"The environment variable {self._missing_secrets[0]} is not set where the worker runs.")
+            raise secrets.not_set(self._missing_secrets[0])
         ctx = call.ctx
         # The wait counts toward the call's timeout, so after a small part of that the attempt is given up unsent.
         give_up_at = time.monotonic() + min(ctx.timeout / 10, _LONGEST_WAIT_SECONDS)
@@ -123,13 +126,15 @@ class ProcessTools(ToolSource):
             try:
                 if not (is_suspect or self._must_isolate(facts.name)):
                     return self._call_in(self._shared_process(), facts, call, artifacts, give_up_at)
-                self._suspect_calls.discard(ctx.idempotency_key)
+                with self._lock:
+                    self._suspect_calls.pop(ctx.idempotency_key, None)
                 return self._call_in_isolation(facts, call, artifacts, give_up_at)
             except NotDelivered:
                 if ctx.cancelled.wait(0.02) or time.monotonic() >= give_up_at:
                     break
         if is_suspect:
-            self._suspect_calls.add(ctx.idempotency_key)
+            with self._lock:
+                self._suspect_calls[ctx.idempotency_key] = None
         raise CallFailed("No tool process was ready for the call, so nothing was sent.", "not_started")
 
     def _must_isolate(self, name: str) -> bool:
