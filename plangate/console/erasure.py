@@ -18,7 +18,7 @@ from plangate.console.tombstones import pending_steps
 from plangate.console.views import Request, page, slice_of
 from plangate.plans import access
 from plangate.plans.listing import find_plans
-from plangate.plans.models import TombstoneText
+from plangate.plans.models import Plan, TombstoneText
 
 _MOST_FOUND = 200
 
@@ -67,7 +67,7 @@ def _show_family(request: Request, plan_id: str) -> HttpResponse:
         "survey": surveyed,
         "rows": [(member, status_of(member.plan), is_unfinished(member.plan)) for member in surveyed.members],
         "elsewhere": sorted(surveyed.artifacts_by_tag.keys() - {"file", "memory", "fetch"}),
-        "instances": sum(each.instances.filter(is_erased=False).count() for each in plans if each.is_routine),
+        "instances": Plan.objects.filter(routine__family=plan.family, is_erased=False).count(),
         "is_live_routine": any(map(families.is_live_routine, plans)),
         **_questions(request, plan.family, surveyed.version, obstacle),
     }

@@ -79,21 +79,21 @@ class ApprovedRoutine:
 
 
 def last_approved(plan: Plan) -> ApprovedRoutine | None:
-    """None if the plan is no routine, or was never approved as one."""
+    """None if the plan was never approved as a routine, or is no longer one and has no instance."""
     end = None
     for record in reversed(_latest_decisions(plan)):
         if isinstance(record, Approved):
             frozen = frozen_at(record.digest)
-            terms = frozen.document.routine
-            return ApprovedRoutine(plan, frozen, terms, record, end) if terms else None
-        if isinstance(record, Unfroze | Expired):
+            if terms := frozen.document.routine:
+                return ApprovedRoutine(plan, frozen, terms, record, end)
+        elif isinstance(record, Unfroze | Expired):
             end = record
     return None
 
 
 def _latest_decisions(plan: Plan) -> Sequence[Decision]:
-    if not plan.is_routine:
-        return ()
+    if not plan.is_routine:  # It may have been one, and its instances still link to that.
+        return decisions(plan) if plan.instances.exists() else ()
     return [approval_of(plan)] if plan.state == State.EXECUTABLE else decisions(plan)
 
 

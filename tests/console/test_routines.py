@@ -4,7 +4,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from plangate.plans import lifecycle
+from plangate.plans import editing, lifecycle
 from plangate.plans.content import content_of, findings
 from plangate.plans.core.reading import read_document
 from plangate.plans.models import Plan
@@ -14,7 +14,7 @@ from tests.console.pages import form_on, typed, words
 from tests.routines.support import live, napping, routine, use
 from tests.support.browser import accessibility_faults
 from tests.support.documents import call, plan, send
-from tests.support.plans import approved, frozen
+from tests.support.plans import approved, frozen, refused
 
 
 def test_its_review_page_leads_with_the_worst_day_and_asks_for_a_tick(cast, visitor):
@@ -122,3 +122,18 @@ def test_an_approver_accepts_a_routine_and_stops_it_in_a_browser(runner, cast, s
         assert accessibility_faults(page) == []
     page.get_by_role("button", name="Stop").click()
     expect(page.locator("main")).to_contain_text("approver stopped it")
+
+
+def test_its_instances_still_lead_to_a_routine_that_became_an_ordinary_plan(runner, cast, visitor):
+    payments = live(cast, routine())
+    run, auditor = use(runner, payments).ends(), visitor(cast.auditor)
+    lifecycle.unfreeze(cast.agent, payments.pk)
+    editing.replace_document(cast.agent, payments.pk, plan("start>a", title="Something else"))
+    as_a_draft = words(auditor.get(f"/routines/{payments.pk}/"))
+    gate.approve(cast.approver, payments.pk, lifecycle.freeze(cast.agent, payments.pk).digest)
+
+    for said in (as_a_draft, words(auditor.get(f"/routines/{payments.pk}/"))):
+        assert re.search(f"Small payments.*Ended.*agent stopped it.*{run.id}", said)
+        assert "Something else" not in said
+    with refused("not_a_routine"):
+        use_routine(cast.agent, payments.pk, {"cents": 1})
