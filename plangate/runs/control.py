@@ -117,13 +117,14 @@ def abort(account: Account, plan_id: str, *, final: bool = False, seen: int | No
 
 
 def cancel(run: Run, by: Actor | None, reason: str) -> None:
-    """Stops a run for good, unless it is over. The caller has checked that `by` may bring this about."""
+    """Stops a run for good, unless it is over. The caller has checked that `by` may bring this about.
+
+    The run's worker finds the request in the log. Waking it would take the catalog, which a command may fail to load.
+    """
     with append_transaction(SqlStore(), Journal(run.pk, RunState)) as pending:
         state = pending.state
         if not (state.is_over or state.is_closed):
             _stop(pending, ev.AbortRequested(by, True, reason))
-    if state.outcome == "running":
-        wake_after_commit(run.pk, state.program.frozen.facts)
 
 
 def resume(account: Account, plan_id: str, *, seen: int | None = None) -> RunAfterRequest:

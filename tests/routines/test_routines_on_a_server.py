@@ -13,6 +13,7 @@ from tests.operations.test_back_up_and_restore import restored
 from tests.routines.support import CENTS, live_on, napping, routine
 from tests.support.documents import call, expr, plan, send
 from tests.support.install import RemotePlan, ok
+from tests.support.tools import open_gate
 
 pytestmark = pytest.mark.one_database
 
@@ -30,6 +31,17 @@ def test_a_restart_with_a_changed_tool_and_a_restore_each_end_a_routine_and_its_
         assert RemotePlan(where, payments.id).get()["state"] == "editable"
         stop = RemotePlan(where, instance).ends()["interruption"]
         assert (stop["kind"], why in stop["message"]) == ("cancelled", True), stop
+
+
+def test_a_command_that_ends_a_routine_cancels_a_busy_instance_though_it_can_not_load_the_tools(install):
+    site = install()
+    site.serve()
+    payments = live_on(site, routine("start>slow>pay", {"slow": send(gate="busy")}))
+    instance = RemotePlan(site, ok(payments.post("instances", input={"cents": 1}))["id"]).reaches("slow")
+    site.command("user", "deactivate", "approver", PLANGATE_TOOLS="no_such_module")
+    open_gate("busy", site.folder)
+    assert instance.ends()["outcome"] == "aborted"
+    assert [each["node"] for each in instance.invocations()] == ["slow"]
 
 
 def test_the_manuals_line_for_cron_runs_once_a_night(server, tmp_path):
