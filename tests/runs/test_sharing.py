@@ -3,6 +3,7 @@
 import random
 import threading
 from collections import Counter
+from functools import partial
 
 import pytest
 
@@ -12,6 +13,7 @@ from plangate.catalog.settings import CatalogSettings
 from plangate.runs import control, offloading, presence, tasks
 from plangate.runs.executor import pauses
 from plangate.runs.executor.slots import CallSlots
+from plangate.runs.executor.threads import Threads
 from plangate.runs.executor.worker import Worker
 from plangate.runs.models import Run
 from tests.console.pages import addresses, words
@@ -105,6 +107,24 @@ def test_a_call_that_waits_its_turn_is_not_entered_and_says_so(limited):
     waiter.resume()
     open_gate("two-at-once")
     assert (sorted(holder.ends().got("each")), waiter.ends().called) == ([0, 1, 2, 3, 4], ["pay"])
+
+
+def test_a_call_that_got_no_thread_uses_the_slot_that_it_is_granted(limited, monkeypatch):
+    runner, submit, taken = limited("calls = 2"), Threads.submit, []
+    slots, _ = runner.worker.shared_with_lookups
+
+    def no_thread_once(self, work):
+        if isinstance(work, partial) and not taken:
+            # Another author is next in line, and keeps the slot that this call gives back.
+            assert not slots.acquire(0, "test.look", -1, taken.append)
+            raise RuntimeError("can't start new thread")
+        submit(self, work)
+
+    monkeypatch.setattr(Threads, "submit", no_thread_once)
+    run = runner.start(each(2, send, gate="one-thread"))
+    says(run, "`[limits] calls`, which is 2")
+    open_gate("one-thread")
+    assert sorted(run.ends().got("each")) == [0, 1]
 
 
 def test_calls_that_hang_past_their_timeout_keep_their_slots_and_leave_some_for_others(limited, client):

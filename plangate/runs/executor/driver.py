@@ -214,13 +214,13 @@ class Driver:
             return []
         if decision.is_cut_short:
             self._wants_turn = True
-        calls = self._still_to_start() + decision.invocations if self._unstarted else decision.invocations
+        calls = self._still_to_start(decision) + decision.invocations if self._unstarted else decision.invocations
         flights = [self._flight(call, now) for call in calls]
         if state.aborts:
             self.cancel_calls()
         return flights
 
-    def _still_to_start(self) -> list[Invocation]:
+    def _still_to_start(self, decision: Decision) -> list[Invocation]:
         """The entered calls that got no thread before. A run that is stopping records that they were never sent."""
         calls = [self._unstarted.popleft() for _ in range(len(self._unstarted))]
         if self._journal.state.aborts or self.is_handing_over:
@@ -228,8 +228,11 @@ class Driver:
             self._wants_turn = True
             return []
         ready: list[Invocation] = []
+        spare = self._reserved.copy()
+        for call in decision.invocations:
+            spare.remove(slot_name(call.step))
         for call in calls:
-            (ready if self._reserve_slot([], call.step) else self._unstarted).append(call)
+            (ready if self._reserve_slot(spare, call.step) else self._unstarted).append(call)
         return ready
 
     def _reserve_slot(self, spare: list[str], step: Step) -> bool:
