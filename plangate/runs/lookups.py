@@ -84,19 +84,22 @@ def look_up(
         invocation = Invocation(0, 1, step, uuid.uuid4().hex, arguments)
         ctx = CallContext(plan_id or "", step.id, 1, invocation.key, step.timeout)
         ended: Future[AttemptResult] = Future()
+        began = time.monotonic()
         _threads.submit(lambda: ended.set_result(_attempt(record, invocation, ctx)))
     except BaseException:
         slot.release()
         raise
-    ended.add_done_callback(lambda _: slot.release())
     seconds_left = deadline - time.monotonic()
     try:
         looked_up = LookedUp(record.at, ended.result(min(step.timeout, seconds_left)))
     except TimeoutError:
         ctx.cancelled.set()
+        slot.mark_overdue()
         if seconds_left < step.timeout:
             raise
         looked_up = LookedUp(record.at, invoking.timed_out(invocation))
+    finally:
+        ended.add_done_callback(lambda _: slot.release(time.monotonic() - began))
     record.status, record.result_sha256 = "failed" if looked_up.ending.error else "ok", looked_up.value.sha256
     _write(stores, partial(update_row, record, "status", "result_sha256", unless_set="erased_at"))
     return looked_up
@@ -150,6 +153,7 @@ class _CallSlot:
 
     def __init__(self, slots: CallSlots | None, account: Account, step: Step, deadline: float) -> None:
         self._slots, self._author, self._name = slots, account.pk, invoking.slot_name(step)
+        self._is_overdue = False
         granted: Future[str] = Future()
         place = next(_places_in_line)
         if slots and not slots.acquire(self._author, self._name, place, granted.set_result):
@@ -160,6 +164,12 @@ class _CallSlot:
                 granted.add_done_callback(lambda _: self.release())  # It may be on its way.
                 raise
 
-    def release(self) -> None:
+    def mark_overdue(self) -> None:
+        self._is_overdue = True
         if self._slots:
-            self._slots.release(self._author, self._name)
+            self._slots.mark_overdue(self._name)
+
+    def release(self, seconds: float | None = None) -> None:
+        """`seconds` is the call's time, if it was made."""
+        if self._slots:
+            self._slots.release(self._author, self._name, seconds, was_overdue=self._is_overdue)

@@ -1,6 +1,7 @@
 """Calls outside a run: only to what is ungated at that moment, and always recorded."""
 
 import hashlib
+import threading
 from dataclasses import replace
 
 import msgspec
@@ -22,6 +23,7 @@ from plangate.runs.models import Lookup
 from tests.runs import counted_tools
 from tests.support.documents import call, plan
 from tests.support.plans import drafted, refused
+from tests.support.programs import wait_for
 
 
 @pytest.fixture(autouse=True)
@@ -116,3 +118,14 @@ def test_a_look_up_waits_its_turn_under_the_limits(cast):
     for _ in range(2):
         peek(cast.agent, "CITY", slots=slots, seconds=30)
     assert counted_tools.looked == ["CITY", "CITY"]
+
+
+def test_a_look_up_is_timed_and_counts_as_overdue_while_it_hangs(cast, behave):
+    slots, may_return = CallSlots(10, {}), threading.Event()
+    behave("t.peek", lambda: may_return.wait(60) and "late")
+    peek(cast.agent, "CITY", step_of(call("t.peek", timeout=0.01)), slots=slots)
+    report = slots.report()
+    may_return.set()
+    assert (report.calls_overdue, report.is_clogged) == ({"t.peek": 1}, True)
+    wait_for(lambda: not slots.report().calls_overdue, "the call's return")
+    assert (slots.report().calls_in_flight, sum(slots.report().call_times["t.peek"].counts)) == ({"t.peek": 0}, 1)
