@@ -74,7 +74,13 @@ def place(request: CallRequest) -> SingleCall | PendingLookup:
     # A key finds its plan even if the tool has changed or gone since.
     if request.key and (known := _with_key(request)):
         return known
-    tool = tool_for(request.caller, request.tool)
+    try:
+        tool = tool_for(request.caller, request.tool)
+    except Refusal:
+        # So does a call with no key. Told that there is no such tool, its caller would think that it was not made.
+        if (call := _new_or_undelivered(request)).plan_id:
+            return call
+        raise
     if not tool.gated:
         return PendingLookup(request.caller, tool.facts, checked_arguments(tool.facts, request.args))
     call = _new_or_undelivered(request)

@@ -100,6 +100,14 @@ def test_a_key_finds_its_plan_for_good_and_only_for_its_caller(cast, ask, send, 
 
 
 @one_database
+def test_an_answer_is_delivered_though_its_tool_has_gone_since(ask, send, approve, monkeypatch):
+    approve(ask(cents=5)).ends()
+    monkeypatch.delitem(catalog().python.listing.tools, "test.pay")
+    assert ask(cents=5)["status"] == "done"
+    error(send(cents=5), "not_found", 404)
+
+
+@one_database
 def test_a_twin_goes_to_a_person_for_24_hours_after_the_delivery(runner, cast, ask):
     def completed(**fields):
         placed = place(CallRequest(cast.agent, "test.pay", {"cents": 5}, **fields))
