@@ -1,6 +1,8 @@
 """A plan's changes of state: freezing, unfreezing, starting and expiry. Approving is in `review.gate`."""
 
-from datetime import datetime, timedelta
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from datetime import timedelta
 from typing import Literal
 
 import msgspec
@@ -85,7 +87,7 @@ def withdraw_waiting(account: Account, author_name: str) -> int:
     withdrawn = 0
     # A transaction for each, so that runs can commit in between.
     for plan in quotas.waiting_plans(named(author_name).pk):
-        with locked(plan):
+        with suppress(Refusal), locked(plan):  # It may have been erased meanwhile.
             if plan.state == State.REVIEWABLE:
                 append(plan, Unfroze(**act_of(account), revision=plan.revision, digest=plan.digest))
                 withdrawn += 1
@@ -175,8 +177,9 @@ def _unstartable(plan: Plan) -> Refusal:
 
 def expire_approvals() -> int:
     """Returns to `editable` each plan whose approval is too old to start on, and says how many there were."""
-    stale = Plan.objects.filter(state=State.EXECUTABLE, has_run=False, state_since__lt=_oldest_valid_approval())
-    return sum(bool(expire(plan, "sweep", TOO_OLD)) for plan in stale.filter(is_routine=False)) + end_void_routines()
+    oldest = timezone.now() - policy().approval_lifetime
+    stale = Plan.objects.filter(state=State.EXECUTABLE, has_run=False, state_since__lt=oldest, is_routine=False)
+    return _expire_each(stale, lambda _: TOO_OLD) + end_void_routines()
 
 
 def end_void_routines(only: str | None = None) -> int:
@@ -185,12 +188,20 @@ def end_void_routines(only: str | None = None) -> int:
     Other plans are counted again when they start. A routine can't wait for that, since its instances may be running.
     """
     live = live_routines().filter(pk=only) if only else live_routines()
-    reasons = [(plan, why_void(plan, approval_of(plan))) for plan in live]
-    return sum(bool(expire(plan, "sweep", reason)) for plan, reason in reasons if reason)
+    return _expire_each(live, lambda plan: why_void(plan, approval_of(plan)))
 
 
-def _oldest_valid_approval() -> datetime:
-    return timezone.now() - policy().approval_lifetime
+def _expire_each(plans: Iterable[Plan], why: Callable[[Plan], str]) -> int:
+    """Expires the approval of each plan for which `why` gives a reason, and says how many there were."""
+    expired = 0
+    for plan in plans:
+        try:
+            expired += bool((reason := why(plan)) and expire(plan, "sweep", reason))
+        except Refusal as refusal:
+            # Such a plan can't be started or used, and must not keep the others from expiring.
+            if refusal.code not in ("erased", "damaged_plan"):
+                raise
+    return expired
 
 
 def expire(plan: Plan, cause: Literal["start", "sweep"], reason: str) -> Expired | None:

@@ -22,7 +22,7 @@ from plangate.plans.core.records import Previewed, Refreshed
 from plangate.plans.log import act_of, append, locked
 from plangate.plans.models import Plan, PlanRecord, PreviewState, PreviewText, State
 from plangate.plans.restrictions import audience_of, restrict
-from plangate.plans.selectors import frozen_at, log_of
+from plangate.plans.selectors import damaged, frozen_at, log_of
 from plangate.plans.totals import Estimate, previewed_totals
 
 _CACHED_CHARACTERS = 24 * MIB
@@ -94,8 +94,7 @@ def preview_at(preview_id: str) -> tuple[Preview, int]:
     stored = PreviewText.objects.filter(pk=preview_id).first()
     row = stored and PlanRecord.objects.filter(plan=stored.plan_id, position=stored.position, type="previewed").first()
     if not (stored and row and cast(Previewed, row.record).sha256 == digest_of(stored.text)):
-        message = f"The preview {preview_id} is missing from the database, or was changed there."
-        raise Refusal("damaged_plan", message, "Restore the database from a backup, and find out who changed it.")
+        raise damaged(f"The preview {preview_id}")
     # Small texts count for more than their length, which bounds the number of entries too.
     return read_preview(stored.text), min(max(len(stored.text), 64 * 1024), _CACHED_CHARACTERS)
 

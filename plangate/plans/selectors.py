@@ -22,11 +22,15 @@ _CACHED_CHARACTERS = 24 * MIB
 _DECISIONS = ("froze", "voted", "approved", "authorized", "rejected", "unfroze", "expired")
 
 
+def damaged(what: str) -> Refusal:
+    message = f"{what} is missing from the database, or was changed there."
+    return Refusal("damaged_plan", message, "Restore the database from a backup, and find out who changed it.")
+
+
 def frozen_text(digest: str) -> str:
     stored = row_where(FrozenText, "digest = %s", digest)
     if not stored or digest_of(stored.text) != digest:
-        message = f"The frozen text with the digest {digest} is missing from the database, or was changed there."
-        raise Refusal("damaged_plan", message, "Restore the database from a backup, and find out who changed it.")
+        raise damaged(f"The frozen text with the digest {digest}")
     return stored.text
 
 
@@ -65,7 +69,14 @@ def decisions(plan: Plan) -> list[Decision]:
 
 
 def record_at(plan: Plan, position: int) -> Record:
-    return rows_where(PlanRecord, "plan_id = %s AND position = %s", plan.pk, position)[0].record
+    """One record of the plan's log. It refuses if the plan has been erased since it was read."""
+    if row := row_where(PlanRecord, "plan_id = %s AND position = %s", plan.pk, position):
+        return row.record
+    if Plan.objects.filter(pk=plan.pk, is_erased=True).exists():
+        from plangate.plans.refusals import erased  # That module imports this one.
+
+        raise erased(plan.pk)
+    raise damaged(f"Record {position} of `{plan.pk}`")
 
 
 def approval_of(plan: Plan) -> Approved:

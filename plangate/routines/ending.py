@@ -1,6 +1,7 @@
 """Ends a routine whose approval no longer holds, and cancels its unfinished instances."""
 
 import logging
+from contextlib import suppress
 
 from django.db import transaction
 
@@ -47,7 +48,8 @@ def end_outdated_routines() -> None:
     """
     end_void_routines()
     for routine in live_routines():
-        end_if_changed(routine)
+        with suppress(Refusal):  # One damaged routine must not stop the start. Its own page says what is wrong.
+            end_if_changed(routine)
 
 
 def end_if_changed(routine: Plan) -> str:

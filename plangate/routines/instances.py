@@ -88,8 +88,6 @@ def _ensure_usable(caller: Account, routine: ApprovedRoutine) -> None:
     if refusal := routine.why_not_use(caller):
         raise refusal
     lifecycle.ensure_approved(routine.plan)
-    if routine.approval.digest != routine.plan.digest:
-        raise refusals.routine_ended(routine.plan)
     _ensure_tools_unchanged(routine)
 
 

@@ -79,7 +79,17 @@ class ApprovedRoutine:
 
 
 def last_approved(plan: Plan) -> ApprovedRoutine | None:
-    """None if the plan was never approved as a routine, or is no longer one and has no instance."""
+    """None if the plan was never approved as a routine, or is no longer one and has no instance.
+
+    Also None if it is damaged or has just been erased, which only those who may read it are to be told.
+    """
+    try:
+        return _last_approved(plan)
+    except Refusal:
+        return None
+
+
+def _last_approved(plan: Plan) -> ApprovedRoutine | None:
     end = None
     for record in reversed(_latest_decisions(plan)):
         if isinstance(record, Approved):

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from django.db import Error
 from django.http import HttpRequest, HttpResponse, JsonResponse
 
-from plangate.common.errors import Refusal
+from plangate.common.errors import Refusal, database_is_down
 from plangate.runs import presence
 from plangate.site.metrics import REQUEST_SECONDS, metrics
 
@@ -45,7 +45,7 @@ def _answer(probe: Handler, request: HttpRequest) -> HttpResponse:
     try:
         return probe(request)
     except Error:
-        refusal = Refusal("unavailable", "The database does not answer.", "Check that it is running.")
+        refusal = database_is_down()
     except Refusal as raised:
         refusal = raised
     return JsonResponse(refusal.body(), status=refusal.status)
