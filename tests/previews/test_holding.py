@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 
+import msgspec
 import pytest
 
 from plangate.audit.evidence.report import report
@@ -16,6 +17,7 @@ from plangate.runs.artifacts.storage import ARTIFACT_STORE
 from plangate.runs.core.evaluation import Evaluator
 from plangate.runs.core.preview.outcome import shown_but_not_made, shown_instead
 from plangate.runs.core.preview.shown import Shown
+from plangate.runs.core.preview.walk import Walk
 from tests.evidence.packs import event, exported, forged, verified, why_not
 from tests.previews.plans import LETTER, MANY, ONE, previewed, ready, started
 from tests.support.documents import branch, call, expr, plan
@@ -60,7 +62,8 @@ def test_a_file_that_was_looked_up_matches_while_its_content_is_the_same(runner,
     shop.data["text"] = "As agreed."
     same, other = previewed(cast, document), previewed(cast, document)
     assert effects_of(same).calls[0].args["order"][1] == "As agreed."
-    started(runner, same).ends()
+    proved = verified(exported(cast, started(runner, same).ends().id))
+    assert "Not fully checked: how the preview worked out the calls of `pay`." in report(proved)
     shop.data["text"] = "Not so."
     started(runner, other).waits("changed")
 
@@ -100,6 +103,21 @@ def test_the_evidence_of_a_run_that_ignored_its_preview_fails(runner, cast, shop
         faulty.setattr(Shown, "applies_to", lambda self, step: False)
         run = started(runner, waiting).ends()
     assert "neither in the preview nor confirmed" in why_not(exported(cast, run.id))
+
+
+def test_the_evidence_of_a_preview_that_shows_another_record_than_it_used_fails(runner, cast, monkeypatch):
+    honest = Walk.preview
+
+    def with_another_record(walk):
+        preview = honest(walk)
+        other = [msgspec.structs.replace(each, value={"id": 8, "cents": 100}) for each in preview.lookups]
+        return msgspec.structs.replace(preview, lookups=other)
+
+    with monkeypatch.context() as faulty:
+        faulty.setattr(Walk, "preview", with_another_record)
+        waiting = previewed(cast, ONE)
+    cause = "(a preview) is wrong: the plan and its look-ups do not lead to the calls that it shows for `pay`"
+    assert cause in why_not(exported(cast, started(runner, waiting).ends().id))
 
 
 def without_the_preview(records, batches):

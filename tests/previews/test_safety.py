@@ -1,15 +1,17 @@
-"""The preview's two promises, on seeded random plans."""
+"""The preview's promises, on seeded random plans."""
 
 from collections import Counter
 from functools import cache
 from random import Random
 
 import pytest
+from msgspec.structs import replace
 
 from plangate.common.jsontext import decode, encode_sorted
 from plangate.plans.core.checks import check
 from plangate.plans.core.document import parse_document
 from plangate.runs.core.preview import merging
+from plangate.runs.core.preview.recheck import recheck
 from tests.previews.simulation import FACTS, Simulation, ask, each, fetch, look, pay
 from tests.support.documents import JOIN, branch, expr, plan, transform
 
@@ -115,3 +117,20 @@ def test_every_gated_call_was_shown_or_confirmed_or_listed_as_later_within_its_g
             assert count <= sum(entry.times * (step.max_items if entry.list_later else 1) for entry in shown), seed
         reasons["unasked"] += made.total()
     assert min(reasons[reason] for reason in ("changed", "confirm", "unasked")) > 10
+
+
+@pytest.mark.parametrize("spare_frames", [10_000, 0])
+def test_a_preview_s_calls_follow_from_its_look_ups_and_an_altered_call_does_not(monkeypatch, spare_frames):
+    monkeypatch.setattr(merging, "_SPARE_FRAMES", spare_frames)
+    altered = 0
+    for seed, document in documents().items():
+        world = Simulation(document)
+        preview = world.preview(random_data(Random(seed)))
+        wrong, unchecked = recheck(preview, world.program)
+        assert not wrong, seed
+        assert not unchecked or any(lookup.status == "failed" for lookup in preview.lookups), seed
+        if call := next((call for call in preview.calls if "x" in call.args), None):
+            found = recheck(replace(preview, calls=[replace(call, args=call.args | {"x": "other"})]), world.program)
+            assert found.wrong + found.unchecked == [call.node], seed
+            altered += len(found.wrong)
+    assert altered > 10

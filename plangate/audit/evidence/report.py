@@ -47,6 +47,8 @@ def report(proved: Verifier) -> Iterator[str]:
             yield f"May have happened: {listed(in_doubt)} settled as failed after an attempt whose outcome is unknown."
         if unchecked := replay.evaluator.unchecked:
             yield f"Not fully checked: {listed(unchecked)}, for which a file or a large value is not in the pack."
+    if log.preview and (unchecked_in_preview := proved.unchecked_in_preview):
+        yield f"Not fully checked: how the preview worked out the calls of {listed(unchecked_in_preview)}."
     if log.self_approvers:
         yield f"Self-approved: {listed(log.self_approvers)} wrote part of the plan, and the policy allowed that."
     if not proved.is_sealed:

@@ -20,9 +20,11 @@ from plangate.audit.evidence.replay import Replay
 from plangate.audit.evidence.routine import RoutineLog
 from plangate.audit.evidence.tombstone import read_tombstone
 from plangate.common.jsontext import decode, same
+from plangate.common.wording import listed
 from plangate.plans.core.records import Authorized
 from plangate.runs.core.batches import Batch, BrokenLog, Head, Row, decode_batch, sealed_message
 from plangate.runs.core.events import RunStarted
+from plangate.runs.core.preview.recheck import recheck
 from plangate.runs.core.preview.shown import Shown
 from plangate.runs.core.program import Program
 
@@ -59,6 +61,8 @@ class Verifier:
         self.routine = RoutineLog()
         self.replay: Replay | None = None
         self.is_sealed = False
+        self.unchecked_in_preview: list[str] = []
+        """The nodes of the latest preview whose shown values were taken on trust."""
         self._hash_of_lines, self._pack_values = hashlib.sha256(first + b"\n"), PackValues()
         self._batch_offsets: list[tuple[int, int]] = []
         """For each batch, its `seq` and where its line begins in the file."""
@@ -108,6 +112,7 @@ class Verifier:
             case pack.PreviewLine():
                 self._place = " (a preview)"
                 self.log.add_preview(line.text)
+                self._check_preview()
             case pack.ValueLine():
                 self._place = " (a large value)"
                 _content(line, line.sha256)
@@ -127,6 +132,11 @@ class Verifier:
             case _:
                 assert_never(line)
         return isinstance(line, pack.End)
+
+    def _check_preview(self) -> None:
+        assert self.log.preview
+        wrong, self.unchecked_in_preview = recheck(self.log.preview, Program(self.log.frozen))
+        require(not wrong, f"the plan and its look-ups do not lead to the calls that it shows for {listed(wrong)}")
 
     def _batch(self, line: pack.BatchLine) -> None:
         self._place = f" (batch {self.head.batch + 1:,})"

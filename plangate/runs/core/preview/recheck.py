@@ -1,0 +1,99 @@
+"""Checks that a preview's calls follow from the plan and the look-ups that it records, by walking the plan again.
+
+Whatever the record lacks is unknown in that walk: a reused result, a file, or what timing made of a failed look-up. So
+it takes at least the routes that the preview took, and knows no value that the preview knew otherwise.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple, NoReturn
+
+from msgspec import Raw
+
+from plangate.common.jsontext import Json, encode
+from plangate.plans.core.preview import Preview, ShownCall
+from plangate.runs.core.frames import NEVER
+from plangate.runs.core.handles import Handle, replace_handles
+from plangate.runs.core.heavy import Job
+from plangate.runs.core.matching import CallIndex
+from plangate.runs.core.payloads import Payload
+from plangate.runs.core.preview.merging import Reach
+from plangate.runs.core.preview.unknowns import LimitReached
+from plangate.runs.core.preview.walk import Walk
+from plangate.runs.core.program import Program
+
+
+class Recheck(NamedTuple):
+    """The nodes whose shown calls could not be confirmed."""
+
+    wrong: list[str]
+    """The plan does not lead to such a call."""
+    unchecked: list[str]
+    """A shown value depends on something that the preview does not record."""
+
+
+def recheck(preview: Preview, program: Program) -> Recheck:
+    if preview.cut_short:  # Where it stopped depended on a clock or a quota.
+        return Recheck([], sorted({call.node for call in preview.calls}))
+    derived, shown = _by_node(_RecordedWalk(preview, program).calls()), _by_node(preview.calls)
+    wrong, unchecked = set(), set()
+    for node, calls in shown.items():
+        for later in {frozenset(call.later) for call in calls}:
+            index: CallIndex[ShownCall] = CallIndex()
+            for call in derived[node]:
+                index.add(call, "", call.args, later.union(call.later))
+            matches = index.match("", [call.args for call in calls if call.later.keys() == later], shared=True)
+            if not all(matches):
+                wrong.add(node)
+            elif any(match and match.later.keys() - later for match in matches):
+                unchecked.add(node)
+    return Recheck(sorted(wrong), sorted(unchecked))
+
+
+def _by_node(calls: list[ShownCall]) -> dict[str, list[ShownCall]]:
+    by_node = defaultdict(list)
+    for call in calls:
+        by_node[call.node].append(call)
+    return by_node
+
+
+class _RecordedWalk(Walk):
+    """A walk that has the answers of a preview's successful look-ups, and asks for no others."""
+
+    def __init__(self, preview: Preview, program: Program) -> None:
+        super().__init__(program, frozenset(preview.ungated), _NoFiles(), Job.evaluate)
+        self._is_late, self._lookups, self.state.now = True, preview.lookups, NEVER
+        for place, lookup in enumerate(preview.lookups):
+            if lookup.status == "ok":
+                answer = Payload(Raw(encode(lookup.value)), artifacts=_handles_in(lookup.value))
+                self._answers[lookup.node, lookup.item, encode(lookup.args)] = place, answer
+        self._queue.reach[self.state.frontier.last_id] = Reach(is_as_previewed=False)  # No failure ends it.
+
+    def calls(self) -> list[ShownCall]:
+        while not self.is_over:
+            self.decide([])
+        return self.preview().calls
+
+
+def _handles_in(value: Json) -> tuple[Handle, ...]:
+    handles: list[Handle] = []
+    replace_handles(value, lambda handle, _: handles.append(handle))
+    return tuple(handles)
+
+
+class _NoFiles:
+    """An artifact store with no content, so that whatever reads a file is unknown."""
+
+    def put(self, json: bytes) -> None:
+        return None
+
+    def put_stream(self, json: Iterable[bytes]) -> NoReturn:
+        raise LimitReached("bytes")
+
+    def read(self, handle: Handle) -> NoReturn:
+        raise LimitReached("bytes")
+
+    read_masked = read
+
+    def check(self, handle: Handle) -> None:
+        """Handing an artifact to a tool takes only its handle."""
