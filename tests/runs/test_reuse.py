@@ -147,6 +147,17 @@ def test_a_poll_reuses_no_answer_that_did_not_meet_its_condition(runner):
     assert set(started(runner, clone).ends("node_failed").called) == {"health"}
 
 
+def test_a_poll_reuses_no_answer_that_came_too_late_to_be_checked(runner):
+    poll = {"until": "result.value == 'up'", "every": 0.1, "max_seconds": 0.1}
+    document = plan("start>health>roll_out", health=look("down", gate="slow", timeout=0.3, poll=poll))
+    document["nodes"]["health"]["on_indeterminate"] = "fail"
+    parent = runner.run(document, "node_failed")
+    open_gate("slow")
+    parent.until(lambda _: parent.events("late_result"))
+    document["nodes"]["health"] |= {"reuse": True, "timeout": 60}
+    assert set(started(runner, cloned(runner, parent, document)).ends("node_failed").called) == {"health"}
+
+
 def test_a_confirmed_list_makes_no_call_that_its_question_left_out_as_reused(runner):
     parent = runner.run(plan("start>pay", pay=each([1])))
     document = plan("start>a start>b", a=each([1, 2], reuse=True, confirm=True), b=each([1], reuse=True))

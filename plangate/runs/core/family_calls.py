@@ -112,5 +112,5 @@ class Family:
 
 def _meets_poll(call: FamilyCall, step: Step) -> bool:
     """Whether the step waits for no condition, or for the one that this call's result met."""
-    earlier = call.frame.step.poll
+    earlier = call.frame.status == "ok" and call.frame.step.poll  # A late result was never checked.
     return not step.poll or bool(earlier and earlier.until == step.poll.until)
