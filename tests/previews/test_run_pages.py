@@ -3,10 +3,14 @@
 import pytest
 from playwright.sync_api import expect
 
+from plangate.console.runs.badges import node_states
+from plangate.plans import lifecycle
+from plangate.review import clones, gate
 from tests.audit.pages import browser
 from tests.console.pages import words
-from tests.previews.plans import MANY, ONE, previewed, started
+from tests.previews.plans import MANY, ONE, previewed, ready, started
 from tests.support.browser import accessibility_faults
+from tests.support.runs import Started
 
 
 @pytest.mark.one_database
@@ -52,3 +56,34 @@ def test_a_value_that_nobody_saw_and_no_guard_bounds_is_named(runner, cast, shop
     run = started(runner, previewed(cast, ONE)).waits("confirm")
     page = words(browser(cast.approver).get(f"/plans/{run.id}/run/confirm/{next(iter(run.history.held))}/"))
     assert ("The approvers saw no value for cents, order" in page, "The policy asks" in page) == (True, False)
+
+
+def test_a_run_that_has_stopped_is_not_said_to_wait(runner, cast, shop):
+    waiting = previewed(cast, ONE)
+    shop.data["order"] = {"id": 7, "cents": 900}
+    run = started(runner, waiting).waits("changed")
+    question = f"/plans/{run.id}/run/confirm/{next(iter(run.history.held))}/"
+    assert node_states(run.abort().ends("turn_abort").history)["pay"] == "unfinished"
+    assert "unless it is resumed" in words(browser(cast.approver).get(question))
+    run.abort(final=True).ends("cancelled")
+    assert "It can't go on, so nothing is called." in words(browser(cast.approver).get(question))
+
+
+def test_a_clone_counts_what_its_family_has_done_since_its_preview_as_reused(runner, cast, shop):
+    shop.data |= {"rows": [[0, 10], [1, 20], [1, 20]], "receipts": ["first"]}
+    failed = started(runner, previewed(cast, MANY)).ends("node_failed")
+
+    def kept(name):
+        clones.keep_results(cast.agent, clones.clone(cast.agent, failed.id, name)[0].pk, ["pay"])
+        return ready(lifecycle.freeze(cast.agent, name))
+
+    slow = kept("slow")
+    assert "1 reused, 0 new, 2 repeated" in words(browser(cast.approver).get(slow.console_path))
+    shop.data |= {"rows": [[1, 20]], "receipts": ["first", "second"]}
+    quick = kept("quick")
+    gate.approve(cast.approver, quick.pk, quick.digest, "", True, start=True, preview=quick.preview_id)
+    Started(runner, quick.pk).ends()
+
+    page = words(browser(cast.approver).get(slow.console_path))
+    assert "2 reused, 0 new, 1 repeated" in page
+    assert "Its family has since completed 1 call that the preview shows. That is not made again." in page

@@ -46,7 +46,7 @@ FAMILY_MARKS: dict[CallOutcome, Mark] = {
 }
 """For the calls of a plan's relatives."""
 
-_SEVERITY = ["", "recorded", "waiting", "done", "skipped", "failed", "running", "unknown"]
+_SEVERITY = ["", "recorded", "waiting", "done", "unfinished", "skipped", "failed", "running", "unknown"]
 
 
 def frame_badge(frame: FrameRecord, history: History) -> Badge:

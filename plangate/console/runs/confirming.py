@@ -52,6 +52,7 @@ def _show(request: Request, plan_id: str, frame_id: int) -> HttpResponse:
             "results": [_result(history, each) for each in results[:_MOST_RESULTS]],
             "more_results": len(results[_MOST_RESULTS:]),
             "has_stopped": history.outcome != "running",
+            "is_over": history.is_over,
             "has_lapsed": hold.until <= timezone.now(),
         }
         context |= _decision_context(request, run.plan, history, frame_id) if not context["has_lapsed"] else {}

@@ -79,6 +79,8 @@ class CallCounts:
     reused: int = 0
     new: int = 0
     repeated: int = 0
+    done_since: int = 0
+    """How many of the reused ones the preview shows as calls, because the family completed them after it was made."""
     open_nodes: dict[str, None] = field(default_factory=dict)
     """The nodes whose calls can't be counted, because their arguments are known only during the run."""
 
@@ -145,9 +147,11 @@ class _Comparison:
         for shown in effects.calls if effects else ():
             self._shown[shown.node].append(shown)
         self.reused_reads: dict[str, None] = {}
+        self._results_left: dict[int, int] = {}
         for reused in effects.reused if effects else ():
             if class_of(plan.document.nodes[reused.node]) is Call and self._has_effect(reused.tool):
                 self.counts.reused += reused.times
+                self._take_results(family.same_as(reused.tool, reused.args), reused.times)
             else:
                 self.reused_reads[reused.node] = None
         self._tools_called = {call.frame.step.tool.name for call in family.calls if call.frame.step.tool}
@@ -170,7 +174,8 @@ class _Comparison:
         may_repeat: list[FamilyCall] = []
         if class_of(definition) is Call and self._has_effect(definition.get("tool")):
             repeated = [None if calls is None else self._list(calls, is_kept) for calls in same]
-            self._count(shown, repeated)
+            for call, alike, earlier in zip(shown, same, repeated, strict=True):
+                self._count(call, self._take_results(alike, call.times) if is_kept else 0, earlier)
             # Items that are all known can be told apart. A single call with other arguments may be the same work.
             is_told_apart = self._is_walked and None not in same and (definition.get("for_each") or not shown)
             may_repeat = ([] if is_told_apart else self._list(similar, is_kept)) or _joined(repeated)
@@ -194,14 +199,25 @@ class _Comparison:
             self.listed.update((call.ref, call) for call in self._listed_from[key])
         return self._listed_from.get((id(calls), is_kept), [])
 
-    def _count(self, shown: list[ShownCall], repeated: list[list[FamilyCall] | None]) -> None:
-        for call, earlier in zip(shown, repeated, strict=True):
-            if earlier:
-                self.counts.repeated += call.times
-            elif call.list_later or (earlier is None and call.tool in self._tools_called):
-                self.counts.open_nodes[call.node] = None
-            elif not call.on_failure:
-                self.counts.new += call.times
+    def _take_results(self, calls: list[FamilyCall] | None, most: int) -> int:
+        """Uses up to `most` of these calls' recorded results, each of which serves once. Gives how many it got."""
+        if not calls:
+            return 0
+        if id(calls) not in self._results_left:
+            self._results_left[id(calls)] = sum(map(self._family.is_reusable, calls))
+        taken = min(most, self._results_left[id(calls)])
+        self._results_left[id(calls)] -= taken
+        return taken
+
+    def _count(self, call: ShownCall, reused: int, earlier: list[FamilyCall] | None) -> None:
+        self.counts.reused += reused
+        self.counts.done_since += reused
+        if earlier:
+            self.counts.repeated += call.times - reused
+        elif call.list_later or (earlier is None and call.tool in self._tools_called):
+            self.counts.open_nodes[call.node] = None
+        elif not call.on_failure:
+            self.counts.new += call.times - reused
 
 
 def _is_open(call: ShownCall) -> bool:

@@ -33,6 +33,9 @@ def counts_in_words(repeats: Repeats) -> list[Phrase]:
     if counts.reused or counts.new or counts.repeated or not counts.open_nodes:
         numbers = f"{counts.reused:,} reused, {counts.new:,} new, {counts.repeated:,} repeated"
         lines.append([f"Its calls that change something: {numbers}{' so far' if counts.open_nodes else ''}."])
+    if counts.done_since:
+        calls, those = counted(counts.done_since, "call"), "That is" if counts.done_since == 1 else "Those are"
+        lines.append([f"Its family has since completed {calls} that the preview shows. {those} not made again."])
     if counts.open_nodes:
         nodes = name_list(list(counts.open_nodes), _MAX_NAMED)
         held = "A repeat that is not listed here waits for a person."
