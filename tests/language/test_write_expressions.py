@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 from plangate.common.jsontext import ensure_json, same
 from plangate.plans.core.expressions import Expression, ExpressionFailed, InvalidExpression
 from plangate.plans.core.expressions.functions import FUNCTIONS
-from tests.language.helpers import JSON, Scope, evaluate
+from plangate.plans.core.expressions.syntax import look_alike_name
+from tests.language.helpers import JSON, Scope, evaluate, issues
+from tests.support.documents import expr, plan, transform
 
 ORDER = {"id": 7, "paid": True, "note": None, "lines": [{"sku": "b", "cents": 250}, {"sku": "a", "cents": 100}]}
 
@@ -110,11 +112,6 @@ def test_nothing_is_coerced(text, reason):
         ("b'x'", "Use text"),
         ("1e999", "smaller"),
         ("0x" + "f" * 3900, "smaller"),
-        ("order.\uff49d", '["…"]'),
-        ("order.id + order.\uff49d", '["…"]'),
-        ("paid.\uff49d", '["…"]'),
-        ("f'{x} {\uff58}'", '["…"]'),
-        ("[x for \uff58 in y]", '["…"]'),
         ("1 +\n2", "parentheses"),
         ("", "syntax"),
         ("1\0", "syntax"),
@@ -205,6 +202,25 @@ def test_any_expression_gives_json_or_a_clear_error(text, a, b):
     assert same([a, b], before)
 
 
-def test_look_alike_letters_may_stand_in_a_text_beside_their_plain_spelling():
-    text = "[row.id, row['\uff49d'], f'{größe:\uff0a>5} \uff49d']  # \uff49d"
-    assert Expression(text).paths == {("row", "id"), ("row", "\uff49d"), ("größe", None)}
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ("order.\uff49d", "id"),
+        ("order.id + order.\uff49d", "id"),
+        ("paid.\uff49d", "id"),
+        ("f'{x} {\uff58}'", "x"),
+        ("[x for \uff58 in y]", "x"),
+        ("[row.id, row['\uff49d'], f'{größe:\uff0a>5} \uff49d']  # \uff49d", None),
+    ],
+    ids=ascii,
+)
+def test_look_alike_letters_are_found_in_names_and_not_in_texts(text, name):
+    assert look_alike_name(text) == name
+
+
+def test_a_look_alike_that_an_earlier_release_froze_blocks_a_freeze_and_still_runs():
+    text = "order.id + order.\uff49d"
+    [issue] = issues(plan("start>order>sum", order=transform({"id": 7}), sum=transform(expr(text))))
+    assert (issue.code, issue.severity, issue.node) == ("invalid_expression", "blocking", "sum")
+    assert "`id` is written with look-alike letters" in issue.message
+    assert evaluate(text, order=ORDER) == 14

@@ -1,13 +1,14 @@
 """Checks that expressions parse, and that the nodes they read have run by then."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from plangate.common.jsontext import place
 from plangate.common.wording import listed, nearest, quoted
 from plangate.plans.core.analysis import Analysis
-from plangate.plans.core.expressions import Expression
+from plangate.plans.core.expressions import Expression, InvalidExpression
+from plangate.plans.core.expressions.syntax import look_alike_name
 from plangate.plans.core.issues import Issue, blocking
 from plangate.plans.core.nodes import ITEM, POLL, RESULT, Entry, FieldPath
 
@@ -26,18 +27,32 @@ class _Reference(NamedTuple):
 
 
 def invalid_expressions(plan: Analysis) -> Iterator[Issue]:
-    for node, path, fault in plan.parsed.expression_errors:
+    for node, path, fault in chain(plan.parsed.expression_errors, _look_alikes(plan)):
         message = f"In {quoted(node)}, {place(path)} is not a valid expression: {fault.message}."
         yield blocking("invalid_expression", message, fault.fix, node).at(*path)
 
 
-def _references(plan: Analysis) -> Iterator[_Reference]:
+def _look_alikes(plan: Analysis) -> Iterator[tuple[str, FieldPath, InvalidExpression]]:
+    """The compiler takes these, since release 0.1.0 could freeze some, and such a plan must still run."""
+    for node, outer, inner, expression in _expressions(plan):
+        if name := look_alike_name(expression.text):
+            fault = InvalidExpression(f"{quoted(name)} is written with look-alike letters", 'Read it as `["…"]`.')
+            yield node, (*outer, *inner), fault
+
+
+def _expressions(plan: Analysis) -> Iterator[tuple[str, FieldPath, FieldPath, Expression]]:
+    """Each valid expression, with its node, the place of its value in that node, and its own place in that value."""
     for node, values in plan.parsed.values.items():
         for outer, value in values.items():
             for inner, expression in value.expressions if value else ():
-                for name in sorted(expression.references):
-                    if name not in plan.nodes[node].local_names(outer):
-                        yield _Reference(node, (*outer, *inner), expression, name)
+                yield node, outer, inner, expression
+
+
+def _references(plan: Analysis) -> Iterator[_Reference]:
+    for node, outer, inner, expression in _expressions(plan):
+        for name in sorted(expression.references):
+            if name not in plan.nodes[node].local_names(outer):
+                yield _Reference(node, (*outer, *inner), expression, name)
 
 
 def _both_on_routes(plan: Analysis, reference: _Reference) -> bool:

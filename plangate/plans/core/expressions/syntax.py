@@ -7,7 +7,6 @@ import unicodedata
 import warnings
 
 from plangate.common.limits import EXPRESSION
-from plangate.common.wording import quoted
 
 _FILENAME = "<plan expression>"
 # Python warns about `'\d'` on the process's own stderr, where no author would see it.
@@ -53,20 +52,19 @@ def unsupported(construct: type[ast.AST]) -> InvalidExpression:
 def parse(text: str) -> ast.expr:
     if len(text) > EXPRESSION.most:
         raise InvalidExpression(f"it is longer than {EXPRESSION.most:,} characters", EXPRESSION.fix)
-    tree = _tree(text)
-    if not unicodedata.is_normalized("NFKC", text):
-        _check_spelling(tree, text)
-    return tree
+    return _tree(text)
 
 
-def _check_spelling(tree: ast.expr, text: str) -> None:
-    """Refuses look-alike letters in a name. Python normalizes them, so an approver would read one key and get another.
+def look_alike_name(text: str) -> str | None:
+    """A name in a valid expression that Python reads with other letters than were written.
 
-    The text is parsed again in ASCII, which keeps each name as it was written. Positions are wrong inside f-strings.
+    An approver would read one key and get another. The text is parsed again in ASCII, which keeps each name as it was
+    written, since positions are wrong inside f-strings.
     """
-    for name, written in zip(_names(tree), _names(_tree(_in_ascii(text))), strict=True):
-        if _in_ascii(name) != written:
-            raise InvalidExpression(f"{quoted(name)} is written with look-alike letters", 'Read it as `["…"]`.')
+    if unicodedata.is_normalized("NFKC", text):
+        return None
+    pairs = zip(_names(_tree(text)), _names(_tree(_in_ascii(text))), strict=True)
+    return next((name for name, written in pairs if _in_ascii(name) != written), None)
 
 
 def _in_ascii(text: str) -> str:
