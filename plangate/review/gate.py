@@ -220,11 +220,16 @@ def authorize_instance(
     append(instance, authorized)
 
 
-def reject(account: Account, plan_id: str, digest: str, comment: str) -> Plan:
-    """Returns the plan to its author as a draft, whatever votes it already has."""
+def reject(account: Account, plan_id: str, digest: str, comment: str, preview: str | None = None) -> Plan:
+    """Returns the plan to its author as a draft, whatever votes it already has.
+
+    `preview` is the one that a page showed. It must be the latest, since the next review is compared with that.
+    """
     plan = access.readable(account, plan_id)
     with locked(plan):
         _ensure_may_decide(why_not_reject(account, plan), plan, digest)
+        if preview is not None and plan.preview_state == PreviewState.READY:
+            ensure_seen(plan, preview)
         ensure_comment(comment)
         if not comment.strip():
             raise malformed("invalid_request", ["comment"], "a rejection needs a comment", "Say what should change.")

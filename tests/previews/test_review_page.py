@@ -136,6 +136,19 @@ def test_a_second_review_puts_changes_comments_and_votes_above_the_buttons(cast,
         assert said in above
 
 
+def test_a_rejection_from_a_stale_page_hides_no_change_from_the_next_review(cast, shop, visitor):  # noqa: F811
+    waiting, browser = previewed(cast, ONE), visitor(cast.approver)
+    form = form_on(browser.get(waiting.console_path), "approve") | {"do": "reject", "comment": "Fix the title."}
+    shop.data["order"] = {"id": 7, "cents": 90_000}
+    ready(request_preview(cast.agent, waiting.pk))
+
+    refused = browser.post(waiting.console_path, form)
+    assert "Changed Refund $900.00 on 7" in words(refused, 409)
+    assert "Fix the title." in words(refused, 409)
+    browser.post(waiting.console_path, form | form_on(refused, "approve") | {"do": "reject"})
+    assert Plan.objects.get(pk=waiting.pk).state == "editable"
+
+
 def test_looking_again_from_a_stale_page_keeps_the_newer_preview(cast, shop, visitor):  # noqa: F811
     waiting, approver = previewed(cast, ONE), visitor(cast.approver)
     form = form_on(approver.get(waiting.console_path), "look_again")

@@ -125,7 +125,8 @@ def _approve(request: Request, plan_id: str, *, start: bool = False) -> Done:
 
 
 def _reject(request: Request, plan_id: str) -> Done:
-    gate.reject(request.user, plan_id, _digest(request), request.typed.get("comment", ""))
+    seen = Seen.in_form(request.typed)
+    gate.reject(request.user, plan_id, seen.digest, request.typed.get("comment", ""), seen.preview)
     return Done()
 
 
