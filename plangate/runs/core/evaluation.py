@@ -1,4 +1,9 @@
-"""Computes what a frame needs from the results on its route: a value, a list of items, or a call's arguments."""
+"""Computes a node's value, its list of items or its call's arguments, from the results of the nodes before it.
+
+A frame is one execution of a node. A light expression is evaluated in this process, and a heavy one, which computes for
+long or reads a large value, in another. Slow work is whatever would delay the commit of the current batch of events: a
+heavy expression, a long list, or the use of storage.
+"""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -51,7 +56,7 @@ class Arguments(NamedTuple):
 
     json: bytes
     artifacts: frozenset[Handle]
-    """The handles among them that the frame may open."""
+    """The stored files that they name and that the call may open."""
 
 
 class Evaluator:
@@ -70,6 +75,7 @@ class Evaluator:
         self._slow_work_at = NEVER
         """The time of the latest batch in which slow work was done."""
         self._items: dict[int, list[Json]] = {}
+        """The items of each `for_each` list, by the id of its frame."""
         self._checked: dict[int, dict[int, Arguments]] = {}
         """By list and item: arguments that `check_items` has worked out, as many as are worth keeping."""
         self._decoded: dict[ValueRef, Json] = {}

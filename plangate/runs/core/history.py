@@ -1,4 +1,7 @@
-"""A fold that also records what became of every frame and attempt, for pages, searches and clones.
+"""Replays a run's log into a record of every frame and attempt, for pages, searches and clones.
+
+A frame is one execution of a node, or of one item of a `for_each` list. It settles when it gets its final value or
+error.
 
 The status of a frame or a call is derived here and nowhere else. Arguments and results are not kept: a record reads
 them from the log when asked.
@@ -52,17 +55,19 @@ _OUTCOMES: dict[FrameStatus, CallOutcome] = {
 
 @dataclass(slots=True)
 class Attempt:
-    """One entry into a frame, and how it ended."""
+    """One try at executing a frame, and how it ended."""
 
     number: int
     entered_at: datetime
     batch: int
+    """The number of the log's batch in which it began."""
     _values: RecordedValues
     status: AttemptStatus = "running"
     ended_at: datetime | None = None
     error: ev.Error | None = None
     """Set where the attempt ended without settling its frame."""
     answer: ev.CallResolved | None = None
+    """An admin's answer to whether the call happened."""
     late_status: Literal["ok", "failed", "unknown"] | None = None
     """How it really ended, if that became known after the run had stopped waiting for it."""
     late_at: datetime | None = None
@@ -70,6 +75,7 @@ class Attempt:
     _exchange: ValueRef | None = None
     _late: ValueRef | None = None
     _polled: ValueRef | None = None
+    """What a poll returned, if its condition did not hold."""
 
     @property
     def was_invoked(self) -> bool:
@@ -111,11 +117,13 @@ class FrameRecord:
     until: datetime | None = None
     """The end of its latest wait, as that was planned."""
     reused_from: ev.CallRef | None = None
+    """In a clone: the call of an earlier run whose result it took."""
     previewed: bool = False
     """Whether its value is the answer that its model gave in the preview."""
     route: Route | None = None
+    """The edges that led to it."""
     source: Frame | None = None
-    """Kept for a list and for a reused call, so that arguments which are not in the log can be worked out again."""
+    """The frame itself, kept for a list or a reused call so that arguments not in the log can be computed again."""
     _result: ValueRef | None = None
     _status: FrameStatus | None = None
     """Set while it waits, and once it has settled."""
@@ -231,7 +239,7 @@ class Milestone(NamedTuple):
 
 
 class History(RunState):
-    """A run's state, together with a record of how it came about. It folds whole stored batches only."""
+    """A run's state, together with a record of how it came about. It takes whole stored batches only."""
 
     last_batch: Batch
     """Without its events."""

@@ -15,7 +15,7 @@ _MAX_CANDIDATES = 3
 
 
 class SourceRecords:
-    """Finds records in a preview's look-ups. A list's item is never taken as one, since the author could invent it."""
+    """Finds records in a preview's look-ups. A `for_each` item alone is no record, as the author could invent it."""
 
     def __init__(self, lookups: list[Lookup], models: Container[str]) -> None:
         self._source = cache(lambda lookup_index: _Source(lookups[lookup_index], lookups[lookup_index].tool in models))

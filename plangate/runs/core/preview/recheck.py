@@ -1,7 +1,7 @@
 """Checks that a preview's calls follow from the plan and the look-ups that it records, by walking the plan again.
 
-Whatever the record lacks is unknown in that walk: a reused result, a file, or what timing made of a failed look-up. So
-it takes at least the routes that the preview took, and knows no value that the preview knew otherwise.
+A preview does not record reused results, files, or how timing affected a failed look-up, so this walk treats them as
+unknown. It therefore takes every route that the preview took, and any value that it knows is the same as the preview's.
 """
 
 from collections import defaultdict
