@@ -1,7 +1,15 @@
-"""Previews in the team set-up, with real processes and Redis."""
+"""Previews in the team set-up, where workers serve queues."""
 
+import pytest
+
+from plangate.common import caches
+from plangate.plans.models import FrozenText
+from plangate.runs import tasks
+from plangate.runs.executor.previewer import Previewer
 from tests.previews.plans import ONE
-from tests.support.documents import call
+from tests.support.database import logs_unprotected
+from tests.support.documents import call, expr, plan, send
+from tests.support.plans import frozen
 from tests.support.programs import wait_for
 
 HELD = ONE | {"nodes": ONE["nodes"] | {"order": call("s.held_look")}}
@@ -23,3 +31,21 @@ def test_a_preview_waits_for_a_worker_of_its_queue_and_is_made_again_if_that_die
     wait_for(lambda: waiting.get()["preview"] == pending | {"state": "ready"}, "the preview", 90)
     assert [each["says"] for each in waiting.get("/effects")["calls"]] == ["Refund $1.00 on 7"]
     assert len({line["pid"] for line in waiting.invocations()}) == len(waiting.invocations()) == 2
+
+
+@pytest.mark.one_database
+def test_a_damaged_plan_keeps_no_other_from_its_preview(cast):
+    document = plan("start>peek>tell", peek=call("test.peek"), tell=send(expr("peek")))
+    damaged, sound = frozen(cast, document), frozen(cast, document)
+    with logs_unprotected():
+        FrozenText.objects.filter(plan=damaged).update(text="{}")
+    caches.clear_content_caches()
+    started = []
+    previewer = Previewer(10, [tasks.DEFAULT_QUEUE], None, None, started.append)
+    previewer.sweep()
+    assert sound.preview_id in started
+
+    previewer._make(damaged)
+    started.clear()
+    previewer.sweep()
+    assert (started, previewer.failed) == ([sound.preview_id], {damaged.preview_id})

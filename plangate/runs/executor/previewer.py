@@ -99,11 +99,11 @@ class Previewer:
 
     def _make(self, plan: Plan) -> None:
         preview_id = plan.preview_id
-        if not self._serves(plan.digest) or _is_for_others(plan):
-            return
-        if not _lease(_due().filter(preview_id=preview_id), self._lease_seconds):
-            return
         try:
+            if not self._serves(plan.digest) or _is_for_others(plan):
+                return
+            if not _lease(_due().filter(preview_id=preview_id), self._lease_seconds):
+                return
             if preview := make_preview(
                 plan, self._stores, self._slots, lambda: not (self._is_stopping or preview_id in self._unwanted)
             ):
@@ -123,7 +123,10 @@ class Previewer:
             return True
 
     def _serves(self, digest: str) -> bool:
-        return self._queues is None or tasks.queues_for_preview(digest) <= set(self._queues)
+        try:
+            return self._queues is None or tasks.queues_for_preview(digest) <= set(self._queues)
+        except Refusal:
+            return True  # A damaged plan has no queue, so any worker takes it, and reports the error.
 
 
 def _has_room(making: dict[str, int], author: int) -> bool:
