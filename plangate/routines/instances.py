@@ -8,6 +8,7 @@ from plangate.common.errors import Refusal
 from plangate.common.jsontext import JsonObject, same
 from plangate.plans import access, editing, lifecycle, refusals
 from plangate.plans.core.frozen import digest_of
+from plangate.plans.core.records import Expired
 from plangate.plans.core.totals import plan_totals
 from plangate.plans.log import locked
 from plangate.plans.models import Plan
@@ -27,6 +28,11 @@ def use_routine(caller: Account, routine_id: str, given: JsonObject, plan_id: st
     if plan_id is not None and (earlier := _made_before(caller, routine_id, given, editing.checked_id(plan_id))):
         return earlier, False
     plan, routine = reachable(caller, routine_id)
+    if routine and routine.end and not access.visible(caller).filter(pk=plan.pk).exists():
+        # The other refusals tell what has become of its draft, and who decided that.
+        code = "approval_expired" if isinstance(routine.end, Expired) else "not_executable"
+        fix = "Ask its author to have it approved again, or submit the work as a plan of your own."
+        raise Refusal(code, f"The routine `{plan.pk}` has ended.", fix)
     if not plan.is_routine:
         fix = "Start it as a plan. To make a routine of it, add the key `routine` to a draft."
         raise Refusal("not_a_routine", f"`{plan.pk}` is not a routine.", fix)

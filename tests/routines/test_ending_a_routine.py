@@ -8,11 +8,12 @@ from plangate.common.errors import Refusal
 from plangate.plans import lifecycle
 from plangate.plans.models import Plan
 from plangate.plans.selectors import decisions
+from plangate.review import gate
 from plangate.routines import instances
 from plangate.routines.instances import use_routine
 from plangate.runs import control
 from plangate.runs.models import Run
-from tests.routines.support import later, live, napping, routine, use
+from tests.routines.support import later, live, member, napping, routine, use
 from tests.support.documents import send
 from tests.support.plans import refused, tool_upgraded
 from tests.support.races import just_before, together
@@ -55,6 +56,24 @@ def test_its_end_cancels_what_is_unfinished(runner, cast, configure, why):
     with pytest.raises(Refusal) as refusal:
         use(runner, plan)
     assert refusal.value.code in ("not_executable", "approval_expired")
+
+
+@pytest.mark.one_database
+def test_a_caller_is_told_that_it_has_ended_and_nothing_of_its_later_history(cast):
+    plan, caller = live(cast, routine(callers=["support"])), member(cast, "helper", "support")
+
+    def told(account):
+        with pytest.raises(Refusal) as refusal:
+            use_routine(account, plan.pk, {"cents": 1})
+        assert refusal.value.code == "not_executable"
+        return refusal.value
+
+    lifecycle.unfreeze(cast.agent, plan.pk)
+    first = told(caller)
+    again = lifecycle.freeze(cast.agent, plan.pk)
+    gate.reject(cast.second_approver, plan.pk, again.digest, "No.")
+    assert told(caller).message == first.message == f"The routine `{plan.pk}` has ended."
+    assert "second_approver rejected it" in told(cast.agent).message
 
 
 def test_a_call_in_flight_finishes_and_no_other_is_made(runner, cast):
