@@ -50,10 +50,12 @@ def answer_for(plan_id: str) -> Answer:
         WHERE plan_id = %s AND plan.revision = 1 AND NOT plan.is_erased"""
     for run in read_rows(Run, query, [plan_id]):
         path = Plan(pk=plan_id).run_path
-        if run.outcome == "running" and not run.held_since:
+        if run.outcome == "running" and not (run.held_since or run.waits_until):
             return Answer.of(standing.UNDER_WAY, plan_id, path)
         with history_of(run) as history:
             stands = standing.of_run(history)
+        if stands.status != "done" and not stands.is_under_way:
+            stands = _beside_clones(plan_id, stands)
         return Answer.of(stands, plan_id, path)
     plan = Plan.objects.get(pk=plan_id)
     if plan.is_erased:
@@ -63,7 +65,13 @@ def answer_for(plan_id: str) -> Answer:
     if plan.has_run:
         return Answer.of(standing.CHANGED_AND_RUN, plan_id, plan.run_path)
     stands = _of_waiting(plan) if plan.revision == 1 else standing.of_draft(decisions(plan))
-    return Answer.of(stands, plan_id, plan.console_path)
+    return Answer.of(_beside_clones(plan_id, stands), plan_id, plan.console_path)
+
+
+def _beside_clones(plan_id: str, stands: Standing) -> Standing:
+    # A call's plan is the original of its family.
+    has_run = Plan.objects.filter(family=plan_id, has_run=True).exclude(pk=plan_id).exists()
+    return standing.after_a_clone(stands) if has_run else stands
 
 
 def _of_waiting(plan: Plan) -> Standing:

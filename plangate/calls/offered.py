@@ -16,6 +16,7 @@ from plangate.common.jsontext import JsonObject, encode
 from plangate.common.schemas import schema_for
 from plangate.common.subschemas import Subschemas, may_hold_whole_floats, with_integers
 from plangate.common.wording import listed, nearest, quoted
+from plangate.plans.models import ToolUse
 from plangate.plans.policy import policy
 from plangate.runs.control import refuse_secrets
 
@@ -45,17 +46,25 @@ def _warn_once(names: tuple[str, ...]) -> None:
     logger.warning("%s So /mcp/tools leaves them out. %s", refusal.message, refusal.fix)
 
 
-def name_in_catalog(over_mcp: str) -> str:
+def name_in_catalog(caller: Account, over_mcp: str) -> str:
     """The name of the tool that MCP clients know by this one. If none has it, it is left for `tool_for` to refuse."""
     facts = catalog().facts()
     match [name for name in facts.tools if len(name) == len(over_mcp) and mcp_name(name) == over_mcp]:
         case [name]:
             return name
         case []:
+            if used := _name_used_before(caller, over_mcp):
+                return used
             down = (prefix for prefix in facts.unavailable if over_mcp.startswith(f"{mcp_name(prefix)}_"))
             return next((f"{prefix}.{over_mcp[len(prefix) + 1 :]}" for prefix in down), over_mcp)
         case names:
             raise name_clash(names)
+
+
+def _name_used_before(caller: Account, over_mcp: str) -> str | None:
+    """Lets a call that is sent again find its plan, though its tool has gone since."""
+    used = ToolUse.objects.filter(plan__author=caller).values_list("tool", flat=True).distinct()
+    return next((name for name in used if mcp_name(name) == over_mcp), None)
 
 
 def tool_for(caller: Account, name: str) -> Tool:

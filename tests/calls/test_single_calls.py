@@ -10,8 +10,10 @@ import time_machine
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
+from mcp import types
 from msgspec import structs
 
+from plangate.agents.single_calls import server
 from plangate.calls import placing, waiting
 from plangate.calls.lookups import start_lookup
 from plangate.calls.models import SingleCall
@@ -20,16 +22,18 @@ from plangate.calls.placing import CallRequest, place
 from plangate.catalog.registry import catalog
 from plangate.plans import lifecycle
 from plangate.plans.models import Plan
-from plangate.review import gate
+from plangate.review import clones, gate
 from plangate.runs import control
+from plangate.runs.executor import pauses
 from plangate.runs.models import Lookup
 from tests.console.pages import words
 from tests.erasure.traces import erase
 from tests.evidence.packs import exported, verified
-from tests.routines.support import CENTS, live, member, routine
+from tests.routines.support import CENTS, NAP, live, member, routine
 from tests.support.api import Api, error, ok
-from tests.support.documents import call, expr, transform
-from tests.support.plans import tool_upgraded
+from tests.support.documents import call, expr, plan, transform
+from tests.support.plans import refused, tool_upgraded
+from tests.support.programs import wait_for
 from tests.support.races import just_before, together
 from tests.support.runs import Started
 
@@ -105,6 +109,45 @@ def test_an_answer_is_delivered_though_its_tool_has_gone_since(ask, send, approv
     monkeypatch.delitem(catalog().python.listing.tools, "test.pay")
     assert ask(cents=5)["status"] == "done"
     error(send(cents=5), "not_found", 404)
+
+
+@pytest.mark.parametrize("meta", [{}, {"plangate/idempotency-key": "k"}])
+def test_a_call_is_found_by_its_mcp_name_though_its_tool_has_gone_since(cast, monkeypatch, meta):
+    params = types.CallToolRequestParams(name="test_make_file", arguments={"text": "a"}, _meta=meta)
+    first = server._place(cast.agent, params)
+    monkeypatch.delitem(catalog().python.listing.tools, "test.make_file")
+    monkeypatch.setattr(catalog(), "_cached_facts", ([], None))
+    assert server._place(cast.agent, params) == first
+    with refused("not_found"):
+        server._place(cast.owned_agent, params)
+
+
+@one_database
+def test_a_call_is_done_while_its_routine_still_waits(runner, cast, ask):
+    live(cast, routine("start>pay>nap", {"nap": NAP}))
+    Started(runner, place(CallRequest(cast.agent, "test.pay", {"cents": 5})).plan_id).waits("time")
+    assert told(ask(cents=5)) == ("done", None)
+
+
+@one_database
+@pytest.mark.parametrize("status", ["pending", "rejected", "failed"])
+def test_a_call_that_was_not_made_says_that_its_clone_has_run(runner, cast, configure, ask, approve, status):
+    ask = partial(ask, key="k", cents=5)
+    first = ask()
+    if status == "rejected":
+        lifecycle.unfreeze(cast.agent, first["plan"])
+    elif status == "failed":
+        configure('[[policy.rules]]\ntools = ["test.pay"]\nconfirm = true')
+        approve(first).waits("confirm").abort()
+        configure("")
+    clone, _ = clones.clone(cast.agent, first["plan"])
+    gate.approve(cast.approver, clone.pk, lifecycle.freeze(cast.agent, clone.pk).digest)
+    assert "clone" not in ask()["message"]
+    control.start(cast.agent, clone.pk, {})
+    Started(runner, clone.pk).ends()
+    answer = ask()
+    assert answer["status"] == status
+    assert answer["message"].startswith("A clone of this call's plan has been started")
 
 
 @one_database
@@ -225,6 +268,18 @@ def test_a_failure_and_an_erasure_are_each_told_once(cast, ask, send, approve):
     erase(cast, approve(ask(cents=5)).ends().id)
     error(send(cents=5), "erased", 410)
     assert SingleCall.objects.get(pk=ask(cents=5)["plan"]).twin.is_erased
+
+
+@one_database
+def test_a_call_that_is_cancelled_before_its_retry_was_made_and_failed(runner, cast, ask, monkeypatch):
+    monkeypatch.setattr(pauses, "LONGEST_BACKOFF_SECONDS", 60)
+    args = {"script": ["fail"] * 10}
+    live(cast, plan("start>a", a=call("test.store", args, retries=9)) | {"routine": routine()["routine"]})
+    ask = partial(ask, "test.store", **args)
+    run = Started(runner, ask()["plan"])
+    wait_for(lambda: any(frame.status == "retrying" for frame in run.history.frames.values()), "the failure")
+    run.abort(final=True).ends("cancelled")
+    assert (told(answer := ask()), answer["message"]) == (("failed", "tool_failed"), "The call was made, and failed.")
 
 
 @one_database

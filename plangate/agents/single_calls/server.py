@@ -91,7 +91,8 @@ def _place(caller: Account, params: types.CallToolRequestParams) -> SingleCall |
         meta = msgspec.convert(params.meta or {}, _Meta)
     except msgspec.ValidationError as error:
         raise Refusal("invalid_request", f"In `_meta`: {error}.", "Send text.") from None
-    return place(CallRequest(caller, name_in_catalog(params.name), params.arguments or {}, meta.key, meta.reason))
+    tool = name_in_catalog(caller, params.name)
+    return place(CallRequest(caller, tool, params.arguments or {}, meta.key, meta.reason))
 
 
 def _opens_links(ctx: ServerRequestContext[Any]) -> bool:

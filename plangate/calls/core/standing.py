@@ -78,6 +78,9 @@ def of_run(history: History) -> Standing:
     if frame and frame.is_settled:
         return _settled_badly(frame)
     if history.is_over:
+        # The run may have ended while the call waited for a retry.
+        if frame and frame.outcome == "failed" and (cause := frame.attempts[-1].error) and not cause.sent_nothing:
+            return of_failure(cause)
         error = Error(stop.kind, stop.message) if stop else Error("not_made", "The plan ended before its call.")
         return Standing("failed", f"The call's run ended without it being made. {_ONLY_IF_WANTED}", error=error)
     if stop:
@@ -85,6 +88,12 @@ def of_run(history: History) -> Standing:
             "pending", f"The call's run has stopped, until a person resumes it: {stop.message} {_ASK_AGAIN}"
         )
     return AWAITING_CONFIRMATION if history.held else UNDER_WAY
+
+
+def after_a_clone(stands: Standing) -> Standing:
+    """For a call that is not done, while a clone of its plan may have had the same effect."""
+    warning = "A clone of this call's plan has been started, and may have had its effect, so ask a person about that."
+    return stands._replace(message=f"{warning} Apart from the clone: {stands.message}")
 
 
 def of_failure(error: Error) -> Standing:
