@@ -272,9 +272,10 @@ def test_a_failure_and_an_erasure_are_each_told_once(cast, ask, send, approve):
 
 @one_database
 def test_a_call_that_is_cancelled_before_its_retry_was_made_and_failed(runner, cast, ask, monkeypatch):
+    monkeypatch.setattr(pauses, "FIRST_BACKOFF_SECONDS", 60)
     monkeypatch.setattr(pauses, "LONGEST_BACKOFF_SECONDS", 60)
-    args = {"script": ["fail"] * 10}
-    live(cast, plan("start>a", a=call("test.store", args, retries=9)) | {"routine": routine()["routine"]})
+    args = {"script": ["fail"]}
+    live(cast, plan("start>a", a=call("test.store", args, retries=1)) | {"routine": routine()["routine"]})
     ask = partial(ask, "test.store", **args)
     run = Started(runner, ask()["plan"])
     wait_for(lambda: any(frame.status == "retrying" for frame in run.history.frames.values()), "the failure")
