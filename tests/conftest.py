@@ -1,4 +1,5 @@
 import os
+import signal
 from types import SimpleNamespace
 
 import hypothesis
@@ -13,6 +14,8 @@ pytest_plugins = [f"tests.support.{name}" for name in ("behaviour", "browser", "
 
 # Once a test has used gRPC, its fork handlers can crash any program that a later test starts.
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
+# A shell starts a background job with Ctrl-C ignored, and some tests press it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
