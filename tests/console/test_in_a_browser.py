@@ -7,6 +7,8 @@ from tests.console.pages import asks_for, refund
 from tests.support.documents import plan, send
 from tests.support.install import RemotePlan, ok
 
+pytestmark = pytest.mark.one_database  # These test the browser's part.
+
 BIG = 9007199254740993
 
 

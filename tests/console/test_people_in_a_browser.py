@@ -8,6 +8,8 @@ from playwright.sync_api import expect
 from tests.support.browser import accessibility_faults, sign_in
 from tests.support.seed import PASSWORD
 
+pytestmark = pytest.mark.one_database  # These test the browser's part.
+
 
 @pytest.fixture
 def name():

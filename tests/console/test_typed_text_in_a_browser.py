@@ -14,6 +14,8 @@ from tests.support.documents import plan, send
 from tests.support.install import RemotePlan, ok
 from tests.support.seed import PASSWORD
 
+pytestmark = pytest.mark.one_database  # These test the browser's part.
+
 BOX = "The plan, in YAML"
 
 

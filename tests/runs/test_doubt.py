@@ -15,6 +15,7 @@ from plangate.catalog.registry import catalog
 from plangate.runs.core.evaluation import Evaluator, NodeFailed
 from plangate.runs.core.frames import Frame
 from plangate.runs.executor import pauses
+from plangate.runs.executor.driver import Driver
 from plangate.runs.executor.threads import Threads
 from plangate.runs.executor.worker import Worker
 from tests.evidence.packs import exported, verified
@@ -219,7 +220,8 @@ def test_calls_that_get_no_thread_wait_for_one(runner, no_more_threads):
     assert (sorted(run.got("pay")), run.events("run_interrupted")) == ([1, 2, 3, 4], [])
 
 
-def test_an_abort_records_that_they_were_never_sent(runner, no_more_threads):
+def test_an_abort_records_that_they_were_never_sent(runner, no_more_threads, monkeypatch):
+    monkeypatch.setattr(Driver, "tick", lambda *_: None)  # or each tick's own thread would make one more of the calls
     each = send(expr("item"), gate="starved", for_each={"items": [1, 2, 3], "max_items": 3})
     run = runner.start(plan("start>pay", pay=each)).reaches("pay").abort()
     open_gate("starved")
