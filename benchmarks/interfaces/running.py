@@ -8,8 +8,8 @@ import psutil
 
 from benchmarks.interfaces.figures import Figure, Gauge, median_of, timed
 from benchmarks.interfaces.shapes import long
+from benchmarks.interfaces.single_calls import approve_payments
 from tests.support.documents import call, expr, plan
-from tests.support.install import ok
 from tests.support.programs import free_port, wait_for
 
 _IDLE_SECONDS = 5
@@ -72,7 +72,7 @@ def routine(server):
     """From the request for an instance until its run has completed, on a first day and on a busy one."""
 
     def until_completed(cents):
-        server.post("/api/plans/payments/instances", json.dumps({"input": {"cents": cents}}))
+        server.post(f"/api/plans/{payments.id}/instances", json.dumps({"input": {"cents": cents}}))
         server.hears("completed")
 
     def once():
@@ -80,17 +80,7 @@ def routine(server):
         return timed(until_completed, 100)
 
     server.restart()
-    cents = {"type": "integer", "minimum": 1, "maximum": 5000}
-    pay = call("bench.pay", {"cents": expr("start.cents")}, guards={"cents": cents})
-    terms = {"days": 1, "runs_per_day": 10_000, "amount_per_day": {"USD": 500_000}}
-    created = {"id": "payments", "document": plan("start>pay", fields={"cents": cents}, pay=pay) | {"routine": terms}}
-    server.post("/api/plans", json.dumps(created))
-    digest = ok(server.client("agent").post("/api/plans/payments/freeze"))["digest"]
-    ok(
-        server.client("approver").post(
-            "/api/plans/payments/approve", json={"digest": digest, "acknowledge_routine": True}
-        )
-    )
+    payments = approve_payments(server, 1, 5000)
     yield Figure("an instance of a routine, from request to result", median_of(15, once), 100)
     for amount in range(1, _BUSY_DAY + 1):
         until_completed(amount)

@@ -49,7 +49,7 @@ def row_where(model: type[Instance], condition: str, *parameters: Any) -> Instan
 
 
 def load_related(row: Model, name: str) -> None:
-    """Loads what a foreign key names, as its first use would."""
+    """Fetches the row that a foreign key points to, and caches it on `row` as Django's lazy loading would."""
     field = cast("ForeignKey[Any, Any]", row._meta.get_field(name))
     if not field.is_cached(row) and (key := getattr(row, field.attname)):
         setattr(row, name, row_where(field.related_model, "id = %s", key))

@@ -80,7 +80,7 @@ def _amounts_without(balance: Balance, lapsed: Iterable[Charge]) -> dict[str, De
 
 
 def _texts_of(amounts: dict[str, Decimal]) -> dict[str, str]:
-    """It leaves out an amount that has no bound."""
+    """The amounts as decimal text, without those that have no bound."""
     return {unit: text for unit, amount in amounts.items() if (text := decimal_text(amount))}
 
 

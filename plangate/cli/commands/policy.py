@@ -49,7 +49,8 @@ def _report(plan: "Analysis") -> Iterator[str]:
     totals = totals_for_rules(plan, plan_totals(plan))
     if totals:
         amounts = " and ".join(
-            "at most " * amount.is_finite() + amount_words(amount, unit) for unit, amount in sorted(totals.items())
+            ("at most " if amount.is_finite() else "") + amount_words(amount, unit)
+            for unit, amount in sorted(totals.items())
         )
         yield f"{'On its worst day' if plan.document.routine else 'Before any look-up'}, it comes to {amounts}."
     holding = rules.rules_for(tools, totals)

@@ -118,8 +118,7 @@ def _is_worth_showing(frame: FrameRecord, held: FrameRecord) -> bool:
 def _result(history: History, frame: FrameRecord) -> Result:
     badge = frame_badge(frame, history)
     if frame.items:
-        items = (each for each in history.frames.values() if each.parent == frame.id and each.item is not None)
-        counts = Counter(frame_badge(each, history) for each in items)
+        counts = Counter(frame_badge(each, history) for each in history.item_frames(frame).values())
         return Result(frame, badge, None, None, error_of(frame), list(counts.items()))
     return Result(frame, badge, sentence_for(frame, history), display_value(frame.result), error_of(frame), [])
 
