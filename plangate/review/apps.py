@@ -7,9 +7,9 @@ class ReviewConfig(AppConfig):
     def ready(self) -> None:
         from plangate.plans.log import recorded
         from plangate.review.held import admit_approvers, admit_approvers_to_all
-        from plangate.review.planned_calls import keep_summary
+        from plangate.review.planned_calls import update_summary
         from plangate.runs.signals import calls_held, sweeping
 
         calls_held.connect(admit_approvers)
         sweeping.connect(admit_approvers_to_all)
-        recorded.connect(keep_summary)
+        recorded.connect(update_summary)

@@ -1,4 +1,8 @@
-"""Finds the plans that `gate.awaits` an approver for, from their ballots. It reads few plans' logs, if any."""
+"""Finds the plans that wait for one approver's vote, for the inbox.
+
+Asking `gate.awaits` about each would read every plan's log. This reads ballots instead: a ballot is a column that
+caches the votes a plan needs and has, and many plans share the same one.
+"""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -18,25 +22,25 @@ from plangate.review import gate
 
 def awaiting(approver: Account, plans: QuerySet[Plan]) -> QuerySet[Plan]:
     """Those of the plans that a vote of this approver would bring nearer to their approval."""
-    wanted, voted_on, unclear = _weigh_ballots(approver)
+    wanted, voted_on, unclear = _classify_ballots(approver)
     is_wanted = Q(ballot__in=wanted)
     if voted_on or unclear:
-        answers = {plan.pk: _awaits(approver, plan) for plan in _doubtful(voted_on, unclear)}
+        answers = {plan.pk: _awaits(approver, plan) for plan in _plans_to_ask_gate(voted_on, unclear)}
         is_wanted &= ~Q(pk__in=[plan_id for plan_id, awaits in answers.items() if not awaits])
         is_wanted |= Q(pk__in=[plan_id for plan_id, awaits in answers.items() if awaits])
     plans = plans.filter(is_wanted, state=State.REVIEWABLE)
     return plans if policy().allow_self_approval else not_written_by(approver, plans)
 
 
-def _weigh_ballots(approver: Account) -> tuple[list[str], list[str], list[str]]:
-    """The ballots that want this approver's vote, those that have votes, and those that don't settle the question."""
+def _classify_ballots(approver: Account) -> tuple[list[str], list[str], list[str]]:
+    """The ballots that need this approver, those that have votes, and those that are stale or have an expiring vote."""
     columns = Plan.objects.filter(state=State.REVIEWABLE).values_list("ballot", flat=True).distinct()
-    groups, lapsing = approver.groups, period_of(timezone.now() - policy().approval_lifetime)
+    groups, expiring = approver.groups, period_of(timezone.now() - policy().approval_lifetime)
     ballots: dict[str, Ballot] = {}
     unclear = []
     for column in columns:
         ballot = read_ballot(column)
-        if not ballot or any(period == lapsing for _, period in ballot.votes):
+        if not ballot or any(period == expiring for _, period in ballot.votes):
             unclear.append(column)
         elif ballot.quorum.wants(groups):
             ballots[column] = ballot
@@ -45,7 +49,7 @@ def _weigh_ballots(approver: Account) -> tuple[list[str], list[str], list[str]]:
     groups_of = {pk: account.groups for pk, account in accounts.items() if allows(account, Action.DECIDE)}
 
     def wants_them(ballot: Ballot) -> bool:
-        voters = {pk: groups_of[pk] for pk, period in ballot.votes if period > lapsing and pk in groups_of}
+        voters = {pk: groups_of[pk] for pk, period in ballot.votes if period > expiring and pk in groups_of}
         missing = ballot.quorum.after(voters.values())
         return missing.is_met or (approver.pk not in voters and missing.wants(groups))
 
@@ -53,8 +57,8 @@ def _weigh_ballots(approver: Account) -> tuple[list[str], list[str], list[str]]:
     return wanted, [column for column, ballot in ballots.items() if ballot.votes], unclear
 
 
-def _doubtful(voted_on: list[str], unclear: list[str]) -> Iterable[Plan]:
-    """The plans that only the gate can answer for. No ballot knows that a vote lapses when a relative makes calls."""
+def _plans_to_ask_gate(voted_on: list[str], unclear: list[str]) -> Iterable[Plan]:
+    """The plans whose ballot is unclear, or whose votes may have lapsed because a clone or an ancestor has run."""
     parents = Plan.objects.filter(parent__isnull=False).values("parent")
     has_relatives = Q(parent__isnull=False) | Q(pk__in=parents)  # the quicker test
     has_run_relative = has_relatives & Exists(Plan.objects.filter(family=OuterRef("family"), has_run=True))

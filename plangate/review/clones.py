@@ -70,7 +70,7 @@ def keep_results(
     if nodes is None:
         nodes = [each.node for each in compared.values() if each.can_keep and not each.is_poll]
     for node in nodes:
-        if not (node in compared and (compared[node].can_keep or compared[node].is_kept)):
+        if not (node in compared and (compared[node].can_keep or compared[node].has_reuse)):
             why = "it is not a call that completed in a relative which the plan's author may read"
             raise Refusal("cannot_keep", f"The result of {quoted(node)} can't be kept: {why}.", _EDIT_BY_HAND)
     if not nodes:

@@ -1,4 +1,7 @@
-"""Confirming and declining the calls that a run holds for a person. It takes the same votes as the gate does."""
+"""Votes to confirm or decline the calls that a run holds for a person. They need the same votes as a plan's approval.
+
+A frame is one execution of a step. Its `hold` has the calls that wait, and the votes so far.
+"""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,7 +18,7 @@ from plangate.plans.authorship import author_ids
 from plangate.plans.models import Plan
 from plangate.plans.policy import policy
 from plangate.plans.votes import Tally, count_votes, why_not_asked
-from plangate.review.gate import ensure_comment, why_barred_as_author
+from plangate.review.gate import ensure_valid_comment, why_barred_as_author
 from plangate.review.held import HeldCallPolicy
 from plangate.runs.control import RunAfterRequest
 from plangate.runs.core.events import Confirmation, ConfirmationVote
@@ -30,13 +33,13 @@ from plangate.runs.tasks import wake_after_commit
 
 def votes_on(plan: Plan, history: History, frame: Frame) -> Tally:
     """Counts the votes on a held frame, under today's roles and policy."""
-    return _count(plan, frame, HeldCallPolicy(history))
+    return _tally(plan, frame, HeldCallPolicy(history))
 
 
-def _count(plan: Plan, frame: Frame, asked: HeldCallPolicy) -> Tally:
+def _tally(plan: Plan, frame: Frame, rules: HeldCallPolicy) -> Tally:
     assert frame.hold
     cast = [vote.by.id for vote in frame.hold.votes if policy().allow_self_approval or not vote.self_approval]
-    return count_votes(plan, asked.quorum(frame), cast)
+    return count_votes(plan, rules.quorum(frame), cast)
 
 
 def why_not_confirm(account: Account, plan: Plan, votes: Tally) -> Refusal | None:
@@ -61,21 +64,21 @@ def awaiting(account: Account, among: QuerySet[Plan] | None = None) -> Iterator[
     if among is not None:
         held = held.filter(plan__in=among.filter(run__held_since__isnull=False).order_by().values("pk"))
     if not policy().allow_self_approval:
-        held = held.exclude(Q(plan__author=account) | Q(plan__author__owner=account))  # spares most of their own
+        held = held.exclude(Q(plan__author=account) | Q(plan__author__owner=account))  # a quick first filter
     for run in held.order_by("held_since").select_related("plan"):
         # One damaged history must not take the whole list away. Its run's own page says what is wrong.
         frames = []
         with suppress(Refusal), history_of(run) as history:
-            asked = HeldCallPolicy(history)
-            frames = [id_ for id_, frame in history.held.items() if _count(run.plan, frame, asked).awaits(account)]
+            rules = HeldCallPolicy(history)
+            frames = [id_ for id_, frame in history.held.items() if _tally(run.plan, frame, rules).awaits(account)]
         if frames and not why_barred_as_author(account, run.plan):
             yield run, frames
 
 
 def answer(account: Account, plan_id: str, frame_id: int, verdict: Confirmation, comment: str = "") -> RunAfterRequest:
-    """Casts a vote on the calls that a frame holds. One decline fails the node, and the last vote needed lets it go."""
+    """Votes on the calls that a frame holds. One decline fails the node, and the last confirmation releases them."""
     plan = access.authorize(account, Action.DECIDE, plan_id)
-    ensure_comment(comment)
+    ensure_valid_comment(comment)
     run, comment = run_of(plan), SecretSearch(catalog().mask).masked_text(comment)
     with append_transaction(SqlStore(), Journal(run.pk, History)) as pending:
         history = pending.state

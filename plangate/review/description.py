@@ -35,10 +35,11 @@ class PlanDescription:
 
     steps: dict[str, StepDescription]
     analysis: Analysis | None = None
+    """None, like `calls`, for a draft with blocking issues."""
     calls: dict[str, int] | None = None
     """The most calls of each tool that has an effect."""
     worst_day: WorstDay | None = None
-    """Only a routine has one."""
+    """The most that it can do in a day, if it is a routine: a plan that is approved once for many runs."""
 
 
 def describe(content: Content) -> PlanDescription:
@@ -79,10 +80,10 @@ def issues_of(reader: Account, plan: Plan, content: Content, repeats: Repeats | 
 
     `content` is `content_of(plan)`. A caller that already has `repeats` passes them, so that they are not read twice.
     """
-    is_unused = plan.state != State.EDITABLE and not plan.has_run
-    changed = [*_changed_tools(content.frozen), *votes.author_issues(plan)] if is_unused else []
+    awaits_its_run = plan.state != State.EDITABLE and not plan.has_run
+    changed = [*_changed_tools(content.frozen), *votes.author_issues(plan)] if awaits_its_run else []
     unapprovable = votes.approver_issues(plan) if plan.state == State.REVIEWABLE else []
-    if is_unused:
+    if awaits_its_run:
         changed += policy().routine_issues(content.document)
     unapprovable += _unknown_groups(content.document)
     repeats = repeats or repeats_of(plan, content)
@@ -91,7 +92,7 @@ def issues_of(reader: Account, plan: Plan, content: Content, repeats: Repeats | 
 
 
 def _unknown_groups(document: Document) -> Iterator[Issue]:
-    """Only advisory, since a group's first member may not have signed in yet."""
+    """Warns of a group in a routine's `callers` that has no member. It blocks nothing, as one may yet sign in."""
     if not (document.routine and document.routine.callers):
         return
     known = {group for account in Account.objects.filter(is_active=True) for group in account.groups}
@@ -101,7 +102,7 @@ def _unknown_groups(document: Document) -> Iterator[Issue]:
 
 
 def _changed_tools(frozen: Frozen) -> Iterator[Issue]:
-    catalog().facts()  # asks the servers whose listings are old
+    catalog().facts()  # refreshes any MCP server's list of tools that is out of date
     for facts, change in catalog().changes(frozen.facts):
         calls = (node for node, tool, _ in named_tools(frozen.document) if frozen.tools[tool] is facts)
         yield blocking("tool_changed", change, refusals.RESTORE_THE_TOOL, next(calls, None))

@@ -1,6 +1,8 @@
-"""The gate from `reviewable` to `executable`, and rejecting.
+"""Approving and rejecting a plan. The last vote needed takes it through the gate, from `reviewable` to `executable`.
 
-A plan passes it with the last vote needed. An instance passes it on the votes that approved its routine.
+A *routine* is approved once for many runs. Each run is a plan of its own, an *instance*, which needs no further vote.
+A vote names the `digest` (hash) of the content that was read, and acknowledges the *repeats*: the calls that the plan
+may make again after its original or a clone has made them.
 """
 
 from dataclasses import replace
@@ -39,7 +41,7 @@ from plangate.runs.core.inputs import check_partial_input, input_to_start
 from plangate.runs.family import lock_family, unreadable_to
 from plangate.runs.journal import program_at
 
-COMMENT = Limit("comment", 10_000, "characters", "Shorten the comment.")
+_COMMENT = Limit("comment", 10_000, "characters", "Shorten the comment.")
 
 
 def tally(plan: Plan) -> Tally | None:
@@ -49,17 +51,17 @@ def tally(plan: Plan) -> Tally | None:
     if plan.state == State.EXECUTABLE:
         approval = approval_of(plan)
         return Tally(Quorum((Requirement((), approval.needed),)), approval.voters, missing=Quorum(()))
-    # Clients poll this, so the family is read only where there is a vote to weigh.
-    cast = standing_votes(plan)
-    fingerprint = repeats_of(plan).fingerprint if cast else ""
-    return _count_votes(plan, cast, fingerprint, timezone.now())
+    # Clients poll this, so the repeats are worked out only if there is a vote to check them against.
+    voted = standing_votes(plan)
+    fingerprint = repeats_of(plan).fingerprint if voted else ""
+    return _count_votes(plan, voted, fingerprint, timezone.now())
 
 
-def _count_votes(plan: Plan, cast: list[Voted], fingerprint: str, now: datetime) -> Tally:
+def _count_votes(plan: Plan, voted: list[Voted], fingerprint: str, now: datetime) -> Tally:
     """Counts the votes that still hold: the voter may still vote, the vote has not expired, and the repeats that it
     acknowledged are the current ones."""
     oldest = now - policy().approval_lifetime
-    names = {vote.by.id: vote.by for vote in cast if vote.repeats_fingerprint == fingerprint and vote.at >= oldest}
+    names = {vote.by.id: vote.by for vote in voted if vote.repeats_fingerprint == fingerprint and vote.at >= oldest}
     count = votes.count_votes(plan, votes.quorum_of(plan), names)
     return replace(count, voters=[names[voter.id] for voter in count.voters])  # under the names that they had then
 
@@ -103,39 +105,40 @@ def approve(
     acknowledge_routine: bool = False,
     preview: str = "",
 ) -> Plan:
-    """Casts a vote, once for each approver. `preview` is the id of the one that they saw, if the plan has one.
+    """Casts a vote, once for each approver. `preview` is the id of the plan's preview that they saw, if it has one.
 
     `acknowledge_repeats` is the fingerprint of the repeats that the approver was shown, or True for whichever there
     are. The last vote needed may fix fields of the run's input, and may `start` the run in the same transaction.
-    That of a single call always does.
+    A plan that wraps a single call always starts then.
     """
-    plan, fixed = access.readable(account, plan_id), run_input or {}
+    plan, fixed_input = access.readable(account, plan_id), run_input or {}
     _ensure_may_decide(why_not_approve(account, plan), plan, digest)
     ensure_seen(plan, preview)
-    ensure_comment(comment)
+    ensure_valid_comment(comment)
     _ensure_routine_accepted(plan, acknowledge_routine, start)
     ensure_tools_unchanged(plan)
     if issues := votes.author_issues(plan):
         raise Refusal("blocking_issues", issues[0].message, issues[0].fix, issues=to_builtins(issues))
-    control.refuse_secrets(fixed)
-    if start or plan.starts_when_approved:
-        values = input_to_start(program_at(digest), {}, fixed)
-    elif fixed:
-        check_partial_input(program_at(digest), fixed)
+    control.refuse_secrets(fixed_input)
+    starts = start or plan.starts_when_approved
+    if starts:
+        values = input_to_start(program_at(digest), {}, fixed_input)
+    elif fixed_input:
+        check_partial_input(program_at(digest), fixed_input)
     with transaction.atomic():
-        if start or plan.starts_when_approved:
+        if starts:
             lock_family(plan)
         with locked(plan):
             _ensure_may_decide(why_not_approve(account, plan), plan, digest)
             ensure_seen(plan, preview)
-            _vote(account, plan, comment, acknowledge_repeats, fixed, must_be_last=start or bool(fixed))
-        if plan.state == State.EXECUTABLE and (start or plan.starts_when_approved):
+            _vote(account, plan, comment, acknowledge_repeats, fixed_input, must_be_last=start or bool(fixed_input))
+        if plan.state == State.EXECUTABLE and starts:
             control.create_run(account, plan, values)
     return plan
 
 
 def _vote(
-    account: Account, plan: Plan, comment: str, acknowledged: bool | str, fixed: JsonObject, *, must_be_last: bool
+    account: Account, plan: Plan, comment: str, acknowledged: bool | str, fixed_input: JsonObject, *, must_be_last: bool
 ) -> None:
     act = act_of(account)
     repeats = repeats_of(plan)
@@ -159,7 +162,7 @@ def _vote(
             voters=voters,
             family_calls=repeats.calls_made,
             acknowledged=repeats.acknowledged,
-            input=fixed,
+            input=fixed_input,
             rules=votes.rules_met(plan, voters),
             totals={unit: decimal_text(total) for unit, total in totals_of(plan).items()},
         )
@@ -200,7 +203,7 @@ def _ensure_routine_accepted(plan: Plan, acknowledged: bool, start: bool) -> Non
 def authorize_instance(
     caller: Account, instance: Plan, routine: Plan, approval: Approved, given: JsonObject, charge: dict[str, str]
 ) -> None:
-    """Makes an instance executable on its routine's approval. The routine is `locked`, and has been charged."""
+    """Approves an instance, with the input `given`. The routine is `locked`, and its budget has paid `charge`."""
     act = act_of(caller)
     if routine.state != State.EXECUTABLE or routine.digest != approval.digest or is_past_lifetime(routine):
         raise refusals.routine_ended(routine)
@@ -223,14 +226,14 @@ def authorize_instance(
 def reject(account: Account, plan_id: str, digest: str, comment: str, preview: str | None = None) -> Plan:
     """Returns the plan to its author as a draft, whatever votes it already has.
 
-    `preview` is the one that a page showed. It must be the latest, since the next review is compared with that.
+    `preview` is the id of the preview that was read. It must be the latest, which the next review is compared with.
     """
     plan = access.readable(account, plan_id)
     with locked(plan):
         _ensure_may_decide(why_not_reject(account, plan), plan, digest)
         if preview is not None and plan.preview_state == PreviewState.READY:
             ensure_seen(plan, preview)
-        ensure_comment(comment)
+        ensure_valid_comment(comment)
         if not comment.strip():
             raise malformed("invalid_request", ["comment"], "a rejection needs a comment", "Say what should change.")
         append(plan, Rejected(**act_of(account), revision=plan.revision, digest=digest, comment=comment))
@@ -244,6 +247,6 @@ def _ensure_may_decide(refusal: Refusal | None, plan: Plan, digest: str) -> None
         raise refusals.digest_mismatch(plan)
 
 
-def ensure_comment(comment: str) -> None:
-    COMMENT.enforce(len(comment), "The comment")
+def ensure_valid_comment(comment: str) -> None:
+    _COMMENT.enforce(len(comment), "The comment")
     ensure_json(comment, "invalid_request", ["comment"])

@@ -1,6 +1,6 @@
-"""The child process that runs Graphviz: a shape on each line in, a layout on each line out.
+"""The child process that runs Graphviz. It reads a `Shape` as JSON from each line, and writes its `Layout`.
 
-It ends when its input closes, which its parent's death does too, and when one layout takes too long.
+It ends when its input closes, as it does when its parent dies, or when one layout takes too long.
 """
 
 import faulthandler

@@ -1,6 +1,8 @@
-"""The calls that a run holds for a person: their arguments, whose votes they need, and who may therefore see them.
+"""The calls that a run holds until a person confirms them: their arguments, whose votes they need, and who sees them.
 
-A rule's `above` is compared with the run's total so far, so a held call can need a group that its plan did not.
+Calls are held by a *frame*, which is one execution of a step. A rule of the policy may ask for a group's votes once
+the run's total is `above` an amount, so a held call can need a group that the plan's approval did not. If only certain
+groups may read the plan (it is *restricted*), that group is then *admitted* as a reader.
 """
 
 import time
@@ -39,8 +41,8 @@ from plangate.runs.selectors import history_of, run_of
 _SWEEP_SECONDS = 5
 
 _swept_at = 0.0
-_looked_at: set[tuple[int, str, str]] = set()
-"""The runs of the last sweep, each with its last hash and the policy. While those stay, it is not read again."""
+_swept_runs: set[tuple[int, str, str]] = set()
+"""Each run of the last sweep, with the hashes of its log and of the policy. It is read again only if one changes."""
 
 
 def held_calls(state: RunState, hold: Hold) -> list[JsonObject] | None:
@@ -65,15 +67,15 @@ class HeldCallPolicy:
         return policy().rules_for(*self._tool_and_totals(frame))
 
     def _tool_and_totals(self, frame: Frame) -> tuple[list[ToolFacts], Amounts]:
-        """The totals are those of the calls that the run has made or has had confirmed, together with this frame's."""
+        """The frame's tool, and the totals by unit of its calls with those that the run has made or had confirmed."""
         assert frame.hold
         if not (tool := frame.step.tool):
             return [], {}
         if not (tool.unit and any(rule.above is not None and rule.names(tool.name) for rule in policy().rules)):
             return [tool], {}
-        # Shown calls will be made without asking again, so a call that has grown must be weighed together with them.
+        # The preview's other calls will be made unasked, so one that differs from the preview is counted with them.
         to_come = self._still_to_come.items() if "changed" in frame.hold.why else ()
-        return [tool], _sums([*self._so_far.items(), (tool.unit, self._held_amount(tool, frame.hold)), *to_come])
+        return [tool], _sums([*self._spent_totals.items(), (tool.unit, self._held_amount(tool, frame.hold)), *to_come])
 
     def _held_amount(self, tool: ToolFacts, hold: Hold) -> Decimal:
         calls = held_calls(self._history, hold)
@@ -94,7 +96,7 @@ class HeldCallPolicy:
         return spent
 
     @cached_property
-    def _so_far(self) -> dict[str, Decimal]:
+    def _spent_totals(self) -> dict[str, Decimal]:
         return _sums((unit, amount) for _, unit, amount in self._spent)
 
     @cached_property
@@ -106,7 +108,7 @@ class HeldCallPolicy:
         counted_runs = Counter(frame.step.id for frame in runs if frame.hold or frame.id not in history.loops)
         made = _sums((frame.step.id, amount) for frame, _, amount in self._spent if not frame.hold)
         return _sums(
-            (tool.unit, _rest(shown.by_node[node], made.get(node, Decimal())))
+            (tool.unit, _remainder(shown.by_node[node], made.get(node, Decimal())))
             for node, tool in shown.tools.items()
             if tool.unit and counted_runs[node] < plan.max_runs(node)
         )
@@ -116,7 +118,7 @@ def _amount(tool: ToolFacts, args: JsonObject | None) -> Decimal:
     return UNBOUNDED if args is None else amount_of(tool, args) or Decimal()
 
 
-def _rest(total: Decimal, part: Decimal) -> Decimal:
+def _remainder(total: Decimal, part: Decimal) -> Decimal:
     return LOSSLESS.subtract(total, part) if part < total else Decimal()
 
 
@@ -129,24 +131,24 @@ def _sums(amounts: Iterable[tuple[str, Decimal]]) -> dict[str, Decimal]:
 
 def rules_of_held_calls(history: History) -> list[Rule]:
     """The rules that hold for the calls which the run holds now."""
-    asked = HeldCallPolicy(history)
-    return [rule for frame in history.held.values() for rule in asked.rules(frame)]
+    call_policy = HeldCallPolicy(history)
+    return [rule for frame in history.held.values() for rule in call_policy.rules(frame)]
 
 
 def admit_approvers(plan_id: str, **_: Any) -> None:
-    """Lets into a restricted family the groups that must confirm the calls which this plan's run has begun to hold."""
+    """Lets the groups that must confirm the held calls of this plan's run read the plan, if it is restricted."""
     if _rules_that_admit():
-        with closing(connection):  # This is an executor's thread, which keeps none.
+        with closing(connection):  # This runs in an executor's thread, which must keep no connection open.
             if access.restricted_to(plan := Plan.objects.get(pk=plan_id)):
                 _admit(run_of(plan))
 
 
 def admit_approvers_to_all(**_: Any) -> None:
-    """Does the same every few seconds for every run that holds a call.
+    """The sweep: does what `admit_approvers` does, every few seconds, for every run that holds a call.
 
     A worker can die before `admit_approvers`, and the policy or the run's total can change while a call is held.
     """
-    global _swept_at, _looked_at
+    global _swept_at, _swept_runs
     if not (rules := _rules_that_admit()) or time.monotonic() - _swept_at < _SWEEP_SECONDS:
         return
     restrictions = Restriction.objects.filter(family=OuterRef("plan__family"))
@@ -155,14 +157,14 @@ def admit_approvers_to_all(**_: Any) -> None:
     runs = Run.objects.filter(Exists(restrictions), ~has_all, held_since__isnull=False)
     newest = Subquery(Batch.objects.filter(run=OuterRef("pk")).order_by("-seq").values("hash")[:1])
     now = {(run_id, head, policy().fingerprint) for run_id, head in runs.values_list("pk", newest)}
-    for run_id in [each[0] for each in now - _looked_at]:
+    for run_id in [each[0] for each in now - _swept_runs]:
         with suppress(Refusal):  # Its history is damaged, as its page will say.
             _admit(Run.objects.get(pk=run_id))
-    _swept_at, _looked_at = time.monotonic(), now
+    _swept_at, _swept_runs = time.monotonic(), now
 
 
 def _rules_that_admit() -> list[Rule]:
-    """A rule with no `above` has restricted the family before its run began."""
+    """The rules that can begin to apply during a run. One with no `above` has admitted its groups already."""
     return [rule for rule in policy().rules if rule.approvers and rule.above is not None]
 
 

@@ -23,24 +23,24 @@ from plangate.review.core.layout import Layout, Shape, layered_layout
 LARGE_FROM = 200
 """Nodes. A smaller graph is laid out in a moment, and is worth waiting for even on a busy machine."""
 PAGE_WAITS_SECONDS = {"small": 3.0, "large": 0.7}
-GRAPHVIZ_SECONDS = 10.0
+TIMEOUT_SECONDS = 10.0
 IDLE_SECONDS = 120.0
-GRAPHVIZ_UP_TO = 8_000
-"""Nodes plus edges. Graphviz would not finish a larger graph in time, so it is not asked."""
+MAX_NODES_PLUS_EDGES = 8_000
+"""Graphviz would not finish a larger graph in time, so it is not asked."""
 DELAY_SECONDS = 2.0
-"""How long after a freeze the layout starts. A plan that is approved sooner has no human reader."""
+"""How long after a plan is frozen for review its layout starts. A plan that is approved sooner has no reader."""
 
 log = logging.getLogger(__name__)
 
 
 def _suits_graphviz(shape: Shape) -> bool:
-    return 0 < len(shape.widths) + len(shape.links) <= GRAPHVIZ_UP_TO
+    return 0 < len(shape.widths) + len(shape.links) <= MAX_NODES_PLUS_EDGES
 
 
 class LayoutEngine:
     """Queues graphs for the child process, and caches their layouts.
 
-    The key is the shape, so a draft, its frozen text and its clones share one layout, which is worked out once.
+    The key is the shape, which has only sizes and links, so the versions and clones of a plan share one layout.
     """
 
     def __init__(self) -> None:
@@ -87,7 +87,7 @@ class LayoutEngine:
         try:
             if self._child is None:
                 # -P: the server's working directory is not searched for modules.
-                command = [sys.executable, "-P", "-m", "plangate.review.graphviz_process", str(GRAPHVIZ_SECONDS)]
+                command = [sys.executable, "-P", "-m", "plangate.review.graphviz_process", str(TIMEOUT_SECONDS)]
                 self._child = Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, start_new_session=True)
             assert self._child.stdin
             assert self._child.stdout
@@ -107,9 +107,8 @@ class LayoutEngine:
 
 
 engine = LayoutEngine()
-
-
 _timers: dict[str, Timer] = {}
+"""By plan, the timer that will begin its layout."""
 
 
 def lay_out_when_frozen(plan: Plan, record: Record, **_: object) -> None:

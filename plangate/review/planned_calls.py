@@ -23,12 +23,12 @@ from plangate.review.effects import effects_without_lookups
 
 _CACHED_BYTES = 16 * MIB
 _SUMMARY_CHARACTERS = 200
-_SUMMARIZED_NODES = 200
+_MAX_NODES_TO_SUMMARIZE = 200
 """A larger plan is listed with only its tools, since describing it would hold up its freeze."""
 
 
 def planned_calls_of(plan: Plan, content: Content, preview_id: str) -> PlannedCalls | None:
-    """What this content of the plan will do, by a preview that is ready, or else with nothing looked up.
+    """The calls of this version of the plan: from the stored preview with this id, or with none from its text alone.
 
     None for a draft with blocking issues.
     """
@@ -47,7 +47,7 @@ def _planned_calls(preview: Preview, analysis: Analysis, steps: dict[str, StepDe
 
 @cached_by_weight(_CACHED_BYTES)
 def compared(earlier: PlannedCalls, now: PlannedCalls) -> tuple[tuple[list[CallChange], PlannedCalls], int]:
-    """The calls that differ, and the newer ones again with marks on those."""
+    """The calls that differ, and `now` with a mark on each of those. The number is only the weight in the cache."""
     changes = call_changes(earlier.rows, now.rows)
     return (changes, now.marked(changes)), _weight(earlier.preview, now.preview)
 
@@ -56,8 +56,8 @@ def _weight(*previews: Preview) -> int:
     return min(len(encode(previews)) + 100_000, _CACHED_BYTES)
 
 
-def keep_summary(plan: Plan, record: Record, **_: Any) -> None:
-    """Keeps `Plan.summary` up to date. It is worked out after the commit, so that no lock is held meanwhile."""
+def update_summary(plan: Plan, record: Record, **_: Any) -> None:
+    """Updates `Plan.summary` for a new record of the plan's log. It waits for the commit, so as to hold no lock."""
     is_pending = plan.preview_state == PreviewState.PENDING
     if plan.summary and (plan.state == State.EDITABLE or is_pending):
         plan.summary = ""
@@ -69,7 +69,7 @@ def keep_summary(plan: Plan, record: Record, **_: Any) -> None:
 
 def _summarize(plan: Plan) -> None:
     content = content_of(plan)
-    if len(content.document.nodes) <= _SUMMARIZED_NODES and (
+    if len(content.document.nodes) <= _MAX_NODES_TO_SUMMARIZE and (
         planned := planned_calls_of(plan, content, plan.preview_id)
     ):
         summary = clipped(one_line(planned.summary), _SUMMARY_CHARACTERS)

@@ -1,4 +1,4 @@
-"""What a plan's author has asked for in the last 24 hours. It shows a large amount that was split into small plans."""
+"""Adds up the amounts of an author's plans of the last 24 hours, to reveal a large sum split into small plans."""
 
 from datetime import timedelta
 from decimal import Decimal
@@ -24,7 +24,7 @@ class RecentTotal(NamedTuple):
 def recent_totals(reader: Account, plan: Plan) -> dict[str, RecentTotal]:
     """By unit: this plan, with those of its author that were frozen, approved or started in the last 24 hours.
 
-    It counts only what the reader may read. Routines and their instances have budgets of their own.
+    It counts only what the reader may read. Routines (plans approved for many runs) have their own budgets.
     """
     since = timezone.now() - timedelta(hours=24)
     others = (

@@ -1,4 +1,4 @@
-"""What a run left undone, in a few words, for whatever gives its outcome."""
+"""Short notes on what a run left undone, such as "3 failed items", to show beside its outcome."""
 
 from typing import TypeAlias
 
@@ -11,12 +11,12 @@ RunCounts: TypeAlias = Run | RunState
 
 
 def item_notes(run: RunCounts) -> list[str]:
-    """What its lists left undone, such as "3 failed items" and "20 items not attempted"."""
+    """What its `for_each` steps left undone, such as "3 failed items" and "20 items not attempted"."""
     failed, left = counted(run.failed_items, "failed item"), f"{counted(run.unattempted_items, 'item')} not attempted"
     return [note for note, number in ((failed, run.failed_items), (left, run.unattempted_items)) if number]
 
 
 def completion_notes(run: RunCounts) -> list[str]:
-    """All that went wrong in a completed run, such as "2 handled failures"."""
+    """All that went wrong in a completed run. A "handled failure" is one that the plan had an `error` edge for."""
     counts = {"handled failure": run.handled_failures, "skipped call": run.skipped}
     return [*item_notes(run), *(counted(number, noun) for noun, number in counts.items() if number)]

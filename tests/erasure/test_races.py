@@ -30,7 +30,7 @@ CHANGES = {
     "approve": (
         frozen,
         lambda cast, it: gate.approve(cast.approver, it.pk, it.digest, ADDRESS),
-        (gate, "ensure_comment"),
+        (gate, "ensure_valid_comment"),
     ),
     "clone": (frozen, lambda cast, it: clones.clone(cast.agent, it.pk), (editing, "locked")),
     "start": (approved, lambda cast, it: control.start(cast.agent, it.pk, {}), (control, "input_to_start")),

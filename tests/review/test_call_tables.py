@@ -45,7 +45,7 @@ OPEN = (LaterValue("cents", ("Anything",), "bad", ()),)
         ([refund(n, 3_000 + (n == 1) * 20) for n in range(37)], "37 refunds, $1,110.20 in all"),
         ([refund(1, 500), refund(1, 500)], "Refund $5.00 on order 1, 2 times, $10.00 in all"),
         ([refund(1, 500), refund(2, -500, is_certain=False)], "Up to 2 refunds, up to $10.00 in all"),
-        ([CallRow("shop.refund", {"order": 1}, later=OPEN, most=50)], "Call shop.refund, up to $50.00"),
+        ([CallRow("shop.refund", {"order": 1}, later=OPEN, max_amount=50)], "Call shop.refund, up to $50.00"),
         ([refund(1, 5), CallRow("shop.refund", {"order": 2}, later=OPEN)], "2 refunds, any amount of USD in all"),
         ([mail(to="a"), mail(to="b")], "Email a customer, 2 times"),
     ],
@@ -130,7 +130,7 @@ def test_any_calls_can_be_put_together_again_from_their_table(calls):
     assert table.headline
     assert len({id(line.row) for line in lines}) == len(calls)
     for line in lines:
-        shown = [(column.path, column.usual) for column in table.said_once if column.is_shared]
+        shown = [(column.path, column.usual) for column in table.arguments_above if column.is_shared]
         rebuilt = {}
         for path, value in shown + [(cell.column.path, cell.value) for cell in line.cells if not cell.is_missing]:
             inside = rebuilt

@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 from plangate.catalog.registry import catalog
 from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.document import parse_document
-from plangate.review.core.prose.choices import Choices
-from plangate.review.core.prose.conditions import Conditions
+from plangate.review.core.prose.conditions import Choices, Conditions
 from plangate.review.core.prose.node_words import describe_condition
 from plangate.review.core.prose.phrases import to_text
 from tests.support.documents import JOIN, branch, expr, plan, select, send, transform
@@ -119,5 +118,5 @@ def test_the_ways_are_necessary_and_where_they_are_complete_also_enough(document
             arrived = [reached[source] and took[source] in by for source, by in routes.arrivals[node].items()]
             reached[node] = all(arrived) if routes.is_join(node) else any(arrived)
             paths = choices.preconditions[node]
-            met = any(all(took[name] in handles for name, handles in choices.along(path)) for path in paths.paths)
+            met = any(all(took[name] in handles for name, handles in choices.choices_on(path)) for path in paths.paths)
             assert met == reached[node] or (met and not paths.complete)

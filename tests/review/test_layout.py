@@ -56,7 +56,7 @@ def test_a_shape_is_laid_out_once_and_the_child_ends_when_idle(engine):
 
 def test_a_graph_that_takes_graphviz_too_long_gets_the_plain_layout_and_the_next_does_not(engine, monkeypatch):
     with monkeypatch.context() as hurried:
-        hurried.setattr(layout_engine, "GRAPHVIZ_SECONDS", 0.01)
+        hurried.setattr(layout_engine, "TIMEOUT_SECONDS", 0.01)
         hurried.setattr(layout_engine, "PAGE_WAITS_SECONDS", {"large": 0})
         hard = tangle(1_000, 4_000)
         assert engine.layout(hard) == engine.begin(hard).result() == layered_layout(hard)

@@ -85,7 +85,7 @@ def test_a_list_goes_on_reusing_after_another_worker_takes_it(runner):
 def test_a_repeat_that_the_approver_could_not_be_shown_waits_for_a_person(runner):
     parent = runner.run(plan("start>pay", pay=each([1, 2, 0])), "node_failed")
     clone = cloned(runner, parent, plan("start>rows>rest", rows=look([2, 5]), rest=each(expr("rows.value"))))
-    assert clones.repeats_of(clone).counts == CallCounts(open_nodes={"rest": None})
+    assert clones.repeats_of(clone).counts == CallCounts(uncounted_nodes={"rest": None})
     again = started(runner, clone)
     assert (held(again), again.called) == ([2], ["rows"])
     assert again.votes().ends().got("rest") == [2, 5]

@@ -5,8 +5,8 @@ from collections import Counter
 from plangate.audit.run_calls import NotMade, RunCall
 from plangate.console.plans.status import Badge
 from plangate.console.times import short_time
-from plangate.review.core.calls.outcomes import DONE
 from plangate.review.core.calls.rows import Mark
+from plangate.review.core.calls.tables import DONE
 from plangate.runs.core.history import CallOutcome, CallStatus, FrameRecord, FrameStatus, History
 
 BADGES: dict[FrameStatus | CallStatus, Badge] = {

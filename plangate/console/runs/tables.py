@@ -16,8 +16,8 @@ from plangate.plans.core.analysis import ALL_ARGUMENTS
 from plangate.plans.core.preview import Preview, ShownCall
 from plangate.plans.models import Plan
 from plangate.plans.previews import preview_of
-from plangate.review.core.calls.outcomes import OutcomeTable
 from plangate.review.core.calls.rows import CallRow, LaterValue, Mark
+from plangate.review.core.calls.tables import OutcomeTable
 from plangate.review.core.prose.arguments import argument_label
 from plangate.runs.artifacts.storage import ARTIFACT_STORE
 from plangate.runs.core.evaluation import Evaluator
@@ -87,7 +87,7 @@ def _sections_of(history: History, calls: Iterable[RunCall], query: str) -> list
         row = _row(history, call, link)
         groups["calls" if call.item is None else f"list-{row.node}", row.tool].append(row)
     sections = [Section(name, OutcomeTable(rows, history.program.frozen.facts)) for (name, _), rows in groups.items()]
-    return sorted(sections, key=lambda each: not any(mark.tone == "bad" for mark, _ in each.table.marks))
+    return sorted(sections, key=lambda each: not any(mark.tone == "bad" for mark, _ in each.table.mark_counts))
 
 
 def _row(history: History, call: RunCall, link: str) -> CallRow:

@@ -26,9 +26,9 @@ _HOLDS_ONE |= {"unevaluatedItems", "unevaluatedProperties"}
 _HOLDS_LIST = {"allOf", "anyOf", "oneOf", "prefixItems"}
 _HOLDS_NAMED = {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
 _ASSERTS = {"$ref", "type", "enum", "const", *_TYPE_OF_KEYWORD}
-_DESCRIBES = {"$schema", "$comment", "title", "description", "default", "examples", "deprecated"}
-_DESCRIBES |= {"readOnly", "writeOnly", "contentEncoding", "contentMediaType"}
-_KEYWORDS = _HOLDS_ONE | _HOLDS_LIST | _HOLDS_NAMED | _ASSERTS | _DESCRIBES
+ANNOTATIONS = {"$comment", "title", "description", "default", "examples", "deprecated"}
+ANNOTATIONS |= {"readOnly", "writeOnly", "contentEncoding", "contentMediaType"}
+_KEYWORDS = _HOLDS_ONE | _HOLDS_LIST | _HOLDS_NAMED | _ASSERTS | ANNOTATIONS | {"$schema"}
 _FORMATS = {"date", "time", "date-time", "duration", "email", "idn-email", "hostname", "idn-hostname", "ipv4", "ipv6"}
 _FORMATS |= {"uri", "uri-reference", "iri", "iri-reference", "uri-template", "uuid", "regex", "json-pointer"}
 

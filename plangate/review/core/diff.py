@@ -16,8 +16,8 @@ from plangate.plans.core.frozen import Frozen
 
 ChangeKind: TypeAlias = Literal["new", "changed", "removed"]
 
-_SHORT_VALUE = 80
-"""Bytes of JSON. Values up to this size are easier to read whole."""
+_SHORT_BYTES = 80
+"""Values with JSON up to this size are easier to read whole."""
 _MAX_DETAILS = 20
 _WORD = re.compile(r"\w+ ?|\W ?")
 _MATCHING_WORK_PER_PART = 30
@@ -41,6 +41,7 @@ class Change:
 
     @property
     def may_have_more(self) -> bool:
+        """Whether `details` may have been cut short."""
         return len(self.details) == _MAX_DETAILS
 
 
@@ -62,6 +63,7 @@ class Diff:
     """All the changes between two versions of a plan."""
 
     plan: list[Change]
+    """Changes in the plan's own fields, such as its title."""
     nodes: list[Change]
     edges: list[Change]
     facts: list[Change]
@@ -78,10 +80,10 @@ class Diff:
 
 
 def diff(before: Frozen, after: Frozen) -> Diff:
-    def outline(frozen: Frozen) -> Json:
+    def plan_fields(frozen: Frozen) -> Json:
         return msgspec.to_builtins(msgspec.structs.replace(frozen.document, nodes={}, edges=[]))
 
-    def shared(old: Mapping[str, object], new: Mapping[str, object]) -> Iterator[Change]:
+    def changes_in_common(old: Mapping[str, object], new: Mapping[str, object]) -> Iterator[Change]:
         for name in sorted(old.keys() & new.keys()):
             yield from _changes((name,), msgspec.to_builtins(old[name]), msgspec.to_builtins(new[name]))
 
@@ -92,10 +94,10 @@ def diff(before: Frozen, after: Frozen) -> Diff:
         }
 
     return Diff(
-        plan=list(_field_changes((), outline(before), outline(after))),
+        plan=list(_field_changes((), plan_fields(before), plan_fields(after))),
         nodes=list(_field_changes((), before.document.nodes, after.document.nodes)),
         edges=list(_edge_changes(before, after)),
-        facts=[*shared(tools(before), tools(after)), *shared(before.models, after.models)],
+        facts=[*changes_in_common(tools(before), tools(after)), *changes_in_common(before.models, after.models)],
     )
 
 
@@ -121,11 +123,11 @@ def _field_changes(path: tuple[str, ...], before: Json, after: Json, *, in_detai
 
 
 def _are_long_lists(*values: Json) -> bool:
-    return all(isinstance(each, list) for each in values) and any(len(encode(each)) > _SHORT_VALUE for each in values)
+    return all(isinstance(each, list) for each in values) and any(len(encode(each)) > _SHORT_BYTES for each in values)
 
 
 def _item_changes(path: tuple[str, ...], old: list[Json], new: list[Json]) -> Iterator[Change]:
-    """An item is numbered from 1 by its place in the new value, or in the old one if it was removed."""
+    """The items that differ, numbered from 1 as in the new list, or as in the old one if they were removed."""
     matcher = _Matcher([*map(encode_sorted, old)], [*map(encode_sorted, new)])
     for tag, old_start, old_end, new_start, new_end in matcher.get_opcodes():
         for offset in range(0 if tag == "equal" else max(old_end - old_start, new_end - new_start)):
@@ -165,7 +167,7 @@ def _common_start(old: Sequence[object], new: Sequence[object]) -> int:
 
 
 def _has_fields(value: Json) -> bool:
-    """An expression is an object too, but it reads as one value."""
+    """Whether it is an object to compare key by key. An expression, `{"$expr": …}`, reads as one value."""
     return isinstance(value, dict) and "$expr" not in value
 
 

@@ -35,7 +35,7 @@ class Box:
 
     @property
     def width(self) -> int:
-        return _TEXT_LEFT + 16 + round(max(7.6 * _columns(self.title), 6.3 * _columns(self.caption), 60))
+        return _TEXT_LEFT + 16 + round(max(7.6 * _text_width(self.title), 6.3 * _text_width(self.caption), 60))
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +71,7 @@ def _label(edge: Edge) -> str:
 
 
 def _label_width(label: str) -> int:
-    return round(10 + 5.8 * _columns(label)) if label else 0
+    return round(10 + 5.8 * _text_width(label)) if label else 0
 
 
 def _display_text(text: str, most: int) -> str:
@@ -79,13 +79,16 @@ def _display_text(text: str, most: int) -> str:
     return clipped(" ".join(reveal(text[: most * 4]).split()), most)
 
 
-def _columns(text: str) -> int:
-    """The width of the text, in which an East Asian wide character counts twice."""
+def _text_width(text: str) -> int:
+    """In characters, of which an East Asian wide one counts twice."""
     return len(text) if text.isascii() else sum(1 + (east_asian_width(letter) in "WF") for letter in text)
 
 
 def svg(drawing: Drawing, layout: Layout, link: str, states: Mapping[str, str], taken: Collection[str]) -> str:
-    """Renders the drawing. A node links to `link` followed by its id. `taken` holds the ids of edges to highlight."""
+    """Renders the drawing. A node links to `link` followed by its id, and shows its label in `states`, such as "new".
+
+    `taken` holds the ids of edges to highlight.
+    """
     width, height = layout.width + 2 * _MARGIN, layout.height + 2 * _MARGIN
     edges = list(zip(drawing.edges, layout.curves, strict=True))
     boxes = zip(drawing.boxes, layout.centers, strict=True)
@@ -94,7 +97,7 @@ def svg(drawing: Drawing, layout: Layout, link: str, states: Mapping[str, str], 
         '<marker id="arrow" viewBox="0 0 8 8" refX="1" refY="4" markerWidth="8" markerHeight="8" '
         'markerUnits="userSpaceOnUse" orient="auto"><path d="M0 .5 8 4 0 7.5z"/></marker><g aria-hidden="true">',
         *(_edge(edge, curve, edge.id in taken) for edge, curve in edges),
-        *(_edge_label(_label(edge), _label_place(curve)) for edge, curve in edges if edge.handle != "ok"),
+        *(_edge_label(_label(edge), _label_position(curve)) for edge, curve in edges if edge.handle != "ok"),
         "</g>",
         *(_node(box, center, link, states.get(box.node, "")) for box, center in boxes),
         "</svg>",
@@ -107,7 +110,7 @@ def _edge(edge: Edge, curve: Curve, taken: bool) -> str:
     return f'<path class="{classes}" data-edge="{escape(reveal(edge.id))}" d="M{start}C{" ".join(rest)}"/>'
 
 
-def _label_place(curve: Curve) -> Point:
+def _label_position(curve: Curve) -> Point:
     """The point on the edge for its label. Graphviz's own is beside it, and can seem to belong to a neighbor."""
     on_the_edge = (
         _point_on_bezier(curve.points[start : start + 4], eighths / 8)

@@ -1,7 +1,8 @@
-"""What running a plan would do again, given the calls that the other plans of its family have made.
+"""Finds what a plan would do again of what its family has done. A family is an original plan and all its clones.
 
-This is what an approver is told beforehand. The run compares each call again by its real arguments, and holds any
-repeat that was not listed here.
+The approver is shown this list, and acknowledges it. The run compares each call again by its real arguments, and asks
+a person about any repeat that was not listed. To *keep* a node is to set its `reuse`, so that it takes the recorded
+result of an earlier call in place of making the call again.
 """
 
 import hashlib
@@ -44,7 +45,7 @@ class PastCalls(NamedTuple):
         return _OUTCOME_WORDS[self.outcome] + (f" ({self.times:,} calls)" if self.times > 1 else "")
 
 
-class Summary(NamedTuple):
+class VisibleCalls(NamedTuple):
     """Some of the family's calls, as one reader may be told of them."""
 
     readable: list[PastCalls]
@@ -52,10 +53,10 @@ class Summary(NamedTuple):
     """How many were made in plans that the reader may not read."""
 
 
-def summarized(calls: Iterable[FamilyCall], unreadable: Container[str]) -> Summary:
+def summarized(calls: Iterable[FamilyCall], unreadable: Container[str]) -> VisibleCalls:
     counts = Counter((call.ref.plan, call.frame.step.id, call.outcome) for call in calls)
     readable = [PastCalls(*key, times) for key, times in counts.items() if key[0] not in unreadable]
-    return Summary(readable, counts.total() - sum(each.times for each in readable))
+    return VisibleCalls(readable, counts.total() - sum(each.times for each in readable))
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,9 +67,9 @@ class ComparedNode:
     earlier: list[FamilyCall]
     may_repeat: list[FamilyCall]
     """Those of them whose effect it may have again."""
-    is_kept: bool
-    """Whether it has `reuse`."""
+    has_reuse: bool
     can_keep: bool
+    """Whether it lacks `reuse`, and has an earlier result that it could take."""
     is_poll: bool
 
 
@@ -81,7 +82,7 @@ class CallCounts:
     repeated: int = 0
     done_since: int = 0
     """How many of the reused ones the preview shows as calls, because the family completed them after it was made."""
-    open_nodes: dict[str, None] = field(default_factory=dict)
+    uncounted_nodes: dict[str, None] = field(default_factory=dict)
     """The nodes whose calls can't be counted, because their arguments are known only during the run."""
 
 
@@ -109,7 +110,7 @@ class Repeats:
 
     @property
     def acknowledged(self) -> dict[str, list[int]]:
-        """`listed`, as an approval records it."""
+        """`listed`, as an approval records it: by plan, the ids of the frames (executions of steps) of those calls."""
         frames = defaultdict(list)
         for ref in self.listed:
             frames[ref.plan].append(ref.frame)
@@ -126,41 +127,43 @@ class Repeats:
         """A `repeats_effect` for each repeating node. The calls of `unreadable` plans are only counted."""
         shared = {id(node.may_repeat): node.may_repeat for node in self.repeating}
         summaries = {key: summarized(calls, unreadable) for key, calls in shared.items()}
-        return [_issue(node, summaries[id(node.may_repeat)]) for node in self.repeating]
+        return [_repeat_issue(node, summaries[id(node.may_repeat)]) for node in self.repeating]
 
 
-def compare(plan: Frozen, family: Family, effects: Preview | None) -> Repeats:
-    """`effects` are the plan's calls as far as they are known. A draft with blocking issues has none."""
-    comparison = _Comparison(plan, family, effects)
+def compare(plan: Frozen, family: Family, preview: Preview | None) -> Repeats:
+    """Compares the calls in the plan's `preview` with the family's. A draft with blocking issues has no preview."""
+    comparison = _Comparison(plan, family, preview)
     definitions = plan.document.nodes.items()
     nodes = [comparison.of_node(node, each) for node, each in definitions if class_of(each) in (Call, Reason)]
-    counts = comparison.counts if effects else None
+    counts = comparison.counts if preview else None
     return Repeats(family, nodes, comparison.listed, counts, tuple(comparison.reused_reads))
 
 
 class _Comparison:
-    def __init__(self, plan: Frozen, family: Family, effects: Preview | None) -> None:
-        self._tools, self._family, self._is_walked = plan.tools, family, effects is not None
+    """Compares one node at a time, and gathers `listed` and `counts`. Its caches go by the `id` of a list of calls."""
+
+    def __init__(self, plan: Frozen, family: Family, preview: Preview | None) -> None:
+        self._tools, self._family, self._knows_calls = plan.tools, family, preview is not None
         self.listed: dict[CallRef, FamilyCall] = {}
         self.counts = CallCounts()
-        self._shown: dict[str, list[ShownCall]] = defaultdict(list)
-        for shown in effects.calls if effects else ():
-            self._shown[shown.node].append(shown)
+        self._planned: dict[str, list[ShownCall]] = defaultdict(list)
+        for planned in preview.calls if preview else ():
+            self._planned[planned.node].append(planned)
         self.reused_reads: dict[str, None] = {}
         self._results_left: dict[int, int] = {}
-        for reused in effects.reused if effects else ():
+        for reused in preview.reused if preview else ():
             if class_of(plan.document.nodes[reused.node]) is Call and self._has_effect(reused.tool):
                 self.counts.reused += reused.times
                 self._take_results(family.same_as(reused.tool, reused.args), reused.times)
             else:
                 self.reused_reads[reused.node] = None
         self._tools_called = {call.frame.step.tool.name for call in family.calls if call.frame.step.tool}
-        self._by_text: dict[str, list[FamilyCall]] = defaultdict(list)
+        self._by_definition: dict[str, list[FamilyCall]] = defaultdict(list)
         for calls in family.by_node.values():
-            texts = {step: _as_written(step.node.model_dump()) for step in {call.frame.step for call in calls}}
+            texts = {step: _definition_key(step.node.model_dump()) for step in {call.frame.step for call in calls}}
             for call in calls:
-                self._by_text[texts[call.frame.step]].append(call)
-        self._listed_from: dict[tuple[int, bool], list[FamilyCall]] = {}
+                self._by_definition[texts[call.frame.step]].append(call)
+        self._repeats_cache: dict[tuple[int, bool], list[FamilyCall]] = {}
         self._has_reusable: dict[int, bool] = {}
 
     def _has_effect(self, tool: object) -> bool:
@@ -168,39 +171,40 @@ class _Comparison:
         return not (isinstance(tool, str) and tool in self._tools and self._tools[tool].effect == "read")
 
     def of_node(self, node: str, definition: JsonObject) -> ComparedNode:
-        is_kept, shown = definition.get("reuse") is True, self._shown[node]
-        similar = self._family.by_node.get(node) or self._by_text.get(_as_written(definition), [])
-        same = [None if _is_open(call) else self._family.same_as(call.tool, call.args) for call in shown]
+        has_reuse, planned = definition.get("reuse") is True, self._planned[node]
+        similar = self._family.by_node.get(node) or self._by_definition.get(_definition_key(definition), [])
+        same = [None if _has_unknowns(call) else self._family.same_as(call.tool, call.args) for call in planned]
         may_repeat: list[FamilyCall] = []
         if class_of(definition) is Call and self._has_effect(definition.get("tool")):
-            repeated = [None if calls is None else self._list(calls, is_kept) for calls in same]
-            for call, alike, earlier in zip(shown, same, repeated, strict=True):
-                self._count(call, self._take_results(alike, call.times) if is_kept else 0, earlier)
-            # Items that are all known can be told apart. A single call with other arguments may be the same work.
-            is_told_apart = self._is_walked and None not in same and (definition.get("for_each") or not shown)
-            may_repeat = ([] if is_told_apart else self._list(similar, is_kept)) or _joined(repeated)
-        can_keep = not is_kept and any(self._can_reuse(calls) for calls in ([similar] if similar else same) if calls)
-        return ComparedNode(node, similar or _joined(same), may_repeat, is_kept, can_keep, bool(definition.get("poll")))
+            repeated = [None if calls is None else self._list_repeats(calls, has_reuse) for calls in same]
+            for call, alike, earlier in zip(planned, same, repeated, strict=True):
+                self._count(call, self._take_results(alike, call.times) if has_reuse else 0, earlier)
+            # Arguments decide only for a list that is fully known. A lone call with other ones may be the same work.
+            arguments_decide = self._knows_calls and None not in same and (definition.get("for_each") or not planned)
+            may_repeat = ([] if arguments_decide else self._list_repeats(similar, has_reuse)) or _joined(repeated)
+        can_keep = not has_reuse and any(self._can_reuse(calls) for calls in ([similar] if similar else same) if calls)
+        is_poll = bool(definition.get("poll"))
+        return ComparedNode(node, similar or _joined(same), may_repeat, has_reuse, can_keep, is_poll)
 
     def _can_reuse(self, calls: list[FamilyCall]) -> bool:
         if id(calls) not in self._has_reusable:
             self._has_reusable[id(calls)] = any(map(self._family.is_reusable, calls))
         return self._has_reusable[id(calls)]
 
-    def _list(self, calls: list[FamilyCall], is_kept: bool) -> list[FamilyCall]:
-        """Lists those of the calls that may have had their effect and are not reused, and gives them."""
+    def _list_repeats(self, calls: list[FamilyCall], has_reuse: bool) -> list[FamilyCall]:
+        """Returns the calls that may have had their effect and are not reused, and adds them to `listed`."""
         # Many nodes can share one of these lists, so each is gone through once.
-        if calls and (key := (id(calls), is_kept)) not in self._listed_from:
-            self._listed_from[key] = [
+        if calls and (key := (id(calls), has_reuse)) not in self._repeats_cache:
+            self._repeats_cache[key] = [
                 call
                 for call in calls
-                if call.outcome != "did_not_happen" and not (is_kept and self._family.is_reusable(call))
+                if call.outcome != "did_not_happen" and not (has_reuse and self._family.is_reusable(call))
             ]
-            self.listed.update((call.ref, call) for call in self._listed_from[key])
-        return self._listed_from.get((id(calls), is_kept), [])
+            self.listed.update((call.ref, call) for call in self._repeats_cache[key])
+        return self._repeats_cache.get((id(calls), has_reuse), [])
 
     def _take_results(self, calls: list[FamilyCall] | None, most: int) -> int:
-        """Uses up to `most` of these calls' recorded results, each of which serves once. Gives how many it got."""
+        """Uses up to `most` of these calls' recorded results, each of which serves once. Returns how many."""
         if not calls:
             return 0
         if id(calls) not in self._results_left:
@@ -210,17 +214,18 @@ class _Comparison:
         return taken
 
     def _count(self, call: ShownCall, reused: int, earlier: list[FamilyCall] | None) -> None:
+        """Adds a planned call to `counts`. `earlier` are the calls that it repeats, or None if that is not known."""
         self.counts.reused += reused
         self.counts.done_since += reused
         if earlier:
             self.counts.repeated += call.times - reused
         elif call.list_later or (earlier is None and call.tool in self._tools_called):
-            self.counts.open_nodes[call.node] = None
+            self.counts.uncounted_nodes[call.node] = None
         elif not call.on_failure:
             self.counts.new += call.times - reused
 
 
-def _is_open(call: ShownCall) -> bool:
+def _has_unknowns(call: ShownCall) -> bool:
     return bool(call.later or call.list_later)
 
 
@@ -230,7 +235,7 @@ def _joined(lists: list[list[FamilyCall] | None]) -> list[FamilyCall]:
     return distinct[0] if len(distinct) == 1 else [call for calls in distinct for call in calls]
 
 
-def _as_written(definition: JsonObject) -> str:
+def _definition_key(definition: JsonObject) -> str:
     """A key that is equal for two nodes with the same text, whatever their ids."""
     loop = definition.get("for_each")
     parts = [
@@ -241,7 +246,7 @@ def _as_written(definition: JsonObject) -> str:
     return signature(str(definition.get("tool")), parts)
 
 
-def _outcomes(node: ComparedNode, earlier: Summary) -> Iterator[str]:
+def _outcomes(node: ComparedNode, earlier: VisibleCalls) -> Iterator[str]:
     for past in earlier.readable[-_MAX_NAMED:]:
         yield f"in `{past.plan}`{'' if past.node == node.node else f', as `{past.node}`,'} it {past.how_it_ended}"
     if (more := len(earlier.readable) - _MAX_NAMED) > 0:
@@ -250,7 +255,7 @@ def _outcomes(node: ComparedNode, earlier: Summary) -> Iterator[str]:
         yield f"{counted(earlier.unreadable, 'call')} in plans that you may not read"
 
 
-def _issue(node: ComparedNode, earlier: Summary) -> Issue:
+def _repeat_issue(node: ComparedNode, earlier: VisibleCalls) -> Issue:
     message = f"{quoted(node.node)} may repeat what the plan's family has done: {'; '.join(_outcomes(node, earlier))}."
     keep = "If what is done must not happen again, keep the node's results, which sets `reuse: true`. "
     fix = f"{keep if node.can_keep else ''}The approver acknowledges each repeat that remains."

@@ -1,4 +1,4 @@
-"""How the calls of a plan differ from those that a reader saw before."""
+"""Compares two lists of a plan's calls, to show a reader what has changed since they last looked."""
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
@@ -35,19 +35,20 @@ class CallChange(NamedTuple):
 
 def call_changes(before: Sequence[CallRow], after: Sequence[CallRow]) -> list[CallChange]:
     """The changed calls, then the new, then the removed. A call's place in its list, and its step, do not count."""
-    gone, fresh = _unmatched(before, after), _unmatched(after, before)
-    uses = Counter(key for row in before for key in _identities(row))
-    by_identity = {key: row for row in gone for key in _identities(row) if uses[key] == 1}
+    gone, added = _unmatched(before, after), _unmatched(after, before)
+    key_counts = Counter(key for row in before for key in _identifying_keys(row))
+    gone_by_key = {key: row for row in gone for key in _identifying_keys(row) if key_counts[key] == 1}
     left = {id(row): row for row in gone}
     changes = []
-    for row in fresh:
-        alike = (by_identity[key] for key in _identities(row) if key in by_identity)
+    for row in added:
+        alike = (gone_by_key[key] for key in _identifying_keys(row) if key in gone_by_key)
         earlier = next((left.pop(id(each)) for each in alike if id(each) in left), None)
         changes.append(CallChange(earlier, row))
     return [*sorted(changes, key=lambda change: not change.before), *(CallChange(row, None) for row in left.values())]
 
 
 def _unmatched(rows: Sequence[CallRow], others: Sequence[CallRow]) -> list[CallRow]:
+    """The rows that have no equal among the others. Each of those matches once."""
     left = Counter(map(_signature, others))
     unmatched = []
     for row in rows:
@@ -61,6 +62,6 @@ def _signature(row: CallRow) -> Hashable:
     return row.tool, encode_sorted(row.args), row.later, row.when, row.times
 
 
-def _identities(row: CallRow) -> list[Hashable]:
-    """What may tell that two calls are versions of one: a value, or a step, that no other call has."""
+def _identifying_keys(row: CallRow) -> list[Hashable]:
+    """Each of its arguments, and its step. Two calls that alone share one of these are versions of the same call."""
     return [*((row.tool, name, encode_sorted(value)) for name, value in row.args.items()), (row.tool, row.node)]

@@ -16,7 +16,7 @@ from plangate.review.core.prose.phrases import Code, Phrase, format_number
 _MAX_FIELDS = 40
 _MAX_DEPTH = 3
 _SHORT = 60
-"""Bytes of JSON. A longer value is said once, and each call shows only how its own differs."""
+"""Bytes of JSON. A longer value is shown once above the table, and each call shows only how its own differs."""
 
 
 class Cell(NamedTuple):
@@ -37,7 +37,7 @@ class Cell(NamedTuple):
 
 
 class Column:
-    """The values at one `path`, in the order of the calls. One that a call lacks is UNSET."""
+    """Each call's value under the keys in `path`, in the order of the calls. UNSET where a call has none."""
 
     def __init__(self, path: tuple[str, ...], values: Sequence[Json]) -> None:
         self.path, self.values = path, values
@@ -46,7 +46,7 @@ class Column:
 
     @staticmethod
     def key(value: Json) -> bytes:
-        """Tells values apart as JSON does, where Python takes `true` for 1."""
+        """The value as JSON, to compare by, since Python's `==` takes `true` for 1."""
         return b"" if value is UNSET else encode_sorted(value)
 
     @property
@@ -59,7 +59,7 @@ class Column:
 
     @cached_property
     def outliers(self) -> list[Outliers]:
-        """Those that differ from a value which most share, and those that are unlike all the others."""
+        """The values that differ from one which most share, and those of an unusual size, type or wording."""
         if self.is_shared:
             return []
         types = ["number" if type(value) in (int, float) else type(value).__name__ for value in self.values]
@@ -71,32 +71,32 @@ class Column:
             unlike = outliers.unlike(self.values if set(types) == {"str"} else [key.decode() for key in self.keys])
         return list(filter(None, (outliers.different(self.keys), unlike)))
 
-    def stands_out(self, place: int) -> bool:
-        return any(place in found.places for found in self.outliers)
+    def stands_out(self, index: int) -> bool:
+        return any(index in found.indexes for found in self.outliers)
 
     @cached_property
     def usual(self) -> Json:
         """The commonest value, or else the first that does not stand out."""
-        places = (place for place, key in enumerate(self.keys) if key and not self.stands_out(place))
-        place = max(places, key=lambda place: self.counts[self.keys[place]], default=None)
-        return UNSET if place is None else self.values[place]
+        indexes = (index for index, key in enumerate(self.keys) if key and not self.stands_out(index))
+        index = max(indexes, key=lambda index: self.counts[self.keys[index]], default=None)
+        return UNSET if index is None else self.values[index]
 
     @cached_property
     def usual_count(self) -> int:
         return self.counts[self.key(self.usual)]
 
     @cached_property
-    def is_said_once(self) -> bool:
-        """Whether the usual value is shown above the table."""
+    def is_shown_above(self) -> bool:
+        """Whether the usual value is shown once above the table, and not in each line."""
         is_long = len(self.key(self.usual)) > _SHORT
         return self.is_shared or (is_long and (isinstance(self.usual, str) or self.usual_count > 1))
 
-    def cell(self, place: int) -> Cell:
-        return Cell(self, self.values[place], self.stands_out(place))
+    def cell(self, index: int) -> Cell:
+        return Cell(self, self.values[index], self.stands_out(index))
 
-    def remark(self, found: Outliers) -> Phrase:
+    def describe_outliers(self, found: Outliers) -> Phrase:
         """Says how these outliers differ, as in "23 say this; 1 says something else"."""
-        rest, odd = [value for place, value in enumerate(self.values) if place not in found.places], len(found.places)
+        rest, odd = [value for index, value in enumerate(self.values) if index not in found.indexes], len(found.indexes)
         are, say, give = (
             f"{odd:,} {verb}" for verb in (("is", "says", "gives") if odd == 1 else ("are", "say", "give"))
         )

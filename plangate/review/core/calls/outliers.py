@@ -12,44 +12,44 @@ Kind: TypeAlias = Literal["different", "far", "unlike", "duplicate"]
 """How values stand out. The function of the same name says what each means."""
 Number = TypeVar("Number", int, Decimal)
 
-_FEWEST = 3
+_MIN_VALUES = 3
 """Of two values, neither is the usual one."""
 _DEVIATIONS = 7
-"""How many median deviations lie between the middle and what counts as far from it."""
-_EXTRA_CHARACTERS = 20
+"""A value is far from the median if it is more than this many median absolute deviations away."""
+_MIN_EXTRA_CHARACTERS = 20
 _WORD = re.compile(r"\w+")
 
 
 class Outliers(NamedTuple):
-    """The places of the values that stand out, and why they do."""
+    """The indexes of the values that stand out, and why they do."""
 
     kind: Kind
-    places: frozenset[int]
+    indexes: frozenset[int]
 
 
 def different(values: Sequence[Hashable]) -> Outliers | None:
     """The values other than the one that most have. Where a few values are common, those that are rare."""
     counts, total = Counter(values), len(values)
-    if total < _FEWEST or len(counts) == 1:
+    if total < _MIN_VALUES or len(counts) == 1:
         return None
     usual = {value for value, count in counts.items() if count * 2 > total}
     if not usual:
-        usual = {value for value, count in counts.items() if count >= max(_FEWEST, total / 8)}
+        usual = {value for value, count in counts.items() if count >= max(_MIN_VALUES, total / 8)}
         if sum(counts[value] for value in usual) < total * 0.8:
             return None
-    return _among("different", [value not in usual for value in values])
+    return _outliers("different", [value not in usual for value in values])
 
 
 def far(numbers: Sequence[Decimal]) -> Outliers | None:
     """The numbers that lie well outside the spread of the rest, or beyond a tenfold gap from them."""
-    middle, spread = _middle_and_spread(numbers)
+    median, deviation = _median_and_deviation(numbers)
     distinct = set(numbers)
     sizes = sorted({max(abs(number), Decimal(1)) for number in distinct})
     gaps = [(low, high) for low, high in pairwise(sizes) if high > 10 * low]
 
     def is_far(number: Decimal) -> bool:
-        smaller, larger = sorted((abs(number), abs(middle)))
-        if abs(number - middle) > _DEVIATIONS * spread and (larger > 2 * smaller or number * middle < 0):
+        smaller, larger = sorted((abs(number), abs(median)))
+        if abs(number - median) > _DEVIATIONS * deviation and (larger > 2 * smaller or number * median < 0):
             return True
         return any(smaller <= low and high <= larger for low, high in gaps)
 
@@ -64,26 +64,27 @@ def unlike(texts: Sequence[str]) -> Outliers | None:
     words = [set(_WORD.findall(text)) for text in texts]
     counts = Counter(word for each in words for word in each)
     common = {word for word, count in counts.items() if count >= len(texts) - max(1, len(texts) // 5)}
-    middle, spread = _middle_and_spread([len(text) for text in texts])
-    longest = middle + max(_EXTRA_CHARACTERS, _DEVIATIONS * spread)
+    median, deviation = _median_and_deviation([len(text) for text in texts])
+    longest = median + max(_MIN_EXTRA_CHARACTERS, _DEVIATIONS * deviation)
     return _few("unlike", [not common <= each or len(text) > longest for text, each in zip(texts, words, strict=True)])
 
 
 def duplicate(values: Sequence[Hashable]) -> Outliers | None:
     """The values that occur more than once, where the others occur once."""
     counts = Counter(values)
-    return _among("duplicate", [counts[value] > 1 for value in values]) if len(counts) * 2 > len(values) else None
+    return _outliers("duplicate", [counts[value] > 1 for value in values]) if len(counts) * 2 > len(values) else None
 
 
-def _middle_and_spread(numbers: Sequence[Number]) -> tuple[Number, Number]:
-    middle = median_low(numbers)
-    return middle, median_low([abs(number - middle) for number in numbers])
+def _median_and_deviation(numbers: Sequence[Number]) -> tuple[Number, Number]:
+    median = median_low(numbers)
+    return median, median_low([abs(number - median) for number in numbers])
 
 
 def _few(kind: Kind, stands_out: list[bool]) -> Outliers | None:
-    return _among(kind, stands_out) if sum(stands_out) * _FEWEST <= len(stands_out) else None
+    """None if more than a third stand out, since those are then not unusual."""
+    return _outliers(kind, stands_out) if sum(stands_out) * _MIN_VALUES <= len(stands_out) else None
 
 
-def _among(kind: Kind, stands_out: list[bool]) -> Outliers | None:
-    places = frozenset(place for place, does in enumerate(stands_out) if does)
-    return Outliers(kind, places) if places else None
+def _outliers(kind: Kind, stands_out: list[bool]) -> Outliers | None:
+    indexes = frozenset(index for index, does in enumerate(stands_out) if does)
+    return Outliers(kind, indexes) if indexes else None

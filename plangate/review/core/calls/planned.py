@@ -1,4 +1,4 @@
-"""What a plan will do, in the order in which an approver should read it."""
+"""Sorts the calls of a plan's preview into tables, in the order in which an approver should read them."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -17,22 +17,25 @@ _MARKS = {"new": Mark("New", "info"), "changed": Mark("Changed", "info")}
 
 
 class PlannedCalls:
-    """A preview as tables. It may be cached and shared, so it must not be changed."""
+    """A preview as tables. It may be cached and shared, so it must not be changed.
+
+    A preview makes a plan's *look-ups*: its calls to read-only tools that are *ungated*, and so need no approval.
+    """
 
     def __init__(self, preview: Preview, analysis: Analysis, rows: list[CallRow]) -> None:
         """`rows` has one row for each of the preview's calls."""
         self.preview, self.analysis, self.rows = preview, analysis, rows
         facts = analysis.facts
-        matters = {row.tool for row in rows if row.sends_data}
-        matters |= {name for name, tool in facts.tools.items() if tool.has_effect}
+        main_tools = {row.tool for row in rows if row.sends_data}
+        main_tools |= {name for name, tool in facts.tools.items() if tool.has_effect}
         main = [row for row, call in zip(rows, preview.calls, strict=True) if not call.on_failure]
-        tables = tables_of((row for row in main if row.tool in matters), facts)
+        tables = tables_of((row for row in main if row.tool in main_tools), facts)
         self.main = sorted(tables, key=lambda table: table.effect == "read")
         """The calls that change something, and then those that send out what another call returned."""
         self.on_failure = tables_of(
             (row for row, call in zip(rows, preview.calls, strict=True) if call.on_failure), facts
         )
-        self.reads = tables_of((row for row in main if row.tool not in matters), facts)
+        self.reads = tables_of((row for row in main if row.tool not in main_tools), facts)
         for earlier, table in pairwise(self.tables):
             table.records_above = [*earlier.records_above, *earlier.shared_records]
 
@@ -61,7 +64,7 @@ class PlannedCalls:
 
     @property
     def failed_steps(self) -> list[Failure]:
-        """The steps that would fail for another reason than a look-up."""
+        """The steps that would fail, apart from the `failed_lookups`."""
         nodes = {lookup.node for lookup in self.failed_lookups}
         return [failure for failure in self.preview.failures if failure.node not in nodes]
 
@@ -71,31 +74,31 @@ class PlannedCalls:
 
     @cached_property
     def lookups(self) -> list[tuple[Lookup, bool]]:
-        """Each look-up, and whether no call shows its result, as with a dry run. Those and failures come first."""
-        shown = {place for call in self.preview.calls for place in call.sources}
-        found = [(lookup, place not in shown) for place, lookup in enumerate(self.preview.lookups)]
+        """Each look-up, and whether its result is shown beside no call. Failures come first, and then those."""
+        shown = {index for call in self.preview.calls for index in call.sources}
+        found = [(lookup, index not in shown) for index, lookup in enumerate(self.preview.lookups)]
         return sorted(found, key=lambda each: (each[0].status == "ok", not each[1]))
 
     def saw_other_data(self, other: "PlannedCalls") -> bool:
         return [each.value for each in self.preview.lookups] != [each.value for each in other.preview.lookups]
 
     @cached_property
-    def _unknowns(self) -> set[tuple[Cause, ...]]:
+    def _causes_of_unknowns(self) -> set[tuple[Cause, ...]]:
         return {causes for call in self.preview.calls for causes in (call.list_later, *call.later.values())}
 
     @property
     def could_look_up(self) -> bool:
-        """Whether a value is unknown for want of a preview, as when its tool was ungated after the freeze."""
-        is_wanted = any(cause.kind == "not_looked_up" for causes in self._unknowns for cause in causes)
+        """Whether a new preview would make a value known, as when its tool has become ungated since the last."""
+        is_wanted = any(cause.kind == "not_looked_up" for causes in self._causes_of_unknowns for cause in causes)
         return is_wanted and not self.analysis.document.routine
 
     @cached_property
     def gated_reads(self) -> list[str]:
-        """The gated tools and models that are all that keeps some value or list from being known."""
-        only_gated = (causes for causes in self._unknowns if all(each.kind == "gated" for each in causes))
-        return sorted({self._callee(cause.node) for causes in only_gated for cause in causes})
+        """The read-only tools and models that, if they were ungated, would make some value or list known."""
+        only_gated = (causes for causes in self._causes_of_unknowns if all(each.kind == "gated" for each in causes))
+        return sorted({self._tool_or_model_of(cause.node) for causes in only_gated for cause in causes})
 
-    def _callee(self, name: str) -> str:
+    def _tool_or_model_of(self, name: str) -> str:
         node = self.analysis.nodes[name]
         if isinstance(node, Reason) and (model := self.analysis.facts.model_for(node.model)):
             return model.name

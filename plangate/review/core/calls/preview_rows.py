@@ -1,9 +1,9 @@
-"""Turns the entries of a preview into rows: what is open and why, when each call is made, and what it came from."""
+"""Makes a table row for each call in a preview: its known and unknown arguments, their sources, and its condition."""
 
 import re
 from functools import cache, partial
 from itertools import islice
-from typing import Literal, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from plangate.common.jsontext import JsonObject
 from plangate.plans.core.amounts import UNBOUNDED
@@ -11,7 +11,7 @@ from plangate.plans.core.analysis import ALL_ARGUMENTS, Analysis
 from plangate.plans.core.bounds import CallBounds
 from plangate.plans.core.nodes import Call, Reason, Wait
 from plangate.plans.core.preview import Cause, CauseKind, Condition, Preview, ShownCall
-from plangate.review.core.calls.rows import CallRow, LaterValue
+from plangate.review.core.calls.rows import CallRow, LaterValue, Tone
 from plangate.review.core.calls.source_records import SourceRecords
 from plangate.review.core.prose.arguments import Argument, argument_label, as_written
 from plangate.review.core.prose.bounds import Bound
@@ -30,19 +30,19 @@ _WHY_LATER: dict[CauseKind, tuple[str, str]] = {
     "limit": ("a part of the plan that was too large to look up", ""),
     "not_looked_up": ("", ", which has not been looked up"),
 }
-"""The words before and after the name of a tool. With none after, no tool is named."""
-_Tone: TypeAlias = Literal["info", "warn", "bad"]
+"""Why an argument is known only during the run: the words before and after a tool's name, or else a whole phrase."""
 _BARE_REFERENCE = re.compile(r"[\w.]+")
 _MAX_CAUSES = 3
 _MAX_WAITS = 3
 
 
-class _Step(NamedTuple):
+class _NodeFacts(NamedTuple):
     """What all the calls of one node have in common."""
 
     arguments: dict[str, Argument]
-    open_names: list[str]
+    computed_names: list[str]
     unguarded: set[str]
+    """The arguments that are decided during the run, with no schema to limit them."""
     defaults: tuple[Argument, ...]
     notes: tuple[str, ...]
     sends_data: bool
@@ -57,34 +57,34 @@ class PreviewRows:
         self._records = SourceRecords(preview.lookups, analysis.facts.models.keys() - analysis.facts.tools.keys())
         self._waits = analysis.routes.mask(name for name in steps if isinstance(analysis.nodes[name], Wait))
         self._choice = cache(partial(describe_choice, analysis))
-        self._step, self._when, self._later = cache(self._step_of), cache(self._when_of), cache(self._later_of)
+        self._facts, self._when, self._later = cache(self._facts_of), cache(self._when_of), cache(self._later_of)
 
     def row(self, call: ShownCall) -> CallRow:
-        node, step = self._analysis.nodes[call.node], self._step(call.node)
+        node, step = self._analysis.nodes[call.node], self._facts(call.node)
         notes, times = step.notes, call.times
         if call.list_later and step.bounds:
             times *= step.bounds.most_items
-            notes = (to_text(sentence(["its list comes from ", *self._sources(call.list_later)])), *notes)
+            notes = (to_text(sentence(["its list comes from ", *self._describe_causes(call.list_later)])), *notes)
         return CallRow(
             call.tool,
             _with_prompt(node.prompt, call.args) if isinstance(node, Reason) else call.args,
             call.node,
             notes=notes,
-            records=self._records.records_for(call, step.open_names) if call.sources else (),
+            records=self._records.records_for(call, step.computed_names) if call.sources else (),
             defaults=step.defaults,
             later=self._later(call.node, tuple(call.later.items())),
             when=self._when(call.node, call.conditions, call.certain, call.on_failure),
             sends_data=step.sends_data,
             times=times,
             is_certain=call.certain and not call.list_later,
-            most=step.bounds.amount(call.args, call.later) if call.later and step.bounds else UNBOUNDED,
+            max_amount=step.bounds.amount(call.args, call.later) if call.later and step.bounds else UNBOUNDED,
         )
 
-    def _step_of(self, name: str) -> _Step:
+    def _facts_of(self, name: str) -> _NodeFacts:
         node, step = self._analysis.nodes[name], self._steps[name]
         given = {each.name: each for each in step.arguments if not each.default}
         kinds = {each.kind for argument in given.values() for each in argument.origin.dependencies}
-        return _Step(
+        return _NodeFacts(
             given,
             [name for name, each in given.items() if each.origin.dependencies],
             set(self._analysis.unguarded(name)),
@@ -95,7 +95,7 @@ class PreviewRows:
         )
 
     def _notes(self, step: StepDescription) -> list[Phrase]:
-        """The few things about a step that change what its call means. Its details have the rest."""
+        """What a reader must know about the step to judge its call, such as a wait before it."""
         node, routes = self._analysis.nodes[step.node], self._analysis.routes
         waits = list(islice(routes.upstream_among(self._waits, step.node), _MAX_WAITS))
         notes = [
@@ -110,13 +110,14 @@ class PreviewRows:
             notes.append(["it goes to ", Code(model.target)])
         if isinstance(node, Call) and node.confirm:
             notes.append(["a person is asked again, just before it is made"])
-        if isinstance(node, Call) and node.on_indeterminate == "fail" and step.if_unknown:
-            notes.append(["if nobody knows whether it happened, ", *step.if_unknown])
+        if isinstance(node, Call) and node.on_indeterminate == "fail" and step.if_outcome_unknown:
+            notes.append(["if nobody knows whether it happened, ", *step.if_outcome_unknown])
         return [*notes, step.empty_defaults] if step.empty_defaults else notes
 
     def _when_of(
         self, node: str, conditions: tuple[Condition, ...], certain: bool, on_failure: bool
     ) -> tuple[str, ...]:
+        """The "Only if …" phrase of a call. Empty if it is always made."""
         if certain:
             return ()
         if not conditions:
@@ -134,30 +135,31 @@ class PreviewRows:
 
     def _later_value(self, node: str, name: str, causes: tuple[Cause, ...]) -> LaterValue:
         label = argument_label(name)
-        argument, why = self._step(node).arguments.get(label), ("From ", *self._sources(causes))
+        argument, why = self._facts(node).arguments.get(label), ("From ", *self._describe_causes(causes))
         # What the author wrote around the unknown part, such as the host in an address, is all that is known of it.
         if argument and not _BARE_REFERENCE.fullmatch(written := as_written(argument.template)):
             why = (*why, ", as ", written)
         words, tone = self._bound_words(node, name, argument.bound if argument else None)
         return LaterValue(label, tuple(words), tone, why, name == ALL_ARGUMENTS)
 
-    def _bound_words(self, node: str, name: str, bound: Bound | None) -> tuple[Phrase, _Tone]:
+    def _bound_words(self, node: str, name: str, bound: Bound | None) -> tuple[Phrase, Tone]:
+        """Says what limits an argument that is not known yet, and how alarming that is."""
         call = self._analysis.nodes[node]
-        if (isinstance(call, Call) and call.confirm) or name in self._step(node).unguarded:
+        if (isinstance(call, Call) and call.confirm) or name in self._facts(node).unguarded:
             return ["A person is shown the real value, and asked first"], "info"
         if bound and bound.strength != "none":
             return capitalized(bound.words), "info" if bound.strength == "tight" else "warn"
         anything = [*capitalized(bound.words if bound else ["anything"]), ": the plan sets no bound"]
         return anything, "bad" if self._steps[node].has_effect else "warn"
 
-    def _sources(self, causes: tuple[Cause, ...]) -> Phrase:
+    def _describe_causes(self, causes: tuple[Cause, ...]) -> Phrase:
         # One of each kind comes first, so that many reads can't crowd out the input.
         firsts = {cause.kind: cause for cause in reversed(causes)}
-        distinct = dict.fromkeys(self._source(cause) for cause in (*reversed(firsts.values()), *causes))
+        distinct = dict.fromkeys(self._describe_cause(cause) for cause in (*reversed(firsts.values()), *causes))
         each = [list(words) for words in distinct]
         return join_phrases([*each[:_MAX_CAUSES], ["more"]] if each[_MAX_CAUSES:] else each, ", and from ")
 
-    def _source(self, cause: Cause) -> tuple[str, ...]:
+    def _describe_cause(self, cause: Cause) -> tuple[str, ...]:
         before, after = _WHY_LATER[cause.kind]
         if not after:
             return (before,)
@@ -166,7 +168,7 @@ class PreviewRows:
 
 
 def _with_prompt(prompt: str, args: JsonObject) -> JsonObject:
-    """A model's prompt and then its arguments, none of which can take the prompt's place by having its name."""
+    """The arguments with the prompt first, under a name that none of them has, so that none can pass for it."""
     name = "its prompt"
     while name in args:
         name += " (the real one)"

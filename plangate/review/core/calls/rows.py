@@ -1,4 +1,4 @@
-"""One call, with all that a table may show beside it."""
+"""The rows of a table of calls: one call to a tool, with everything that may be shown beside it."""
 
 from dataclasses import dataclass
 from decimal import Decimal
@@ -9,7 +9,7 @@ from plangate.plans.core.amounts import UNBOUNDED
 from plangate.plans.core.analysis import ALL_ARGUMENTS
 from plangate.review.core.prose.arguments import Argument
 
-Tone: TypeAlias = Literal["good", "warn", "bad", "info", "plain"]
+Tone: TypeAlias = Literal["good", "warn", "bad", "info", "plain"]  # a badge's color
 
 
 class Mark(NamedTuple):
@@ -22,18 +22,18 @@ class Mark(NamedTuple):
 
 
 class LaterValue(NamedTuple):
-    """An argument that is known only during the run. `bound` and `why` are phrases."""
+    """An argument that is known only during the run. `bound` says what it may be, and `why` where it comes from."""
 
     name: str
     bound: tuple[str, ...]
-    tone: Literal["info", "warn", "bad"]
+    tone: Tone
     why: tuple[str, ...]
     is_all_arguments: bool = False
     """Whether it stands for all the arguments, because one expression gives them."""
 
 
 class SourceRecord(NamedTuple):
-    """What a call's values came from: the result of a look-up, or one record in it."""
+    """Where a call's arguments came from: `value` is what `tool` returned for `args`, or one record in that."""
 
     tool: str
     args: Json
@@ -48,6 +48,7 @@ class CallRow:
     tool: str
     args: JsonObject
     node: str = ""
+    """The id of the plan's step that makes it."""
     mark: Mark | None = None
     link: str = ""
     """The address of a page with more about this call."""
@@ -64,10 +65,11 @@ class CallRow:
     times: int = 1
     """The most calls that it stands for."""
     is_certain: bool = True
-    most: Decimal = UNBOUNDED
+    """False if it may be made fewer `times`, or not at all."""
+    max_amount: Decimal = UNBOUNDED
     """The bound on one call's amount, where that depends on a `later` argument."""
 
     @property
     def later_names(self) -> list[str]:
-        """The `later` arguments, as a preview names them."""
+        """The names of the `later` arguments, with ALL_ARGUMENTS for one that stands for them all."""
         return [ALL_ARGUMENTS if each.is_all_arguments else each.name for each in self.later]

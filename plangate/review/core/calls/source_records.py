@@ -1,4 +1,7 @@
-"""Finds the records that a previewed call's values came from, so that a wrong one can be recognized."""
+"""Finds the record, such as an order, that a call's arguments came from, so that an approver can spot a wrong one.
+
+It searches the look-ups: the read-only calls that were made, before approval, to preview the plan.
+"""
 
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
@@ -18,27 +21,23 @@ class SourceRecords:
     """Finds records in a preview's look-ups. A `for_each` item alone is no record, as the author could invent it."""
 
     def __init__(self, lookups: list[Lookup], models: Container[str]) -> None:
-        self._source = cache(lambda lookup_index: _Source(lookups[lookup_index], lookups[lookup_index].tool in models))
+        self._result = cache(lambda index: _LookupResult(lookups[index], lookups[index].tool in models))
 
     def records_for(self, call: ShownCall, computed_args: Iterable[str]) -> tuple[SourceRecord, ...]:
         """The records that the call's arguments came from. `computed_args` names those that are not constants."""
         values = [call.args[name] for name in computed_args if name in call.args]
-        found = (
-            record
-            for lookup_index in call.sources
-            for record in self._source(lookup_index).records(call.element, values)
-        )
+        found = (record for index in call.sources for record in self._result(index).records(call.element, values))
         return tuple(found)[:_MAX_RECORDS]
 
 
-class _Source:
+class _LookupResult:
     """One look-up's result, with the records of its lists indexed by what they hold."""
 
     def __init__(self, lookup: Lookup, is_model: bool) -> None:
         self._whole = SourceRecord(lookup.tool, lookup.args, lookup.value, is_model)
         self._without_value = self._whole._replace(value=None)
-        self._listed = [self._whole._replace(value=each) for each in _listed(lookup.value, 0)]
-        self._by_text = {encode_sorted(each.value): each for each in self._listed}
+        self._list_records = [self._whole._replace(value=each) for each in _objects_in_lists(lookup.value, 0)]
+        self._by_text = {encode_sorted(each.value): each for each in self._list_records}
         fields = lookup.value.values() if isinstance(lookup.value, dict) else ()
         # Several plain fields beside its lists make the result a record too, such as an order with its lines.
         is_record_itself = sum(not isinstance(field, list | dict) for field in fields) > 1
@@ -48,7 +47,7 @@ class _Source:
         """The records for one call. `element` is its item if it is in a `for_each`, and `values` are its arguments."""
         if self._whole.value in values:
             return [self._without_value]  # The argument already shows it.
-        if not self._listed:
+        if not self._list_records:
             return [self._whole]
         if exact := isinstance(element, dict) and self._by_text.get(encode_sorted(element)):
             return [exact, *self._enclosing]
@@ -58,7 +57,7 @@ class _Source:
     @cached_property
     def _by_field_value(self) -> dict[Json, list[SourceRecord]]:
         records = defaultdict(list)
-        for record in self._listed:
+        for record in self._list_records:
             for field in set(_scalars(record.value.values())):
                 records[field].append(record)
         return records
@@ -73,13 +72,12 @@ class _Source:
         return best[0] if len(best) == 1 else None
 
 
-def _listed(value: Json, depth: int) -> Iterator[JsonObject]:
-    """The objects in the value's outermost lists."""
+def _objects_in_lists(value: Json, depth: int) -> Iterator[JsonObject]:
     if isinstance(value, list):
         yield from (each for each in value if isinstance(each, dict))
     elif isinstance(value, dict) and depth < _MAX_DEPTH:
         for field in value.values():
-            yield from _listed(field, depth + 1)
+            yield from _objects_in_lists(field, depth + 1)
 
 
 def _scalars(values: Iterable[Json]) -> Iterator[Json]:

@@ -1,4 +1,4 @@
-"""All the calls of one tool as one table: what they share is said once, and those that differ come first."""
+"""Shows all the calls of one tool as one table. What they share is shown once, and unusual calls come first."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,27 +21,28 @@ from plangate.review.core.prose.phrases import Code, Phrase
 
 _NOUNS = {"refund", "charge", "payment", "payout", "transfer", "credit", "invoice", "email", "message", "update"}
 """Last parts of tools' names by which calls can be counted, as in "37 refunds"."""
-_ROW_FIELDS = {"later": "other bounds", "when": "another condition", "notes": ""}
-"""The fields of a row that are said once where all rows agree, and the words for one that does not."""
-_MAX_RECORDS = 2
-_SHORT = 600
-"""Bytes of JSON."""
+_DIFFERENCES = {"later": "other bounds", "when": "another condition", "notes": ""}
+"""By field of a `CallRow`, the words for a call that differs from the rest in it. Empty if that goes unremarked."""
+_RECORDS_PER_CALL = 2
+_SHORT_BYTES = 600
+_TONES_WORST_FIRST = ["bad", "warn", "info", "good", "plain"]
+DONE = Mark("Done", "good", is_notable=False)
 
 
 class Finding(NamedTuple):
     """Some calls that are unlike the rest, and the sentence that says how."""
 
-    places: frozenset[int]
+    indexes: frozenset[int]
     words: Phrase
 
 
 class Line(NamedTuple):
-    """One call, as its table shows it."""
+    """One call in its table: in its tool's words, as a cell for each argument, and with the record it came from."""
 
     row: CallRow
     sentence: str | None
     cells: list[Cell]
-    record: list[Cell]
+    record_cells: list[Cell]
     stands_out: bool
 
 
@@ -61,7 +62,7 @@ class CallTable:
         self.tool = facts.tools.get(self.name)
         """None for a model."""
         self.records_above: list[SourceRecord] = []
-        """The records that an earlier table of its page has shown."""
+        """The records that an earlier table on the same page shows, and so this one does not."""
         self._facts = facts
 
     @property
@@ -70,6 +71,7 @@ class CallTable:
 
     @cached_property
     def has_unbounded(self) -> bool:
+        """Whether nothing limits some argument that is decided during the run."""
         return any(each.tone == "bad" for row in self.rows for each in row.later)
 
     @cached_property
@@ -77,6 +79,7 @@ class CallTable:
         return any(row.sends_data for row in self.rows)
 
     def sentence(self, row: CallRow) -> str | None:
+        """The call in its tool's own words, if the tool has a template for that."""
         return sentence_of(self.tool, row.args, row.later_names) if self.tool else None
 
     @property
@@ -105,7 +108,7 @@ class CallTable:
         if not (self.tool and self.tool.unit and self._amounts):
             return ""
         rows = list(zip(self.rows, self._amounts, strict=True))
-        total = add_up(LOSSLESS.multiply(min(amount, row.most), row.times) for row, amount in rows if row.times)
+        total = add_up(LOSSLESS.multiply(min(amount, row.max_amount), row.times) for row, amount in rows if row.times)
         is_exact = all(row.is_certain and amount.is_finite() for row, amount in rows)
         return f"{'' if is_exact or total.is_infinite() else 'up to '}{amount_words(total, self.tool.unit)}"
 
@@ -117,18 +120,19 @@ class CallTable:
 
     @cached_property
     def _arguments(self) -> list[Column]:
-        # A frozen text sorts keys, so only `required` still has the tool's own order.
+        """A column for each argument. Stored schemas have sorted keys, so only `required` has the tool's order."""
         required = self.tool.args_schema.get("required", []) if self.tool else []
-        places: dict[tuple[str, ...], int] = {(name,): place for place, name in enumerate(required)}
+        order: dict[tuple[str, ...], int] = {(name,): index for index, name in enumerate(required)}
         found = columns_of([row.args for row in self.rows])
-        return sorted(found, key=lambda column: places.get(column.path[:1], len(places)))
+        return sorted(found, key=lambda column: order.get(column.path[:1], len(order)))
 
     @property
-    def said_once(self) -> list[Column]:
-        return [column for column in self._arguments if column.is_said_once]
+    def arguments_above(self) -> list[Column]:
+        return [column for column in self._arguments if column.is_shown_above]
 
     @cached_property
     def columns(self) -> list[Column]:
+        """The arguments in which the calls differ."""
         return [column for column in self._arguments if not column.is_shared]
 
     @cached_property
@@ -138,11 +142,12 @@ class CallTable:
 
     @cached_property
     def shares(self) -> dict[str, bool]:
-        """Whether all the calls agree in each of these fields of a row."""
-        return {field: len({getattr(row, field) for row in self.rows}) == 1 for field in (*_ROW_FIELDS, "mark", "link")}
+        """By field of a `CallRow`, whether all the calls have the same value in it."""
+        fields = (*_DIFFERENCES, "mark", "link")
+        return {field: len({getattr(row, field) for row in self.rows}) == 1 for field in fields}
 
     @cached_property
-    def marks(self) -> list[tuple[Mark, int]]:
+    def mark_counts(self) -> list[tuple[Mark, int]]:
         return list(Counter(row.mark for row in self.rows if row.mark).items())
 
     @cached_property
@@ -165,9 +170,9 @@ class CallTable:
     @cached_property
     def _record_fields(self) -> list[Column]:
         """The fields of the calls' own records, without those that only repeat an argument."""
-        nearest = ([own[n].value if own[n:] else UNSET for own in self._own_records] for n in range(_MAX_RECORDS))
+        by_rank = ([own[n].value if own[n:] else UNSET for own in self._own_records] for n in range(_RECORDS_PER_CALL))
         arguments = [column.keys for column in self._arguments]
-        return [column for values in nearest for column in columns_of(values) if column.keys not in arguments]
+        return [column for values in by_rank for column in columns_of(values) if column.keys not in arguments]
 
     @property
     def shared_fields(self) -> list[Column]:
@@ -176,6 +181,7 @@ class CallTable:
 
     @cached_property
     def record_tools(self) -> list[str]:
+        """The tools that returned the calls' own records."""
         return list({each.tool: None for own in self._own_records for each in own})
 
     @cached_property
@@ -186,69 +192,97 @@ class CallTable:
     @property
     def is_short(self) -> bool:
         """Whether it surely leaves room on the screen for another table."""
-        values = [self.first.args, *(record.value for record in self.first.records)]
-        return not (self.has_lines or self.first.later) and len(json := encode(values)) < _SHORT and b"\\n" not in json
+        json = encode([self.first.args, *(record.value for record in self.first.records)])
+        return not (self.has_lines or self.first.later) and len(json) < _SHORT_BYTES and b"\\n" not in json
 
     @cached_property
     def findings(self) -> list[Finding]:
         """How some calls differ from the rest. Calls that differ in several ways are named once."""
         first: dict[frozenset[int], Finding] = {}
-        for finding in self._findings():
-            first.setdefault(finding.places, finding)
+        for finding in self._all_findings():
+            first.setdefault(finding.indexes, finding)
         return list(first.values())
 
-    def _findings(self) -> Iterator[Finding]:
+    def _all_findings(self) -> Iterator[Finding]:
         amounts, unit = self._amounts, self.tool and self.tool.unit
         if amounts and unit and all(amount.is_finite() for amount in amounts) and (found := outliers.far(amounts)):
-            rest = [amount for place, amount in enumerate(amounts) if place not in found.places]
+            rest = [amount for index, amount in enumerate(amounts) if index not in found.indexes]
             low, high = amount_words(min(rest), unit), amount_words(max(rest), unit)
             usual = f"{len(rest):,} are for {low}" if low == high else f"{len(rest):,} are for {low} to {high}"
-            odd = amount_words(amounts[min(found.places)], unit) if len(found.places) == 1 else ""
-            others = f"1 is for {odd}" if odd else f"{len(found.places):,} are far from that"
-            yield Finding(found.places, [f"{usual}; {others}"])
+            odd = amount_words(amounts[min(found.indexes)], unit) if len(found.indexes) == 1 else ""
+            others = f"1 is for {odd}" if odd else f"{len(found.indexes):,} are far from that"
+            yield Finding(found.indexes, [f"{usual}; {others}"])
         for column in self.columns:
             for found in column.outliers:
-                yield Finding(found.places, [Code(column.name or "arguments"), ": ", *column.remark(found)])
+                yield Finding(found.indexes, [Code(column.name or "arguments"), ": ", *column.describe_outliers(found)])
         calls = list(zip(*(column.keys for column in self.columns), strict=True))
         if found := outliers.duplicate([call if self.rows[n].is_certain else n for n, call in enumerate(calls)]):
-            yield Finding(found.places, [f"{len(found.places):,} are duplicates: the same call is made more than once"])
-        for field, what in _ROW_FIELDS.items():
+            words = f"{len(found.indexes):,} are duplicates: the same call is made more than once"
+            yield Finding(found.indexes, [words])
+        for field, what in _DIFFERENCES.items():
             if what and (found := outliers.different([getattr(row, field) for row in self.rows])):
-                yield Finding(found.places, [f"{len(found.places):,} of {len(self.rows):,} with {what}"])
+                yield Finding(found.indexes, [f"{len(found.indexes):,} of {len(self.rows):,} with {what}"])
         for column in self._record_fields:
             # Records differ in many ways that mean nothing, so only what is rare is pointed out.
-            for found in (each for each in column.outliers if len(each.places) * 4 <= len(self.rows)):
+            for found in (each for each in column.outliers if len(each.indexes) * 4 <= len(self.rows)):
                 whose = ["In their records, ", Code(column.name), ": "] if column.path else ["Their records: "]
-                yield Finding(found.places, [*whose, *column.remark(found)])
+                yield Finding(found.indexes, [*whose, *column.describe_outliers(found)])
 
     @cached_property
     def _order(self) -> list[int]:
-        """The places of the calls: those that stand out, and then the largest amounts.
+        """The indexes of the rows as they are shown: those that stand out, and then the largest amounts.
 
         The findings take turns, so that one which names many calls hides no other.
         """
         order = list(range(len(self.rows)))
         if self._amounts:
             order.sort(key=self._amounts.__getitem__, reverse=True)
-        queues = [self._rarest_first([place for place in order if place in each.places]) for each in self.findings]
+        queues = [self._rarest_first([index for index in order if index in each.indexes]) for each in self.findings]
         queues += [
-            [place for place in order if self.rows[place].mark == mark] for mark, _ in self.marks if mark.is_notable
+            [index for index in order if self.rows[index].mark == mark]
+            for mark, _ in self.mark_counts
+            if mark.is_notable
         ]
-        first = (place for turn in zip_longest(*sorted(queues, key=len)) for place in turn if place is not None)
+        first = (index for turn in zip_longest(*sorted(queues, key=len)) for index in turn if index is not None)
         return list(dict.fromkeys([*first, *order]))
 
-    def _rarest_first(self, places: list[int]) -> list[int]:
-        odd = {place: tuple(each.keys[place] for each in self.columns if each.stands_out(place)) for place in places}
+    def _rarest_first(self, indexes: list[int]) -> list[int]:
+        odd = {index: tuple(each.keys[index] for each in self.columns if each.stands_out(index)) for index in indexes}
         counts = Counter(odd.values())
-        return sorted(places, key=lambda place: counts[odd[place]])
+        return sorted(indexes, key=lambda index: counts[odd[index]])
 
     def lines(self, start: int, stop: int) -> list[Line]:
-        return [self._line(place) for place in self._order[start:stop]]
+        return [self._line(index) for index in self._order[start:stop]]
 
-    def _line(self, place: int) -> Line:
-        stands_out = any(place in finding.places for finding in self.findings)
-        fields = (column.cell(place) for column in self._record_fields if not column.is_shared)
+    def _line(self, index: int) -> Line:
+        stands_out = any(index in finding.indexes for finding in self.findings)
+        fields = (column.cell(index) for column in self._record_fields if not column.is_shared)
         record = [cell._replace(stands_out=cell.stands_out and stands_out) for cell in fields if not cell.is_missing]
-        cells = [column.cell(place) for column in self.columns]
-        row = self.rows[place]
+        cells = [column.cell(index) for column in self.columns]
+        row = self.rows[index]
         return Line(row, self.sentence(row) if cells else None, cells, record, stands_out)
+
+
+class OutcomeTable(CallTable):
+    """The calls that a run made, each marked with how it ended. Failures come first, and count toward no total."""
+
+    def __init__(self, rows: Sequence[CallRow], facts: Facts) -> None:
+        super().__init__(rows, facts)
+        self._ranks = {row.mark: _TONES_WORST_FIRST.index(row.mark.tone) for row in rows if row.mark}
+
+    @cached_property
+    def mark_counts(self) -> list[tuple[Mark, int]]:
+        return sorted(super().mark_counts, key=lambda counted: self._ranks[counted[0]])
+
+    @cached_property
+    def headline(self) -> str:
+        """The headline of the calls that succeeded. If none did, of those that ended worst."""
+        mark = DONE if DONE in self._ranks else min(self._ranks, key=self._ranks.__getitem__)
+        return f"{mark.label}: {CallTable([row for row in self.rows if row.mark == mark], self._facts).headline}"
+
+    @cached_property
+    def _order(self) -> list[int]:
+        """The worst outcome first. Within that, those that stand out, and then the run's own order."""
+        odd = {index for finding in self.findings for index in finding.indexes}
+        keys = [(self._ranks[row.mark] if row.mark else 0, index not in odd) for index, row in enumerate(self.rows)]
+        return sorted(range(len(keys)), key=keys.__getitem__)

@@ -23,15 +23,17 @@ class Argument:
 
     name: str
     origin: Origin
+    """Its value if that is known before the run, and otherwise what it depends on."""
     template: Json
     """As the author wrote it."""
     bound: Bound | None = None
-    """What its guard and the tool's schema allow. Only an argument that is decided during the run has one."""
+    """What the plan's guard (a schema) and the tool's own allow. Set only if it is decided during the run."""
     default: Default | None = None
     """Set where the plan leaves it out, so that the tool's own default applies."""
 
     @property
     def value(self) -> Json:
+        """Its value if it `is_known`. Where that varies over a `for_each`, a list of one for each call."""
         return list(self.origin.values) if self.origin.per_item else self.origin.values[0]
 
     @property
@@ -116,4 +118,4 @@ def arguments_of(
 
 
 def default_argument(default: Default) -> Argument:
-    return Argument(default.place, Origin(() if default.value == UNKNOWN else (default.value,)), None, default=default)
+    return Argument(default.path, Origin(() if default.value == UNKNOWN else (default.value,)), None, default=default)

@@ -1,26 +1,38 @@
-"""A JSON Schema in plain words. The words may allow more than the schema does, and never less."""
+"""Puts a JSON Schema into words, such as a guard: the schema with which a plan limits an argument of a call.
+
+The words may allow more than the schema does, and never less.
+"""
 
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from plangate.common.jsontext import Json, JsonObject
+from plangate.common.schemas import schema_for
 from plangate.common.subschemas import Subschemas
 from plangate.common.wording import counted
-from plangate.plans.core.authored_schemas import DIALECT
-from plangate.review.core.prose.narrowing import narrowed_by_tool
+from plangate.plans.core.authored_schemas import ANNOTATIONS, DIALECT
 from plangate.review.core.prose.phrases import Code, Phrase, and_list, as_json, format_number, join_phrases
 
 GuardStrength: TypeAlias = Literal["none", "weak", "tight"]
 """How much a schema restricts. `none` allows anything. `weak` leaves the size or the content open, or can't be put into
 words. `tight` fixes the range or the choices."""
 
-_ANNOTATIONS = {"title", "description", "default", "examples", "$comment", "deprecated", "readOnly", "writeOnly"}
-_ANNOTATIONS |= {"contentEncoding", "contentMediaType"}
 _FORMATS = {"email": "email address", "date": "date", "date-time": "date and time", "uuid": "UUID", "uri": "URI"}
-_DESCRIBED = {
+_DESCRIBED_KEYWORDS = {
     *("type", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minLength", "maxLength", "pattern"),
     *("items", "minItems", "maxItems", "properties", "required", "multipleOf"),
 }
+_MAX_NARROWING_DEPTH = 4
+_MAX_OPTIONS = 4
+_LIMITS = (
+    (1, ("minimum", "exclusiveMinimum")),
+    (-1, ("maximum", "exclusiveMaximum")),
+    (1, ("minLength",)),
+    (-1, ("maxLength",)),
+    (1, ("minItems",)),
+    (-1, ("maxItems",)),
+)
+"""The keywords for each end of a range, and whether a higher (1) or a lower (-1) number is the stricter."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,20 +69,22 @@ def describe_schema(schema: Json) -> Bound:
 
 
 def describe_guard(guard: Json, argument: str, args_schema: Subschemas) -> Bound:
-    """What both a guard and the tool's own schema allow. A tool's bare type does not make up for a missing guard."""
+    """Describes what both the guard and the tool allow. With no guard, the strength is `none` unless it is `tight`."""
     own, both = describe_schema(guard), describe_schema(narrowed_by_tool(guard, argument, args_schema))
     return Bound(both.words, "none") if own.strength == "none" and both.strength != "tight" else both
 
 
 def _is_annotation(key: str, rule: Json) -> bool:
     """Whether the keyword checks nothing. Showing it would let an author's words pass for a bound."""
-    return key in _ANNOTATIONS or key.startswith("x-") or (key == "$schema" and rule.rstrip("#") == DIALECT)
+    return key in ANNOTATIONS or key.startswith("x-") or (key == "$schema" and rule.rstrip("#") == DIALECT)
 
 
 def _is_described(key: str, rule: Json) -> bool:
     """Whether the words for a type cover this keyword."""
     return (
-        key in _DESCRIBED or (key == "format" and rule in _FORMATS) or (key == "additionalProperties" and rule is False)
+        key in _DESCRIBED_KEYWORDS
+        or (key == "format" and rule in _FORMATS)
+        or (key == "additionalProperties" and rule is False)
     )
 
 
@@ -152,3 +166,55 @@ def _object(schema: JsonObject) -> Bound:
     is_tight = closed and all(field.strength == "tight" for field in fields.values())
     words = ["an object with ", *and_list(parts)] if fields else ["an empty object" if closed else "any object"]
     return Bound(words, "tight" if is_tight else "weak")
+
+
+def narrowed_by_tool(guard: Json, argument: str, args_schema: Subschemas) -> Json:
+    """The guard, narrowed by the tool's own schema for the argument. A rule that is hard to merge is left out."""
+    for root in args_schema.parts:
+        guard = _narrowed(guard, root.get("properties", {}).get(argument), args_schema, 0)
+    return guard
+
+
+def _narrowed(guard: Json, of_tool: Json, whole: Subschemas, depth: int) -> Json:
+    own = {} if guard is True else guard
+    is_plain = isinstance(own, dict) and (not own or "type" in own) and not own.keys() & {"enum", "const"}
+    if not is_plain or not isinstance(of_tool, dict) or depth > _MAX_NARROWING_DEPTH:
+        return guard
+    if "$ref" in of_tool:
+        return _narrowed(guard, whole.referenced(of_tool["$ref"]), whole, depth + 1)
+    if choices := of_tool.get("enum"):
+        return {"enum": [choice for choice in choices if not schema_for(guard).problem(choice)]}
+    if 0 < len(options := of_tool.get("anyOf", ())) <= _MAX_OPTIONS:
+        each = [_narrowed(guard, option, whole, depth + 1) for option in options]
+        possible = [option for option in each if option is not False]
+        return guard if guard in possible else {"anyOf": possible} if possible else False
+    if "type" not in of_tool:
+        return guard
+    if not (types := _common_types(own, of_tool)):
+        return False
+    both = _stricter_limits(own, of_tool) | {"type": types}
+    if "multipleOf" in of_tool:
+        both.setdefault("multipleOf", of_tool["multipleOf"])
+    if "items" in of_tool and "prefixItems" not in own | of_tool:
+        both["items"] = _narrowed(own.get("items", True), of_tool["items"], whole, depth + 1)
+    return both
+
+
+def _common_types(guard: JsonObject, of_tool: JsonObject) -> list[str]:
+    def types(schema: JsonObject) -> list[str]:
+        named = [schema["type"]] if isinstance(schema["type"], str) else schema["type"]
+        return [*named, "integer"] if "number" in named else named
+
+    common = [kind for kind in dict.fromkeys(types(of_tool)) if not guard or kind in types(guard)]
+    return [kind for kind in common if kind != "integer" or "number" not in common]
+
+
+def _stricter_limits(guard: JsonObject, of_tool: JsonObject) -> JsonObject:
+    both = dict(guard)
+    for sign, keywords in _LIMITS:
+        # In draft 4, `exclusiveMinimum` is a boolean.
+        limits = [(key, each[key]) for each in (guard, of_tool) for key in keywords if key in each]
+        if numbers := [(sign * limit, key != keywords[0], key) for key, limit in limits if type(limit) is not bool]:
+            limit, _, strictest = max(numbers)
+            both = {key: rule for key, rule in both.items() if key not in keywords} | {strictest: sign * limit}
+    return both

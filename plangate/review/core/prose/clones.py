@@ -1,4 +1,4 @@
-"""What a plan's family has done, and what the plan would do again, in sentences."""
+"""Tells an approver what a plan would do again of what its family has done: the original plan and all its clones."""
 
 from collections.abc import Container
 
@@ -7,7 +7,7 @@ from plangate.plans.core.frozen import Frozen
 from plangate.review.core.prose.phrases import Code, Phrase, name_list
 from plangate.review.core.repeats import Repeats, summarized
 
-_MAX_NAMED = 10_000
+_MAX_NAMES = 10_000
 
 
 def clone_opening(frozen: Frozen, repeats: Repeats) -> list[Phrase]:
@@ -16,7 +16,7 @@ def clone_opening(frozen: Frozen, repeats: Repeats) -> list[Phrase]:
     if frozen.provenance:
         lines.append(["This is a clone of ", Code(frozen.provenance.parent), "."])
     if repeats.repeating:
-        again = name_list([each.node for each in repeats.repeating], _MAX_NAMED)
+        again = name_list([each.node for each in repeats.repeating], _MAX_NAMES)
         lines.append(["It may repeat the effect of ", *again, "."])
     elif repeats.family.calls:
         lines.append(["No call that is known so far repeats an effect."])
@@ -26,30 +26,30 @@ def clone_opening(frozen: Frozen, repeats: Repeats) -> list[Phrase]:
 
 
 def counts_in_words(repeats: Repeats) -> list[Phrase]:
-    """Such as "Of its calls that change something: 13 reused, 17 new, 0 repeated."."""
+    """Lines such as "Its calls that change something: 13 reused, 17 new, 0 repeated.", and their caveats."""
     if not (counts := repeats.counts):
         return []
     lines: list[Phrase] = []
-    if counts.reused or counts.new or counts.repeated or not counts.open_nodes:
+    if counts.reused or counts.new or counts.repeated or not counts.uncounted_nodes:
         numbers = f"{counts.reused:,} reused, {counts.new:,} new, {counts.repeated:,} repeated"
-        lines.append([f"Its calls that change something: {numbers}{' so far' if counts.open_nodes else ''}."])
+        lines.append([f"Its calls that change something: {numbers}{' so far' if counts.uncounted_nodes else ''}."])
     if counts.done_since:
         calls, those = counted(counts.done_since, "call"), "That is" if counts.done_since == 1 else "Those are"
         lines.append([f"Its family has since completed {calls} that the preview shows. {those} not made again."])
-    if counts.open_nodes:
-        nodes = name_list(list(counts.open_nodes), _MAX_NAMED)
+    if counts.uncounted_nodes:
+        nodes = name_list(list(counts.uncounted_nodes), _MAX_NAMES)
         held = "A repeat that is not listed here waits for a person."
         lines.append(["Whether the calls of ", *nodes, f" are new or repeated can't be known yet. {held}"])
     if done := sum(call.outcome == "completed" for call in repeats.listed.values()):
         lines.append([f"Of the earlier calls that it may repeat, {done:,} succeeded. A repeat does that work twice."])
     if repeats.reused_reads:
-        nodes = name_list(list(repeats.reused_reads), _MAX_NAMED)
+        nodes = name_list(list(repeats.reused_reads), _MAX_NAMES)
         lines.append(["It takes the recorded answer of ", *nodes, ", and not what would be answered today."])
     return lines
 
 
 def clone_warning(frozen: Frozen, repeats: Repeats, unreadable: Container[str]) -> list[Phrase]:
-    """All of it as text. It names every step that made a call, but only counts the calls of `unreadable` plans."""
+    """The opening, the counts, and how each of the family's calls ended. Those of `unreadable` plans are counted."""
     readable, others = summarized(repeats.family.calls, unreadable)
     past: list[Phrase] = [
         ["In ", Code(each.plan), ", the step ", Code(each.node), f" {each.how_it_ended}."] for each in readable

@@ -1,35 +1,121 @@
-"""When a step runs, in words: its "Only if" lines, and what the names in them stand for."""
+"""Works out when each step of a plan runs, and puts that into words: its "Only if" lines.
 
-from functools import cache
+A node leaves by a *handle*, such as `match` or `error`. A *choice* is a node taking certain handles. A *path* is the
+choices that lead to a step, as an integer with a bit for each, so 0 is a path with no condition.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache, reduce
 from itertools import chain, islice
+from operator import and_
+from typing import NamedTuple
 
 from plangate.common.wording import counted
 from plangate.plans.core.analysis import Analysis, Dependency
+from plangate.plans.core.analysis.routes import Routes
 from plangate.plans.core.nodes import CASE, Call, Conditional
 from plangate.review.core.prose.arguments import describe_dependencies
-from plangate.review.core.prose.choices import Choice, Choices
 from plangate.review.core.prose.node_words import OR, describe_choice
 from plangate.review.core.prose.phrases import Code, Phrase, and_list, as_json, join_phrases
 
+_MAX_PATHS = 4
 _MAX_CHOICES = 4
 _MAX_CASES = 10
 _MAX_NAMES = 6
 _MAX_VALUE_CHARACTERS = 200
 
 
-class Conditions:
-    """Words the conditions of each step of a plan that has no blocking issue.
+class Choice(NamedTuple):
+    """A node taking any one of these handles. There are several where, say, two cases lead to the same node."""
 
-    A *choice* is a node taking certain handles. A *path* is a bit mask of the choices that lead to a step, so 0 is
-    a path with no condition.
-    """
+    node: str
+    handles: frozenset[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Precondition:
+    """What a run needs in order to reach a node: all the choices of at least one of these paths."""
+
+    paths: frozenset[int]
+    complete: bool = True
+    """False if there were too many paths to keep, so that only the choices common to all of them are left."""
+
+
+class Choices:
+    """The precondition of each node of a plan."""
+
+    def __init__(self, routes: Routes) -> None:
+        self._choices: list[Choice] = []
+        self._bits: dict[Choice, int] = {}
+        self._routes = routes
+        self.preconditions: dict[str, Precondition] = {}
+        for node in routes.order:
+            by_source = [
+                self._after(Choice(source, frozenset(handles))) for source, handles in routes.arrivals[node].items()
+            ] or [Precondition(frozenset([0]))]
+            self.preconditions[node] = reduce(self._both, by_source) if routes.is_join(node) else self._any(by_source)
+            targets = {target for each in routes.targets[node].values() for target in each}
+            # Where every possible handle leads, there is no choice. A failure with no `error` edge ends the run.
+            leading = {frozenset(routes.arrivals[target][node]) for target in targets}
+            for handles in sorted(leading - {frozenset(routes.possible_handles(node))}, key=sorted):
+                self._bits[Choice(node, handles)] = 1 << len(self._choices)
+                self._choices.append(Choice(node, handles))
+
+    def choices_on(self, path: int) -> Iterator[Choice]:
+        """The choices of a path, latest first."""
+        while path:
+            position = path.bit_length() - 1
+            yield self._choices[position]
+            path ^= 1 << position
+
+    def mask_of(self, holds: Callable[[Choice], bool]) -> int:
+        """The bits of the choices for which this holds."""
+        return sum(bit for choice, bit in self._bits.items() if holds(choice))
+
+    def _after(self, choice: Choice) -> Precondition:
+        before, bit = self.preconditions[choice.node], self._bits.get(choice, 0)
+        return Precondition(frozenset(path | bit for path in before.paths), before.complete) if bit else before
+
+    def _any(self, options: list[Precondition]) -> Precondition:
+        if len(options) == 1:
+            return options[0]
+        paths = {path for option in options for path in option.paths}
+        return self._simplified(paths, all(option.complete for option in options))
+
+    def _both(self, one: Precondition, other: Precondition) -> Precondition:
+        paths = {first | second for first in one.paths for second in other.paths}
+        return self._simplified(paths, one.complete and other.complete)
+
+    def _simplified(self, paths: set[int], complete: bool) -> Precondition:
+        """Merges the paths as far as that keeps their meaning. If too many are left, keeps only what they share."""
+        if len(paths) <= _MAX_PATHS**3:
+            while shorter := self._without_last_choices(paths) - paths:
+                paths |= shorter
+            paths = {path for path in paths if not any(other != path and other & path == other for other in paths)}
+        if len(paths) > _MAX_PATHS:
+            return Precondition(frozenset([reduce(and_, paths)]), complete=False)
+        return Precondition(frozenset(paths), complete)
+
+    def _without_last_choices(self, paths: set[int]) -> set[int]:
+        """Shortens the paths whose last choice does not matter, because all its handles lead here."""
+        leading: defaultdict[tuple[int, str], set[str]] = defaultdict(set)
+        for path in paths - {0}:
+            last = next(self.choices_on(path))
+            leading[path ^ self._bits[last], last.node] |= last.handles
+        return {before for (before, node), handles in leading.items() if handles >= self._routes.possible_handles(node)}
+
+
+class Conditions:
+    """Words the conditions of each step of a plan that has no blocking issue."""
 
     def __init__(self, analysis: Analysis) -> None:
         self._analysis, self._choices = analysis, Choices(analysis.routes)
         self._choice_words = cache(self._describe_choice)
         self._name_words = cache(self._describe_name)
         self._names = cache(self._names_to_explain)
-        self._success_choices = self._choices.where(lambda choice: choice.handles == {"ok"})
+        self._successes = self._choices.mask_of(lambda choice: choice.handles == {"ok"})
 
     def when(self, node: str) -> list[Phrase]:
         """A line for each path to the node. One of them must hold, and each says so if it leaves conditions out."""
@@ -56,8 +142,8 @@ class Conditions:
 
     def _choices_to_mention(self, path: int) -> list[Choice]:
         """The choices to mention, in the plan's order. If there are too many, plain successes are left out."""
-        along, position = self._choices.along, self._analysis.routes.position
-        ranked = chain(along(path & ~self._success_choices), along(path & self._success_choices))
+        choices_on, position = self._choices.choices_on, self._analysis.routes.position
+        ranked = chain(choices_on(path & ~self._successes), choices_on(path & self._successes))
         return sorted(islice(ranked, _MAX_CHOICES), key=lambda choice: position[choice.node])
 
     def _describe_path(self, path: int) -> Phrase:

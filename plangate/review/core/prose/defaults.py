@@ -1,4 +1,4 @@
-"""The defaults that a tool will use for what a call leaves out, at any depth."""
+"""Finds the defaults that a tool will use for what a call leaves out, in its arguments or deeper inside them."""
 
 from dataclasses import dataclass
 
@@ -10,17 +10,17 @@ from plangate.plans.core.analysis import ALL_ARGUMENTS, Analysis, Origin
 from plangate.plans.core.nodes import Call
 from plangate.plans.core.values import known_parts
 
-_MAX_UNKNOWN_PLACES = 2_000
-"""How many places are searched inside values that are decided during the run."""
+_MAX_UNKNOWN_PATHS = 2_000
+"""How many paths are searched inside values that are decided during the run."""
 _INDEX_PAST_PREFIX_ITEMS = 10**9
 """A list index so high that only the schema's `items` applies to it."""
 
 
 @dataclass(frozen=True, slots=True)
 class Default:
-    """A default that a tool applies, in its arguments or deeper inside them."""
+    """A default from a tool's schema, and where it applies."""
 
-    place: str
+    path: str
     """Such as `options.dry_run`, or `lines[].quantity` for every element of a list."""
     value: Json
     """UNKNOWN where the tool makes one up, such as the time."""
@@ -49,7 +49,7 @@ class Defaults:
                 for value in values:
                     if isinstance(value, dict | list) or value == UNKNOWN:
                         search.add(self._cached_search(value, here.at(name), name))
-        return [Default(place, value, place not in search.may_be_given) for (place, _), value in search.found.items()]
+        return [Default(path, value, path not in search.may_be_given) for (path, _), value in search.found.items()]
 
     def _cached_search(self, value: Json, schema: Subschemas, name: str) -> "_DefaultSearch":
         if (key := (name, id(value), *map(id, schema.parts))) not in self._searched:
@@ -68,10 +68,10 @@ class _DefaultSearch:
 
     def __init__(self) -> None:
         self.found: dict[tuple[str, bytes], Json] = {}
-        """Each default, by its place and its JSON."""
+        """Each default, by its path and its JSON."""
         self.may_be_given: set[str] = set()
-        """The places that some call or element may fill itself."""
-        self._unknown_places = 0
+        """The paths for which some call, or some element of a list, may give a value of its own."""
+        self._unknown_paths = 0
         self._visiting: set[int] = set()
         """The ids of the schemas that the search is inside of, so that it ends on a recursive schema."""
 
@@ -79,54 +79,54 @@ class _DefaultSearch:
         self.found |= other.found
         self.may_be_given |= other.may_be_given
 
-    def walk(self, value: Json, schema: Subschemas, place: str) -> None:
+    def walk(self, value: Json, schema: Subschemas, path: str) -> None:
         if not schema.parts:
             return
         if isinstance(value, dict):
             here = schema.of_partial(value)
-            self.note_missing(value, here, place)
+            self.note_missing(value, here, path)
             for name, part in value.items():
-                self.may_be_given.add(_child_place(place, name))
-                self.walk(part, here.at(name), _child_place(place, name))
+                self.may_be_given.add(_child_path(path, name))
+                self.walk(part, here.at(name), _child_path(path, name))
         elif isinstance(value, list):
             here = schema.of_partial(value)
             for index, part in enumerate(value):
                 if isinstance(part, dict | list) or part == UNKNOWN:
-                    self.walk(part, here.at(index), f"{place}[]")
+                    self.walk(part, here.at(index), f"{path}[]")
         elif value == UNKNOWN:
-            self._walk_unknown(schema, place)
+            self._walk_unknown(schema, path)
 
-    def note_missing(self, given: JsonObject, here: Subschemas, place: str) -> None:
+    def note_missing(self, given: JsonObject, here: Subschemas, path: str) -> None:
         for name in here.names:
             if name not in given:
-                self._note_default(here.at(name), _child_place(place, name))
+                self._note_default(here.at(name), _child_path(path, name))
 
-    def _note_default(self, schema: Subschemas, place: str) -> None:
+    def _note_default(self, schema: Subschemas, path: str) -> None:
         here, ids = schema.any(), set(map(id, schema.parts))
         for value in here.values_of("default")[:1] or [UNKNOWN for _ in here.values_of(MADE_BY_THE_TOOL)]:
-            self.found[place, encode(value)] = value
+            self.found[path, encode(value)] = value
             if value != UNKNOWN and not ids & self._visiting:
                 self._visiting |= ids
-                self.walk(value, schema, place)
+                self.walk(value, schema, path)
                 self._visiting -= ids
 
-    def _walk_unknown(self, schema: Subschemas, place: str) -> None:
+    def _walk_unknown(self, schema: Subschemas, path: str) -> None:
         """Searches a value that is decided during the run, and so may leave out anything."""
         here = schema.only(*(part for part in schema.any().parts if id(part) not in self._visiting))
-        self._unknown_places += 1
-        if not here.parts or self._unknown_places > _MAX_UNKNOWN_PLACES:
+        self._unknown_paths += 1
+        if not here.parts or self._unknown_paths > _MAX_UNKNOWN_PATHS:
             return
         self._visiting |= set(map(id, here.parts))
         for name in here.names:
-            self.may_be_given.add(_child_place(place, name))
-            self._note_default(here.at(name), _child_place(place, name))
-            self._walk_unknown(here.at(name), _child_place(place, name))
+            self.may_be_given.add(_child_path(path, name))
+            self._note_default(here.at(name), _child_path(path, name))
+            self._walk_unknown(here.at(name), _child_path(path, name))
         firsts = [part for parts in here.values_of("prefixItems") for part in parts]
-        self._walk_unknown(here.only(*firsts, *here.at(_INDEX_PAST_PREFIX_ITEMS).parts), f"{place}[]")
+        self._walk_unknown(here.only(*firsts, *here.at(_INDEX_PAST_PREFIX_ITEMS).parts), f"{path}[]")
         by_pattern = [part for parts in here.values_of("patternProperties") for part in parts.values()]
-        self._walk_unknown(here.only(*by_pattern, *here.values_of("additionalProperties")), _child_place(place, "*"))
+        self._walk_unknown(here.only(*by_pattern, *here.values_of("additionalProperties")), _child_path(path, "*"))
         self._visiting -= set(map(id, here.parts))
 
 
-def _child_place(place: str, name: str) -> str:
-    return f"{place}.{name}" if place else name
+def _child_path(path: str, name: str) -> str:
+    return f"{path}.{name}" if path else name

@@ -1,4 +1,4 @@
-"""The words and the picture for each kind of node. Each `match` over kinds fails to type-check if one is missing."""
+"""Describes each kind of node in words, and says how it is drawn. A `match` that lacks a kind fails to type-check."""
 
 import ast
 from dataclasses import replace
@@ -45,19 +45,19 @@ from plangate.review.core.prose.phrases import (
 )
 from plangate.review.core.prose.steps import StepDescription
 
-_IF_UNKNOWN = {
+_IF_OUTCOME_UNKNOWN = {
     "retry": "it is sent again, which the tool allows",
     "halt": "the run stops and a person checks",
     "skip": "the run goes on without knowing",
     "fail": "it counts as a failure, so the steps for a failure may run and this call may have happened as well",
 }
-_EMPTY: tuple[Json, ...] = (None, "", [], {})
+_EMPTY_DEFAULTS: tuple[Json, ...] = (None, "", [], {})
 """Defaults that share one line, since many tools have dozens of them."""
 _IF_AN_ITEM_FAILS = {
     "stop": "if one call fails, no further one is begun and the step fails; calls that were made are not undone",
     "continue": "if one call fails, the others are still made and the step succeeds, with a list of those that failed",
 }
-_SHOWN_FIRST = Bound(["a value that a person is shown first"], "tight")
+_SHOWN_TO_A_PERSON = Bound(["a value that a person is shown first"], "tight")
 _TIME_UNITS = (("day", 86_400), ("hour", 3_600), ("minute", 60))
 _COMPARISONS: dict[type[ast.cmpop], tuple[str, str]] = {
     ast.Eq: ("is", "is not"),
@@ -69,13 +69,15 @@ _COMPARISONS: dict[type[ast.cmpop], tuple[str, str]] = {
     ast.In: ("is in", "is not in"),
     ast.NotIn: ("is not in", "is in"),
 }
-OR = " or "
+OR = " or "  # a phrase that has this part needs parentheses inside an "and"
 _MAX_CONDITION_DEPTH = 3
 _MAX_QUOTED = 200
 """Characters. A longer expression is shown once, at its own step, and later steps refer to that step by name."""
 
 
 class HandleWords(NamedTuple):
+    """The words for a handle, which is one of the ways out of a node."""
+
     in_prose: str
     on_edge: str
 
@@ -97,11 +99,11 @@ class Appearance(NamedTuple):
     caption: str
     outline: Literal["box", "pill", "hexagon"] = "box"
     marks: str = ""
-    """What sets it apart from a plain call. Unlike the caption, this is never shortened."""
+    """Its options, such as "asks first". Unlike the caption, this is never shortened."""
 
 
 def appearance_of(node: Node | None, facts: Facts) -> Appearance:
-    """None stands for a draft's node that can't be read."""
+    """How to draw the node. `node` is None for one in a draft that can't be read."""
     match node:
         case None:
             return Appearance("invalid", "not a valid node")
@@ -160,7 +162,7 @@ def describe_node(step: StepDescription, analysis: Analysis, defaults: Defaults)
             step.does = ["ask the model ", Code(model.model), " at ", Code(model.target), ", which has no tools"]
             step.arguments = arguments_of(node.args, analysis.arguments(step.node), {})
             answer = ["it must answer ", *describe_schema(node.output).words]
-            step.notes = [["the prompt is ", as_json(node.prompt)], answer, *_how_it_is_invoked(node)]
+            step.notes = [["the prompt is ", as_json(node.prompt)], answer, *_invocation_notes(node)]
         case Transform():
             known = analysis.value(step.node)
             if known.is_constant:
@@ -191,17 +193,17 @@ def _describe_call(step: StepDescription, call: Call, analysis: Analysis, defaul
     step.summary = analysis.facts.summaries.get(tool.name, "")
     origins = analysis.arguments(step.node)
     step.does = ["call ", Code(tool.name), f", which {EFFECTS[tool.effect]}"]
-    # The frozen text sorts keys, so only `required` still has the tool's own order.
-    places = {name: place for place, name in enumerate(tool.args_schema.get("required", []))}
+    # Stored schemas have sorted keys, so only `required` still has the tool's own order.
+    order = {name: index for index, name in enumerate(tool.args_schema.get("required", []))}
     given = arguments_of(call.args, origins, call.guards, analysis.args_schema(call.tool))
-    shown = set(map(argument_label, analysis.unguarded(step.node)))
-    given = [replace(each, bound=_SHOWN_FIRST) if each.name in shown else each for each in given]
-    step.arguments = sorted(given, key=lambda argument: places.get(argument.name, len(places)))
+    unguarded = set(map(argument_label, analysis.unguarded(step.node)))
+    given = [replace(each, bound=_SHOWN_TO_A_PERSON) if each.name in unguarded else each for each in given]
+    step.arguments = sorted(given, key=lambda argument: order.get(argument.name, len(order)))
     # What is left out, such as `force`, still decides what the call does.
-    step.arguments += [default_argument(default) for default in defaults if default.value not in _EMPTY]
-    if step.has_effect and (empty := [default for default in defaults if default.value in _EMPTY]):
+    step.arguments += [default_argument(default) for default in defaults if default.value not in _EMPTY_DEFAULTS]
+    if step.has_effect and (empty := [default for default in defaults if default.value in _EMPTY_DEFAULTS]):
         each: list[Phrase] = [
-            [Code(d.place), " is ", as_json(d.value), "" if d.is_certain else " wherever it is left out"] for d in empty
+            [Code(d.path), " is ", as_json(d.value), "" if d.is_certain else " wherever it is left out"] for d in empty
         ]
         step.empty_defaults = ["by the tool's default, ", *and_list(each)]
         step.notes.append(step.empty_defaults)
@@ -212,9 +214,9 @@ def _describe_call(step: StepDescription, call: Call, analysis: Analysis, defaul
         _describe_list(step, call.for_each, analysis)
     if call.poll:
         step.notes.append(_describe_poll(call.poll, "each call" if call.for_each else "the call"))
-    step.notes += _how_it_is_invoked(call)
+    step.notes += _invocation_notes(call)
     if step.has_effect:
-        step.if_unknown = [_IF_UNKNOWN[call.indeterminate_policy(tool.replay_safe)]]
+        step.if_outcome_unknown = [_IF_OUTCOME_UNKNOWN[call.indeterminate_policy(tool.replay_safe)]]
 
 
 def _describe_list(step: StepDescription, loop: ForEach, analysis: Analysis) -> None:
@@ -237,8 +239,8 @@ def _describe_poll(poll: Poll, subject: str) -> Phrase:
     return [repeats, *describe_condition(poll.until), f"; it fails if that takes over {_duration(poll.max_seconds)}"]
 
 
-def _how_it_is_invoked(node: Call | Reason) -> list[Phrase]:
-    """A timeout is mentioned if the author set one, since a tiny one turns "only if it fails" into "always"."""
+def _invocation_notes(node: Call | Reason) -> list[Phrase]:
+    """Notes on reuse, timeout and retries. A tiny timeout would turn "only if it fails" into "always"."""
     notes = []
     if node.reuse:
         notes.append(["where the plan's family has completed the same call, its recorded result is used instead"])
@@ -262,11 +264,11 @@ def describe_choice(analysis: Analysis, name: str, handle: str) -> Phrase:
         case Select():
             subject = [Code(node.by)] if len(node.by) <= _MAX_QUOTED else ["the choice of ", Code(name)]
             if handle != "default":
-                case = _case(handle) if len(handle) <= _MAX_QUOTED else "one of its cases, with a long label"
+                case = _case_label(handle) if len(handle) <= _MAX_QUOTED else "one of its cases, with a long label"
                 return [*subject, " is ", case]
             cases = [case for case in analysis.routes.targets[name] if case.startswith(CASE)]
             if 0 < len("".join(cases)) <= _MAX_QUOTED:
-                return [*subject, " is not ", *and_list([[_case(case)] for case in sorted(cases)], "nor")]
+                return [*subject, " is not ", *and_list([[_case_label(case)] for case in sorted(cases)], "nor")]
             return [*subject, " is none of the cases of ", Code(name)]
         case Call(for_each=ForEach(on_error="continue")):
             return [Code(name), " has tried every item"]
@@ -291,13 +293,13 @@ def describe_next_steps(targets: dict[str, list[str]], numbers: dict[str, int]) 
         targets = {"match": [], "no_match": []} | targets
     parts = []
     for handle in sorted(targets, key=lambda handle: (handle == "error", handle)):
-        lead = ["for ", _case(handle), ","] if handle.startswith(CASE) else [HANDLE_WORDS[handle].in_prose]
+        lead = ["for ", _case_label(handle), ","] if handle.startswith(CASE) else [HANDLE_WORDS[handle].in_prose]
         steps = and_list([[str(number)] for number in sorted(numbers[target] for target in targets[handle])])
         parts.append([*lead, " step" + "s" * (len(steps) > 1), " ", *steps] if steps else [*lead, " nothing more"])
     return join_phrases(parts, "; ")
 
 
-def _case(handle: str) -> Code:
+def _case_label(handle: str) -> Code:
     return as_json(handle.removeprefix(CASE))
 
 

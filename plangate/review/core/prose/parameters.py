@@ -12,12 +12,14 @@ from plangate.review.core.prose.phrases import Code, Phrase, as_json, join_phras
 _MAX_PARTS = 1_000
 """The most subschemas to visit for one tool. References can make a small schema unfold into a huge one."""
 _MAX_DEPTH = 8
-_LIMITS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minLength", "maxLength", "pattern"}
-_LIMITS |= {"minItems", "maxItems", "type", "enum", "const"}
+_SCALAR_KEYWORDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minLength", "maxLength", "pattern"}
+_SCALAR_KEYWORDS |= {"minItems", "maxItems", "type", "enum", "const"}
 
 
 @dataclass(slots=True)
 class Parameter:
+    """One parameter. `words` says what it accepts, and `description` is the tool's own text."""
+
     name: str
     is_required: bool
     words: Phrase = field(default_factory=list)
@@ -46,16 +48,17 @@ class _Outline:
         self._root, self._parts_left = Subschemas.root(schema), _MAX_PARTS
 
     def parameter(self, name: str, schema: Json, is_required: bool, ancestors: tuple[int, ...]) -> Parameter:
-        found, said = Parameter(name, is_required), self._root.only(schema).any()
+        found, schemas = Parameter(name, is_required), self._root.only(schema).any()
         found.words = self._words(schema, found.groups, ancestors)
-        found.description = next(iter(said.values_of("description")), "")
-        if defaults := said.values_of("default"):
+        found.description = next(iter(schemas.values_of("description")), "")
+        if defaults := schemas.values_of("default"):
             found.default = [as_json(defaults[0])]
-        elif said.values_of(MADE_BY_THE_TOOL):
+        elif schemas.values_of(MADE_BY_THE_TOOL):
             found.default = ["worked out by the tool"]
         return found
 
     def _words(self, schema: Json, groups: list[Group], ancestors: tuple[int, ...]) -> Phrase:
+        """Says what the schema accepts, and adds its objects to `groups`. `ancestors` are ids that detect recursion."""
         each = [self._describe_option(option, groups, ancestors) for option in self._options(schema, ())]
         distinct = [words for n, words in enumerate(each) if words not in each[:n]]
         return join_phrases(distinct, ", or ") or ["not shown here"]
@@ -72,8 +75,8 @@ class _Outline:
             for option in self._options(parts[0], followed):
                 yield from self._options(_merged(option, own) | {"allOf": parts[1:]}, followed)
         elif choices := own.pop("anyOf", None) or own.pop("oneOf", None):
-            # Of a format and a pattern that widens it, the format says more.
-            for choice in choices[:1] if _is_widened_format(choices) else choices:
+            # Where a format has a pattern as its alternative, the format alone is easier to read.
+            for choice in choices[:1] if _is_format_or_pattern(choices) else choices:
                 for option in self._options(choice, followed):
                     yield from self._options(_merged(own, option), followed)
         else:
@@ -85,7 +88,7 @@ class _Outline:
         if "$artifact" in fields:
             return ["an artifact"]
         if not fields and not isinstance(inner, dict | list):
-            return _scalar(schema)
+            return _describe_scalar(schema)
         # Merging copies a schema but not its parts, so the first part tells where a recursive one comes round again.
         first = id(next(iter(fields.values())) if fields else inner)
         inside, noun = (*ancestors, first), "a list" if "items" in schema else "an object"
@@ -103,8 +106,8 @@ class _Outline:
         return [*words, ", or null"] if "null" in schema.get("type", ()) else words
 
 
-def _scalar(schema: JsonObject) -> Phrase:
-    limits = {keyword: rule for keyword, rule in schema.items() if keyword in _LIMITS}
+def _describe_scalar(schema: JsonObject) -> Phrase:
+    limits = {keyword: rule for keyword, rule in schema.items() if keyword in _SCALAR_KEYWORDS}
     for end in ("Minimum", "Maximum"):
         # In draft 4 it is a boolean that qualifies the plain limit.
         if isinstance(limits.get(f"exclusive{end}"), bool) and limits.pop(f"exclusive{end}"):
@@ -119,7 +122,7 @@ def _merged(first: JsonObject, second: JsonObject) -> JsonObject:
     return first | second | {"properties": properties, "required": required}
 
 
-def _is_widened_format(choices: list[Json]) -> bool:
+def _is_format_or_pattern(choices: list[Json]) -> bool:
     return [isinstance(choice, dict) and list(choice) for choice in choices] == [["format"], ["pattern"]]
 
 

@@ -1,4 +1,4 @@
-"""A routine's worst day, in words and amounts."""
+"""Describes the most that a routine can do in a day. A routine is a plan that is approved once, for many runs."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ from plangate.review.core.prose.steps import call_counts
 
 @dataclass(frozen=True, slots=True)
 class DailyAmount:
-    """One unit's bounds, in words."""
+    """The most that it can amount to in one unit, in words such as "$500.00"."""
 
     one_run: str
     one_day: str
@@ -26,6 +26,7 @@ class WorstDay:
     """The most that a routine can do in 24 hours."""
 
     terms: Routine
+    """The limits that its author set."""
     amounts: list[DailyAmount]
     calls: dict[str, int]
     """How often each tool that has an effect can be called in a day."""

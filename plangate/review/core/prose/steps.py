@@ -15,18 +15,20 @@ _MAX_TOOLS = 6
 
 @dataclass(slots=True)
 class StepDescription:
-    """One node in words. The prose, the effects and a node's details all show these."""
+    """One node of a plan in words, for the numbered prose and for the review page."""
 
     number: int
     node: str
     label: str
     when: list[Phrase]
+    """The conditions under which it runs, of which one must hold."""
     legend: Phrase
     """What the names in `when` stand for."""
     max_runs: int
     """The most times that it can run. For a call, the most calls, not counting retries."""
     next_steps: Phrase
     does: Phrase = field(default_factory=list)
+    """Such as "call `shop.refund`, which makes a change"."""
     tool: ToolFacts | None = None
     summary: str = ""
     """What the catalog said that the tool does."""
@@ -34,8 +36,8 @@ class StepDescription:
     notes: list[Phrase] = field(default_factory=list)
     empty_defaults: Phrase = field(default_factory=list)
     """The one of its notes that names the empty values which the tool fills in."""
-    if_unknown: Phrase = field(default_factory=list)
-    """What happens when nobody knows whether a call happened."""
+    if_outcome_unknown: Phrase = field(default_factory=list)
+    """What the run does when nobody knows whether the call happened."""
 
     @property
     def has_effect(self) -> bool:

@@ -1,6 +1,6 @@
 """A plan as numbered prose. The review page and the API show the same lines."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from plangate.common.wording import counted
 from plangate.plans.core.analysis import Analysis
@@ -9,14 +9,7 @@ from plangate.plans.core.graph import reading_order
 from plangate.review.core.prose.conditions import Conditions
 from plangate.review.core.prose.defaults import Defaults
 from plangate.review.core.prose.node_words import describe_next_steps, describe_node
-from plangate.review.core.prose.phrases import (
-    Code,
-    Phrase,
-    as_json,
-    join_phrases,
-    sentence,
-    to_text,
-)
+from plangate.review.core.prose.phrases import Code, Phrase, as_json, join_phrases, sentence, to_text
 from plangate.review.core.prose.steps import StepDescription, call_counts, times
 
 
@@ -40,7 +33,7 @@ def describe_steps(analysis: Analysis) -> dict[str, StepDescription]:
 
 
 def introduction(frozen: Frozen, calls: dict[str, int] | None) -> list[Phrase]:
-    """The lines before the steps. `calls` is None for a draft with blocking issues."""
+    """The lines before the steps. `calls` has the most calls of each tool, and is None if there are blocking issues."""
     document = frozen.document
     claims = {"title": document.title, "goal": document.goal}
     lines = [[f"The author's {what}: ", as_json(words)] for what, words in claims.items() if words]
@@ -67,17 +60,14 @@ def step_lines(step: StepDescription) -> list[Phrase]:
         lines.append(["It goes to ", Code(step.tool.target), "."])
     lines += [["With ", *argument.line, "."] for argument in step.arguments]
     lines += map(sentence, step.notes)
-    if step.if_unknown:
-        lines.append(["If nobody knows whether it happened, ", *step.if_unknown, "."])
+    if step.if_outcome_unknown:
+        lines.append(["If nobody knows whether it happened, ", *step.if_outcome_unknown, "."])
     if step.next_steps:
         lines.append(sentence(step.next_steps))
     return lines
 
 
 def as_text(paragraphs: Iterable[list[Phrase]], steps: Iterable[StepDescription]) -> str:
-    def numbered() -> Iterator[str]:
-        for step in steps:
-            yield f"{step.number}. " + "\n   ".join(map(to_text, step_lines(step)))
-
-    blocks = ["\n".join(map(to_text, lines)) for lines in paragraphs] + ["\n".join(numbered())]
+    numbered = (f"{step.number}. " + "\n   ".join(map(to_text, step_lines(step))) for step in steps)
+    blocks = ["\n".join(map(to_text, lines)) for lines in paragraphs] + ["\n".join(numbered)]
     return "\n\n".join(filter(None, blocks)) + "\n"
