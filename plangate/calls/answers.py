@@ -11,9 +11,8 @@ from plangate.catalog.registry import catalog
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import Json
 from plangate.common.rows import columns_of, read_rows, update_row
-from plangate.plans import refusals
 from plangate.plans.models import Plan
-from plangate.plans.selectors import decisions, frozen_facts
+from plangate.plans.selectors import decisions, erased, frozen_facts
 from plangate.plans.votes import author_issues
 from plangate.runs.artifacts.storage import ARTIFACT_STORE
 from plangate.runs.core.events import Error
@@ -59,7 +58,7 @@ def answer_for(plan_id: str) -> Answer:
         return Answer.of(stands, plan_id, path)
     plan = Plan.objects.get(pk=plan_id)
     if plan.is_erased:
-        raise refusals.erased(plan_id)
+        raise erased(plan_id)
     if plan.has_run and plan.revision == 1:  # It has started in between.
         return answer_for(plan_id)
     if plan.has_run:

@@ -35,6 +35,6 @@ def looked_up_before(reader: Account, plan: Plan) -> list[Lookup]:
 
 
 def _may_see(reader: Account, caller: Account, tool: str) -> bool:
-    groups = {group for rule in policy().rules if rule.names(tool) for group in rule.approvers}
+    groups = {group for rule in policy().rules if rule.matches(tool) for group in rule.approvers}
     is_own = reader.pk in (caller.pk, caller.owner_id)
     return is_own or not groups or bool(groups & reader.groups) or allows(reader, Action.READ_RESTRICTED)

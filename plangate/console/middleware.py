@@ -16,7 +16,8 @@ from django.utils.cache import add_never_cache_headers
 from plangate.accounts.models import Account
 from plangate.common.errors import Refusal
 from plangate.console.errors import refused
-from plangate.plans import access, refusals
+from plangate.plans import access
+from plangate.plans.selectors import erased
 
 logger = logging.getLogger(__name__)
 
@@ -34,8 +35,8 @@ class ConsoleMiddleware:
     def __call__(self, request: HttpRequest) -> HttpResponseBase:
         with timezone.override(_reader_zone(request)):
             response = self.get_response(request)
-            if response.status_code in (404, 409, 500) and (erased := _erased_meanwhile(request)):
-                response = refused(request, erased)
+            if response.status_code in (404, 409, 500) and (refusal := _erased_meanwhile(request)):
+                response = refused(request, refusal)
         if is_account_page := request.path.startswith("/accounts/"):
             add_never_cache_headers(response)  # or Back would show a second factor's secret after a sign-out
         # Browsers apply form-action to redirects too, and single sign-on redirects a form to its provider.
@@ -57,7 +58,7 @@ def _erased_meanwhile(request: HttpRequest) -> Refusal | None:
     with suppress(Error, Refusal):
         reader = getattr(request, "auth", request.user)
         if plan_id and isinstance(reader, Account) and access.readable_or_erased(reader, plan_id).is_erased:
-            return refusals.erased(plan_id)
+            return erased(plan_id)
     return None
 
 

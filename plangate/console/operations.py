@@ -14,8 +14,7 @@ from plangate.catalog.registry import catalog
 from plangate.console.templatetags.console import preview_waiting, run_waiting, worker_banner
 from plangate.console.views import Request, page, unchanged
 from plangate.plans import access
-from plangate.plans.policy import policy
-from plangate.plans.rule_words import condition_of, demands_of, users_of
+from plangate.plans.policy import condition_of, demands_of, policy, users_of
 from plangate.review.core.prose.parameters import parameters_of
 from plangate.runs import selectors
 
@@ -47,12 +46,12 @@ def _is_shown(reader: Account, tool: str) -> bool:
     """Besides its users, those see a tool who read its plans: its own approvers, auditors and admins."""
     if policy().may_use(reader.groups, tool) or allows(reader, Action.READ_RESTRICTED):
         return True
-    rules = (rule for rule in policy().rules if rule.names(tool))
+    rules = (rule for rule in policy().rules if rule.matches(tool))
     return allows(reader, Action.DECIDE) and any(reader.groups.intersection(rule.approvers) for rule in rules)
 
 
 def _policy_for(reader: Account, tool: ToolFacts) -> dict[str, Any]:
-    rules = [rule for rule in policy().rules if rule.names(tool.name)]
+    rules = [rule for rule in policy().rules if rule.matches(tool.name)]
     least = {tool.unit: Decimal(0)} if tool.unit else {}
     holding = policy().rules_for([tool], least)
     further = sorted((rule for rule in rules if rule not in holding), key=lambda rule: rule.above or 0)

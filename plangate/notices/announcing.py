@@ -114,7 +114,7 @@ def _news_of(state: RunState, events: list[Event]) -> _News | None:
 
 def _has_threshold(state: RunState) -> bool:
     tools = {frame.step.tool.name for frame in state.held.values() if frame.step.tool}
-    return any(rule.above is not None and any(map(rule.names, tools)) for rule in policy().rules)
+    return any(rule.above is not None and any(map(rule.matches, tools)) for rule in policy().rules)
 
 
 @contextmanager

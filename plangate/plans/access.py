@@ -14,8 +14,8 @@ from plangate.accounts.permissions import Action, allows, forbidden
 from plangate.common.errors import Refusal
 from plangate.common.rows import read_rows
 from plangate.common.wording import quoted
-from plangate.plans import refusals
 from plangate.plans.models import Plan, Restriction, TombstoneText
+from plangate.plans.selectors import erased
 
 PLAN_ID = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 
@@ -38,8 +38,8 @@ class _Reader(NamedTuple):
     def plans(self) -> QuerySet[Plan]:
         """The visibility rule.
 
-        An author sees their own plans, and those of the agents that they own. An approver also sees every family
-        that is not restricted, or is restricted to one of their groups. Auditors and admins see everything.
+        An author sees their own plans, and those of the agents that they own. An approver also sees each family (a plan
+        and its clones) that is unrestricted, or restricted to a group of theirs. Auditors and admins see everything.
         """
         if self.reads_all:
             return Plan.objects.all()
@@ -73,7 +73,7 @@ def visible(account: Account) -> QuerySet[Plan]:
 
 
 def visible_or_erased(account: Account) -> QuerySet[Plan]:
-    """Those too whose tombstones it may read."""
+    """The `visible` plans, and the erased ones that would be."""
     return _Reader.of(account).plans()
 
 
@@ -105,7 +105,7 @@ def readers_among(approvers: Iterable[Account], plan: Plan) -> Iterator[Account]
 def readable(account: Account, plan_id: str) -> Plan:
     """The plan, if it is among the `visible` ones. Otherwise it is refused: as erased, or as if it did not exist."""
     if (plan := readable_or_erased(account, plan_id)).is_erased:
-        raise refusals.erased(plan.pk)
+        raise erased(plan.pk)
     return plan
 
 

@@ -1,4 +1,4 @@
-"""Keeps what follows from the policy up to date as plans change: their totals, restrictions and ballots."""
+"""Keeps up to date what the policy implies for each plan: its totals, who may read it, and whose votes it needs."""
 
 from typing import Any
 
@@ -11,10 +11,10 @@ from plangate.plans.totals import Estimate, bounds_of, totals_of
 
 
 def on_record(plan: Plan, record: Record, **_: Any) -> None:
-    """Follows a frozen plan. The restrictions that follow from an edit or a preview are stored with those."""
+    """Updates them for a new record in the plan's log. An edit or a preview stores its own restrictions."""
     if isinstance(record, Froze):
         content = content_of(plan)
-        # An instance counts as its routine's worst day, or a routine would be a way round `above`.
+        # One run of a routine counts as the routine's daily maximum, or splitting would evade a rule's threshold.
         totals = totals_of(plan.routine) if plan.routine else bounds_of(content)
         restrict(plan, audience_of(content, Estimate(totals, is_final=not record.preview)))
     if plan.state == State.REVIEWABLE and not plan.routine_id:

@@ -1,8 +1,8 @@
 """Who counts as an author of a plan, and so may not approve it unless the policy allows self-approval.
 
-An author is whoever created or edited the plan or one of its ancestors, or owns an agent that did. An evidence pack
-holds no ancestors, so a clone's first record lists their authors, and `core.records.authors_of` reads them there.
-An instance's first record lists its routine's authors in the same way.
+An author is whoever created or edited the plan or one of its ancestors, or owns an agent that did. A clone's first
+record lists its ancestors' authors, since an export of its evidence holds no other plan. So does the first record of
+an instance (one run of a routine) for its routine's authors.
 """
 
 from django.db.models import Exists, OuterRef, Q, QuerySet

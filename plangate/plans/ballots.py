@@ -1,6 +1,6 @@
-"""A cache of the votes that each waiting plan needs and has, from which the inbox finds an approver's plans.
+"""A ballot caches the votes that a waiting plan needs and has, so that the inbox can find an approver's plans.
 
-Many plans have the same ballot, so the inbox weighs each distinct one once, against today's accounts and clock.
+Many plans have the same ballot, so the inbox checks each distinct one once, against today's accounts and clock.
 """
 
 from contextlib import suppress
@@ -31,7 +31,7 @@ class Ballot(msgspec.Struct, frozen=True, array_like=True):
 
 
 def period_of(moment: datetime) -> int:
-    """A coarse time: the hour, where an approval has its default lifetime."""
+    """The time, rounded down to a fixed share of an approval's lifetime. By default that is an hour."""
     return int(moment.timestamp() * _PERIODS_IN_A_LIFETIME / policy().approval_lifetime_seconds)
 
 
@@ -41,7 +41,7 @@ def _decoded(json: str) -> Ballot:
 
 
 def read_ballot(column: str) -> Ballot | None:
-    """None if the plan has no ballot under today's policy."""
+    """Decodes `Plan.ballot`. None if it is empty, or was stored under another policy."""
     fingerprint, _, json = column.partition(" ")
     return _decoded(json) if fingerprint == policy().fingerprint else None
 
@@ -58,7 +58,7 @@ def standing_votes(plan: Plan) -> list[Voted]:
     ]
 
 
-def _column(plan: Plan, has_votes: bool) -> str:
+def _encoded_ballot(plan: Plan, has_votes: bool) -> str:
     # While its preview is being made, a plan wants nobody's vote.
     quorum = Quorum(()) if plan.preview_state == PreviewState.PENDING else quorum_of(plan)
     votes = {vote.by.id: period_of(vote.at) for vote in standing_votes(plan)} if has_votes else {}
@@ -66,19 +66,19 @@ def _column(plan: Plan, has_votes: bool) -> str:
 
 
 def store_ballot(plan: Plan, *, has_votes: bool) -> None:
-    """Call it in the transaction that changes a waiting plan."""
-    plan.ballot = _column(plan, has_votes)
+    """Updates `Plan.ballot`. Call it in the transaction that changes a waiting plan."""
+    plan.ballot = _encoded_ballot(plan, has_votes)
     plan.store("ballot")
 
 
 def refresh_stale_ballots() -> None:
-    """For start-up, when the policy may have changed. A plan that changes meanwhile keeps its newer ballot."""
+    """At start-up, redoes the ballots of an earlier policy. A plan that changes meanwhile keeps its newer one."""
     votes = PlanRecord.objects.filter(plan=OuterRef("pk"), type="voted", revision=OuterRef("revision"))
     stale = Plan.objects.filter(state=State.REVIEWABLE).exclude(ballot__startswith=policy().fingerprint)
     rows = []
     for plan in stale.annotate(has_votes=Exists(votes)):
         with suppress(Refusal):  # One damaged plan must not stop the start. Its own page says what is wrong.
-            rows.append((_column(plan, plan.has_votes), plan.pk, plan.head))
+            rows.append((_encoded_ballot(plan, plan.has_votes), plan.pk, plan.head))
     if rows:
         with transaction.atomic(), connection.cursor() as cursor:
             cursor.executemany("UPDATE plans_plan SET ballot = %s WHERE id = %s AND head = %s", rows)

@@ -1,4 +1,4 @@
-"""What a plan holds now: the fold of its ops while it is editable, and otherwise its frozen text."""
+"""What a plan holds now, and its issues. A draft is built from its edits, and a frozen plan is read from its text."""
 
 from collections.abc import Set
 from dataclasses import dataclass
@@ -33,7 +33,9 @@ class Content:
     """For a draft, what freezing it now would store."""
     digest: str
     checked_against: Facts
+    """The part of the catalog that its checks see."""
     fold_issues: tuple[Issue, ...] = ()
+    """Found while its edits were applied, such as an edge to no node."""
     is_draft: bool = False
 
     @property
@@ -88,7 +90,7 @@ def _checked(content: Content) -> tuple[Issue, ...]:
 
 
 def findings(content: Content) -> tuple[Issue, ...]:
-    """What the freeze checks find."""
+    """The issues that the checks find. A blocking one keeps a draft from being frozen."""
     issues = _checked(content)
     if content.is_draft:
         return *policy().routine_issues(content.document), *issues

@@ -1,4 +1,4 @@
-"""A cache of each draft's folded ops. An entry carries the hash of the log's head, so a stale one is never used."""
+"""Caches each draft as its edits leave it (their *fold*). An entry has the log's last hash, so none is used stale."""
 
 from threading import Lock
 from typing import NamedTuple

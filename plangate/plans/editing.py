@@ -36,24 +36,26 @@ OP_LOG = Limit("op_log", 128 * MIB, "characters", "Clone the plan: a clone start
 
 @dataclass(frozen=True, slots=True)
 class Edit:
+    """The result of applying ops."""
+
     plan: Plan
     digest: str
     clock: int
-    """The highest that the plan has seen."""
+    """The highest logical clock of any op in the plan."""
     issues: list[Issue]
-    """The fold's only, with `op_ignored` for this request's ops."""
+    """Only those found by applying the ops, such as `op_ignored`. No check has run."""
 
 
 def create(account: Account, document: object, plan_id: str | None = None) -> tuple[Plan, bool]:
     """Creates a draft, and says whether it is new. An author who repeats a request gets the first one back."""
     require(account, Action.CREATE)
-    return originate(account, parse_document(document), plan_id)
+    return store_new_plan(account, parse_document(document), plan_id)
 
 
-def originate(
+def store_new_plan(
     account: Account, document: Document, plan_id: str | None, provenance: Provenance | None = None
 ) -> tuple[Plan, bool]:
-    """What creating and cloning share. The caller has checked the permission."""
+    """Stores a draft, or with `provenance` a clone, and says whether it is new. It checks no permission."""
     plan_id = checked_id(plan_id)
     plan = Plan(pk=plan_id, author=account, family=plan_id)
     inherited = []
@@ -87,7 +89,7 @@ def originate(
 
 @contextmanager
 def creating_whole(account: Account, frozen: Frozen, digest: str, routine: Plan | None = None) -> Iterator[Plan]:
-    """Stores a draft that Plangate wrote, for the block to freeze: an instance of this routine, or else a single call.
+    """Stores a draft that Plangate wrote, for the `with` block to freeze: a run of `routine`, or else a single call.
 
     Call it in a transaction, which a taken id must undo.
     """
@@ -123,6 +125,7 @@ def new_plan_id() -> str:
 
 
 def _created_before(wanted: Plan, document: Document) -> Plan:
+    """The plan that has this id, if the same request made it. Otherwise it refuses."""
     taken = Plan.objects.get(pk=wanted.pk)
     has_same_origin = (taken.author_id, taken.parent_id, taken.routine_id) == (wanted.author_id, wanted.parent_id, None)
     if has_same_origin and not taken.is_erased:

@@ -29,6 +29,7 @@ from plangate.plans.votes import why_votes_fall_short
 
 
 def freeze(account: Account, plan_id: str, digest: str | None = None) -> Plan:
+    """Checks a draft and fixes its text for review. With `digest`, it is refused if the draft has changed."""
     plan = access.authorize(account, Action.EDIT, plan_id)
     if plan.state != State.EDITABLE:
         raise refusals.not_editable(plan)
@@ -59,7 +60,7 @@ def freeze(account: Account, plan_id: str, digest: str | None = None) -> Plan:
 
 
 def store_frozen(account: Account, plan: Plan, frozen: Frozen, text: str, preview_id: str = "") -> None:
-    """Stores the plan's checked content, whose text this is, and makes the plan reviewable."""
+    """Stores checked content, and makes the plan reviewable. `text` is `frozen.text()`."""
     digest = digest_of(text)
     insert_row(FrozenText(digest=digest, plan=plan, revision=plan.revision, text=text))
     plan.stored_bytes += len(text.encode())
@@ -127,7 +128,7 @@ def lifetime_of(plan: Plan) -> timedelta:
 
 
 def is_past_lifetime(plan: Plan) -> bool:
-    """Whether an executable plan's approval is too old. An instance's never is, since its routine's end cancels it."""
+    """Whether an executable plan's approval is too old. For one run of a routine, only the routine's can be."""
     return not plan.routine_id and timezone.now() - plan.state_since > lifetime_of(plan)
 
 
@@ -185,7 +186,7 @@ def expire_approvals() -> int:
 def end_void_routines(only: str | None = None) -> int:
     """Ends each routine whose approval no longer holds, or `only` that one, and says how many there were.
 
-    Other plans are counted again when they start. A routine can't wait for that, since its instances may be running.
+    Other plans' votes are recounted when they start. A routine can't wait for that, since it may have runs under way.
     """
     live = live_routines().filter(pk=only) if only else live_routines()
     return _expire_each(live, lambda plan: why_void(plan, approval_of(plan)))

@@ -25,7 +25,7 @@ class NameFilter(NamedTuple):
 
     @classmethod
     def typed(cls, text: str) -> "NameFilter":
-        # Revealing matches what the columns hold, and keeps NUL out of the query.
+        # Hidden characters are escaped, as they are in the columns. That also keeps NUL out of the query.
         text = reveal(text.strip()[:_FILTER_CHARACTERS])
         is_quoted = len(text) > 2 and text[0] == text[-1] == '"'
         return cls(text[1:-1] if is_quoted else text, is_quoted)
@@ -58,7 +58,7 @@ def find_plans(
 
     `author` and `tool` are matched as a `NameFilter`, or for a program with `exact_names` as they are.
     """
-    # Revealing matches what the columns hold, and keeps NUL out of the query.
+    # Hidden characters are escaped, as they are in the columns. That also keeps NUL out of the query.
     filters = {"state": reveal(state), "search_text__contains": reveal(search.strip()[:_TITLE_CHARACTERS]).casefold()}
     plans = visible(account).filter(**{lookup: value for lookup, value in filters.items() if value})
     if author:
@@ -87,8 +87,8 @@ def uses_of(tool: NameFilter) -> QuerySet[ToolUse]:
 def plan_among(rows: QuerySet[Any], field: str, few: int) -> Q:
     """The condition that `field` names the plan of one of these rows.
 
-    SQLite takes a query as it is written. Few rows are quickest listed first. Many are quickest tested one plan at a
-    time, since a page is then soon full.
+    SQLite does not reorder a query. Up to `few` rows are quickest listed first. More are quickest tested one plan at
+    a time, since a page is then soon full.
     """
     if rows[few:].exists():
         return Q(Exists(rows.filter(plan=OuterRef(field))))
@@ -107,7 +107,7 @@ def refresh_columns(plan: Plan, content: Frozen) -> None:
 
     calls: Counter[str] = Counter()
     for _, name, node in named_tools(content.document):
-        calls[name] += _calls_written(node)
+        calls[name] += _max_calls(node)
     uses = {(reveal(name), tool.effect, min(calls[name], _MOST_CALLS)) for name, tool in content.tools.items()}
     stored = {(use.tool, use.effect, use.calls) for use in rows_where(ToolUse, "plan_id = %s", plan.pk)}
     if uses != stored:
@@ -117,7 +117,7 @@ def refresh_columns(plan: Plan, content: Frozen) -> None:
             insert_row(ToolUse(plan_id=plan.pk, tool=tool, effect=effect, calls=count))
 
 
-def _calls_written(node: JsonObject) -> int:
+def _max_calls(node: JsonObject) -> int:
     match node.get("for_each"):
         case {"max_items": int(most)} if most > 1:
             return most

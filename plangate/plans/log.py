@@ -14,7 +14,6 @@ from plangate.accounts.models import Account
 from plangate.common.chain import Actor, link
 from plangate.common.jsontext import encode
 from plangate.common.rows import columns_of, copy_columns, insert_row, load_related, read_rows
-from plangate.plans import refusals
 from plangate.plans.core.records import (
     Approved,
     Edited,
@@ -27,7 +26,7 @@ from plangate.plans.core.records import (
     Unfroze,
 )
 from plangate.plans.models import Plan, PlanRecord, PreviewState, State
-from plangate.plans.selectors import log_of
+from plangate.plans.selectors import erased, log_of
 
 recorded = Signal()
 """Sent with `plan` and `record` for each record of a plan's log, inside the transaction that stores it."""
@@ -35,16 +34,16 @@ recorded = Signal()
 _STATE_COLUMNS = ("revision", "digest", "state", "state_since", "preview_id", "preview_state", "preview_lease")
 
 
-class Act(TypedDict):
+class ActorFields(TypedDict):
     by: Actor
     owner: Actor | None
     at: datetime
 
 
-def act_of(account: Account) -> Act:
+def act_of(account: Account) -> ActorFields:
     """The fields of a record that say who did it, and when."""
     load_related(account, "owner")
-    return Act(by=account.actor, owner=account.owner.actor if account.owner else None, at=timezone.now())
+    return ActorFields(by=account.actor, owner=account.owner.actor if account.owner else None, at=timezone.now())
 
 
 @contextmanager
@@ -58,7 +57,7 @@ def locked(plan: Plan) -> Iterator[None]:
         [current] = read_rows(Plan, lock, [plan.pk])
         copy_columns(current, plan)
         if plan.is_erased:
-            raise refusals.erased(plan.pk)
+            raise erased(plan.pk)
         yield
 
 
@@ -67,7 +66,7 @@ def append(plan: Plan, record: Record) -> PlanRecord:
     text = encode(record)
     plan.head, plan.log_length = link(plan.head, text), plan.log_length + 1
     plan.stored_bytes += len(text)
-    _advance(plan, record)
+    _update_state(plan, record)
     by, owner = (None, None) if isinstance(record, Expired | Previewed) else (record.by, record.owner)
     stored = PlanRecord(
         plan=plan,
@@ -92,22 +91,22 @@ def as_of(plan: Plan, position: int) -> Plan:
     past, last = copy(plan), plan.records.get(position=position)
     past.head, past.log_length, past.has_run = last.hash, position, False
     past.state, past.state_since, past.digest = State.EDITABLE, plan.created_at, ""
-    _await_preview(past, "")
+    _set_pending_preview(past, "")
     for record in (row.record for row in (*log_of(past).exclude(type="edited"), last)):
         past.revision = record.revision
-        _advance(past, record)
+        _update_state(past, record)
     return past
 
 
-def _advance(plan: Plan, record: Record) -> None:
+def _update_state(plan: Plan, record: Record) -> None:
     match record:
         case Edited():
             plan.revision = record.revision
         case Froze():
             plan.state, plan.state_since, plan.digest = State.REVIEWABLE, record.at, record.digest
-            _await_preview(plan, record.preview)
+            _set_pending_preview(plan, record.preview)
         case Refreshed():
-            _await_preview(plan, record.preview)
+            _set_pending_preview(plan, record.preview)
         case Previewed():
             plan.preview_state = PreviewState.READY
         case Approved():
@@ -116,8 +115,8 @@ def _advance(plan: Plan, record: Record) -> None:
             # A new revision means a new digest, so that no vote outlives the review that it was cast in.
             plan.state, plan.state_since, plan.digest = State.EDITABLE, record.at, ""
             plan.revision += 1
-            _await_preview(plan, "")
+            _set_pending_preview(plan, "")
 
 
-def _await_preview(plan: Plan, preview_id: str) -> None:
+def _set_pending_preview(plan: Plan, preview_id: str) -> None:
     plan.preview_id, plan.preview_state, plan.preview_lease = preview_id, preview_id and PreviewState.PENDING, None

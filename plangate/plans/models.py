@@ -39,7 +39,7 @@ class Plan(models.Model):
     state_since = models.DateTimeField(default=timezone.now)
     revision = models.PositiveIntegerField(default=0)
     digest = models.CharField(max_length=64, blank=True)
-    """The frozen text's digest. Blank while the plan is editable, because a draft's digest follows the catalog."""
+    """The hash of its frozen text. Blank while it is editable, because a draft's digest changes with the catalog."""
     head = models.CharField(max_length=64, blank=True)
     """The hash of the newest record in the plan's log. While the plan is executable, that is its approval."""
     log_length = models.PositiveIntegerField(default=0)
@@ -66,7 +66,7 @@ class Plan(models.Model):
     routine = models.ForeignKey(
         "self", models.DO_NOTHING, null=True, related_name="instances", db_constraint=False, db_index=False
     )
-    """The routine that this plan is an instance of."""
+    """The routine (a plan that was approved for many runs) that this plan is one run of."""
 
     is_single_call = models.BooleanField(default=False, db_default=False)
     """Whether Plangate wrote it around one call that its author asked for."""
@@ -126,7 +126,7 @@ class Plan(models.Model):
 
     @property
     def starts_when_approved(self) -> bool:
-        """True of a single call. Once it has been a draft again, it is an ordinary plan."""
+        """Whether its approval also starts it: true of a single call, until it has been a draft again."""
         return self.is_single_call and self.revision == 1
 
     @property
@@ -155,7 +155,7 @@ class ToolUse(models.Model):
     tool = models.TextField()
     effect = models.CharField(max_length=11)
     calls = models.PositiveBigIntegerField()
-    """The calls as written: one for each node, or its `max_items`."""
+    """The number of calls: one for each node, or its `max_items` if it has a list."""
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["tool", "plan"], name="one_use_of_a_tool")]
@@ -167,7 +167,7 @@ class Restriction(models.Model):
     family = models.CharField(max_length=64)
     group = models.TextField()
     until_known = models.CharField(max_length=64, blank=True)
-    """The plan whose total is not yet known, if the restriction rests only on that. Blank if it is for good."""
+    """The plan whose total is not yet known, if the restriction rests only on that. Blank if it is permanent."""
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["family", "group", "until_known"], name="one_restriction")]
@@ -214,7 +214,7 @@ class PreviewText(models.Model):
     id = models.CharField(primary_key=True, max_length=16)
     plan = models.ForeignKey(Plan, models.PROTECT, related_name="preview_texts")
     position = models.PositiveIntegerField()
-    """Of the record in the plan's log that holds its hash."""
+    """The position of the record in the plan's log that holds its hash."""
     text = models.TextField()
 
 

@@ -14,7 +14,7 @@ from pydantic import Field
 from plangate.catalog.core.facts import Effect, ToolFacts
 from plangate.common.config import Section, section
 from plangate.common.wording import counted
-from plangate.plans.core.amounts import UNBOUNDED
+from plangate.plans.core.amounts import UNBOUNDED, amount_words
 from plangate.plans.core.document import Document
 from plangate.plans.core.issues import Issue, blocking
 from plangate.plans.core.quorum import Quorum, Requirement
@@ -33,7 +33,11 @@ def _any_of(patterns: tuple[str, ...]) -> re.Pattern[str]:
 
 
 class Rule(Section):
-    """One of `[[policy.rules]]`."""
+    """One of `[[policy.rules]]`. Only the groups in `authors` may use its tools.
+
+    Once a plan's total is `above` an amount, it needs so many `approvals` from the groups in `approvers`, and with
+    `confirm` a person confirms each call.
+    """
 
     tools: Names
     """Names, or patterns as in a shell."""
@@ -57,12 +61,12 @@ class Rule(Section):
         """`above`, as the decimal that was written."""
         return None if self.above is None else Decimal(repr(self.above))
 
-    def names(self, tool: str) -> bool:
+    def matches(self, tool: str) -> bool:
         return bool(self._pattern.match(tool))
 
     def holds_for(self, tool: ToolFacts, totals: Amounts) -> bool:
         """Whether it applies to this tool in a plan with these totals."""
-        if not self.names(tool.name):
+        if not self.matches(tool.name):
             return False
         # A plan that was frozen before its tool had an amount has no bound.
         return self.threshold is None or not tool.unit or totals.get(tool.unit, UNBOUNDED) > self.threshold
@@ -85,7 +89,7 @@ class Policy(Section):
 
     @cached_property
     def fingerprint(self) -> str:
-        """It changes with anything that decides whose votes a plan needs."""
+        """A hash of the policy, to tell whether something that was cached under it is stale."""
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:12]
 
     @property
@@ -145,3 +149,20 @@ class Policy(Section):
 
 def policy() -> Policy:
     return section("policy", Policy)
+
+
+def condition_of(rule: Rule, unit: str) -> str:
+    """The rule's condition in words, such as `above $500.00`. Empty for a rule that holds at any total."""
+    return "" if rule.threshold is None else f"above {amount_words(rule.threshold, unit)}"
+
+
+def demands_of(rule: Rule) -> str:
+    """What the rule asks for, such as `2 approvals from finance, and a confirmation of each call`. It may be empty."""
+    votes = str(rule.requirement) if rule.approvers or rule.approvals > 1 else ""
+    return ", and ".join(filter(None, [votes, "a confirmation of each call" * rule.confirm]))
+
+
+def users_of(rules: Iterable[Rule]) -> str:
+    """Who may use a tool that these rules name, such as `members of hr or it`. Empty if every author may."""
+    groups = sorted({" or ".join(sorted(set(rule.authors))) for rule in rules if rule.authors})
+    return f"members of {' who are also in '.join(groups)}" if groups else ""

@@ -1,4 +1,7 @@
-"""A plan's previews in its log: asking for one, storing it, and reading it. Making one is in `runs.previews`."""
+"""Asks for, stores and reads a plan's preview: a dry run that makes only look-ups, the calls of `ungated` tools.
+
+Making one is in `runs.previews`.
+"""
 
 import secrets
 from typing import cast
@@ -44,7 +47,7 @@ def why_not_refresh(account: Account, plan: Plan) -> Refusal | None:
 
 
 def request_preview(account: Account, plan_id: str) -> Plan:
-    """Has everything looked up again. A plan with no preview, and still nothing to look up, stays as it is."""
+    """Asks for a new preview. A plan with no preview, and still nothing to look up, stays as it is."""
     plan = access.readable(account, plan_id)
     if refusal := why_not_refresh(account, plan):
         raise refusal

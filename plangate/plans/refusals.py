@@ -1,15 +1,11 @@
 """Refusals for a plan that is in the wrong state. Each says which decision put it there, and whose that was."""
 
-from datetime import datetime
-
 from django.utils.timezone import localtime
 
 from plangate.common.errors import Refusal
-from plangate.common.jsontext import decode
-from plangate.common.wording import one_line
 from plangate.plans.core.records import Approved, Authorized, Expired, Froze, Rejected, Unfroze, Voted
-from plangate.plans.models import Plan, State, TombstoneText
-from plangate.plans.selectors import decisions
+from plangate.plans.models import Plan, State
+from plangate.plans.selectors import decisions, erased
 
 RESTORE_THE_TOOL = (
     "Have the operator restore it, or unfreeze the plan and have it reviewed with the tools as they are now."
@@ -40,17 +36,6 @@ def _describe_state(plan: Plan) -> str:
         case None:
             return f"`{plan.pk}` {_STATES[plan.state]}, and has never been frozen."
     return f"`{plan.pk}` {_STATES[plan.state]}: {cause} at {localtime(last.at):%Y-%m-%d %H:%M:%S %Z}."
-
-
-def erased(plan_id: str) -> Refusal:
-    stone = decode(TombstoneText.objects.get(plan=plan_id).text)
-    who, when = (
-        (stone["erased_by"] or {"name": "retention"})["name"],
-        localtime(datetime.fromisoformat(stone["erased_at"])),
-    )
-    message = f"`{plan_id}` was erased by {who} at {when:%Y-%m-%d %H:%M:%S %Z}: {one_line(stone['reason'])}"
-    fix = f"Only its tombstone is left, with the digest {stone['digest']}. To do the work again, write a new plan."
-    return Refusal("erased", message, fix, tombstone=stone)
 
 
 def _wrong_state(code: str, plan: Plan, fix: str) -> Refusal:

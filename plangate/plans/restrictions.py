@@ -1,7 +1,7 @@
-"""Records which groups a family is restricted to. `access` applies that.
+"""Records which groups' approvers may read a family (a plan and its clones). `access` enforces that.
 
-A rule with `approvers` restricts a family for good once it has held for any revision. Where a plan's total is not yet
-known, a rule with `above` restricts it only until it is, or every plan that looks its amounts up would be restricted.
+A rule with `approvers` restricts a family permanently once it has applied to any revision. Where a plan's total is not
+yet known, a rule with a threshold (`above`) restricts it provisionally, until the total is known.
 """
 
 from collections.abc import Iterable
@@ -23,9 +23,8 @@ from plangate.plans.totals import Estimate, estimate_draft, read_totals, store_t
 class Audience(NamedTuple):
     """The groups that one revision restricts its family to."""
 
-    for_good: frozenset[str] = frozenset()
-    for_now: frozenset[str] = frozenset()
-    """Only until the plan's totals are known."""
+    permanent: frozenset[str] = frozenset()
+    provisional: frozenset[str] = frozenset()
     totals: Amounts = {}
     """The totals that this rests on, if a rule asked for them."""
 
@@ -36,20 +35,20 @@ def audience_of(content: Content, known: Estimate | None = None) -> Audience:
         return Audience(totals=known.totals if known else {})
     # By name, so that it also covers a draft whose tool is misspelled, unavailable or not allowed.
     names, tools = {name for _, name, _ in named_tools(content.document)}, content.frozen.tools
-    for_good: set[str] = set()
-    for_now: set[str] = set()
+    permanent: set[str] = set()
+    provisional: set[str] = set()
     for rule in rules:
-        if not (named := [name for name in names if rule.names(name)]):
+        if not (named := [name for name in names if rule.matches(name)]):
             continue
         if rule.above is None:
-            for_good.update(rule.approvers)
+            permanent.update(rule.approvers)
         elif any(name not in tools for name in named):
-            for_now.update(rule.approvers)
+            provisional.update(rule.approvers)
         else:
             known = known or estimate_draft(content)
             if any(rule.holds_for(tools[name], known.totals) for name in named):
-                (for_good if known.is_final else for_now).update(rule.approvers)
-    return Audience(frozenset(for_good), frozenset(for_now), known.totals if known else {})
+                (permanent if known.is_final else provisional).update(rule.approvers)
+    return Audience(frozenset(permanent), frozenset(provisional), known.totals if known else {})
 
 
 def restrict(plan: Plan, audience: Audience) -> None:
@@ -58,11 +57,11 @@ def restrict(plan: Plan, audience: Audience) -> None:
     if not policy().rules:
         return
     Restriction.objects.filter(family=plan.family, until_known=plan.pk).delete()
-    _add(Restriction(family=plan.family, group=group, until_known=plan.pk) for group in audience.for_now)
-    restrict_for_good(plan, audience.for_good)
+    _add(Restriction(family=plan.family, group=group, until_known=plan.pk) for group in audience.provisional)
+    restrict_permanently(plan, audience.permanent)
 
 
-def restrict_for_good(plan: Plan, groups: Iterable[str]) -> None:
+def restrict_permanently(plan: Plan, groups: Iterable[str]) -> None:
     _add(Restriction(family=plan.family, group=group) for group in groups)
 
 
@@ -77,7 +76,7 @@ def restrict_stored_plans() -> None:
     rules = [rule for rule in policy().rules if rule.approvers]
     used = list(ToolUse.objects.values_list("tool", flat=True).distinct()) if rules else []
     for rule in rules:
-        if tools := [tool for tool in used if rule.names(tool)]:
+        if tools := [tool for tool in used if rule.matches(tool)]:
             _restrict_stored_plans(rule, tools)
 
 
@@ -109,7 +108,7 @@ def _restrict_stored_plans(rule: Rule, tools: list[str]) -> None:
 def _is_above(rule: Rule, name: str, totals: Amounts) -> bool:
     if tool := catalog().tool(name):
         return rule.holds_for(tool.facts, totals)
-    # Its server is down, and that must not restrict its plans for good. Any of the plan's units may be the tool's.
+    # Its server is down, and that must not restrict its plans permanently. Any of the plan's units may be the tool's.
     return not totals or max(totals.values()) > (rule.threshold or 0)
 
 

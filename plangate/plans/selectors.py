@@ -1,22 +1,26 @@
 """Reading a plan's log and frozen texts. Each answer is as of the `Plan` given, whatever has been appended since."""
 
+from datetime import datetime
 from threading import Lock
 from typing import cast
 
 import msgspec
 from cachetools import LRUCache, cached
 from django.db.models import QuerySet
+from django.utils.timezone import localtime
 
 from plangate.catalog.core.facts import Facts
 from plangate.common.caches import holds_content
 from plangate.common.errors import Refusal
+from plangate.common.jsontext import decode
 from plangate.common.limits import MIB
 from plangate.common.rows import row_where, rows_where
 from plangate.common.weighted_cache import cached_by_weight
+from plangate.common.wording import one_line
 from plangate.plans.core.document import Routine
 from plangate.plans.core.frozen import Frozen, digest_of, read_frozen
 from plangate.plans.core.records import Approved, Decision, Record
-from plangate.plans.models import FrozenText, Plan, PlanRecord, State
+from plangate.plans.models import FrozenText, Plan, PlanRecord, State, TombstoneText
 
 _CACHED_CHARACTERS = 24 * MIB
 _DECISIONS = ("froze", "voted", "approved", "authorized", "rejected", "unfroze", "expired")
@@ -25,6 +29,17 @@ _DECISIONS = ("froze", "voted", "approved", "authorized", "rejected", "unfroze",
 def damaged(what: str) -> Refusal:
     message = f"{what} is missing from the database, or was changed there."
     return Refusal("damaged_plan", message, "Restore the database from a backup, and find out who changed it.")
+
+
+def erased(plan_id: str) -> Refusal:
+    stone = decode(TombstoneText.objects.get(plan=plan_id).text)
+    who, when = (
+        (stone["erased_by"] or {"name": "retention"})["name"],
+        localtime(datetime.fromisoformat(stone["erased_at"])),
+    )
+    message = f"`{plan_id}` was erased by {who} at {when:%Y-%m-%d %H:%M:%S %Z}: {one_line(stone['reason'])}"
+    fix = f"Only its tombstone is left, with the digest {stone['digest']}. To do the work again, write a new plan."
+    return Refusal("erased", message, fix, tombstone=stone)
 
 
 def frozen_text(digest: str) -> str:
@@ -73,8 +88,6 @@ def record_at(plan: Plan, position: int) -> Record:
     if row := row_where(PlanRecord, "plan_id = %s AND position = %s", plan.pk, position):
         return row.record
     if Plan.objects.filter(pk=plan.pk, is_erased=True).exists():
-        from plangate.plans.refusals import erased  # That module imports this one.
-
         raise erased(plan.pk)
     raise damaged(f"Record {position} of `{plan.pk}`")
 

@@ -1,6 +1,7 @@
-"""Checks settings against the catalog, so that a mistake stops the start: tools' `says` and `amount`, and the policy.
+"""Checks the settings at start-up, so that a mistake stops the start.
 
-The catalog can't check the former itself, because expressions belong to the plan language.
+It covers the policy, and each tool's `says` (a sentence for a call) and `amount` (what a call costs). The catalog can't
+check those two itself, because they are expressions of the plan language.
 """
 
 import re
@@ -17,14 +18,14 @@ from plangate.plans.core.amounts import arguments_schema, compiled_amount, compi
 from plangate.plans.core.expressions import InvalidExpression
 from plangate.plans.policy import Rule, policy
 
-_FORMS = {
+_EXPRESSION_SETTINGS = {
     "says": (compiled_says, "Write it as the body of an f-string, such as `Refund order {order_id}`."),
     "amount": (compiled_amount, "Write an expression over the tool's arguments, such as `cents / 100`."),
 }
 
 
 def check_tool_facts() -> None:
-    """Refuses a wrong fact, and says where it is written. It asks MCP servers only if one has such facts."""
+    """Refuses a wrong `says`, `amount` or `gated`. It asks MCP servers only if a tool of theirs has such a setting."""
     settings, offered = CatalogSettings.from_file(), catalog()
     for tool in offered.python.listing.tools.values():
         _check_expressions(f"The @tool of {tool.facts.target}", tool.facts)
@@ -48,7 +49,7 @@ def check_tool_facts() -> None:
 def _check_expressions(place: str, tool: ToolFacts) -> None:
     arguments = arguments_schema(tool).names
     takes_any = not arguments and tool.args_schema.get("additionalProperties") is not False
-    for fact, (compiled, fix) in _FORMS.items():
+    for fact, (compiled, fix) in _EXPRESSION_SETTINGS.items():
         if not (text := getattr(tool, fact)):
             continue
         try:
@@ -62,7 +63,7 @@ def _check_expressions(place: str, tool: ToolFacts) -> None:
 
 
 def check_approvals_by_tool() -> None:
-    """Refuses an unknown tool there, since a misspelled one would quietly ask for less than was meant."""
+    """Refuses an unknown tool in that setting, since a misspelled one would quietly ask for less than was meant."""
     for name in policy().approvals_by_tool:
         if not _may_exist(escape(name)):
             _refuse_unknown("policy.approvals_by_tool", f"there is no tool {quoted(name)}", name)
@@ -91,7 +92,7 @@ def _may_exist(pattern: str) -> bool:
 
 
 def _check_units(rule: Rule, place: str) -> None:
-    tools = [tool for name, tool in catalog().facts().tools.items() if rule.names(name)]
+    tools = [tool for name, tool in catalog().facts().tools.items() if rule.matches(name)]
     if uncounted := [tool.name for tool in tools if not tool.unit]:
         fix = "Give each of the rule's tools an `amount` and a `unit`, or name fewer tools."
         _refuse(place, f"there is no amount to compare it with for {listed(uncounted)}", fix)

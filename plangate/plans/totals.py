@@ -1,4 +1,4 @@
-"""The totals of a stored plan, by unit, as a rule's `above` counts them."""
+"""The sum of a stored plan's amounts in each unit, such as USD, which the policy's thresholds are compared with."""
 
 from collections.abc import Callable, Iterable
 from decimal import Decimal
@@ -64,7 +64,7 @@ def _as_column(totals: Amounts) -> str:
 
 @cached(LRUCache(1000), key=attrgetter("digest"), lock=Lock())
 def bounds_of(content: Content) -> Amounts:
-    """The totals before anything is looked up."""
+    """The most that the plan can amount to, going by its text alone."""
     return _work_out(content.frozen, plan_totals)
 
 

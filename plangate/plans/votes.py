@@ -70,7 +70,7 @@ def quorum_of(plan: Plan) -> Quorum:
 
 
 def eligible(people: Iterable[Account], plan: Plan, quorum: Quorum) -> Iterator[Account]:
-    """Those whose vote counts toward the quorum, whether or not they wrote the plan."""
+    """The people whose vote would count toward the quorum. It does not exclude the plan's authors."""
     voters = (each for each in people if access.may(each, Action.DECIDE, plan) and quorum.wants(each.groups))
     return access.readers_among(voters, plan) if policy().rules else voters
 

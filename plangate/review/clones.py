@@ -12,7 +12,7 @@ from plangate.common.wording import quoted
 from plangate.plans import access, refusals
 from plangate.plans.content import Content, content_of, has_blocking_issues
 from plangate.plans.core.frozen import Provenance
-from plangate.plans.editing import apply_ops, originate
+from plangate.plans.editing import apply_ops, store_new_plan
 from plangate.plans.models import Plan, State
 from plangate.plans.selectors import lineage
 from plangate.review.core.repeats import Repeats, compare
@@ -27,7 +27,7 @@ def clone(account: Account, plan_id: str, clone_id: str | None = None) -> tuple[
     """Copies a plan, and returns the clone and whether it is new. The same `clone_id` twice makes one clone."""
     parent = access.authorize(account, Action.EDIT, plan_id)
     content = content_of(parent)
-    return originate(account, content.document, clone_id, Provenance(parent.pk, content.digest))
+    return store_new_plan(account, content.document, clone_id, Provenance(parent.pk, content.digest))
 
 
 class EarlierInput(NamedTuple):

@@ -27,7 +27,7 @@ from plangate.plans.core.totals import preview_totals
 from plangate.plans.models import Plan, Restriction
 from plangate.plans.policy import Amounts, Rule, policy
 from plangate.plans.previews import preview_at
-from plangate.plans.restrictions import restrict_for_good
+from plangate.plans.restrictions import restrict_permanently
 from plangate.runs.artifacts.storage import ARTIFACT_STORE
 from plangate.runs.core.evaluation import Evaluator
 from plangate.runs.core.frames import Frame, Hold
@@ -71,7 +71,7 @@ class HeldCallPolicy:
         assert frame.hold
         if not (tool := frame.step.tool):
             return [], {}
-        if not (tool.unit and any(rule.above is not None and rule.names(tool.name) for rule in policy().rules)):
+        if not (tool.unit and any(rule.above is not None and rule.matches(tool.name) for rule in policy().rules)):
             return [tool], {}
         # The preview's other calls will be made unasked, so one that differs from the preview is counted with them.
         to_come = self._still_to_come.items() if "changed" in frame.hold.why else ()
@@ -171,4 +171,4 @@ def _rules_that_admit() -> list[Rule]:
 def _admit(run: Run) -> None:
     with history_of(run) as history:
         rules = rules_of_held_calls(history)
-    restrict_for_good(run.plan, {group for rule in rules for group in rule.approvers})
+    restrict_permanently(run.plan, {group for rule in rules for group in rule.approvers})

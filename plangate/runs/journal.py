@@ -14,9 +14,8 @@ from plangate.common.caches import holds_content
 from plangate.common.errors import Refusal
 from plangate.common.keys import signing_key
 from plangate.common.limits import MIB
-from plangate.plans import refusals
 from plangate.plans.models import TombstoneText
-from plangate.plans.selectors import frozen_at
+from plangate.plans.selectors import erased, frozen_at
 from plangate.runs.core.batches import Batch, BrokenLog, Head, decode_batch, sealed_message
 from plangate.runs.core.events import Event, RunStarted
 from plangate.runs.core.payloads import SMALL_VALUE_BYTES
@@ -231,7 +230,7 @@ def _refuse_if_erased(store: RunStore, run_id: int) -> None:
     """An erasure empties a run's batches and its seal, which would otherwise pass for damage."""
     with store.as_default_connection():
         if plan_id := TombstoneText.objects.filter(run_id=run_id).values_list("plan", flat=True).first():
-            raise refusals.erased(plan_id) from None
+            raise erased(plan_id) from None
 
 
 def history_broken(run_id: int, cause: str) -> Refusal:

@@ -23,11 +23,11 @@ from plangate.audit.models import Hold, Participant
 from plangate.common.errors import Refusal
 from plangate.common.keys import signing_key
 from plangate.common.wording import listed
-from plangate.plans import refusals
 from plangate.plans.access import authorize
 from plangate.plans.core.records import Unfroze
 from plangate.plans.log import act_of, append
 from plangate.plans.models import FrozenText, Plan, PlanRecord, PreviewText, State, TombstoneText, ToolUse
+from plangate.plans.selectors import erased
 from plangate.runs.models import Batch, Lookup, Run
 from plangate.runs.store.sql import SqlStore
 
@@ -55,7 +55,7 @@ def erase_family(account: Account, plan_id: str, reason: str, seen: str | None =
     while True:
         plans = list(plans_of(plan.family))
         if plans[0].is_erased:
-            raise refusals.erased(plan.pk)
+            raise erased(plan.pk)
         if refusal := why_not_erase(plans):
             raise refusal
         if seen is not None:

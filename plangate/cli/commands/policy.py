@@ -42,8 +42,7 @@ def policy(
 def _report(plan: "Analysis") -> Iterator[str]:
     from plangate.plans.core.amounts import amount_words
     from plangate.plans.core.totals import plan_totals, totals_for_rules
-    from plangate.plans.policy import policy
-    from plangate.plans.rule_words import condition_of, demands_of, users_of
+    from plangate.plans.policy import condition_of, demands_of, policy, users_of
 
     rules, tools = policy(), list(plan.facts.tools.values())
     totals = totals_for_rules(plan, plan_totals(plan))
@@ -54,7 +53,7 @@ def _report(plan: "Analysis") -> Iterator[str]:
         )
         yield f"{'On its worst day' if plan.document.routine else 'Before any look-up'}, it comes to {amounts}."
     holding = rules.rules_for(tools, totals)
-    named = {n: [tool for tool in tools if rule.names(tool.name)] for n, rule in enumerate(rules.rules)}
+    named = {n: [tool for tool in tools if rule.matches(tool.name)] for n, rule in enumerate(rules.rules)}
     for number, its_tools in named.items():
         if not its_tools:
             continue

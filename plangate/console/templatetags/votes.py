@@ -7,8 +7,7 @@ from django import template
 from plangate.plans import access
 from plangate.plans.core.amounts import amount_words
 from plangate.plans.models import Plan
-from plangate.plans.policy import policy
-from plangate.plans.rule_words import condition_of, demands_of
+from plangate.plans.policy import condition_of, demands_of, policy
 from plangate.plans.selectors import frozen_facts
 from plangate.plans.totals import totals_of
 from plangate.plans.votes import Tally
@@ -24,7 +23,7 @@ def votes_needed(context: template.RequestContext, plan: Plan, tally: Tally) -> 
         (tool.unit, rule.threshold, f"{condition_of(rule, tool.unit)} needs {demands_of(rule)}")
         for rule in policy().rules
         for tool in tools
-        if tool.unit and rule.threshold is not None and rule.names(tool.name) and demands_of(rule)
+        if tool.unit and rule.threshold is not None and rule.matches(tool.name) and demands_of(rule)
     }
     recent = recent_totals(context["user"], plan) if thresholds and not plan.is_routine else {}
     return {

@@ -1,4 +1,4 @@
-"""One call as a sentence and as an exact amount, from its tool's `says`, `amount` and `unit`."""
+"""Describes one call by its tool's settings: `says` is the template of a sentence, and `amount` a sum in `unit`."""
 
 import decimal
 import re
@@ -68,7 +68,7 @@ def decimal_text(amount: Decimal) -> str | None:
 
 
 def amount_words(amount: Decimal, unit: str) -> str:
-    """`$1,110.20`, `12.50 CHF` or `3 seats`. A part of a cent is shown, so that no amount reads as less than it is."""
+    """Formats it as `$1,110.20`, `12.50 CHF` or `3 seats`. A part of a cent is shown, so none reads as too little."""
     if not amount.is_finite():
         return f"any amount of {unit}"
     amount = amount.normalize(LOSSLESS)

@@ -1,4 +1,4 @@
-"""The rules for a schema that a plan's author wrote. It must mean what an approver reads, and be quick to check."""
+"""Checks the JSON Schemas that a plan's author writes. Each must mean what an approver reads, and be quick to apply."""
 
 from collections.abc import Iterator
 
@@ -44,18 +44,18 @@ def authored_schema(definition: Json) -> Schema:
     return Schema(definition, look_around=False)
 
 
-def _parts(schema: Json, root: Json, around: tuple[int, ...]) -> Iterator[Json]:
+def _parts(schema: Json, root: Json, ancestors: tuple[int, ...]) -> Iterator[Json]:
     """Yields each subschema once for each use of it. A malformed one is left for the validator to report."""
     yield schema
     if not isinstance(schema, dict):
         return
-    if id(schema) in around:
+    if id(schema) in ancestors:
         raise InvalidSchema("a `$ref` leads back to a schema that holds it; write out the levels that you need")
-    if len(around) == _MAX_DEPTH:
+    if len(ancestors) == _MAX_DEPTH:
         raise InvalidSchema(f"it is more than {_MAX_DEPTH} schemas deep")
     _refuse_what_is_ignored(schema)
     for inner in _subschemas(schema, root):
-        yield from _parts(inner, root, (*around, id(schema)))
+        yield from _parts(inner, root, (*ancestors, id(schema)))
 
 
 def _subschemas(schema: JsonObject, root: JsonObject) -> Iterator[Json]:

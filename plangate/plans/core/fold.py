@@ -46,7 +46,7 @@ class _Draft:
         """The nodes that may be changed in place. The others are shared with an op, or with `before`."""
         self.edges: dict[str, dict[Edge, None]] = {}
         """For each id, the different edges that claim it, oldest first."""
-        self.touching: defaultdict[str, list[Edge]] = defaultdict(list)
+        self.edges_by_node: defaultdict[str, list[Edge]] = defaultdict(list)
         for edge in [*before.document.edges, *before.duplicate_edges]:
             self._add_edge(edge)
 
@@ -75,8 +75,8 @@ class _Draft:
 
     def _add_edge(self, edge: Edge) -> None:
         self.edges.setdefault(edge.id, {})[edge] = None
-        self.touching[edge.source].append(edge)
-        self.touching[edge.target].append(edge)
+        self.edges_by_node[edge.source].append(edge)
+        self.edges_by_node[edge.target].append(edge)
 
     def _set_field(self, op: SetField) -> str | None:
         node = self.nodes.get(op.node, UNSET)
@@ -93,7 +93,7 @@ class _Draft:
 
     def _remove_node(self, node: str) -> str | None:
         found = self.nodes.pop(node, UNSET) is not UNSET
-        for edge in self.touching.pop(node, ()):
+        for edge in self.edges_by_node.pop(node, ()):
             if edge in (claims := self.edges.get(edge.id, {})):
                 found = True
                 del claims[edge]

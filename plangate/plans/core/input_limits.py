@@ -26,7 +26,7 @@ class InputLimits:
         """By node: the input fields on which its value depends, also through calls."""
         self._passed: dict[str, dict[FieldPath, set[str]]] = defaultdict(dict)
         """By call, and by its argument or list: the input fields that it is given unchanged."""
-        copies = {self._entry}
+        copies = {self._entry}  # the nodes whose values are only parts of the input
         for name in analysis.routes.order:
             node, values = analysis.nodes[name], analysis.parsed.values[name]
             self._fields_read[name] = self._fields_in(values.values())
@@ -100,7 +100,7 @@ class InputLimits:
                 yield issue.node, fields, issue.message[0].lower() + issue.message[1:].removesuffix(".")
 
     def _exempt_fields(self, known: Analysis, given: set[str], refusing: set[str]) -> dict[str, set[str]]:
-        """For each node that this input is expected to lead to, the fields whose values may be meant for another route.
+        """For each node that this input leads to, the fields not to blame there, as they may be for another route.
 
         That is so where an undecided condition on the way reads the field, or can lead to a call that accepts it.
         """

@@ -15,9 +15,9 @@ from plangate.plans.core.issues import Issue
 from plangate.plans.core.ops import AddEdge, LoggedOp, Op, PutNode, RemoveEdge, RemoveNode, SetField, SetPlan
 
 DOCUMENT = Limit("document", 64 * MIB, "bytes", "Let a tool fetch large data while the plan runs.")
-"""More than one request can carry. It stops a plan from growing without end, op by op."""
+"""Stops a plan from growing without end, op by op. It is more than one request can carry."""
 
-_Part: TypeAlias = tuple[str, ...]
+_Target: TypeAlias = tuple[str, ...]
 _read_ops = msgspec.json.Decoder(list[Op]).decode
 
 
@@ -31,13 +31,13 @@ class Merged(msgspec.Struct, frozen=True):
 def merge(
     current: Folded, read_log: Callable[[], list[LoggedOp]], actor: int, ops: Sequence[Op], id_prefix: str
 ) -> Merged:
-    """Merges the ops into `current`, which is the fold of the log.
+    """Merges the ops of the account `actor` into `current`, which is what the log's ops have built.
 
     The log itself is read only if an op may already be in it, or may sort before its end.
     """
     op_log.ensure_clocks_in_range(ops, current.clock)
-    come_last = all(op.clock is None or op.clock > current.clock for op in ops)
-    log = [] if come_last and all(op.id is None for op in ops) else read_log()
+    all_sort_last = all(op.clock is None or op.clock > current.clock for op in ops)
+    log = [] if all_sort_last and all(op.id is None for op in ops) else read_log()
     fresh, ignored = _new_ops(log, ops)
     # An op with an id or a clock is always kept: a removal that arrives later may be ordered before it.
     if all(isinstance(op, AddEdge) and op.id is None and op.clock is None for op in fresh.values()):
@@ -48,10 +48,10 @@ def merge(
     # As the log will give them back, so that the fold shares nothing with the caller.
     stored = _read_ops(encode(op_log.with_ids_and_clocks(list(fresh.values()), current.clock, id_prefix)))
     added = op_log.logged(actor, stored)
-    folded = fold(added, current) if come_last else fold([*log, *added])
+    folded = fold(added, current) if all_sort_last else fold([*log, *added])
     enforce_size(len(folded.document.nodes), len(folded.document.edges) + len(folded.duplicate_edges))
     DOCUMENT.enforce(len(encode(folded.document)), "The plan")
-    overridden = set(() if come_last else _overridden(log, added))
+    overridden = set(() if all_sort_last else _overridden(log, added))
     for index, entry in zip(fresh, added, strict=True):
         if reason := folded.ignored_ops.get(entry.id):
             fix = "Check the name against the plan as it stands. A node must be put before it is changed."
@@ -71,13 +71,13 @@ def _new_ops(log: list[LoggedOp], ops: Sequence[Op]) -> tuple[dict[int, Op], lis
             fresh[index] = op
             if op.id is not None:
                 seen[op.id] = op
-        elif not same(_content(op), _content(seen[op.id])):
+        elif not same(_without_id_and_clock(op), _without_id_and_clock(seen[op.id])):
             reason = f"its id {quoted(op.id)} belongs to an earlier op with other content"
             ignored.append(_ignored(index, op, reason, "Send it again with a new `id`, or with none."))
     return fresh, ignored
 
 
-def _content(op: Op) -> Op:
+def _without_id_and_clock(op: Op) -> Op:
     return msgspec.structs.replace(op, id=None, clock=None)
 
 
@@ -90,16 +90,16 @@ def _ignored(index: int, op: Op, reason: str, fix: str) -> Issue:
 def _overridden(log: list[LoggedOp], added: list[LoggedOp]) -> Iterator[str]:
     """The ids of the added ops that an op already in the log undoes."""
     first, ids = min(added), {entry.id for entry in added}
-    written: set[_Part] = set()
+    written: set[_Target] = set()
     for entry in sorted([*added, *(entry for entry in log if entry > first)], reverse=True):
-        writes, undone_by = _parts(entry.op)
+        writes, undone_by = _writes_and_overrides(entry.op)
         if entry.id not in ids:
             written.update(writes)
         elif not written.isdisjoint(undone_by):
             yield entry.id
 
 
-def _parts(op: Op) -> tuple[list[_Part], list[_Part]]:
+def _writes_and_overrides(op: Op) -> tuple[list[_Target], list[_Target]]:
     """What the op writes, and which later writes undo it."""
     match op:
         case PutNode():

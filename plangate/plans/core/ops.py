@@ -1,4 +1,4 @@
-"""Ops: the six kinds of edit from which a plan's document is built."""
+"""Ops: the six kinds of edit that build a plan's document. They apply in the order of their logical `clock`."""
 
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Literal, TypeAlias

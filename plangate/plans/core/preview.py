@@ -1,4 +1,5 @@
-"""What a preview holds: the look-ups that were made for a frozen plan, and the calls that they lead to.
+"""A preview is a dry run of a plan. It makes the *look-ups*, which are the calls to tools that need no approval
+(*ungated*), and lists the other, *gated* calls for the approver.
 
 These shapes are a stored format: see docs/evidence.md before changing one.
 """
@@ -128,5 +129,4 @@ class Preview(_Stored, frozen=True):
     """The limit after which the rest is unknown, if one was reached."""
 
 
-_DECODER = msgspec.json.Decoder(Preview)
-read_preview = _DECODER.decode
+read_preview = msgspec.json.Decoder(Preview).decode

@@ -69,7 +69,7 @@ class Previewed(_Record, frozen=True, kw_only=True, tag="previewed"):
 
     preview: str
     sha256: str
-    """Of that text."""
+    """The hash of that text."""
 
 
 class _Vote(_Act, frozen=True, kw_only=True):
@@ -106,7 +106,7 @@ class Approved(_Vote, frozen=True, kw_only=True, tag="approved"):
     voters: list[Actor]
     """Everyone whose vote counted, ending with `by`. Each of the others has a `Voted` on this digest."""
     family_calls: int
-    """How many calls the family had made. A count and not a time, since workers' clocks may disagree."""
+    """How many calls its original and clones had made. Not a time, since workers' clocks may disagree."""
     acknowledged: dict[str, list[int]] = {}
     """By plan, the frames of the family's calls that the voters saw listed, and allowed to be made once more."""
     input: JsonObject = {}
@@ -117,7 +117,7 @@ class Approved(_Vote, frozen=True, kw_only=True, tag="approved"):
 
 
 class Authorized(Approved, frozen=True, kw_only=True, tag="authorized"):
-    """An instance passed the gate on its routine's authority: `reviewable` to `executable`. No person saw it.
+    """One run of a routine was approved by the routine's approval: `reviewable` to `executable`. No person saw it.
 
     `by` is the caller, and `input` is what they gave. `needed` and `voters` are those of the routine's approval.
     """
@@ -150,7 +150,7 @@ class Expired(_Record, frozen=True, kw_only=True, tag="expired"):
     cause: Literal["start", "sweep", "restore"]
     """What found it void: a request to start, or the sweep. After a restore, nobody knows whether it was used."""
     reason: str = ""
-    """Why it no longer held. Format 1 knew no other reason than age."""
+    """Why it no longer held. Empty in older records, where the reason was always age."""
 
     @property
     def why(self) -> str:

@@ -1,4 +1,4 @@
-"""A plan's total: its known amounts plus the bounds of the others, times their items and routes."""
+"""Adds up the most that a plan can amount to: each call's amount, or its bound, times how often it may be made."""
 
 import math
 from collections import defaultdict
@@ -37,12 +37,11 @@ class Totals:
 def plan_totals(plan: Analysis, given: JsonObject | None = None) -> Totals:
     """The totals before anything is looked up. `given` are input fields, which may decide amounts and branches."""
     plan = plan.with_input(given) if given else plan
-    calls = dict(_calls_in_reach(plan))
-    return _with_tools(plan, {node: _node_total(plan, node, call) for node, call in calls.items()})
+    return _with_tools(plan, {node: _node_total(plan, node, call) for node, call in _calls_in_reach(plan)})
 
 
 def preview_totals(plan: Analysis, preview: Preview) -> Totals:
-    """The totals of a run that is held to this preview. Any further call waits for a person, and is counted then."""
+    """The totals of the calls in this preview. A run asks a person before any other call, and counts it then."""
     shown: defaultdict[str, list[ShownCall]] = defaultdict(list)
     for entry in preview.calls:
         shown[entry.node].append(entry)
@@ -75,7 +74,7 @@ def _with_tools(plan: Analysis, by_node: dict[str, Decimal]) -> Totals:
 
 
 def _calls_in_reach(plan: Analysis) -> Iterator[tuple[str, Call]]:
-    """The `call` nodes, without those behind a handle that constants rule out."""
+    """The `call` nodes, without those behind a branch that constants rule out."""
     reached = set(plan.routes.order[:1])
     for name in plan.routes.order:
         if name not in reached:

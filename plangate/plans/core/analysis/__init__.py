@@ -87,7 +87,7 @@ class Analysis:
         return self.origins.arguments.get(node, {})
 
     def unguarded(self, name: str) -> list[str]:
-        """The open arguments that no guard bounds, if the node is a call with an effect. A person must see them."""
+        """Of a call with an effect, the arguments that are decided during the run and have no guard (schema)."""
         node = self.nodes[name]
         if not isinstance(node, Call) or not self.facts.tools[node.tool].has_effect:
             return []
@@ -102,7 +102,7 @@ class Analysis:
         return self.origins.values.get(node, Origin())
 
     def fixed_handle(self, name: str) -> str | None:
-        """The handle that the node takes in every run, or None where the run decides."""
+        """The handle (way out) that the node takes in every run, or None where the run decides."""
         node, origin = self.nodes[name], self.value(name)
         # With an empty list, a loop never works out its arguments.
         items = self.items(name)

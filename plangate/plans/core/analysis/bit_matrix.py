@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 _BLOCK = 1024
-"""Members whose rows are stored at the same width."""
+"""How many members have their rows stored together, at the same width."""
 
 
 class BitMatrix:

@@ -13,7 +13,7 @@ from plangate.plans.core.analysis.bit_matrix import BitMatrix
 from plangate.plans.core.analysis.routes import Routes
 
 MAX_COUNT = 10**18
-"""Counts stop here: sixty diamonds in a row would pass it."""
+"""Counts stop here. Routes that split and meet again sixty times in a row would pass it."""
 _GROUPS_TRIED = 8
 
 
@@ -21,7 +21,7 @@ class ExecutionCounts:
     def __init__(self, routes: Routes) -> None:
         self.max_runs: dict[str, int] = {}
         self.repeated_by: dict[str, str] = {}
-        """For a node that can run more than once, the last place on the way where two live routes meet."""
+        """For a node that can run more than once, the last place on the way where parallel routes meet."""
         self.impossible: dict[str, list[str]] = {}
         """For a join, predecessors that can't all arrive."""
         self.ambiguous: dict[str, tuple[str, str]] = {}
@@ -30,7 +30,7 @@ class ExecutionCounts:
         self._compatible = BitMatrix()
         self._numbers: dict[tuple[str, str], int] = {}
         """Each exit's number in `_compatible`."""
-        self._readers: Counter[int] = Counter()
+        self._unvisited: Counter[int] = Counter()
         """For each exit, how many of its targets are still to be visited."""
         for node in routes.order:
             self._visit(node)
@@ -41,7 +41,7 @@ class ExecutionCounts:
         """Drops the exits that no later node will read, so that rows do not grow wider along a chain."""
         self._compatible, numbers = self._compatible.compacted()
         self._numbers = {key: numbers[number] for key, number in self._numbers.items() if number in numbers}
-        self._readers = Counter({new: self._readers[old] for old, new in numbers.items()})
+        self._unvisited = Counter({new: self._unvisited[old] for old, new in numbers.items()})
 
     def _visit(self, node: str) -> None:
         arrivals, targets = self._routes.arrivals[node], self._routes.targets[node]
@@ -57,10 +57,10 @@ class ExecutionCounts:
             # With one way in and one way out, it happens together with just what its predecessor does.
             number = exits[0] if len(exits) == len(targets) == 1 else self._compatible.add(row)
             self._numbers[node, handle] = number
-            self._readers[number] += len(targets[handle])
+            self._unvisited[number] += len(targets[handle])
         for number in exits:
-            self._readers[number] -= 1
-            if not self._readers[number]:
+            self._unvisited[number] -= 1
+            if not self._unvisited[number]:
                 self._compatible.release(number)
 
     def _merge(self, node: str, incoming: dict[str, list[int]]) -> int:
@@ -71,7 +71,7 @@ class ExecutionCounts:
         groups: list[int] = []
         row = runs = 0
         for source in sorted(incoming, key=self.max_runs.__getitem__, reverse=True):
-            rows, members = self._rows_of(incoming[source]), _bits(incoming[source])
+            rows, members = self._rows_of(incoming[source]), _mask_of(incoming[source])
             row |= rows
             for group in range(max(len(groups) - _GROUPS_TRIED, 0), len(groups)):
                 if not groups[group] & rows:
@@ -98,7 +98,7 @@ class ExecutionCounts:
         rows = {source: self._rows_of(exits) for source, exits in incoming.items()}
         row = reduce(and_, rows.values())
         for source, exits in incoming.items():
-            if not row & (members := _bits(exits)):
+            if not row & (members := _mask_of(exits)):
                 conflicting = next((other for other in rows if not rows[other] & members), None)
                 self.impossible[join] = [source, conflicting] if conflicting else list(incoming)
                 # Goes on as if it had been mended, so that what lies behind it is not blamed too.
@@ -113,7 +113,7 @@ class ExecutionCounts:
         return max(repeated, key=lambda source: self._routes.position[self.repeated_by[source]], default=None)
 
 
-def _bits(members: list[int]) -> int:
+def _mask_of(members: list[int]) -> int:
     return reduce(or_, [1 << member for member in members])
 
 

@@ -15,7 +15,7 @@ from plangate.plans.core.expressions.evaluation import MAX_WORK, UNIT, type_name
 from plangate.plans.core.nodes import ITEM, ITEMS, Call, Conditional, Entry, Join, Node, Reason, Transform, Wait
 from plangate.plans.core.values import Value
 
-ALL_ARGUMENTS = "$expr"
+ALL_ARGUMENTS = "$expr"  # the name that stands for a call's arguments where one expression gives them all
 MAX_DEPENDENCIES = 20
 """The most that are kept of each kind, so that many inputs can't crowd out one model."""
 _MIN_WORK = 256 * UNIT

@@ -1,4 +1,4 @@
-"""What a preview can look up, and so which open arguments an approver will see in it."""
+"""Works out which values a preview will know. A preview is a dry run that calls only `ungated` tools: its look-ups."""
 
 from plangate.catalog.core.facts import Facts
 from plangate.plans.core.analysis.origins import ALL_ARGUMENTS, Origin, Origins
@@ -45,7 +45,7 @@ class Previewable:
                 self._unknown.add(name)
 
     def shows(self, call: str, argument: str) -> bool:
-        """Whether this open argument depends only on constants and on look-ups."""
+        """Whether this argument, which is no constant, depends only on constants and on look-ups."""
         place = ("args", argument) if ("args", argument) in self._parsed.values[call] else ("args",)
         dependencies = self._origins.arguments[call][argument].dependencies
         return any(each.kind in ("call", "reason") for each in dependencies) and self._is_known(call, place)

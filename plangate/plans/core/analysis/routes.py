@@ -1,4 +1,4 @@
-"""The part of a draft that a run could walk, and which nodes lie on the way to which."""
+"""The part of a plan that a run can reach, and which nodes lie before which. A handle is a way out of a node."""
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property, reduce
@@ -40,7 +40,7 @@ class Routes:
 
     def always_precedes(self, earlier: str, node: str) -> bool:
         """Whether `earlier` has run on every route to `node`, so that its value is sure to be there."""
-        return bool(self._certain[node] >> self.position[earlier] & 1)
+        return bool(self._on_every_route[node] >> self.position[earlier] & 1)
 
     def deciders(self, earlier: str, node: str) -> Iterator[str]:
         """The nodes whose handles may decide whether a route to `node` passes `earlier`, latest first."""
@@ -67,7 +67,7 @@ class Routes:
         return self._ancestors(on_every_route=False)
 
     @cached_property
-    def _certain(self) -> dict[str, int]:
+    def _on_every_route(self) -> dict[str, int]:
         return self._ancestors(on_every_route=True)
 
     def _ancestors(self, *, on_every_route: bool) -> dict[str, int]:

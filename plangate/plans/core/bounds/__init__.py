@@ -20,11 +20,11 @@ from plangate.plans.core.values import is_expr_or_literal
 
 
 class CallBounds:
-    """Bounds the calls of one node, by its guards, the input fields that it passes on, and its tool's own schema."""
+    """Bounds the calls of one node, by the schemas of its arguments (guards), of the run's input, and of its tool."""
 
     def __init__(self, plan: Analysis, call: Call, tool: ToolFacts) -> None:
         self._plan, self._call, self._tool = plan, call, tool
-        self._range_of = cache(self._argument)
+        self._range_of = cache(self._argument_range)
         self._bounds: dict[bytes, Decimal] = {}
 
     @property
@@ -57,7 +57,7 @@ class CallBounds:
         given = ranges.of_constant(known[name]) if name in known else ABSENT
         return _with_defaults(given, arguments_schema(self._tool).at(name))
 
-    def _argument(self, name: str) -> Range:
+    def _argument_range(self, name: str) -> Range:
         """What an argument may be once the run has checked it, and the tool has filled in its defaults."""
         given = self._template(self._call.args).inside(name) & ranges.of_schema(self._tool.args_schema).inside(name)
         if name in self._call.guards:
@@ -65,6 +65,7 @@ class CallBounds:
         return _with_defaults(given, arguments_schema(self._tool).at(name))
 
     def _template(self, template: Json, *, in_args: bool = True) -> Range:
+        """The range of a value as the author wrote it. `item` is defined only `in_args`."""
         if isinstance(template, list):
             return ranges.list_of([self._template(part, in_args=in_args) for part in template])
         if not isinstance(template, dict):
@@ -74,11 +75,11 @@ class CallBounds:
         if "$literal" in template:
             return ranges.of_constant(template["$literal"])
         try:
-            return self._passed_on(parse(str(template["$expr"])), in_args).present
+            return self._reference_range(parse(str(template["$expr"])), in_args).present
         except InvalidExpression:
             return ANYTHING.present
 
-    def _passed_on(self, expression: ast.expr, in_args: bool) -> Range:
+    def _reference_range(self, expression: ast.expr, in_args: bool) -> Range:
         """The range of an expression that only reads from the input or from `item`. Any other may give anything."""
         match expression:
             case ast.Name(name) if name == ITEM and in_args and self._call.for_each:
@@ -86,7 +87,7 @@ class CallBounds:
             case ast.Name(name) if isinstance(entry := self._plan.nodes.get(name), Entry):
                 return ranges.object_of({name: ranges.of_schema(field) for name, field in entry.fields.items()})
             case ast.Attribute(owner, key) | ast.Subscript(owner, ast.Constant(str(key))):
-                return self._passed_on(owner, in_args).inside(key)
+                return self._reference_range(owner, in_args).inside(key)
         return ANYTHING
 
 

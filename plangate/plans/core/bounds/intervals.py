@@ -92,7 +92,7 @@ class _Bounder:
         raise _NoBound
 
     def _if_known(self, node: ast.expr) -> list[object]:
-        """Its value in a list, if the known arguments decide it."""
+        """`[value]` if the known arguments decide it, and otherwise `[]`."""
         expression = _compiled(node)
         try:
             return [expression.evaluate(self._known)] if expression.references.isdisjoint(self._variables) else []
@@ -100,7 +100,7 @@ class _Bounder:
             return []
 
     def _check_condition(self, node: ast.expr) -> None:
-        """Makes sure that it gives a boolean."""
+        """Raises _NoBound unless it is sure to give a boolean."""
         match node:
             case ast.BoolOp(_, operands):
                 for operand in operands:
@@ -152,7 +152,7 @@ def _call(function: str, arguments: list[Range]) -> Interval:
 
 
 def _rounded(number: Interval, digits: Interval) -> Interval:
-    """Holds the number however it is rounded to that many digits."""
+    """An interval that holds the number, whichever way it is rounded to that many digits."""
     if digits.low != digits.high or digits.low % 1 or abs(digits.low) > 20 or max(map(abs, number)) > 10**19:
         raise _NoBound
     step = Decimal(1).scaleb(-digits.low)

@@ -1,4 +1,4 @@
-"""The values that something may have, from a JSON Schema or a constant, as far as an amount depends on them."""
+"""Sets of possible values, made from a JSON Schema or a constant. They keep only what can bound a call's amount."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ class Interval(NamedTuple):
 
 ZERO = Interval.at(0)
 _ANY_NUMBER, _ANY_LENGTH = Interval(-UNBOUNDED, UNBOUNDED), Interval(Decimal(0), UNBOUNDED)
-_DEEPEST_SCHEMA = 16
+_MAX_SCHEMA_DEPTH = 16
 """It ends a `$ref` that leads back to itself."""
 _LIMITS = {
     "number": (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")),
@@ -125,13 +125,13 @@ class _SchemaReader:
         self._read: dict[int, Range] = {}
 
     def read(self, schema: Json, depth: int = 0) -> Range:
-        if not isinstance(schema, dict) or depth > _DEEPEST_SCHEMA:
+        if not isinstance(schema, dict) or depth > _MAX_SCHEMA_DEPTH:
             return Range({}) if schema is False else ANYTHING.present
         if id(schema) not in self._read:
-            self._read[id(schema)] = reduce(Range.__and__, self._demands(schema, depth + 1))
+            self._read[id(schema)] = reduce(Range.__and__, self._constraints(schema, depth + 1))
         return self._read[id(schema)]
 
-    def _demands(self, schema: JsonObject, depth: int) -> Iterable[Range]:
+    def _constraints(self, schema: JsonObject, depth: int) -> Iterable[Range]:
         if "$ref" in schema:
             yield self.read(self._referenced(schema["$ref"]), depth)
             if self._is_old_draft:  # There, whatever stands beside a `$ref` is ignored.

@@ -17,16 +17,16 @@ MAX_ISSUES_PER_CODE = 50
 
 # Only the first issues of a check are taken, so none may yield an advisory issue before a blocking one.
 _CHECKS: tuple[Callable[[Analysis], Iterator[Issue]], ...] = (
-    shape.entries,
+    shape.missing_or_extra_entries,
     shape.edges_into_the_entry,
     shape.cycles,
     shape.unreachable_nodes,
     shape.duplicate_edges,
-    definitions.ids,
-    definitions.kinds,
-    definitions.fields,
-    definitions.schemas,
-    shape.handles,
+    definitions.invalid_ids,
+    definitions.unknown_kinds,
+    definitions.invalid_fields,
+    definitions.invalid_schemas,
+    shape.invalid_handles,
     shape.selects_without_default,
     references.invalid_expressions,
     references.unknown_references,
@@ -37,7 +37,7 @@ _CHECKS: tuple[Callable[[Analysis], Iterator[Issue]], ...] = (
     waits.unusable_waits,
     waits.unusable_polls,
     arguments.invalid_arguments,
-    tools.inexpressible_arguments,
+    tools.unencodable_arguments,
     arguments.items_that_are_no_list,
     arguments.too_many_items,
     arguments.guards_without_argument,
@@ -48,7 +48,7 @@ _CHECKS: tuple[Callable[[Analysis], Iterator[Issue]], ...] = (
     flow.joins_that_may_starve,
     flow.too_many_steps,
     routine.unbounded_amounts,
-    flow.queue_length,
+    flow.too_many_frames,
     text.hidden_characters,
 )
 

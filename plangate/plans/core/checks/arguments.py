@@ -1,4 +1,4 @@
-"""Checks a call's arguments: constants must fit the tool's schema, and values decided during the run need guards."""
+"""Checks a call's arguments: constants must fit the tool's schema, and any other value needs a guard (a schema)."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -136,7 +136,7 @@ def guards_without_argument(plan: Analysis) -> Iterator[Issue]:
 
 
 def unguarded_arguments(plan: Analysis) -> Iterator[Issue]:
-    """Finds open arguments that are neither shown by the preview, nor confirmed, nor within a guard."""
+    """Finds arguments decided during the run that no preview shows, no person confirms, and no guard limits."""
     for name, call, tool in known_calls(plan):
         for argument in () if call.confirm else plan.unguarded(name):
             if plan.previewable.shows(name, argument):

@@ -18,7 +18,7 @@ _ID_RULE = "a lower-case letter followed by at most 63 lower-case letters, digit
 _NESTED: dict[str | int, type[ForEach | Poll]] = {"for_each": ForEach, "poll": Poll}
 
 
-def ids(plan: Analysis) -> Iterator[Issue]:
+def invalid_ids(plan: Analysis) -> Iterator[Issue]:
     for node in plan.document.nodes:
         if node in RESERVED_IDS or not _ID.fullmatch(node):
             why = "expressions reserve that word" if node in RESERVED_IDS else f"an id is {_ID_RULE}"
@@ -29,7 +29,7 @@ def ids(plan: Analysis) -> Iterator[Issue]:
             yield blocking("invalid_id", f"{quoted(node)} can't be a node's id: {why}.", fix, node)
 
 
-def kinds(plan: Analysis) -> Iterator[Issue]:
+def unknown_kinds(plan: Analysis) -> Iterator[Issue]:
     for node, definition in plan.document.nodes.items():
         if node in plan.parsed.kinds:
             continue
@@ -43,7 +43,7 @@ def kinds(plan: Analysis) -> Iterator[Issue]:
         yield blocking("invalid_node", message, fix, node).at("kind")
 
 
-def fields(plan: Analysis) -> Iterator[Issue]:
+def invalid_fields(plan: Analysis) -> Iterator[Issue]:
     for node, field_errors in plan.parsed.field_errors.items():
         kind = plan.parsed.kinds[node]
         unknown = [error["loc"] for error in field_errors if error["type"] == "extra_forbidden"]
@@ -79,7 +79,7 @@ def _explained(node: str, kind: type[Node], error: ErrorDetails) -> tuple[str, s
     return f"{subject} has a wrong {field}: it should {wanted}.", f"Correct {field}.{meaning}"
 
 
-def schemas(plan: Analysis) -> Iterator[Issue]:
+def invalid_schemas(plan: Analysis) -> Iterator[Issue]:
     for name, node in plan.nodes.items():
         for path, definition in node.schemas().items():
             try:

@@ -87,8 +87,8 @@ def too_many_steps(plan: Analysis) -> Iterator[Issue]:
         yield advisory("budget_may_run_out", message, fix).at("limits", "max_steps")
 
 
-def queue_length(plan: Analysis) -> Iterator[Issue]:
-    """Checks how many frames a run can queue. `max_steps` limits the steps, but each queues a frame per edge."""
+def too_many_frames(plan: Analysis) -> Iterator[Issue]:
+    """Checks how many frames (steps that wait to run) a run can queue. Each step queues one for each edge."""
     steps_left, frames = plan.document.limits.max_steps, 1
     for node, edges in sorted(plan.graph.outgoing.items(), key=lambda each: -len(each[1])):
         steps = min(plan.max_runs(node), steps_left)

@@ -33,7 +33,7 @@ def invalid_expressions(plan: Analysis) -> Iterator[Issue]:
 
 
 def _look_alikes(plan: Analysis) -> Iterator[tuple[str, FieldPath, InvalidExpression]]:
-    """The compiler takes these, since release 0.1.0 could freeze some, and such a plan must still run."""
+    """Finds names with look-alike letters. The compiler allows them, since plans frozen by 0.1.0 must still run."""
     for node, outer, inner, expression in _expressions(plan):
         if name := look_alike_name(expression.text):
             fault = InvalidExpression(f"{quoted(name)} is written with look-alike letters", 'Read it as `["…"]`.')

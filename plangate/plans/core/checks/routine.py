@@ -1,4 +1,4 @@
-"""Checks that a routine's `amount_per_day` covers everything that it can do."""
+"""Checks that the daily budget (`amount_per_day`) of a routine, a plan approved for many runs, covers all its calls."""
 
 from collections.abc import Iterator
 

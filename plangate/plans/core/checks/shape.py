@@ -9,7 +9,7 @@ from plangate.plans.core.issues import Issue, blocking
 from plangate.plans.core.nodes import CASE, Select
 
 
-def entries(plan: Analysis) -> Iterator[Issue]:
+def missing_or_extra_entries(plan: Analysis) -> Iterator[Issue]:
     found = plan.graph.entries
     if not found:
         fix = "Add a node such as `start: {kind: entry}`, and an edge from it to each first step."
@@ -86,7 +86,7 @@ def duplicate_edges(plan: Analysis) -> Iterator[Issue]:
             yield blocking("duplicate_edge", message, f"Remove the edge {quoted(edge.id)}.", edge=edge.id)
 
 
-def handles(plan: Analysis) -> Iterator[Issue]:
+def invalid_handles(plan: Analysis) -> Iterator[Issue]:
     for edge in plan.wrong_handles:
         kind = plan.parsed.kinds[edge.source]
         valid = [f"{CASE}<label>"] * kind.has_cases + [*kind.handles]

@@ -60,7 +60,7 @@ def unknown_models(plan: Analysis) -> Iterator[Issue]:
         yield blocking("unknown_model", message, fix, name).at("model")
 
 
-def inexpressible_arguments(plan: Analysis) -> Iterator[Issue]:
+def unencodable_arguments(plan: Analysis) -> Iterator[Issue]:
     """Finds constants that an HTTP tool can't put in its URL or form."""
     for name, _, tool in known_calls(plan):
         if not tool.places:

@@ -58,7 +58,7 @@ class Compiler:
         self.paths: set[tuple[str, str | None]] = set()
         self.required: set[str] = set()
         self._variables: list[str] = []
-        self._depth = self._defaults = self._cost = 0
+        self._depth = self._default_depth = self._cost = 0
 
     def compile(self, node: ast.expr) -> Compiled:
         method: Callable[[ast.expr], Compiled] | None = getattr(self, f"_{type(node).__name__.lower()}", None)
@@ -91,19 +91,19 @@ class Compiler:
             slot = len(self._variables) - self._variables[::-1].index(name)
             return lambda evaluation: evaluation.variables[slot]
         self.paths.add((name, key))
-        if not self._defaults:
+        if not self._default_depth:
             self.required.add(name)
         return constructs.node_value(name)
 
-    def _owner(self, node: ast.expr, key: object) -> Compiled:
+    def _container(self, node: ast.expr, key: object) -> Compiled:
         return self._name(node, key) if isinstance(node, ast.Name) and isinstance(key, str) else self.compile(node)
 
     def _attribute(self, node: ast.Attribute) -> Compiled:
-        return constructs.key_of(self._owner(node.value, node.attr), node.attr)
+        return constructs.key_of(self._container(node.value, node.attr), node.attr)
 
     def _subscript(self, node: ast.Subscript) -> Compiled:
         inside = node.slice
-        owner = self._owner(node.value, inside.value if isinstance(inside, ast.Constant) else None)
+        owner = self._container(node.value, inside.value if isinstance(inside, ast.Constant) else None)
         if isinstance(inside, ast.Slice):
             bounds = [self.compile(part or ast.Constant(None)) for part in (inside.lower, inside.upper, inside.step)]
             return lambda evaluation: slice_of(evaluation, owner(evaluation), [bound(evaluation) for bound in bounds])
@@ -176,9 +176,9 @@ class Compiler:
         name = _function_name(node)
         if name == "default":
             _count_arguments(node, name, 2, 2)
-            self._defaults += 1
+            self._default_depth += 1
             attempt = self.compile(node.args[0])
-            self._defaults -= 1
+            self._default_depth -= 1
             return constructs.default(attempt, self.compile(node.args[1]))
         function = self.functions[name]
         if function.is_variadic and len(node.args) > 1:

@@ -35,7 +35,7 @@ class Scope(Protocol):
         """The node's value. Raises KeyError if that node did not run on this route."""
 
     def read_artifact(self, handle: Json, max_bytes: int) -> bytes:
-        """Raises ExpressionFailed for a handle that this frame may not open, or for more than `max_bytes`."""
+        """Raises ExpressionFailed for a file's handle that this step may not open, or for more than `max_bytes`."""
 
 
 class Evaluation:

@@ -1,4 +1,4 @@
-"""The same language with decimals in place of binary floats, for a tool's amount and its sentence."""
+"""Expressions with decimals in place of binary floats, for the amount of a call and the sentence that describes it."""
 
 import ast
 import decimal

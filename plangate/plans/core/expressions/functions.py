@@ -31,6 +31,8 @@ _DECIMAL = re.compile(r"[+-]?(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++
 
 @dataclass(frozen=True, slots=True)
 class Function:
+    """`takes` has the allowed types of each argument, of which the last `optional` may be left out."""
+
     apply: Callable[..., Json]
     takes: tuple[tuple[type, ...], ...]
     optional: int = 0

@@ -14,10 +14,10 @@ from plangate.common.wording import quoted
 Position: TypeAlias = tuple[int, int]
 """A line and a column, both from 1."""
 
-_MERGE = object()
+_MERGE_KEY = object()
 _TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
 # People put a space after the `#` of a comment, and none in "order #1042" or "#general".
-_NUMBER_SIGN = re.compile(r"(?:[ \t]+(?=#[^\s#])| (?=# \d))(#[^\r\n]*)")
+_UNINTENDED_COMMENT = re.compile(r"(?:[ \t]+(?=#[^\s#])| (?=# \d))(#[^\r\n]*)")
 _BYTES_PER_PART = 16
 _PARTS = Limit("yaml_parts", 1_500_000, "keys, values and ends of lists or mappings", "Write it as JSON.")
 _KEYWORDS: dict[str, Json] = {"": None, "~": None} | {
@@ -97,7 +97,7 @@ class YamlReader:
             self._open.append(_OpenContainer(event, {} if kind is yaml.MappingStartEvent else [], self._size))
         elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
             closed = self._open.pop()
-            if _MERGE in closed.positions:
+            if _MERGE_KEY in closed.positions:
                 self._merge(closed)
             self.positions[id(closed.value)] = closed.positions
             self._add(closed.start, closed.value, closed.size_before)
@@ -113,7 +113,7 @@ class YamlReader:
             raise _tag_error(event)
         if event.style or event.tag:
             return event.value
-        if cut := _NUMBER_SIGN.match(self._text, event.end_mark.index):
+        if cut := _UNINTENDED_COMMENT.match(self._text, event.end_mark.index):
             path = [len(each.value) if type(each.value) is list else each.key for each in self._open]
             steps = [step for step in path if isinstance(step, str | int)]
             self.cut_texts.append(CutText(steps, position_of(event.end_mark)[0], cut[1].rstrip()))
@@ -153,10 +153,10 @@ class YamlReader:
             parent.key = None
 
     def _merge(self, mapping: _OpenContainer) -> None:
-        merged = mapping.value.pop(_MERGE)
+        merged = mapping.value.pop(_MERGE_KEY)
         for other in merged if type(merged) is list else [merged]:
             if type(other) is not dict:
-                raise unreadable(mapping.positions[_MERGE], "`<<` merges only mappings", "Write `<<: *name`.")
+                raise unreadable(mapping.positions[_MERGE_KEY], "`<<` merges only mappings", "Write `<<: *name`.")
             for key, value in other.items():
                 mapping.value.setdefault(key, value)
                 mapping.positions.setdefault(key, self.positions[id(other)][key])
@@ -165,7 +165,7 @@ class YamlReader:
 def _begin_entry(mapping: _OpenContainer, event: Any, key: Any) -> None:
     if type(key) is not str:
         raise _error(event, "this key is not text", 'Put it in quotes. An expression is written `{$expr: "…"}`.')
-    name = _MERGE if key == "<<" and type(event) is yaml.ScalarEvent and not (event.style or event.tag) else key
+    name = _MERGE_KEY if key == "<<" and type(event) is yaml.ScalarEvent and not (event.style or event.tag) else key
     if name in mapping.positions:
         problem = f"the key {quoted(key)} is written twice, first on line {mapping.positions[name][0]}"
         raise _error(event, problem, "Keep one of the two, or rename the other.")
