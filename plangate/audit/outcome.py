@@ -5,7 +5,7 @@ from typing import NamedTuple
 from plangate.common.errors import Refusal
 from plangate.common.wording import counted, joined, listed
 from plangate.review.undone import RunCounts, completion_notes, item_notes
-from plangate.runs.core.conclusion import unknown_calls
+from plangate.runs.core.conclusion import indeterminate_message
 from plangate.runs.core.events import RunInterrupted
 from plangate.runs.core.history import FrameRecord, History
 from plangate.runs.core.stops import FINAL_STOPS, StopKind
@@ -132,7 +132,7 @@ def _summarize(history: History) -> RunSummary:
         return summary
     if unanswered := history.indeterminate():
         if history.stop.kind == "indeterminate_call":
-            return summary._replace(cause=unknown_calls(unanswered))
+            return summary._replace(cause=indeterminate_message(unanswered))
         return summary._replace(advice=_STOPS["indeterminate_call"][1])
     if history.stop.kind == "indeterminate_call":
         advice = "The answers take effect when the run is resumed."

@@ -51,7 +51,7 @@ def _look_up(wanted: PendingLookup) -> Answer:
     try:
         ending = look_up(
             wanted.caller, step, Arguments(encode(wanted.args), frozenset()), slots=slots, stores=stores
-        ).ending
+        ).attempt
     except TimeoutError:
         message = f"`{tool.name}` has had as many calls as `[limits]` allow for {step.timeout:g} s, so none was made."
         raise Refusal("unavailable", message, "Try again later.") from None

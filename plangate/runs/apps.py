@@ -1,3 +1,5 @@
+"""The Django app. It asks for a plan's preview (a dry run) when the plan is frozen, or its preview is refreshed."""
+
 from typing import TYPE_CHECKING, Any
 
 from django.apps import AppConfig

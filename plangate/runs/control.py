@@ -1,4 +1,4 @@
-"""What people and agents do to a run: start it, abort it, answer for a call, and resume it."""
+"""What people and agents do to a run: start it, abort it, resume it, and say whether an uncertain call happened."""
 
 import logging
 from functools import partial
@@ -16,7 +16,6 @@ from plangate.catalog.secrets import masked
 from plangate.common.chain import Actor
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import Json, JsonObject, decode, encode, same
-from plangate.common.wording import quoted
 from plangate.plans import refusals
 from plangate.plans.access import authorize, may
 from plangate.plans.lifecycle import claim, ensure_startable, is_past_lifetime
@@ -26,7 +25,7 @@ from plangate.runs.core import events as ev
 from plangate.runs.core.batches import Head
 from plangate.runs.core.conclusion import conclusion
 from plangate.runs.core.frames import Frame
-from plangate.runs.core.inputs import input_to_start
+from plangate.runs.core.inputs import input_to_start, refuse_fields
 from plangate.runs.core.scheduler import Scheduler
 from plangate.runs.core.state import RunState
 from plangate.runs.core.stops import RunBlocked
@@ -53,7 +52,7 @@ RunAfterRequest = tuple[int, RunState]
 def start(account: Account, plan_id: str, given: JsonObject, digest: str | None = None) -> RunAfterRequest:
     """Starts the plan's one run. With `digest`, only if that is still the plan's text.
 
-    Everything that can refuse comes before the claim commits, so a refused start leaves the plan runnable.
+    Everything that can refuse comes before the run is committed, so a refused start leaves the plan runnable.
     """
     plan = authorize(account, Action.CONTROL, plan_id)
     if plan.digest and digest not in (None, plan.digest):
@@ -75,14 +74,12 @@ def refuse_secrets(given: JsonObject) -> None:
         for field, value in given.items()
         if (found := search.find(encode(value)))
     }
-    if problems:
-        message = " ".join(f"Input {quoted(field)}: {problem}." for field, problem in problems.items())
-        fix = "An input stays in the history for good. Have the tool read the secret from its environment."
-        raise Refusal("invalid_input", message, fix, fields=problems)
+    fix = "An input stays in the history for good. Have the tool read the secret from its environment."
+    refuse_fields(problems, fix)
 
 
 def create_run(account: Account, plan: Plan, values: JsonObject) -> RunAfterRequest:
-    """Claims the plan's one run. The caller has checked the input, and is in a transaction that locked the family."""
+    """Creates the plan's one run. The caller has checked the input, and has called `lock_family` in a transaction."""
     program = program_at(plan.digest)
     claim(plan)
     relatives = cancel_related_runs(plan, account)
@@ -107,7 +104,7 @@ def abort(account: Account, plan_id: str, *, final: bool = False, seen: int | No
     run = run_of(authorize(account, Action.CONTROL, plan_id))
     request, journal = ev.AbortRequested(account.actor, final), Journal(run.pk, RunState)
     with append_transaction(SqlStore(), journal) as pending:
-        state = _unfinished(pending.state)
+        state = _unless_completed(pending.state)
         _ensure_seen(journal, seen)
         if (final or state.outcome == "running") and not state.is_closed and request not in state.aborts:
             _stop(pending, request)
@@ -119,7 +116,7 @@ def abort(account: Account, plan_id: str, *, final: bool = False, seen: int | No
 def cancel(run: Run, by: Actor | None, reason: str) -> None:
     """Stops a run for good, unless it is over. The caller has checked that `by` may bring this about.
 
-    The run's worker finds the request in the log. Waking it would take the catalog, which a command may fail to load.
+    The run's worker finds the request in the log. Waking it would need the tool catalog, which may fail to load.
     """
     with append_transaction(SqlStore(), Journal(run.pk, RunState)) as pending:
         state = pending.state
@@ -132,7 +129,7 @@ def resume(account: Account, plan_id: str, *, seen: int | None = None) -> RunAft
     plan = authorize(account, Action.CONTROL, plan_id)
     run = run_of(plan)
     journal = Journal(run.pk, RunState).catch_up(SqlStore())
-    state = _unfinished(journal.state)
+    state = _unless_completed(journal.state)
 
     def may_go_on() -> bool:
         _ensure_seen(journal, seen)
@@ -169,7 +166,7 @@ def _hand_to(
 
 def _add_resume(pending: PendingBatch[RunState], account: Account, blocker: RunBlocked | None) -> None:
     """Adds the resume, or else a new stop that names what blocks the run."""
-    # Only a resume ends a crash loop, and until then the stop would name that instead of the blocker.
+    # Only a resume resets the count of workers that died, and until then the stop would name that, not the blocker.
     if not blocker or pending.state.is_crash_looping:
         pending.add(ev.RunResumed(account.actor))
     if blocker and (stop := conclusion(pending.state, blocker)) and stop != pending.state.stop:
@@ -197,7 +194,7 @@ def resolve(
         raise Refusal("invalid_request", "`reason` is empty.", "Say how you know what happened.")
     if verdict != "happened" and value is not None:
         raise Refusal("invalid_request", "Only a call that happened has a value.", "Leave `value` out.")
-    # By fingerprints, since the web process need not hold the secrets.
+    # Secrets are masked by their fingerprints, since the web process need not hold the secrets themselves.
     run, writer = run_of(plan), ResultWriter(SecretSearch(catalog().mask).masked_text)
     with append_transaction(SqlStore(), Journal(run.pk, RunState)) as pending:
         state = pending.state
@@ -211,13 +208,13 @@ def resolve(
             raise Refusal("call_happened", message, "Answer `happened`, with the late result as its value.")
         recorded, words = writer.masked_raw(masked(value, catalog().mask)), writer.masked_text(reason)
         answer = ev.CallResolved(frame.id, frame.step.id, frame.attempt, verdict, recorded, words, account.actor)
-        if not _is_repeated(answer, frame.answer):
+        if not _is_same_answer(answer, frame.answer):
             _ensure_may_replace(account, frame, replaces)
             pending.add(answer)
     return run.pk, state
 
 
-def _is_repeated(answer: ev.CallResolved, earlier: ev.CallResolved | None) -> bool:
+def _is_same_answer(answer: ev.CallResolved, earlier: ev.CallResolved | None) -> bool:
     return bool(
         earlier
         and (answer.by.id, answer.verdict, answer.reason) == (earlier.by.id, earlier.verdict, earlier.reason)
@@ -268,7 +265,7 @@ def _stop(pending: PendingBatch[RunState], request: ev.AbortRequested) -> None:
         pending.add(last)
 
 
-def _unfinished(state: RunState) -> RunState:
+def _unless_completed(state: RunState) -> RunState:
     if state.outcome == "completed":
         raise Refusal("run_completed", "The run has completed.", "To do the work again, clone the plan.")
     return state

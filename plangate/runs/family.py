@@ -37,13 +37,13 @@ def family_of(plan: Plan) -> Family:
                 made = calls_of(history, ARTIFACT_STORE)
                 yield from ((it, args) for it, args in made if not before or it.frame.attempts[0].entered_at < before)
 
-    if plan.is_routine:  # It reuses nothing, since each of its instances begins a family of its own.
+    if plan.is_routine:  # A routine (a plan approved for many runs) reuses nothing: each run begins a new family.
         return Family(calls(), [run.plan_id for run in runs])
     return Family(calls(), unreadable_to(plan.author, plan) if runs else ())
 
 
 def lock_family(plan: Plan) -> None:
-    """Locks the original plan's row, so that a family's plans start one at a time. The original's claim does so too."""
+    """Locks the original plan's row, so that a family's plans start one at a time. Its own start locks it anyway."""
     if plan.family != plan.id:
         Plan.objects.filter(pk=plan.family).update(family=plan.family)
 

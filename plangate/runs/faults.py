@@ -9,6 +9,6 @@ listeners: list[Callable[[Point, str, object], None]] = []
 
 
 def reach(point: Point, plan_id: str, subject: object) -> None:
-    """Tells each listener that this point is reached. `subject` is the batch's events, or the call's Invocation."""
+    """Tells each listener that this point is reached. `subject` is the events to commit, or the call to make."""
     for listener in listeners:
         listener(point, plan_id, subject)

@@ -1,10 +1,10 @@
-"""Calls an ungated tool or model outside a run, and records that for auditors."""
+"""Makes and records a *look-up*: a call, outside any run, to a tool or model that is *ungated* (needs no approval)."""
 
 import itertools
 import math
+import operator
 import time
 import uuid
-from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import closing, nullcontext, suppress
 from datetime import datetime
@@ -40,21 +40,21 @@ from plangate.runs.store.pool import StorePool
 from plangate.toolkit import CallContext
 
 _threads = Threads("look-up")
-_places_in_line = itertools.count(-1, -1)
-"""What look-ups wait under for a call slot. Runs wait under their ids, which are positive."""
+_waiter_ids = itertools.count(-1, -1)
+"""The ids with which look-ups queue for a call slot. Runs queue with their own ids, which are positive."""
 
 
 class LookedUp(NamedTuple):
     """When a look-up began, and how it ended."""
 
     at: datetime
-    ending: AttemptResult
+    attempt: AttemptResult
     """It has an `error` unless the call succeeded."""
 
     @property
     def value(self) -> Payload:
         """The result, or the failure as a run would hold it."""
-        return Payload.of_error(self.ending.error) if self.ending.error else self.ending.result
+        return Payload.of_error(self.attempt.error) if self.attempt.error else self.attempt.result
 
 
 def look_up(
@@ -73,14 +73,14 @@ def look_up(
     `seconds` run out first, whereas the step's own timeout is a failure like any other. `slots` and `stores` are
     the worker's. With those, any number of look-ups share a few database connections.
     """
-    deadline = time.monotonic() + seconds
+    deadline, write = time.monotonic() + seconds, stores.with_orm if stores else operator.call
     _ensure_allowed(account, step)
     slot = _CallSlot(slots, account, step, deadline)
     try:
         # Recorded first, so that no call goes unrecorded when this process dies.
         args = _recorded_args(step, arguments)
         record = Lookup(account=account, at=timezone.now(), plan_id=plan_id, tool=step.callee, args=args)
-        _write(stores, partial(_save, record))
+        write(partial(_save, record))
         invocation = Invocation(0, 1, step, uuid.uuid4().hex, arguments)
         ctx = CallContext(plan_id or "", step.id, 1, invocation.key, step.timeout)
         ended: Future[AttemptResult] = Future()
@@ -100,8 +100,8 @@ def look_up(
         looked_up = LookedUp(record.at, invoking.timed_out(invocation))
     finally:
         ended.add_done_callback(lambda _: slot.release(time.monotonic() - began))
-    record.status, record.result_sha256 = "failed" if looked_up.ending.error else "ok", looked_up.value.sha256
-    _write(stores, partial(update_row, record, "status", "result_sha256", unless_set="erased_at"))
+    record.status, record.result_sha256 = "failed" if looked_up.attempt.error else "ok", looked_up.value.sha256
+    write(partial(update_row, record, "status", "result_sha256", unless_set="erased_at"))
     return looked_up
 
 
@@ -110,22 +110,15 @@ def _save(record: Lookup) -> None:
         insert_row(record)
 
 
-def _write(stores: StorePool | None, change: Callable[[], object]) -> None:
-    if stores:
-        stores.with_orm(change)
-    else:
-        change()
-
-
 def _attempt(record: Lookup, invocation: Invocation, ctx: CallContext) -> AttemptResult:
     """Makes the call, and notes the artifacts that it stored, also when nobody waits for it any more."""
-    ending = invoking.attempt(invocation, ctx)
-    if handles := ending.result.handles:
+    attempt = invoking.attempt(invocation, ctx)
+    if handles := attempt.result.handles:
         # Should the database fail now, an erasure still finds the plan's files by their names.
         with closing(db.connection), suppress(db.Error):
             if not Lookup.objects.filter(pk=record.pk, erased_at=None).update(artifacts=encode(handles).decode()):
                 ended_after_erasure.send(Lookup, plan_id=record.plan_id, lookup_id=record.pk, artifacts=handles)
-    return ending
+    return attempt
 
 
 def _ensure_allowed(account: Account, step: Step) -> None:
@@ -133,7 +126,7 @@ def _ensure_allowed(account: Account, step: Step) -> None:
     if not allows(account, Action.CREATE) or (step.tool and not policy().may_use(account.groups, name)):
         raise Refusal("forbidden", f"{quoted(account.username)} may not use {quoted(name)}.", "Ask an admin.")
     facts = Facts({name: step.tool} if step.tool else {}, {name: step.model} if step.model else {})
-    # The second asks the tool's server, which this process may not have listed yet.
+    # `changed` asks the tool's server, which this process may not have listed yet.
     if any(catalog().changes(facts)) and (change := catalog().changed(facts)):
         raise Refusal("tool_changed", change, "Freeze the plan again once the tool can be used.")
     entry = catalog().tool(name) if step.tool else catalog().model(name)
@@ -149,18 +142,18 @@ def _recorded_args(step: Step, arguments: Arguments) -> str:
 
 
 class _CallSlot:
-    """A look-up's call slot, so that `[limits]` hold for it as for a run's call. Making one waits for the slot."""
+    """A look-up's place among a worker's concurrent calls, which `[limits]` bound. Making one waits for room."""
 
     def __init__(self, slots: CallSlots | None, account: Account, step: Step, deadline: float) -> None:
         self._slots, self._author, self._name = slots, account.pk, invoking.slot_name(step)
         self._is_overdue = False
         granted: Future[str] = Future()
-        place = next(_places_in_line)
-        if slots and not slots.acquire(self._author, self._name, place, granted.set_result):
+        waiter_id = next(_waiter_ids)
+        if slots and not slots.acquire(self._author, self._name, waiter_id, granted.set_result):
             try:
                 granted.result(min(deadline - time.monotonic(), step.timeout))
             except TimeoutError:
-                slots.stop_waiting(place)
+                slots.stop_waiting(waiter_id)
                 granted.add_done_callback(lambda _: self.release())  # It may be on its way.
                 raise
 

@@ -1,3 +1,5 @@
+"""The tables of runs, their logs of events, the live workers, and the calls made outside any run."""
+
 import msgspec
 from django.db import models
 from django.utils import timezone
@@ -18,24 +20,24 @@ class Run(models.Model):
     started_by = models.ForeignKey(Account, models.PROTECT, related_name="+")
     started_at = models.DateTimeField(db_index=True)
 
-    # A cache of the fold, written with the batch that changes it.
+    # A copy of the state that its log leads to, written with the batch of events that changes it.
     outcome = models.CharField(max_length=10, db_default="running")
     stop_kind = models.CharField(max_length=24, db_default="")
     stopped_at = models.DateTimeField(null=True)
-    """Since when it has stood still. An answer or a late result does not change it."""
+    """When it stopped. An answer or a late result does not change it."""
     needs_person = models.BooleanField(db_default=False)
-    """On a run that is `running`, it means that a worker could not read it."""
-    handled_failures = models.PositiveIntegerField(db_default=0)
-    skipped = models.PositiveIntegerField(db_default=0)
+    """Whether someone must look at it. On a run that is `running`, it means that a worker could not read it."""
+    handled_failures = models.PositiveIntegerField(db_default=0)  # nodes that failed and took an `error` edge
+    skipped = models.PositiveIntegerField(db_default=0)  # calls passed over because their outcome was unknown
     failed_items = models.PositiveIntegerField(db_default=0)
     unattempted_items = models.PositiveIntegerField(db_default=0)
-    double_effects = models.PositiveIntegerField(db_default=0)
+    double_effects = models.PositiveIntegerField(db_default=0)  # calls said to have had no effect, which did
     tools = models.TextField(db_default="")
     """The tools that it has invoked, each with a space on both sides."""
     seal = models.CharField(max_length=128, db_default="")
-    """The install's signature over the head of a stopped run, in hex."""
+    """The install's signature over the last hash of a stopped run's log, in hex."""
     waits_until = models.DateTimeField(null=True)
-    """While it runs and has frames that wait for a time or a person: when the first of those waits ends."""
+    """While it runs and has nodes that wait for a time or a person: when the first of those waits ends."""
     held_since = models.DateTimeField(null=True)
     """While it runs and has calls that wait for a person: since when the oldest has waited."""
     held_until = models.DateTimeField(null=True)
@@ -43,7 +45,7 @@ class Run(models.Model):
     held_tools = models.TextField(db_default="")
     """The tools of those calls, each with a space on both sides."""
 
-    # The lease. It says who should be working, and is no part of the history.
+    # The lease: which worker may drive the run, and until when. It is no part of the history.
     holder = models.CharField(max_length=32, db_default="")
     due_at = models.FloatField(null=True)
     """From when any worker may take the run, in Unix seconds of the database's clock. Null once it has stopped."""
@@ -76,13 +78,13 @@ class Batch(models.Model):
     # A constraint would lock the run's row at every step.
     run = models.ForeignKey(Run, models.PROTECT, related_name="batches", db_constraint=False, db_index=False)
     seq = models.PositiveIntegerField()
-    """Of its first event."""
+    """The number of its first event in the log."""
     text = models.TextField()
     hash = models.CharField(max_length=64)
 
 
 class WorkerSeen(models.Model):
-    """A worker's latest report. See `presence.py`."""
+    """A worker's latest status report, as JSON. See `presence.py`."""
 
     name = models.TextField(primary_key=True)
     alive_until = models.DateTimeField()
@@ -90,7 +92,7 @@ class WorkerSeen(models.Model):
 
 
 class Lookup(models.Model):
-    """A call to an ungated tool or model outside a run. See `lookups.py`."""
+    """A call outside any run, to a tool or model that needs no approval. See `lookups.py`."""
 
     account = models.ForeignKey(Account, models.PROTECT, related_name="+")
     at = models.DateTimeField(db_index=True)
@@ -103,7 +105,7 @@ class Lookup(models.Model):
     status = models.CharField(max_length=8, db_default="unknown")
     """`ok` or `failed`. It is `unknown` while the call is under way, and stays so if its process dies."""
     result_sha256 = models.CharField(max_length=64, db_default="")
-    """Of the result's JSON, with secrets masked. That of a failure is `{"error": {"code", "message"}}`."""
+    """The hash of the result's JSON, with secrets masked. That of a failure is `{"error": {"code", "message"}}`."""
     artifacts = models.TextField(db_default="", default="")
     """The handles of what its result stored, as a JSON list, so that an erasure can remove them."""
 

@@ -1,4 +1,4 @@
-"""The child processes in which heavy expressions are evaluated. Each starts when it is first needed."""
+"""Evaluates a plan's slow expressions in child processes, each of which starts when it is first needed."""
 
 from collections.abc import Callable
 from concurrent import futures
@@ -13,14 +13,14 @@ from plangate.runs.core.heavy import Job, NeedsMoreWork
 _SHORT_JOBS, _LONG_JOBS = OffloadProcess(), OffloadProcess()
 _QUEUES = {child: futures.ThreadPoolExecutor(1, "expressions") for child in (_SHORT_JOBS, _LONG_JOBS)}
 _SHORT_WORK = MAX_WORK // 16
-"""The most work, and the most bytes of input, of a short job."""
+"""The most evaluation steps, and the most bytes of input, of a short job."""
 _POLL_SECONDS = 0.25
 
 
 def evaluate_in_child(job: Job, should_defer: Callable[[], bool] = lambda: False) -> bytes:
-    """Waits for `job.evaluate` without holding the GIL. If the child dies, the run is left for a takeover.
+    """Waits for `job.evaluate` without holding the GIL. If the child dies it raises, and the run is taken over.
 
-    The jobs of other runs can make the wait long, so it ends with DeferToNextBatch once `should_defer` says so.
+    The jobs of other runs can make the wait long, so it gives up with DeferToNextBatch once `should_defer` says so.
     """
 
     def evaluate(child: OffloadProcess, work: int) -> bytes:

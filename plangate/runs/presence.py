@@ -15,7 +15,7 @@ CALL_SECONDS_BUCKETS = (0.01, 0.05, 0.25, 1.0, 5.0, 15.0, 60.0, 300.0, 1800.0, f
 
 
 class CallTimes(msgspec.Struct):
-    """A histogram of one tool's calls."""
+    """A histogram of how long one tool's calls took, and the total `seconds`."""
 
     counts: list[int] = msgspec.field(default_factory=lambda: [0] * len(CALL_SECONDS_BUCKETS))
     seconds: float = 0
@@ -29,14 +29,14 @@ class CallTimes(msgspec.Struct):
 
 
 class Report(msgspec.Struct):
-    """Calls are counted by tool. Runs are listed by id, under the sentence that their page shows."""
+    """One worker's status. Calls are counted by tool, and run ids are listed under the reason for their wait."""
 
     calls_in_flight: dict[str, int] = {}
     calls_overdue: dict[str, int] = {}
     """Those of them that have timed out and still run."""
     call_times: dict[str, CallTimes] = {}
     is_clogged: bool = False
-    """Whether overdue calls hold a tenth or more of any limit."""
+    """Whether overdue calls hold a tenth or more of any limit on concurrent calls."""
     waiting_to_call: dict[str, list[int]] = {}
     declined: dict[str, list[int]] = {}
     """The runs that this worker leaves to others, because it lacks a tool or does not serve a queue."""
@@ -54,7 +54,7 @@ def report(name: str, seconds: float, content: Report) -> None:
         WorkerSeen.objects.create(name=name, **columns)
 
 
-def leave(name: str) -> None:
+def remove(name: str) -> None:
     WorkerSeen.objects.filter(name=name).delete()
 
 
@@ -73,8 +73,8 @@ def why_waiting(run_id: int) -> str:
     """Says why a run that has not stopped is waiting its turn. Empty if it is not."""
     live = reports().values()
     if not SqlStore().lease(run_id).is_due:
-        return next((why for each in live if (why := _listed_under(each.waiting_to_call, run_id))), "")
-    reasons = {_listed_under(each.declined, run_id) for each in live}
+        return next((why for each in live if (why := _reason_for(each.waiting_to_call, run_id))), "")
+    reasons = {_reason_for(each.declined, run_id) for each in live}
     if reasons and all(reasons):
         return f"No live worker can take this run. {' '.join(sorted(reasons))}"
     return "This run waits its turn for a worker."
@@ -93,5 +93,5 @@ def why_no_preview(preview_id: str, queues: set[str]) -> str:
     return ""
 
 
-def _listed_under(runs: dict[str, list[int]], run_id: int) -> str:
+def _reason_for(runs: dict[str, list[int]], run_id: int) -> str:
     return next((why for why, ids in runs.items() if run_id in ids), "")

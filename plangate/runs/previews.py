@@ -1,4 +1,7 @@
-"""Makes a plan's preview. A `Walk` is a dry run of the plan, and this module makes the look-ups that it asks for."""
+"""Makes a plan's preview: the list of calls that its run would make, for an approver to read.
+
+A `Walk` is a dry run of the plan. This module makes its *look-ups*: the calls that are `ungated`, or need no approval.
+"""
 
 import time
 from collections.abc import Callable
@@ -42,14 +45,14 @@ _threads = Threads("plangate-preview")
 
 
 def family_to_reuse(plan: Plan, frozen: Frozen) -> Family | None:
-    """The plan's family, if any of its nodes asks for `reuse`."""
+    """The calls of the plan's family (an original and its clones), if any of its nodes asks to `reuse` a result."""
     return family_of(plan) if any(node.get("reuse") for node in frozen.document.nodes.values()) else None
 
 
 def walk_without_lookups(program: Program, ungated: frozenset[str], family: Family | None = None) -> Preview:
     """What is known of a plan's calls with nothing invoked."""
     offload = partial(_evaluate_before, time.monotonic() + _SECONDS_WITHOUT_LOOKUPS)
-    walk = Walk(program, ungated, ARTIFACT_STORE, offload, family, looks_up=False)
+    walk = Walk(program, ungated, ARTIFACT_STORE, offload, family, may_look_up=False)
     while not walk.is_over:
         walk.state.now = timezone.now()
         walk.decide([])
@@ -57,7 +60,7 @@ def walk_without_lookups(program: Program, ungated: frozenset[str], family: Fami
 
 
 def make_preview(plan: Plan, stores: StorePool, slots: CallSlots, is_wanted: Callable[[], bool]) -> Preview | None:
-    """Makes the look-ups as the plan's author, within the worker's `slots`. None once it is no longer wanted."""
+    """Makes the look-ups as the plan's author, within the worker's call limits. None once it is no longer wanted."""
     program, author, deadline = program_at(plan.digest), plan.author, time.monotonic() + MOST_SECONDS
     offload, most_bytes = partial(_evaluate_before, deadline), min(quotas.bytes_left(author.pk), MOST_BYTES)
     ungated = catalog().facts().ungated
@@ -71,7 +74,7 @@ def make_preview(plan: Plan, stores: StorePool, slots: CallSlots, is_wanted: Cal
                 author, call.step, call.arguments, plan_id=plan.pk, seconds=seconds, slots=slots, stores=stores
             )
             # A read changes nothing, so an unknown outcome counts as a failure.
-            ended.put(found.ending._replace(invocation=call, status="failed" if found.ending.error else "ok"))
+            ended.put(found.attempt._replace(invocation=call, status="failed" if found.attempt.error else "ok"))
         except TimeoutError:
             if time.monotonic() < deadline:  # It got no call slot within its own timeout.
                 ended.put(timed_out(call))

@@ -1,4 +1,4 @@
-"""Gathers what a run's calls are held to: the policy, its preview, and the calls of its family."""
+"""Loads what a run's calls are checked against: the policy, the approved preview, and the calls of related plans."""
 
 from datetime import timedelta
 from functools import partial
@@ -21,8 +21,8 @@ from plangate.runs.store.pool import StorePool
 
 
 def safeguards_of(state: RunState, stores: StorePool) -> Safeguards:
-    """Reads the database only for relatives, a preview, a routine, or a rule that confirms above a total."""
-    family = stores.once(partial(_family, state, stores)) if state.started.relatives else None
+    """The run's safeguards. Most runs need no database read for them."""
+    family = stores.once(partial(_related_calls, state, stores)) if state.started.relatives else None
     preview = stores.with_orm(partial(preview_at, state.started.preview)) if state.started.preview else None
     return Safeguards(
         family, _tools_to_confirm(state, stores), preview=preview, time_to_answer=_time_to_answer(state, stores)
@@ -31,23 +31,24 @@ def safeguards_of(state: RunState, stores: StorePool) -> Safeguards:
 
 def _tools_to_confirm(state: RunState, stores: StorePool) -> frozenset[str]:
     frozen = state.program.frozen
-    at_most = policy().confirmed_tools(frozen.tools.values(), {})
-    if not (at_most and any(rule.confirm and rule.above is not None for rule in policy().rules)):
-        return at_most
+    # With no totals given, every rule that confirms above an amount is taken to apply.
+    possible = policy().confirmed_tools(frozen.tools.values(), {})
+    if not (possible and any(rule.confirm and rule.above is not None for rule in policy().rules)):
+        return possible
     totals = stores.with_orm(lambda: totals_of(Plan.objects.get(pk=frozen.plan)))
     return policy().confirmed_tools(frozen.tools.values(), totals)
 
 
 def _time_to_answer(state: RunState, stores: StorePool) -> timedelta:
-    """The approval's lifetime, which for an instance is its routine's. A cancelled one's routine may be erased."""
-    if state.aborts or not (routine := state.program.frozen.routine):
+    """How long a call waits for a person: the lifetime of the approval, or of the routine that the plan came from."""
+    if state.aborts or not (routine := state.program.frozen.routine):  # An aborted run's routine may be erased.
         return policy().approval_lifetime
     limits = stores.with_orm(partial(frozen_at, routine.digest)).document.routine
     assert limits
     return limits.lifetime
 
 
-def _family(state: RunState, stores: StorePool, store: RunStore) -> Family:
+def _related_calls(state: RunState, stores: StorePool, store: RunStore) -> Family:
     started = state.started
     with store.as_default_connection():
         approval = approval_of(Plan.objects.get(pk=state.program.frozen.plan))

@@ -1,4 +1,4 @@
-"""Reads runs for the API and the pages, and caches their folds."""
+"""Reads runs for the API and the pages, and caches their histories, which are replayed from their logs."""
 
 import threading
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ from plangate.runs.store.sql import SqlStore
 
 _PAGE_EVENTS = 1000
 _PAGE_CHARACTERS = 4 * MIB
-_LARGE_FOLD_BYTES = 6 * MIB
+_LARGE_HISTORY_BYTES = 6 * MIB
 
 
 def run_of(plan: Plan) -> Run:
@@ -40,7 +40,7 @@ def readable_run(account: Account, plan_id: str) -> Run:
 
 
 @dataclass(slots=True)
-class _CachedFold:
+class _CachedHistory:
     """A run's history, shared by the threads of this process."""
 
     journal: Journal[History]
@@ -56,29 +56,29 @@ class _CachedFold:
 
 _Key: TypeAlias = tuple[int, datetime]
 
-_small_folds: LRUCache[_Key, _CachedFold] = LRUCache(24 * MIB, lambda fold: fold.size + 20_000)
-# Counted apart, so that they neither push out all the others nor are too large to keep while someone follows them.
-_large_folds: TTLCache[_Key, _CachedFold] = TTLCache(2, ttl=300)
-_folds_lock = threading.Lock()
+_small_histories: LRUCache[_Key, _CachedHistory] = LRUCache(24 * MIB, lambda cached: cached.size + 20_000)
+# Large ones are kept apart, so that they neither push out all the others nor are dropped while someone follows them.
+_large_histories: TTLCache[_Key, _CachedHistory] = TTLCache(2, ttl=300)
+_cache_lock = threading.Lock()
 
 
 @on_erasure
-def _forget_folds() -> None:
-    with _folds_lock:
-        _small_folds.clear()
-        _large_folds.clear()
+def _clear_cache() -> None:
+    with _cache_lock:
+        _small_histories.clear()
+        _large_histories.clear()
 
 
-def _cached(run: Run) -> _CachedFold | None:
-    _large_folds.expire()
-    return _small_folds.get(_key(run)) or _large_folds.get(_key(run))
+def _cache_get(run: Run) -> _CachedHistory | None:
+    _large_histories.expire()
+    return _small_histories.get(_key(run)) or _large_histories.get(_key(run))
 
 
-def _cache(run: Run, fold: _CachedFold | None) -> None:
-    _small_folds.pop(_key(run), None)
-    _large_folds.pop(_key(run), None)
-    if fold:
-        (_large_folds if fold.size > _LARGE_FOLD_BYTES else _small_folds)[_key(run)] = fold
+def _cache_put(run: Run, cached: _CachedHistory | None) -> None:
+    _small_histories.pop(_key(run), None)
+    _large_histories.pop(_key(run), None)
+    if cached:
+        (_large_histories if cached.size > _LARGE_HISTORY_BYTES else _small_histories)[_key(run)] = cached
 
 
 def _key(run: Run) -> _Key:
@@ -88,48 +88,48 @@ def _key(run: Run) -> _Key:
 
 @contextmanager
 def history_of(run: Run) -> Iterator[History]:
-    """The run as it stands. A fold is kept, so that whoever follows a run pays only for its new events.
+    """The run as it stands. It is cached, so that whoever follows a run pays only for its new events.
 
     The history is shared with other threads: read it inside the block, and never change it.
     """
-    with _folds_lock:
-        if not (fold := _cached(run)):
-            _cache(run, fold := _CachedFold(Journal(run.pk, History)))
-    with fold.lock:
+    with _cache_lock:
+        if not (cached := _cache_get(run)):
+            _cache_put(run, cached := _CachedHistory(Journal(run.pk, History)))
+    with cached.lock:
         try:
-            fold.journal.catch_up(SqlStore())
+            cached.journal.catch_up(SqlStore())
         except BaseException:
             # It may be half applied, and other threads may be waiting for it.
-            fold.journal, fold.is_ready = Journal(run.pk, History), False
+            cached.journal, cached.is_ready = Journal(run.pk, History), False
             raise
-        fold.is_ready = True
-        with _folds_lock:
-            _cache(run, fold)
+        cached.is_ready = True
+        with _cache_lock:
+            _cache_put(run, cached)
         try:
-            yield fold.journal.state
+            yield cached.journal.state
         except BrokenLog as error:  # A value that was read again had been altered.
             raise history_broken(run.pk, str(error)) from error
 
 
-def events_folded(run: Run) -> int:
-    """How many of the run's events `history_of` would not have to fold again."""
-    with _folds_lock:
-        fold = _cached(run)
-    return fold.journal.head.seq if fold and fold.is_ready else 0
+def events_cached(run: Run) -> int:
+    """How many of the run's events `history_of` has already replayed."""
+    with _cache_lock:
+        cached = _cache_get(run)
+    return cached.journal.head.seq if cached and cached.is_ready else 0
 
 
 def newest_seq(run_id: int) -> int:
-    """Where the last batch begins. It changes whenever anything about the run does."""
+    """The number of the first event in the run's last commit. It changes whenever anything about the run does."""
     return SqlStore().newest([run_id]).get(run_id) or 0
 
 
 def history_after(run: Run, batch: int | None) -> History:
-    """The run as it stood after that batch, or after its last. The fold is the caller's own, and is not kept."""
+    """The run as it stood after that batch, or after its last. It is the caller's own, and is not cached."""
     return Journal(run.pk, History).catch_up(SqlStore(), until_batch=batch).state
 
 
 def events_after(run: Run, after: int) -> list[JsonObject]:
-    """One page of events, which ends with a whole batch."""
+    """One page of the events that follow event number `after`. It ends with a whole batch (one commit's events)."""
     begins = run.batches.filter(seq__lte=after + 1).order_by("-seq").values_list("seq", flat=True).first() or 1
     page: list[JsonObject] = []
     characters = 0

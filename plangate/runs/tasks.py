@@ -1,6 +1,7 @@
-"""The Celery app, its tasks that drive a run and make a preview, and the pool that tasks run in.
+"""The Celery app, its tasks that drive (execute) a run and make a preview, and the pool that tasks run in.
 
-A message only names its work. A lease decides who does it, and each worker's sweep makes up for lost messages.
+A message only names its work, and a lease in the database decides who does it. Each worker also *sweeps* the database
+for waiting work, so a lost message does no harm.
 """
 
 import logging
@@ -70,7 +71,7 @@ def preview(task: "Task[[str], None]", preview_id: str) -> None:
 
 
 def queues_for_preview(digest: str) -> set[str]:
-    """The queues of the frozen plan's ungated tools. A worker must serve them all to make its preview."""
+    """The queues that a worker must serve to preview this plan: those of its tools that need no approval."""
     tools, offered = frozen_facts(digest).tools, catalog()
     ungated = {name: tools[name] for name in tools.keys() & offered.facts().ungated}
     return set(offered.queues(Facts(ungated))) or {DEFAULT_QUEUE}
@@ -82,13 +83,13 @@ def preview_after_commit(preview_id: str, digest: str) -> None:
 
 
 def wake_after_commit(run_id: int, facts: Facts) -> None:
-    """Asks a worker to drive the run, once this transaction has committed. `facts` are those of its plan."""
+    """Asks a worker to drive the run, once this transaction has committed. `facts` describe its plan's tools."""
     queue = min(catalog().queues(facts), default=DEFAULT_QUEUE)
     transaction.on_commit(lambda: send(drive.name, [run_id], queue))
 
 
 def local_worker_for(facts: Facts) -> "Worker | None":
-    """This process's worker, if a run with these tools can go straight to it. That saves a commit and a reading."""
+    """This process's worker, if a run with these tools can go straight to it. That saves a commit and a log read."""
     workers = () if environment().broker_url else local_workers
     return next((worker for worker in workers if worker.can_take_at_once(facts)), None)
 

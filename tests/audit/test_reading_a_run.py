@@ -176,8 +176,8 @@ def test_a_poll_shows_nothing_to_someone_who_has_signed_out(runner, auditor):
 
 def test_a_long_run_opens_without_a_fold_and_a_large_fold_is_kept(runner, auditor, folded, monkeypatch):
     monkeypatch.setattr(overview, "QUICK_EVENTS", 2)
-    monkeypatch.setattr(selectors, "_LARGE_FOLD_BYTES", 100)
-    monkeypatch.setattr(selectors, "_small_folds", LRUCache(1))
+    monkeypatch.setattr(selectors, "_LARGE_HISTORY_BYTES", 100)
+    monkeypatch.setattr(selectors, "_small_histories", LRUCache(1))
     run = runner.run(plan("start>a>b", b=send(script=["fail"])), "node_failed")
     folded.clear()
     page = auditor.get(f"/plans/{run.id}/run/")

@@ -22,7 +22,7 @@ from plangate.plans.models import Plan
 from plangate.review import clones, gate
 from plangate.runs import control
 from plangate.runs.artifacts.resolvers import FileResolver
-from plangate.runs.artifacts.storage import ARTIFACT_STORE, keep
+from plangate.runs.artifacts.storage import ARTIFACT_STORE, persist
 from plangate.runs.core.handles import as_handle
 from plangate.runs.core.stops import RunBlocked
 from plangate.toolkit import Artifact
@@ -59,7 +59,7 @@ def test_nothing_of_a_family_is_left_in_any_table_file_or_cache(runner, cast, ad
     rejected = lifecycle.freeze(cast.agent, clones.clone(cast.agent, run.id)[0].pk)
     gate.reject(cast.approver, rejected.pk, rejected.digest, f"Ask {address} first.")
     editing.replace_document(cast.agent, rejected.pk, plan("start>a", title="Nothing personal now"))
-    keep(Artifact.from_text(f"A crash kept {address} out of the log"), run.id)
+    persist(Artifact.from_text(f"A crash kept {address} out of the log"), run.id)
     client.force_login(cast.admin)
     for path in (f"{run.id}/", f"{run.id}/run/", f"{rejected.pk}/", f"{rejected.pk}/history/"):
         assert client.get(f"/plans/{path}").status_code == 200

@@ -8,7 +8,7 @@ from plangate.audit import mentions
 from plangate.audit.phrase import Phrase
 from plangate.plans import editing
 from plangate.review import gate
-from plangate.runs.artifacts.storage import keep
+from plangate.runs.artifacts.storage import persist
 from plangate.runs.executor import results
 from plangate.runs.models import Lookup
 from plangate.toolkit import Artifact
@@ -75,7 +75,7 @@ def test_a_text_of_only_escapable_characters_is_found_in_a_run_and_a_look_up(run
 
 def test_it_is_found_in_a_file_that_a_tool_made(runner, cast, monkeypatch):
     other_content = Artifact.from_bytes(b"\xff only-in-the-file")
-    monkeypatch.setattr(results, "store_with_retries", lambda _, plan_id: keep(other_content, plan_id))
+    monkeypatch.setattr(results, "store_with_retries", lambda _, plan_id: persist(other_content, plan_id))
     run = runner.run(plan("start>a", a=call("test.make_file", {"text": ""})))
     assert found(cast, "only-in-the-file") == [run.id]
 

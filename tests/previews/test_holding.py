@@ -15,8 +15,7 @@ from plangate.review.core.repeats import CallCounts
 from plangate.review.effects import effects_of
 from plangate.runs.artifacts.storage import ARTIFACT_STORE
 from plangate.runs.core.evaluation import Evaluator
-from plangate.runs.core.preview.outcome import shown_but_not_made, shown_instead
-from plangate.runs.core.preview.shown import Shown
+from plangate.runs.core.preview.shown import Shown, shown_but_not_made, shown_instead
 from plangate.runs.core.preview.walk import Walk
 from tests.evidence.packs import event, exported, forged, verified, why_not
 from tests.previews.plans import LETTER, MANY, ONE, previewed, ready, started

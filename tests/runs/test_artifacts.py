@@ -6,7 +6,7 @@ import pytest
 from django.core.files.storage import storages
 
 from plangate import Artifact
-from plangate.runs.artifacts.storage import ARTIFACT_STORE, keep, open_artifact
+from plangate.runs.artifacts.storage import ARTIFACT_STORE, open_artifact, persist
 from plangate.runs.core.stops import RunBlocked
 from tests.support.documents import call, expr, look, plan, send, transform
 from tests.support.programs import wait_for
@@ -101,13 +101,13 @@ def site():
 
 def test_fetch_reads_only_listed_hosts_and_follows_no_redirect(site, configure):
     with pytest.raises(PermissionError, match="fetch_hosts"):
-        keep(Artifact.at("fetch", f"http://{site.host}/report"))
+        persist(Artifact.at("fetch", f"http://{site.host}/report"))
     configure(f'[artifacts]\nfetch_hosts = ["{site.host}"]')
     with pytest.raises(OSError, match="302"):
-        keep(Artifact.at("fetch", f"http://{site.host}/moved"))
+        persist(Artifact.at("fetch", f"http://{site.host}/moved"))
     assert site.paths == ["/moved"]
 
-    handle = keep(Artifact.at("fetch", f"http://{site.host}/report"))
+    handle = persist(Artifact.at("fetch", f"http://{site.host}/report"))
     with open_artifact(handle) as reader:
         assert (reader.seekable(), reader.read()) == (True, b"the report")
     configure("")

@@ -113,7 +113,7 @@ def test_a_list_whose_value_can_not_be_stored_halts_and_resumes_without_a_second
         raise OSError("No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(storage, "keep", full)
+        patch.setattr(storage, "persist", full)
         run = runner.run(plan("start>all", all=writes(6)), "artifact_unavailable")
     assert "No space left" in run.history.stop.message
     assert len(run.resume().ends().called) == 6

@@ -70,7 +70,7 @@ def test_a_look_up_is_recorded_with_a_hash_of_its_result(cast):
 
 def test_a_secret_is_masked_in_a_result_and_in_an_error(cast):
     result, failure = peek(cast.agent, "SHOP_KEY"), peek(cast.agent, "a-secret-value")
-    assert (result.ending.error, failure.ending.error.code) == (None, "tool_failed")
+    assert (result.attempt.error, failure.attempt.error.code) == (None, "tool_failed")
     assert b"a-secret-value" not in bytes(result.value.raw) + bytes(failure.value.raw)
     assert [row.status for row in Lookup.objects.order_by("pk")] == ["ok", "failed"]
 
@@ -103,7 +103,7 @@ def test_nothing_else_is_called(cast, offered, configure):
 
 
 def test_the_steps_timeout_is_a_failure_and_the_callers_is_not(cast):
-    assert peek(cast.agent, "slow", step_of(call("t.peek", timeout=0.01))).ending.error.code == "timeout"
+    assert peek(cast.agent, "slow", step_of(call("t.peek", timeout=0.01))).attempt.error.code == "timeout"
     with pytest.raises(TimeoutError):
         peek(cast.agent, "slow", seconds=0.01)
     assert [row.status for row in Lookup.objects.order_by("pk")] == ["failed", "unknown"]

@@ -98,7 +98,7 @@ def _tables_page(request: Request, run: Run, only: str) -> HttpResponse:
 
 def _folds_quickly(run: Run, newest: int, nodes: int) -> bool:
     """Whether little is left to fold. The nodes count too, since a first fold also compiles the plan."""
-    folded = selectors.events_folded(run)
+    folded = selectors.events_cached(run)
     return (newest - folded if folded else newest + nodes) <= QUICK_EVENTS
 
 

@@ -20,7 +20,7 @@ from plangate.review.core.calls.tables import CallTable
 from plangate.review.effects import effects_of
 from plangate.runs.core.family_calls import Family, FamilyCall
 from plangate.runs.core.history import CallOutcome, FrameRecord, History
-from plangate.runs.core.preview.outcome import shown_instead
+from plangate.runs.core.preview.shown import shown_instead
 from plangate.runs.family import unreadable_to
 
 _MOST_CHANGES = 50

@@ -23,7 +23,7 @@ from plangate.runs.artifacts.storage import ARTIFACT_STORE
 from plangate.runs.core.evaluation import Evaluator
 from plangate.runs.core.family_calls import FamilyCall
 from plangate.runs.core.history import FrameRecord, History
-from plangate.runs.core.preview.outcome import shown_but_not_made
+from plangate.runs.core.preview.shown import shown_but_not_made
 
 _NOT_MADE = Mark("Not made", "warn")
 

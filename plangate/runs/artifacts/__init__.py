@@ -1,1 +1,1 @@
-"""Content that lives outside the log."""
+"""Artifacts: files and large values that are stored outside a run's log."""

@@ -1,4 +1,7 @@
-"""A resolver turns a handle's locator back into a reader. Three come registered; operators add their own."""
+"""Resolvers: the storage backends for artifacts, which are the files that tools return.
+
+An artifact's *tag* names its resolver, and its *locator* is its address there. Three are built in; operators add more.
+"""
 
 import hashlib
 import io
@@ -27,7 +30,7 @@ class ArtifactSettings(Section):
     """Tag → `module:name` of a class or function that gives its resolver."""
 
 
-class _OwnResolver:
+class _PerPlanResolver:
     """Keeps content under names that begin with a hash of its plan's id, so that an erasure finds all of a plan's."""
 
     def __init__(self, plan_id: str = "") -> None:
@@ -37,7 +40,7 @@ class _OwnResolver:
         return self._prefix + secrets.token_hex(12)
 
 
-class FileResolver(_OwnResolver):
+class FileResolver(_PerPlanResolver):
     """Django's default storage: the home's `artifacts` folder."""
 
     def open(self, locator: str) -> IO[bytes]:
@@ -64,7 +67,7 @@ class FileResolver(_OwnResolver):
             _sync(Path(storage.path(locator)).parent)  # or a power cut could bring it back
 
     def locators(self) -> list[str]:
-        """Of all the files that were saved for the plan."""
+        """The locators of all the files that were saved for the plan."""
         folder = Path(storages["default"].path(self._prefix[:2]))
         return [f"{folder.name}/{file.name}" for file in folder.glob(f"{self._prefix}*")]
 
@@ -77,7 +80,7 @@ def _sync(path: Path) -> None:
         os.close(descriptor)
 
 
-class MemoryResolver(_OwnResolver):
+class MemoryResolver(_PerPlanResolver):
     """Keeps content in this worker's memory. No other worker can read it, and it is lost with this one."""
 
     _kept: ClassVar[dict[str, bytes]] = {}
@@ -124,7 +127,7 @@ class FetchResolver:
         raise ValueError("`fetch` only reads: return Artifact.at('fetch', url)")
 
     def erase(self, locator: str) -> None:
-        """The content is someone else's, and there is no copy."""
+        """Does nothing: the content is on another host, and no copy is kept."""
 
 
 def _settings() -> ArtifactSettings:
@@ -132,7 +135,7 @@ def _settings() -> ArtifactSettings:
 
 
 def find_resolver(tag: str, plan_id: str = "") -> Resolver | None:
-    """The resolver for a tag, to save for this plan. The operator's own take precedence, and run with the tools."""
+    """The resolver for a tag, to save for this plan. An operator's comes first, and runs in the tool process."""
     if not (reference := _settings().resolvers.get(tag)):
         built_in: dict[str, Resolver] = {
             "file": FileResolver(plan_id),

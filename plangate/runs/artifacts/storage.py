@@ -1,4 +1,7 @@
-"""Stores artifacts, and opens them again only as they were recorded. Content is streamed, never held whole."""
+"""Stores artifacts (files and large values) outside a run's log, and opens them again only if their hash matches.
+
+A `Handle` is the log's reference to one, and its `tag` names the *resolver*, or storage backend, that has it.
+"""
 
 import codecs
 import hashlib
@@ -34,16 +37,15 @@ class _HashingReader(io.RawIOBase):
 
     def __init__(self, source: IO[bytes]) -> None:
         self._source, self.length, self.hash = source, 0, hashlib.sha256()
-        self.is_reading = False
-        """Stays set if the source raised."""
+        self.source_failed = False
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        self.is_reading = True
+        self.source_failed = True  # unless the next line returns
         data = self._source.read(len(buffer))
-        self.is_reading = False
+        self.source_failed = False
         buffer[: len(data)] = data
         self.length += len(data)
         self.hash.update(data)
@@ -55,7 +57,7 @@ class _HashingReader(io.RawIOBase):
         return self.length, self.hash.hexdigest()
 
 
-def _resolver(tag: str, plan_id: str = "") -> Resolver:
+def require_resolver(tag: str, plan_id: str = "") -> Resolver:
     if resolver := find_resolver(tag, plan_id):
         return resolver
     message = (
@@ -64,18 +66,13 @@ def _resolver(tag: str, plan_id: str = "") -> Resolver:
     raise RunBlocked("artifact_unavailable", message)
 
 
-def require_resolvers(handles: Iterable[Handle]) -> None:
-    for tag in sorted({handle.tag for handle in handles}):
-        _resolver(tag)
-
-
 class StorageDown(Exception):
     """A resolver could not save an artifact whose content was readable."""
 
 
-def keep(artifact: Artifact, plan_id: str = "") -> Handle:
-    """Stores an artifact that a tool returned, unless it is stored already."""
-    resolver = _resolver(artifact.tag, plan_id)
+def persist(artifact: Artifact, plan_id: str = "") -> Handle:
+    """Streams an artifact to its resolver, unless it is stored already, and gives its handle."""
+    resolver = require_resolver(artifact.tag, plan_id)
     locator, size, sha256 = artifact.locator, artifact.size, artifact.sha256
     if locator is None or type(size) is not int or type(sha256) is not str:
         with artifact.open() if locator is None else resolver.open(locator) as source:
@@ -92,7 +89,7 @@ def _save(resolver: Resolver, content: _HashingReader) -> str:
     try:
         return resolver.save(io.BufferedReader(content))
     except OSError as error:
-        if content.is_reading:
+        if content.source_failed:
             raise
         raise StorageDown(error) from error
 
@@ -101,15 +98,15 @@ def store_with_retries(artifact: Artifact, plan_id: str) -> Handle:
     """Stores an artifact, and keeps trying while storage is full. Past the call's timeout, the result comes late."""
     while True:
         try:
-            return keep(artifact, plan_id)
+            return persist(artifact, plan_id)
         except StorageDown as error:
             logger.warning("Waiting for artifact storage: %s", error)
             time.sleep(RETRY_SECONDS)
 
 
 @contextmanager
-def _reading(handle: Handle) -> Iterator[Resolver]:
-    resolver = _resolver(handle.tag)
+def _resolver_to_read(handle: Handle) -> Iterator[Resolver]:
+    resolver = require_resolver(handle.tag)
     try:
         yield resolver
     except Exception as error:
@@ -121,7 +118,7 @@ def _reading(handle: Handle) -> Iterator[Resolver]:
 
 def open_artifact(handle: Handle) -> IO[bytes]:
     """A seekable reader, given only once the content has matched its recorded hash."""
-    with _reading(handle) as resolver, ExitStack() as closed_on_error:
+    with _resolver_to_read(handle) as resolver, ExitStack() as closed_on_error:
         reader = closed_on_error.enter_context(resolver.open(handle.locator))
         if not reader.seekable():
             with reader as stream:
@@ -136,7 +133,7 @@ def open_artifact(handle: Handle) -> IO[bytes]:
 
 
 def open_masked(handle: Handle) -> IO[bytes]:
-    """As `open_artifact`, with secrets masked. Only a tool gets the content whole."""
+    """As `open_artifact`, with secrets masked. Only a tool gets the content unmasked."""
     if not (search := SecretSearch(catalog().mask)):
         return open_artifact(handle)
     with open_artifact(handle) as reader, ExitStack() as closed_on_error:
@@ -162,14 +159,14 @@ class ResolverStore:
 
     def put(self, json: bytes) -> Handle | None:
         try:
-            return keep(Artifact.from_bytes(json, name="value.json", media_type="application/json"), self._plan_id)
+            return persist(Artifact.from_bytes(json, name="value.json", media_type="application/json"), self._plan_id)
         except Exception:
             logger.exception("A large value could not be stored as an artifact, so it goes into the log")
             return None
 
     def put_stream(self, json: Iterable[bytes]) -> Handle:
         try:
-            return keep(Artifact(lambda: reader_of(iter(json)), "value.json", "application/json"), self._plan_id)
+            return persist(Artifact(lambda: reader_of(iter(json)), "value.json", "application/json"), self._plan_id)
         except RunBlocked:
             raise
         except Exception as error:
@@ -192,9 +189,9 @@ class ResolverStore:
         return hidden
 
     def check(self, handle: Handle) -> None:
-        with _reading(handle) as resolver:
+        with _resolver_to_read(handle) as resolver:
             resolver.open(handle.locator).close()
 
 
 ARTIFACT_STORE = ResolverStore()
-"""For reading."""
+"""A store that belongs to no plan, and so is only for reading."""

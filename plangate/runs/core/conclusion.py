@@ -1,4 +1,8 @@
-"""Decides whether a run may enter more frames and, once nothing is in flight, whether and how it ends."""
+"""Decides whether a run may start (*enter*) more frames and, once no call is in flight, whether and how it ends.
+
+A frame is one execution of a node. It is `stalled` between attempts, `parked` while it waits, and in `loops` while it
+waits for its list's items. `barriers` are the joins that some routes have reached.
+"""
 
 from plangate.common.jsontext import decode
 from plangate.common.wording import listed
@@ -21,32 +25,32 @@ def may_enter(state: RunState) -> bool:
 
 
 def is_past_budget(state: RunState, frame: Frame) -> bool:
-    """Whether entering this frame would go past `max_steps`, if every open frame settles too."""
-    spare = state.program.limits.max_steps - state.steps - len(state.loops) - state.parked_steps
-    if spare > len(state.in_flight) + len(state.stalled) or frame.loop or state.is_early_at_join(frame):
+    """Whether entering this frame would go past `max_steps`, counting the frames that are under way."""
+    steps_left = state.program.limits.max_steps - state.steps - len(state.loops) - state.parked_steps
+    if steps_left > len(state.in_flight) + len(state.stalled) or frame.loop or state.is_early_at_join(frame):
         return False
-    return spare <= sum(not other.loop for other in (*state.in_flight.values(), *state.stalled.values()))
+    return steps_left <= sum(not other.loop for other in (*state.in_flight.values(), *state.stalled.values()))
 
 
 def may_wake(state: RunState, frame: Frame) -> bool:
-    """Whether a frame whose wait is over can rejoin the current depth now."""
-    head = state.next_frame()
+    """Whether a parked frame whose wait is over may go on now, ahead of the queued ones."""
+    queued = state.next_frame()
     if not state.has_room(frame):
         return False
     if frame.is_list:
-        return not (head and head.loop)  # One list's items are all entered before another's.
+        return not (queued and queued.loop)  # One list's items are all entered before another's.
     if not frame.polling:
         return True
     # Polls come last. Otherwise a few that overlap could hold back every other frame for as long as they go on.
-    if head:
-        return not state.has_room(head)
+    if queued:
+        return not state.has_room(queued)
     return not (state.queue.has_deeper and all(other.polling for other in state.in_flight.values()))
 
 
 def conclusion(state: RunState, blocker: RunBlocked | None = None) -> RunCompleted | RunInterrupted | None:
     """The event that ends or stops the run, or None while it can go on. Where stops coincide, the first here wins."""
-    head = state.next_frame()
-    has_no_frames = not (head or state.stalled or state.loops or state.parked)
+    queued = state.next_frame()
+    has_no_frames = not (queued or state.stalled or state.loops or state.parked)
     if has_no_frames and not (state.failure or state.barriers):
         return RunCompleted()
     if final := next((abort for abort in state.aborts if abort.final), None):
@@ -57,15 +61,15 @@ def conclusion(state: RunState, blocker: RunBlocked | None = None) -> RunComplet
         return RunInterrupted("join_unsatisfiable", _unsatisfied_joins_message(state))
     # Calls that wait to be tried again were within the budget, so they get their turn first.
     is_retrying = state.stalled and may_enter(state) and not blocker
-    if head and not is_retrying and is_past_budget(state, head):
+    if queued and not is_retrying and is_past_budget(state, queued):
         most = state.program.limits.max_steps
-        return RunInterrupted("budget_exhausted", f"`{head.step.id}` would go past `max_steps`, which is {most:,}.")
+        return RunInterrupted("budget_exhausted", f"`{queued.step.id}` would go past `max_steps`, which is {most:,}.")
     if state.is_crash_looping:
         return RunInterrupted(
             "crash_loop", f"{state.takeovers_without_progress} workers in a row died with nothing settled."
         )
     if unanswered := [frame for frame in state.stalled.values() if frame.needs_answer]:
-        return RunInterrupted("indeterminate_call", unknown_calls(unanswered))
+        return RunInterrupted("indeterminate_call", indeterminate_message(unanswered))
     if blocker:
         return RunInterrupted(blocker.kind, blocker.message)
     if state.aborts:
@@ -92,7 +96,7 @@ def _unsatisfied_joins_message(state: RunState) -> str:
     )
 
 
-def unknown_calls(frames: list[Frame]) -> str:
+def indeterminate_message(frames: list[Frame]) -> str:
     """The message for a run that stops because nobody knows whether these calls happened."""
     nodes = listed(sorted({frame.step.id for frame in frames}))
     return f"Nobody knows whether {nodes} happened. {frames[0].cause.message}"

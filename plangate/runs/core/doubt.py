@@ -1,4 +1,7 @@
-"""Decides when a write that may have happened is retried, and when a person is asked. No failure ends that doubt."""
+"""Decides when a write that is *in doubt* may be retried, and when a person must say whether it happened.
+
+It is in doubt once an attempt has ended with its effect unknown, and a later attempt that fails does not change that.
+"""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -17,7 +20,7 @@ def error_after_doubt(frame: Frame, error: Error) -> Error:
 
 
 def why_not_retry(frame: Frame, now: datetime, idempotency_hours: Callable[[Step], float]) -> Error | None:
-    """Why a call that is due for a retry must go to a person instead. None if it may be retried."""
+    """Why a call must go to a person instead of being retried. None if it may be retried."""
     if not (frame.step.tool and frame.ended) or frame.answer or frame.needs_answer:
         return None
     if (seconds := frame.ended.retry_after) > LONGEST_RETRY_AFTER_SECONDS:
@@ -32,7 +35,7 @@ def why_not_retry(frame: Frame, now: datetime, idempotency_hours: Callable[[Step
 
 
 def after_late_result(state: RunState, late: LateResult) -> AnswerNeeded | None:
-    """The event that asks a person, if this late result shows that a write which counts as failed did succeed."""
+    """The event that asks a person, if a write that counts as failed has since returned a result after all."""
     frame = state.stalled.get(late.frame)
     if not (frame and frame.ended and frame.step.has_effect and late.status == "ok"):
         return None

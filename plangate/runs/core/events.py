@@ -21,7 +21,7 @@ NULL = Raw(b"null")
 SettledStatus: TypeAlias = Literal["ok", "failed", "skipped"]
 Verdict: TypeAlias = Literal["happened", "did_not_happen", "failed"]
 HoldReason: TypeAlias = Literal["repeat", "changed", "confirm"]
-"""Why a call is held for a person, the gravest first."""
+"""Why a call waits for a person, gravest first: a related plan made it, it differs from the preview, or by rule."""
 ParkReason: TypeAlias = Literal["join", "time"] | HoldReason
 Confirmation: TypeAlias = Literal["confirm", "decline"]
 
@@ -32,12 +32,12 @@ class Error(msgspec.Struct, frozen=True):
 
     @property
     def sent_nothing(self) -> bool:
-        """The tool was changed or unusable, or the call never began, so the attempt does not count."""
+        """Whether the attempt does not count, because the tool was changed or unusable, or the call never began."""
         return self.code in ("tool_changed", "not_started")
 
 
 class CallRef(msgspec.Struct, frozen=True):
-    """Names a call in the run of another plan of the family."""
+    """Names a call in the run of another plan of the same *family*: an original plan and its clones."""
 
     plan: str
     frame: int
@@ -50,7 +50,7 @@ class _Event(msgspec.Struct, frozen=True, tag_field="type", omit_defaults=True):
 class RunStarted(_Event, frozen=True, tag="run_started"):
     """The first event. It queues the frame of the entry node."""
 
-    digest: str
+    digest: str  # of the approved plan's text
     approval: str
     """The hash of the approval's record in the plan's log."""
     seed: str
@@ -62,7 +62,7 @@ class RunStarted(_Event, frozen=True, tag="run_started"):
     unreadable_relatives: tuple[str, ...] = ()
     """Those of them that the plan's author could not read, and whose results are therefore not reused."""
     preview: str = ""
-    """The id of the preview that the approval named, and that the run's calls are held to."""
+    """The id of the preview that the approval named, and that the run's calls must match."""
 
 
 class NodeEntered(_Event, frozen=True, tag="node_entered"):
@@ -96,7 +96,7 @@ class AttemptEnded(_Event, frozen=True, tag="attempt_ended"):
     error: Error
     retry_after: float = 0
     """The seconds that the service asked its client to wait."""
-    exchange: Raw = ABSENT
+    exchange: Raw = ABSENT  # as in `NodeSettled`
 
 
 class CallPolled(_Event, frozen=True, tag="call_polled"):
@@ -111,7 +111,7 @@ class CallPolled(_Event, frozen=True, tag="call_polled"):
 
 
 class NodeParked(_Event, frozen=True, tag="node_parked"):
-    """A frame begins to wait, and holds back no other frame meanwhile. It waits for a person before it is entered."""
+    """A frame begins to wait, and holds back no other frame meanwhile. A wait for a person precedes its entry."""
 
     frame: int
     node: str
@@ -136,7 +136,7 @@ class ConfirmationVote(_Event, frozen=True, tag="confirmation_vote"):
     verdict: Confirmation
     comment: str
     by: Actor
-    needed: int
+    needed: int  # how many votes confirm
     voters: tuple[Actor, ...] = ()
     """Only on the last vote needed to confirm: everyone whose vote counted, ending with `by`."""
     self_approval: bool = False
@@ -187,7 +187,7 @@ class AbortRequested(_Event, frozen=True, tag="abort_requested"):
     """Someone asks the run to stop. With `final`, it can never be resumed."""
 
     by: Actor | None
-    """None where a restore stopped the run, which only an admin may undo."""
+    """None if restoring a backup stopped the run, which only an admin may undo."""
     final: bool
     reason: str = ""
 

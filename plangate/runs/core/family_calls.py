@@ -1,4 +1,7 @@
-"""The calls that the other plans of a family have made, and what that means for a call that is about to be made."""
+"""Compares a call with those that the plan's relatives have made, to reuse a result or to catch a repeated write.
+
+A *family* is an original plan and all its clones. A frame is one execution of a node.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -34,14 +37,14 @@ def calls_of(history: History, artifact_store: ArtifactStore) -> Iterator[tuple[
 
 
 class Precedent(NamedTuple):
-    """Whether the family has made a call before, and which. A `repeat` is one that nobody has acknowledged."""
+    """How a call relates to an `earlier` one of the family. A repeat is `acknowledged` if the approver allowed it."""
 
     kind: Literal["new", "reused", "acknowledged", "repeat"] = "new"
     earlier: FamilyCall | None = None
 
 
 class Family:
-    """The calls of a plan's relatives, the oldest run first. Results of `unreadable` plans are not reused."""
+    """The calls of a plan's relatives, oldest run first. Plans `unreadable` to its author lend it no results."""
 
     def __init__(
         self,
@@ -70,13 +73,13 @@ class Family:
     def compare(
         self, step: Step, calls: Sequence[Json], reused: Collection[CallRef] = (), repeated: Collection[CallRef] = ()
     ) -> list[Precedent]:
-        """The precedent of each of one frame's calls. The run has already `reused` and `repeated` those calls."""
-        precedents, callee = [Precedent()] * len(calls), callee_key(step)
+        """The precedent of each of one frame's calls. `reused` and `repeated` are those already used up."""
+        precedents, callee, allowed = [Precedent()] * len(calls), callee_key(step), self._acknowledged
         calls = [by_content(args) for args in calls]
         now_reused: set[CallRef] = set()
 
         def rank(call: FamilyCall) -> tuple[int, ...]:
-            """The node's own calls come first, and of reads the latest run's, since earlier data has been overtaken."""
+            """The node's own calls come first, and for reads the latest run's, whose data is the freshest."""
             return call.frame.step.id != step.id, 0 if step.has_effect else -self._run_order[call.ref.plan]
 
         def mark(
@@ -90,7 +93,7 @@ class Family:
                 if earlier:
                     precedents[position] = Precedent(kind, earlier)
 
-        def counts(call: FamilyCall) -> bool:
+        def would_repeat(call: FamilyCall) -> bool:
             return call.outcome != "did_not_happen" and call.ref not in reused and call.ref not in now_reused
 
         if step.reuse:
@@ -101,12 +104,12 @@ class Family:
         if step.reuse and not step.items and not now_reused:
             # Its author expects it to be done already, so other arguments may well be the same work.
             others = set(self.by_node.get(step.id, ())).difference(self.same_as(callee, calls[0]))
-            done = (call for call in others if call.outcome == "completed" and counts(call))
+            done = (call for call in others if call.outcome == "completed" and would_repeat(call))
             if earlier := min(done, key=lambda call: (call.ref.plan, call.ref.frame), default=None):
                 return [Precedent("repeat", earlier)]
-        mark("repeat", lambda call: counts(call) and call.ref not in self._acknowledged)
-        mark("acknowledged", lambda call: counts(call) and call.ref in self._acknowledged and call.ref not in repeated)
-        mark("repeat", counts, shared=True)  # An acknowledgement serves once.
+        mark("repeat", lambda call: would_repeat(call) and call.ref not in allowed)
+        mark("acknowledged", lambda call: would_repeat(call) and call.ref in allowed and call.ref not in repeated)
+        mark("repeat", would_repeat, shared=True)  # An acknowledgement serves once.
         return precedents
 
 

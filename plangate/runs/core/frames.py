@@ -1,4 +1,7 @@
-"""A frame, which is one execution of a node, and the structures that hold frames until they settle."""
+"""A *frame*, which is one execution of a node, and the structures that hold a run's frames.
+
+A frame is *entered* for each attempt, is *parked* while it waits, and *settles* once, with its value or its error.
+"""
 
 import hashlib
 from bisect import bisect_right
@@ -17,12 +20,12 @@ from plangate.runs.core.program import Step
 from plangate.runs.core.stops import MAX_FREE_RETRIES, MAX_UNKNOWN_ATTEMPTS
 from plangate.runs.core.tables import EMPTY, Table
 
-NEVER = datetime.min.replace(tzinfo=UTC)
+NEVER = datetime.min.replace(tzinfo=UTC)  # stands for "not yet", and is earlier than any real time
 
 
-def route_key(parent_key: str, step: str) -> str:
-    """The idempotency key of a frame, from its parent's key and its own node id or item number."""
-    return hashlib.sha256(f"{parent_key}/{step}".encode()).hexdigest()[:32]
+def route_key(parent_key: str, name: str) -> str:
+    """The idempotency key of a frame, from its parent's key and its own `name`: a node id or an item number."""
+    return hashlib.sha256(f"{parent_key}/{name}".encode()).hexdigest()[:32]
 
 
 class Doubt(NamedTuple):
@@ -36,13 +39,13 @@ class Doubt(NamedTuple):
 
 @dataclass(slots=True)
 class Hold:
-    """A frame's wait for a person: what they are asked, and the votes so far. See `NodeParked` for its fields."""
+    """A frame's wait for a person to confirm its calls, and the votes so far."""
 
     since: datetime
     until: datetime
-    why: dict[HoldReason, list[int]]
-    calls: ValueRef
-    items: int | None
+    why: dict[HoldReason, list[int]]  # each reason, with the positions in `calls` that it is about
+    calls: ValueRef  # a list of each call's arguments
+    items: int | None  # the length of a `for_each` list
     votes: list[ConfirmationVote] = field(default_factory=list)
 
     @property
@@ -62,7 +65,7 @@ class Hold:
 
 
 class Polling(NamedTuple):
-    """How far a call with `poll` has come."""
+    """The progress of a call that is repeated until its `poll` condition holds."""
 
     began_at: datetime
     last_result: int = 0
@@ -86,7 +89,7 @@ class Frame:
     table: Table
     """Which earlier results it can see."""
     key: str
-    """The idempotency key. It follows from the route, where ids follow from the order in which calls finished."""
+    """The idempotency key. It follows from the route, so unlike `id` it does not depend on timing."""
     route: Route | None = None
     """The edges that led here. None at the entry, and for an item."""
     loop: "Loop | None" = None
@@ -108,19 +111,20 @@ class Frame:
     ended: AttemptEnded | None = None
     """How the latest attempt ended, where that did not settle the frame."""
     doubt: Doubt | None = None
-    """Lasts through later attempts, until a person says that the call did not happen."""
+    """Set once a write may have happened, until a person says that it did not."""
     question: Error | None = None
-    """Why the call is put to a person, where its attempts alone would not lead to that."""
+    """Why a person must say whether the call happened, where its attempts alone would not lead to that."""
     answer: CallResolved | None = None
+    """What a person said of whether the call happened."""
     answers: int = 0
-    """How many were given, so also the number of the latest."""
+    """How many answers were given, which is also the number of the latest."""
     late: Payload | None = None
     """What an attempt returned after the run had stopped waiting for it."""
 
     until: datetime | None = None
     """While it is parked for a time or a person: when it is due to wake."""
     hold: Hold | None = None
-    """Stays after the wait, since a frame waits for a person only once."""
+    """Its wait for a person. It stays set afterwards, since a frame waits for a person only once."""
     polling: Polling | None = None
     polled: ValueRef | None = None
     """What the latest poll returned, until its condition has been evaluated."""

@@ -7,11 +7,11 @@ import msgspec
 
 from plangate.common.jsontext import Json
 
-MARKER = "$artifact"
+MARKER = "$artifact"  # the only key of a handle's JSON
 
 
 class Handle(msgspec.Struct, frozen=True):
-    """Says which resolver (`tag`) keeps an artifact, where (`locator`), and what its content must be."""
+    """Says which storage backend (`tag`) keeps an artifact, where (`locator`), and what its content must be."""
 
     tag: str
     locator: str
@@ -25,7 +25,7 @@ class Handle(msgspec.Struct, frozen=True):
 
 
 def as_handle(value: Json) -> Handle | None:
-    """The handle that a value is, if it is one. Anyone can write one, so this says nothing of who may open it."""
+    """The value as a handle, or None if it is not one. A plan can forge one, so it gives no right to open it."""
     if not isinstance(value, dict) or value.keys() != {MARKER}:
         return None
     try:
@@ -49,7 +49,7 @@ class ArtifactStore(Protocol):
     """Artifact storage, as the core sees it. Reads and `check` raise `RunBlocked` where an artifact can't be had."""
 
     def put(self, json: bytes) -> Handle | None:
-        """Stores a value that is too large for the log. None if it can't, and then the log takes it after all."""
+        """Stores a value that is too large for the log. None if that fails, and the log must then hold it."""
 
     def put_stream(self, json: Iterable[bytes]) -> Handle:
         """Stores a value that is too large to hold in memory. Raises RunBlocked if it can't."""

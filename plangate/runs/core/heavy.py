@@ -1,7 +1,7 @@
-"""Heavy expressions: how much work counts as heavy, and a form of that work which another process can do.
+"""Says which expressions are *heavy*, and packs one up as a `Job` that another process can evaluate.
 
-An expression may compute for seconds. In the worker's own process it would hold the GIL, and so delay other runs,
-lease renewals and pages.
+*Work* is counted in evaluation steps. An expression may compute for seconds, and in the worker's own process it would
+hold the GIL, and so delay other runs, lease renewals and pages.
 """
 
 from collections.abc import Callable
@@ -20,43 +20,43 @@ LIGHT_WORK = MAX_WORK // 256
 
 
 class WorkBudget:
-    """Bounds the work that one run's expressions do in the worker's process, so that many light ones count as heavy."""
+    """A token bucket for one run's work in the worker's process, so that many light expressions count as heavy."""
 
     _ALWAYS_ALLOWED = LIGHT_WORK // 8
     _PER_SECOND = LIGHT_WORK * 5
-    _MAX_SAVED = LIGHT_WORK * 4
+    _CAPACITY = LIGHT_WORK * 4
 
     def __init__(self) -> None:
-        self._saved = self._MAX_SAVED
+        self._tokens = self._CAPACITY
         self._refilled_at = NEVER
 
     def allowance(self, now: datetime) -> int:
         """The work that the next value may take."""
-        if self._saved >= LIGHT_WORK:
+        if self._tokens >= LIGHT_WORK:
             return LIGHT_WORK
         earned = int(max((now - self._refilled_at).total_seconds(), 0) * self._PER_SECOND)
-        self._saved, self._refilled_at = min(max(self._saved, 0) + earned, self._MAX_SAVED), now
-        return min(max(self._saved, self._ALWAYS_ALLOWED), LIGHT_WORK)
+        self._tokens, self._refilled_at = min(max(self._tokens, 0) + earned, self._CAPACITY), now
+        return min(max(self._tokens, self._ALWAYS_ALLOWED), LIGHT_WORK)
 
     def spend(self, work: int) -> None:
-        self._saved -= work
+        self._tokens -= work
 
 
 class ArtifactNeeded(Exception):
-    """The expression reads an artifact that its job lacks. The arguments are those of `read_artifact`."""
+    """The expression reads a stored file that is not in `Job.artifacts`. Its `args` are the handle and `max_bytes`."""
 
 
 class NeedsMoreWork(Exception):
-    """The job was given less work than an expression may do, and used it up."""
+    """The job ran out of the `work` that it was given, and may succeed with more."""
 
 
 @dataclass(slots=True)
 class Job:
-    """A template, and all that its expressions may read."""
+    """A JSON `template` with expressions in it, and all that those may read."""
 
     template: Json
     values: dict[str, bytes]
-    """The JSON of each name that it refers to, and that has a value on this route."""
+    """By name, the JSON of each earlier result that it refers to."""
     artifacts: dict[Handle, bytes] = field(default_factory=dict)
 
     @property

@@ -119,10 +119,10 @@ class FrameRecord:
     reused_from: ev.CallRef | None = None
     """In a clone: the call of an earlier run whose result it took."""
     previewed: bool = False
-    """Whether its value is the answer that its model gave in the preview."""
+    """Whether its value is the answer that its model gave before approval, in the preview."""
     route: Route | None = None
     """The edges that led to it."""
-    source: Frame | None = None
+    original: Frame | None = None
     """The frame itself, kept for a list or a reused call so that arguments not in the log can be computed again."""
     _result: ValueRef | None = None
     _status: FrameStatus | None = None
@@ -137,7 +137,7 @@ class FrameRecord:
         return any(attempt.was_invoked for attempt in self.attempts)
 
     def sent_arguments(self, artifact_store: ArtifactStore) -> Json:
-        """None if it made no call, or if they were in an artifact that is lost."""
+        """The arguments that it sent. None if it made no call, or if they were in an artifact that is lost."""
         with suppress(RunBlocked):
             return next((args.load(artifact_store) for attempt in self.attempts if (args := attempt.args)), None)
         return None
@@ -241,8 +241,7 @@ class Milestone(NamedTuple):
 class History(RunState):
     """A run's state, together with a record of how it came about. It takes whole stored batches only."""
 
-    last_batch: Batch
-    """Without its events."""
+    last_batch: Batch  # without its events
 
     def __init__(self, program: Program, read_batch: BatchReader | None = None) -> None:
         super().__init__(program, read_batch)
@@ -253,7 +252,7 @@ class History(RunState):
         self.milestones: list[Milestone] = []
         self.edges_taken: set[str] = set()
         self._parents: dict[int, int] = {}
-        """Of the frames that are queued."""
+        """The parent of each frame that is still queued, by id."""
 
     def apply_batch(self, batch: Batch) -> None:
         self.last_batch = replace(batch, events=[])
@@ -315,12 +314,12 @@ class History(RunState):
     def _record_of(self, frame: Frame) -> FrameRecord:
         if frame.id not in self.frames:
             parent = frame.loop.frame.id if frame.loop else self._parents.pop(frame.id, None)
-            source = frame if frame.step.reuse or frame.is_list else None
-            self.frames[frame.id] = FrameRecord(
-                frame.id, frame.step, frame.key, parent, frame.item, None, self.values, route=frame.route, source=source
-            )
+            record = FrameRecord(frame.id, frame.step, frame.key, parent, frame.item, None, self.values)
+            record.route = frame.route
+            record.original = frame if frame.step.reuse or frame.is_list else None
+            self.frames[frame.id] = record
             if frame.loop and frame.item is not None:
-                self._item_frames[frame.loop.frame.id][frame.item] = self.frames[frame.id]
+                self._item_frames[frame.loop.frame.id][frame.item] = record
         return self.frames[frame.id]
 
     def _record_entry(self, event: ev.NodeEntered) -> None:
@@ -359,7 +358,7 @@ class History(RunState):
         return attempt
 
     def _record_answer(self, frame_id: int) -> None:
-        """Until it takes effect, an answer can be replaced or withdrawn."""
+        """Copies a person's current answer to the last attempt. Until it takes effect, it can change or go."""
         if frame := self.stalled.get(frame_id):
             self._last_attempt(frame_id).answer = frame.answer
 

@@ -1,4 +1,8 @@
-"""Decides whether a call is made at once, replaced by a recorded result, or first held for a person."""
+"""Decides whether a call is made at once, replaced by a recorded result, or first held for a person to confirm.
+
+A frame is one execution of a node: it *parks* to wait, and *settles* with its final value. A call's *precedent* says
+whether a plan of the same *family* (an original and its clones) has already made it.
+"""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -26,6 +30,7 @@ class Safeguards(NamedTuple):
     """The tools whose every call waits for a person, by the policy."""
     time_to_answer: timedelta = timedelta(days=7)
     preview: Preview | None = None
+    """The calls that the approver was shown. Any other waits for a person."""
 
 
 @dataclass(slots=True)
@@ -51,8 +56,7 @@ class AskPerson:
     why: dict[HoldReason, list[int]]
     """Each reason to ask, with the positions in `calls` that it is about."""
     calls: list[Arguments]
-    list_length: int | None
-    """None unless the frame is a `for_each`."""
+    for_each_length: int | None
 
 
 EffectiveAction: TypeAlias = Action | Reuse | AnswerAsPreviewed | AskPerson
@@ -68,7 +72,7 @@ class Holds:
         """By a list's frame id and an item's index: how that item compares with the family's calls."""
 
     def action_for(self, frame: Frame, action: Action) -> EffectiveAction:
-        """What a frame does in place of the action of its node. Only its first attempt is ever changed."""
+        """The node's `action`, or what the safeguards put in its place. Only a first attempt is ever changed."""
         if frame.attempt or not (isinstance(action, Invoke | InvokeEach) and self._applies_to(frame)):
             return action
         if frame.loop:  # Its list has been asked about already.
@@ -76,7 +80,7 @@ class Holds:
         else:
             calls = [action.arguments] if isinstance(action, Invoke) else list(self._evaluator.item_arguments(frame))
             precedents = self._precedents(frame, calls)
-            if not frame.hold and (ask := self._ask(frame, calls, precedents)):
+            if not frame.hold and (ask := self._question(frame, calls, precedents)):
                 return ask
             if isinstance(action, InvokeEach):
                 if frame.step.reuse:
@@ -105,16 +109,16 @@ class Holds:
         step = frame.step
         return step.confirm or bool(step.tool and step.tool.name in self.safeguards.tools_to_confirm)
 
-    def _ask(self, frame: Frame, calls: list[Arguments], precedents: list[Precedent]) -> AskPerson | None:
+    def _question(self, frame: Frame, calls: list[Arguments], precedents: list[Precedent]) -> AskPerson | None:
         """The question for a person, if there is any reason for one. It is about the calls that are not reused."""
         held = [(call, each.kind) for call, each in zip(calls, precedents, strict=True) if each.kind != "reused"]
-        changed, unseen = self._shown.needing_a_person(
+        changed, partly_shown = self._shown.needing_a_person(
             frame, (decode(call.json) for call, _ in held), self._state.results
         )
         reasons: dict[HoldReason, list[int]] = {
             "repeat": [position for position, (_, kind) in enumerate(held) if kind == "repeat"],
             "changed": changed,
-            "confirm": list(range(len(held))) if self._must_confirm(frame) else unseen,
+            "confirm": list(range(len(held))) if self._must_confirm(frame) else partly_shown,
         }
         why = {reason: positions for reason, positions in reasons.items() if positions}
         return AskPerson(why, [call for call, _ in held], len(calls) if frame.is_list else None) if why else None

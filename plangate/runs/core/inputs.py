@@ -1,4 +1,4 @@
-"""Builds and checks a run's input, from the fields that the approver fixed, the starter's, and the defaults."""
+"""Builds and checks a run's input, from the fields that the approver fixed, those given at the start, and defaults."""
 
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import JsonObject, encode, same
@@ -9,21 +9,21 @@ from plangate.runs.core.program import Program
 
 
 def input_to_start(program: Program, fixed: JsonObject, given: JsonObject) -> JsonObject:
-    """The whole input of a new run. `fixed` holds the fields that the approver filled in."""
+    """The whole input of a new run. `fixed` holds the approver's fields, which `given` may not change."""
     overridden = [name for name in fixed if name in given and not same(fixed[name], given[name])]
-    _refuse(
+    refuse_fields(
         {name: f"its approver fixed it as {shortened(encode(fixed[name]).decode())}" for name in overridden},
         "Start the plan without that field. For another value, unfreeze the plan and have it approved again.",
     )
     values = completed_input(program, given | fixed)
-    _ensure_calls_accept(program, values)
+    _check_against_calls(program, values)
     return values
 
 
 def check_partial_input(program: Program, given: JsonObject) -> None:
     """Refuses fields with which no run could start, whatever the others will be."""
-    _refuse(_field_problems(program, given), "Correct the input.")
-    _ensure_calls_accept(program, given)
+    refuse_fields(_field_problems(program, given), "Correct the input.")
+    _check_against_calls(program, given)
 
 
 def completed_input(program: Program, given: JsonObject) -> JsonObject:
@@ -35,7 +35,7 @@ def completed_input(program: Program, given: JsonObject) -> JsonObject:
     values = defaults | given
     if problems := _field_problems(program, values) | {name: "it is required" for name in fields if name not in values}:
         expected = ", ".join(map(quoted, fields)) or "no fields"
-        _refuse(problems, f"Start it again with {expected}. The plan can still run.")
+        refuse_fields(problems, f"Start it again with {expected}. The plan can still run.")
     return {name: values[name] for name in fields}
 
 
@@ -54,13 +54,13 @@ def _field_problems(program: Program, values: JsonObject) -> dict[str, str]:
     return {name: problem for name, problem in problems.items() if problem}
 
 
-def _ensure_calls_accept(program: Program, values: JsonObject) -> None:
-    if values:
-        _refuse(program.input_limits.problems(values), "Give a value that the call accepts. The plan can still run.")
+def _check_against_calls(program: Program, values: JsonObject) -> None:
+    problems = program.input_limits.problems(values) if values else {}
+    refuse_fields(problems, "Give a value that the call accepts. The plan can still run.")
 
 
-def _refuse(problems: dict[str, str], fix: str) -> None:
-    """Refuses with every problem at once, if there is any."""
+def refuse_fields(problems: dict[str, str], fix: str) -> None:
+    """Raises one Refusal that names each field's problem, if there is any."""
     if problems:
         message = " ".join(f"Input {quoted(name)}: {problem}." for name, problem in problems.items())
         raise Refusal("invalid_input", message, fix, fields=problems)

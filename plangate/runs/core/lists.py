@@ -1,4 +1,7 @@
-"""What became of each item of a list, and the arguments of calls that the log does not hold because none was made."""
+"""Reads from a run's history what became of each item of a `for_each` list, and the arguments of any call.
+
+A frame is one execution of a node or an item. The log lacks the arguments of a call not made, so they are recomputed.
+"""
 
 from contextlib import suppress
 from typing import NamedTuple
@@ -14,7 +17,6 @@ class Item(NamedTuple):
     """One item of a `for_each` list, and what became of it."""
 
     position: int
-    """Its index in the list."""
     frame: FrameRecord | None
     """None if it has not been attempted."""
 
@@ -38,27 +40,28 @@ def items_left(history: History) -> list[tuple[FrameRecord, Item]]:
 
 
 def element_of(evaluator: Evaluator, list_frame: FrameRecord, index: int) -> Json:
-    """What `item` stood for at this index. None if that can't be worked out any more."""
+    """The list's value at this index. None if the list can no longer be computed."""
     with suppress(NodeFailed, RunBlocked):
-        return evaluator.items(list_frame.source)[index] if list_frame.source else None
+        return evaluator.items(list_frame.original)[index] if list_frame.original else None
     return None
 
 
 def arguments_of(evaluator: Evaluator, frame: FrameRecord) -> Json:
-    """The arguments that a call was sent, or that a reused call would have been sent. None if they are not known."""
-    if frame.reused_from and frame.source:
-        return _worked_out(evaluator, frame.source)
+    """The arguments that a call was sent, or would have been had it not reused an earlier result. None if unknown."""
+    if frame.reused_from and frame.original:
+        return _recomputed(evaluator, frame.original)
     return frame.sent_arguments(evaluator.artifact_store)
 
 
 def arguments_of_item(evaluator: Evaluator, list_frame: FrameRecord, item: Item) -> Json:
-    """The same for an item, also one that was never attempted."""
+    """The arguments of an item's call, even if it was never attempted. None if they are not known."""
     if item.frame and item.frame.was_invoked:
         return arguments_of(evaluator, item.frame)
-    return _worked_out(evaluator, Loop(list_frame.source, 0).item_frame(item.position)) if list_frame.source else None
+    whole = list_frame.original
+    return _recomputed(evaluator, Loop(whole, 0).item_frame(item.position)) if whole else None
 
 
-def _worked_out(evaluator: Evaluator, frame: Frame) -> Json:
+def _recomputed(evaluator: Evaluator, frame: Frame) -> Json:
     with suppress(NodeFailed, RunBlocked):
         return decode(evaluator.arguments(frame).json)
     return None

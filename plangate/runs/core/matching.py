@@ -1,4 +1,4 @@
-"""Matches calls against others: a clone's against its family's, and a run's against those that its preview showed."""
+"""Finds a call among others by its arguments: among those of related plans' runs, or those that a preview showed."""
 
 import hashlib
 from collections import defaultdict
@@ -18,27 +18,27 @@ from plangate.runs.core.program import Step
 
 Entry = TypeVar("Entry")
 
-_decode_whole = msgspec.json.Decoder(float_hook=lambda text: int(n) if (n := float(text)).is_integer() else n).decode
+_decode_as_ints = msgspec.json.Decoder(float_hook=lambda text: int(n) if (n := float(text)).is_integer() else n).decode
 
 
 def signature(callee: str, args: Json) -> str:
     """A key that is equal for two calls with the same callee and arguments. `500.0` and `500` count as the same."""
     json = encode_sorted(args)
     if may_hold_whole_floats(json):
-        json = encode_sorted(_decode_whole(json))
+        json = encode_sorted(_decode_as_ints(json))
     return f"{callee} {hashlib.sha256(json).hexdigest()}"
 
 
 def by_content(args: Json, is_real: Callable[[Handle], bool] = bool) -> Json:
-    """The arguments without the places of Plangate's own files, since each call that makes a file stores it anew.
+    """The arguments with each stored file's location blanked, so that two copies of one file compare as equal.
 
-    An expression can write what looks like a handle, so only one that `is_real` loses its place.
+    An expression can forge a file's handle, so only a handle that `is_real` is blanked.
     """
 
-    def without_place(handle: Handle, written: Json) -> Json:
+    def without_locator(handle: Handle, written: Json) -> Json:
         return replace(handle, locator="").as_value() if handle.tag == "file" and is_real(handle) else written
 
-    return replace_handles(args, without_place)
+    return replace_handles(args, without_locator)
 
 
 def callee_key(step: Step) -> str:
@@ -51,7 +51,7 @@ def callee_key(step: Step) -> str:
 
 
 class CallIndex(Generic[Entry]):
-    """Entries that each stand for a call, of which some arguments may be known only later."""
+    """An index of entries by the call that each stands for. An entry's `later` arguments are not known yet."""
 
     def __init__(self) -> None:
         self._entries: dict[str, dict[frozenset[str], dict[str, list[Entry]]]] = defaultdict(dict)
@@ -81,7 +81,7 @@ class CallIndex(Generic[Entry]):
     ) -> list[Entry | None]:
         """For the arguments of each call, an entry with the same known arguments, or None.
 
-        The entries that are known best match first. Each serves only its number of calls, unless they are `shared`.
+        Entries with the fewest `later` arguments match first. Each serves only its `uses`, or any number if `shared`.
         Of entries that are alike, those of the lowest `rank` go first, and otherwise those that were added first.
         """
         matches: list[Entry | None] = [None] * len(calls)

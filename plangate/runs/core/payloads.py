@@ -1,4 +1,4 @@
-"""Recorded values: how the log holds one, and how a fold refers to one without keeping it in memory."""
+"""Arguments and results: how a run's log holds one, and how its state refers to one without keeping it in memory."""
 
 import hashlib
 from collections import deque
@@ -16,16 +16,16 @@ from plangate.runs.core.handles import ArtifactStore, Handle, as_handle
 SMALL_VALUE_BYTES = 1024
 """A value up to this size always stays in memory."""
 RECENT_VALUES_BYTES = 4 * MIB
-"""How much of its latest larger values a fold keeps in memory. Older ones are read from the log when needed."""
+"""How much of its latest larger values a run keeps in memory. Older ones are read from the log when needed."""
 _BYTES_READ_TOGETHER = 8 * MIB
 
 BatchReader: TypeAlias = Callable[[int], Batch]
-"""Gives the stored batch that holds the event with this `seq`."""
+"""Gives the stored batch of events that holds the one with this `seq`, its number in the log."""
 ValueField: TypeAlias = Literal["args", "value", "exchange", "calls"]
 
 
 class Payload(NamedTuple):
-    """A value as an event holds it: its JSON, and the artifacts that came with it."""
+    """A value as an event holds it: its JSON, and the artifacts (stored files) that came with it."""
 
     raw: Raw = NULL
     spilled: bool = False
@@ -57,12 +57,12 @@ class Payload(NamedTuple):
 
     @property
     def handles(self) -> tuple[Handle, ...]:
-        """Of all that was stored for it outside the log."""
+        """The handles of everything that was stored for it outside the log."""
         return (*self.artifacts, spill) if (spill := self.spill) else self.artifacts
 
     @property
     def sha256(self) -> str:
-        """Of the value's JSON, wherever that is stored."""
+        """The hash of the value's JSON, wherever that is stored."""
         return spill.sha256 if (spill := self.spill) else hashlib.sha256(self.raw).hexdigest()
 
     def json(self, artifact_store: ArtifactStore) -> bytes:
@@ -85,7 +85,7 @@ class ValueRef:
         # A copy, or the value would keep its whole batch in memory.
         self.raw: Raw | None = raw.copy()
         """None once it has been dropped from memory."""
-        self.sha256 = b""
+        self.sha256 = b""  # set when `raw` is dropped
 
     @property
     def is_in_memory(self) -> bool:
@@ -99,8 +99,7 @@ class RecordedValues:
     """
 
     def __init__(self, read_batch: BatchReader | None = None) -> None:
-        self.bytes_kept = 0
-        """Not counting small values."""
+        self.bytes_kept = 0  # not counting small values
         self._read_batch = read_batch
         self._recent: deque[ValueRef] = deque()
         self._batches_read: deque[Batch] = deque(maxlen=2)
@@ -108,7 +107,7 @@ class RecordedValues:
     def add(
         self, seq: int, field: ValueField, raw: Raw, spilled: bool = False, artifacts: tuple[Handle, ...] = ()
     ) -> ValueRef:
-        """Takes note of a value in the event that is being applied. A second call for it keeps no second copy."""
+        """Gives a reference to a value in the event being applied. Adding it again keeps no second copy."""
         if self._recent and (self._recent[-1].seq, self._recent[-1].field) == (seq, field):
             return self._recent[-1]
         ref = ValueRef(seq, field, raw, spilled, artifacts)
@@ -122,7 +121,7 @@ class RecordedValues:
         return ref
 
     def read(self, ref: ValueRef) -> Payload:
-        """Unless the value is in memory, its event must have been committed."""
+        """Gives the value. Unless it is in memory, its event must have been committed."""
         return Payload(ref.raw or self._read_from_log(ref), bool(ref.spill), ref.artifacts)
 
     def read_all(self, refs: Iterable[ValueRef]) -> Iterator[Payload]:

@@ -5,14 +5,14 @@ from typing import Literal, TypeAlias
 Outcome: TypeAlias = Literal["running", "completed", "halted", "aborted"]
 StopKind: TypeAlias = Literal[
     "turn_abort",  # someone asked it to stop, and it can be resumed
-    "process_death",
-    "indeterminate_call",
-    "tool_changed",
+    "process_death",  # its worker died, and another takes over
+    "indeterminate_call",  # nobody knows whether a call happened
+    "tool_changed",  # a tool is no longer the one that was approved
     "artifact_unavailable",
     "crash_loop",
     "node_failed",
-    "budget_exhausted",
-    "join_unsatisfiable",
+    "budget_exhausted",  # it would go past `max_steps`
+    "join_unsatisfiable",  # a join waits for a route that will never arrive
     "cancelled",
 ]
 
@@ -30,16 +30,16 @@ OUTCOME: dict[StopKind, Outcome] = {
 }
 
 FINAL_STOPS: frozenset[StopKind] = frozenset({"node_failed", "budget_exhausted", "join_unsatisfiable", "cancelled"})
-"""After these a run never goes on. Recovery is a clone."""
+"""After these a run never goes on. To finish its work, clone the plan."""
 
 MAX_UNKNOWN_ATTEMPTS = 5
-"""A call that is retried while in doubt goes to a person after this many."""
+"""After this many attempts whose effect is unknown, a person is asked instead of trying again."""
 MAX_FREE_RETRIES = 6
 """How often a call is retried after "try later" without using its `retries`. More count as failures."""
 LONGEST_RETRY_AFTER_SECONDS = 3600
 """A call that is told to wait longer is not tried again by itself."""
 MAX_TAKEOVERS_WITHOUT_PROGRESS = 5
-"""A run stops as a `crash_loop` once this many workers in a row have died with no frame settled."""
+"""A run stops as a `crash_loop` once this many workers in a row have died with no node finished."""
 
 
 def stop_class(kind: StopKind) -> Literal["halting", "resumable"]:
@@ -48,7 +48,7 @@ def stop_class(kind: StopKind) -> Literal["halting", "resumable"]:
 
 
 class RunBlocked(Exception):
-    """Something outside the plan keeps the next frame from being entered. The run halts until it is gone."""
+    """Something outside the plan keeps the next node from starting. The run halts until it is gone."""
 
     def __init__(self, kind: Literal["tool_changed", "artifact_unavailable"], message: str) -> None:
         super().__init__(message)

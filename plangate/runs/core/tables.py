@@ -1,7 +1,7 @@
-"""Which earlier results each frame can see.
+"""Tracks which earlier results each frame (one execution of a node) can see: those on its own route through the plan.
 
-A frame sees the results on its own route. Its *table* says which: an integer, with one bit for each result that a later
-node reads. So a fan-out copies nothing, a join is an OR, and neither costs more as a run grows long or wide.
+A *table* is that set of results as a bit mask, with one bit for each result that a later node reads. So a fan-out
+copies nothing, a join is an OR, and neither costs more as a run grows long or wide.
 """
 
 from collections.abc import Iterator
@@ -55,7 +55,7 @@ class Results:
         return list(nodes)
 
     def may_open(self, table: Table, handle: Handle) -> bool:
-        """Whether the artifact was made on this table's route."""
+        """Whether the artifact (a stored file) was made on this table's route."""
         return bool(table & self._bits_of_artifact.get(handle, EMPTY))
 
     def artifacts(self, table: Table) -> Iterator[Handle]:
@@ -63,6 +63,6 @@ class Results:
         return (handle for handle, bits in self._bits_of_artifact.items() if bits & table)
 
     def handles(self, table: Table) -> Iterator[Handle]:
-        """All that a frame with this table might read from the artifact store, spilled values included."""
+        """All that a frame with this table might read from storage: artifacts, and values too large for the log."""
         yield from self.artifacts(table)
         yield from (handle for handle, bits in self._bits_of_spill.items() if bits & table)

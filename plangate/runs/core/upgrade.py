@@ -1,7 +1,7 @@
-"""Reads the batches of format 1, which release 0.1.0 wrote, as today's events. Nothing else knows that format.
+"""Converts a run's log from format 1, which release 0.1.0 wrote, to today's events. Nothing else knows that format.
 
-What is stored never changes, so its hashes and `seq` numbers hold. Format 1 differs in two ways: an attempt's end was
-a field of `frontier_snapshot`, and a frame at a join parked and woke with no event.
+What is stored never changes, so its hashes and event numbers hold. Format 1 differs in two ways: an attempt's end was
+a field of `frontier_snapshot`, and no event marked the start or the end of a wait at a join.
 """
 
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from plangate.runs.core.state import RunState
 
 
-class _Unsettled(msgspec.Struct, frozen=True):
+class _AttemptEnd(msgspec.Struct, frozen=True):
     frame: int
     attempt: int
     status: Literal["failed", "unknown"]
@@ -23,7 +23,7 @@ class _Unsettled(msgspec.Struct, frozen=True):
 
 
 class _Snapshot(ev.FrontierSnapshot, frozen=True, tag="frontier_snapshot"):
-    unsettled: _Unsettled | None = None
+    unsettled: _AttemptEnd | None = None
 
 
 class _Batch(msgspec.Struct):
@@ -43,7 +43,7 @@ class _Batch(msgspec.Struct):
 
 
 def decode_events(batch: bytes) -> list[ev.Event]:
-    """A batch's events as they are stored. Each must go through `upgraded` before it is folded."""
+    """A batch's events as they are stored. Each must go through `upgraded` before it is applied."""
     return list(msgspec.json.decode(batch, type=_Batch).events)
 
 

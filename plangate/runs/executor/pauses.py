@@ -1,4 +1,4 @@
-"""How long a call waits before it is tried again."""
+"""How long a frame (one execution of a node) waits to retry its call: by backoff, or as long as its service asks."""
 
 import time
 from typing import NamedTuple
@@ -9,23 +9,23 @@ from plangate.runs.core.frames import Frame
 from plangate.runs.core.stops import LONGEST_RETRY_AFTER_SECONDS
 
 FIRST_BACKOFF_SECONDS = 0.25
-FIRST_DOUBT_SECONDS = 1.0
+FIRST_DOUBT_SECONDS = 1.0  # the first backoff for a write in doubt: one that may have happened
 LONGEST_BACKOFF_SECONDS = 60.0
 OVERRUN_SECONDS = 10.0
 """How much longer a pause lasts while the attempt before it is still running in this process."""
 
 running_attempts: set[tuple[str, int]] = set()
-"""The attempts that run in this process, by idempotency key and number. It is global, since they outlive drivers."""
+"""The attempts that run in this process, by idempotency key and number. They may outlast a run's stay here."""
 
 
 def pause_seconds(frame: Frame) -> float:
     """The pause before a frame's next attempt, counted from the end of its latest."""
     ended = frame.ended
-    # After a death, the wait for the lease was the pause.
+    # After a worker's death, waiting for its lease to run out was pause enough.
     if not ended or ended.error.code == "process_death":
         return 0
     asked = ended.retry_after if ended.retry_after <= LONGEST_RETRY_AFTER_SECONDS else 0
-    if frame.answer:
+    if frame.answer:  # A person has said whether it happened.
         return asked
     if doubt := frame.doubt:
         # A service that was slow to answer gets as long again to finish.
@@ -41,7 +41,7 @@ def _doubled(seconds: float, times: int) -> float:
 
 
 class _Pause(NamedTuple):
-    """It ends at `soonest`, or as late as `latest` while the attempt before it still runs."""
+    """One pause. It ends at `soonest`, or as late as `latest` while the `attempt` before it still runs."""
 
     attempt: tuple[str, int]
     soonest: float
@@ -55,8 +55,8 @@ class Pauses:
     """The pauses of one run. They follow from its log, so a takeover or a resume neither skips nor restarts one."""
 
     def __init__(self) -> None:
-        self._pauses: dict[int, _Pause] = {}
-        self._waiting: dict[int, _Pause] = {}
+        self._pauses: dict[int, _Pause] = {}  # each frame's latest, by its id
+        self._waiting: dict[int, _Pause] = {}  # those whose end `any_ended` has yet to report
 
     def holds(self, frame: Frame) -> bool:
         """Whether the frame's next attempt must still wait."""

@@ -1,6 +1,6 @@
-"""The part of a worker that makes previews. It takes those that are pending, each under a lease on its plan's row.
+"""The part of a worker that makes previews: the dry runs that show an approver which calls a plan would make.
 
-A preview has no effects, so the lease only saves work: whichever worker finishes first stores it.
+It takes a lease on the plan's row first. That only saves work: whichever worker finishes a preview first stores it.
 """
 
 import logging
@@ -8,7 +8,6 @@ import threading
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from datetime import timedelta
-from functools import partial
 
 from django import db
 from django.db.models import Q, QuerySet
@@ -27,11 +26,11 @@ from plangate.runs.store.pool import StorePool
 
 logger = logging.getLogger(__name__)
 
-_AT_ONCE = 12
-_AT_ONCE_FOR_AN_AUTHOR = 4
+_MAX_PREVIEWS = 12
+_MAX_PREVIEWS_PER_AUTHOR = 4
 _WAIT_FOR_TOOLS = timedelta(seconds=5)
-"""For this long a worker that lacks a tool leaves the preview to others. After that, its look-ups fail."""
-_SECONDS_AFTER_AN_ERROR = 60
+"""For this long a worker that lacks a tool leaves the preview to others. Then the calls to that tool fail."""
+_RETRY_SECONDS = 60
 
 
 class Previewer:
@@ -45,7 +44,7 @@ class Previewer:
         slots: CallSlots,
         start_task: Callable[[str], None],
     ) -> None:
-        """`start_task` has `make` called with a preview's id, on another thread."""
+        """`start_task` must call `make` with the preview's id, on another thread. `queues` is None for all."""
         self._lease_seconds, self._queues, self._stores, self._slots = lease_seconds, queues, stores, slots
         self._start_task = start_task
         self._lock = threading.Lock()
@@ -65,29 +64,30 @@ class Previewer:
         self.failed -= failed.difference(_pending(*failed).values_list("preview_id", flat=True))
         # Sorted here, or SQLite might read all plans in the order of another index.
         for _, preview_id, author, digest in sorted(
-            _due().values_list("state_since", "preview_id", "author", "digest")
+            _unleased().values_list("state_since", "preview_id", "author", "digest")
         ):
-            if _has_room(making, author) and self._serves(digest):
+            if _has_room(making, author) and self._serves_queues_of(digest):
                 making[preview_id] = author
                 self._start_task(preview_id)
 
-    def renew(self) -> None:
+    def renew_leases(self) -> None:
         with self._lock:
             making = [] if self._is_stopping else list(self._making)
-        _lease(_pending(*making), self._lease_seconds)
+        _set_lease(_pending(*making), self._lease_seconds)
 
     def stop(self) -> None:
         """Gives up its previews, so that another worker can begin them at once."""
         with self._lock:
             self._is_stopping, making = True, list(self._making)
         with suppress(db.Error):
-            _lease(_pending(*making), 0)
+            _set_lease(_pending(*making), 0)
 
     def make(self, preview_id: str) -> None:
-        """Makes the preview and stores it. Returns at once if it is not due, or not for this worker."""
+        """Makes the preview and stores it. Returns at once if another worker has it, or is better placed."""
+        plans = _unleased().filter(preview_id=preview_id).select_related("author")
         try:
             # On a shared connection, since any number of messages may come at once.
-            if (plan := self._stores.with_orm(partial(_due_plan, preview_id))) and self._admit(plan):
+            if (plan := self._stores.with_orm(plans.first)) and self._admit(plan):
                 try:
                     self._make(plan)
                 finally:
@@ -100,9 +100,9 @@ class Previewer:
     def _make(self, plan: Plan) -> None:
         preview_id = plan.preview_id
         try:
-            if not self._serves(plan.digest) or _is_for_others(plan):
+            if not self._serves_queues_of(plan.digest) or _should_leave_to_others(plan):
                 return
-            if not _lease(_due().filter(preview_id=preview_id), self._lease_seconds):
+            if not _set_lease(_unleased().filter(preview_id=preview_id), self._lease_seconds):
                 return
             if preview := make_preview(
                 plan, self._stores, self._slots, lambda: not (self._is_stopping or preview_id in self._unwanted)
@@ -111,7 +111,7 @@ class Previewer:
         except db.Error:
             raise
         except Exception as error:
-            if _lease(_pending(preview_id), _SECONDS_AFTER_AN_ERROR):  # Otherwise its plan has moved on, or was erased.
+            if _set_lease(_pending(preview_id), _RETRY_SECONDS):  # Otherwise its plan has moved on, or was erased.
                 self.failed.add(preview_id)
                 logger.error("The preview of %s failed: %s", plan.pk, error, exc_info=not isinstance(error, Refusal))
 
@@ -122,7 +122,7 @@ class Previewer:
             self._making[plan.preview_id] = plan.author_id
             return True
 
-    def _serves(self, digest: str) -> bool:
+    def _serves_queues_of(self, digest: str) -> bool:
         try:
             return self._queues is None or tasks.queues_for_preview(digest) <= set(self._queues)
         except Refusal:
@@ -130,10 +130,10 @@ class Previewer:
 
 
 def _has_room(making: dict[str, int], author: int) -> bool:
-    return len(making) < _AT_ONCE and list(making.values()).count(author) < _AT_ONCE_FOR_AN_AUTHOR
+    return len(making) < _MAX_PREVIEWS and list(making.values()).count(author) < _MAX_PREVIEWS_PER_AUTHOR
 
 
-def _is_for_others(plan: Plan) -> bool:
+def _should_leave_to_others(plan: Plan) -> bool:
     """Whether this worker lacks a tool that the preview may need, and another worker might have it."""
     if not catalog().changed(frozen_facts(plan.digest)) or len(presence.reports()) < 2:
         return False
@@ -144,14 +144,10 @@ def _pending(*preview_ids: str) -> QuerySet[Plan]:
     return Plan.objects.filter(preview_state=PreviewState.PENDING, preview_id__in=preview_ids)
 
 
-def _due() -> QuerySet[Plan]:
+def _unleased() -> QuerySet[Plan]:
     is_free = Q(preview_lease=None) | Q(preview_lease__lte=Now())
     return Plan.objects.filter(is_free, preview_state=PreviewState.PENDING)
 
 
-def _due_plan(preview_id: str) -> Plan | None:
-    return _due().filter(preview_id=preview_id).select_related("author").first()
-
-
-def _lease(plans: QuerySet[Plan], seconds: float) -> int:
+def _set_lease(plans: QuerySet[Plan], seconds: float) -> int:
     return plans.update(preview_lease=Now() + timedelta(seconds=seconds))

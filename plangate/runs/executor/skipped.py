@@ -1,4 +1,4 @@
-"""The due runs that a worker leaves to others: it lacks their tool, does not serve their queue, or can't read them."""
+"""The runs that a worker leaves to others: it lacks their tool, does not serve their queue, or can't read them."""
 
 import time
 from collections.abc import Collection
@@ -15,18 +15,18 @@ from plangate.runs.core.stops import RunBlocked
 from plangate.runs.store.contract import DueRun
 from plangate.runs.store.pool import StorePool
 
-_UNREADABLE_SECONDS = 60
-_DECLINED_SECONDS = 10
+_SKIP_UNREADABLE_SECONDS = 60
+_SKIP_DECLINED_SECONDS = 10
 
 
 class _Skip(NamedTuple):
-    until: float
-    why_declined: str = ""
+    until: float  # by the monotonic clock
+    why_declined: str = ""  # empty if it was unreadable
     lacks_tool: bool = False
 
 
 class SkippedRuns:
-    """Decides which runs one worker declines, and remembers them so that its sweep passes over them for a while."""
+    """Decides which runs one worker declines, and remembers them so that it does not try them again at once."""
 
     def __init__(self, worker_name: str, queues: Collection[str] | None, stores: StorePool) -> None:
         self._worker_name, self._queues, self._stores = worker_name, queues, stores
@@ -39,7 +39,7 @@ class SkippedRuns:
         self._skips.pop(run_id, None)
 
     def why_not_served(self, facts: Facts) -> str:
-        """Names a queue that a run with these tools needs, and that the worker does not serve. Empty if none."""
+        """A sentence that names a queue which these tools need and the worker does not serve. Empty if none."""
         needed = catalog().queues(facts) or {tasks.DEFAULT_QUEUE: ""}
         if self._queues is None or not (queue := min(needed.keys() - self._queues, default="")):
             return ""
@@ -47,37 +47,37 @@ class SkippedRuns:
         return f"{subject} needs a worker that serves the queue `{queue}`."
 
     def declines_queue(self, run_id: int, facts: Facts) -> bool:
-        """Leaves the run to others if it needs a queue that the worker does not serve."""
+        """Declines the run, and returns True, if it needs a queue that the worker does not serve."""
         if why := self.why_not_served(facts):
-            self._skips[run_id] = _Skip(time.monotonic() + _DECLINED_SECONDS, why)
+            self._skips[run_id] = _Skip(time.monotonic() + _SKIP_DECLINED_SECONDS, why)
         return bool(why)
 
     def declines_tool(self, run_id: int, blocker: RunBlocked | None) -> bool:
-        """Leaves the run to others if the worker lacks its tool. If they all lack it, it is taken so that it halts."""
+        """Declines the run if the worker lacks its tool. If all workers do, it is not declined, so that it halts."""
         if not (blocker and blocker.kind == "tool_changed"):
             return False
         if self._stores.with_orm(lambda: self._declined_by_all_others({run_id})):
             return False
-        self._skips[run_id] = _Skip(time.monotonic() + _DECLINED_SECONDS, blocker.message, lacks_tool=True)
+        self._skips[run_id] = _Skip(time.monotonic() + _SKIP_DECLINED_SECONDS, blocker.message, lacks_tool=True)
         return True
 
     def flag_unreadable(self, run_id: int) -> None:
-        self._skips[run_id] = _Skip(time.monotonic() + _UNREADABLE_SECONDS)
+        self._skips[run_id] = _Skip(time.monotonic() + _SKIP_UNREADABLE_SECONDS)
         with suppress(db.Error):
             self._stores.once(lambda store: store.flag_unreadable(run_id, datetime.now(UTC)))
 
-    def to_pass_over(self, due: list[DueRun]) -> set[int]:
-        """The runs that a sweep should leave alone now. Those that are no longer due are forgotten."""
+    def still_skipped(self, due: list[DueRun]) -> set[int]:
+        """Of the runs that wait for a worker (`due`), those to leave alone for now. All others are forgotten."""
         skips, now = self._skips.copy(), time.monotonic()
         for run_id in skips.keys() - (run.id for run in due):
             self.forget(run_id)
-        passed_over = {run_id for run_id, skip in skips.items() if skip.until > now}
+        skipped = {run_id for run_id, skip in skips.items() if skip.until > now}
         if lacking_tools := {run_id for run_id, skip in skips.items() if skip.lacks_tool}:
-            passed_over -= self._declined_by_all_others(lacking_tools)
-        return passed_over
+            skipped -= self._declined_by_all_others(lacking_tools)
+        return skipped
 
     def by_reason(self) -> dict[str, list[int]]:
-        """The declined runs, as the worker's report lists them."""
+        """The ids of the declined runs, by the reason that their pages show."""
         declined: dict[str, list[int]] = {}
         for run_id, skip in sorted(self._skips.copy().items()):
             if skip.why_declined:

@@ -1,4 +1,4 @@
-"""A pool of threads that grows as needed. Its users bound their own work: see `slots.py`."""
+"""An unbounded pool of daemon threads. Whoever submits work must limit how much."""
 
 import logging
 import threading
@@ -43,10 +43,10 @@ class Threads:
             except Exception:
                 logger.exception("A run's thread failed")
             del work
-            work = self._next()
+            work = self._wait_for_work()
         connections.close_all()
 
-    def _next(self) -> Callable[[], None] | None:
+    def _wait_for_work(self) -> Callable[[], None] | None:
         with self._changed:
             self._idle += 1
             if self._idle == self._alive:
@@ -55,7 +55,7 @@ class Threads:
             try:
                 return self._work.get(timeout=_IDLE_SECONDS)
             except Empty:
-                # `submit` counts an idle thread off for each piece of work. At zero, one is on its way to this thread.
+                # `submit` lowers `_idle` for each piece of work, so at zero some work is on its way to this thread.
                 with self._changed:
                     if self._idle:
                         self._idle, self._alive = self._idle - 1, self._alive - 1

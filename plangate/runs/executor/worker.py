@@ -1,4 +1,8 @@
-"""A worker: it takes the leases of runs that are due, drives them, and hands them over when it stops."""
+"""A worker: it takes runs, drives (executes) them, and hands them over to other workers when it stops.
+
+A *lease* is the sole right to drive a run, which is *due* while nobody holds one. A *sweep* searches the database for
+due runs. A *slot* is one of a fixed number of places for a run or a call. A *journal* is a run's log with its state.
+"""
 
 import logging
 import secrets
@@ -13,6 +17,7 @@ from typing import NamedTuple
 
 from cachetools import TTLCache
 from django import db
+from django.utils import timezone
 
 from plangate.catalog.core.facts import Facts
 from plangate.common.caches import on_erasure
@@ -21,33 +26,33 @@ from plangate.common.errors import Refusal
 from plangate.common.limits import DEFAULT_CONCURRENCY, MIB
 from plangate.plans.lifecycle import end_void_routines, expire_approvals
 from plangate.runs import faults, presence, tasks
+from plangate.runs.core.events import Event, FrontierSnapshot, RunInterrupted
 from plangate.runs.core.state import RunState
 from plangate.runs.executor.driver import Driver
 from plangate.runs.executor.duties import Duties
 from plangate.runs.executor.previewer import Previewer
 from plangate.runs.executor.skipped import SkippedRuns
 from plangate.runs.executor.slots import CallSlots, Slots
-from plangate.runs.executor.takeover import Takeover
 from plangate.runs.executor.threads import Threads
 from plangate.runs.journal import Journal
 from plangate.runs.readiness import why_blocked
 from plangate.runs.safeguards import safeguards_of
 from plangate.runs.signals import sweeping
-from plangate.runs.store.contract import DueRun, NewLease
+from plangate.runs.store.contract import Conflict, DueRun, NewLease, RunStore
 from plangate.runs.store.pool import StorePool
 from plangate.runs.store.sql import SqlStore
 
 logger = logging.getLogger(__name__)
 
-_TICK_SECONDS = 0.05
-_WATCH_SECONDS = 0.25
+_CHECK_TIMERS_SECONDS = 0.05
+_CHECK_LOGS_SECONDS = 0.25
 _SWEEP_SECONDS = 0.5
 _SWEEP_GAP_SECONDS = 0.02
 """While runs wait for a slot, each freed slot asks for a sweep. This is the least time between two."""
 _EXPIRY_SECONDS = 60
 """How often approvals are checked for expiry."""
 _STARVED_SECONDS = 1
-"""After this wait, room is made for an author with no slot. By then, a free worker would have the run."""
+"""Once an author with no slot has waited this long, no worker is free, so another author gives one up."""
 _FEWEST_BATCHES_TO_CACHE = 50
 _JOURNAL_CACHE_BYTES = 4 * MIB
 
@@ -58,6 +63,47 @@ class _Adopted(NamedTuple):
     journal: Journal[RunState]
     holder: str
     author: int
+
+
+class Takeover(NamedTuple):
+    """A due run's journal, and the `opening` event that commits together with its new lease.
+
+    Whatever the last holder still tries to append then conflicts. That commit does no other work, so even a run that
+    kills its worker at once has that death counted.
+    """
+
+    journal: Journal[RunState]
+    opening: Event
+
+    @classmethod
+    def prepare(cls, store: RunStore, run_id: int, journal: Journal[RunState] | None = None) -> "Takeover | None":
+        """Reads the log, or what `journal` lacks of it, and writes nothing. None if the run is not due."""
+        lease = store.lease(run_id)
+        if not lease.is_due:
+            return None
+        journal = (journal or Journal(run_id, RunState)).catch_up(store)
+        state = journal.state
+        if state.outcome != "running":
+            return None
+        opening: Event = FrontierSnapshot(state.frontier.ranges())
+        if lease.holder or state.in_flight:
+            opening = RunInterrupted("process_death", "Its worker stopped answering, and another took the run over.")
+        state.now = timezone.now()
+        state.apply(opening)
+        return cls(journal, opening)
+
+    def commit(self, store: RunStore, holder: str, seconds: float) -> bool:
+        """Takes the lease for this many seconds. False if another worker was quicker, or the log has grown since."""
+        journal, events = self.journal, [self.opening]
+        batch, plan_id = journal.prepare(events, new_epoch=True), journal.state.program.frozen.plan
+        faults.reach("before_take", plan_id, events)
+        try:
+            store.take(journal.run_id, batch.append.row, holder, seconds)
+        except Conflict:
+            return False
+        faults.reach("after_take", plan_id, events)
+        journal.committed(batch.head)
+        return True
 
 
 def _estimated_bytes(journal: Journal[RunState]) -> int:
@@ -100,7 +146,7 @@ class Worker:
         """The journals of a few waiting runs. Without them, each poll would read all the polls before it again."""
         on_erasure(self._clear_journals)
         self._adopted: dict[int, _Adopted] = {}
-        """The runs whose task has not begun yet."""
+        """The adopted runs whose task has not begun yet."""
         self._skipped = SkippedRuns(self.name, queues, self._stores)
         self._has_backlog = self._is_stopping = False
         self._sweep_wanted = threading.Event()
@@ -113,9 +159,9 @@ class Worker:
         with suppress(db.Error):
             self._report()
         self._sweep_wanted.set()
-        self._duties.every(_TICK_SECONDS, self._tick)
-        self._duties.every(renewal_seconds, self._renew)
-        self._duties.every(_WATCH_SECONDS, self._watch)
+        self._duties.every(_CHECK_TIMERS_SECONDS, self._check_timers)
+        self._duties.every(renewal_seconds, self._renew_leases)
+        self._duties.every(_CHECK_LOGS_SECONDS, self._check_logs)
         # After an outage every lease looks abandoned. Their holders get the time to renew them.
         self._duties.every(_SWEEP_GAP_SECONDS, self._sweep_when_due, after_failure=renewal_seconds + _SWEEP_SECONDS)
         self._duties.every(_SWEEP_SECONDS, self._report)
@@ -153,7 +199,7 @@ class Worker:
                 SqlStore().release(driver.run_id, driver.holder)
             for run_id, adopted in self._adopted.copy().items():
                 SqlStore().release(run_id, adopted.holder)
-            presence.leave(self.name)
+            presence.remove(self.name)
         self._stores.close()
 
     def wake(self, run_id: int) -> None:
@@ -179,7 +225,7 @@ class Worker:
         if driver := self._new_driver(run_id, adopted):
             driver.drive()
         elif adopted:
-            with suppress(db.Error):  # Then the lease runs out.
+            with suppress(db.Error):  # If this fails, the lease runs out by itself.
                 self._stores.once(lambda store: store.release(run_id, adopted.holder))
             self._sweep_wanted.set()
 
@@ -191,7 +237,7 @@ class Worker:
             if self._is_stopping or run_id in self._taking:
                 return None
             if run_id not in self._admitted and (self._has_backlog or len(self._taking) >= self._run_slots.size):
-                self._sweep_wanted.set()  # which knows whose turn it is
+                self._sweep_wanted.set()  # The sweep knows whose turn it is.
                 return None
             self._taking.add(run_id)
         try:
@@ -221,13 +267,13 @@ class Worker:
                     return None
         # 2. Read the log, and leave the run to another worker if that is better placed.
         with self._changed:
-            known = self._cached_journals.pop(run_id, None)
-        offer = adopted or self._stores.once(partial(Takeover.prepare, run_id=run_id, journal=known))
-        if not offer:
+            cached = self._cached_journals.pop(run_id, None)
+        found = adopted or self._stores.once(partial(Takeover.prepare, run_id=run_id, journal=cached))
+        if not found:
             return None
-        state = offer.journal.state
+        state = found.journal.state
         # A routine's approval may have become void while its instance waited. Ending the routine cancels this run.
-        routine = None if adopted and offer.journal.head.batch == 1 else state.program.frozen.routine
+        routine = None if adopted and found.journal.head.batch == 1 else state.program.frozen.routine
         if routine and not state.aborts and self._stores.with_orm(partial(end_void_routines, only=routine.id)):
             return None
         # A run that is being aborted calls nothing more, so any worker can stop it.
@@ -239,12 +285,12 @@ class Worker:
         safeguards = safeguards_of(state, self._stores)
         # 3. Take the lease.
         holder, seconds = adopted.holder if adopted else self.new_lease().holder, self._lease_seconds
-        if isinstance(offer, Takeover) and not self._stores.once(lambda store: offer.commit(store, holder, seconds)):
+        if isinstance(found, Takeover) and not self._stores.once(lambda store: found.commit(store, holder, seconds)):
             return None
         self._skipped.forget(run_id)
         author, on_end = self._admitted[run_id], partial(self._free_slot, run_id)
         driver = Driver(
-            offer.journal, holder, author, safeguards, blocker, self._stores, self._threads, self._call_slots, on_end
+            found.journal, holder, author, safeguards, blocker, self._stores, self._threads, self._call_slots, on_end
         )
         with self._changed:
             self._drivers[run_id] = driver
@@ -278,13 +324,13 @@ class Worker:
     def sweep(self) -> None:
         """Takes the runs that wait for a slot, those whose Celery task was lost, and those whose worker died."""
         due = SqlStore().due()
-        passed_over = self._skipped.to_pass_over(due)
+        skipped = self._skipped.still_skipped(due)
         with self._changed:
             if self._is_stopping:
                 return
             self._cached_journals.expire()
-            passed_over.update(self._admitted, self._taking)
-            self._admit_fairly([run for run in due if run.id not in passed_over])
+            skipped.update(self._admitted, self._taking)
+            self._admit_fairly([run for run in due if run.id not in skipped])
             admitted = [run_id for run_id in self._admitted if not (run_id in self._drivers or run_id in self._taking)]
         for run_id in {*admitted, *self._adopted.copy()}:
             self.wake(run_id)
@@ -323,17 +369,17 @@ class Worker:
     def _driving(self) -> list[Driver]:
         return list(self._drivers.copy().values())
 
-    def _tick(self) -> None:
+    def _check_timers(self) -> None:
         now = time.monotonic()
         for driver in self._driving():
             driver.tick(now)
 
-    def _renew(self) -> None:
-        self.previewer.renew()
+    def _renew_leases(self) -> None:
+        self.previewer.renew_leases()
         if holders := {driver.run_id: driver.holder for driver in self._driving()}:
             SqlStore().renew(holders, self._lease_seconds)
 
-    def _watch(self) -> None:
+    def _check_logs(self) -> None:
         """Looks for batches that others have appended. This is how an abort reaches a long call."""
         if drivers := self._drivers.copy():
             for run_id, seq in SqlStore().newest(drivers).items():

@@ -1,4 +1,7 @@
-"""The interface of a store of run logs and leases. tests/runs/conformance.py checks an implementation of it."""
+"""The interface of a store of run logs and leases. tests/runs/conformance.py checks an implementation of it.
+
+A log is a list of *batches*, each one `Row` of events that committed together. `seq` is an event's number in the log.
+"""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -13,7 +16,7 @@ class Conflict(Exception):
 
 
 class Summary(NamedTuple):
-    """The columns of `Run` that cache its fold."""
+    """The columns of the `Run` model that copy its current state. That model explains each."""
 
     outcome: str = "running"
     stop_kind: str = ""
@@ -41,7 +44,7 @@ class Lease(NamedTuple):
 
 
 class NewLease(NamedTuple):
-    """Says who holds a run from now on, and for how long. With no holder, the run just is not due for that long."""
+    """Says who holds a run from now on, and for how long. With no holder, no worker takes it for that long."""
 
     holder: str
     seconds: float
@@ -67,7 +70,7 @@ class DueRun(NamedTuple):
 
 class RunStore(Protocol):
     def claim(self, plan_id: str, started_by: int, at: datetime, first: Row, lease: NewLease | None = None) -> int:
-        """Creates the plan's one run with its first batch, due at once or leased. Conflict if it ever had one."""
+        """Creates the plan's one run with its first batch, and gives its id. Conflict if it ever had one."""
 
     def append(
         self,
@@ -108,7 +111,7 @@ class RunStore(Protocol):
     def lease(self, run_id: int) -> Lease: ...
 
     def take(self, run_id: int, opening: Row, holder: str, seconds: float) -> None:
-        """Takes a due run's lease, and atomically appends the batch that shuts out its last holder. Or Conflict."""
+        """Takes a due run's lease, and atomically appends `opening` to shut out its last holder. May raise Conflict."""
 
     def flag_unreadable(self, run_id: int, at: datetime) -> None:
         """Marks a due run as needing a person, until a worker takes it."""

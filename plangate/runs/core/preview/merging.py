@@ -1,6 +1,7 @@
-"""A preview's queue of frames, which merges the routes that meet at a node.
+"""The queue of frames for a preview's dry run. It merges the routes that meet at a node.
 
-A preview takes every handle that it can't rule out, so twenty unknown conditions in a row make a million routes. The
+A frame is one execution of a node, on one route through the plan, and its `table` is the set of results that it sees.
+A dry run takes every edge that it can't rule out, so twenty unknown conditions in a row make a million routes. The
 queue therefore holds a node back until all its frames have arrived, and lets one frame stand for several.
 """
 
@@ -19,15 +20,15 @@ from plangate.plans.core.preview import Cause, Condition
 from plangate.runs.core.events import NULL
 from plangate.runs.core.frames import Frame, FrameQueue
 from plangate.runs.core.payloads import ValueRef
-from plangate.runs.core.preview.shown import way_of
-from plangate.runs.core.preview.unknowns import Trace, combined
+from plangate.runs.core.preview.shown import last_edge_name
+from plangate.runs.core.preview.unknowns import Origin, combined
 from plangate.runs.core.state import RunState
 from plangate.runs.core.tables import Table
 
 MOST_CONDITIONS = 5
 _MOST_FRAMES_AT_A_NODE = 100
 _SPARE_FRAMES = 10_000
-"""How many frames a walk spends on keeping routes apart. Past either bound, what differs between them is unknown."""
+"""How many extra frames may go to keeping routes apart. Past either bound, values that differ become unknown."""
 
 
 class Reach(NamedTuple):
@@ -35,10 +36,10 @@ class Reach(NamedTuple):
 
     route: int = 0
     """Its number in `Preview.routes`."""
-    share: Fraction = Fraction(1)
+    chance: Fraction = Fraction(1)
     """1 if a run is sure to get here, and 0 if only a failure leads here.
 
-    An unknown condition divides it between its handles, so that it is 1 again where they all meet.
+    An unknown condition divides it between its branches, so that it is 1 again where they all meet.
     """
     conditions: tuple[Condition, ...] = ()
     times: int = 1
@@ -52,42 +53,41 @@ class Reach(NamedTuple):
 class MergingQueue(FrameQueue):
     """Gives out the frames of each node together, after those of every node that leads to it."""
 
-    def __init__(self, state: RunState, traces: dict[ValueRef, Trace]) -> None:
+    def __init__(self, state: RunState, origins: dict[ValueRef, Origin]) -> None:
         super().__init__()
-        self._state, self._program, self._traces = state, state.program, traces
-        self.reach: dict[int, Reach] = defaultdict(Reach)
-        """By frame."""
+        self._state, self._program, self._origins = state, state.program, origins
+        self.reach: dict[int, Reach] = defaultdict(Reach)  # by frame id
         self.routes: list[list[tuple[int, str]]] = []
-        """As in `Preview`."""
+        """For route 1, route 2 and so on, what leads into it: earlier routes, each with the edge or join after it."""
         self._spare_frames = _SPARE_FRAMES
         self._at_fork: dict[str, dict[int, int]] = {fork: {} for fork in self._program.forks.values()}
-        """The routes of each fork's frames, with their `times`."""
+        """By fork (the node where a join's routes part): the route number of each of its frames, with `times`."""
         self._levels: dict[str, int] = {}
         """The length of the longest route to each node."""
         graph = self._program.graph
         for node in graph.order:
             self._levels[node] = max((self._levels[edge.source] + 1 for edge in graph.incoming[node]), default=0)
-        self._waiting: list[tuple[int, int, str, int, Frame]] = []
+        self._heap: list[tuple[int, int, str, int, Frame]] = []
 
     def add(self, frame: Frame, parent_position: int) -> None:
-        heappush(self._waiting, (self._levels[frame.step.id], parent_position, frame.step.id, frame.id, frame))
+        heappush(self._heap, (self._levels[frame.step.id], parent_position, frame.step.id, frame.id, frame))
 
     @property
     def has_deeper(self) -> bool:
-        return bool(self._waiting)
+        return bool(self._heap)
 
     def __iter__(self) -> Iterator[Frame]:
         yield from self.current
-        yield from (entry[-1] for entry in self._waiting)
+        yield from (entry[-1] for entry in self._heap)
 
     def go_deeper(self) -> None:
-        while self._waiting and not self.current:
-            level, by_node = self._waiting[0][0], defaultdict(list)
-            while self._waiting and self._waiting[0][0] == level:
-                frame = heappop(self._waiting)[-1]
+        while self._heap and not self.current:
+            level, by_node = self._heap[0][0], defaultdict(list)
+            while self._heap and self._heap[0][0] == level:
+                frame = heappop(self._heap)[-1]
                 by_node[frame.step.id].append(frame)
             for node, arrivals in by_node.items():
-                frames = self._joined(node, arrivals) if arrivals[0].step.is_join else self._merged(node, arrivals)
+                frames = self._join(node, arrivals) if arrivals[0].step.is_join else self._merge(node, arrivals)
                 for dropped in set(arrivals).difference(frames):
                     self._state.frontier.remove(dropped.id)
                 if node in self._at_fork:
@@ -100,8 +100,8 @@ class MergingQueue(FrameQueue):
         kinds = {step.id: type(step.node) for step in self._program.steps.values()}
         return ExecutionCounts(Routes(self._program.frozen.document, self._program.graph, kinds)).max_runs
 
-    def _merged(self, node: str, arrivals: list[Frame]) -> list[Frame]:
-        """The frames that go on from a node which is no join."""
+    def _merge(self, node: str, arrivals: list[Frame]) -> list[Frame]:
+        """Merges the frames that arrived at a node which is no join. Gives those that go on."""
         graph, groups = self._program.graph, [[frame] for frame in arrivals]
         if len(arrivals) == 1 and len(graph.incoming[node]) <= 1:
             return arrivals
@@ -120,17 +120,17 @@ class MergingQueue(FrameQueue):
         for group in groups:
             first, reaches = group[0], [self.reach[frame.id] for frame in group]
             if len(group) > 1 or len(graph.incoming[node]) > 1:
-                ways = [(self.reach[frame.id].route, way_of(frame.route)) for frame in group if frame.route]
+                hops = [(self.reach[frame.id].route, last_edge_name(frame.route)) for frame in group if frame.route]
                 reach = any_of(reaches, self.max_runs[node]) if len(group) > 1 else reaches[0]
-                first.table, self.reach[first.id] = self._common_table(group), self._on_new_route(reach, ways)
+                first.table, self.reach[first.id] = self._common_table(group), self._on_new_route(reach, hops)
         return [group[0] for group in groups]
 
-    def _joined(self, join: str, arrivals: list[Frame]) -> list[Frame]:
-        """A frame for each of the fork's frames from which all the join's predecessors may arrive."""
+    def _join(self, join: str, arrivals: list[Frame]) -> list[Frame]:
+        """The frames that go on from a join: one for each frame of its fork that can reach it by every branch."""
         at_fork = self._at_fork[self._program.forks[join]]
         groups: dict[frozenset[int], list[Frame]] = defaultdict(list)
         for frame in arrivals:
-            groups[self._came_through(self.reach[frame.id].route, at_fork)].append(frame)
+            groups[self._ancestors_among(self.reach[frame.id].route, at_fork)].append(frame)
         if any(len(routes) > 1 for routes in groups):  # The fork's frames were merged on the way.
             groups = {frozenset().union(*groups): arrivals}
         frames = []
@@ -139,16 +139,16 @@ class MergingQueue(FrameQueue):
             for frame in group:
                 by_source[frame.came_from].append(frame)
             if by_source.keys() == self._program.predecessors[join]:
-                most = sum(at_fork[route] for route in routes)
-                most = min(most, self.max_runs[join]) if most > 1 else 1
-                reach = _all_of([any_of([self.reach[f.id] for f in each], most) for each in by_source.values()])
+                max_times = sum(at_fork[route] for route in routes)
+                max_times = min(max_times, self.max_runs[join]) if max_times > 1 else 1
+                reach = _all_of([any_of([self.reach[f.id] for f in each], max_times) for each in by_source.values()])
                 frames.append(first := group[0])
                 first.table = reduce(or_, [self._common_table(each) for each in by_source.values()])
                 self.reach[first.id] = self._on_new_route(reach, [(route, join) for route in sorted(routes)])
         return frames
 
-    def _came_through(self, route: int, earlier: dict[int, int]) -> frozenset[int]:
-        """Those of the earlier routes that lead to this one. Every way to it passes one of them."""
+    def _ancestors_among(self, route: int, earlier: dict[int, int]) -> frozenset[int]:
+        """Those of the `earlier` routes that lead to this one. Every path to it passes one of them."""
         if len(earlier) == 1:
             return frozenset(earlier)
         seen, pending = {route}, [route]
@@ -159,8 +159,8 @@ class MergingQueue(FrameQueue):
                 pending += before
         return frozenset(seen & earlier.keys())
 
-    def _on_new_route(self, reach: Reach, ways: list[tuple[int, str]]) -> Reach:
-        self.routes.append(ways)
+    def _on_new_route(self, reach: Reach, hops: list[tuple[int, str]]) -> Reach:
+        self.routes.append(hops)
         return reach._replace(route=len(self.routes))
 
     def _common_table(self, frames: list[Frame]) -> Table:
@@ -169,21 +169,21 @@ class MergingQueue(FrameQueue):
         common = reduce(and_, tables)
         for node in results.nodes(reduce(or_, tables) ^ common):
             refs = [results.get(table, node) for table in tables[:_MOST_FRAMES_AT_A_NODE]]
-            trace = combined(self._traces[ref] for ref in refs if ref)
+            origin = combined(self._origins[ref] for ref in refs if ref)
             agree = len(refs) == len(tables) and all(refs) and len({bytes(ref.raw or b"") for ref in refs if ref}) == 1
             if not agree:
-                trace = combined([trace, Trace((Cause("alternatives", node),))])
+                origin = combined([origin, Origin((Cause("alternatives", node),))])
             merged = copy(refs[0]) if agree and refs[0] else ValueRef(0, "value", NULL, False, ())
-            self._traces[merged], common = trace, results.add(common, node, merged)
+            self._origins[merged], common = origin, results.add(common, node, merged)
         return common
 
 
-def any_of(reaches: Sequence[Reach], most: int) -> Reach:
-    """The reach of a frame that stands for all of these, of which one run has no more than `most`."""
-    times = min(sum(reach.times for reach in reaches), most)
+def any_of(reaches: Sequence[Reach], max_times: int) -> Reach:
+    """The reach of a frame that stands for all of these, when one run has at most `max_times` of them."""
+    times = min(sum(reach.times for reach in reaches), max_times)
     shared = set.intersection(*(set(reach.conditions) for reach in reaches))
     return Reach(
-        share=min(sum((reach.share * reach.times for reach in reaches), Fraction()) / times, Fraction(1)),
+        chance=min(sum((reach.chance * reach.times for reach in reaches), Fraction()) / times, Fraction(1)),
         conditions=tuple(condition for condition in reaches[0].conditions if condition in shared),
         times=times,
         after_effect=any(reach.after_effect for reach in reaches),
@@ -195,7 +195,7 @@ def _all_of(reaches: Sequence[Reach]) -> Reach:
     """The reach of a join that waits for all of these."""
     conditions = dict.fromkeys(condition for reach in reaches for condition in reach.conditions)
     return Reach(
-        share=min(reach.share for reach in reaches),
+        chance=min(reach.chance for reach in reaches),
         conditions=(*conditions,)[-MOST_CONDITIONS:],
         times=min(reach.times for reach in reaches),
         after_effect=any(reach.after_effect for reach in reaches),

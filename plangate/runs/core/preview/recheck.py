@@ -1,4 +1,4 @@
-"""Checks that a preview's calls follow from the plan and the look-ups that it records, by walking the plan again.
+"""Checks a stored preview: it dry-runs the plan again with the recorded look-ups (read-only calls), and compares calls.
 
 A preview does not record reused results, files, or how timing affected a failed look-up, so this walk treats them as
 unknown. It therefore takes every route that the preview took, and any value that it knows is the same as the preview's.
@@ -38,7 +38,7 @@ def recheck(preview: Preview, program: Program) -> Recheck:
     derived, shown = _by_node(_RecordedWalk(preview, program).calls()), _by_node(preview.calls)
     wrong, unchecked = set(), set()
     for node, calls in shown.items():
-        for later in {frozenset(call.later) for call in calls}:
+        for later in {frozenset(call.later) for call in calls}:  # each set of names of unknown arguments
             index: CallIndex[ShownCall] = CallIndex()
             for call in derived[node]:
                 index.add(call, "", call.args, later.union(call.later))
@@ -58,15 +58,15 @@ def _by_node(calls: list[ShownCall]) -> dict[str, list[ShownCall]]:
 
 
 class _RecordedWalk(Walk):
-    """A walk that has the answers of a preview's successful look-ups, and asks for no others."""
+    """A dry run that answers look-ups from the preview's record, and treats any other as unknown."""
 
     def __init__(self, preview: Preview, program: Program) -> None:
         super().__init__(program, frozenset(preview.ungated), _NoFiles(), Job.evaluate)
-        self._is_late, self._lookups, self.state.now = True, preview.lookups, NEVER
-        for place, lookup in enumerate(preview.lookups):
+        self._is_out_of_time, self._lookups, self.state.now = True, preview.lookups, NEVER
+        for position, lookup in enumerate(preview.lookups):
             if lookup.status == "ok":
                 answer = Payload(Raw(encode(lookup.value)), artifacts=_handles_in(lookup.value))
-                self._answers[lookup.node, lookup.item, encode(lookup.args)] = place, answer
+                self._answers[lookup.node, lookup.item, encode(lookup.args)] = position, answer
         self._queue.reach[self.state.frontier.last_id] = Reach(is_as_previewed=False)  # No failure ends it.
 
     def calls(self) -> list[ShownCall]:

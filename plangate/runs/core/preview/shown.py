@@ -1,4 +1,8 @@
-"""Compares the calls of a run with those that its preview showed."""
+"""Compares the calls of a run with its preview: the list of expected calls that its approvers were shown.
+
+An *entry* is one call in that list. Its `later` arguments were unknown at the time, and match any value. A frame is one
+execution of a node, and its route is the path of edges that led to it.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -8,20 +12,23 @@ from plangate.common.jsontext import Json
 from plangate.plans.core.analysis import ALL_ARGUMENTS
 from plangate.plans.core.document import default_edge_id
 from plangate.plans.core.preview import Lookup, Preview, ShownCall
+from plangate.runs.core.evaluation import Evaluator
 from plangate.runs.core.frames import Frame, Route
 from plangate.runs.core.handles import Handle
+from plangate.runs.core.history import FrameRecord, History
+from plangate.runs.core.lists import arguments_of
 from plangate.runs.core.matching import CallIndex, by_content, signature
 from plangate.runs.core.program import Program, Step
 from plangate.runs.core.tables import Results
 
 
-def way_of(route: Route) -> str:
-    """What `Preview.routes` calls the route's last edge. It is not the edge's own id, which might be a join's too."""
+def last_edge_name(route: Route) -> str:
+    """The name of the route's last edge in `Preview.routes`. The edge's own id could clash with a join's."""
     return default_edge_id(route.edge.source, route.edge.target, route.edge.handle)
 
 
 class Shown:
-    """What the approvers of one run were shown. With no preview, they saw only the plan's constants and guards."""
+    """One run's preview, indexed by node and route. With None, approvers saw only the plan's constants and guards."""
 
     def __init__(self, preview: Preview | None, program: Program) -> None:
         self.preview, self._program = preview, program
@@ -30,22 +37,22 @@ class Shown:
         for entry in shown.calls:
             for route in entry.routes:
                 self._entries[entry.node, route].append(entry)
-        self._route_after = {way: number for number, ways in enumerate(shown.routes, 1) for way in ways}
+        self._next_number = {hop: number for number, hops in enumerate(shown.routes, 1) for hop in hops}
         self._numbers: dict[Route | None, int] = {None: 0}
-        self._answers = {
+        self._model_answers = {
             signature(lookup.node, by_content(lookup.args)): lookup
             for lookup in shown.lookups
             if lookup.status == "ok" and program.steps[lookup.node].model
         }
 
     def applies_to(self, step: Step) -> bool:
-        """Whether any method below can find something for this step."""
+        """Whether the step's calls need comparing at all."""
         return self.preview is not None or step.id in self._program.unguarded
 
     def needing_a_person(self, frame: Frame, calls: Iterable[Json], results: Results) -> tuple[list[int], list[int]]:
-        """Of one frame's calls, the positions of those that were not shown, and of those that were shown too little.
+        """Two lists of positions in `calls`: those that were not shown, and those that were shown only in part.
 
-        Too little means that an argument was left to be known later, although no guard bounds it.
+        In part means that an argument was unknown, and that the plan has no guard to limit its value.
         """
         step, unguarded = frame.step, self._program.unguarded.get(frame.step.id, [])
         if not self.preview:
@@ -54,7 +61,7 @@ class Shown:
             return [], []
         matches = list(enumerate(self._match(step, frame.route, calls, partial(results.may_open, frame.table))))
         changed = [position for position, entry in matches if not entry]
-        return changed, [position for position, entry in matches if entry and _leaves_open(entry, unguarded)]
+        return changed, [position for position, entry in matches if entry and _has_unknown(entry, unguarded)]
 
     def entries(self, step: Step, route: Route | None) -> list[ShownCall]:
         """What was shown for this node on this route."""
@@ -75,30 +82,60 @@ class Shown:
         return [entry for entry in self.entries(step, route) if id(entry) not in used]
 
     def answer(self, step: Step, args: Json) -> Lookup | None:
-        """The look-up in which the step's model answered these same arguments."""
-        return self._answers.get(signature(step.id, by_content(args)))
+        """The answer that the step's model gave to these same arguments while the preview was made."""
+        return self._model_answers.get(signature(step.id, by_content(args)))
 
     def _number(self, route: Route | None) -> int:
         """The number that the preview gave this route.
 
-        Where the run leaves the preview's routes, the number stays as it was. No entry behind that place has it,
-        since the preview begins a new route at every node that several edges lead to.
+        A route that the preview did not take keeps the number that it had so far. No entry further on has that
+        number, since the preview begins a new route at every node that several edges lead to.
         """
-        ways: list[tuple[Route, str]] = []
+        hops: list[tuple[Route, str]] = []
         while route and route not in self._numbers:
             if fork := self._program.forks.get(join := route.edge.target):
                 # Which arrival goes on from a join depends on timing, so only the way to its fork counts.
-                ways.append((route, join))
+                hops.append((route, join))
                 while route and route.edge.target != fork:
                     route = route.before
             else:
-                ways.append((route, way_of(route)))
+                hops.append((route, last_edge_name(route)))
                 route = route.before
         number = self._numbers[route]
-        for later, way in reversed(ways):
-            number = self._numbers[later] = self._route_after.get((number, way), number)
+        for longer, hop in reversed(hops):
+            number = self._numbers[longer] = self._next_number.get((number, hop), number)
         return number
 
 
-def _leaves_open(entry: ShownCall, arguments: list[str]) -> bool:
+def _has_unknown(entry: ShownCall, arguments: list[str]) -> bool:
     return any(name in entry.later or ALL_ARGUMENTS in entry.later for name in arguments)
+
+
+def shown_instead(preview: Preview, history: History, frame: Frame | FrameRecord, calls: list[Json]) -> list[ShownCall]:
+    """For a frame whose calls are held because they differ from the preview: the entries that they don't match."""
+    return Shown(preview, history.program).unmatched(frame.step, frame.route, calls)
+
+
+def shown_but_not_made(preview: Preview, history: History, evaluator: Evaluator) -> list[ShownCall]:
+    """The calls that were shown, and that the run has passed by or can no longer reach.
+
+    One that depended on an unknown condition or a failure is left out, unless the run reached its node.
+    """
+    shown = Shown(preview, history.program)
+    reached: set[int] = set()
+    passed_by: set[int] = set()
+    for record in history.frames.values():
+        if record.item is None and (entries := shown.entries(record.step, record.route)):
+            reached.update(map(id, entries))
+            if record.is_settled or history.is_over:
+                frames = history.item_frames(record).values() or [record]
+                calls = (each for each in frames if each.was_invoked or each.reused_from)
+                made = [args for call in calls if (args := arguments_of(evaluator, call)) is not None]
+                passed_by.update(
+                    id(each) for each in shown.unmatched(record.step, record.route, made) if not each.list_later
+                )
+    return [
+        entry
+        for entry in preview.calls
+        if id(entry) in passed_by or (history.is_over and entry.certain and id(entry) not in reached)
+    ]

@@ -1,4 +1,7 @@
-"""Evaluates a plan's expressions for a preview, in which some values are unknown."""
+"""Evaluates a plan's expressions for a preview: a dry run, in which inputs and most calls' results are unknown.
+
+A frame is one execution of a node. A look-up is a read-only call that the preview really makes.
+"""
 
 import hashlib
 from collections import defaultdict
@@ -22,8 +25,7 @@ from plangate.runs.core.program import Formula
 from plangate.runs.core.state import RunState
 
 _MOST_CAUSES = 8
-_BYTES_AROUND_ARGUMENTS = 150
-"""About what the rest of a call's entry takes."""
+_BYTES_PER_CALL = 150  # roughly what a call takes in a preview, besides its arguments
 
 
 class Unknown(Exception):
@@ -40,33 +42,33 @@ class LimitReached(Exception):
         self.limit: PreviewLimit = limit
 
 
-class Trace(NamedTuple):
+class Origin(NamedTuple):
     """Where a value comes from."""
 
     causes: tuple[Cause, ...] = ()
     """Why it is unknown. It is known if there are none."""
     sources: tuple[int, ...] = ()
-    """The look-ups that went into it, the nearest first."""
+    """The look-ups that went into it, by their index in `Preview.lookups`, the nearest first."""
 
 
-def combined(traces: Iterable[Trace]) -> Trace:
-    """The trace of a value that is made from these. One cause of each kind is kept before a second of any."""
-    parts = list(traces)
+def combined(origins: Iterable[Origin]) -> Origin:
+    """The origin of a value that is computed from these. If causes must be dropped, one of each kind is kept."""
+    parts = list(origins)
     if len(parts) == 1:
         return parts[0]
     causes = sorted({cause for part in parts for cause in part.causes})
     if len(causes) > _MOST_CAUSES:
         causes = [*dict.fromkeys([*{cause.kind: cause for cause in causes}.values(), *causes])][:_MOST_CAUSES]
     sources = dict.fromkeys(chain.from_iterable(part.sources for part in parts))
-    return Trace(tuple(causes), (*sources,)[:MOST_SOURCES])
+    return Origin(tuple(causes), (*sources,)[:MOST_SOURCES])
 
 
-class _Reading(NamedTuple):
-    """What one frame reads. The items of a list share it."""
+class _Inputs(NamedTuple):
+    """What is known of the values that one frame's expressions read. The items of a list share it."""
 
-    trace: Trace
-    later: dict[str, tuple[Cause, ...]]
-    """Of a call: the arguments that are unknown."""
+    origin: Origin
+    unknown: dict[str, tuple[Cause, ...]]
+    """The arguments of a call that are unknown, each with its causes."""
     known_arguments: Formula
 
 
@@ -75,33 +77,32 @@ class PreviewEvaluator(Evaluator):
 
     def __init__(self, state: RunState, artifact_store: ArtifactStore, offload: Offload, most_bytes: int) -> None:
         super().__init__(state, artifact_store, offload)
-        self.traces: dict[ValueRef, Trace] = {}
-        self._room = most_bytes
-        self._readings: dict[int, _Reading] = {}
+        self.origins: dict[ValueRef, Origin] = {}
+        self._bytes_left = most_bytes
+        self._inputs_by_frame: dict[int, _Inputs] = {}
         self._arguments: dict[tuple[int, int | None], Arguments] = {}
 
-    def take_room(self, size: int) -> None:
+    def count_bytes(self, size: int) -> None:
         """Counts these bytes toward the size of the preview, or raises LimitReached."""
-        if size > self._room:
+        if size > self._bytes_left:
             raise LimitReached("bytes")
-        self._room -= size
+        self._bytes_left -= size
 
     def limit_work(self, is_limited: bool) -> None:
-        """A preview commits nothing, so no work has to wait for a commit."""
+        """Does nothing. A run limits its work so as not to delay a commit, and a preview has no commits."""
 
-    def trace(self, frame: Frame) -> Trace:
-        """The trace of all that the frame reads."""
-        return self._reading(frame).trace
+    def origin(self, frame: Frame) -> Origin:
+        """The combined origin of every value that the frame reads."""
+        return self._inputs(frame).origin
 
-    def later(self, frame: Frame) -> dict[str, tuple[Cause, ...]]:
-        """The arguments of a call that are unknown, each with its causes."""
-        return self._reading(frame).later
+    def unknown_arguments(self, frame: Frame) -> dict[str, tuple[Cause, ...]]:
+        return self._inputs(frame).unknown
 
     def is_list_unknown(self, frame: Frame) -> bool:
-        return bool(frame.step.items and self._trace_of(frame, frame.step.items).causes)
+        return bool(frame.step.items and self._origin_of(frame, frame.step.items).causes)
 
-    def worked_out(self, frame: Frame) -> Arguments | None:
-        """What `arguments` gave for this frame, if it has given anything."""
+    def cached_arguments(self, frame: Frame) -> Arguments | None:
+        """What `arguments` returned for this frame, or None if it has not been called."""
         return self._arguments.get((frame.node_frame.id, frame.item))
 
     def arguments(self, frame: Frame) -> Arguments:
@@ -109,48 +110,48 @@ class PreviewEvaluator(Evaluator):
         key = frame.node_frame.id, frame.item
         if key not in self._arguments:
             arguments = super().arguments(frame)
-            around = encode([self.later(frame), self.value_of(frame, ITEM) if frame.loop else None])
-            self.take_room(len(arguments.json) + len(around) + _BYTES_AROUND_ARGUMENTS)
+            details = encode([self.unknown_arguments(frame), self.value_of(frame, ITEM) if frame.loop else None])
+            self.count_bytes(len(arguments.json) + len(details) + _BYTES_PER_CALL)
             self._arguments[key] = arguments
         return self._arguments[key]
 
     def _check_schema(self, frame: Frame, args: Json) -> None:
-        if not self.later(frame):
+        if not self.unknown_arguments(frame):
             super()._check_schema(frame, args)
 
     def _evaluate(self, frame: Frame, formula: Formula | None = None) -> Json | Raw:
         if formula is None and (frame.step.tool or frame.step.model):
-            return super()._evaluate(frame, self._reading(frame).known_arguments)
-        if causes := (self._trace_of(frame, formula) if formula else self.trace(frame)).causes:
+            return super()._evaluate(frame, self._inputs(frame).known_arguments)
+        if causes := (self._origin_of(frame, formula) if formula else self.origin(frame)).causes:
             raise Unknown(causes)
         return super()._evaluate(frame, formula)
 
-    def _reading(self, frame: Frame) -> _Reading:
+    def _inputs(self, frame: Frame) -> _Inputs:
         frame, step = frame.node_frame, frame.step
-        if frame.id not in self._readings:
-            items = self._trace_of(frame, step.items) if step.items else None
-            parts: dict[str, list[Trace]] = defaultdict(list)
+        if frame.id not in self._inputs_by_frame:
+            items = self._origin_of(frame, step.items) if step.items else None
+            parts: dict[str, list[Origin]] = defaultdict(list)
             for path, expression in step.formula.expressions:
-                parts[str(path[0]) if path else ALL_ARGUMENTS] += self._traces_read(frame, expression, items)
-            traces = {name: combined(each) for name, each in parts.items()}
-            later = {name: trace.causes for name, trace in traces.items() if trace.causes}
-            known = _without(step.formula, later) if later and (step.tool or step.model) else step.formula
-            self._readings[frame.id] = _Reading(combined([*traces.values(), items or Trace()]), later, known)
-        return self._readings[frame.id]
+                parts[str(path[0]) if path else ALL_ARGUMENTS] += self._origins_read(frame, expression, items)
+            origins = {name: combined(each) for name, each in parts.items()}
+            unknown = {name: origin.causes for name, origin in origins.items() if origin.causes}
+            known = _without(step.formula, unknown) if unknown and (step.tool or step.model) else step.formula
+            self._inputs_by_frame[frame.id] = _Inputs(combined([*origins.values(), items or Origin()]), unknown, known)
+        return self._inputs_by_frame[frame.id]
 
-    def _trace_of(self, frame: Frame, formula: Formula) -> Trace:
-        return combined(trace for _, each in formula.expressions for trace in self._traces_read(frame, each))
+    def _origin_of(self, frame: Frame, formula: Formula) -> Origin:
+        return combined(origin for _, each in formula.expressions for origin in self._origins_read(frame, each))
 
-    def _traces_read(self, frame: Frame, expression: Expression, items: Trace | None = None) -> list[Trace]:
-        traces = []
+    def _origins_read(self, frame: Frame, expression: Expression, items: Origin | None = None) -> list[Origin]:
+        origins = []
         for name, key in sorted(expression.paths, key=str):
             if items and name == ITEM:
-                traces.append(items)
+                origins.append(items)
             elif name == self.state.program.entry.id:
-                traces.append(Trace((Cause("input", name, key or ""),)))
+                origins.append(Origin((Cause("input", name, key or ""),)))
             elif ref := self.state.results.get(frame.table, name):
-                traces.append(self.traces[ref])
-        return traces
+                origins.append(self.origins[ref])
+        return origins
 
 
 def _without(arguments: Formula, names: dict[str, tuple[Cause, ...]]) -> Formula:

@@ -1,6 +1,7 @@
-"""Walks a plan as a run would, and gathers its preview. Like the scheduler that it extends, it invokes nothing.
+"""Dry-runs a plan with a run's scheduler, and gathers its preview: the calls that a run would make.
 
-It asks for the look-ups that may be made. Any other call is noted, and settles at once with an unknown value.
+A frame is one execution of a node, and it *settles* when it has its value. A *look-up* is a call that needs no approval
+(it is *ungated*), and is really made. Any other call is only noted, and settles at once with an unknown value.
 """
 
 from collections import defaultdict
@@ -37,7 +38,7 @@ from plangate.runs.core.heavy import Offload
 from plangate.runs.core.holds import EffectiveAction, Holds, Reuse, Safeguards
 from plangate.runs.core.payloads import Payload
 from plangate.runs.core.preview.merging import MOST_CONDITIONS, MergingQueue, Reach, any_of
-from plangate.runs.core.preview.unknowns import LimitReached, PreviewEvaluator, ScratchStore, Trace, Unknown, combined
+from plangate.runs.core.preview.unknowns import LimitReached, Origin, PreviewEvaluator, ScratchStore, Unknown, combined
 from plangate.runs.core.program import Program, Step
 from plangate.runs.core.scheduler import Scheduler
 from plangate.runs.core.state import RunState
@@ -49,19 +50,19 @@ _MOST_FAILURES = 100
 
 
 class _ReuseOnly(Holds):
-    """Honors `reuse` where all the arguments are known, and asks nobody."""
+    """Reuses an earlier run's result where all of a call's arguments are known, and never waits for a person."""
 
     _evaluator: PreviewEvaluator
 
     def _applies_to(self, frame: Frame) -> bool:
-        return bool(self.safeguards.family) and frame.step.reuse and not self._evaluator.later(frame)
+        return bool(self.safeguards.family) and frame.step.reuse and not self._evaluator.unknown_arguments(frame)
 
-    def _ask(self, frame: Frame, calls: list[Arguments], precedents: list[Precedent]) -> None:
+    def _question(self, frame: Frame, calls: list[Arguments], precedents: list[Precedent]) -> None:
         return None
 
 
 class Walk(Scheduler):
-    """A scheduler whose result is a preview.
+    """A scheduler whose result is a preview. It invokes nothing itself.
 
     Call `decide` with the results of the look-ups that it asked for until `is_over`, and then take `preview()`.
     """
@@ -76,7 +77,7 @@ class Walk(Scheduler):
         offload: Offload,
         family: Family | None = None,
         *,
-        looks_up: bool = True,
+        may_look_up: bool = True,
         most_bytes: int = MOST_BYTES,
     ) -> None:
         """`offload` raises LimitReached once there is no time left for a heavy expression."""
@@ -84,16 +85,16 @@ class Walk(Scheduler):
         super().__init__(state, store, lambda _: None)
         self._evaluator = PreviewEvaluator(state, store, offload, most_bytes)
         self._holds = _ReuseOnly(Safeguards(family), self._evaluator)
-        self._queue = state.queue = MergingQueue(state, self._evaluator.traces)
-        self._ungated, self._may_look_up = ungated, looks_up
+        self._queue = state.queue = MergingQueue(state, self._evaluator.origins)
+        self._ungated, self._may_look_up = ungated, may_look_up
         self._cut_short: PreviewLimit | None = None
-        self._is_late = False
-        self._attempts = self._computed_bytes = 0
+        self._is_out_of_time = False
+        self._lookups_begun = self._computed_bytes = 0
         self._lookups: list[Lookup] = []
         self._answers: dict[tuple[str, int | None, bytes], tuple[int, Payload]] = {}
-        """The look-ups by node, item and arguments. Another route to the node takes the same answer."""
-        self._outcomes: dict[int, list[Trace]] = defaultdict(list)
-        """By frame: the trace of its call, or of each of its items' calls."""
+        """Each look-up's index and result, by node, item and arguments. Other routes to the node share it."""
+        self._result_origins: dict[int, list[Origin]] = defaultdict(list)
+        """By frame id: where its call's result comes from, or each of its items' results."""
         self._calls: dict[Frame, list[ShownCall]] = defaultdict(list)
         self._reused: dict[Frame, list[ShownCall]] = defaultdict(list)
         self._failures: dict[Failure, None] = {}
@@ -105,16 +106,16 @@ class Walk(Scheduler):
 
     def run_out_of_time(self) -> None:
         """Gives up the look-ups that are under way. The walk goes on without asking for more."""
-        self._is_late = True
+        self._is_out_of_time = True
         for frame in [*self.state.in_flight.values(), *self.state.stalled.values()]:
-            self._settle_unknown(frame, self._limit(frame, "seconds"))
+            self._settle_unknown(frame, self._note_limit(frame, "seconds"))
 
     def preview(self) -> Preview:
         names = self.state.program.frozen.tools.keys() | self.state.program.frozen.models.keys()
         return Preview(
             self._lookups,
-            list(self._entries(self._calls)),
-            list(self._entries(self._reused)),
+            list(self._merged_calls(self._calls)),
+            list(self._merged_calls(self._reused)),
             list(self._failures)[:_MOST_FAILURES],
             sorted(self._ungated & names),
             self._queue.routes,
@@ -131,7 +132,7 @@ class Walk(Scheduler):
         except Unknown as unknown:
             self._enter_unknown(frame, unknown.causes)
         except LimitReached as reached:
-            self._enter_unknown(frame, self._limit(frame, reached.limit))
+            self._enter_unknown(frame, self._note_limit(frame, reached.limit))
         except RunBlocked as blocked:
             self._fail_on_entry(frame, NodeFailed(blocked.kind, blocked.message))
         return True
@@ -150,22 +151,22 @@ class Walk(Scheduler):
             case Park():  # A wait passes at once, and the queue has gathered a join's arrivals.
                 action = Done(None)
             case Reuse():
-                self._reused[frame.node_frame].append(self._entry(frame, self._evaluator.arguments(frame)))
-            case Invoke(arguments) if not self._looks_up(frame, arguments):
+                self._reused[frame.node_frame].append(self._shown_call(frame, self._evaluator.arguments(frame)))
+            case Invoke(arguments) if not self._should_invoke(frame, arguments):
                 return
         super()._act(frame, action)
 
-    def _looks_up(self, frame: Frame, arguments: Arguments) -> bool:
-        """Whether the call is to be made now. Otherwise the frame has settled without it."""
+    def _should_invoke(self, frame: Frame, arguments: Arguments) -> bool:
+        """Whether to make the call now, as a look-up. If not, this settles the frame without it."""
         answer = self._answers.get((frame.step.id, frame.item, arguments.json))
         causes = self._why_not_invoked(frame)
         if not (causes or answer):
-            if self._attempts < MOST_LOOKUPS and not (self._cut_short or self._is_late):
-                self._attempts += 1
+            if self._lookups_begun < MOST_LOOKUPS and not (self._cut_short or self._is_out_of_time):
+                self._lookups_begun += 1
                 return True
-            causes = self._limit(frame, "seconds" if self._is_late else "lookups")
+            causes = self._note_limit(frame, "seconds" if self._is_out_of_time else "lookups")
         if frame.step.is_gated(self._ungated):
-            self._calls[frame.node_frame].append(self._entry(frame, arguments))
+            self._calls[frame.node_frame].append(self._shown_call(frame, arguments))
         self._emit(ev.NodeEntered(frame.id, frame.step.id, frame.attempt + 1, item=frame.item))
         if answer and not causes:
             self._settle(frame, self._lookups[answer[0]].status, answer[1])
@@ -183,43 +184,44 @@ class Walk(Scheduler):
             "polled": step.poll,
             "confirmed": step.confirm,
         }
-        own = Trace(tuple(Cause(kind, step.id) for kind, holds in reasons.items() if holds))
-        causes = combined([own, self._evaluator.trace(frame)]).causes
+        own = Origin(tuple(Cause(kind, step.id) for kind, holds in reasons.items() if holds))
+        causes = combined([own, self._evaluator.origin(frame)]).causes
         return causes or (() if self._may_look_up else (Cause("not_looked_up", step.id),))
 
     def _enter_unknown(self, frame: Frame, causes: tuple[Cause, ...]) -> None:
         """Enters a frame whose value, list or arguments could not be worked out."""
         if frame.step.is_gated(self._ungated):
-            self._calls[frame] += self._unknown_entry(frame, causes)
-            causes = combined([Trace(causes), Trace(self._why_not_invoked(frame))]).causes
+            self._calls[frame] += self._unknown_call(frame, causes)
+            causes = combined([Origin(causes), Origin(self._why_not_invoked(frame))]).causes
         self._emit(ev.NodeEntered(frame.id, frame.step.id, frame.attempt + 1))
         self._settle_unknown(frame, causes)
 
-    def _unknown_entry(self, frame: Frame, causes: tuple[Cause, ...]) -> list[ShownCall]:
-        """The entry of a list that is unknown, or of a call for which there was no room or time."""
-        entry = ShownCall(frame.step.id, None, frame.step.callee, {}, {ALL_ARGUMENTS: causes})
+    def _unknown_call(self, frame: Frame, causes: tuple[Cause, ...]) -> list[ShownCall]:
+        """What the preview shows for a list that is unknown, or for a call that it had no bytes or time left for."""
+        call = ShownCall(frame.step.id, None, frame.step.callee, {}, {ALL_ARGUMENTS: causes})
         try:
             if frame.is_list and self._evaluator.is_list_unknown(frame):
-                entry = self._entry(frame, self._evaluator.arguments(frame))
+                call = self._shown_call(frame, self._evaluator.arguments(frame))
         except LimitReached as reached:
-            entry = replace(entry, later={ALL_ARGUMENTS: self._limit(frame, reached.limit)})
+            call = replace(call, later={ALL_ARGUMENTS: self._note_limit(frame, reached.limit)})
         except (NodeFailed, RunBlocked):  # It would fail with any item, so it makes no call.
             return []
-        return [replace(entry, list_later=causes) if frame.is_list else entry]
+        return [replace(call, list_later=causes) if frame.is_list else call]
 
-    def _entry(self, frame: Frame, arguments: Arguments) -> ShownCall:
+    def _shown_call(self, frame: Frame, arguments: Arguments) -> ShownCall:
         evaluator, step = self._evaluator, frame.step
         return ShownCall(
             step.id,
             frame.item,
             step.callee,
             decode(arguments.json),
-            evaluator.later(frame),
-            sources=evaluator.trace(frame).sources,
+            evaluator.unknown_arguments(frame),
+            sources=evaluator.origin(frame).sources,
             element=evaluator.value_of(frame, ITEM) if frame.loop else None,
         )
 
-    def _limit(self, frame: Frame, limit: PreviewLimit) -> tuple[Cause, ...]:
+    def _note_limit(self, frame: Frame, limit: PreviewLimit) -> tuple[Cause, ...]:
+        """Marks the preview as cut short, and gives that as the cause of the frame's unknown value."""
         self._cut_short = self._cut_short or limit
         return (Cause("limit", frame.step.id),)
 
@@ -229,17 +231,17 @@ class Walk(Scheduler):
         for loop in self.state.finished_loops():
             frame = loop.frame
             try:
-                if not (causes := combined(self._outcomes[frame.id]).causes):
+                if not (causes := combined(self._result_origins[frame.id]).causes):
                     self._settle(frame, loop.status, self._evaluator.loop_result(loop))
             except LimitReached as reached:
-                causes = self._limit(frame, reached.limit)
+                causes = self._note_limit(frame, reached.limit)
             except RunBlocked as blocked:
                 self._settle(frame, "failed", Payload.of_error(ev.Error(blocked.kind, blocked.message)))
             if causes:
                 self._settle_unknown(frame, causes)
 
     def _settle_unknown(self, frame: Frame, causes: tuple[Cause, ...]) -> None:
-        self._outcomes[frame.node_frame.id].append(Trace(causes))
+        self._result_origins[frame.node_frame.id].append(Origin(causes))
         self._leave(frame, "ok", Payload(), None)
 
     def _settle(
@@ -255,24 +257,24 @@ class Walk(Scheduler):
         step = frame.step
         if reused_from:
             self.state.reused.add(reused_from)
-        elif frame.is_call and (arguments := self._evaluator.worked_out(frame)):
+        elif frame.is_call and (arguments := self._evaluator.cached_arguments(frame)):
             try:
-                place = self._record_lookup(frame, arguments, status, result)
+                index = self._record_lookup(frame, arguments, status, result)
             except LimitReached as reached:
-                self._settle_unknown(frame, self._limit(frame, reached.limit))
+                self._settle_unknown(frame, self._note_limit(frame, reached.limit))
                 return
-            self._outcomes[frame.node_frame.id].append(Trace(sources=(place,)))
+            self._result_origins[frame.node_frame.id].append(Origin(sources=(index,)))
         if status == "failed" and not frame.loop:
-            error, is_certain = result.load(self._artifact_store)["error"], self._queue.reach[frame.id].share == 1
+            error, is_certain = result.load(self._artifact_store)["error"], self._queue.reach[frame.id].chance == 1
             failure = Failure(step.id, error["code"], error["message"], "error" not in step.edges, is_certain)
             self._failures[failure] = None
         self._leave(frame, status, result, "error" if status == "failed" else step.node.handle_for(value, step.edges))
 
     def _record_lookup(self, frame: Frame, arguments: Arguments, status: ev.SettledStatus, result: Payload) -> int:
-        """Gives the look-up's place in the preview."""
+        """Adds the look-up to the preview, unless it is there already, and gives its index."""
         key = frame.step.id, frame.item, arguments.json
         if key not in self._answers:
-            self._evaluator.take_room(result.spill.size if result.spill else len(result.raw))
+            self._evaluator.count_bytes(result.spill.size if result.spill else len(result.raw))
             self._answers[key] = len(self._lookups), result
             call = frame.step.id, frame.item, frame.step.callee, decode(arguments.json), frame.entered_at
             value = result.load(self._artifact_store)
@@ -280,7 +282,7 @@ class Walk(Scheduler):
         return self._answers[key][0]
 
     def _leave(self, frame: Frame, status: ev.SettledStatus, result: Payload, handle: str | None) -> None:
-        """Settles the frame, and takes the edges of this handle. With None, it takes those of every handle."""
+        """Settles the frame, and takes the edges of one `handle` (an output, such as `error`), or with None of all."""
         state, step, reach = self.state, frame.step, self._queue.reach[frame.node_frame.id]
         failure = state.failure
         self._emit(ev.NodeSettled(frame.id, step.id, status, *result))
@@ -288,26 +290,26 @@ class Walk(Scheduler):
         state.failure, state.steps = state.failure if reach.is_as_previewed else failure, 0
         if frame.loop:
             return
-        outcomes = self._outcomes.pop(frame.id, [])
+        origins = self._result_origins.pop(frame.id, [])
         if ref := state.results.get(frame.table, step.id):
-            if len(outcomes) > MOST_SOURCES:
-                outcomes = [Trace(combined(outcomes).causes)]
-            self._evaluator.traces[ref] = combined([*outcomes, self._evaluator.trace(frame)])
+            if len(origins) > MOST_SOURCES:
+                origins = [Origin(combined(origins).causes)]
+            self._evaluator.origins[ref] = combined([*origins, self._evaluator.origin(frame)])
         is_as_previewed = step is state.program.entry or (handle is not None and not isinstance(step.node, Wait))
         reach = reach._replace(
             after_effect=reach.after_effect or step.has_effect,
             is_as_previewed=reach.is_as_previewed and is_as_previewed,
         )
         for taken in step.edges if handle is None else {handle} & step.edges.keys():
-            behind = _behind_unknown(reach, step, taken) if handle is None else reach
+            onward = _reach_after_unknown(reach, step, taken) if handle is None else reach
             for edge in step.edges[taken]:
-                self._queue.reach[to_frame := state.frontier.last_id + 1] = behind
+                self._queue.reach[to_frame := state.frontier.last_id + 1] = onward
                 self._emit(ev.EdgeTaken(edge.id, frame.id, to_frame))
 
     # The result
 
-    def _entries(self, by_frame: dict[Frame, list[ShownCall]]) -> Iterator[ShownCall]:
-        """The frames' entries. Those that a node has on more routes than one run can take are given once."""
+    def _merged_calls(self, by_frame: dict[Frame, list[ShownCall]]) -> Iterator[ShownCall]:
+        """The frames' calls. Equal calls on more routes than one run can take are given once."""
         alike: dict[bytes, list[Frame]] = defaultdict(list)
         for frame, calls in by_frame.items():
             alike[encode([(call.node, call.item, call.args, [*call.later]) for call in calls])].append(frame)
@@ -323,18 +325,18 @@ class Walk(Scheduler):
                 yield from _with_reach(by_frame[frame], reach, (reach.route,))
 
 
-def _behind_unknown(reach: Reach, step: Step, handle: str) -> Reach:
-    """The reach behind one handle of a frame whose outcome is unknown."""
+def _reach_after_unknown(reach: Reach, step: Step, handle: str) -> Reach:
+    """How surely a run takes the edges of one `handle` (output) of a node whose value is unknown."""
     if handle != "error" and not isinstance(step.node, Conditional):
         return reach
     choices = len(step.edges) + sum(each not in step.edges for each in step.node.handles) - 1  # all but `error`
     conditions = (*reach.conditions, Condition(step.id, handle))[-MOST_CONDITIONS:]
-    return reach._replace(share=Fraction() if handle == "error" else reach.share / choices, conditions=conditions)
+    return reach._replace(chance=Fraction() if handle == "error" else reach.chance / choices, conditions=conditions)
 
 
 def _with_reach(calls: list[ShownCall], reach: Reach, routes: tuple[int, ...]) -> Iterator[ShownCall]:
-    """The entries, with what is known of when they are made."""
-    certain, on_failure = reach.share == 1, not reach.share
+    """The calls, with how surely, how often and under which conditions a run makes them."""
+    certain, on_failure = reach.chance == 1, not reach.chance
     for call in calls:
         yield replace(
             call, routes=routes, times=reach.times, certain=certain, on_failure=on_failure, conditions=reach.conditions
