@@ -43,7 +43,7 @@ def family_of(plan: Plan) -> Family:
 
 
 def lock_family(plan: Plan) -> None:
-    """Locks the original plan's row, so that a family's plans start one at a time. Its own start locks it anyway."""
+    """Locks the original plan's row, so that a family's plans start one at a time. The original does so in `claim`."""
     if plan.family != plan.id:
         Plan.objects.filter(pk=plan.family).update(family=plan.family)
 

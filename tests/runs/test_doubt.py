@@ -109,7 +109,7 @@ def test_it_outlasts_the_worker_that_saw_it(runner, monkeypatch):
     try:
         assert run.ends("indeterminate_call").called == ["pay"] * 5
     finally:
-        for driver in runner.worker._driving():
+        for driver in runner.worker._all_drivers():
             driver.read_log()
         run.until(lambda history: history.frames[2].attempts[0].late_status)
         successor.stop(grace_seconds=1)

@@ -87,7 +87,7 @@ def test_a_long_run_makes_way_between_two_calls_for_an_author_who_has_none(limit
     long = plan("start>a>b", a=send(gate="make-way"), b=send(gate="made-way"))
     mine = [runner.start(long).reaches("a") for _ in range(2)]
     theirs = start_as_rival(runner, plan("start>a"))
-    wait_for(lambda: any(driver.is_handing_over for driver in runner.worker._driving()), "a hand-over")
+    wait_for(lambda: any(driver.is_handing_over for driver in runner.worker._all_drivers()), "a hand-over")
     open_gate("make-way")
     theirs.ends()
     open_gate("made-way")

@@ -111,7 +111,7 @@ class CallPolled(_Event, frozen=True, tag="call_polled"):
 
 
 class NodeParked(_Event, frozen=True, tag="node_parked"):
-    """A frame begins to wait, and holds back no other frame meanwhile. A wait for a person precedes its entry."""
+    """A frame begins to wait, and holds back no other frame meanwhile. It waits for a person before it is entered."""
 
     frame: int
     node: str
@@ -136,7 +136,7 @@ class ConfirmationVote(_Event, frozen=True, tag="confirmation_vote"):
     verdict: Confirmation
     comment: str
     by: Actor
-    needed: int  # how many votes confirm
+    needed: int  # how many votes it takes to confirm
     voters: tuple[Actor, ...] = ()
     """Only on the last vote needed to confirm: everyone whose vote counted, ending with `by`."""
     self_approval: bool = False

@@ -85,7 +85,7 @@ class Frame:
     """One execution of a node: the node, the route that reached it, and how its attempts have gone so far."""
 
     id: int
-    step: Step
+    step: Step  # the node, compiled
     table: Table
     """Which earlier results it can see."""
     key: str
@@ -98,8 +98,7 @@ class Frame:
     position: int = 0
     """Its place in the order of entry."""
 
-    attempt: int = 0
-    """The number of its latest attempt."""
+    attempt: int = 0  # the number of its latest
     failures: int = 0
     """How many attempts failed and used up one of the node's `retries`."""
     free_retries: int = 0
@@ -153,8 +152,7 @@ class Frame:
     @property
     def is_call(self) -> bool:
         """Whether entering it invokes a tool or a model. Of a `for_each` node, only the items' frames do."""
-        step = self.step
-        return bool((step.tool or step.model) and (self.loop or not step.items))
+        return bool((self.step.tool or self.step.model) and (self.loop or not self.step.items))
 
     @property
     def answered_result(self) -> Payload | None:
@@ -183,7 +181,7 @@ class Frame:
 
     @property
     def needs_answer(self) -> bool:
-        """Whether it is indeterminate, and will be neither retried nor skipped without a person."""
+        """Whether a person must say if its call happened, because it will be neither retried nor skipped."""
         policy = self.step.on_indeterminate
         gave_up = policy == "halt" or (policy == "retry" and self.unknowns >= MAX_UNKNOWN_ATTEMPTS)
         return self.is_indeterminate and (gave_up or bool(self.question))
@@ -198,12 +196,9 @@ class Loop:
     """A `for_each` frame that waits for its items."""
 
     frame: Frame
-    pending: int
-    """How many items are yet to settle."""
-    results: dict[int, ValueRef] = field(default_factory=dict)
-    """By index, for the items that succeeded or were skipped."""
-    errors: dict[int, ValueRef] = field(default_factory=dict)
-    """By index, for those that failed."""
+    pending: int  # how many items are yet to settle
+    results: dict[int, ValueRef] = field(default_factory=dict)  # by index, of the items that succeeded or were skipped
+    errors: dict[int, ValueRef] = field(default_factory=dict)  # by index, of those that failed
 
     @property
     def status(self) -> Literal["ok", "failed"]:
@@ -255,7 +250,7 @@ class FrameQueue:
 
 
 class Frontier:
-    """The ids of the frames that are queued or open. Ids are given in a row, so a few ranges hold any number."""
+    """The ids of the frames that are queued or open. Ids are consecutive, so they are kept as a few ranges."""
 
     def __init__(self) -> None:
         self.last_id = 0
@@ -268,7 +263,7 @@ class Frontier:
         return self._add(self.last_id)
 
     def new_item_id(self) -> int:
-        """Items are numbered apart, or they would leave gaps between the frames of the next depth."""
+        """Items have their own range of ids, or they would leave gaps between the frames of the next depth."""
         self._last_item_id += 1
         return self._add(self._last_item_id)
 

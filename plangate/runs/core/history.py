@@ -98,12 +98,11 @@ class Attempt:
 
 @dataclass(slots=True)
 class FrameRecord:
-    """A frame that was entered or held for a person, with its attempts."""
+    """A frame that has begun, or waits for a person to confirm it, with its attempts."""
 
     id: int
     step: Step
-    key: str
-    """Its idempotency key."""
+    key: str  # the idempotency key
     parent: int | None
     """The frame whose edge led here. For an item, the frame of its list."""
     item: int | None
@@ -120,8 +119,7 @@ class FrameRecord:
     """In a clone: the call of an earlier run whose result it took."""
     previewed: bool = False
     """Whether its value is the answer that its model gave before approval, in the preview."""
-    route: Route | None = None
-    """The edges that led to it."""
+    route: Route | None = None  # the edges that led to it
     original: Frame | None = None
     """The frame itself, kept for a list or a reused call so that arguments not in the log can be computed again."""
     _result: ValueRef | None = None
@@ -239,14 +237,13 @@ class Milestone(NamedTuple):
 
 
 class History(RunState):
-    """A run's state, together with a record of how it came about. It takes whole stored batches only."""
+    """A run's state, together with a record of how it came about. Feed it only through `apply_batch`."""
 
     last_batch: Batch  # without its events
 
     def __init__(self, program: Program, read_batch: BatchReader | None = None) -> None:
         super().__init__(program, read_batch)
-        self.frames: dict[int, FrameRecord] = {}
-        """In the order of entry."""
+        self.frames: dict[int, FrameRecord] = {}  # by id, in the order in which they began
         self._item_frames: dict[int, dict[int, FrameRecord]] = defaultdict(dict)
         self.calls: list[CallRecord] = []
         self.milestones: list[Milestone] = []
@@ -358,7 +355,7 @@ class History(RunState):
         return attempt
 
     def _record_answer(self, frame_id: int) -> None:
-        """Copies a person's current answer to the last attempt. Until it takes effect, it can change or go."""
+        """Copies a person's current answer to the last attempt. It can be replaced or withdrawn."""
         if frame := self.stalled.get(frame_id):
             self._last_attempt(frame_id).answer = frame.answer
 

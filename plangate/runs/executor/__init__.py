@@ -1,1 +1,1 @@
-"""What a worker does: it takes runs, invokes their calls, and commits what the scheduler decides."""
+"""What a worker does: it takes runs, makes their calls, and commits what the scheduler decides."""

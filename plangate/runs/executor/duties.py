@@ -12,7 +12,7 @@ _RETRY_SECONDS = 0.25
 
 
 class Duties:
-    """Each duty has a thread, so that one which waits for the database delays no timeout and no renewal."""
+    """Each duty has its own thread, so that one which waits for the database delays no other."""
 
     def __init__(self) -> None:
         self._stopped = threading.Event()

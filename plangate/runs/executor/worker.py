@@ -49,8 +49,7 @@ _CHECK_LOGS_SECONDS = 0.25
 _SWEEP_SECONDS = 0.5
 _SWEEP_GAP_SECONDS = 0.02
 """While runs wait for a slot, each freed slot asks for a sweep. This is the least time between two."""
-_EXPIRY_SECONDS = 60
-"""How often approvals are checked for expiry."""
+_EXPIRE_APPROVALS_SECONDS = 60
 _STARVED_SECONDS = 1
 """Once an author with no slot has waited this long, no worker is free, so another author gives one up."""
 _FEWEST_BATCHES_TO_CACHE = 50
@@ -125,7 +124,7 @@ class Worker:
         self._stores, self._threads = StorePool(lease_seconds), Threads("plangate-call")
         self._run_slots, self._call_slots = Slots(concurrency), CallSlots(limits().calls, limits().calls_by_tool)
         self.shared_with_lookups = self._call_slots, self._stores
-        """The call slots and the connections, which this process's look-ups use too."""
+        """The call slots and the connections, which this process's calls outside any run use too."""
         self.previewer = Previewer(
             lease_seconds,
             queues,
@@ -135,23 +134,20 @@ class Worker:
         )
         self._changed = threading.Condition()
         """Guards the run slots, `_admitted`, `_taking`, `_drivers` and `_cached_journals`."""
-        self._admitted: dict[int, int] = {}
-        """The author of each run that has a slot."""
-        self._taking: set[int] = set()
-        """The runs whose leases are being taken."""
+        self._admitted: dict[int, int] = {}  # the runs that have a slot, each with its author
+        self._taking: set[int] = set()  # the runs whose leases are being taken
         self._drivers: dict[int, Driver] = {}
         self._cached_journals: TTLCache[int, Journal[RunState]] = TTLCache(
             _JOURNAL_CACHE_BYTES, 300, getsizeof=_estimated_bytes
         )
         """The journals of a few waiting runs. Without them, each poll would read all the polls before it again."""
         on_erasure(self._clear_journals)
-        self._adopted: dict[int, _Adopted] = {}
-        """The adopted runs whose task has not begun yet."""
+        self._adopted: dict[int, _Adopted] = {}  # until their tasks begin
         self._skipped = SkippedRuns(self.name, queues, self._stores)
-        self._has_backlog = self._is_stopping = False
+        self._has_backlog = self._is_stopping = False  # A backlog is runs that wait for a slot.
         self._sweep_wanted = threading.Event()
         self._duties = Duties()
-        self._reported: tuple[float, presence.Report | None] = 0, None
+        self._last_report: tuple[float, presence.Report | None] = 0, None  # with its time
 
     def start(self) -> None:
         renewal_seconds = self._lease_seconds / 4
@@ -163,11 +159,11 @@ class Worker:
         self._duties.every(renewal_seconds, self._renew_leases)
         self._duties.every(_CHECK_LOGS_SECONDS, self._check_logs)
         # After an outage every lease looks abandoned. Their holders get the time to renew them.
-        self._duties.every(_SWEEP_GAP_SECONDS, self._sweep_when_due, after_failure=renewal_seconds + _SWEEP_SECONDS)
+        self._duties.every(_SWEEP_GAP_SECONDS, self._wait_and_sweep, after_failure=renewal_seconds + _SWEEP_SECONDS)
         self._duties.every(_SWEEP_SECONDS, self._report)
         self._duties.every(_SWEEP_SECONDS, self.previewer.sweep)
         self._duties.every(_SWEEP_SECONDS, partial(sweeping.send, Worker, worker=self))
-        self._duties.every(_EXPIRY_SECONDS, expire_approvals)
+        self._duties.every(_EXPIRE_APPROVALS_SECONDS, expire_approvals)
 
     def stop(self, grace_seconds: float) -> None:
         """Starts no more steps, and hands each run over once its calls have ended. `grace_seconds` may be infinite."""
@@ -195,7 +191,7 @@ class Worker:
         # 4. Leave. The next worker treats calls that are still in flight as it would after a death.
         self._duties.stop(wake=self._sweep_wanted)
         with suppress(db.Error):
-            for driver in self._driving():
+            for driver in self._all_drivers():
                 SqlStore().release(driver.run_id, driver.holder)
             for run_id, adopted in self._adopted.copy().items():
                 SqlStore().release(run_id, adopted.holder)
@@ -272,7 +268,7 @@ class Worker:
         if not found:
             return None
         state = found.journal.state
-        # A routine's approval may have become void while its instance waited. Ending the routine cancels this run.
+        # If the run rests on a routine's standing approval, that may have lapsed. Ending the routine cancels the run.
         routine = None if adopted and found.journal.head.batch == 1 else state.program.frozen.routine
         if routine and not state.aborts and self._stores.with_orm(partial(end_void_routines, only=routine.id)):
             return None
@@ -361,22 +357,22 @@ class Worker:
         if drivers:
             min(drivers, key=lambda driver: (-held[driver.author], driver.calls_in_flight)).hand_over()
 
-    def _sweep_when_due(self) -> None:
+    def _wait_and_sweep(self) -> None:
         self._sweep_wanted.wait(_SWEEP_SECONDS - _SWEEP_GAP_SECONDS)
         self._sweep_wanted.clear()
         self.sweep()
 
-    def _driving(self) -> list[Driver]:
+    def _all_drivers(self) -> list[Driver]:
         return list(self._drivers.copy().values())
 
     def _check_timers(self) -> None:
         now = time.monotonic()
-        for driver in self._driving():
+        for driver in self._all_drivers():
             driver.tick(now)
 
     def _renew_leases(self) -> None:
         self.previewer.renew_leases()
-        if holders := {driver.run_id: driver.holder for driver in self._driving()}:
+        if holders := {driver.run_id: driver.holder for driver in self._all_drivers()}:
             SqlStore().renew(holders, self._lease_seconds)
 
     def _check_logs(self) -> None:
@@ -392,6 +388,6 @@ class Worker:
         report.queues = None if self._queues is None else sorted(self._queues)
         report.failed_previews = sorted(self.previewer.failed.copy())
         alive_seconds = min(max(self._lease_seconds, 5), 15)
-        if now > self._reported[0] + alive_seconds / 4 or report != self._reported[1]:
+        if now > self._last_report[0] + alive_seconds / 4 or report != self._last_report[1]:
             presence.report(self.name, alive_seconds, report)
-            self._reported = now, report
+            self._last_report = now, report

@@ -1,1 +1,1 @@
-"""Where run logs and leases are kept."""
+"""Stores each run's log of events, and its lease, which says which worker may drive it."""
