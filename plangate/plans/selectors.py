@@ -32,14 +32,13 @@ def damaged(what: str) -> Refusal:
 
 
 def erased(plan_id: str) -> Refusal:
-    stone = decode(TombstoneText.objects.get(plan=plan_id).text)
-    who, when = (
-        (stone["erased_by"] or {"name": "retention"})["name"],
-        localtime(datetime.fromisoformat(stone["erased_at"])),
-    )
-    message = f"`{plan_id}` was erased by {who} at {when:%Y-%m-%d %H:%M:%S %Z}: {one_line(stone['reason'])}"
-    fix = f"Only its tombstone is left, with the digest {stone['digest']}. To do the work again, write a new plan."
-    return Refusal("erased", message, fix, tombstone=stone)
+    """The refusal for an erased plan. It quotes the tombstone, which is all that is left of it."""
+    tombstone = decode(TombstoneText.objects.get(plan=plan_id).text)
+    who = (tombstone["erased_by"] or {"name": "retention"})["name"]
+    when, digest = localtime(datetime.fromisoformat(tombstone["erased_at"])), tombstone["digest"]
+    message = f"`{plan_id}` was erased by {who} at {when:%Y-%m-%d %H:%M:%S %Z}: {one_line(tombstone['reason'])}"
+    fix = f"Only its tombstone is left, with the digest {digest}. To do the work again, write a new plan."
+    return Refusal("erased", message, fix, tombstone=tombstone)
 
 
 def frozen_text(digest: str) -> str:

@@ -33,28 +33,28 @@ def awaiting(approver: Account, plans: QuerySet[Plan]) -> QuerySet[Plan]:
 
 
 def _classify_ballots(approver: Account) -> tuple[list[str], list[str], list[str]]:
-    """The ballots that need this approver, those that have votes, and those that are stale or have an expiring vote."""
-    columns = Plan.objects.filter(state=State.REVIEWABLE).values_list("ballot", flat=True).distinct()
-    groups, expiring = approver.groups, period_of(timezone.now() - policy().approval_lifetime)
+    """Lists the stored ballots: those that need this approver, have votes, or are unclear (stale or expiring)."""
+    all_encoded = Plan.objects.filter(state=State.REVIEWABLE).values_list("ballot", flat=True).distinct()
+    groups, expiring = approver.groups, period_of(timezone.now() - policy().approval_lifetime)  # a rounded time
     ballots: dict[str, Ballot] = {}
     unclear = []
-    for column in columns:
-        ballot = read_ballot(column)
+    for encoded in all_encoded:
+        ballot = read_ballot(encoded)
         if not ballot or any(period == expiring for _, period in ballot.votes):
-            unclear.append(column)
+            unclear.append(encoded)
         elif ballot.quorum.wants(groups):
-            ballots[column] = ballot
+            ballots[encoded] = ballot
 
     accounts = Account.objects.in_bulk({voter for ballot in ballots.values() for voter, _ in ballot.votes})
     groups_of = {pk: account.groups for pk, account in accounts.items() if allows(account, Action.DECIDE)}
 
-    def wants_them(ballot: Ballot) -> bool:
+    def needs_them(ballot: Ballot) -> bool:
         voters = {pk: groups_of[pk] for pk, period in ballot.votes if period > expiring and pk in groups_of}
         missing = ballot.quorum.after(voters.values())
         return missing.is_met or (approver.pk not in voters and missing.wants(groups))
 
-    wanted = [column for column, ballot in ballots.items() if not ballot.votes or wants_them(ballot)]
-    return wanted, [column for column, ballot in ballots.items() if ballot.votes], unclear
+    wanted = [encoded for encoded, ballot in ballots.items() if not ballot.votes or needs_them(ballot)]
+    return wanted, [encoded for encoded, ballot in ballots.items() if ballot.votes], unclear
 
 
 def _plans_to_ask_gate(voted_on: list[str], unclear: list[str]) -> Iterable[Plan]:

@@ -60,7 +60,7 @@ def keep_results(
 ) -> list[str]:
     """Sets `reuse` on these nodes, in one edit, so that no call which the family completed is made again.
 
-    Without `nodes`, it keeps every node that has such a call, except polls, whose point is a fresh answer. With
+    Without `nodes`, it sets it on every node that has such a call, except polls, which need a fresh answer. With
     `revision`, it is refused if the plan has changed since. It returns the nodes that it changed.
     """
     plan = access.authorize(account, Action.EDIT, plan_id)

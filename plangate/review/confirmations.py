@@ -1,6 +1,7 @@
 """Votes to confirm or decline the calls that a run holds for a person. They need the same votes as a plan's approval.
 
-A frame is one execution of a step. Its `hold` has the calls that wait, and the votes so far.
+A frame is one execution of a step. Its `hold` has the calls that wait, and the votes so far. Each `why_not_…`
+function returns the refusal that an account would get, or None.
 """
 
 from collections.abc import Iterator
@@ -43,7 +44,6 @@ def _tally(plan: Plan, frame: Frame, rules: HeldCallPolicy) -> Tally:
 
 
 def why_not_confirm(account: Account, plan: Plan, votes: Tally) -> Refusal | None:
-    """The refusal that this account would get for a vote to confirm, or None if it may cast one."""
     return why_not_decline(account, plan, votes) or why_barred_as_author(account, plan)
 
 
@@ -90,10 +90,8 @@ def answer(account: Account, plan_id: str, frame_id: int, verdict: Confirmation,
         is_last = verdict == "confirm" and votes.is_last(account)
         voters = tuple(votes.voters_ending_with(account)) if is_last else ()
         if is_last or verdict == "decline" or not votes.includes(account):
-            needed, wrote = votes.quorum.fewest_votes, account.pk in author_ids(plan)
-            pending.add(
-                ConfirmationVote(frame.id, frame.step.id, verdict, comment, account.actor, needed, voters, wrote)
-            )
+            needed, is_author, by = votes.quorum.fewest_votes, account.pk in author_ids(plan), account.actor
+            pending.add(ConfirmationVote(frame.id, frame.step.id, verdict, comment, by, needed, voters, is_author))
         elif comment and not any(vote.by.id == account.pk and vote.comment == comment for vote in frame.hold.votes):
             message = "You have confirmed it already, so this comment was not recorded."
             raise Refusal("changed_meanwhile", message, "Your confirmation still counts.")

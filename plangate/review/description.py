@@ -76,7 +76,7 @@ def prose_of(content: Content, warning: Sequence[Phrase] = ()) -> str:
 
 
 def issues_of(reader: Account, plan: Plan, content: Content, repeats: Repeats | None = None) -> list[Issue]:
-    """All of a plan's issues: what has changed since its freeze, what the checks find, and what it would repeat.
+    """All of a plan's issues: what changed since it was frozen, what the checks find, and earlier calls it repeats.
 
     `content` is `content_of(plan)`. A caller that already has `repeats` passes them, so that they are not read twice.
     """
@@ -102,6 +102,7 @@ def _unknown_groups(document: Document) -> Iterator[Issue]:
 
 
 def _changed_tools(frozen: Frozen) -> Iterator[Issue]:
+    """An issue for each tool or model that the operator has changed or removed since the plan was frozen."""
     catalog().facts()  # refreshes any MCP server's list of tools that is out of date
     for facts, change in catalog().changes(frozen.facts):
         calls = (node for node, tool, _ in named_tools(frozen.document) if frozen.tools[tool] is facts)

@@ -1,6 +1,7 @@
 """The calls that a plan may make, with their real arguments as far as those are known.
 
-They come from its preview: a dry run before approval, which makes only *look-ups*, the calls of `ungated` tools.
+They come from its preview: a dry run before approval, which makes only *look-ups*. Those are the calls of
+`ungated` tools, which need no approval. A `family` is the calls of the plan's original and clones, which it may reuse.
 """
 
 from collections.abc import Hashable

@@ -58,8 +58,7 @@ def tally(plan: Plan) -> Tally | None:
 
 
 def _count_votes(plan: Plan, voted: list[Voted], fingerprint: str, now: datetime) -> Tally:
-    """Counts the votes that still hold: the voter may still vote, the vote has not expired, and the repeats that it
-    acknowledged are the current ones."""
+    """Counts the unexpired votes of those who may still vote, and who saw the repeats whose hash is `fingerprint`."""
     oldest = now - policy().approval_lifetime
     names = {vote.by.id: vote.by for vote in voted if vote.repeats_fingerprint == fingerprint and vote.at >= oldest}
     count = votes.count_votes(plan, votes.quorum_of(plan), names)
@@ -140,6 +139,7 @@ def approve(
 def _vote(
     account: Account, plan: Plan, comment: str, acknowledged: bool | str, fixed_input: JsonObject, *, must_be_last: bool
 ) -> None:
+    """Records the vote, or the approval if it is the last one needed. The plan is `locked`."""
     act = act_of(account)
     repeats = repeats_of(plan)
     _ensure_acknowledged(account, plan, repeats, acknowledged)
@@ -203,7 +203,7 @@ def _ensure_routine_accepted(plan: Plan, acknowledged: bool, start: bool) -> Non
 def authorize_instance(
     caller: Account, instance: Plan, routine: Plan, approval: Approved, given: JsonObject, charge: dict[str, str]
 ) -> None:
-    """Approves an instance, with the input `given`. The routine is `locked`, and its budget has paid `charge`."""
+    """Approves an instance with the input `given`. The routine is `locked`, and `charge` was taken from its budget."""
     act = act_of(caller)
     if routine.state != State.EXECUTABLE or routine.digest != approval.digest or is_past_lifetime(routine):
         raise refusals.routine_ended(routine)

@@ -1,4 +1,4 @@
-"""The child process that runs Graphviz. It reads a `Shape` as JSON from each line, and writes its `Layout`.
+"""The child process that runs Graphviz. It reads a graph (`Shape`) as JSON from each line, and writes its `Layout`.
 
 It ends when its input closes, as it does when its parent dies, or when one layout takes too long.
 """
@@ -14,13 +14,13 @@ import pygraphviz
 from plangate.review.core.layout import ARROW_LENGTH, LABEL_HEIGHT, NODE_HEIGHT, Curve, Layout, Point, Shape
 
 _POINTS_PER_INCH = 72
-_THOROUGH_UP_TO = 150
+_MAX_THOROUGH_SIZE = 150
 """Nodes and edges. Past this, Graphviz makes fewer passes to untangle and straighten."""
 
 
 def _dot(shape: Shape) -> str:
     """The graph in Graphviz's DOT language, with empty boxes of the right sizes."""
-    thorough = len(shape.widths) + len(shape.links) <= _THOROUGH_UP_TO
+    thorough = len(shape.widths) + len(shape.links) <= _MAX_THOROUGH_SIZE
     lines = [
         "ranksep=.36 nodesep=.34" + ("" if thorough else " nslimit=1 nslimit1=1 mclimit=.2"),
         f'node [shape=box fixedsize=true label="" height={NODE_HEIGHT / _POINTS_PER_INCH}]',
@@ -29,8 +29,8 @@ def _dot(shape: Shape) -> str:
     ]
     for number, link in enumerate(shape.links):
         size = f'width="{link.label_width}" height="{LABEL_HEIGHT}"'
-        room = f'<table fixedsize="true" cellpadding="0" cellspacing="0" {size}><tr><td></td></tr></table>'
-        lines.append(f"{link.source}->{link.target} [id={number}{f' label=<{room}>' if link.label_width else ''}]")
+        label = f'<table fixedsize="true" cellpadding="0" cellspacing="0" {size}><tr><td></td></tr></table>'
+        lines.append(f"{link.source}->{link.target} [id={number}{f' label=<{label}>' if link.label_width else ''}]")
     return "digraph {\n" + "\n".join(lines) + "\n}"
 
 

@@ -73,9 +73,10 @@ class HeldCallPolicy:
             return [], {}
         if not (tool.unit and any(rule.above is not None and rule.matches(tool.name) for rule in policy().rules)):
             return [tool], {}
-        # The preview's other calls will be made unasked, so one that differs from the preview is counted with them.
+        # A call that differs from the approved preview is counted with the preview's other calls, which need no vote.
         to_come = self._still_to_come.items() if "changed" in frame.hold.why else ()
-        return [tool], _sums([*self._spent_totals.items(), (tool.unit, self._held_amount(tool, frame.hold)), *to_come])
+        held = tool.unit, self._held_amount(tool, frame.hold)
+        return [tool], _sum_by_key([*self._spent_totals.items(), held, *to_come])
 
     def _held_amount(self, tool: ToolFacts, hold: Hold) -> Decimal:
         calls = held_calls(self._history, hold)
@@ -97,20 +98,20 @@ class HeldCallPolicy:
 
     @cached_property
     def _spent_totals(self) -> dict[str, Decimal]:
-        return _sums((unit, amount) for _, unit, amount in self._spent)
+        return _sum_by_key((unit, amount) for _, unit, amount in self._spent)
 
     @cached_property
     def _still_to_come(self) -> dict[str, Decimal]:
         """By unit, what is left of the preview's total for the nodes that can run again or whose list is under way."""
         history, plan = self._history, Analysis.of(self._history.program.frozen)
         shown = preview_totals(plan, preview_at(history.started.preview))
-        runs = (frame for frame in history.frames.values() if frame.item is None)
-        counted_runs = Counter(frame.step.id for frame in runs if frame.hold or frame.id not in history.loops)
-        made = _sums((frame.step.id, amount) for frame, _, amount in self._spent if not frame.hold)
-        return _sums(
+        frames = (frame for frame in history.frames.values() if frame.item is None)  # not those of a list's items
+        times_run = Counter(frame.step.id for frame in frames if frame.hold or frame.id not in history.loops)
+        made = _sum_by_key((frame.step.id, amount) for frame, _, amount in self._spent if not frame.hold)
+        return _sum_by_key(
             (tool.unit, _remainder(shown.by_node[node], made.get(node, Decimal())))
             for node, tool in shown.tools.items()
-            if tool.unit and counted_runs[node] < plan.max_runs(node)
+            if tool.unit and times_run[node] < plan.max_runs(node)
         )
 
 
@@ -122,7 +123,7 @@ def _remainder(total: Decimal, part: Decimal) -> Decimal:
     return LOSSLESS.subtract(total, part) if part < total else Decimal()
 
 
-def _sums(amounts: Iterable[tuple[str, Decimal]]) -> dict[str, Decimal]:
+def _sum_by_key(amounts: Iterable[tuple[str, Decimal]]) -> dict[str, Decimal]:
     sums: dict[str, Decimal] = {}
     for key, amount in amounts:
         sums[key] = LOSSLESS.add(sums.get(key, 0), amount)
@@ -156,11 +157,11 @@ def admit_approvers_to_all(**_: Any) -> None:
     has_all = Q(*(Exists(restrictions.filter(group=group, until_known="")) for group in groups))
     runs = Run.objects.filter(Exists(restrictions), ~has_all, held_since__isnull=False)
     newest = Subquery(Batch.objects.filter(run=OuterRef("pk")).order_by("-seq").values("hash")[:1])
-    now = {(run_id, head, policy().fingerprint) for run_id, head in runs.values_list("pk", newest)}
-    for run_id in [each[0] for each in now - _swept_runs]:
+    versions = {(run_id, head, policy().fingerprint) for run_id, head in runs.values_list("pk", newest)}
+    for run_id in [each[0] for each in versions - _swept_runs]:
         with suppress(Refusal):  # Its history is damaged, as its page will say.
             _admit(Run.objects.get(pk=run_id))
-    _swept_at, _swept_runs = time.monotonic(), now
+    _swept_at, _swept_runs = time.monotonic(), versions
 
 
 def _rules_that_admit() -> list[Rule]:

@@ -2,12 +2,11 @@
 
 import logging
 import sys
-import threading
 from concurrent.futures import Future
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from subprocess import DEVNULL, PIPE, Popen
-from threading import Timer
+from threading import Lock, Thread, Timer
 
 import msgspec
 from cachetools import LRUCache
@@ -20,8 +19,8 @@ from plangate.plans.selectors import frozen_at
 from plangate.review.core.drawing import drawing_of
 from plangate.review.core.layout import Layout, Shape, layered_layout
 
-LARGE_FROM = 200
-"""Nodes. A smaller graph is laid out in a moment, and is worth waiting for even on a busy machine."""
+LARGE_GRAPH_NODES = 200
+"""A smaller graph is laid out in a moment, and is worth waiting for even on a busy machine."""
 PAGE_WAITS_SECONDS = {"small": 3.0, "large": 0.7}
 TIMEOUT_SECONDS = 10.0
 IDLE_SECONDS = 120.0
@@ -44,7 +43,7 @@ class LayoutEngine:
     """
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = Lock()
         self._layouts: LRUCache[Shape, Future[Layout]] = LRUCache(32)
         self._queue: SimpleQueue[tuple[Shape, Future[Layout]]] = SimpleQueue()
         self._has_thread = False
@@ -58,15 +57,16 @@ class LayoutEngine:
                 self._queue.put((shape, self._layouts[shape]))
                 if not self._has_thread:
                     self._has_thread = True
-                    threading.Thread(target=self._work, name="layout", daemon=True).start()
+                    Thread(target=self._work, name="layout", daemon=True).start()
             return self._layouts[shape]
 
     def layout(self, shape: Shape) -> Layout:
         """Graphviz's layout if it is ready soon enough for a page, and otherwise the simple layered one."""
         if not _suits_graphviz(shape):
             return layered_layout(shape)
+        size = "small" if len(shape.widths) < LARGE_GRAPH_NODES else "large"
         try:
-            return self.begin(shape).result(PAGE_WAITS_SECONDS["small" if len(shape.widths) < LARGE_FROM else "large"])
+            return self.begin(shape).result(PAGE_WAITS_SECONDS[size])
         except TimeoutError:
             return layered_layout(shape)
 
@@ -121,7 +121,7 @@ def lay_out_when_frozen(plan: Plan, record: Record, **_: object) -> None:
 
 
 def _schedule_layout(frozen: Frozen) -> None:
-    if len(frozen.document.nodes) >= LARGE_FROM:
+    if len(frozen.document.nodes) >= LARGE_GRAPH_NODES:
         timer = _timers[frozen.plan] = Timer(DELAY_SECONDS, _begin_layout, [frozen])
         timer.daemon = True
         timer.start()

@@ -28,7 +28,7 @@ _MAX_NODES_TO_SUMMARIZE = 200
 
 
 def planned_calls_of(plan: Plan, content: Content, preview_id: str) -> PlannedCalls | None:
-    """The calls of this version of the plan: from the stored preview with this id, or with none from its text alone.
+    """The calls of this version of the plan: from the stored preview (dry run) with this id, or else from its text.
 
     None for a draft with blocking issues.
     """
@@ -46,7 +46,7 @@ def _planned_calls(preview: Preview, analysis: Analysis, steps: dict[str, StepDe
 
 
 @cached_by_weight(_CACHED_BYTES)
-def compared(earlier: PlannedCalls, now: PlannedCalls) -> tuple[tuple[list[CallChange], PlannedCalls], int]:
+def compare_calls(earlier: PlannedCalls, now: PlannedCalls) -> tuple[tuple[list[CallChange], PlannedCalls], int]:
     """The calls that differ, and `now` with a mark on each of those. The number is only the weight in the cache."""
     changes = call_changes(earlier.rows, now.rows)
     return (changes, now.marked(changes)), _weight(earlier.preview, now.preview)
@@ -69,8 +69,7 @@ def update_summary(plan: Plan, record: Record, **_: Any) -> None:
 
 def _summarize(plan: Plan) -> None:
     content = content_of(plan)
-    if len(content.document.nodes) <= _MAX_NODES_TO_SUMMARIZE and (
-        planned := planned_calls_of(plan, content, plan.preview_id)
-    ):
+    is_small = len(content.document.nodes) <= _MAX_NODES_TO_SUMMARIZE
+    if is_small and (planned := planned_calls_of(plan, content, plan.preview_id)):
         summary = clipped(one_line(planned.summary), _SUMMARY_CHARACTERS)
         Plan.objects.filter(pk=plan.pk, digest=plan.digest, preview_id=plan.preview_id).update(summary=summary)

@@ -9,7 +9,7 @@ from plangate.plans.models import Plan
 from plangate.plans.selectors import decisions
 from plangate.review import clones, gate
 from plangate.review.clones import repeats_of
-from plangate.review.core.repeats import CallCounts, summarized
+from plangate.review.core.repeats import CallCounts, visible_calls
 from plangate.review.description import issues_of, prose
 from plangate.runs import control
 from plangate.runs.core.family_calls import Family
@@ -257,7 +257,7 @@ def test_renamed_nodes_with_one_text_share_the_work_on_their_earlier_calls(cast,
 
     clone = clone_of(cast, runner.run(chain("old")).id, chain("new"))
     with (
-        mock.patch("plangate.review.core.repeats.summarized", wraps=summarized) as summarize,
+        mock.patch("plangate.review.core.repeats.visible_calls", wraps=visible_calls) as summarize,
         mock.patch.object(Family, "is_reusable", return_value=False) as is_reusable,
     ):
         issues = issues_of(cast.agent, clone, content_of(clone))

@@ -72,7 +72,7 @@ def test_the_child_ends_when_its_parent_does():
 
 def test_a_large_plan_is_laid_out_at_its_freeze_unless_it_moves_on(cast, monkeypatch):
     begun = []
-    monkeypatch.setattr(layout_engine, "LARGE_FROM", 2)
+    monkeypatch.setattr(layout_engine, "LARGE_GRAPH_NODES", 2)
     monkeypatch.setattr(layout_engine.engine, "begin", begun.append)
     waiting = frozen(cast, plan("start>a"))
     timer = layout_engine._timers[waiting.pk]

@@ -15,7 +15,7 @@ from plangate.review.core.calls.changes import CallChange
 from plangate.review.core.calls.planned import PlannedCalls
 from plangate.review.core.calls.tables import CallTable
 from plangate.review.core.diff import Diff, diff
-from plangate.review.planned_calls import compared, planned_calls_of
+from plangate.review.planned_calls import compare_calls, planned_calls_of
 
 PARENT = "parent"
 """Stands in an address for the text that the plan was cloned from."""
@@ -103,7 +103,7 @@ def _since(plan: Plan, content: Content, revision: int, preview_id: str, heading
     now = planned_calls_of(plan, content, plan.preview_id)
     assert earlier
     assert now
-    calls, marked = compared(earlier, now)
+    calls, marked = compare_calls(earlier, now)
     return comparison._replace(calls=calls, marked=marked, has_other_data=now.saw_other_data(earlier))
 
 

@@ -11,7 +11,7 @@ from plangate.plans.core.frozen import Frozen
 from plangate.plans.models import Plan, State
 from plangate.review.core.calls.tables import tables_of
 from plangate.review.core.prose.clones import clone_opening, counts_in_words
-from plangate.review.core.repeats import Repeats, summarized
+from plangate.review.core.repeats import Repeats, visible_calls
 from plangate.runs.family import unreadable_to
 
 _MOST_NODES = 100
@@ -36,7 +36,7 @@ def clone_context(reader: Account, plan: Plan, frozen: Frozen, repeats: Repeats)
         "repeated_tables": tables_of([family_row(call) for call in shown if call.ref in repeats.listed], facts),
         "past_tables": tables_of([family_row(call) for call in shown if call.ref not in repeats.listed], facts),
         "unreadable_calls": len(effects) - len(shown),
-        "to_keep": [(each, summarized(each.earlier, unreadable).readable[-3:]) for each in to_keep[:_MOST_NODES]],
+        "to_keep": [(each, visible_calls(each.earlier, unreadable).readable[-3:]) for each in to_keep[:_MOST_NODES]],
         "more_to_keep": len(to_keep[_MOST_NODES:]),
         "can_keep_all": any(not each.is_poll for each in to_keep),
     }

@@ -20,7 +20,7 @@ _SHORT_BYTES = 80
 """Values with JSON up to this size are easier to read whole."""
 _MAX_DETAILS = 20
 _WORD = re.compile(r"\w+ ?|\W ?")
-_MATCHING_WORK_PER_PART = 30
+_MATCHING_WORK_PER_PART = 30  # how many comparisons `_Matcher` may spend on each word or item
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,10 +88,8 @@ def diff(before: Frozen, after: Frozen) -> Diff:
             yield from _changes((name,), msgspec.to_builtins(old[name]), msgspec.to_builtins(new[name]))
 
     def tools(frozen: Frozen) -> dict[str, Json]:
-        return {
-            name: msgspec.to_builtins(tool) | {"description": frozen.summaries.get(name, "")}
-            for name, tool in frozen.tools.items()
-        }
+        described = {name: {"description": frozen.summaries.get(name, "")} for name in frozen.tools}
+        return {name: msgspec.to_builtins(tool) | described[name] for name, tool in frozen.tools.items()}
 
     return Diff(
         plan=list(_field_changes((), plan_fields(before), plan_fields(after))),

@@ -45,7 +45,7 @@ class Drawing:
     boxes: list[Box]
     """In reading order, which is also the order in which the keyboard visits them."""
     edges: list[Edge]
-    shape: Shape
+    shape: Shape  # only their sizes and links, for the layout
 
 
 def drawing_of(frozen: Frozen) -> Drawing:
@@ -60,11 +60,12 @@ def drawing_of(frozen: Frozen) -> Drawing:
 
 def _box(name: str, definition: Json, facts: Facts) -> Box:
     appearance = appearance_of(read_node(definition)[0], facts)
-    caption = ", ".join(filter(None, [_display_text(appearance.caption, 38), appearance.marks]))
+    caption = ", ".join(filter(None, [_display_text(appearance.caption, 38), appearance.options]))
     return Box(name, appearance, _display_text(name, 28), caption)
 
 
 def _label(edge: Edge) -> str:
+    """The words on an edge. They come from its handle: the way out of a node, such as `error` or a case."""
     if edge.handle in HANDLE_WORDS:
         return HANDLE_WORDS[edge.handle].on_edge
     return _display_text(f'"{edge.handle.removeprefix(CASE)}"' if edge.handle.startswith(CASE) else edge.handle, 20)

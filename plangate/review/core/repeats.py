@@ -53,7 +53,7 @@ class VisibleCalls(NamedTuple):
     """How many were made in plans that the reader may not read."""
 
 
-def summarized(calls: Iterable[FamilyCall], unreadable: Container[str]) -> VisibleCalls:
+def visible_calls(calls: Iterable[FamilyCall], unreadable: Container[str]) -> VisibleCalls:
     counts = Counter((call.ref.plan, call.frame.step.id, call.outcome) for call in calls)
     readable = [PastCalls(*key, times) for key, times in counts.items() if key[0] not in unreadable]
     return VisibleCalls(readable, counts.total() - sum(each.times for each in readable))
@@ -106,6 +106,7 @@ class Repeats:
 
     @property
     def calls_made(self) -> int:
+        """How many calls to tools the family has made, counting each retry."""
         return sum(len(call.frame.calls) for call in self.family.calls if call.frame.step.tool)
 
     @property
@@ -126,12 +127,12 @@ class Repeats:
     def issues(self, unreadable: Container[str]) -> list[Issue]:
         """A `repeats_effect` for each repeating node. The calls of `unreadable` plans are only counted."""
         shared = {id(node.may_repeat): node.may_repeat for node in self.repeating}
-        summaries = {key: summarized(calls, unreadable) for key, calls in shared.items()}
-        return [_repeat_issue(node, summaries[id(node.may_repeat)]) for node in self.repeating]
+        visible = {key: visible_calls(calls, unreadable) for key, calls in shared.items()}
+        return [_repeat_issue(node, visible[id(node.may_repeat)]) for node in self.repeating]
 
 
 def compare(plan: Frozen, family: Family, preview: Preview | None) -> Repeats:
-    """Compares the calls in the plan's `preview` with the family's. A draft with blocking issues has no preview."""
+    """Compares the calls in the plan's `preview` (dry run) with the family's. A draft with blocking issues has none."""
     comparison = _Comparison(plan, family, preview)
     definitions = plan.document.nodes.items()
     nodes = [comparison.of_node(node, each) for node, each in definitions if class_of(each) in (Call, Reason)]
@@ -167,10 +168,11 @@ class _Comparison:
         self._has_reusable: dict[int, bool] = {}
 
     def _has_effect(self, tool: object) -> bool:
-        """A draft may name a tool that is not there."""
+        """False only for a known read-only tool. A draft may name one that is not there."""
         return not (isinstance(tool, str) and tool in self._tools and self._tools[tool].effect == "read")
 
     def of_node(self, node: str, definition: JsonObject) -> ComparedNode:
+        """Finds earlier calls in two ways: `similar` by the node's id or text, and `same` by each call's arguments."""
         has_reuse, planned = definition.get("reuse") is True, self._planned[node]
         similar = self._family.by_node.get(node) or self._by_definition.get(_definition_key(definition), [])
         same = [None if _has_unknowns(call) else self._family.same_as(call.tool, call.args) for call in planned]
@@ -179,7 +181,7 @@ class _Comparison:
             repeated = [None if calls is None else self._list_repeats(calls, has_reuse) for calls in same]
             for call, alike, earlier in zip(planned, same, repeated, strict=True):
                 self._count(call, self._take_results(alike, call.times) if has_reuse else 0, earlier)
-            # Arguments decide only for a list that is fully known. A lone call with other ones may be the same work.
+            # Only a fully known list is judged by its arguments alone. A single call may be a repeat with other ones.
             arguments_decide = self._knows_calls and None not in same and (definition.get("for_each") or not planned)
             may_repeat = ([] if arguments_decide else self._list_repeats(similar, has_reuse)) or _joined(repeated)
         can_keep = not has_reuse and any(self._can_reuse(calls) for calls in ([similar] if similar else same) if calls)
@@ -238,12 +240,8 @@ def _joined(lists: list[list[FamilyCall] | None]) -> list[FamilyCall]:
 def _definition_key(definition: JsonObject) -> str:
     """A key that is equal for two nodes with the same text, whatever their ids."""
     loop = definition.get("for_each")
-    parts = [
-        definition.get("prompt"),
-        definition.get("args", {}),
-        loop.get("items") if isinstance(loop, dict) else None,
-    ]
-    return signature(str(definition.get("tool")), parts)
+    items = loop.get("items") if isinstance(loop, dict) else None
+    return signature(str(definition.get("tool")), [definition.get("prompt"), definition.get("args", {}), items])
 
 
 def _outcomes(node: ComparedNode, earlier: VisibleCalls) -> Iterator[str]:

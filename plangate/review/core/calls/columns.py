@@ -15,8 +15,8 @@ from plangate.review.core.prose.phrases import Code, Phrase, format_number
 
 _MAX_FIELDS = 40
 _MAX_DEPTH = 3
-_SHORT = 60
-"""Bytes of JSON. A longer value is shown once above the table, and each call shows only how its own differs."""
+_SHORT_BYTES = 60
+"""A value with longer JSON is shown once above the table, and each call shows only how its own differs."""
 
 
 class Cell(NamedTuple):
@@ -88,7 +88,7 @@ class Column:
     @cached_property
     def is_shown_above(self) -> bool:
         """Whether the usual value is shown once above the table, and not in each line."""
-        is_long = len(self.key(self.usual)) > _SHORT
+        is_long = len(self.key(self.usual)) > _SHORT_BYTES
         return self.is_shared or (is_long and (isinstance(self.usual, str) or self.usual_count > 1))
 
     def cell(self, index: int) -> Cell:
@@ -97,9 +97,8 @@ class Column:
     def describe_outliers(self, found: Outliers) -> Phrase:
         """Says how these outliers differ, as in "23 say this; 1 says something else"."""
         rest, odd = [value for index, value in enumerate(self.values) if index not in found.indexes], len(found.indexes)
-        are, say, give = (
-            f"{odd:,} {verb}" for verb in (("is", "says", "gives") if odd == 1 else ("are", "say", "give"))
-        )
+        verbs = ("is", "says", "gives") if odd == 1 else ("are", "say", "give")
+        are, say, give = (f"{odd:,} {verb}" for verb in verbs)
         if found.kind == "far":
             low, high = format_number(min(rest)), format_number(max(rest))
             return [f"{len(rest):,} are {low if low == high else f'from {low} to {high}'}; {are} far from that"]
@@ -110,7 +109,8 @@ class Column:
         if rest[0] is UNSET:
             return [f"{len(rest):,} leave it out; {give} it"]
         text = rest[0] if isinstance(rest[0], str) and rest[0].strip() else self.key(rest[0]).decode()
-        return [f"{len(rest):,} say ", Code(text) if len(text) <= _SHORT else "the same", f"; {say} something else"]
+        usual = Code(text) if len(text) <= _SHORT_BYTES else "the same"
+        return [f"{len(rest):,} say ", usual, f"; {say} something else"]
 
 
 def columns_of(values: Sequence[Json], path: tuple[str, ...] = ()) -> Iterator[Column]:

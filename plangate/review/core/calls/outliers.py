@@ -56,7 +56,7 @@ def far(numbers: Sequence[Decimal]) -> Outliers | None:
     if not (gaps or is_far(min(distinct)) or is_far(max(distinct))):
         return None
     odd = set(filter(is_far, distinct))
-    return _few("far", [number in odd for number in numbers])
+    return _outliers_if_few("far", [number in odd for number in numbers])
 
 
 def unlike(texts: Sequence[str]) -> Outliers | None:
@@ -66,7 +66,8 @@ def unlike(texts: Sequence[str]) -> Outliers | None:
     common = {word for word, count in counts.items() if count >= len(texts) - max(1, len(texts) // 5)}
     median, deviation = _median_and_deviation([len(text) for text in texts])
     longest = median + max(_MIN_EXTRA_CHARACTERS, _DEVIATIONS * deviation)
-    return _few("unlike", [not common <= each or len(text) > longest for text, each in zip(texts, words, strict=True)])
+    stands_out = [not common <= each or len(text) > longest for text, each in zip(texts, words, strict=True)]
+    return _outliers_if_few("unlike", stands_out)
 
 
 def duplicate(values: Sequence[Hashable]) -> Outliers | None:
@@ -80,9 +81,9 @@ def _median_and_deviation(numbers: Sequence[Number]) -> tuple[Number, Number]:
     return median, median_low([abs(number - median) for number in numbers])
 
 
-def _few(kind: Kind, stands_out: list[bool]) -> Outliers | None:
+def _outliers_if_few(kind: Kind, stands_out: list[bool]) -> Outliers | None:
     """None if more than a third stand out, since those are then not unusual."""
-    return _outliers(kind, stands_out) if sum(stands_out) * _MIN_VALUES <= len(stands_out) else None
+    return _outliers(kind, stands_out) if sum(stands_out) * 3 <= len(stands_out) else None
 
 
 def _outliers(kind: Kind, stands_out: list[bool]) -> Outliers | None:

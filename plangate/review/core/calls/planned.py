@@ -32,9 +32,8 @@ class PlannedCalls:
         tables = tables_of((row for row in main if row.tool in main_tools), facts)
         self.main = sorted(tables, key=lambda table: table.effect == "read")
         """The calls that change something, and then those that send out what another call returned."""
-        self.on_failure = tables_of(
-            (row for row, call in zip(rows, preview.calls, strict=True) if call.on_failure), facts
-        )
+        on_failure = (row for row, call in zip(rows, preview.calls, strict=True) if call.on_failure)
+        self.on_failure = tables_of(on_failure, facts)
         self.reads = tables_of((row for row in main if row.tool not in main_tools), facts)
         for earlier, table in pairwise(self.tables):
             table.records_above = [*earlier.records_above, *earlier.shared_records]
@@ -74,7 +73,7 @@ class PlannedCalls:
 
     @cached_property
     def lookups(self) -> list[tuple[Lookup, bool]]:
-        """Each look-up, and whether its result is shown beside no call. Failures come first, and then those."""
+        """Each look-up, and whether no call shows its result. Failed ones come first, and then those not shown."""
         shown = {index for call in self.preview.calls for index in call.sources}
         found = [(lookup, index not in shown) for index, lookup in enumerate(self.preview.lookups)]
         return sorted(found, key=lambda each: (each[0].status == "ok", not each[1]))
@@ -84,6 +83,7 @@ class PlannedCalls:
 
     @cached_property
     def _causes_of_unknowns(self) -> set[tuple[Cause, ...]]:
+        """For each argument or list that only the run will know, the reasons why."""
         return {causes for call in self.preview.calls for causes in (call.list_later, *call.later.values())}
 
     @property

@@ -1,4 +1,7 @@
-"""Makes a table row for each call in a preview: its known and unknown arguments, their sources, and its condition."""
+"""Makes a table row for each call in a plan's preview (dry run): its arguments, their sources, and its condition.
+
+An argument or a list is *later* if only the run will know it.
+"""
 
 import re
 from functools import cache, partial
@@ -40,7 +43,7 @@ class _NodeFacts(NamedTuple):
     """What all the calls of one node have in common."""
 
     arguments: dict[str, Argument]
-    computed_names: list[str]
+    computed_names: list[str]  # of the arguments that are not constants
     unguarded: set[str]
     """The arguments that are decided during the run, with no schema to limit them."""
     defaults: tuple[Argument, ...]
@@ -60,24 +63,24 @@ class PreviewRows:
         self._facts, self._when, self._later = cache(self._facts_of), cache(self._when_of), cache(self._later_of)
 
     def row(self, call: ShownCall) -> CallRow:
-        node, step = self._analysis.nodes[call.node], self._facts(call.node)
-        notes, times = step.notes, call.times
-        if call.list_later and step.bounds:
-            times *= step.bounds.most_items
+        node, facts = self._analysis.nodes[call.node], self._facts(call.node)
+        notes, times = facts.notes, call.times
+        if call.list_later and facts.bounds:
+            times *= facts.bounds.most_items
             notes = (to_text(sentence(["its list comes from ", *self._describe_causes(call.list_later)])), *notes)
         return CallRow(
             call.tool,
             _with_prompt(node.prompt, call.args) if isinstance(node, Reason) else call.args,
             call.node,
             notes=notes,
-            records=self._records.records_for(call, step.computed_names) if call.sources else (),
-            defaults=step.defaults,
+            records=self._records.records_for(call, facts.computed_names) if call.sources else (),
+            defaults=facts.defaults,
             later=self._later(call.node, tuple(call.later.items())),
             when=self._when(call.node, call.conditions, call.certain, call.on_failure),
-            sends_data=step.sends_data,
+            sends_data=facts.sends_data,
             times=times,
             is_certain=call.certain and not call.list_later,
-            max_amount=step.bounds.amount(call.args, call.later) if call.later and step.bounds else UNBOUNDED,
+            max_amount=facts.bounds.amount(call.args, call.later) if call.later and facts.bounds else UNBOUNDED,
         )
 
     def _facts_of(self, name: str) -> _NodeFacts:
@@ -98,14 +101,10 @@ class PreviewRows:
         """What a reader must know about the step to judge its call, such as a wait before it."""
         node, routes = self._analysis.nodes[step.node], self._analysis.routes
         waits = list(islice(routes.upstream_among(self._waits, step.node), _MAX_WAITS))
-        notes = [
-            [
-                "before this, the run ",
-                "will " if routes.always_precedes(wait, step.node) else "may ",
-                *self._steps[wait].does,
-            ]
-            for wait in reversed(waits)
-        ]
+        notes: list[Phrase] = []
+        for wait in reversed(waits):
+            verb = "will " if routes.always_precedes(wait, step.node) else "may "
+            notes.append(["before this, the run ", verb, *self._steps[wait].does])
         if isinstance(node, Reason) and (model := self._analysis.facts.model_for(node.model)):
             notes.append(["it goes to ", Code(model.target)])
         if isinstance(node, Call) and node.confirm:
@@ -121,9 +120,8 @@ class PreviewRows:
         if certain:
             return ()
         if not conditions:
-            return (
-                "Only if an earlier step fails" if on_failure else "Only on some of the ways that the run may take",
-            )
+            words = "Only if an earlier step fails" if on_failure else "Only on some of the ways that the run may take"
+            return (words,)
         parts = [self._choice(each.node, each.handle) for each in conditions]
         parts = [["(", *part, ")"] if OR in part and conditions[1:] else part for part in parts]
         is_choice = any(each.handle != "error" for each in conditions)

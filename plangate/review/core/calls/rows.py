@@ -57,7 +57,7 @@ class CallRow:
     records: tuple[SourceRecord, ...] = ()
     defaults: tuple[Argument, ...] = ()
     """What the tool fills in for the arguments that are left out."""
-    later: tuple[LaterValue, ...] = ()
+    later: tuple[LaterValue, ...] = ()  # the arguments that `args` lacks, because only the run will know them
     when: tuple[str, ...] = ()
     """A phrase that says under which condition it is made."""
     sends_data: bool = False

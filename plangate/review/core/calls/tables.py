@@ -1,4 +1,7 @@
-"""Shows all the calls of one tool as one table. What they share is shown once, and unusual calls come first."""
+"""Shows all the calls of one tool as one table. What they share is shown once, and unusual calls come first.
+
+A call's *records* are the data, such as an order, that its arguments came from.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,7 +23,7 @@ from plangate.review.core.prose.arguments import Argument
 from plangate.review.core.prose.phrases import Code, Phrase
 
 _NOUNS = {"refund", "charge", "payment", "payout", "transfer", "credit", "invoice", "email", "message", "update"}
-"""Last parts of tools' names by which calls can be counted, as in "37 refunds"."""
+"""A tool whose name ends in one of these has its calls counted by it, as in "37 refunds"."""
 _DIFFERENCES = {"later": "other bounds", "when": "another condition", "notes": ""}
 """By field of a `CallRow`, the words for a call that differs from the rest in it. Empty if that goes unremarked."""
 _RECORDS_PER_CALL = 2
@@ -157,9 +160,8 @@ class CallTable:
     @cached_property
     def shared_records(self) -> list[SourceRecord]:
         """The records that every call's values came from."""
-        return [
-            each for each in self.first.records if all(any(each is own for own in row.records) for row in self.rows)
-        ]
+        records = self.first.records
+        return [each for each in records if all(any(each is own for own in row.records) for row in self.rows)]
 
     @cached_property
     def _own_records(self) -> list[list[SourceRecord]]:
@@ -238,11 +240,8 @@ class CallTable:
         if self._amounts:
             order.sort(key=self._amounts.__getitem__, reverse=True)
         queues = [self._rarest_first([index for index in order if index in each.indexes]) for each in self.findings]
-        queues += [
-            [index for index in order if self.rows[index].mark == mark]
-            for mark, _ in self.mark_counts
-            if mark.is_notable
-        ]
+        notable = [mark for mark, _ in self.mark_counts if mark.is_notable]
+        queues += [[index for index in order if self.rows[index].mark == mark] for mark in notable]
         first = (index for turn in zip_longest(*sorted(queues, key=len)) for index in turn if index is not None)
         return list(dict.fromkeys([*first, *order]))
 

@@ -11,7 +11,7 @@ from plangate.review.core.prose.bounds import Bound, describe_guard
 from plangate.review.core.prose.defaults import Default
 from plangate.review.core.prose.phrases import Code, Phrase, and_list, as_json
 
-_NO_SCHEMA = Subschemas.root(True)
+_NO_SCHEMA = Subschemas.root(True)  # allows anything
 _MAX_DEPENDENCIES = 6
 _MAX_GROWTH = 2_000
 """By how many characters a value may be longer than its template, and still be shown."""
@@ -47,12 +47,8 @@ class Argument:
             whose = "the tool's default" if self.is_known else "the tool works out a default of its own"
             return [whose, "" if self.default.is_certain else ", wherever it is left out"]
         if self.origin.dependencies:
-            return [
-                "decided during the run from ",
-                *describe_dependencies(self.origin),
-                ", as ",
-                as_written(self.template),
-            ]
+            sources = describe_dependencies(self.origin)
+            return ["decided during the run from ", *sources, ", as ", as_written(self.template)]
         if self.origin.per_item:
             return ["one for each call"]
         if not self.is_known:
@@ -106,6 +102,7 @@ def argument_label(name: str) -> str:
 def arguments_of(
     args: JsonObject, origins: dict[str, Origin], guards: JsonObject, args_schema: Subschemas = _NO_SCHEMA
 ) -> list[Argument]:
+    """The arguments that a node gives. `args` are as written, and `guards` has the schema that limits each one."""
     return [
         Argument(
             argument_label(name),

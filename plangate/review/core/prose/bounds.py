@@ -24,15 +24,8 @@ _DESCRIBED_KEYWORDS = {
 }
 _MAX_NARROWING_DEPTH = 4
 _MAX_OPTIONS = 4
-_LIMITS = (
-    (1, ("minimum", "exclusiveMinimum")),
-    (-1, ("maximum", "exclusiveMaximum")),
-    (1, ("minLength",)),
-    (-1, ("maxLength",)),
-    (1, ("minItems",)),
-    (-1, ("maxItems",)),
-)
-"""The keywords for each end of a range, and whether a higher (1) or a lower (-1) number is the stricter."""
+_RANGE_ENDS: list[tuple[str, ...]] = [("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")]
+_RANGE_ENDS += [("minLength",), ("maxLength",), ("minItems",), ("maxItems",)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,11 +74,8 @@ def _is_annotation(key: str, rule: Json) -> bool:
 
 def _is_described(key: str, rule: Json) -> bool:
     """Whether the words for a type cover this keyword."""
-    return (
-        key in _DESCRIBED_KEYWORDS
-        or (key == "format" and rule in _FORMATS)
-        or (key == "additionalProperties" and rule is False)
-    )
+    is_closed = key == "additionalProperties" and rule is False
+    return key in _DESCRIBED_KEYWORDS or (key == "format" and rule in _FORMATS) or is_closed
 
 
 def _undescribed(schema: JsonObject) -> Bound:
@@ -123,9 +113,8 @@ def _number(noun: str, schema: JsonObject) -> Bound:
     if not low and not high:
         return Bound([f"any {noun}, however large"], "weak")
     if len(low + high) == 2 and schema.keys() >= {"minimum", "maximum"}:
-        return Bound(
-            [f"a {noun} from {format_number(schema['minimum'])} to {format_number(schema['maximum'])}"], "tight"
-        )
+        least, most = format_number(schema["minimum"]), format_number(schema["maximum"])
+        return Bound([f"a {noun} from {least} to {most}"], "tight")
     open_end = "" if low and high else f", with no {'upper' if low else 'lower'} limit"
     link = "that is" if "multipleOf" in schema else "of"
     return Bound([f"a {noun} {link} {' and '.join(low + high)}{open_end}"], "weak" if open_end else "tight")
@@ -175,45 +164,46 @@ def narrowed_by_tool(guard: Json, argument: str, args_schema: Subschemas) -> Jso
     return guard
 
 
-def _narrowed(guard: Json, of_tool: Json, whole: Subschemas, depth: int) -> Json:
+def _narrowed(guard: Json, tool_schema: Json, root: Subschemas, depth: int) -> Json:
     own = {} if guard is True else guard
     is_plain = isinstance(own, dict) and (not own or "type" in own) and not own.keys() & {"enum", "const"}
-    if not is_plain or not isinstance(of_tool, dict) or depth > _MAX_NARROWING_DEPTH:
+    if not is_plain or not isinstance(tool_schema, dict) or depth > _MAX_NARROWING_DEPTH:
         return guard
-    if "$ref" in of_tool:
-        return _narrowed(guard, whole.referenced(of_tool["$ref"]), whole, depth + 1)
-    if choices := of_tool.get("enum"):
+    if "$ref" in tool_schema:
+        return _narrowed(guard, root.referenced(tool_schema["$ref"]), root, depth + 1)
+    if choices := tool_schema.get("enum"):
         return {"enum": [choice for choice in choices if not schema_for(guard).problem(choice)]}
-    if 0 < len(options := of_tool.get("anyOf", ())) <= _MAX_OPTIONS:
-        each = [_narrowed(guard, option, whole, depth + 1) for option in options]
+    if 0 < len(options := tool_schema.get("anyOf", ())) <= _MAX_OPTIONS:
+        each = [_narrowed(guard, option, root, depth + 1) for option in options]
         possible = [option for option in each if option is not False]
         return guard if guard in possible else {"anyOf": possible} if possible else False
-    if "type" not in of_tool:
+    if "type" not in tool_schema:
         return guard
-    if not (types := _common_types(own, of_tool)):
+    if not (types := _common_types(own, tool_schema)):
         return False
-    both = _stricter_limits(own, of_tool) | {"type": types}
-    if "multipleOf" in of_tool:
-        both.setdefault("multipleOf", of_tool["multipleOf"])
-    if "items" in of_tool and "prefixItems" not in own | of_tool:
-        both["items"] = _narrowed(own.get("items", True), of_tool["items"], whole, depth + 1)
+    both = _stricter_limits(own, tool_schema) | {"type": types}
+    if "multipleOf" in tool_schema:
+        both.setdefault("multipleOf", tool_schema["multipleOf"])
+    if "items" in tool_schema and "prefixItems" not in own | tool_schema:
+        both["items"] = _narrowed(own.get("items", True), tool_schema["items"], root, depth + 1)
     return both
 
 
-def _common_types(guard: JsonObject, of_tool: JsonObject) -> list[str]:
+def _common_types(guard: JsonObject, tool_schema: JsonObject) -> list[str]:
     def types(schema: JsonObject) -> list[str]:
         named = [schema["type"]] if isinstance(schema["type"], str) else schema["type"]
         return [*named, "integer"] if "number" in named else named
 
-    common = [kind for kind in dict.fromkeys(types(of_tool)) if not guard or kind in types(guard)]
+    common = [kind for kind in dict.fromkeys(types(tool_schema)) if not guard or kind in types(guard)]
     return [kind for kind in common if kind != "integer" or "number" not in common]
 
 
-def _stricter_limits(guard: JsonObject, of_tool: JsonObject) -> JsonObject:
+def _stricter_limits(guard: JsonObject, tool_schema: JsonObject) -> JsonObject:
     both = dict(guard)
-    for sign, keywords in _LIMITS:
+    for keywords in _RANGE_ENDS:
+        sign = 1 if keywords[0].startswith("min") else -1  # so that the strictest is the highest
         # In draft 4, `exclusiveMinimum` is a boolean.
-        limits = [(key, each[key]) for each in (guard, of_tool) for key in keywords if key in each]
+        limits = [(key, each[key]) for each in (guard, tool_schema) for key in keywords if key in each]
         if numbers := [(sign * limit, key != keywords[0], key) for key, limit in limits if type(limit) is not bool]:
             limit, _, strictest = max(numbers)
             both = {key: rule for key, rule in both.items() if key not in keywords} | {strictest: sign * limit}

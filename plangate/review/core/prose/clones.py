@@ -5,7 +5,7 @@ from collections.abc import Container
 from plangate.common.wording import counted
 from plangate.plans.core.frozen import Frozen
 from plangate.review.core.prose.phrases import Code, Phrase, name_list
-from plangate.review.core.repeats import Repeats, summarized
+from plangate.review.core.repeats import Repeats, visible_calls
 
 _MAX_NAMES = 10_000
 
@@ -50,7 +50,7 @@ def counts_in_words(repeats: Repeats) -> list[Phrase]:
 
 def clone_warning(frozen: Frozen, repeats: Repeats, unreadable: Container[str]) -> list[Phrase]:
     """The opening, the counts, and how each of the family's calls ended. Those of `unreadable` plans are counted."""
-    readable, others = summarized(repeats.family.calls, unreadable)
+    readable, others = visible_calls(repeats.family.calls, unreadable)
     past: list[Phrase] = [
         ["In ", Code(each.plan), ", the step ", Code(each.node), f" {each.how_it_ended}."] for each in readable
     ]

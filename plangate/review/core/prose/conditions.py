@@ -52,9 +52,8 @@ class Choices:
         self._routes = routes
         self.preconditions: dict[str, Precondition] = {}
         for node in routes.order:
-            by_source = [
-                self._after(Choice(source, frozenset(handles))) for source, handles in routes.arrivals[node].items()
-            ] or [Precondition(frozenset([0]))]
+            arrivals = [Choice(source, frozenset(handles)) for source, handles in routes.arrivals[node].items()]
+            by_source = list(map(self._after, arrivals)) or [Precondition(frozenset([0]))]
             self.preconditions[node] = reduce(self._both, by_source) if routes.is_join(node) else self._any(by_source)
             targets = {target for each in routes.targets[node].values() for target in each}
             # Where every possible handle leads, there is no choice. A failure with no `error` edge ends the run.
@@ -75,6 +74,7 @@ class Choices:
         return sum(bit for choice, bit in self._bits.items() if holds(choice))
 
     def _after(self, choice: Choice) -> Precondition:
+        """The precondition of the choice's node, with that choice added to each path."""
         before, bit = self.preconditions[choice.node], self._bits.get(choice, 0)
         return Precondition(frozenset(path | bit for path in before.paths), before.complete) if bit else before
 
@@ -108,7 +108,7 @@ class Choices:
 
 
 class Conditions:
-    """Words the conditions of each step of a plan that has no blocking issue."""
+    """Puts the conditions of each step into words. The plan must have no blocking issue."""
 
     def __init__(self, analysis: Analysis) -> None:
         self._analysis, self._choices = analysis, Choices(analysis.routes)
@@ -131,9 +131,8 @@ class Conditions:
 
         The author chooses the names, so `manager.approved` may be nothing but a constant of theirs.
         """
-        choices = (
-            choice for path in self._choices.preconditions[node].paths for choice in self._choices_to_mention(path)
-        )
+        paths = self._choices.preconditions[node].paths
+        choices = (choice for path in paths for choice in self._choices_to_mention(path))
         names = sorted({name for choice in choices if choice.handles != {"error"} for name in self._names(choice.node)})
         parts = [[Code(name), " is ", *self._name_words(name)] for name in names[:_MAX_NAMES]]
         if names[_MAX_NAMES:]:

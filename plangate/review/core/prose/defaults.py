@@ -64,7 +64,10 @@ def _possible_values(origin: Origin, template: Json) -> tuple[Json, ...]:
 
 
 class _DefaultSearch:
-    """Walks a value and its schema together, and collects the default of each property that the value lacks."""
+    """Walks a value and its schema together, and collects the default of each property that the value lacks.
+
+    A `Subschemas` is the parts of a schema for one place in the value. `here` has those of them that can apply.
+    """
 
     def __init__(self) -> None:
         self.found: dict[tuple[str, bytes], Json] = {}

@@ -59,7 +59,7 @@ _IF_AN_ITEM_FAILS = {
 }
 _SHOWN_TO_A_PERSON = Bound(["a value that a person is shown first"], "tight")
 _TIME_UNITS = (("day", 86_400), ("hour", 3_600), ("minute", 60))
-_COMPARISONS: dict[type[ast.cmpop], tuple[str, str]] = {
+_COMPARISONS: dict[type[ast.cmpop], tuple[str, str]] = {  # the words if it is true, and if it is false
     ast.Eq: ("is", "is not"),
     ast.NotEq: ("is not", "is"),
     ast.Lt: ("is less than", "is at least"),
@@ -98,8 +98,8 @@ class Appearance(NamedTuple):
     """The name of an icon in parts/icons.html. It is the node's CSS class too."""
     caption: str
     outline: Literal["box", "pill", "hexagon"] = "box"
-    marks: str = ""
-    """Its options, such as "asks first". Unlike the caption, this is never shortened."""
+    options: str = ""
+    """Such as "asks first". Unlike the caption, this is never shortened."""
 
 
 def appearance_of(node: Node | None, facts: Facts) -> Appearance:
@@ -112,9 +112,9 @@ def appearance_of(node: Node | None, facts: Facts) -> Appearance:
         case Call() if node.tool not in facts.tools:
             return Appearance("invalid", f"unknown tool: {node.tool}")
         case Call():
-            return Appearance(facts.tools[node.tool].effect, node.tool, marks=_marks(node))
+            return Appearance(facts.tools[node.tool].effect, node.tool, options=_options(node))
         case Reason():
-            return Appearance("reason", "asks a model", marks="reuses" * node.reuse)
+            return Appearance("reason", "asks a model", options="reuses" * node.reuse)
         case Transform():
             return Appearance("transform", "computes a value")
         case Branch():
@@ -131,9 +131,9 @@ def appearance_of(node: Node | None, facts: Facts) -> Appearance:
             assert_never(node)
 
 
-def _marks(call: Call) -> str:
-    marks = {"asks first": call.confirm, "for each item": call.for_each, "polls": call.poll, "reuses": call.reuse}
-    return ", ".join(words for words, holds in marks.items() if holds)
+def _options(call: Call) -> str:
+    options = {"asks first": call.confirm, "for each item": call.for_each, "polls": call.poll, "reuses": call.reuse}
+    return ", ".join(words for words, holds in options.items() if holds)
 
 
 def _duration(seconds: float) -> str:
@@ -202,9 +202,8 @@ def _describe_call(step: StepDescription, call: Call, analysis: Analysis, defaul
     # What is left out, such as `force`, still decides what the call does.
     step.arguments += [default_argument(default) for default in defaults if default.value not in _EMPTY_DEFAULTS]
     if step.has_effect and (empty := [default for default in defaults if default.value in _EMPTY_DEFAULTS]):
-        each: list[Phrase] = [
-            [Code(d.path), " is ", as_json(d.value), "" if d.is_certain else " wherever it is left out"] for d in empty
-        ]
+        caveats = {True: "", False: " wherever it is left out"}
+        each: list[Phrase] = [[Code(one.path), " is ", as_json(one.value), caveats[one.is_certain]] for one in empty]
         step.empty_defaults = ["by the tool's default, ", *and_list(each)]
         step.notes.append(step.empty_defaults)
     if call.confirm:

@@ -127,9 +127,6 @@ def _is_format_or_pattern(choices: list[Json]) -> bool:
 
 
 def _size(schema: JsonObject) -> str:
-    ends = [
-        f"{words} {schema[key]:,}"
-        for key, words in (("minItems", "at least"), ("maxItems", "at most"))
-        if key in schema
-    ]
+    limits = {"minItems": "at least", "maxItems": "at most"}
+    ends = [f"{words} {schema[key]:,}" for key, words in limits.items() if key in schema]
     return f" of {' and '.join(ends)}" if ends else ""

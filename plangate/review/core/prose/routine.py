@@ -8,7 +8,7 @@ from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.document import Routine
 from plangate.plans.core.totals import plan_totals, worst_day
 from plangate.review.core.prose.phrases import Phrase, and_list, name_list
-from plangate.review.core.prose.steps import call_counts
+from plangate.review.core.prose.steps import describe_call_counts
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +40,8 @@ class WorstDay:
 
     @property
     def changes(self) -> Phrase:
-        return ["That day it can call ", *call_counts(self.calls), "."] if self.calls else ["It changes nothing."]
+        calls = describe_call_counts(self.calls)
+        return ["That day it can call ", *calls, "."] if self.calls else ["It changes nothing."]
 
     @property
     def callers(self) -> Phrase:

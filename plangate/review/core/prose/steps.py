@@ -62,7 +62,7 @@ def most_calls(steps: Iterable[StepDescription]) -> dict[str, int]:
     return dict(most)
 
 
-def call_counts(most: dict[str, int]) -> Phrase:
+def describe_call_counts(most: dict[str, int]) -> Phrase:
     """As in "`shop.refund` at most once and `mail.send` up to 20 times"."""
     calls: list[Phrase] = [[Code(tool), f" {times(count)}"] for tool, count in most.items()]
     if len(calls) > _MAX_TOOLS:

@@ -10,7 +10,7 @@ from plangate.review.core.prose.conditions import Conditions
 from plangate.review.core.prose.defaults import Defaults
 from plangate.review.core.prose.node_words import describe_next_steps, describe_node
 from plangate.review.core.prose.phrases import Code, Phrase, as_json, join_phrases, sentence, to_text
-from plangate.review.core.prose.steps import StepDescription, call_counts, times
+from plangate.review.core.prose.steps import StepDescription, describe_call_counts, times
 
 
 def describe_steps(analysis: Analysis) -> dict[str, StepDescription]:
@@ -44,7 +44,8 @@ def introduction(frozen: Frozen, calls: dict[str, int] | None) -> list[Phrase]:
     if any(node.get("for_each") for node in document.nodes.values()):
         size += " All the calls for one list count as one step."
     stop = "A step that fails stops the run, unless it says where to go if it fails."
-    return [*lines, ["It can call ", *call_counts(calls), "."] if calls else ["It changes nothing."], [size, " ", stop]]
+    changes = ["It can call ", *describe_call_counts(calls), "."] if calls else ["It changes nothing."]
+    return [*lines, changes, [size, " ", stop]]
 
 
 def step_lines(step: StepDescription) -> list[Phrase]:
