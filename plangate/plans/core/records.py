@@ -117,7 +117,7 @@ class Approved(_Vote, frozen=True, kw_only=True, tag="approved"):
 
 
 class Authorized(Approved, frozen=True, kw_only=True, tag="authorized"):
-    """One run of a routine was approved by the routine's approval: `reviewable` to `executable`. No person saw it.
+    """An instance passed the gate on its routine's authority: `reviewable` to `executable`. No person saw it.
 
     `by` is the caller, and `input` is what they gave. `needed` and `voters` are those of the routine's approval.
     """
