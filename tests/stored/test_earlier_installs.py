@@ -6,6 +6,7 @@ import shutil
 import sqlite3
 from collections import Counter
 from contextlib import closing
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import psycopg
@@ -44,11 +45,13 @@ def assert_later_features_go_on(opened, single_call, key):
 def test_its_install_opens_whole_and_its_runs_go_on(stored, source, install, tmp_path):
     expected = json.loads((stored / "expected.json").read_text())
     opened = install(empty=True, PLANGATE_TOOLS=TOOLS, **({"DATABASE_URL": ""} if source == "home.zip" else {}))
+    stored_at = datetime.fromisoformat(expected["events"]["crashed"][-1]["at"])
+    an_hour_later = {"wrapper": "tests.stored.back_in_time", "TEST_NOW": str(stored_at + timedelta(hours=1))}
     if source == "home.zip":
         shutil.unpack_archive(stored / source, opened.home)
     else:
-        opened.command("restore", stored / source)
-    opened.serve()
+        opened.command("restore", stored / source, **an_hour_later)
+    opened.serve(**an_hour_later)
     opened.credentials["agent"] = expected["token"]
     for name in ("approver", "auditor", "admin"):
         with opened.connect() as browser:

@@ -79,6 +79,11 @@ class Process:
         self.wait()
 
 
+def _command(arguments, wrapper):
+    """A `wrapper` is a module that puts its hooks into the process, and then runs the command."""
+    return [sys.executable, "-m", wrapper, *arguments] if wrapper else [PLANGATE, *arguments]
+
+
 class Install:
     """Keyword arguments, here and on each command, are environment variables."""
 
@@ -114,16 +119,15 @@ class Install:
         self.home.mkdir(exist_ok=True)
         (self.home / "plangate.toml").write_text(text)
 
-    def command(self, *arguments, stdin="", check=True, **env):
-        done = subprocess.run([PLANGATE, *arguments], env=self.env | env, input=stdin, text=True, capture_output=True)
+    def command(self, *arguments, stdin="", check=True, wrapper=None, **env):
+        command = _command(arguments, wrapper)
+        done = subprocess.run(command, env=self.env | env, input=stdin, text=True, capture_output=True)
         assert not (check and done.returncode), done.stdout + done.stderr
         return done
 
     def spawn(self, *arguments, wrapper=None, **env):
-        """A `wrapper` is a module that puts its hooks into the process, and then runs the command."""
-        program = [sys.executable, "-m", wrapper] if wrapper else [PLANGATE]
         log = self.folder / f"{len(self.processes)}-{arguments[0]}.log"
-        self.processes.append(Process([*program, *arguments], self.env | env, log))
+        self.processes.append(Process(_command(arguments, wrapper), self.env | env, log))
         return self.processes[-1]
 
     def serve(self, **env):
