@@ -29,7 +29,7 @@ from plangate.runs.models import Run
 from plangate.runs.selectors import history_after
 
 _RUNS_A_READ = 200
-_ROWS_A_WRITE = 50
+_ROWS_PER_WRITE = 50
 _CELL_CHARACTERS = 30_000
 """Excel holds 32,767 in a cell, and reads the rest as new rows."""
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
@@ -80,7 +80,7 @@ def find_calls(reader: Account, search: Search) -> Iterator[list[ExportedCall]]:
     while some := list(remaining[:_RUNS_A_READ]):
         for run in some:
             calls = _calls(run, search)
-            while rows := list(islice(calls, _ROWS_A_WRITE)):
+            while rows := list(islice(calls, _ROWS_PER_WRITE)):
                 yield rows
         remaining = runs.filter(pk__lt=some[-1].pk)
 

@@ -20,7 +20,7 @@ END = 2**31 - 1
 """A number above every `seq`."""
 PAGE_EVENTS = 100
 _PAGE_BYTES = 2 * MIB
-_ROWS_A_READ = 50
+_ROWS_PER_READ = 50
 
 
 class EventPage(NamedTuple):
@@ -59,7 +59,7 @@ class EventQuery:
         for name, value in self.fields.items():
             # This only spares reading batches: a tool's result may hold the same text.
             batches = batches.filter(text__contains=encode({name: value}).decode()[1:-1])
-        while rows := list(batches.filter(**{beyond: seq}).values_list("seq", "text")[:_ROWS_A_READ]):
+        while rows := list(batches.filter(**{beyond: seq}).values_list("seq", "text")[:_ROWS_PER_READ]):
             yield from (text for _, text in rows)
             seq = rows[-1][0]
 

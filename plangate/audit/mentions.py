@@ -24,7 +24,7 @@ from plangate.runs.models import Batch, Lookup, Run
 logger = logging.getLogger(__name__)
 
 _PLANS_A_READ = 500
-_ROWS_A_READ = 100
+_ROWS_PER_READ = 100
 
 
 class Mention(NamedTuple):
@@ -84,7 +84,9 @@ def _batches(phrase: Phrase) -> QuerySet[Batch]:
 def _places(phrase: Phrase, plan_ids: list[str]) -> dict[str, tuple[str, str]]:
     """For each of these plans that holds the phrase, one place where it does, and an excerpt."""
     found: dict[str, tuple[str, str]] = {}
-    for plan_id, text in _records(phrase).filter(plan__in=plan_ids).values_list("plan", "text").iterator(_ROWS_A_READ):
+    for plan_id, text in (
+        _records(phrase).filter(plan__in=plan_ids).values_list("plan", "text").iterator(_ROWS_PER_READ)
+    ):
         if plan_id not in found and (excerpt := phrase.excerpt(text)):
             found[plan_id] = "the plan", excerpt
     for plan_id, text in _previews(phrase).filter(plan__in=plan_ids).values_list("plan", "text").iterator(1):
@@ -93,14 +95,14 @@ def _places(phrase: Phrase, plan_ids: list[str]) -> dict[str, tuple[str, str]]:
     for lookup, excerpt in _search_lookups(phrase, _lookups(phrase).filter(plan__in=plan_ids)):
         found.setdefault(str(lookup.plan_id), ("a look-up of its preview", excerpt))
     batches = _batches(phrase).filter(run__plan__in=set(plan_ids) - found.keys())
-    for plan_id, text in batches.values_list("run__plan", "text").iterator(_ROWS_A_READ):
+    for plan_id, text in batches.values_list("run__plan", "text").iterator(_ROWS_PER_READ):
         if plan_id not in found and (place := _search_batch(phrase, text)):
             found[plan_id] = place
     return found
 
 
 def _search_lookups(phrase: Phrase, lookups: QuerySet[Lookup]) -> Generator[tuple[Lookup, str], None, None]:
-    for lookup in lookups.iterator(_ROWS_A_READ):
+    for lookup in lookups.iterator(_ROWS_PER_READ):
         in_files = (phrase.excerpt_of_stream(_text_of(handle)) for handle in lookup.handles if handle.tag == "file")
         if excerpt := phrase.excerpt(lookup.args) or next(filter(None, in_files), None):
             yield lookup, excerpt

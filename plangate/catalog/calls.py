@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from functools import partial
 from typing import IO, Any, NamedTuple, Protocol, Self
 
+from msgspec import Struct
+
 from plangate.catalog.core.facts import ToolFacts
 from plangate.catalog.diagnosis import Diagnosis, diagnose
 from plangate.catalog.entries import CallFailed, Tool
@@ -23,7 +25,7 @@ class ArtifactAccess(Protocol):
         """Stores an artifact that the tool returned, and gives its handle."""
 
 
-class Call(NamedTuple):
+class Call(Struct, frozen=True):
     ctx: CallContext
     args: bytes
     handles: list[JsonObject]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from functools import cache
-from typing import Any, TypeVar, cast
+from typing import Any, Protocol, TypeVar, cast
 
 from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.backends.base.base import BaseDatabaseWrapper
@@ -11,6 +11,13 @@ from django.db.backends.utils import CursorWrapper
 from django.db.models import Expression, ForeignKey, Model
 
 Instance = TypeVar("Instance", bound=Model)
+
+
+class DirectSql(Protocol):
+    """What both of Plangate's database backends add to Django's."""
+
+    def execute_directly(self, sql: str, parameters: Sequence[int | str]) -> int:
+        """Runs a statement without a cursor, and gives its row count."""
 
 
 def prepared_cursor(connection: BaseDatabaseWrapper | None = None) -> CursorWrapper:

@@ -299,6 +299,6 @@ def _artifact_still_missing(journal: Journal[RunState]) -> RunBlocked | None:
     state = Journal(journal.run_id, RunState).catch_up(SqlStore()).state
     state.apply(ev.RunResumed(state.started.by))
     artifacts = ResolverStore(state.program.frozen.plan)
-    scheduler = Scheduler(state, artifacts, check_facts=lambda _: None, offload=evaluate_in_child)
+    scheduler = Scheduler(state, artifacts, ensure_tool_unchanged=lambda _: None, offload=evaluate_in_child)
     scheduler.decide([])
     return scheduler.blocker

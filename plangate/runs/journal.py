@@ -1,14 +1,15 @@
-"""Keeps a run's state in step with its stored log: it folds (applies) stored events, and appends new ones."""
+"""Keeps a run's state in step with its stored log: it applies stored events, and appends new ones."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 from cachetools import LRUCache, cached
 from cryptography.exceptions import InvalidSignature
 from django.utils import timezone
+from msgspec import Struct
 
 from plangate.common.caches import holds_content
 from plangate.common.errors import Refusal
@@ -43,7 +44,7 @@ def program_at(digest: str) -> Program:
     return Program(frozen_at(digest))
 
 
-class PreparedBatch(NamedTuple):
+class PreparedBatch(Struct, frozen=True):
     """A batch that is ready to commit."""
 
     append: Append
@@ -63,7 +64,7 @@ class _LogReader:
 
 
 class Journal(Generic[State]):
-    """One run's log, and its fold up to `head`. It has no `state` until the first `catch_up`."""
+    """One run's log, and the `state` that its events up to `head` lead to. That is set by the first `catch_up`."""
 
     state: State
 
@@ -73,15 +74,15 @@ class Journal(Generic[State]):
         self.size = 0
         """A rough measure of the memory that the events read so far take up, their large values aside."""
         self._log_reader = _LogReader(run_id)
-        self._stored_counts: tuple[int, ...] | None = None
-        """The `_running_counts` that the run's row was last written with."""
+        self._stored_summary_version: tuple[int, ...] | None = None
+        """The `_summary_version` that the run's row was last written with."""
 
     def read_values_through(self, with_store: WithStore) -> None:
         """Says how to get a store when a value must be read again. By default it is the calling thread's connection."""
         self._log_reader.with_store = with_store
 
     def catch_up(self, store: RunStore, until_batch: int | None = None) -> "Journal[State]":
-        """Folds whatever has been appended since this journal last read or wrote."""
+        """Applies whatever has been appended since this journal last read or wrote."""
         try:
             for row in store.read(self.run_id, self.head.seq):
                 if self.head.batch == until_batch:
@@ -97,11 +98,11 @@ class Journal(Generic[State]):
         except BrokenLog as error:
             _refuse_if_erased(store, self.run_id)
             raise history_broken(self.run_id, str(error)) from error
-        self._stored_counts = _running_counts(self.state)
+        self._stored_summary_version = _summary_version(self.state)
         return self
 
     def read_again(self, state_type: type[Other]) -> "Journal[Other]":
-        """Another fold of what has been stored so far."""
+        """A second journal of the stored log, with another type of state."""
         other = Journal(self.run_id, state_type)
         self._log_reader.with_store(other.catch_up)
         return other
@@ -109,7 +110,9 @@ class Journal(Generic[State]):
     def prepare(self, events: list[Event], *, new_epoch: bool = False, lease: NewLease | None = None) -> PreparedBatch:
         """Encodes events that the state has already applied as the next batch, at the state's time."""
         row, head = self.head.write(events, self.state.now, new_epoch=new_epoch)
-        is_unchanged = self._stored_counts and self._stored_counts == _running_counts(self.state) and not lease
+        is_unchanged = (
+            self._stored_summary_version and self._stored_summary_version == _summary_version(self.state) and not lease
+        )
         if is_unchanged:
             return PreparedBatch(Append(self.run_id, row), head)
         also: list[Any] = [write for _, write in batch_prepared.send(Journal, journal=self, events=events) if write]
@@ -133,7 +136,7 @@ class Journal(Generic[State]):
 
     def committed(self, head: Head) -> None:
         """Notes that the log now ends here, with all that the state has applied."""
-        self.head, self._stored_counts = head, _running_counts(self.state)
+        self.head, self._stored_summary_version = head, _summary_version(self.state)
 
     def begin(self, program: Program, started: RunStarted, head: Head) -> "Journal[State]":
         """Takes the place of a first `catch_up`, for whoever has just written the run's first batch."""
@@ -143,7 +146,7 @@ class Journal(Generic[State]):
         return self
 
 
-def _running_counts(state: RunState) -> tuple[int, ...] | None:
+def _summary_version(state: RunState) -> tuple[int, ...] | None:
     """Changes whenever the row of a running run must be written again. None once the run has stopped."""
     if state.outcome != "running":
         return None
@@ -181,7 +184,7 @@ def _spaced(tools: Iterable[str]) -> str:
 
 
 def needs_person(state: RunState) -> bool:
-    """Whether the run has stopped with a call unanswered, or with work that nobody has taken up or called off."""
+    """Whether the run has stopped with a call unanswered, or with work that nobody has resumed, cloned or cancelled."""
     return bool(state.stop and (state.indeterminate() or not state.is_closed))
 
 

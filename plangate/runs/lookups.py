@@ -145,7 +145,7 @@ class _CallSlot:
     """A look-up's place among a worker's concurrent calls, which `[limits]` bound. Making one waits for room."""
 
     def __init__(self, slots: CallSlots | None, account: Account, step: Step, deadline: float) -> None:
-        self._slots, self._author, self._name = slots, account.pk, invoking.slot_name(step)
+        self._slots, self._author, self._name = slots, account.pk, step.slot_name
         self._is_overdue = False
         granted: Future[str] = Future()
         waiter_id = next(_waiter_ids)

@@ -10,6 +10,7 @@ from functools import partial
 from queue import Empty, SimpleQueue
 
 from django.utils import timezone
+from msgspec.structs import replace
 
 from plangate.catalog.registry import catalog
 from plangate.common.errors import Refusal
@@ -74,7 +75,7 @@ def make_preview(plan: Plan, stores: StorePool, slots: CallSlots, is_wanted: Cal
                 author, call.step, call.arguments, plan_id=plan.pk, seconds=seconds, slots=slots, stores=stores
             )
             # A read changes nothing, so an unknown outcome counts as a failure.
-            ended.put(found.attempt._replace(invocation=call, status="failed" if found.attempt.error else "ok"))
+            ended.put(replace(found.attempt, invocation=call, status="failed" if found.attempt.error else "ok"))
         except TimeoutError:
             if time.monotonic() < deadline:  # It got no call slot within its own timeout.
                 ended.put(timed_out(call))
@@ -95,7 +96,7 @@ def make_preview(plan: Plan, stores: StorePool, slots: CallSlots, is_wanted: Cal
             return walk.preview()
         for call in decision.invocations:
             _threads.submit(partial(make_lookup, call))
-        results = _take_all(ended, 0 if decision.is_cut_short else _POLL_SECONDS)
+        results = _take_all(ended, 0 if decision.has_more else _POLL_SECONDS)
     # Wait for the look-ups in flight, so that repeated requests for a preview can't pile them up.
     while len(results) < len(in_flight) and time.monotonic() < deadline:
         results += _take_all(ended, _POLL_SECONDS)

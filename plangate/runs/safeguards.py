@@ -22,7 +22,7 @@ from plangate.runs.store.pool import StorePool
 
 def safeguards_of(state: RunState, stores: StorePool) -> Safeguards:
     """The run's safeguards. Most runs need no database read for them."""
-    family = stores.once(partial(_related_calls, state, stores)) if state.started.relatives else None
+    family = stores.with_store(partial(_related_calls, state, stores)) if state.started.relatives else None
     preview = stores.with_orm(partial(preview_at, state.started.preview)) if state.started.preview else None
     return Safeguards(
         family, _tools_to_confirm(state, stores), preview=preview, time_to_answer=_time_to_answer(state, stores)

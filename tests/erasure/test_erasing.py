@@ -10,6 +10,7 @@ import pytest
 from django.apps import apps
 from django.db import IntegrityError, connection, transaction
 from django.db.models import CharField, JSONField, TextField
+from msgspec.structs import replace
 
 from plangate.audit.erasure import cleanup, families, lookups
 from plangate.audit.evidence.pack import Unproven
@@ -152,7 +153,7 @@ def test_a_tombstone_says_what_there_was_and_an_earlier_pack_matches_it(runner, 
     assert f"1 record and {events} events came after it" in list(match_report(early, stone))[-1]
     with pytest.raises(Unproven, match="another plan"):
         list(match_report(foreign, stone))
-    proved.head = proved.head._replace(hash="of a restored copy that ran again")
+    proved.head = replace(proved.head, hash="of a restored copy that ran again")
     with pytest.raises(Unproven, match="not the one that was erased"):
         list(match_report(proved, stone))
 

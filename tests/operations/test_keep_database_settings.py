@@ -80,8 +80,8 @@ def test_our_settings_win_and_the_others_apply(request, postgres, connect, monke
 
         monkeypatch.setattr(pool, "connections", {"default": connection})
         with closing(pool.StorePool(lease_seconds=2.5)) as stores:
-            found = stores.once(lambda store: settings_of(store.db))
-            prepared = stores.once(lambda store: store.db.connection.prepare_threshold is not None)
+            found = stores.with_store(lambda store: settings_of(store.db))
+            prepared = stores.with_store(lambda store: store.db.connection.prepare_threshold is not None)
         assert found == OURS | {"idle_in_transaction_session_timeout": "2500ms"}
         assert prepared == (source != "pooled")
 

@@ -155,7 +155,10 @@ class Simulation:
 
     def take_over(self):
         return Scheduler(
-            self.fold(RunState), artifact_store=None, check_facts=lambda step: None, safeguards=self.safeguards
+            self.fold(RunState),
+            artifact_store=None,
+            ensure_tool_unchanged=lambda step: None,
+            safeguards=self.safeguards,
         )
 
 

@@ -221,7 +221,7 @@ def test_calls_that_get_no_thread_wait_for_one(runner, no_more_threads):
 
 
 def test_an_abort_records_that_they_were_never_sent(runner, no_more_threads, monkeypatch):
-    monkeypatch.setattr(Driver, "tick", lambda *_: None)  # or each tick's own thread would make one more of the calls
+    monkeypatch.setattr(Driver, "check_timers", lambda *_: None)  # or each check would make one more of the calls
     each = send(expr("item"), gate="starved", for_each={"items": [1, 2, 3], "max_items": 3})
     run = runner.start(plan("start>pay", pay=each)).reaches("pay").abort()
     open_gate("starved")

@@ -33,14 +33,14 @@ wanted = threading.Event()
 _READER_WAIT_MILLISECONDS = 2000
 _MOST_FAILURES = 3
 """After this many, a resolver counts as down, and its other artifacts wait for the next try."""
-_ROWS_A_WRITE = 500
+_ROWS_PER_WRITE = 500
 
 
 def schedule(subject: str, artifacts: Collection[Handle]) -> None:
     """Lists the cleanup of a family or a look-up, in the transaction that erases it."""
     places = {(handle.tag, handle.locator) for handle in artifacts} | {("", "")}
     rows = (PendingRemoval(subject=subject, tag=tag, locator=locator) for tag, locator in places)
-    PendingRemoval.objects.bulk_create(rows, batch_size=_ROWS_A_WRITE)
+    PendingRemoval.objects.bulk_create(rows, batch_size=_ROWS_PER_WRITE)
 
 
 def pending_for(subject: str) -> QuerySet[PendingRemoval]:
@@ -61,8 +61,8 @@ def finish(pending: QuerySet[PendingRemoval]) -> None:
         if last_steps := [row.pk for row in rows if not row.tag]:
             _rewrite_sqlite_files()
             with transaction.atomic():
-                for start in range(0, len(last_steps), _ROWS_A_WRITE):
-                    PendingRemoval.objects.filter(pk__in=last_steps[start : start + _ROWS_A_WRITE]).delete()
+                for start in range(0, len(last_steps), _ROWS_PER_WRITE):
+                    PendingRemoval.objects.filter(pk__in=last_steps[start : start + _ROWS_PER_WRITE]).delete()
     except (OSError, Error) as error:
         logger.warning("An erasure is not finished yet, and will be tried again: %s", error)
         pending.filter(tag="").update(problem=_described(error))

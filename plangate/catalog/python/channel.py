@@ -11,6 +11,7 @@ from functools import partial
 from typing import IO, Any
 
 from plangate.catalog.results import message_of
+from plangate.common.busy_polling import BusyPoller
 from plangate.common.files import reader_of
 
 # On the control socket, the worker sends numbers: that of a call to cancel, or NEW_CHANNEL along with a socket.
@@ -21,6 +22,7 @@ LOGS, ARTIFACT, CANCELLED = b"l", b"a", b"c"
 
 _REPLY, _ERROR = "<reply>", "<error>"
 _CHUNK = 256 * 1024
+_quick_replies = BusyPoller(150e-6)
 
 
 class Disconnected(ConnectionError):
@@ -46,6 +48,7 @@ class Channel:
         """Calls a method of the other end's handler. Meanwhile `handler` answers what that end asks."""
         try:
             self.send((method, args))
+            _quick_replies.wait(self.socket.fileno())
             kind, content = self.receive()
         except (BrokenPipeError, ConnectionResetError):
             # A socket reports a reset only if its peer closed with data unread.

@@ -19,11 +19,11 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import msgspec
+from msgspec import Struct
 
 from plangate.catalog.calls import ArtifactAccess, Call, Failure
 from plangate.catalog.core.facts import ToolFacts
@@ -61,8 +61,7 @@ class ToolDescription(NamedTuple):
     idempotency_hours: float
 
 
-@dataclass(slots=True)
-class _CallInFlight:
+class _CallInFlight(Struct):
     channel: Channel
     cancelled: threading.Event
     deadline: float
@@ -301,7 +300,7 @@ def _is_on_stack(target: str, stack: str) -> bool:
     return bool(re.search(rf'\b{module}(/__init__)?\.py", line \d+ in {function}$', stack, re.MULTILINE))
 
 
-class _ArtifactReceiver(NamedTuple):
+class _ArtifactReceiver(Struct, frozen=True):
     """The handler that stores the artifacts of a call's result, as the tool process sends them."""
 
     channel: Channel

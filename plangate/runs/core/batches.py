@@ -27,7 +27,7 @@ class Batch(msgspec.Struct, frozen=True, kw_only=True):
     batch: int
     """Its number, from 1."""
     seq: int
-    """Of its first event."""
+    """The number of its first event."""
     epoch: int
     """Rises each time a worker takes the run."""
     at: datetime
@@ -47,12 +47,12 @@ class Row(NamedTuple):
     hash: str
 
 
-class Head(NamedTuple):
+class Head(msgspec.Struct, frozen=True):
     """The end of a log: all that is needed to check or write the next row."""
 
     batch: int = 0
     seq: int = 0
-    """Of the last event."""
+    """The number of the last event."""
     epoch: int = 0
     hash: str = ""
 
@@ -76,7 +76,7 @@ class Head(NamedTuple):
         return batch, head
 
     def _after(self, batch: Batch, text: bytes) -> "Head":
-        previous = self.hash or _origin(batch.events[0])
+        previous = self.hash or _chain_start(batch.events[0])
         return Head(batch.batch, self.seq + len(batch.events), batch.epoch, link(previous, text))
 
 
@@ -96,7 +96,7 @@ def decode_batch(text: bytes, name: str = "a batch") -> Batch:
     return batch
 
 
-def _origin(first: Event) -> str:
+def _chain_start(first: Event) -> str:
     """A run's chain starts from the approved digest and its approval."""
     if not isinstance(first, RunStarted):
         raise BrokenLog("the log does not begin with run_started")

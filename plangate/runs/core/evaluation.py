@@ -37,7 +37,7 @@ _MARKER_BYTES = encode(MARKER)
 
 
 class NodeFailed(Exception):
-    """The frame fails before any call is made, for example because an argument misses its guard."""
+    """The frame fails before any call is made, for example because an argument fails its guard."""
 
     def __init__(self, code: str, message: str, unattempted_items: int = 0) -> None:
         self.error, self.unattempted_items = Error(code, message), unattempted_items
@@ -152,7 +152,7 @@ class Evaluator:
         return self._items[frame.id]
 
     def check_items(self, frame: Frame) -> int:
-        """Checks the arguments of all of a list's items, so that one miss makes no call. Gives how many there are."""
+        """Checks the arguments of all of a list's items, so that a bad one stops every call. Gives their count."""
         items = self.items(frame)
         if len(items) > _LONG_LIST:
             self._begin_slow_work()
@@ -178,7 +178,7 @@ class Evaluator:
         self._items.pop(frame.id, None)
         self._checked.pop(frame.id, None)
 
-    def awaited_result(self, frame: Frame) -> Payload | None:
+    def poll_result_if_done(self, frame: Frame) -> Payload | None:
         """The result of the frame's latest poll, if its condition holds for that."""
         assert frame.polled
         holds = _decoded(self._evaluate(frame, frame.step.poll_condition))
@@ -228,6 +228,8 @@ class Evaluator:
     def _evaluate(self, frame: Frame, formula: Formula | None = None) -> Json | Raw:
         """Evaluates a formula, by default the node's own: as light work if that is enough, and otherwise as heavy."""
         formula = formula or frame.step.formula
+        if formula.is_constant:
+            return formula.evaluate(_Scope(self, frame))
         try:
             if formula is not self._heavy_formula:
                 try:
@@ -273,7 +275,7 @@ class Evaluator:
                 self._add_artifacts(job, frame, *needed.args)
 
     def _add_artifacts(self, job: Job, frame: Frame, needed: Json, max_bytes: int) -> None:
-        """Adds the artifact that a job needs, and as many again as it has, so that it starts over only a few times."""
+        """Adds the artifact that a job needs, and doubles how many it has, so that it starts over only a few times."""
         content, handle = self.read_artifact(frame, needed, max_bytes), as_handle(needed)
         assert handle
         others = [each for each in self.state.results.artifacts(frame.table) if each not in job.artifacts]

@@ -78,7 +78,7 @@ def after_poll(frame: Frame, evaluator: Evaluator) -> Payload | Park:
     poll, now = frame.step.poll, evaluator.state.now
     assert poll
     assert frame.polling
-    if result := evaluator.awaited_result(frame):
+    if result := evaluator.poll_result_if_done(frame):
         return result
     deadline = frame.polling.began_at + timedelta(seconds=poll.max_seconds)
     if now >= deadline:

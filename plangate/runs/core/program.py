@@ -1,4 +1,4 @@
-"""An approved plan, compiled once for all of its frames."""
+"""An approved plan, compiled once for every execution of its nodes."""
 
 from collections.abc import Container, Iterable, Sequence
 from functools import cached_property
@@ -39,6 +39,8 @@ class Step:
         self.model: ModelFacts | None = facts.model_for(node.model) if isinstance(node, Reason) else None
         self.callee = called.name if (called := self.tool or self.model) else ""
         """The name of its tool or its model."""
+        self.slot_name = f"model:{self.callee}" if self.model else self.callee
+        """The name under which its calls are limited and counted."""
         self.has_effect = bool(self.tool and self.tool.has_effect)
         """Whether calling it twice could do harm."""
         self.is_only_call = False
@@ -77,7 +79,7 @@ class Step:
         return self.has_effect or (bool(self.callee) and self.callee not in ungated)
 
     def edges_after(self, status: SettledStatus, value: Json) -> Sequence[Edge]:
-        """The edges that a frame takes when it settles so. Only a `branch` or a `select` looks at the value."""
+        """The edges to take after this status and value. Only a `branch` or a `select` looks at the value."""
         return self.edges.get("error" if status == "failed" else self.node.handle_for(value, self.edges), ())
 
 
@@ -105,8 +107,8 @@ class Program:
         self.predecessors = {s.id: frozenset(self.graph.predecessors(s.id)) for s in self.steps.values() if s.is_join}
         self.forks = {join: self.graph.fork_of(join) for join in self.predecessors}
         """For each join, the node at which the routes into it parted."""
-        self.remembered = set(self.forks.values()).union(*(step.reads for step in self.steps.values()))
-        """The nodes whose results a later frame looks up. Those of all others are only in the log."""
+        self.nodes_read_later = set(self.forks.values()).union(*(step.reads for step in self.steps.values()))
+        """The nodes whose results a later node reads. Those of all others are only in the log."""
 
     @cached_property
     def analysis(self) -> Analysis:
@@ -118,15 +120,15 @@ class Program:
 
     @cached_property
     def unguarded(self) -> dict[str, list[str]]:
-        """For each call with an effect that has any: its open arguments that no guard bounds."""
+        """For each call with an effect that has any: its arguments that are computed in the run, and have no guard."""
         # Nearly always there is no such expression, and the analysis is not needed.
-        suspects = [
+        candidates = [
             step.id
             for step in self.steps.values()
             if step.has_effect and any(not path or path[0] not in step.guards for path, _ in step.formula.expressions)
         ]
-        plan = Analysis.of(self.frozen) if suspects else None
-        return {node: names for node in suspects if plan and (names := plan.unguarded(node))}
+        plan = Analysis.of(self.frozen) if candidates else None
+        return {node: names for node in candidates if plan and (names := plan.unguarded(node))}
 
     def facts_from(self, nodes: Iterable[str]) -> Facts:
         """The tools and models that a run may still use, once it stands at these nodes."""

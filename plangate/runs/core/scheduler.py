@@ -7,9 +7,9 @@ a person.
 
 import math
 from collections.abc import Callable
-from typing import Literal, NamedTuple, assert_never
+from typing import Literal, assert_never
 
-from msgspec import Raw
+from msgspec import Raw, Struct
 
 from plangate.common.jsontext import Json, encode
 from plangate.runs.core import events as ev
@@ -31,7 +31,7 @@ _BATCH_EVENTS = 2000
 _BATCH_BYTES = 4 * 1024 * 1024
 
 
-class Invocation(NamedTuple):
+class Invocation(Struct, frozen=True):
     """An attempt to make, once the batch that enters it is durable."""
 
     frame: int
@@ -44,7 +44,7 @@ class Invocation(NamedTuple):
     """The code of the error that ended the frame's attempt before this one."""
 
 
-class AttemptResult(NamedTuple):
+class AttemptResult(Struct, frozen=True):
     """How an attempt ended."""
 
     invocation: Invocation
@@ -65,12 +65,12 @@ class AttemptResult(NamedTuple):
         return ev.LateResult(call.frame, call.step.id, call.attempt, self.status, *result)
 
 
-class Decision(NamedTuple):
+class Decision(Struct, frozen=True):
     """The next batch, and the calls to make once it is committed."""
 
     events: list[ev.Event]
     invocations: list[Invocation]
-    is_cut_short: bool
+    has_more: bool
     """More can be done at once: call `decide` again after the commit."""
 
 
@@ -81,17 +81,17 @@ class Scheduler:
         self,
         state: RunState,
         artifact_store: ArtifactStore,
-        check_facts: Callable[[Step], None],
+        ensure_tool_unchanged: Callable[[Step], None],
         idempotency_hours: Callable[[Step], float] = lambda _: math.inf,
         offload: Offload | None = None,
         safeguards: Safeguards = Safeguards(),  # noqa: B008
     ) -> None:
-        """`check_facts` raises RunBlocked if a step's tool or model is no longer the approved one.
+        """`ensure_tool_unchanged` raises RunBlocked if a step's tool or model is no longer the approved one.
 
         `idempotency_hours` says how long a step's service remembers a key, and `offload` evaluates heavy expressions.
         """
         self.state, self._artifact_store = state, artifact_store
-        self._check_facts, self._idempotency_hours = check_facts, idempotency_hours
+        self._ensure_tool_unchanged, self._idempotency_hours = ensure_tool_unchanged, idempotency_hours
         self.blocker: RunBlocked | None = None
         """What keeps the run from going on, once that is known."""
         self._evaluator = Evaluator(state, artifact_store, offload)
@@ -118,12 +118,12 @@ class Scheduler:
         for attempt in results:
             self._record(attempt)
         # Once several workers in a row have died on this run, nothing is tried: any step may be what kills them.
-        is_cut_short = not state.is_crash_looping and self._advance(is_paused, may_call, enter)
+        has_more = not state.is_crash_looping and self._advance(is_paused, may_call, enter)
         if self._events:
             self._emit(ev.FrontierSnapshot(state.frontier.ranges()))
-        if not (state.in_flight or is_cut_short) and (last := conclusion(state, self.blocker)):
+        if not (state.in_flight or has_more) and (last := conclusion(state, self.blocker)):
             self._emit(last)
-        return Decision(self._events, self._invocations, is_cut_short)
+        return Decision(self._events, self._invocations, has_more)
 
     def _advance(self, is_paused: Callable[[Frame], bool], may_call: Callable[[Step], bool], enter: bool) -> bool:
         """Settles and enters what it can. Gives whether work is left for the next batch."""
@@ -244,12 +244,12 @@ class Scheduler:
         return frame if is_due else None
 
     def _enter(self, frame: Frame, may_call: Callable[[Step], bool]) -> bool:
-        """False if its call must wait its turn. All is worked out first, so that an exception leaves it as it was."""
+        """False if its call must wait its turn. It evaluates before it emits, so an exception changes nothing."""
         step = frame.step
         # Only what comes first in a batch may be slow. A finished call must not wait for it to be committed.
         self._evaluator.limit_work(bool(self._events))
         if frame.is_call:
-            self._check_facts(step)
+            self._ensure_tool_unchanged(step)
         try:
             action = self._holds.action_for(frame, action_for(frame, self._evaluator))
         except NodeFailed as failure:

@@ -1,4 +1,8 @@
-"""Folds a run's events into its current state. The executor, a resume, the console and the verifier all use this."""
+"""Applies a run's events to its state. The executor, a resume, the console and the verifier all use this one fold.
+
+A *frame* is one execution of a node. It is *entered* for each attempt, *parks* to wait, and *settles* once, with its
+value or its error. An *item* is the frame of one entry of a `for_each` list. The *frontier* is the unsettled frames.
+"""
 
 from collections.abc import Iterator
 from copy import copy
@@ -46,13 +50,13 @@ class RunState:
         """With `read_batch`, older large values are dropped from memory, and read from the log when needed."""
         self.program = program
         self.seq = 0
-        """Of the latest event."""
+        """The number of the latest event."""
         self.now = NEVER
         """The time of the events being applied. It is their batch's, or else whoever decides them sets it."""
         self.outcome: Outcome = "running"
         self.stop: ev.RunInterrupted | None = None
         self.aborts: list[ev.AbortRequested] = []
-        """Since the last resume."""
+        """The requests to abort since the last resume."""
         self.failure: ev.NodeSettled | None = None
         """The first failure that had no `error` edge."""
         self.steps = 0
@@ -61,9 +65,9 @@ class RunState:
         self.failed_items = self._dropped_items = 0
         self.tools_called: set[str] = set()
         self.reused: set[ev.CallRef] = set()
-        """The family's calls whose results it has taken."""
+        """The calls of related plans (an original and its clones) whose results it has reused."""
         self.repeated: set[ev.CallRef] = set()
-        """Those that it has made again, as the approver acknowledged."""
+        """The calls of related plans that it has made again, as the approver acknowledged."""
         self.double_effects: dict[int, Frame] = {}
         """Calls that returned a late result, though the run went on from an answer that they had no effect."""
 
@@ -79,17 +83,17 @@ class RunState:
         self.held: dict[int, Frame] = {}
         """Those of them that wait for a person who has not yet decided."""
         self.parked_steps = 0
-        """How many of them are not items, and so count toward `max_steps`."""
+        """How many parked frames are not items, and so count toward `max_steps`."""
         self.wait_changes = 0
         """Rises whenever a frame begins or ends a wait for a time or a person."""
-        self._alarms: list[tuple[datetime, int]] = []
+        self._wake_times: list[tuple[datetime, int]] = []
         """A heap of the parked frames' ids, by `until`. An entry that is out of date is dropped when it comes up."""
         self.loops: dict[int, Loop] = {}
         self.barriers: dict[tuple[str, ValueRef], Barrier] = {}
         """By join, and by which result of its fork the arrivals descend from."""
         self._answered_no_effect: dict[int, tuple[Frame, int]] = {}
         """The calls that a person said had no effect, once acted on, each with the last attempt that this covers."""
-        self._entries = 0
+        self._last_position = 0
         """The `position` of the frame that was last entered or woken."""
         self._just_settled: Frame | None = None
 
@@ -169,11 +173,11 @@ class RunState:
 
     def next_to_wake(self) -> Frame | None:
         """The parked frame whose wait ends first, whether or not that time has come."""
-        while self._alarms:
-            until, frame_id = self._alarms[0]
+        while self._wake_times:
+            until, frame_id = self._wake_times[0]
             if (frame := self.parked.get(frame_id)) and frame.until == until:
                 return frame
-            heappop(self._alarms)
+            heappop(self._wake_times)
         return None
 
     def finished_loops(self) -> list[Loop]:
@@ -189,7 +193,7 @@ class RunState:
         return sum(other.loop is frame.loop for other in (*self.in_flight.values(), *self.stalled.values())) < most
 
     def waiting(self) -> list[Frame]:
-        """The frames that wait for a time or a person. A stopped run waits for nothing, though its clocks run on."""
+        """The frames that wait for a time or a person. None do in a stopped run, but their deadlines still pass."""
         if self.outcome != "running":
             return []
         return [frame for frame in self.parked.values() if frame.until and frame.until != NEVER]
@@ -296,7 +300,7 @@ class RunState:
         if not self.next_frame():
             raise BrokenLog("no frame is due")
         frame = self.queue.current.popleft()
-        frame.position = self._entries = self._entries + 1
+        frame.position = self._last_position = self._last_position + 1
         return frame
 
     def _open_loop(self, frame: Frame, count: int) -> None:
@@ -321,7 +325,7 @@ class RunState:
             self._item_settled(frame.loop, frame.item, event)
             return
         self.steps += 1
-        if event.artifacts or frame.step.id in self.program.remembered:
+        if event.artifacts or frame.step.id in self.program.nodes_read_later:
             frame.table = self.results.add(frame.table, frame.step.id, self._value_of(event))
         self.handled_failures += event.status == "failed" and "error" in frame.step.edges
 
@@ -368,7 +372,7 @@ class RunState:
         frame.polled, self.parked[frame.id] = None, frame
         self.parked_steps += not frame.loop
         self.takeovers_without_progress = 0
-        self._set_alarm(frame, event.until)
+        self._set_wake_time(frame, event.until)
 
     def _confirmation_vote(self, event: ev.ConfirmationVote) -> None:
         frame = self.held[event.frame]
@@ -376,11 +380,11 @@ class RunState:
         frame.hold.votes.append(event)
         if frame.hold.verdict:
             del self.held[frame.id]
-            self._set_alarm(frame, NEVER)
+            self._set_wake_time(frame, NEVER)
 
-    def _set_alarm(self, frame: Frame, until: datetime) -> None:
+    def _set_wake_time(self, frame: Frame, until: datetime) -> None:
         frame.until = until
-        heappush(self._alarms, (until, frame.id))
+        heappush(self._wake_times, (until, frame.id))
         self.wait_changes += 1
 
     def _arrived_at_join(self, frame: Frame) -> None:
@@ -404,8 +408,8 @@ class RunState:
             self.held.pop(frame.id, None)
             self.parked_steps -= not frame.loop
             self.wait_changes += 1
-            self._entries += 1
-            frame.until, frame.position = None, self._entries
+            self._last_position += 1
+            frame.until, frame.position = None, self._last_position
         (self.stalled if frame.step.tool or frame.step.model else self.in_flight)[frame.id] = frame
 
     # Attempts that settle nothing, stops and answers

@@ -1,8 +1,11 @@
 """Drives one run, for as long as this worker holds its lease.
 
 Work is done in turns, one at a time. The thread whose call has just ended takes a turn: it commits that result, with
-any others that are waiting and the entries that follow from them, and then makes one of the new calls itself. So a
+any others that are waiting and the start of whatever can run next, and then makes one of the new calls itself. So a
 chain costs one commit a step and no switch of threads, and calls that end together share a commit.
+
+A *lease* is the sole right to drive a run. A call is *entered* once its start is in the log, and a *slot* is one of the
+worker's places for a call. A *frame* is one execution of a node, and is *parked* while it waits for a time or a person.
 """
 
 import logging
@@ -13,9 +16,10 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
 
 from django.utils import timezone
+from msgspec import Struct
+from msgspec.structs import replace
 
 from plangate.common.errors import Refusal
 from plangate.runs import faults
@@ -27,7 +31,7 @@ from plangate.runs.core.program import Step
 from plangate.runs.core.scheduler import AttemptResult, Decision, Invocation, Scheduler
 from plangate.runs.core.state import RunState
 from plangate.runs.core.stops import RunBlocked
-from plangate.runs.executor.invoking import attempt, check_facts, idempotency_hours, not_started, slot_name, timed_out
+from plangate.runs.executor.invoking import attempt, ensure_tool_unchanged, idempotency_hours, not_started, timed_out
 from plangate.runs.executor.pauses import Pauses, running_attempts
 from plangate.runs.executor.slots import CallSlots
 from plangate.runs.executor.threads import Threads
@@ -45,7 +49,7 @@ SHORTEST_SLEEP_SECONDS = 1.0
 """A run that only waits leaves its worker, unless its wait ends sooner than this."""
 
 
-class _Flight(NamedTuple):
+class _ActiveCall(Struct, frozen=True):
     """A call in flight. It holds one of the worker's call slots."""
 
     invocation: Invocation
@@ -82,18 +86,18 @@ class Driver:
         """The log as last read for recording results that came after the run had left this driver."""
         self._log = logging.LoggerAdapter(logger, {"plan": self.plan_id, "run": self.run_id})
 
-        self._flights: dict[tuple[int, int], _Flight] = {}
-        """By frame and attempt. Of a call's thread and its timeout, whichever pops the flight says how it ended."""
-        self._endings: deque[AttemptResult] = deque()
+        self._active_calls: dict[tuple[int, int], _ActiveCall] = {}
+        """By frame and attempt. A call's thread and its timeout race to pop it, and the winner records the result."""
+        self._results: deque[AttemptResult] = deque()
         """The results of attempts that have ended, which the next turn commits."""
-        self._unstarted: deque[Invocation] = deque()
-        """Entered, and waiting because no thread could be started for them."""
-        self._granted: deque[str] = deque()
+        self._awaiting_thread: deque[Invocation] = deque()
+        """Calls that were entered, and for which no thread could be started."""
+        self._granted_slots: deque[str] = deque()
         """Call slots that were handed to this run while it waited, each by the name of its tool."""
-        self._reserved: list[str] = []
-        """Those that the present turn has taken, and has not yet given to a call."""
+        self._reserved_slots: list[str] = []
+        """The slots that the present turn has taken, and has not yet given to a call."""
         self._pauses = Pauses()
-        self._alarm = math.inf
+        self._wake_at = math.inf
         """When the next parked frame is due, by the monotonic clock."""
         self._turn_lock = threading.Lock()
         self._wants_turn = self._must_read_log = self.is_handing_over = self._has_ended = False
@@ -101,7 +105,7 @@ class Driver:
 
     @property
     def calls_in_flight(self) -> int:
-        return len(self._flights)
+        return len(self._active_calls)
 
     def drive(self) -> None:
         """Returns once the run has stopped or left this worker. Calls are made on other threads, since one may hang."""
@@ -111,7 +115,7 @@ class Driver:
     def _request_turn(self) -> None:
         """Asks for a turn, and does not wait for it."""
         self._wants_turn = True
-        with suppress(RuntimeError):  # no thread could be started, so `tick` asks again
+        with suppress(RuntimeError):  # no thread could be started, so `check_timers` asks again
             self._threads.submit(self._work)
 
     def read_log(self, newest_seq: int | None = None) -> None:
@@ -121,143 +125,143 @@ class Driver:
             self._request_turn()
 
     def hand_over(self) -> None:
-        """Enters nothing more, and gives up the lease once the calls in flight are recorded."""
+        """Starts no more calls, and gives up the lease once the calls in flight are recorded."""
         self.is_handing_over = True
         self._request_turn()
 
     def cancel_calls(self) -> None:
-        for flight in self._flights.copy().values():
-            flight.ctx.cancelled.set()
+        for active in self._active_calls.copy().values():
+            active.ctx.cancelled.set()
 
-    def tick(self, now: float) -> None:
+    def check_timers(self, now: float) -> None:
         """Times out overdue calls, and asks for a turn if a wait or a pause between attempts has ended."""
-        is_due = (self._wants_turn or self._unstarted) and not self._turn_lock.locked()
-        for key, flight in self._flights.copy().items():
-            if flight.deadline <= now and self._flights.pop(key, None) is not None:
-                flight.ctx.cancelled.set()
-                self._slots.mark_overdue(slot_name(flight.invocation.step))
-                self._endings.append(timed_out(flight.invocation))
+        is_due = (self._wants_turn or self._awaiting_thread) and not self._turn_lock.locked()
+        for key, active in self._active_calls.copy().items():
+            if active.deadline <= now and self._active_calls.pop(key, None) is not None:
+                active.ctx.cancelled.set()
+                self._slots.mark_overdue(active.invocation.step.slot_name)
+                self._results.append(timed_out(active.invocation))
                 is_due = True
-        if self._pauses.any_ended(now) or is_due or self._alarm <= now:
+        if self._pauses.any_ended(now) or is_due or self._wake_at <= now:
             self._request_turn()
 
-    def _work(self, flight: _Flight | None = None) -> None:
-        """Takes turns and makes calls on this thread, for as long as there is one for it."""
-        flight = flight or self._take_turns()
-        while flight:
-            call = flight.invocation
+    def _work(self, active: _ActiveCall | None = None) -> None:
+        """Takes turns and makes calls on this thread, until there is no call left for it."""
+        active = active or self._take_turns()
+        while active:
+            call = active.invocation
             running_attempts.add((call.key, call.attempt))
             began = time.monotonic()
-            ending = attempt(call, flight.ctx)
+            result = attempt(call, active.ctx)
             running_attempts.discard((call.key, call.attempt))
-            is_late = self._flights.pop((call.frame, call.attempt), None) is None
-            self._endings.append(ending._replace(source="late call") if is_late else ending)
-            self._slots.release(self.author, slot_name(call.step), time.monotonic() - began, was_overdue=is_late)
-            flight = self._take_turns()
+            is_late = self._active_calls.pop((call.frame, call.attempt), None) is None
+            self._results.append(replace(result, source="late call") if is_late else result)
+            self._slots.release(self.author, call.step.slot_name, time.monotonic() - began, was_overdue=is_late)
+            active = self._take_turns()
 
-    def _take_turns(self) -> _Flight | None:
+    def _take_turns(self) -> _ActiveCall | None:
         """Gives a call for this thread to make. If another thread is taking a turn, that one takes the next too."""
         self._wants_turn = True
-        flights: list[_Flight] = []
+        calls_to_make: list[_ActiveCall] = []
         while self._wants_turn and self._turn_lock.acquire(blocking=False):
             self._wants_turn = False
-            endings = [self._endings.popleft() for _ in range(len(self._endings))]
+            results = [self._results.popleft() for _ in range(len(self._results))]
             try:
-                self._dispatch(flights)
-                flights = self._turn(endings)
+                self._dispatch(calls_to_make)
+                calls_to_make = self._turn(results)
             except BaseException:
-                flights = []
-                self._give_up(endings)
+                calls_to_make = []
+                self._give_up(results)
             finally:
-                while self._reserved:
-                    self._slots.release(self.author, self._reserved.pop())
+                while self._reserved_slots:
+                    self._slots.release(self.author, self._reserved_slots.pop())
                 self._turn_lock.release()
-        self._dispatch(flights[:-1])
-        return flights[-1] if flights else None
+        self._dispatch(calls_to_make[:-1])
+        return calls_to_make[-1] if calls_to_make else None
 
-    def _dispatch(self, flights: list[_Flight]) -> None:
+    def _dispatch(self, calls_to_make: list[_ActiveCall]) -> None:
         """Gives each call a thread. Any that gets none waits for a later turn, and its timeout does not begin."""
-        for index, flight in enumerate(flights):
+        for index, active in enumerate(calls_to_make):
             try:
-                self._threads.submit(partial(self._work, flight))
+                self._threads.submit(partial(self._work, active))
             except RuntimeError:
-                for call in (each.invocation for each in flights[index:]):
-                    is_waiting = self._flights.pop((call.frame, call.attempt), None) is not None
-                    self._slots.release(self.author, slot_name(call.step), was_overdue=not is_waiting)
+                for call in (each.invocation for each in calls_to_make[index:]):
+                    is_waiting = self._active_calls.pop((call.frame, call.attempt), None) is not None
+                    self._slots.release(self.author, call.step.slot_name, was_overdue=not is_waiting)
                     if is_waiting:
-                        self._unstarted.append(call)
+                        self._awaiting_thread.append(call)
                 return
 
-    def _turn(self, endings: list[AttemptResult]) -> list[_Flight]:
+    def _turn(self, results: list[AttemptResult]) -> list[_ActiveCall]:
         """Commits one batch, and gives the calls that it entered."""
-        while self._granted:
-            self._reserved.append(self._granted.popleft())
+        while self._granted_slots:
+            self._reserved_slots.append(self._granted_slots.popleft())
         if self._must_read_log:
             self._catch_up()
         began = time.monotonic()
-        decision = self._commit_next(endings)
+        decision = self._commit_next(results)
         if decision is None:
             # A timeout is only this driver's guess. The call's own result may still come, and that is the evidence.
-            if late := [ending for ending in endings if ending.source != "timeout"]:
+            if late := [result for result in results if result.source != "timeout"]:
                 self._stores.retry_on_db_error(partial(self._record_late, late))
             return []
         now, state = time.monotonic(), self._journal.state
         if state.outcome != "running":
             self._announce_stop()
         elif now - began > _SLOW_COMMIT_SECONDS:
-            # The lease may have gone meanwhile. Its new holder counts these calls as unknown; they need not happen.
+            # The lease may have gone meanwhile. Its new holder counts these calls as unknown, so they are left out.
             self._catch_up()
         if self.is_handing_over and not (self._has_ended or state.in_flight):
             self._stores.retry_on_db_error(lambda store: store.release(self.run_id, self.holder))
             self._end()
         if self._has_ended:
             return []
-        if decision.is_cut_short:
+        if decision.has_more:
             self._wants_turn = True
-        calls = self._still_to_start(decision) + decision.invocations if self._unstarted else decision.invocations
-        flights = [self._flight(call, now) for call in calls]
+        calls = self._still_to_start(decision) + decision.invocations if self._awaiting_thread else decision.invocations
+        calls_to_make = [self._begin_call(call, now) for call in calls]
         if state.aborts:
             self.cancel_calls()
-        return flights
+        return calls_to_make
 
     def _still_to_start(self, decision: Decision) -> list[Invocation]:
         """The entered calls that got no thread before. A run that is stopping records that they were never sent."""
-        calls = [self._unstarted.popleft() for _ in range(len(self._unstarted))]
+        calls = [self._awaiting_thread.popleft() for _ in range(len(self._awaiting_thread))]
         if self._journal.state.aborts or self.is_handing_over:
-            self._endings.extend(map(not_started, calls))
+            self._results.extend(map(not_started, calls))
             self._wants_turn = True
             return []
         ready: list[Invocation] = []
-        spare = self._reserved.copy()
+        spare = self._reserved_slots.copy()
         for call in decision.invocations:
-            spare.remove(slot_name(call.step))
+            spare.remove(call.step.slot_name)
         for call in calls:
-            (ready if self._reserve_slot(spare, call.step) else self._unstarted).append(call)
+            (ready if self._reserve_slot(spare, call.step) else self._awaiting_thread).append(call)
         return ready
 
     def _reserve_slot(self, spare: list[str], step: Step) -> bool:
         """Whether the step's call may be made now. `spare` are the reserved slots that no call has claimed yet."""
-        if (tool := slot_name(step)) in spare:
+        if (tool := step.slot_name) in spare:
             spare.remove(tool)
         elif self._slots.acquire(self.author, tool, self.run_id, self._on_grant):
-            self._reserved.append(tool)
+            self._reserved_slots.append(tool)
         else:
             return False
         return True
 
     def _on_grant(self, tool: str) -> None:
-        self._granted.append(tool)
+        self._granted_slots.append(tool)
         self._request_turn()
 
-    def _commit_next(self, endings: list[AttemptResult]) -> Decision | None:
+    def _commit_next(self, results: list[AttemptResult]) -> Decision | None:
         """Decides the next batch and commits it. None if the run is no longer this driver's."""
         while not self._has_ended:
             self._journal.state.now = timezone.now()
-            may_call = partial(self._reserve_slot, self._reserved.copy())
+            may_call = partial(self._reserve_slot, self._reserved_slots.copy())
             decision = self._scheduler.decide(
-                endings, is_paused=self._pauses.holds, may_call=may_call, enter=not self.is_handing_over
+                results, is_paused=self._pauses.holds, may_call=may_call, enter=not self.is_handing_over
             )
-            sleep_seconds = self._set_alarm(decision)
+            sleep_seconds = self._schedule_wake(decision)
             if not decision.events:
                 return decision
             faults.reach("before_commit", self.plan_id, decision.events)
@@ -269,23 +273,23 @@ class Driver:
                 continue
             faults.reach("after_commit", self.plan_id, decision.events)
             if self._journal.state.held:
-                self._announce_holds(decision)
+                self._announce_held_calls(decision)
             if sleep_seconds:
                 self._end(self._journal)
             return decision
         return None
 
-    def _set_alarm(self, decision: Decision) -> float | None:
+    def _schedule_wake(self, decision: Decision) -> float | None:
         """Notes when the next wait ends. Gives the seconds until then, if the run is to leave this worker meanwhile.
 
         It leaves in the commit of a batch, so that an answer appended just before can't be missed.
         """
-        state, self._alarm = self._journal.state, math.inf
+        state, self._wake_at = self._journal.state, math.inf
         if not (state.parked and (first := state.next_to_wake()) and first.until and first.until > state.now):
             return None  # A frame that is overdue waits for room, which the end of a call brings.
         seconds = (first.until - timezone.now()).total_seconds()
         if seconds < SHORTEST_SLEEP_SECONDS or not state.only_waits:
-            self._alarm = time.monotonic() + seconds
+            self._wake_at = time.monotonic() + seconds
             return None
         if not decision.events:
             decision.events.append(snapshot := FrontierSnapshot(state.frontier.ranges()))
@@ -304,7 +308,9 @@ class Driver:
         # During a hand-over, results must be recorded before the grace period ends, and no call may be entered.
         offload = partial(evaluate_in_child, should_defer=lambda: self.is_handing_over and self._wants_turn)
         artifacts = ResolverStore(self.plan_id)
-        return Scheduler(self._journal.state, artifacts, check_facts, idempotency_hours, offload, self._safeguards)
+        return Scheduler(
+            self._journal.state, artifacts, ensure_tool_unchanged, idempotency_hours, offload, self._safeguards
+        )
 
     def _catch_up(self) -> None:
         self._must_read_log = False
@@ -312,20 +318,20 @@ class Driver:
             self._log.info("The run was stopped or taken over from outside")
             self._end()
 
-    def _flight(self, call: Invocation, now: float) -> _Flight:
-        self._reserved.remove(slot_name(call.step))
+    def _begin_call(self, call: Invocation, now: float) -> _ActiveCall:
+        self._reserved_slots.remove(call.step.slot_name)
         ctx = CallContext(self.plan_id, call.step.id, call.attempt, call.key, call.step.timeout)
-        flight = self._flights[call.frame, call.attempt] = _Flight(call, ctx, now + call.step.timeout)
-        return flight
+        active = self._active_calls[call.frame, call.attempt] = _ActiveCall(call, ctx, now + call.step.timeout)
+        return active
 
-    def _record_late(self, endings: list[AttemptResult], store: RunStore) -> None:
+    def _record_late(self, results: list[AttemptResult], store: RunStore) -> None:
         """Appends the results of calls that ended after the run had left this driver."""
         # After a failure its state may hold events that did not commit, so it is kept only after a success.
         journal, self._late_journal = self._late_journal or Journal(self.run_id, RunState), None
         try:
             with append_transaction(store, journal) as pending:
-                for ending in endings:
-                    pending.add(late := ending.as_late())
+                for result in results:
+                    pending.add(late := result.as_late())
                     if question := after_late_result(pending.state, late):
                         pending.add(question)
             self._late_journal = journal
@@ -334,7 +340,7 @@ class Driver:
                 raise
             self._log.warning("A call ended after its plan was erased, so its result is dropped")
             with store.as_default_connection():
-                stored = [handle for ending in endings for handle in ending.result.handles]
+                stored = [handle for result in results for handle in result.result.handles]
                 ended_after_erasure.send(Driver, plan_id=self.plan_id, artifacts=stored)
 
     def _announce_stop(self) -> None:
@@ -346,24 +352,24 @@ class Driver:
             Driver, plan_id=self.plan_id, outcome=state.outcome, kind=kind, needs_person=needs_person(state)
         )
 
-    def _announce_holds(self, decision: Decision) -> None:
+    def _announce_held_calls(self, decision: Decision) -> None:
         state = self._journal.state
         frames = [event.frame for event in decision.events if isinstance(event, NodeParked) and event.why]
         if frames and not state.is_over:
             calls_held.send_robust(Driver, plan_id=self.plan_id, frames=frames)
 
-    def _give_up(self, endings: list[AttemptResult]) -> None:
-        """Leaves the run after an error. Its lease runs out, and one more turn keeps these endings as late results."""
+    def _give_up(self, results: list[AttemptResult]) -> None:
+        """Leaves the run after an error. Its lease runs out, and one more turn keeps these results as late results."""
         self._log.exception("The run is left for a takeover")
         if not self._has_ended:
             self._end()
-            self._endings.extend(endings)
+            self._results.extend(results)
             self._wants_turn = True
 
-    def _end(self, asleep: Journal[RunState] | None = None) -> None:
+    def _end(self, waiting_journal: Journal[RunState] | None = None) -> None:
         if not self._has_ended:
             self._has_ended = True
             self.cancel_calls()
             self._slots.stop_waiting(self.run_id)
-            self._on_end(asleep)
+            self._on_end(waiting_journal)
             self._ended.set()

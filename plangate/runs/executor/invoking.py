@@ -20,7 +20,7 @@ from plangate.toolkit import CallContext
 _MESSAGE_CHARACTERS = 4000
 
 
-def check_facts(step: Step) -> None:
+def ensure_tool_unchanged(step: Step) -> None:
     """Raises `RunBlocked` if the step's tool has changed, as it can while a run is under way."""
     if step.tool:
         tool = catalog().tool(step.tool.name)
@@ -28,13 +28,8 @@ def check_facts(step: Step) -> None:
             raise RunBlocked("tool_changed", f"`{step.tool.name}` is gone, or is no longer the tool that was approved.")
 
 
-def slot_name(step: Step) -> str:
-    """The name under which a step's calls are limited and counted."""
-    return step.tool.name if step.tool else f"model:{step.model and step.model.name}"
-
-
 def idempotency_hours(step: Step) -> float:
-    """How long the step's service remembers a key. With no tool, the run stops in any case."""
+    """How long the step's service remembers a key. Infinite if the tool is gone, since the run then stops."""
     tool = catalog().tool(step.tool.name) if step.tool else None
     return tool.idempotency_hours if tool else math.inf
 
@@ -73,8 +68,10 @@ def _invoke(invocation: Invocation, ctx: CallContext, writer: ResultWriter) -> A
             ctx = RelayedContext(ctx.plan_id, ctx.node, ctx.attempt, ctx.idempotency_key, ctx.timeout, ctx.cancelled)
         outcome = call_tool(tool, Call(ctx, arguments.json, handles, invocation.previous_error), writer)
         if isinstance(outcome, Failure):
-            return _unsuccessful(invocation, ctx, outcome._replace(exchange=outcome.exchange or _layout(ctx)), writer)
-        exchange = writer.masked_raw(layout) if (layout := _layout(ctx)) else ABSENT
+            return _unsuccessful(
+                invocation, ctx, outcome._replace(exchange=outcome.exchange or _mcp_layout(ctx)), writer
+            )
+        exchange = writer.masked_raw(layout) if (layout := _mcp_layout(ctx)) else ABSENT
         return AttemptResult(invocation, "ok", writer.payload_of_json(outcome), exchange=exchange)
     if step.model and isinstance(step.node, Reason) and (model := catalog().model(step.model.name)):
         answer = model.ask(ctx, step.node.prompt, decode(arguments.json), step.node.output)
@@ -84,8 +81,8 @@ def _invoke(invocation: Invocation, ctx: CallContext, writer: ResultWriter) -> A
     raise NothingSent(f"What `{step.id}` calls has left the catalog.")
 
 
-def _layout(ctx: CallContext) -> JsonObject | None:
-    """The layout of an MCP result, unless it is too large for the log."""
+def _mcp_layout(ctx: CallContext) -> JsonObject | None:
+    """How an MCP server's answer was divided into parts, unless that is too large for the log."""
     layout = ctx.layout if isinstance(ctx, RelayedContext) else None
     return layout if layout and len(encode(layout)) <= INLINE_VALUE_BYTES else None
 
@@ -106,7 +103,7 @@ def _unsuccessful(invocation: Invocation, ctx: CallContext, failure: Failure, wr
 
 
 def _status_and_code(failure: Failure, step: Step, ctx: CallContext) -> tuple[Literal["failed", "unknown"], str]:
-    """The first rule that fits decides whether the call failed or is in doubt."""
+    """The first rule that fits decides whether the call failed or may have happened."""
     doubt = failure.diagnosis.doubt
     if failure.code in ("rate_limited", "tool_changed", "not_started"):
         return "failed", failure.code

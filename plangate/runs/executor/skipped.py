@@ -64,7 +64,7 @@ class SkippedRuns:
     def flag_unreadable(self, run_id: int) -> None:
         self._skips[run_id] = _Skip(time.monotonic() + _SKIP_UNREADABLE_SECONDS)
         with suppress(db.Error):
-            self._stores.once(lambda store: store.flag_unreadable(run_id, datetime.now(UTC)))
+            self._stores.with_store(lambda store: store.flag_unreadable(run_id, datetime.now(UTC)))
 
     def still_skipped(self, due: list[DueRun]) -> set[int]:
         """Of the runs that wait for a worker (`due`), those to leave alone for now. All others are forgotten."""

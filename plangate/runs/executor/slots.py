@@ -1,4 +1,7 @@
-"""Bounds the runs and the calls of one worker, and shares them fairly between the authors of plans."""
+"""Bounds the runs and the calls of one worker, and shares them fairly between the authors of plans.
+
+A *slot* is one place for a run or a call. A *waiter* is a run, by its id, or a call outside a run, by a negative id.
+"""
 
 import threading
 from collections import Counter
@@ -38,8 +41,8 @@ class Slots:
         self.held[author] -= 1
 
 
-class _Line(NamedTuple):
-    """The runs of one author that wait to call one tool."""
+class _Queue(NamedTuple):
+    """Names the queue of one author's waiters for one tool."""
 
     author: int
     tool: str
@@ -48,7 +51,7 @@ class _Line(NamedTuple):
 class CallSlots:
     """Enforces `[limits] calls` and `calls_by_tool`, and counts calls for the metrics.
 
-    A call gets its slot before it is entered in the log, so one that waits has no timeout and is never in doubt. It
+    A call gets its slot before its start is logged, so one that waits has no timeout and has certainly not happened. It
     keeps the slot until its thread returns, however long after its timeout that is.
     """
 
@@ -62,16 +65,16 @@ class CallSlots:
 
         self._limits_of = limits_of
         self._lock = threading.Lock()
-        self._waiting: dict[_Line, dict[int, Callable[[str], None]]] = {}
+        self._waiting: dict[_Queue, dict[int, Callable[[str], None]]] = {}
         self._in_flight: Counter[str] = Counter()
         self._overdue: Counter[str] = Counter()
         self._times: dict[str, CallTimes] = {}
 
-    def acquire(self, author: int, tool: str, run_id: int, on_grant: Callable[[str], None]) -> bool:
-        """Takes a slot. With none to be had, the run joins the line, and `on_grant` is later handed one."""
+    def acquire(self, author: int, tool: str, waiter_id: int, on_grant: Callable[[str], None]) -> bool:
+        """Takes a slot. With none to be had, the waiter is queued, and `on_grant` is later handed one."""
         with self._lock:
             if self._full_limit(author, tool):
-                self._waiting.setdefault(_Line(author, tool), {})[run_id] = on_grant
+                self._waiting.setdefault(_Queue(author, tool), {})[waiter_id] = on_grant
                 return False
             self._take(author, tool)
             return True
@@ -86,14 +89,14 @@ class CallSlots:
                 self._overdue[tool] -= 1
             if seconds is not None:
                 (self._times.get(tool) or self._times.setdefault(tool, CallTimes())).add(seconds)
-            grants = self._pass_on(tool) if self._waiting else ()
+            grants = self._grant_to_waiters(tool) if self._waiting else ()
         for on_grant, granted in grants:
             on_grant(granted)
 
-    def stop_waiting(self, run_id: int) -> None:
+    def stop_waiting(self, waiter_id: int) -> None:
         with self._lock:
-            for line in list(self._waiting):
-                self._leave(line, run_id)
+            for queue in list(self._waiting):
+                self._dequeue(queue, waiter_id)
 
     def mark_overdue(self, tool: str) -> None:
         """Notes that a call has timed out and still runs."""
@@ -106,9 +109,11 @@ class CallSlots:
         with self._lock:
             times = {tool: times.copy() for tool, times in self._times.items()}
             report = Report(dict(self._in_flight), dict(+self._overdue), times)
-            for line, runs in self._waiting.items():
-                if full := self._full_limit(*line):
-                    why = f"A call of `{line.tool}` waits its turn under `[limits] {full.name}`, which is {full.size:,}"
+            for queue, runs in self._waiting.items():
+                if full := self._full_limit(*queue):
+                    why = (
+                        f"A call of `{queue.tool}` waits its turn under `[limits] {full.name}`, which is {full.size:,}"
+                    )
                     report.waiting_to_call.setdefault(f"{why}. That call has not been sent.", []).extend(runs)
         for tool, calls in report.calls_overdue.items():
             overdue.update(dict.fromkeys(self._limits_of(tool), calls))
@@ -126,23 +131,25 @@ class CallSlots:
             slots.take(author)
         self._in_flight[tool] += 1
 
-    def _pass_on(self, freed: str) -> list[tuple[Callable[[str], None], str]]:
-        """Serves every line that now has room, so that a newcomer who finds a free slot overtakes nobody."""
+    def _grant_to_waiters(self, freed: str) -> list[tuple[Callable[[str], None], str]]:
+        """Serves every queue that now has room, so that a newcomer who finds a free slot overtakes nobody."""
         grants = []
         for slots in self._limits_of(freed):
             while ready := [
-                line for line in self._waiting if slots in self._limits_of(line.tool) and not self._full_limit(*line)
+                queue
+                for queue in self._waiting
+                if slots in self._limits_of(queue.tool) and not self._full_limit(*queue)
             ]:
-                line = min(ready, key=lambda line: slots.rank(line.author))
-                run_id, on_grant = next(iter(self._waiting[line].items()))
-                self._leave(line, run_id)
-                self._take(*line)
-                grants.append((on_grant, line.tool))
+                queue = min(ready, key=lambda queue: slots.rank(queue.author))
+                waiter_id, on_grant = next(iter(self._waiting[queue].items()))
+                self._dequeue(queue, waiter_id)
+                self._take(*queue)
+                grants.append((on_grant, queue.tool))
         return grants
 
-    def _leave(self, line: _Line, run_id: int) -> None:
-        """Also moves the line to the back, so that one author's tools take turns."""
-        runs = self._waiting.pop(line)
-        runs.pop(run_id, None)
+    def _dequeue(self, queue: _Queue, waiter_id: int) -> None:
+        """Also moves the queue to the back, so that one author's tools take turns."""
+        runs = self._waiting.pop(queue)
+        runs.pop(waiter_id, None)
         if runs:
-            self._waiting[line] = runs
+            self._waiting[queue] = runs

@@ -222,7 +222,7 @@ class Worker:
             driver.drive()
         elif adopted:
             with suppress(db.Error):  # If this fails, the lease runs out by itself.
-                self._stores.once(lambda store: store.release(run_id, adopted.holder))
+                self._stores.with_store(lambda store: store.release(run_id, adopted.holder))
             self._sweep_wanted.set()
 
     def _new_driver(self, run_id: int, adopted: _Adopted | None) -> Driver | None:
@@ -257,14 +257,14 @@ class Worker:
     def _take(self, run_id: int, adopted: _Adopted | None) -> Driver | None:
         # 1. Get a slot, unless the sweep has reserved one.
         if run_id not in self._admitted:
-            due = [DueRun(run_id, adopted.author, 0)] if adopted else self._stores.once(lambda it: it.due(run_id))
+            due = [DueRun(run_id, adopted.author, 0)] if adopted else self._stores.with_store(lambda it: it.due(run_id))
             with self._changed:
                 if not (due and self._admit(due[0])):
                     return None
         # 2. Read the log, and leave the run to another worker if that is better placed.
         with self._changed:
             cached = self._cached_journals.pop(run_id, None)
-        found = adopted or self._stores.once(partial(Takeover.prepare, run_id=run_id, journal=cached))
+        found = adopted or self._stores.with_store(partial(Takeover.prepare, run_id=run_id, journal=cached))
         if not found:
             return None
         state = found.journal.state
@@ -281,7 +281,9 @@ class Worker:
         safeguards = safeguards_of(state, self._stores)
         # 3. Take the lease.
         holder, seconds = adopted.holder if adopted else self.new_lease().holder, self._lease_seconds
-        if isinstance(found, Takeover) and not self._stores.once(lambda store: found.commit(store, holder, seconds)):
+        if isinstance(found, Takeover) and not self._stores.with_store(
+            lambda store: found.commit(store, holder, seconds)
+        ):
             return None
         self._skipped.forget(run_id)
         author, on_end = self._admitted[run_id], partial(self._free_slot, run_id)
@@ -368,7 +370,7 @@ class Worker:
     def _check_timers(self) -> None:
         now = time.monotonic()
         for driver in self._all_drivers():
-            driver.tick(now)
+            driver.check_timers(now)
 
     def _renew_leases(self) -> None:
         self.previewer.renew_leases()

@@ -14,17 +14,18 @@ _MOST_CHARACTERS = 4 * MIB
 class _Waiter:
     """A thread whose batch waits for a writer. When it is woken, it either has its answer or writes the next group."""
 
-    __slots__ = ("append", "group", "is_committed", "woken")
+    __slots__ = ("append", "followers", "is_committed", "woken")
 
     def __init__(self, append: Append) -> None:
         self.append, self.is_committed = append, False
-        self.group: list[_Waiter] = []
+        self.followers: list[_Waiter] | None = None
+        """If it is to write, the waiters whose batches go with its own."""
         self.woken = threading.Lock()
         self.woken.acquire()
 
 
 class GroupCommit:
-    """No batch waits for company. One that finds the writers busy goes with all the others that came meanwhile."""
+    """A batch is written at once if a writer is free, and otherwise with all the others that queue meanwhile."""
 
     def __init__(self, write: Callable[[Sequence[Append]], Collection[int]], writers: int) -> None:
         """`write` commits what it can of a group, and gives the ids of those runs."""
@@ -34,31 +35,28 @@ class GroupCommit:
 
     def append(self, append: Append) -> bool:
         """Returns True once the batch is durable. After False it may or may not be, and must be appended by itself."""
-        me = _Waiter(append)
         with self._lock:
             if self._idle_writers:
-                self._idle_writers, me.group = self._idle_writers - 1, [me]
+                self._idle_writers, waiter = self._idle_writers - 1, None
             else:
-                self._waiting.append(me)
-        if not me.group:
-            me.woken.acquire()
-        if me.group:
-            self._lead(me.group)
-            me.group = []
-        return me.is_committed
+                self._waiting.append(waiter := _Waiter(append))
+        if not waiter:
+            return self._write_group(append, ())
+        waiter.woken.acquire()
+        return waiter.is_committed if waiter.followers is None else self._write_group(append, waiter.followers)
 
-    def _lead(self, group: list[_Waiter]) -> None:
+    def _write_group(self, own: Append, followers: Sequence[_Waiter]) -> bool:
         committed: Collection[int] = ()
         try:
-            committed = self._write([waiter.append for waiter in group])
+            committed = self._write([own, *[follower.append for follower in followers]])
+            return own.run_id in committed
         finally:
-            self._pass_on()
-            for waiter in group:
-                waiter.is_committed = waiter.append.run_id in committed
-                if not waiter.group:
-                    waiter.woken.release()
+            self._start_next_group()
+            for follower in followers:
+                follower.is_committed = follower.append.run_id in committed
+                follower.woken.release()
 
-    def _pass_on(self) -> None:
+    def _start_next_group(self) -> None:
         """Makes the longest waiter the writer of the next group."""
         group: dict[int, _Waiter] = {}
         size = 0
@@ -72,6 +70,6 @@ class GroupCommit:
             if not group:
                 self._idle_writers += 1
                 return
-        leader = next(iter(group.values()))
-        leader.group = list(group.values())
+        leader, *followers = group.values()
+        leader.followers = followers
         leader.woken.release()

@@ -42,7 +42,7 @@ class StorePool:
         # A second writer, so that one stalled connection does not stop every run.
         self.group_commit = GroupCommit(self._append_all, writers=min(self._size, 2))
 
-    def once(self, work: Callable[[RunStore], Result]) -> Result:
+    def with_store(self, work: Callable[[RunStore], Result]) -> Result:
         """Runs `work` on a borrowed store. After a database error its connection is closed, to be opened afresh."""
         store = self._borrow()
         try:
@@ -54,20 +54,20 @@ class StorePool:
             self._give_back(store)
 
     def with_orm(self, work: Callable[[], Result]) -> Result:
-        """Like `once`, for work that uses the ORM. Its queries go through the borrowed connection."""
+        """Like `with_store`, for work that uses the ORM. Its queries go through the borrowed connection."""
 
         def borrowing(store: RunStore) -> Result:
             with store.as_default_connection():
                 return work()
 
-        return self.once(borrowing)
+        return self.with_store(borrowing)
 
     def retry_on_db_error(self, work: Callable[[RunStore], Result]) -> Result:
         """Repeats `work` until the database takes it or the pool is closed, so `work` must be safe to repeat."""
         is_first_failure = True
         while True:
             try:
-                return self.once(work)
+                return self.with_store(work)
             except db.Error as error:
                 if is_first_failure:
                     logger.warning("Waiting for the database: %s", error)
@@ -78,7 +78,7 @@ class StorePool:
     def _append_all(self, appends: Sequence[Append]) -> set[int]:
         """Gives the ids of the runs whose batches were committed."""
         try:
-            return self.once(lambda store: store.append_all(appends))
+            return self.with_store(lambda store: store.append_all(appends))
         except (db.Error, Conflict):
             return set()  # Each run then tries by itself, and reports the error if it lasts.
 

@@ -4,17 +4,17 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from datetime import datetime
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from django.db import DEFAULT_DB_ALIAS, IntegrityError, connections, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.utils import CursorWrapper
 
-from plangate.common.rows import prepared_cursor
+from plangate.common.rows import DirectSql, prepared_cursor
 from plangate.runs.core.batches import Row
 from plangate.runs.store.contract import Append, Conflict, DueRun, Lease, NewLease, Summary
 
-_ROWS_A_READ = 250
+_ROWS_PER_READ = 250
 _LARGE_ROW = 32 * 1024
 """A row with a longer text is fetched by itself, so that a read never holds much of a log."""
 
@@ -24,7 +24,7 @@ class _Dialect(NamedTuple):
     text_bytes: str
     insert: str
     lock_statement: str | None
-    if_not_locked: str
+    log_is_unlocked: str
     for_update: str
 
 
@@ -35,7 +35,7 @@ _DIALECTS = {
         text_bytes="length(CAST(text AS BLOB))",
         insert="INSERT INTO runs_batch (seq, text, hash, run_id) VALUES (%s, %s, %s, %s)",
         lock_statement=None,
-        if_not_locked="TRUE",
+        log_is_unlocked="TRUE",
         for_update="",
     ),
     # The advisory lock only makes writers queue. What keeps a log from forking is the primary key.
@@ -45,7 +45,7 @@ _DIALECTS = {
         insert="INSERT INTO runs_batch (seq, text, hash, run_id) "
         "SELECT %s, %s, %s, id FROM (SELECT %s::bigint AS id) run, pg_advisory_xact_lock_shared(-id)",
         lock_statement="SELECT pg_advisory_xact_lock(-(%s::bigint))",
-        if_not_locked="pg_try_advisory_xact_lock_shared(-column4::bigint)",
+        log_is_unlocked="pg_try_advisory_xact_lock_shared(-column4)",
         for_update="FOR UPDATE",
     ),
 }
@@ -57,12 +57,13 @@ class SqlStore:
     def __init__(self, db: BaseDatabaseWrapper | None = None) -> None:
         self.db = db or connections[DEFAULT_DB_ALIAS]
         self._sql = _DIALECTS[self.db.vendor]
+        self._insert_one = self._insert_many(1)
         self._cursor: CursorWrapper
         self._cursor_connection: object = self
 
     def claim(self, plan_id: str, started_by: int, at: datetime, first: Row, lease: NewLease | None = None) -> int:
         with self._atomic():
-            ((run_id,),) = self._run(
+            ((run_id,),) = self._execute(
                 "INSERT INTO runs_run (plan_id, started_by_id, started_at, holder, due_at) "
                 f"VALUES (%s, %s, %s, %s, {self._sql.now} + %s) RETURNING id",
                 (plan_id, started_by, self.db.ops.adapt_datetimefield_value(at), *(lease or ("", 0))),
@@ -84,22 +85,25 @@ class SqlStore:
                 self._store_summary(run_id, summary, lease, also)
 
     def append_all(self, appends: Sequence[Append]) -> set[int]:
-        with_summary = sorted((each for each in appends if each.summary), key=attrgetter("run_id"))
-        rows = ", ".join(["(%s, %s, %s, %s)"] * len(appends))
-        insert = (
-            f"INSERT INTO runs_batch (seq, text, hash, run_id) SELECT * FROM (VALUES {rows}) batch "
-            f"WHERE {self._sql.if_not_locked} ON CONFLICT DO NOTHING"
-        )
+        if len(appends) == 1 and not (lone := appends[0]).summary:  # This is every step of a run that is alone.
+            is_appended = cast("DirectSql", self.db).execute_directly(self._insert_one, (*lone.row, lone.run_id))
+            return {lone.run_id} if is_appended else set()
         values = [value for each in appends for value in (*each.row, each.run_id)]
-        with self._atomic() if with_summary or len(appends) > 1 else nullcontext():
-            if len(appends) == 1:  # This is every step of a lone run, and reading rows back takes time.
-                appended = {appends[0].run_id} if self._run(insert, values).rowcount else set()
-            else:
-                appended = {run_id for (run_id,) in self._run(f"{insert} RETURNING run_id", values).fetchall()}
-            for run_id, _, summary, lease, also in with_summary:
-                if summary and run_id in appended:
-                    self._store_summary(run_id, summary, lease, also)
+        with self._atomic():
+            rows = self._execute(f"{self._insert_many(len(appends))} RETURNING run_id", values).fetchall()
+            appended = {run_id for (run_id,) in rows}
+            for each in sorted(appends, key=attrgetter("run_id")):
+                if each.summary and each.run_id in appended:
+                    self._store_summary(each.run_id, each.summary, each.lease, each.also)
         return appended
+
+    def _insert_many(self, count: int) -> str:
+        """A statement that inserts this many batches, except those whose place is taken or whose log is locked."""
+        rows = ", ".join(["(CAST(%s AS integer), %s, %s, CAST(%s AS bigint))"] * count)
+        return (
+            f"INSERT INTO runs_batch (seq, text, hash, run_id) SELECT * FROM (VALUES {rows}) batch "
+            f"WHERE {self._sql.log_is_unlocked} ON CONFLICT DO NOTHING"
+        )
 
     def _store_summary(
         self, run_id: int, summary: Summary, lease: NewLease | None, also: Sequence[Callable[[], None]]
@@ -115,33 +119,33 @@ class SqlStore:
         else:
             times = f"stopped_at = %s, due_at = CASE WHEN holder <> '' OR due_at < {now} THEN due_at ELSE {now} END"
         assignments = ", ".join(f"{column} = %s" for column in columns)
-        self._run(f"UPDATE runs_run SET {assignments}, {times} WHERE id = %s", (*columns.values(), *values, run_id))
+        self._execute(f"UPDATE runs_run SET {assignments}, {times} WHERE id = %s", (*columns.values(), *values, run_id))
         for write in also:
             with self.as_default_connection():
                 write()
 
     def read(self, run_id: int, after: int = 0) -> Iterator[Row]:
         while True:
-            rows = self._run(
+            rows = self._execute(
                 f"SELECT seq, CASE WHEN {self._sql.text_bytes} <= %s THEN text END, hash FROM runs_batch "
                 "WHERE run_id = %s AND seq > %s ORDER BY seq LIMIT %s",
-                (_LARGE_ROW, run_id, after, _ROWS_A_READ),
+                (_LARGE_ROW, run_id, after, _ROWS_PER_READ),
             ).fetchall()
             for seq, text, row_hash in rows:
                 yield self.read_batch(run_id, seq) if text is None else Row(seq, text, row_hash)
-            if len(rows) < _ROWS_A_READ:
+            if len(rows) < _ROWS_PER_READ:
                 return
             after = rows[-1][0]
 
     def read_batch(self, run_id: int, seq: int) -> Row:
         query = "SELECT seq, text, hash FROM runs_batch WHERE run_id = %s AND seq <= %s ORDER BY seq DESC LIMIT 1"
-        return Row._make(self._run(query, (run_id, seq)).fetchall()[0])
+        return Row._make(self._execute(query, (run_id, seq)).fetchall()[0])
 
     @contextmanager
     def lock_log(self, run_id: int) -> Iterator[None]:
         with self._atomic():
             if self._sql.lock_statement:
-                self._run(self._sql.lock_statement, (run_id,))
+                self._execute(self._sql.lock_statement, (run_id,))
             yield
 
     @contextmanager
@@ -153,11 +157,13 @@ class SqlStore:
             connections[DEFAULT_DB_ALIAS] = own
 
     def seal(self, run_id: int) -> str:
-        ((seal,),) = self._run("SELECT seal FROM runs_run WHERE id = %s", (run_id,)).fetchall()
+        ((seal,),) = self._execute("SELECT seal FROM runs_run WHERE id = %s", (run_id,)).fetchall()
         return str(seal)
 
     def lease(self, run_id: int) -> Lease:
-        rows = self._run(f"SELECT holder, due_at <= {self._sql.now} FROM runs_run WHERE id = %s", (run_id,)).fetchall()
+        rows = self._execute(
+            f"SELECT holder, due_at <= {self._sql.now} FROM runs_run WHERE id = %s", (run_id,)
+        ).fetchall()
         return Lease(rows[0][0], bool(rows[0][1])) if rows else Lease("", False)
 
     def take(self, run_id: int, opening: Row, holder: str, seconds: float) -> None:
@@ -168,11 +174,11 @@ class SqlStore:
                 f"UPDATE runs_run SET holder = %s, due_at = {now} + %s, needs_person = FALSE, stopped_at = NULL "
                 f"WHERE id = %s AND due_at <= {now}"
             )
-            if not self._run(take, (holder, seconds, run_id)).rowcount:
+            if not self._execute(take, (holder, seconds, run_id)).rowcount:
                 raise Conflict
 
     def flag_unreadable(self, run_id: int, at: datetime) -> None:
-        self._run(
+        self._execute(
             "UPDATE runs_run SET needs_person = TRUE, stopped_at = COALESCE(stopped_at, %s) "
             f"WHERE id = %s AND due_at <= {self._sql.now}",
             (self.db.ops.adapt_datetimefield_value(at), run_id),
@@ -182,14 +188,14 @@ class SqlStore:
         marks = _placeholders(holders)
         # It locks the rows in the same order as `append_all` does, or the two could deadlock.
         held = f"SELECT id FROM runs_run WHERE id IN ({marks}) AND holder IN ({marks}) ORDER BY id"
-        self._run(
+        self._execute(
             f"UPDATE runs_run SET due_at = {self._sql.now} + %s WHERE id IN ({held} {self._sql.for_update})",
             (seconds, *holders, *holders.values()),
         )
 
     def release(self, run_id: int, holder: str) -> None:
         release = f"UPDATE runs_run SET holder = '', due_at = {self._sql.now} WHERE id = %s AND holder = %s"
-        self._run(release, (run_id, holder))
+        self._execute(release, (run_id, holder))
 
     def due(self, run_id: int | None = None) -> list[DueRun]:
         now, (only, parameters) = self._sql.now, ("", ()) if run_id is None else ("AND run.id = %s", (run_id,))
@@ -197,22 +203,22 @@ class SqlStore:
             f"SELECT run.id, author_id, {now} - due_at FROM runs_run run JOIN plans_plan ON plans_plan.id = plan_id "
             f"WHERE due_at <= (SELECT {now}) {only} ORDER BY due_at"
         )
-        return list(map(DueRun._make, self._run(due, parameters).fetchall()))
+        return list(map(DueRun._make, self._execute(due, parameters).fetchall()))
 
     def newest(self, run_ids: Collection[int]) -> dict[int, int]:
         newest = "SELECT id, (SELECT max(seq) FROM runs_batch WHERE run_id = runs_run.id) FROM runs_run WHERE id IN"
-        return dict(self._run(f"{newest} ({_placeholders(run_ids)})", tuple(run_ids)).fetchall())
+        return dict(self._execute(f"{newest} ({_placeholders(run_ids)})", tuple(run_ids)).fetchall())
 
     def _insert(self, run_id: int, row: Row) -> None:
         """Comes first in every transaction, so that all of them take their locks in the same order."""
-        self._run(self._sql.insert, (*row, run_id))
+        self._execute(self._sql.insert, (*row, run_id))
 
     def _atomic(self) -> transaction.Atomic:
         # A pooled connection moves between threads, and `atomic` finds its connection by alias in this one.
         connections[self.db.alias] = self.db
         return transaction.atomic(self.db.alias, savepoint=False)
 
-    def _run(self, sql: str, parameters: Sequence[Any]) -> CursorWrapper:
+    def _execute(self, sql: str, parameters: Sequence[Any]) -> CursorWrapper:
         if self._cursor_connection is not self.db.connection:
             self._cursor = prepared_cursor(self.db)
             self._cursor_connection = self.db.connection

@@ -6,14 +6,22 @@ so there each transaction gets them, and nothing is left behind on the server: n
 
 import select
 import time
-from collections.abc import Iterable
+import zlib
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any, Self
 
 import psycopg
+from django.db import DatabaseError
 from django.db.backends.postgresql import base
 from django.db.backends.utils import CursorWrapper
-from psycopg.pq import TransactionStatus
+from psycopg import generators
+from psycopg.pq import DiagnosticField, ExecStatus, TransactionStatus
+
+from plangate.common.busy_polling import BusyPoller
+
+_NO_SUCH_STATEMENT = b"26000"
+_quick_commits = BusyPoller(400e-6)
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
@@ -23,6 +31,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
     def get_new_connection(self, conn_params: dict[str, Any]) -> psycopg.Connection[Any]:
         connection: psycopg.Connection[Any] = super().get_new_connection(conn_params)
         connection.autocommit = True
+        self._statement_names: dict[str, bytes] = {}
         asked = connection.execute("SELECT pg_backend_pid(), current_setting('synchronous_commit')", prepare=False)
         ((server_pid, synchronous_commit),) = asked.fetchall()
         # A pooler has no one server process to name when a client connects, so it makes a number up.
@@ -55,6 +64,34 @@ class DatabaseWrapper(base.DatabaseWrapper):
         with self.wrap_database_errors:
             cursor: Any = psycopg.Cursor(self.connection)
         return self.make_debug_cursor(cursor) if self.queries_logged else self.make_cursor(cursor)
+
+    def execute_directly(self, sql: str, parameters: Sequence[int | str]) -> int:
+        """Runs a statement straight through libpq, and gives its row count. A cursor adds a quarter to a commit."""
+        if not self.connection or self.is_pooled or self.in_atomic_block:
+            with self.prepared_cursor() as cursor:
+                cursor.execute(sql, parameters)
+                return int(cursor.rowcount)
+        pgconn = self.connection.pgconn
+        with self.wrap_database_errors:
+            name = self._statement_names.get(sql) or self._prepare(sql, len(parameters))
+            pgconn.send_query_prepared(name, [str(value).encode() for value in parameters])
+            _quick_commits.wait(pgconn.socket)
+            result = self.connection.wait(generators.execute(pgconn))[-1]  # A failed commit adds a second result.
+        if result.status == ExecStatus.COMMAND_OK:
+            return int(result.command_tuples)
+        if result.error_field(DiagnosticField.SQLSTATE) == _NO_SUCH_STATEMENT:
+            del self._statement_names[sql]  # psycopg drops all prepared statements after a rollback.
+            return self.execute_directly(sql, parameters)
+        raise DatabaseError(result.get_error_message())
+
+    def _prepare(self, sql: str, parameter_count: int) -> bytes:
+        name = b"plangate_%x" % zlib.crc32(sql.encode())
+        numbered = sql % tuple(f"${number + 1}" for number in range(parameter_count))
+        result = self.connection.pgconn.prepare(name, numbered.encode())
+        if result.status != ExecStatus.COMMAND_OK:
+            raise DatabaseError(result.get_error_message())
+        self._statement_names[sql] = name
+        return name
 
     def is_usable(self) -> bool:
         """Each request asks. A connection that was just in use, and that the server has not closed, saves the trip."""

@@ -2,7 +2,7 @@
 
 import sqlite3
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,13 @@ class DatabaseWrapper(base.DatabaseWrapper):
             file.touch(0o600)
         connection: sqlite3.Connection = super().get_new_connection(conn_params)
         return connection
+
+    def execute_directly(self, sql: str, parameters: Sequence[int | str]) -> int:
+        """Runs a statement without Django's cursor, and gives its row count."""
+        if not self.connection:
+            self.ensure_connection()
+        with self.wrap_database_errors:
+            return int(self._in_turn(self.connection.execute, sql.replace("%s", "?"), parameters).rowcount)
 
     def _in_turn(self, execute: Callable[..., Any], sql: str, *arguments: Any) -> Any:
         if not self._turn and sql.startswith(_WRITES):
