@@ -16,7 +16,7 @@ from plangate.common.limits import MIB
 
 _CONNECT_SECONDS = 10
 _EXCERPT_CHARACTERS = 500
-_MOST_ANSWER_BYTES = 256 * MIB
+MOST_ANSWER_BYTES = 256 * MIB
 """Counted after decompression. An answer is held in the worker's own memory."""
 NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
 
@@ -61,8 +61,8 @@ async def _read(response: httpx2.Response) -> httpx2.Response:
     chunks, size = [], 0
     async with aclosing(response):
         async for chunk in response.aiter_bytes():
-            if (size := size + len(chunk)) > _MOST_ANSWER_BYTES:
-                raise NoAnswer(f"{_status(response)} with over {_MOST_ANSWER_BYTES // MIB} MiB, too much to read.")
+            if (size := size + len(chunk)) > MOST_ANSWER_BYTES:
+                raise NoAnswer(f"{_status(response)} with over {MOST_ANSWER_BYTES // MIB} MiB, too much to read.")
             chunks.append(chunk)
     whole = httpx2.Response(
         response.status_code, content=b"".join(chunks), request=response.request, extensions=response.extensions

@@ -34,6 +34,9 @@ def answer(method, params):
 def call(then="echo", **arguments):
     if then == "exit":
         sys.exit()
+    if then == "flood":
+        print("a" * 2**21, end="", flush=True, file=getattr(sys, arguments["stream"]))
+        return None
     if then == "echo":
         return {"result": {"content": [], "structuredContent": arguments}}
     if then == "environment":

@@ -265,7 +265,7 @@ def test_a_process_without_the_secret_has_the_same_facts_and_sends_nothing(crm, 
 @pytest.mark.parametrize(("effect", "error"), [("read", CallFailed), ("write", OutcomeUnknown)])
 @pytest.mark.parametrize(("encoding", "encode"), [("identity", bytes), ("gzip", gzip.compress)])
 def test_an_answer_is_read_only_up_to_a_size(crm, endpoint, ctx, monkeypatch, effect, error, encoding, encode):
-    monkeypatch.setattr(http_client, "_MOST_ANSWER_BYTES", 2**20, raising=False)
+    monkeypatch.setattr(http_client, "MOST_ANSWER_BYTES", 2**20)
     endpoint.script = [reply(encode(b"a" * size), content_encoding=encoding) for size in (2**20, 2**20 + 1)]
     tool = crm(effect=effect)
     assert len(tool.invoke(ctx, {"id": 7})) == 2**20

@@ -1,5 +1,6 @@
 """Servers that are built on the Python SDK, behind a gateway that can refuse requests."""
 
+import gzip
 import threading
 from contextlib import contextmanager
 from dataclasses import replace
@@ -17,6 +18,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from plangate import OutcomeUnknown, TryLater
+from plangate.catalog import http_client
 from plangate.catalog.entries import CallFailed, NothingSent
 from plangate.catalog.mcp import server as mcp_server
 from plangate.catalog.registry import using
@@ -152,6 +154,18 @@ def test_an_http_status_means_what_it_does_for_any_endpoint(notes, catalog, ctx,
     assert setback.value.retry_after == (None if status == 202 else 7)
     assert catalog.tool("notes.pay").invoke(ctx, {"result": 2}) == {"result": 2}
     assert notes.paid == [2]
+
+
+@pytest.mark.parametrize(
+    ("status", "media_type"), [(200, "application/json"), (200, "text/event-stream"), (500, "application/json")]
+)
+def test_an_answer_is_read_only_up_to_a_size(notes, catalog, ctx, monkeypatch, status, media_type):
+    monkeypatch.setattr(http_client, "MOST_ANSWER_BYTES", 2**20)
+    body = gzip.compress(b"data: " + b"a" * 2**20)
+    notes.refusals["tools/call"] = [Response(body, status, {"Content-Encoding": "gzip"}, media_type)]
+    with pytest.raises(OutcomeUnknown, match="over 1 MiB, too much to read"):
+        catalog.tool("notes.pay").invoke(ctx, {"result": 1})
+    assert catalog.tool("notes.pay").invoke(ctx, {"result": 2}) == {"result": 2}
 
 
 def test_the_status_after_a_redirect_is_the_one_that_counts(notes, catalog, ctx):

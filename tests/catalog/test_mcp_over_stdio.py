@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from plangate import OutcomeUnknown
+from plangate.catalog import http_client
 from plangate.catalog.entries import CallFailed
 from plangate.catalog.mcp import server
 from plangate.catalog.registry import using
@@ -148,6 +149,23 @@ def test_a_fault_leaves_only_a_write_in_doubt_and_the_next_call_works(box, ctx, 
     with pytest.raises(CallFailed):
         box.tool("look", "trust_hints = true").invoke(ctx, args)
     assert len(box.heard("tools/call")) == 3
+
+
+@pytest.mark.parametrize(("name", "ending"), [("look", CallFailed), ("act", OutcomeUnknown)])
+def test_a_line_is_read_only_up_to_a_size_and_the_next_call_works(box, ctx, monkeypatch, name, ending):
+    monkeypatch.setattr(http_client, "MOST_ANSWER_BYTES", 2**20)
+    tool, large = box.tool(name, "trust_hints = true"), {"text": "é" * 120_000}
+    assert [tool.invoke(ctx, large), tool.invoke(ctx, large)] == [large, large]
+    with pytest.raises(ending, match="over 1 MiB, too much to read"):
+        tool.invoke(replace(ctx, timeout=5), {"then": "flood", "stream": "stdout"})
+    assert tool.invoke(ctx, {"n": 1}) == {"n": 1}
+
+
+def test_a_line_on_standard_error_is_not_kept_until_it_ends(box, ctx, caplog):
+    caplog.set_level("DEBUG", "plangate.catalog.mcp")
+    with pytest.raises(OutcomeUnknown):
+        box.tool("act").invoke(replace(ctx, timeout=0.3), {"then": "flood", "stream": "stderr"})
+    wait_for(lambda: "MCP server box: aaa" in caplog.text, "the line's beginning")
 
 
 def test_a_call_that_times_out_is_cancelled_at_the_server(box, ctx):

@@ -56,7 +56,7 @@ class ServerClient:
             cause = (
                 f"it gave no answer within {self._settings.start_seconds:g} s"
                 if silent
-                else _described(error, posts.last)
+                else connection.cut_off or _described(error, posts.last)
             )
             # A server may be slow only because it is working on a call, which must not be cut off.
             if not self.busy:
@@ -77,7 +77,8 @@ class ServerClient:
             # The session's own method, because the client's sends a call again in some cases.
             result = await (await connection.session()).call_tool(tool, args, meta=meta, allow_input_required=True)
         except Exception as error:
-            message = f"The call to the MCP server `{self._name}` did not succeed: {_described(error, posts.first)}."
+            cause = connection.cut_off or _described(error, posts.first)
+            message = f"The call to the MCP server `{self._name}` did not succeed: {cause}."
             raise error_of_request(error, posts.first, message) from None
         finally:
             connection.calls_in_flight -= 1
@@ -96,6 +97,8 @@ class ServerClient:
 def _described(error: BaseException, response: httpx2.Response | None) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
+    if isinstance(error.__cause__, httpx2.SSEError):  # The SDK gives only its type.
+        error = error.__cause__
     cause = str(error).partition("\n")[0].rstrip(".:[ ") or type(error).__name__
     if response is None or not response.is_error:
         return cause

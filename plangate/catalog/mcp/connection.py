@@ -16,12 +16,16 @@ from mcp import Client, ClientSession, StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 from plangate.catalog.mcp.listing import ToolLister
+from plangate.catalog.mcp.size_limit import bound_body, bounded_encoding
 from plangate.catalog.remote import filled_url
 from plangate.catalog.secrets import filled
 from plangate.catalog.settings import McpSettings
 from plangate.common.environment import home
+from plangate.common.limits import MIB
 
 logger = logging.getLogger(__name__)
+
+_LOGGED_CHARACTERS = 10_000
 
 
 @dataclass
@@ -54,6 +58,8 @@ class Connection:
         self._name, self._settings, self._mask = name, settings, mask
         self.last_stderr_line = ""
         """If the server is down, this is usually the reason."""
+        self.cut_off = ""
+        """Why Plangate stopped reading from the server, if it did."""
         self.lister = ToolLister()
         self.calls_in_flight = 0
         self._session: asyncio.Future[ClientSession] = asyncio.Future()
@@ -85,8 +91,9 @@ class Connection:
     async def _over_http(self) -> AsyncIterator[Any]:
         headers = {name: filled(value) for name, value in self._settings.headers.items()}
         timeout = httpx2.Timeout(self._settings.start_seconds, read=None)
+        hooks = [_record_response, bound_body]
         async with (
-            httpx2.AsyncClient(headers=headers, timeout=timeout, event_hooks={"response": [_record_response]}) as http,
+            httpx2.AsyncClient(headers=headers, timeout=timeout, event_hooks={"response": hooks}) as http,
             streamable_http_client(
                 filled_url(self._settings.url),
                 http_client=http,
@@ -108,15 +115,23 @@ class Connection:
         relay.start()
         try:
             with os.fdopen(writing, "w") as stderr:
-                server = StdioServerParameters(command=program, args=arguments, env=env, cwd=cwd)
+                encoding = bounded_encoding(self._stop_reading)
+                server = StdioServerParameters(command=program, args=arguments, env=env, cwd=cwd, encoding=encoding)
                 async with stdio_client(server, errlog=stderr) as streams:
                     yield streams
         finally:
             relay.join(0.1)
 
+    def _stop_reading(self, reason: str) -> None:
+        self.cut_off = reason
+        self._closing.set()
+
     def _relay_stderr(self, descriptor: int) -> None:
         with os.fdopen(descriptor, errors="replace") as lines:
-            for line in lines:
-                if words := self._mask(line).strip():
+            while line := lines.readline(MIB):
+                # Masked before it is cut, since half a secret would no longer be recognized.
+                if words := self._mask(line)[:_LOGGED_CHARACTERS].strip():
                     self.last_stderr_line = words[:300]
                     logger.debug("MCP server %s: %s", self._name, words)
+                while line and not line.endswith("\n"):
+                    line = lines.readline(MIB)
