@@ -22,6 +22,8 @@ from plangate.runs.control import refuse_secrets
 
 logger = logging.getLogger(__name__)
 
+_SERVER_WAIT_SECONDS = 5
+
 
 def mcp_name(name: str) -> str:
     """Many models accept no `.` in the name of a function."""
@@ -92,13 +94,11 @@ def checked_arguments(tool: ToolFacts, args: JsonObject) -> JsonObject:
 
 
 def check_names() -> None:
-    """For start-up: refuses two tools with one MCP name. It waits for MCP servers only if their names could clash."""
+    """For start-up: refuses two tools with one MCP name. A slow server is waited for only if a clash is likely."""
     settings = CatalogSettings.from_file()
-    names = [*catalog().python.listing.tools, *settings.http]
-    others = [*names, *settings.mcp]
-    if any(mcp_name(name).startswith(f"{mcp_name(server)}_") for server in settings.mcp for name in others):
-        names = list(catalog().facts().tools)
-    for clashing in clashes(names):
+    names = [*catalog().python.listing.tools, *settings.http, *settings.mcp]
+    is_likely = any(mcp_name(name).startswith(f"{mcp_name(server)}_") for server in settings.mcp for name in names)
+    for clashing in clashes(catalog().tool_names(None if is_likely else _SERVER_WAIT_SECONDS)):
         raise name_clash(clashing)
 
 

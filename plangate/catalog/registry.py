@@ -3,6 +3,7 @@
 import atexit
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from concurrent import futures
 from contextlib import closing, contextmanager
 from functools import cache
 from typing import Protocol
@@ -59,6 +60,12 @@ class Catalog:
     def tools(self) -> list[Tool]:
         """In order of name, without those of a source that is down."""
         return _sorted_tools(self._fresh_listings())
+
+    def tool_names(self, wait_seconds: float | None) -> list[str]:
+        """Without those of an MCP server that has not listed them in that time."""
+        refreshes = [source.refresh_for(self._settings.mcp) for source in self._sources]
+        futures.wait(list(filter(None, refreshes)), wait_seconds)
+        return [name for source in self._sources for name in source.listing.tools]
 
     def _fresh_listings(self) -> list[Listing]:
         for source in self._sources:

@@ -34,7 +34,6 @@ TOOLS = [
     COUNT,
     {"name": "act", "inputSchema": ANYTHING},
     {"name": "odd", "inputSchema": {"type": "object", "properties": {"x": True}}, "outputSchema": {"type": "array"}},
-    *({"name": name, "inputSchema": ANYTHING} for name in ("a.b", "a_b")),
 ]
 PIXEL = base64.b64encode(b"\x89PNG a pixel").decode()
 TEXT, IMAGE = {"type": "text", "text": "14 kettles"}, {"type": "image", "data": PIXEL, "mimeType": "image/png"}
@@ -112,9 +111,8 @@ def test_the_callers_tools_are_listed_as_their_server_lists_them(gateway, mode):
         assert (tools["box_look"], tools["box_count"]) == (LOOK | {"name": "box_look"}, COUNT | {"name": "box_count"})
         assert "outputSchema" not in tools["box_odd"]
         assert tools["test_pay"]["inputSchema"]["required"] == ["cents"]
-        assert not {"test_erase", "box_a_b"} & tools.keys()
+        assert "test_erase" not in tools
         assert "may not use" in agent("call_tool", "test_erase", {}).content[0].text
-        assert "the same name" in agent("call_tool", "box_a_b", {}).content[0].text
         assert "do not fit" in agent("call_tool", "test_pay", {"cents": "5"}).content[0].text
         with pytest.raises(MCPError, match="no tool"):
             agent("call_tool", "nothing", {})

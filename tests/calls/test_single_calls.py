@@ -366,6 +366,9 @@ def test_the_operator_is_told_of_a_clash_that_a_server_brings(cast, client, capl
         )
     assert not any(tool.facts.name.startswith("files.") for _ in range(2) for tool in tools_of(cast.agent))
     assert caplog.text.count("`files.a.b`, `files.a_b` would have the same name") == 1
+    monkeypatch.setattr(catalog(), "_cached_facts", ([], None))
+    with refused("invalid_setting"):
+        server._place(cast.agent, types.CallToolRequestParams(name="files_a_b"))
     client.force_login(cast.admin)
     assert "would have the same name for MCP clients, files_a_b" in words(client.get("/tools/"))
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from plangate import OutcomeUnknown
+from plangate.calls import offered
 from plangate.catalog import http_client
 from plangate.catalog.entries import CallFailed
 from plangate.catalog.mcp import server
@@ -166,6 +167,22 @@ def test_a_line_on_standard_error_is_not_kept_until_it_ends(box, ctx, caplog):
     with pytest.raises(OutcomeUnknown):
         box.tool("act").invoke(replace(ctx, timeout=0.3), {"then": "flood", "stream": "stderr"})
     wait_for(lambda: "MCP server box: aaa" in caplog.text, "the line's beginning")
+
+
+def test_two_tools_of_a_server_with_one_mcp_name_stop_the_start(box):
+    box.offer([{"name": "a.b"}, {"name": "a_b"}])
+    with using(box.catalog()), refused("invalid_setting"):
+        offered.check_names()
+    with using(box.catalog('only = ["a_b"]')):
+        offered.check_names()
+
+
+def test_a_silent_server_does_not_hold_up_the_start(box, monkeypatch):
+    monkeypatch.setattr(offered, "_SERVER_WAIT_SECONDS", 0)
+    (box.folder / "silent").touch()
+    with using(catalog := box.catalog()):
+        offered.check_names()
+        assert not catalog.is_out_of_reach("box.act")  # It has not yet been given up on.
 
 
 def test_a_call_that_times_out_is_cancelled_at_the_server(box, ctx):
