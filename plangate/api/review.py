@@ -47,13 +47,14 @@ def approve_plan(request: Request, plan_id: str, body: Approval) -> answers.Plan
 
 class Rejection(Body):
     digest: str
+    preview: str | None = Field(None, description="The id of the preview that you read. A newer one then refuses this.")
     comment: str
 
 
 @router.post("/plans/{plan_id}/reject", response=PLAN)
 def reject_plan(request: Request, plan_id: str, body: Rejection) -> answers.PlanDetail:
     """Rejects the plan, which becomes editable again. Only a signed-in approver may; a token can't."""
-    return answers.plan_detail(request, gate.reject(request.auth, plan_id, body.digest, body.comment))
+    return answers.plan_detail(request, gate.reject(request.auth, plan_id, body.digest, body.comment, body.preview))
 
 
 class Cloning(Body):

@@ -108,9 +108,9 @@ def ensure_seen(plan: Plan, preview_id: str) -> None:
         message = f"The preview of `{plan.pk}` is still being made."
         raise Refusal("preview_pending", message, "Wait until it is ready, read it, and approve again.")
     if preview_id != plan.preview_id:
-        message = f"`{plan.pk}` has no preview, and the approval names one."
+        message = f"`{plan.pk}` has no preview, and the decision names one."
         if plan.preview_id:
             named = "another one" if preview_id else "none"
-            message = f"The preview of `{plan.pk}` is {plan.preview_id}, and the approval names {named}."
-        fix = "Read the plan's calls as they are now, and approve again with the id of its `preview`, if it has one."
+            message = f"The preview of `{plan.pk}` is {plan.preview_id}, and the decision names {named}."
+        fix = "Read the plan's calls as they are now, and decide again with the id of its `preview`, if it has one."
         raise Refusal("preview_mismatch", message, fix)

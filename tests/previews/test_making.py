@@ -68,6 +68,16 @@ def test_with_nothing_to_look_up_there_is_no_preview_and_still_a_list_of_calls(c
     ok(api.post(f"{path}/approve", digest=waiting.digest))
 
 
+def test_a_rejection_may_name_its_preview_which_must_then_be_the_latest(cast, worker, shop):
+    seen = ready(frozen(cast, ONE))
+    api, path, rejection = Api(cast.approver), f"/plans/{seen.pk}/reject", {"digest": seen.digest, "comment": "No"}
+    stale, latest = seen.preview_id, ready(previews.request_preview(cast.agent, seen.pk)).preview_id
+    error(api.post(path, preview=stale, **rejection), "preview_mismatch")
+    assert ok(api.post(path, preview=latest, **rejection))["state"] == "editable"
+    other = ready(frozen(cast, ONE))
+    assert ok(api.post(f"/plans/{other.pk}/reject", digest=other.digest, comment="No"))["state"] == "editable"
+
+
 def test_nobody_is_asked_until_the_preview_is_ready_which_a_sweep_sees_to(cast, hook, request):  # noqa: F811
     waiting = frozen(cast, ONE)
     with refused("preview_pending"):
