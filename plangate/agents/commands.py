@@ -15,6 +15,7 @@ from plangate.common.jsontext import Json, JsonObject
 from plangate.common.limits import REQUEST
 from plangate.common.wording import listed, one_line
 from plangate.plans.core import issues
+from plangate.plans.core.document import Routine
 from plangate.plans.core.reading import read_document
 
 
@@ -73,6 +74,8 @@ class Commands:
         """Shows a frozen plan's preview, and with `wait` the decision on it."""
         plan |= self.client.wait_for_preview(plan["id"])  # type: ignore[typeddict-item]
         effects = self._preview(plan)
+        if plan["is_routine"]:
+            self.terminal.routine_limits(msgspec.convert(plan["document"]["routine"], Routine))
         self.terminal.plan_status(plan)
         if wait and plan["state"] == "reviewable":
             self.terminal.await_decision(self.client, plan["id"])

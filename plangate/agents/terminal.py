@@ -27,7 +27,8 @@ from plangate.common import jsontext
 from plangate.common.errors import Refusal
 from plangate.common.hidden import reveal
 from plangate.common.jsontext import Json
-from plangate.common.wording import listed, one_line
+from plangate.common.wording import counted, joined, listed, one_line
+from plangate.plans.core import document
 from plangate.plans.core.amounts import amount_words
 
 _VALUE_CHARACTERS = 100
@@ -86,6 +87,13 @@ class Terminal:
         self.say(f"    {end}. Used in the last 24 hours: {one_line(', '.join(uses))}.")
         for name, schema in routine["fields"].items():
             self.say(f"    Input {one_line(name)}: {_brief(schema, _ARGUMENT_CHARACTERS)}")
+
+    def routine_limits(self, terms: document.Routine) -> None:
+        amounts = [amount_words(most, one_line(unit)) for unit, most in terms.budget.items()]
+        limits = joined([counted(terms.runs_per_day, "run"), *amounts])
+        who = f"Its author and {listed(terms.callers)}" if terms.callers else "Only its author"
+        days = counted(terms.days, "day")
+        self.say(f"It is a routine. One approval lasts {days}, for at most {limits} a day. {who} may use it.")
 
     def preview(self, effects: Effects) -> None:
         lookups = [

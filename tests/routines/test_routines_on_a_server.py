@@ -1,5 +1,6 @@
 """With real processes: the commands, MCP, a restart and a restore."""
 
+import json
 import subprocess
 import sys
 from functools import partial
@@ -27,7 +28,10 @@ def test_a_restart_with_a_changed_tool_and_a_restore_each_end_a_routine_and_its_
     source.command("backup", file)
     serving.stop()
     source.serve(TEST_CHARGE_VERSION="2")
-    for where, why in {source: "`test.charge` has changed", restored(install, source, file): "restored"}.items():
+    copy = restored(install, source, file)
+    for count in ("for an admin: 0", "plans sent back for review: 0", "live routines ended", "instances cancelled: 1"):
+        assert count in copy.printed
+    for where, why in {source: "`test.charge` has changed", copy: "restored"}.items():
         assert RemotePlan(where, payments.id).get()["state"] == "editable"
         stop = RemotePlan(where, instance).ends()["interruption"]
         assert (stop["kind"], why in stop["message"]) == ("cancelled", True), stop
@@ -58,6 +62,12 @@ def test_the_manuals_line_for_cron_runs_once_a_night(server, tmp_path):
         assert "Run: completed" in said
     [instance] = RemotePlan(server, "sweep").get("/instances")["items"]
     assert len(RemotePlan(server, instance["id"]).invocations()) == 1
+
+
+def test_submitting_a_routine_gives_its_limits(server, tmp_path):
+    (file := tmp_path / "routine.json").write_text(json.dumps(routine(amount_per_day={"USD": 3}, callers=["support"])))
+    said = server.command("submit", file, PLANGATE_TOKEN=server.token()).stdout
+    assert "at most 50 runs and $3.00 a day. Its author and `support` may use it." in said
 
 
 def test_an_agent_finds_and_uses_a_routine_until_it_is_exhausted(server):

@@ -34,6 +34,9 @@ def restore(file: Annotated[Path, typer.Argument(help="What `plangate backup` wr
     print("It can't know what ran after that, so:")
     print(f"  unfinished runs held for an admin: {done.runs_held}")
     print(f"  approved plans sent back for review: {done.approvals_withdrawn}")
+    if done.routines_ended:
+        print(f"  live routines ended and sent back for review: {done.routines_ended}")
+        print(f"  their unfinished instances cancelled: {done.instances_cancelled}")
     if done.deliveries_held:
         print(f"  unsent webhooks and notices left to an admin: {done.deliveries_held}")
     if done.kept_own_config:

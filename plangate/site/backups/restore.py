@@ -18,7 +18,9 @@ from plangate.common.errors import Refusal
 from plangate.common.files import new_private_file
 from plangate.notices import outbox
 from plangate.plans.lifecycle import withdraw_approvals
+from plangate.plans.models import Plan, State
 from plangate.runs.control import stop_after_restore
+from plangate.runs.models import IS_OVER, Run
 from plangate.site.backups import tables
 from plangate.site.backups.manifest import MANIFEST, Manifest
 from plangate.site.migrating import apply_migrations, explaining_database_errors, one_process_at_a_time, refuse_unknown
@@ -31,6 +33,8 @@ class Restored:
     manifest: Manifest
     runs_held: int
     approvals_withdrawn: int
+    routines_ended: int
+    instances_cancelled: int
     deliveries_held: int
     kept_own_config: bool
 
@@ -47,10 +51,19 @@ def restore(path: Path) -> Restored:
             # One transaction, so that no process ever sees a restored run that is not yet held.
             with connection.constraint_checks_disabled(), transaction.atomic():
                 _load_tables(archive, manifest)
-                deliveries = outbox.hold_after_restore()  # first, since the next two add some that are to be sent
-                restored = Restored(manifest, stop_after_restore(), withdraw_approvals(), deliveries, kept_own_config)
+                restored = _hold_everything(manifest, kept_own_config)
         undo.pop_all()
     return restored
+
+
+def _hold_everything(manifest: Manifest, kept_own_config: bool) -> Restored:
+    deliveries = outbox.hold_after_restore()  # First, since the rest adds some that are to be sent.
+    routines = Plan.objects.filter(is_routine=True, state=State.EXECUTABLE).count()
+    instances = Run.objects.exclude(plan__routine=None).exclude(IS_OVER).count()
+    # Ending a routine cancels the instances that have just been held.
+    runs, approvals = stop_after_restore(), withdraw_approvals()
+    held = max(runs - instances, 0)
+    return Restored(manifest, held, approvals - routines, routines, instances, deliveries, kept_own_config)
 
 
 @contextmanager
