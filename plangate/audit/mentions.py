@@ -87,10 +87,10 @@ def _places(phrase: Phrase, plan_ids: list[str]) -> dict[str, tuple[str, str]]:
     for plan_id, text in (
         _records(phrase).filter(plan__in=plan_ids).values_list("plan", "text").iterator(_ROWS_PER_READ)
     ):
-        if plan_id not in found and (excerpt := phrase.excerpt(text)):
+        if plan_id not in found and (excerpt := phrase.excerpt_of_json(text)):
             found[plan_id] = "the plan", excerpt
     for plan_id, text in _previews(phrase).filter(plan__in=plan_ids).values_list("plan", "text").iterator(1):
-        if plan_id not in found and (excerpt := phrase.excerpt(text)):
+        if plan_id not in found and (excerpt := phrase.excerpt_of_json(text)):
             found[plan_id] = "its preview", excerpt
     for lookup, excerpt in _search_lookups(phrase, _lookups(phrase).filter(plan__in=plan_ids)):
         found.setdefault(str(lookup.plan_id), ("a look-up of its preview", excerpt))
@@ -104,12 +104,12 @@ def _places(phrase: Phrase, plan_ids: list[str]) -> dict[str, tuple[str, str]]:
 def _search_lookups(phrase: Phrase, lookups: QuerySet[Lookup]) -> Generator[tuple[Lookup, str], None, None]:
     for lookup in lookups.iterator(_ROWS_PER_READ):
         in_files = (phrase.excerpt_of_stream(_text_of(handle)) for handle in lookup.handles if handle.tag == "file")
-        if excerpt := phrase.excerpt(lookup.args) or next(filter(None, in_files), None):
+        if excerpt := phrase.excerpt_of_json(lookup.args) or next(filter(None, in_files), None):
             yield lookup, excerpt
 
 
 def _search_batch(phrase: Phrase, text: str) -> tuple[str, str] | None:
-    if excerpt := phrase.excerpt(text):
+    if excerpt := phrase.excerpt_of_json(text):
         return "its run", excerpt
     for event in events_in(text) if MARKER in text else ():
         for handle in artifacts_in(event):

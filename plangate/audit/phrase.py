@@ -4,15 +4,18 @@ import json
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import product
 from typing import Any
 
+import msgspec
 from django.db import connection
 from django.db.models import F, Q
 from django.db.models.functions import Collate
 from django.db.models.lookups import IContains
 
 from plangate.common.errors import Refusal
+from plangate.common.jsontext import Json, decode
 
 MOST_CHARACTERS = 1000
 _ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
@@ -56,6 +59,13 @@ class Phrase:
                 return shown[max(start - _CONTEXT, 0) : start + len(self._folded) + _CONTEXT]
         return None
 
+    def excerpt_of_json(self, stored: str) -> str | None:
+        """Like `excerpt`, but only of the field that holds the phrase, unless it spans several."""
+        if around := self.excerpt(stored):
+            with suppress(msgspec.DecodeError):  # A damaged log is searched too.
+                return next(filter(None, map(self.excerpt, _fields(decode(stored)))), around)
+        return around
+
     def excerpt_of_stream(self, chunks: Iterable[str]) -> str | None:
         overlap, tail = len(self._text) * 24, ""  # enough for every character to be an escaped pair of surrogates
         for chunk in chunks:
@@ -63,6 +73,19 @@ class Phrase:
                 return found
             tail = (tail + chunk)[-overlap:]
         return None
+
+
+def _fields(value: Json, name: str = "value") -> Iterator[str]:
+    """Each value that is no list or object, as `name: value`, and each key."""
+    if isinstance(value, dict):
+        for key, part in value.items():
+            yield from _fields(part, key)
+        yield from value
+    elif isinstance(value, list):
+        for part in value:
+            yield from _fields(part, name)
+    else:
+        yield f"{name}: {value if isinstance(value, str) else json.dumps(value)}"
 
 
 def _cases(letter: str) -> set[str]:

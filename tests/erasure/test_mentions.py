@@ -7,6 +7,7 @@ import pytest
 from plangate.audit import mentions
 from plangate.audit.phrase import Phrase
 from plangate.plans import editing
+from plangate.plans.models import Plan
 from plangate.review import gate
 from plangate.runs.artifacts.storage import persist
 from plangate.runs.executor import results
@@ -64,6 +65,14 @@ def test_it_is_found_wherever_a_plan_or_its_history_holds_it(runner, cast):
     assert (found(cast, "since-removed"), found(cast, "in-a-comment")) == ([edited.pk], [rejected.pk])
     assert [found(cast, text) for text in ("in-the-input", "in-a-result", "IN-A-GRÖßE-VALUE")] == [[run.id]] * 3
     assert found(cast, "in-a-nowhere") == []
+
+
+def test_an_excerpt_shows_the_field_that_holds_the_text_and_nothing_of_the_log(runner, cast):
+    runner.run(plan("start>a", fields={"to": True}, a=send('Dear "Ada" of C:\\new')), to={"orders": [7, 987654321012]})
+    for text, shown in {"dear": 'value: Dear "Ada" of C:\\new', "987654321012": "orders: 987654321012"}.items():
+        [mention] = mentions.find_mentions(cast.admin, text, Plan.objects.all(), 9)
+        assert mention.excerpt == shown
+    assert len(found(cast, "[7,987654321012]")) == 1
 
 
 def test_a_text_of_only_escapable_characters_is_found_in_a_run_and_a_look_up(runner, cast):
