@@ -6,8 +6,9 @@ from benchmarks.executors import slow_disk
 from benchmarks.executors.clients import Clients
 from benchmarks.executors.databases import is_postgres
 from benchmarks.executors.work import CALLERS, CALLS_OF_A_BUSY_RUN, CLIENTS, MOST_CENTS, PARALLEL, RESUME_AT
+from benchmarks.interfaces.single_calls import approve_payments
 from benchmarks.server import Server
-from tests.support.documents import JOIN, call, expr, plan
+from tests.support.documents import JOIN, call, plan
 from tests.support.install import ok
 
 
@@ -69,7 +70,8 @@ class Contender:
         self.busy_runs(size, kind, timed, slow_disk.slowed(timed))
 
     def single_calls(self, size, kind, timed, callers=1):
-        self._routine = self._routine or self._approve_routine()
+        limits = {"runs_per_day": 10**6, "amount_per_day": {}}  # CTRLRun's rule has no daily budget either.
+        self._routine = self._routine or approve_payments(self.server, 1, MOST_CENTS, **limits)
         with self._clients(callers) as clients, timed:
             clients.pay("/mcp/tools", size)
         for _ in range(size):
@@ -77,12 +79,6 @@ class Contender:
 
     def single_calls_at_once(self, size, kind, timed):
         self.single_calls(size, kind, timed, CALLERS)
-
-    def _approve_routine(self):
-        cents = {"type": "integer", "minimum": 1, "maximum": MOST_CENTS}
-        pay = call("bench.pay", {"cents": expr("start.cents")}, guards={"cents": cents})
-        document = plan("start>pay", fields={"cents": cents}, pay=pay) | {"routine": {"days": 1, "runs_per_day": 10**6}}
-        return self.server.submit(document).freeze().approve(acknowledge_routine=True)
 
     def resume(self, size, kind, timed):
         halted = self.server.start(chain_of(steps(size, kind) | {f"n{RESUME_AT}": call("bench.stumble")}))

@@ -26,11 +26,11 @@ def caller(server):
         yield called
 
 
-def approve_payments(server, least, most):
+def approve_payments(server, least, most, **terms):
     """Approves a routine that pays any number of cents in this range."""
     cents = {"type": "integer", "minimum": least, "maximum": most}
     pay = call("bench.pay", {"cents": expr("start.cents")}, guards={"cents": cents})
-    terms = {"days": 1, "runs_per_day": 10_000, "amount_per_day": {"USD": 500_000_000}}
+    terms = {"days": 1, "runs_per_day": 10_000, "amount_per_day": {"USD": 500_000_000}} | terms
     routine = server.submit(plan("start>pay", fields={"cents": cents}, pay=pay) | {"routine": terms})
     return routine.freeze().approve(acknowledge_routine=True)
 
