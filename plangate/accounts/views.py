@@ -29,7 +29,11 @@ from plangate.common.errors import Refusal
 View: TypeAlias = Callable[..., HttpResponse]
 
 # Without JavaScript, these also answer the second half of a double click.
-_SESSION_ENDED = "Your session had ended, so nothing was changed by your last click. Sign in to see how things stand."
+_SESSION_ENDED = (
+    "Your session had ended, so nothing was changed by your last click. If you clicked twice, the first click may have "
+    "worked. Sign in to see how things stand."
+)
+_SIGN_IN_ENDED = "That sign-in is no longer under way, as after a double click. Sign in again, and give a new code."
 _FACTORS_CHANGED = "Your second factors changed after you opened that page, so your last click changed nothing."
 
 
@@ -50,7 +54,8 @@ def account_page(view: View, needs_factor: bool | None = None) -> View:
     def checked(request: HttpRequest) -> HttpResponse:
         if not request.user.is_authenticated:
             if request.method == "POST":
-                messages.error(request, _SESSION_ENDED)
+                hint = " Try your new password first." if "password1" in request.POST else ""
+                messages.error(request, _SESSION_ENDED + hint)
                 return redirect_to_login(request.POST.get("next") or request.path)
         elif needs_factor is not None:
             is_outdated = request.POST.get("seen") not in (None, str(request.user.session_epoch))
@@ -67,7 +72,7 @@ def second_factor(request: HttpRequest) -> HttpResponse:
     """Asks for the code after the password. Once that sign-in has lapsed, allauth would start over without a word."""
     response: HttpResponse = authenticate(request)
     if request.method == "POST" and response.get("Location") == reverse("account_login"):
-        messages.error(request, "That sign-in is no longer under way. Sign in again.")
+        messages.error(request, _SIGN_IN_ENDED)
     return response
 
 

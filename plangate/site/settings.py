@@ -123,6 +123,7 @@ ACCOUNT_ADAPTER = "plangate.accounts.sign_in.AccountAdapter"
 ACCOUNT_EMAIL_VERIFICATION = "none"
 SOCIALACCOUNT_ADAPTER = "plangate.accounts.single_sign_on.SocialAdapter"
 MFA_TOTP_ISSUER = "Plangate"
+MFA_ADAPTER = "plangate.accounts.sign_in.SecondFactorAdapter"
 MFA_FORMS = {"activate_totp": "plangate.accounts.sign_in.ActivateAuthenticatorForm"}
 # allauth counts sign-in attempts in the default cache, so every web process must share it.
 CACHES = {

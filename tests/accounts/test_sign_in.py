@@ -189,6 +189,22 @@ def test_a_page_for_second_factors_that_is_out_of_date_leads_to_how_things_stand
     assert browser.post("/accounts/2fa/totp/activate/", code()).url == "/accounts/2fa/"
 
 
+def test_the_second_half_of_a_double_click_says_which_password_to_use(person):
+    browser, late = sign_in("approver"), Client()
+    late.cookies["sessionid"] = browser.cookies["sessionid"].value
+    form = {"oldpassword": PASSWORD, "password1": "quite another password", "password2": "quite another password"}
+    browser.post("/accounts/password/change/", form)
+    assert "Try your new password first" in late.post("/accounts/password/change/", form, follow=True).text
+
+
+@time_machine.travel("2030-01-01", tick=False)
+def test_a_code_that_is_sent_again_is_not_just_called_incorrect(person):
+    browser = sign_in("approver")
+    code = add_factor(browser)()
+    assert browser.post("/accounts/2fa/reauthenticate/", code).status_code == 302
+    assert "has been used already" in browser.post("/accounts/2fa/reauthenticate/", code).text
+
+
 def test_someone_whose_session_had_ended_is_told_that_their_password_did_not_change(person, client):
     form = {"oldpassword": PASSWORD, "password1": "quite another password", "password2": "quite another password"}
     assert "nothing was changed" in client.post("/accounts/password/change/", form, follow=True).text
