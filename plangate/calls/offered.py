@@ -2,9 +2,8 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from itertools import product
 
 from plangate.accounts.models import Account
 from plangate.accounts.permissions import Action, allows
@@ -17,6 +16,7 @@ from plangate.common.jsontext import JsonObject, encode
 from plangate.common.schemas import schema_for
 from plangate.common.subschemas import Subschemas, may_hold_whole_floats, with_integers
 from plangate.common.wording import listed, nearest, quoted
+from plangate.plans.models import ToolUse
 from plangate.plans.policy import policy
 from plangate.runs.control import refuse_secrets
 
@@ -28,12 +28,6 @@ _SERVER_WAIT_SECONDS = 5
 def mcp_name(name: str) -> str:
     """Many models accept no `.` in the name of a function."""
     return name.replace(".", "_")
-
-
-def spellings(over_mcp: str) -> list[str]:
-    """The names that a tool may have, if this is its MCP name. Each `_` doubles them, so only the first six vary."""
-    *parts, last = over_mcp.split("_", 6)
-    return ["".join((*start, last)) for start in product(*((f"{part}.", f"{part}_") for part in parts))]
 
 
 def tools_of(caller: Account) -> list[Tool]:
@@ -54,19 +48,25 @@ def _warn_once(names: tuple[str, ...]) -> None:
     logger.warning("%s So /mcp/tools leaves them out. %s", refusal.message, refusal.fix)
 
 
-def name_in_catalog(over_mcp: str, used_before: Callable[[], str | None]) -> str:
+def name_in_catalog(caller: Account, over_mcp: str) -> str:
     """The name of the tool that MCP clients know by this one. If none has it, it is left for `tool_for` to refuse."""
     facts = catalog().facts()
     match [name for name in facts.tools if len(name) == len(over_mcp) and mcp_name(name) == over_mcp]:
         case [name]:
             return name
         case []:
-            if used := used_before():
+            if used := _name_used_before(caller, over_mcp):
                 return used
             down = (prefix for prefix in facts.unavailable if over_mcp.startswith(f"{mcp_name(prefix)}_"))
             return next((f"{prefix}.{over_mcp[len(prefix) + 1 :]}" for prefix in down), over_mcp)
         case names:
             raise name_clash(names)
+
+
+def _name_used_before(caller: Account, over_mcp: str) -> str | None:
+    """Lets a call that is sent again find its plan, though its tool has gone since."""
+    names = [name for name in ToolUse.names() if mcp_name(name) == over_mcp]
+    return next((name for name in names if ToolUse.objects.filter(tool=name, plan__author=caller).exists()), None)
 
 
 def tool_for(caller: Account, name: str) -> Tool:

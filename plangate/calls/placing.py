@@ -2,11 +2,10 @@
 
 import hashlib
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property, partial
 
-import msgspec
 from django.db import IntegrityError, transaction
 from django.utils import timezone
 
@@ -14,7 +13,7 @@ from plangate.accounts.models import Account
 from plangate.accounts.permissions import Action, require
 from plangate.calls.core.plan import document_for, input_for
 from plangate.calls.models import SingleCall
-from plangate.calls.offered import checked_arguments, name_in_catalog, spellings, tool_for
+from plangate.calls.offered import checked_arguments, tool_for
 from plangate.catalog.core.facts import ToolFacts
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import JsonObject, encode_sorted, ensure_json, malformed
@@ -32,7 +31,6 @@ TWIN_WINDOW = timedelta(hours=24)
 CALL = Limit("call", 4 * MIB, "bytes", "Send less, or let the tool fetch large data itself.")
 KEY = Limit("key", 1_000, "characters", "Use a shorter key, such as a UUID.")
 REASON = Limit("reason", 10_000, "characters", "Shorten the reason.")
-_LONGEST_MCP_NAME = 256
 _LEVELS_OF_A_PLAN = 5
 """How many levels may lie around the arguments in a plan's document."""
 
@@ -99,20 +97,6 @@ def place(request: CallRequest) -> SingleCall | PendingLookup:
             raise
         return _ensure_same(request, first)
     return call
-
-
-def place_by_mcp_name(request: CallRequest) -> SingleCall | PendingLookup:
-    """Like `place`, for a request that names its tool as MCP clients do."""
-    return place(replace(request, tool=name_in_catalog(request.tool, partial(_name_used_before, request))))
-
-
-def _name_used_before(request: CallRequest) -> str | None:
-    """Lets a call that is sent again find its plan, though its tool has gone since."""
-    request.check()
-    args = msgspec.Raw(encode_sorted(_with_whole_numbers(request.args)))
-    names = {_sha256(request.caller.pk, name, args): name for name in spellings(request.tool[:_LONGEST_MCP_NAME])}
-    known = SingleCall.objects.filter(fingerprint__in=names).values_list("fingerprint", flat=True)[:1]
-    return names[known[0]] if known else None
 
 
 def _with_key(request: CallRequest) -> SingleCall | None:

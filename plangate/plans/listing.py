@@ -80,8 +80,7 @@ def _created_by(authors: list[int]) -> Q:
 
 def uses_of(tool: NameFilter) -> QuerySet[ToolUse]:
     """The uses of every tool that matches. There are few names, and an index then finds their uses."""
-    names = ToolUse.objects.values_list("tool", flat=True).distinct()
-    return ToolUse.objects.filter(tool__in=list(filter(tool.matches, names)))
+    return ToolUse.objects.filter(tool__in=list(filter(tool.matches, ToolUse.names())))
 
 
 def plan_among(rows: QuerySet[Any], field: str, few: int) -> Q:

@@ -6,7 +6,7 @@ from django.db import models
 from django.utils import timezone
 
 from plangate.accounts.models import Account
-from plangate.common.rows import update_row
+from plangate.common.rows import prepared_cursor, update_row
 from plangate.plans.core.frozen import Provenance
 from plangate.plans.core.records import Record, read_record
 
@@ -159,6 +159,17 @@ class ToolUse(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["tool", "plan"], name="one_use_of_a_tool")]
+
+    @staticmethod
+    def names() -> list[str]:
+        """Every tool that some plan names. It steps from name to name in the index, where DISTINCT reads each use."""
+        with prepared_cursor() as cursor:
+            cursor.execute(
+                "WITH RECURSIVE names (name) AS (SELECT min(tool) FROM plans_tooluse UNION ALL "
+                "SELECT (SELECT min(tool) FROM plans_tooluse WHERE tool > name) FROM names WHERE name IS NOT NULL) "
+                "SELECT name FROM names WHERE name IS NOT NULL"
+            )
+            return [name for (name,) in cursor.fetchall()]
 
 
 class Restriction(models.Model):

@@ -74,7 +74,7 @@ def _add(restrictions: Iterable[Restriction]) -> None:
 def restrict_stored_plans() -> None:
     """For start-up: applies the rules to the plans that were stored before them."""
     rules = [rule for rule in policy().rules if rule.approvers]
-    used = list(ToolUse.objects.values_list("tool", flat=True).distinct()) if rules else []
+    used = ToolUse.names() if rules else []
     for rule in rules:
         if tools := [tool for tool in used if rule.matches(tool)]:
             _restrict_stored_plans(rule, tools)

@@ -122,12 +122,6 @@ def test_a_call_is_found_by_its_mcp_name_though_its_tool_has_gone_since(cast, mo
         server._place(cast.owned_agent, params)
 
 
-def test_an_unknown_mcp_name_is_looked_up_by_fingerprint_and_not_in_the_callers_plans(cast):
-    with CaptureQueriesContext(connection) as queries, refused("not_found"):
-        server._place(cast.agent, types.CallToolRequestParams(name="no_such" * 500))
-    assert [query["sql"] for query in queries if "fingerprint" not in query["sql"].partition("WHERE")[2]] == []
-
-
 @one_database
 def test_a_call_is_done_while_its_routine_still_waits(runner, cast, ask):
     live(cast, routine("start>pay>nap", {"nap": NAP}))

@@ -17,8 +17,8 @@ from plangate.agents.single_calls import INSTRUCTIONS
 from plangate.agents.single_calls.results import result_of
 from plangate.calls.answers import Answer, answer_for
 from plangate.calls.models import SingleCall
-from plangate.calls.offered import mcp_name, tools_of
-from plangate.calls.placing import CallRequest, PendingLookup, place_by_mcp_name
+from plangate.calls.offered import mcp_name, name_in_catalog, tools_of
+from plangate.calls.placing import CallRequest, PendingLookup, place
 from plangate.calls.waiting import InThread, Waiter
 from plangate.catalog.entries import Tool
 from plangate.common.errors import Refusal
@@ -91,7 +91,8 @@ def _place(caller: Account, params: types.CallToolRequestParams) -> SingleCall |
         meta = msgspec.convert(params.meta or {}, _Meta)
     except msgspec.ValidationError as error:
         raise Refusal("invalid_request", f"In `_meta`: {error}.", "Send text.") from None
-    return place_by_mcp_name(CallRequest(caller, params.name, params.arguments or {}, meta.key, meta.reason))
+    tool = name_in_catalog(caller, params.name)
+    return place(CallRequest(caller, tool, params.arguments or {}, meta.key, meta.reason))
 
 
 def _opens_links(ctx: ServerRequestContext[Any]) -> bool:
