@@ -162,7 +162,7 @@ def _freeze_plan(request: CallRequest, tool: ToolFacts, args: JsonObject, call: 
     with transaction.atomic():
         with editing.creating_whole(caller, content.frozen, content.digest) as plan:
             _store(call, plan)
-            lifecycle.store_frozen(caller, plan, content.frozen, text)
+            lifecycle.store_frozen(caller, plan, text)
         quotas.enforce_waiting(caller.pk)
         quotas.enforce_storage(caller.pk)
 

@@ -16,14 +16,14 @@ from plangate.common.errors import Refusal
 from plangate.common.rows import insert_row, prepared_cursor
 from plangate.plans import access, drafts, quotas, refusals
 from plangate.plans.content import content_of, findings
-from plangate.plans.core.frozen import Frozen, digest_of
+from plangate.plans.core.frozen import digest_of
 from plangate.plans.core.records import TOO_OLD, Approved, Expired, Froze, Unfroze, Voted
 from plangate.plans.listing import refresh_columns
 from plangate.plans.log import act_of, append, locked
 from plangate.plans.models import FrozenText, Plan, State
 from plangate.plans.policy import policy
 from plangate.plans.previews import new_preview_id
-from plangate.plans.selectors import approval_of, decisions, frozen_facts, live_routines, routine_terms
+from plangate.plans.selectors import approval_of, decisions, frozen_at, frozen_facts, live_routines, routine_terms
 from plangate.plans.totals import bounds_of
 from plangate.plans.votes import why_votes_fall_short
 
@@ -33,6 +33,23 @@ def freeze(account: Account, plan_id: str, digest: str | None = None) -> Plan:
     plan = access.authorize(account, Action.EDIT, plan_id)
     if plan.state != State.EDITABLE:
         raise refusals.not_editable(plan)
+    revision = plan.revision
+    text, preview_id = _checked_text(plan, digest)
+    drafts.forget(plan)  # Storing the text parses it, and a large plan should not be in memory twice.
+    # The checks hold no lock, so an edit may have landed while they ran.
+    with locked(plan):
+        if plan.state != State.EDITABLE:
+            raise refusals.not_editable(plan)
+        if plan.revision != revision:
+            raise refusals.digest_mismatch(plan)
+        store_frozen(account, plan, text, preview_id)
+        quotas.enforce_waiting(plan.author_id)
+        quotas.enforce_storage(plan.author_id)
+    return plan
+
+
+def _checked_text(plan: Plan, digest: str | None) -> tuple[str, str]:
+    """The text that freezing this draft stores, and the id of its preview. It refuses a draft that fails a check."""
     content = content_of(plan)
     if digest not in (None, content.digest):
         raise refusals.digest_mismatch(plan)
@@ -42,29 +59,16 @@ def freeze(account: Account, plan_id: str, digest: str | None = None) -> Plan:
         message = f"`{plan.pk}` has {count}: {blocking[0].message}"
         fix = "Fix each blocking issue as it says, then freeze it again."
         raise Refusal("blocking_issues", message, fix, issues=msgspec.to_builtins(issues))
-
-    text = content.frozen.text()
     bounds_of(content)  # cached, so that it is not worked out under the lock
-    preview_id = new_preview_id(content.frozen, content.checked_against.ungated)
-    # The checks hold no lock, so an edit may have landed while they ran.
-    with locked(plan):
-        if plan.state != State.EDITABLE:
-            raise refusals.not_editable(plan)
-        if plan.revision != content.frozen.revision:
-            raise refusals.digest_mismatch(plan)
-        store_frozen(account, plan, content.frozen, text, preview_id)
-        quotas.enforce_waiting(plan.author_id)
-        quotas.enforce_storage(plan.author_id)
-    drafts.forget(plan)
-    return plan
+    return content.frozen.text(), new_preview_id(content.frozen, content.checked_against.ungated)
 
 
-def store_frozen(account: Account, plan: Plan, frozen: Frozen, text: str, preview_id: str = "") -> None:
-    """Stores checked content, and makes the plan reviewable. `text` is `frozen.text()`."""
+def store_frozen(account: Account, plan: Plan, text: str, preview_id: str = "") -> None:
+    """Stores the text of checked content, and makes the plan reviewable."""
     digest = digest_of(text)
     insert_row(FrozenText(digest=digest, plan=plan, revision=plan.revision, text=text))
     plan.stored_bytes += len(text.encode())
-    refresh_columns(plan, frozen)
+    refresh_columns(plan, frozen_at(digest))
     append(plan, Froze(**act_of(account), revision=plan.revision, digest=digest, preview=preview_id))
 
 

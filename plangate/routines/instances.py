@@ -69,7 +69,7 @@ def start_instance(
             raise refusals.routine_ended(plan)
         with editing.creating_whole(caller, frozen, digest_of(text), plan) as instance:
             charged = budget.charge(instance, plan, routine.terms, amounts)
-            lifecycle.store_frozen(caller, instance, frozen, text)
+            lifecycle.store_frozen(caller, instance, text)
             gate.authorize_instance(caller, instance, plan, approval, given, charged)
         on_made(instance)
         control.create_run(caller, instance, values)

@@ -1,5 +1,6 @@
 """What writing a plan costs, in ops folded and bytes held. Times belong to the benchmarks."""
 
+import sys
 import tracemalloc
 from dataclasses import replace
 from unittest import mock
@@ -7,9 +8,9 @@ from unittest import mock
 import pytest
 from django.db import connection, transaction
 
-from plangate.plans import drafts, editing, lifecycle
+from plangate.plans import drafts, editing, lifecycle, selectors
 from plangate.plans.content import content_of
-from plangate.plans.core import fold
+from plangate.plans.core import fold, frozen
 from plangate.plans.models import Plan
 from tests.language.helpers import analyse
 from tests.support.documents import plan, select, send
@@ -60,6 +61,18 @@ def test_a_draft_shares_nothing_with_what_was_sent(cast):
     draft = drafted(cast, sent)
     sent["nodes"]["a"]["args"]["value"].clear()
     assert document_of(draft.pk).nodes["a"] == send(["kept"])
+
+
+def test_a_freeze_lets_go_of_the_draft_before_it_parses_the_frozen_text(cast, monkeypatch):
+    def read_frozen(text):
+        holders.append(sys.getrefcount(document) - 2)  # besides this test and the argument
+        return frozen.read_frozen(text)
+
+    draft, holders = drafted(cast, plan("start>a")), []
+    document = document_of(draft.pk)
+    monkeypatch.setattr(selectors, "read_frozen", read_frozen)
+    lifecycle.freeze(cast.agent, draft.pk)
+    assert holders == [0]
 
 
 @pytest.mark.parametrize("in_a_new_process", [False, True])
