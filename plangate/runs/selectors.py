@@ -56,7 +56,8 @@ class _CachedHistory:
 
 _Key: TypeAlias = tuple[int, datetime]
 
-_small_histories: LRUCache[_Key, _CachedHistory] = LRUCache(24 * MIB, lambda cached: cached.size + 20_000)
+# Small ones count for more than their length, which bounds their number too. Each holds on to its compiled plan.
+_small_histories: LRUCache[_Key, _CachedHistory] = LRUCache(24 * MIB, lambda cached: max(cached.size, 64 * 1024))
 # Large ones are kept apart, so that they neither push out all the others nor are dropped while someone follows them.
 _large_histories: TTLCache[_Key, _CachedHistory] = TTLCache(2, ttl=300)
 _cache_lock = threading.Lock()
