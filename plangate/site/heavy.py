@@ -1,5 +1,6 @@
 """Which requests are heavy: those that would parse, check or draw a large plan. `offloading` answers them."""
 
+import gc
 import json
 import re
 from collections.abc import Iterator
@@ -55,11 +56,16 @@ def checks_a_plan(scope: Scope) -> bool:
 @contextmanager
 def measured(scope: Scope) -> Iterator[None]:
     """Wraps a request that seemed light. If it was not, its client's next checks count as heavy for a while."""
-    began = thread_time()
+    began, collections = thread_time(), _full_collections()
     yield
-    if thread_time() - began > COSTLY_SECONDS and checks_a_plan(scope):
+    # A full garbage collection can take that long by itself, in whichever thread it falls.
+    if thread_time() - began > COSTLY_SECONDS and _full_collections() == collections and checks_a_plan(scope):
         with _lock:
             _costly_clients[client_of(scope)] = True
+
+
+def _full_collections() -> int:
+    return int(gc.get_stats()[-1]["collections"])
 
 
 def is_mcp(scope: Scope) -> bool:

@@ -18,9 +18,11 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from plangate.catalog.registry import catalog, using
 from plangate.catalog.snapshot import CatalogSnapshot
+from plangate.common.caches import clear_content_caches
 from plangate.common.errors import Refusal
 from plangate.common.limits import MIB
 from plangate.common.offload import OffloadProcess, ProcessDied
+from plangate.site.allocator import return_freed_buffers
 from plangate.site.heavy import LARGE_BODY
 from plangate.site.logs import start_logging
 from plangate.site.metrics import REQUEST_SECONDS
@@ -31,7 +33,9 @@ logger = logging.getLogger(__name__)
 PROCESSES = 2
 _IDLE_SECONDS = 3600
 _MOST_MEMORY = 300 * MIB
-"""A child that keeps more than this after an answer is ended, which empties its caches of huge plans."""
+"""A child that keeps more than this after an answer is ended, which gives that memory back."""
+_HUGE_TEXT = 8 * MIB
+"""After a request or an answer of this size, a child empties its caches. A parsed plan is many times its text."""
 
 
 class _Answer(NamedTuple):
@@ -106,8 +110,11 @@ def _answer_in_child(snapshot: CatalogSnapshot, scope: Scope, body: bytes) -> _A
     start_logging(snapshot.mask)
     with using(snapshot):
         asyncio.run(serve())
-    memory = psutil.Process().memory_info().rss
-    return _Answer(messages[0], b"".join(message.get("body", b"") for message in messages[1:]), memory)
+    content = b"".join(message.get("body", b"") for message in messages[1:])
+    if max(len(body), len(content)) > _HUGE_TEXT:
+        clear_content_caches()
+        gc.collect()
+    return _Answer(messages[0], content, psutil.Process().memory_info().rss)
 
 
 @cache
@@ -118,6 +125,7 @@ def _application() -> ASGIApp:
     # As in the parent: full collections would otherwise take a third of a large plan's time.
     gc.set_threshold(*gc.get_threshold()[:2], 100)
     gc.freeze()
+    return_freed_buffers()
     return application
 
 

@@ -24,6 +24,7 @@ from plangate.plans.applying_rules import apply_to_stored_plans
 from plangate.plans.startup_checks import check_approvals_by_tool, check_rules, check_tool_facts
 from plangate.routines.ending import end_outdated_routines
 from plangate.runs.artifacts.resolvers import check_resolvers
+from plangate.site.allocator import return_freed_buffers
 from plangate.site.logs import start_logging
 
 logger = logging.getLogger(__name__)
@@ -59,6 +60,7 @@ def prepare_for_requests() -> None:
 @contextmanager
 def running(*parts: Part) -> Iterator[None]:
     """Starts the parts, runs the block, and then waits for SIGTERM or Ctrl-C."""
+    return_freed_buffers()
     parts = (Upkeep(), *parts)
     request, started = _StopRequest(), []
     try:

@@ -1,8 +1,12 @@
 """No client can stop the others, with heavy requests or by stalling."""
 
 import asyncio
+import gc
 import json
+import platform
 import socket
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, closing, suppress
@@ -14,10 +18,13 @@ import psutil
 import pytest
 import uvicorn
 from django.test.client import BOUNDARY, MULTIPART_CONTENT, encode_multipart
+from starlette.responses import Response
 
+from plangate.catalog.registry import catalog
+from plangate.catalog.snapshot import CatalogSnapshot
 from plangate.common.offload import OffloadProcess
 from plangate.runs import tasks
-from plangate.site import heavy, web
+from plangate.site import heavy, offloading, web
 from plangate.site.handler import THREADS
 from plangate.site.startup import load_django
 from tests.agents.agent import over_http
@@ -79,6 +86,14 @@ def test_after_a_small_plan_proves_costly_its_clients_checks_are_heavy(monkeypat
     assert not heavy.is_heavy(request("/api/plans", b"cheap"), BytesIO())
 
 
+def test_a_client_is_not_blamed_for_a_full_garbage_collection(monkeypatch):
+    request = {"method": "POST", "path": "/api/plans", "headers": [(b"authorization", b"unlucky")]}
+    monkeypatch.setattr(heavy, "thread_time", iter([0, 2]).__next__)
+    with heavy.measured(request):
+        gc.collect()
+    assert not heavy.is_heavy(request, BytesIO())
+
+
 def heavy_processes(server):
     return [child for child in psutil.Process(server.pid).children() if "LokyProcess" in " ".join(child.cmdline())]
 
@@ -137,6 +152,30 @@ def test_a_child_process_leaves_tasks_to_its_parent(monkeypatch):
     with closing(OffloadProcess(set_up=load_django)) as child:
         child.call(tasks.send, "plangate.drive", [7])
     worker.pool.run.assert_called_once_with("plangate.drive", [7], worker)
+
+
+@pytest.mark.parametrize(("sent", "answered", "is_cleared"), [(10, 10, False), (11, 0, True), (0, 11, True)])
+def test_a_child_process_keeps_no_huge_plan(monkeypatch, sent, answered, is_cleared):
+    monkeypatch.setattr(offloading, "_HUGE_TEXT", 10)
+    monkeypatch.setattr(offloading, "_application", lambda: Response(bytes(answered)))
+    for name in ("start_logging", "gc", "clear_content_caches"):
+        monkeypatch.setattr(offloading, name, Mock())
+    offloading._answer_in_child(CatalogSnapshot(catalog()), {"type": "http"}, bytes(sent))
+    assert offloading.clear_content_caches.called == is_cleared
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="Only glibc is tuned.")
+def test_the_memory_of_a_large_body_goes_back_to_the_system():
+    program = """
+import psutil
+from plangate.site.allocator import return_freed_buffers
+return_freed_buffers()
+before = psutil.Process().memory_info().rss
+for size in (13_000_000, 12_000_000):
+    b"x" * size
+print(psutil.Process().memory_info().rss - before)
+"""
+    assert int(subprocess.check_output([sys.executable, "-c", program])) < 6_000_000
 
 
 def opened(port, request):
