@@ -1,8 +1,9 @@
 """The calls that a run holds until a person confirms them: their arguments, whose votes they need, and who sees them.
 
-Calls are held by a *frame*, which is one execution of a step. A rule of the policy may ask for a group's votes once
-the run's total is `above` an amount, so a held call can need a group that the plan's approval did not. If only certain
-groups may read the plan (it is *restricted*), that group is then *admitted* as a reader.
+A *frame* is one execution of a node (or *step*), and its `Hold` records the calls that wait. A tool may give each call
+an *amount* in a *unit*, such as dollars. A rule of the operator's *policy* may ask for a group's votes once the run's
+total is `above` an amount, so a held call can need a group that the plan's approval did not. If only certain groups may
+read the plan (it is *restricted*), that group is then *admitted* as a reader.
 """
 
 import time
@@ -38,11 +39,11 @@ from plangate.runs.core.stops import RunBlocked
 from plangate.runs.models import Batch, Run
 from plangate.runs.selectors import history_of, run_of
 
-_SWEEP_SECONDS = 5
+_SWEEP_SECONDS = 5  # the least time between two *sweeps*, which are passes of `admit_approvers_to_all`
 
 _swept_at = 0.0
 _swept_runs: set[tuple[int, str, str]] = set()
-"""Each run of the last sweep, with the hashes of its log and of the policy. It is read again only if one changes."""
+"""(run id, hash of its log, hash of the policy) at the last sweep. A run is read again only if a hash changes."""
 
 
 def held_calls(state: RunState, hold: Hold) -> list[JsonObject] | None:
@@ -55,7 +56,7 @@ def held_calls(state: RunState, hold: Hold) -> list[JsonObject] | None:
 
 
 class HeldCallPolicy:
-    """What today's policy asks for the frames that a run holds. The run's totals are worked out once for them all."""
+    """The votes and rules that the current policy sets for a run's held calls. It caches the run's totals."""
 
     def __init__(self, history: History) -> None:
         self._history = history
@@ -67,13 +68,14 @@ class HeldCallPolicy:
         return policy().rules_for(*self._tool_and_totals(frame))
 
     def _tool_and_totals(self, frame: Frame) -> tuple[list[ToolFacts], Amounts]:
-        """The frame's tool, and the totals by unit of its calls with those that the run has made or had confirmed."""
+        """The frame's tool, and the totals by unit: its held calls plus the run's calls already made or confirmed."""
         assert frame.hold
         if not (tool := frame.step.tool):
             return [], {}
         if not (tool.unit and any(rule.above is not None and rule.matches(tool.name) for rule in policy().rules)):
             return [tool], {}
-        # A call that differs from the approved preview is counted with the preview's other calls, which need no vote.
+        # If the call differs from the approved preview (dry run), add the previewed calls that are still to come,
+        # since those will be made with no further vote.
         to_come = self._still_to_come.items() if "changed" in frame.hold.why else ()
         held = tool.unit, self._held_amount(tool, frame.hold)
         return [tool], _sum_by_key([*self._spent_totals.items(), held, *to_come])
@@ -84,7 +86,7 @@ class HeldCallPolicy:
 
     @cached_property
     def _spent(self) -> list[tuple[FrameRecord, str, Decimal]]:
-        """Each frame that has made its call or had its calls confirmed, with their unit and amount."""
+        """(frame, unit, amount) for each frame that has made its call or had its calls confirmed."""
         history, spent = self._history, []
         evaluator = Evaluator(history, ARTIFACT_STORE)
         for frame in history.frames.values():
@@ -102,7 +104,7 @@ class HeldCallPolicy:
 
     @cached_property
     def _still_to_come(self) -> dict[str, Decimal]:
-        """By unit, what is left of the preview's total for the nodes that can run again or whose list is under way."""
+        """By unit, the amount that the preview showed and the run has not spent, for nodes that can still call."""
         history, plan = self._history, Analysis.of(self._history.program.frozen)
         shown = preview_totals(plan, preview_at(history.started.preview))
         frames = (frame for frame in history.frames.values() if frame.item is None)  # not those of a list's items
@@ -131,41 +133,42 @@ def _sum_by_key(amounts: Iterable[tuple[str, Decimal]]) -> dict[str, Decimal]:
 
 
 def rules_of_held_calls(history: History) -> list[Rule]:
-    """The rules that hold for the calls which the run holds now."""
+    """The policy's rules that apply to the run's held calls."""
     call_policy = HeldCallPolicy(history)
     return [rule for frame in history.held.values() for rule in call_policy.rules(frame)]
 
 
 def admit_approvers(plan_id: str, **_: Any) -> None:
     """Lets the groups that must confirm the held calls of this plan's run read the plan, if it is restricted."""
-    if _rules_that_admit():
+    if _threshold_rules():
         with closing(connection):  # This runs in an executor's thread, which must keep no connection open.
             if access.restricted_to(plan := Plan.objects.get(pk=plan_id)):
                 _admit(run_of(plan))
 
 
 def admit_approvers_to_all(**_: Any) -> None:
-    """The sweep: does what `admit_approvers` does, every few seconds, for every run that holds a call.
+    """Does what `admit_approvers` does for every run that holds a call. Workers call it periodically.
 
     A worker can die before `admit_approvers`, and the policy or the run's total can change while a call is held.
     """
     global _swept_at, _swept_runs
-    if not (rules := _rules_that_admit()) or time.monotonic() - _swept_at < _SWEEP_SECONDS:
+    if not (rules := _threshold_rules()) or time.monotonic() - _swept_at < _SWEEP_SECONDS:
         return
     restrictions = Restriction.objects.filter(family=OuterRef("plan__family"))
     groups = {group for rule in rules for group in rule.approvers}
-    has_all = Q(*(Exists(restrictions.filter(group=group, until_known="")) for group in groups))
-    runs = Run.objects.filter(Exists(restrictions), ~has_all, held_since__isnull=False)
-    newest = Subquery(Batch.objects.filter(run=OuterRef("pk")).order_by("-seq").values("hash")[:1])
-    versions = {(run_id, head, policy().fingerprint) for run_id, head in runs.values_list("pk", newest)}
+    # A blank `until_known` marks a group that is admitted permanently.
+    all_admitted = Q(*(Exists(restrictions.filter(group=group, until_known="")) for group in groups))
+    runs = Run.objects.filter(Exists(restrictions), ~all_admitted, held_since__isnull=False)
+    log_hash = Subquery(Batch.objects.filter(run=OuterRef("pk")).order_by("-seq").values("hash")[:1])
+    versions = {(run_id, head, policy().fingerprint) for run_id, head in runs.values_list("pk", log_hash)}
     for run_id in [each[0] for each in versions - _swept_runs]:
         with suppress(Refusal):  # Its history is damaged, as its page will say.
             _admit(Run.objects.get(pk=run_id))
     _swept_at, _swept_runs = time.monotonic(), versions
 
 
-def _rules_that_admit() -> list[Rule]:
-    """The rules that can begin to apply during a run. One with no `above` has admitted its groups already."""
+def _threshold_rules() -> list[Rule]:
+    """The rules that can begin to apply during a run. The groups of a rule with no `above` are admitted already."""
     return [rule for rule in policy().rules if rule.approvers and rule.above is not None]
 
 

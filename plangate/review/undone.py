@@ -7,11 +7,11 @@ from plangate.runs.core.state import RunState
 from plangate.runs.models import Run
 
 RunCounts: TypeAlias = Run | RunState
-"""Each has the run's numbers of handled failures, skipped calls, and failed and unattempted items."""
+"""A run's database row or its in-memory state. Both count handled failures, skipped calls and unfinished items."""
 
 
 def item_notes(run: RunCounts) -> list[str]:
-    """What its `for_each` steps left undone, such as "3 failed items" and "20 items not attempted"."""
+    """What the run's `for_each` nodes left undone, such as "3 failed items" and "20 items not attempted"."""
     failed, left = counted(run.failed_items, "failed item"), f"{counted(run.unattempted_items, 'item')} not attempted"
     return [note for note, number in ((failed, run.failed_items), (left, run.unattempted_items)) if number]
 

@@ -1,4 +1,9 @@
-"""What people and agents do to a run: start it, abort it, resume it, and say whether an uncertain call happened."""
+"""What people and agents do to a run: start it, abort it, resume it, and say whether an uncertain call happened.
+
+Each request appends events to the run's log, which a `Journal` reads into a `RunState`. A run's *stop* is the event
+that says why it is not running. Only the worker that has a run's *lease* executes it. A plan's *family* is an original
+plan and all its clones, and a *frame* is one execution of a node.
+"""
 
 import logging
 from functools import partial
@@ -50,7 +55,7 @@ RunAfterRequest = tuple[int, RunState]
 
 
 def start(account: Account, plan_id: str, given: JsonObject, digest: str | None = None) -> RunAfterRequest:
-    """Starts the plan's one run. With `digest`, only if that is still the plan's text.
+    """Starts the plan's one run, on the input `given`. With `digest`, only if that is still the hash of the plan.
 
     Everything that can refuse comes before the run is committed, so a refused start leaves the plan runnable.
     """
@@ -66,7 +71,7 @@ def start(account: Account, plan_id: str, given: JsonObject, digest: str | None 
 
 
 def refuse_secrets(given: JsonObject) -> None:
-    """Refuses an input that holds a secret. Masking it would give tools another value than the approved one."""
+    """Refuses an input that holds a secret. Masking the secret instead would change the value that tools receive."""
     if not given or not (search := SecretSearch(catalog().mask)):
         return
     problems = {
@@ -79,7 +84,7 @@ def refuse_secrets(given: JsonObject) -> None:
 
 
 def create_run(account: Account, plan: Plan, values: JsonObject) -> RunAfterRequest:
-    """Creates the plan's one run. The caller has checked the input, and has called `lock_family` in a transaction."""
+    """Creates the plan's one run. The caller has checked its input `values`, and holds `lock_family`'s lock."""
     program = program_at(plan.digest)
     claim(plan)
     relatives = cancel_related_runs(plan, account)
@@ -92,22 +97,22 @@ def create_run(account: Account, plan: Plan, values: JsonObject) -> RunAfterRequ
     lease = worker.new_lease() if worker else None
     first, head = Head().write([started], now, new_epoch=bool(lease))
     run_id = SqlStore().claim(plan.id, account.pk, now, first, lease)
-    return _hand_to(worker, lease, Journal(run_id, RunState).begin(program, started, head), plan)
+    return _hand_to_worker(worker, lease, Journal(run_id, RunState).begin(program, started, head), plan)
 
 
 def abort(account: Account, plan_id: str, *, final: bool = False, seen: int | None = None) -> RunAfterRequest:
     """Asks the run to stop. With `final` it can never be resumed.
 
-    On a run that can't go on anyway, `final` says that nobody will finish its work, and its stop stays as it is.
-    `seen` is the last event that the caller knows of. With it, the request is refused if there are more.
+    If the run has already ended for good, `final` only records that nobody will finish its work.
+    `seen` is the number of the last event that the caller saw. If the log has newer events, the request is refused.
     """
     run = run_of(authorize(account, Action.CONTROL, plan_id))
     request, journal = ev.AbortRequested(account.actor, final), Journal(run.pk, RunState)
     with append_transaction(SqlStore(), journal) as pending:
-        state = _unless_completed(pending.state)
-        _ensure_seen(journal, seen)
+        state = _ensure_not_completed(pending.state)
+        _ensure_no_newer_events(journal, seen)
         if (final or state.outcome == "running") and not state.is_closed and request not in state.aborts:
-            _stop(pending, request)
+            _add_abort(pending, request)
     if state.outcome == "running":
         wake_after_commit(run.pk, state.program.frozen.facts)
     return run.pk, state
@@ -116,12 +121,12 @@ def abort(account: Account, plan_id: str, *, final: bool = False, seen: int | No
 def cancel(run: Run, by: Actor | None, reason: str) -> None:
     """Stops a run for good, unless it is over. The caller has checked that `by` may bring this about.
 
-    The run's worker finds the request in the log. Waking it would need the tool catalog, which may fail to load.
+    No worker is woken, since that needs the tool catalog, which may fail to load. Workers find the request in the log.
     """
     with append_transaction(SqlStore(), Journal(run.pk, RunState)) as pending:
         state = pending.state
         if not (state.is_over or state.is_closed):
-            _stop(pending, ev.AbortRequested(by, True, reason))
+            _add_abort(pending, ev.AbortRequested(by, True, reason))
 
 
 def resume(account: Account, plan_id: str, *, seen: int | None = None) -> RunAfterRequest:
@@ -129,10 +134,10 @@ def resume(account: Account, plan_id: str, *, seen: int | None = None) -> RunAft
     plan = authorize(account, Action.CONTROL, plan_id)
     run = run_of(plan)
     journal = Journal(run.pk, RunState).catch_up(SqlStore())
-    state = _unless_completed(journal.state)
+    state = _ensure_not_completed(journal.state)
 
     def may_go_on() -> bool:
-        _ensure_seen(journal, seen)
+        _ensure_no_newer_events(journal, seen)
         if state.outcome == "running" or state.is_over:
             return False
         if refusal := why_not_resume(account, plan, state):
@@ -148,14 +153,14 @@ def resume(account: Account, plan_id: str, *, seen: int | None = None) -> RunAft
                 _add_resume(pending, account, blocker)
                 pending.lease = worker.new_lease() if worker and state.outcome == "running" else None
         if state.outcome == "running":
-            return _hand_to(worker, pending.lease, journal, plan)
+            return _hand_to_worker(worker, pending.lease, journal, plan)
     return run.pk, state
 
 
-def _hand_to(
+def _hand_to_worker(
     worker: "Worker | None", lease: NewLease | None, journal: Journal[RunState], plan: Plan
 ) -> RunAfterRequest:
-    """Has the run driven once this transaction commits: by the worker that was given its lease, or else by any."""
+    """Once this transaction commits, hands the run to the worker that has its lease, or else wakes any worker."""
     if not (worker and lease):
         wake_after_commit(journal.run_id, journal.state.program.frozen.facts)
         return journal.run_id, journal.state
@@ -166,7 +171,7 @@ def _hand_to(
 
 def _add_resume(pending: PendingBatch[RunState], account: Account, blocker: RunBlocked | None) -> None:
     """Adds the resume, or else a new stop that names what blocks the run."""
-    # Only a resume resets the count of workers that died, and until then the stop would name that, not the blocker.
+    # A crash loop would outrank the blocker as the reason to stop, and only `RunResumed` resets its crash count.
     if not blocker or pending.state.is_crash_looping:
         pending.add(ev.RunResumed(account.actor))
     if blocker and (stop := conclusion(pending.state, blocker)) and stop != pending.state.stop:
@@ -186,8 +191,8 @@ def resolve(
 ) -> RunAfterRequest:
     """Records a person's answer for a call that may or may not have happened. It takes effect at the resume.
 
-    Until then another answer replaces it. `replaces` is the number of the answer that the caller saw, or 0 for none.
-    Without it, callers can replace only their own.
+    Until then another answer replaces it. A call's answers are numbered from 1, and `replaces` is the latest that the
+    caller saw, or 0 for none. Without `replaces`, callers can replace only their own answer.
     """
     plan = authorize(account, Action.ANSWER, plan_id)
     if not reason.strip():
@@ -233,18 +238,18 @@ def _ensure_may_replace(account: Account, frame: Frame, replaces: int | None) ->
 
 
 def stop_after_restore() -> int:
-    """Stops every run that could go on, until an admin resumes it. Gives how many there were."""
+    """After a backup is restored, stops every run that could go on until an admin resumes it. Returns how many."""
     stopped = 0
     for run_id in Run.objects.filter(plan__is_erased=False).exclude(outcome="completed").values_list("pk", flat=True):
         try:
-            stopped += _stop_restored(run_id)
+            stopped += _stop_restored_run(run_id)
         except Refusal as refusal:
-            # Nothing can make such a run go on, so it need not cost the operator the whole restore.
+            # A run whose log can't be read can't go on either, so the restore need not fail.
             logger.warning("%s", refusal.message, extra={"run": run_id})
     return stopped
 
 
-def _stop_restored(run_id: int) -> bool:
+def _stop_restored_run(run_id: int) -> bool:
     reason = (
         "This install was restored from a backup, which does not know what ran after it was taken. "
         "An admin must check whether the remaining calls happened before resuming."
@@ -253,25 +258,25 @@ def _stop_restored(run_id: int) -> bool:
         if pending.state.in_flight:
             pending.add(ev.RunInterrupted("process_death", "The run was under way when the backup was taken."))
         if not pending.state.is_over:
-            _stop(pending, ev.AbortRequested(None, False, reason))
+            _add_abort(pending, ev.AbortRequested(None, False, reason))
     return bool(pending.events)
 
 
-def _stop(pending: PendingBatch[RunState], request: ev.AbortRequested) -> None:
-    """Adds the request, and the stop too if no call is in flight. Otherwise the executor adds that, after them."""
+def _add_abort(pending: PendingBatch[RunState], request: ev.AbortRequested) -> None:
+    """Adds the abort request, and the stop too if no call is in flight. Otherwise the worker adds the stop later."""
     pending.add(request)
     state = pending.state
     if not (state.in_flight or state.is_over) and (last := conclusion(state)):
         pending.add(last)
 
 
-def _unless_completed(state: RunState) -> RunState:
+def _ensure_not_completed(state: RunState) -> RunState:
     if state.outcome == "completed":
         raise Refusal("run_completed", "The run has completed.", "To do the work again, clone the plan.")
     return state
 
 
-def _ensure_seen(journal: Journal[RunState], seen: int | None) -> None:
+def _ensure_no_newer_events(journal: Journal[RunState], seen: int | None) -> None:
     if seen not in (None, journal.head.seq):
         message = "Something has happened to this run since you opened it, so nothing was changed."
         raise Refusal("changed_meanwhile", message, "Read how it stands now, and decide again.")
@@ -279,7 +284,7 @@ def _ensure_seen(journal: Journal[RunState], seen: int | None) -> None:
 
 def why_not_resume(account: Account, plan: Plan, state: RunState) -> Refusal | None:
     """Why someone who may control this stopped run may still not resume it. None if they may."""
-    stoppers = [abort.by for abort in state.aborts]
+    stoppers = [abort.by for abort in state.aborts]  # None stands for the restore of a backup
     if None in stoppers and not may(account, Action.RESUME_RESTORED, plan):
         return forbidden(Action.RESUME_RESTORED)
     if may(account, Action.RESUME_ANY, plan):

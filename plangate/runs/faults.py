@@ -1,9 +1,10 @@
-"""Hooks for fault injection, around each takeover, commit and call. Crash tests listen here, and nothing else does."""
+"""Hooks at which crash tests inject faults. Outside tests there are no listeners."""
 
 from collections.abc import Callable
 from typing import Literal, TypeAlias
 
 Point: TypeAlias = Literal["before_take", "after_take", "before_commit", "after_commit", "before_call", "after_call"]
+"""Around a worker's taking charge of a run (`take`), its commit of events, and its call to a tool or model."""
 
 listeners: list[Callable[[Point, str, object], None]] = []
 

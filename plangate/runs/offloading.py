@@ -12,15 +12,16 @@ from plangate.runs.core.heavy import Job, NeedsMoreWork
 # Each process takes one job at a time. With two, a job of a tenth of a second never waits for one of many seconds.
 _SHORT_JOBS, _LONG_JOBS = OffloadProcess(), OffloadProcess()
 _QUEUES = {child: futures.ThreadPoolExecutor(1, "expressions") for child in (_SHORT_JOBS, _LONG_JOBS)}
-_SHORT_WORK = MAX_WORK // 16
-"""The most evaluation steps, and the most bytes of input, of a short job."""
+_SHORT_JOB_LIMIT = MAX_WORK // 16
+"""A short job may take this many evaluation steps (*work*), and this many bytes of input."""
 _POLL_SECONDS = 0.25
 
 
 def evaluate_in_child(job: Job, should_defer: Callable[[], bool] = lambda: False) -> bytes:
-    """Waits for `job.evaluate` without holding the GIL. If the child dies it raises, and the run is taken over.
+    """Runs `job.evaluate` in a child process, and returns the result's JSON. Raises if the child dies.
 
-    The jobs of other runs can make the wait long, so it gives up with DeferToNextBatch once `should_defer` says so.
+    Other runs' jobs can make the wait long. Once `should_defer` returns True this raises `DeferToNextBatch`, so that
+    the caller can commit the run's pending events and evaluate the job afterwards.
     """
 
     def evaluate(child: OffloadProcess, work: int) -> bytes:
@@ -33,7 +34,7 @@ def evaluate_in_child(job: Job, should_defer: Callable[[], bool] = lambda: False
             if future.done():
                 return future.result()
 
-    if job.size <= _SHORT_WORK:
+    if job.size <= _SHORT_JOB_LIMIT:
         with suppress(NeedsMoreWork):
-            return evaluate(_SHORT_JOBS, _SHORT_WORK)
+            return evaluate(_SHORT_JOBS, _SHORT_JOB_LIMIT)
     return evaluate(_LONG_JOBS, MAX_WORK)

@@ -1,4 +1,8 @@
-"""Loads what a run's calls are checked against: the policy, the approved preview, and the calls of related plans."""
+"""Loads a run's *safeguards*: what each call is checked against, to decide whether a person must confirm it first.
+
+They are the operator's *policy* (rules about tools), the *preview* (the dry run that the approver saw), and the calls
+already made by the plan's *family* (an original plan and all its clones).
+"""
 
 from datetime import timedelta
 from functools import partial
@@ -22,7 +26,7 @@ from plangate.runs.store.pool import StorePool
 
 def safeguards_of(state: RunState, stores: StorePool) -> Safeguards:
     """The run's safeguards. Most runs need no database read for them."""
-    family = stores.with_store(partial(_related_calls, state, stores)) if state.started.relatives else None
+    family = stores.with_store(partial(_load_family_calls, state, stores)) if state.started.relatives else None
     preview = stores.with_orm(partial(preview_at, state.started.preview)) if state.started.preview else None
     return Safeguards(
         family, _tools_to_confirm(state, stores), preview=preview, time_to_answer=_time_to_answer(state, stores)
@@ -30,17 +34,21 @@ def safeguards_of(state: RunState, stores: StorePool) -> Safeguards:
 
 
 def _tools_to_confirm(state: RunState, stores: StorePool) -> frozenset[str]:
-    frozen = state.program.frozen
-    # With no totals given, every rule that confirms above an amount is taken to apply.
-    possible = policy().confirmed_tools(frozen.tools.values(), {})
-    if not (possible and any(rule.confirm and rule.above is not None for rule in policy().rules)):
-        return possible
+    """The names of the tools whose every call needs a person's confirmation, by the policy."""
+    frozen = state.program.frozen  # the approved plan
+    # A rule may apply only `above` a total, such as of dollars refunded. With no totals given, every such rule applies.
+    candidates = policy().confirmed_tools(frozen.tools.values(), {})
+    if not (candidates and any(rule.confirm and rule.above is not None for rule in policy().rules)):
+        return candidates
     totals = stores.with_orm(lambda: totals_of(Plan.objects.get(pk=frozen.plan)))
     return policy().confirmed_tools(frozen.tools.values(), totals)
 
 
 def _time_to_answer(state: RunState, stores: StorePool) -> timedelta:
-    """How long a call waits for a person: the lifetime of the approval, or of the routine that the plan came from."""
+    """How long a call waits for a person: as long as an approval lasts.
+
+    A plan made from a *routine*, a template approved once for many runs, takes the routine's lifetime instead.
+    """
     if state.aborts or not (routine := state.program.frozen.routine):  # An aborted run's routine may be erased.
         return policy().approval_lifetime
     limits = stores.with_orm(partial(frozen_at, routine.digest)).document.routine
@@ -48,7 +56,7 @@ def _time_to_answer(state: RunState, stores: StorePool) -> timedelta:
     return limits.lifetime
 
 
-def _related_calls(state: RunState, stores: StorePool, store: RunStore) -> Family:
+def _load_family_calls(state: RunState, stores: StorePool, store: RunStore) -> Family:
     started = state.started
     with store.as_default_connection():
         approval = approval_of(Plan.objects.get(pk=state.program.frozen.plan))

@@ -1,4 +1,7 @@
-"""What differs between two versions of a plan: by node and field, and inside a long list or text by item or word."""
+"""What differs between two versions of a plan: by node and field, and inside a long list or text by item or word.
+
+A `Frozen` is one version: the plan's document, with the definitions of the tools and models that it uses.
+"""
 
 import re
 from collections import Counter
@@ -18,7 +21,7 @@ ChangeKind: TypeAlias = Literal["new", "changed", "removed"]
 
 _SHORT_BYTES = 80
 """Values with JSON up to this size are easier to read whole."""
-_MAX_DETAILS = 20
+_MAX_DETAILS = 20  # the longest that `Change.details` gets
 _WORD = re.compile(r"\w+ ?|\W ?")
 _MATCHING_WORK_PER_PART = 30  # how many comparisons `_Matcher` may spend on each word or item
 
@@ -29,13 +32,13 @@ class Change:
 
     kind: ChangeKind
     path: tuple[str, ...]
-    """The keys that lead to it. The first names a node, a tool or a field of the plan."""
+    """The keys that lead to the value. The first names a node, an edge, a tool, a model or a field of the plan."""
     before: Json = None
     after: Json = None
 
     @property
     def details(self) -> list["Change"]:
-        """The first items and fields that differ, with paths that begin inside this value. Empty if it has none."""
+        """The first items and fields that differ, with paths relative to this value. Empty if it is compared whole."""
         found = list(islice(_changes((), self.before, self.after, in_detail=True), _MAX_DETAILS))
         return found if all(change.path for change in found) else []
 
@@ -46,14 +49,14 @@ class Change:
 
 
 class Span(NamedTuple):
-    """A run of words in an old and a new text. Where nothing changed, the two are equal."""
+    """A stretch of the old text, and what stands in its place in the new text. They are equal if it is unchanged."""
 
     before: str
     after: str
 
 
 def compare_words(before: str, after: str) -> list[Span]:
-    """Splits two texts into the runs that they share and those that differ, losing no character."""
+    """Splits two texts into the stretches that they share and those that differ, losing no character."""
     old, new = _WORD.findall(before), _WORD.findall(after)
     return [Span("".join(old[i:j]), "".join(new[k:m])) for _, i, j, k, m in _Matcher(old, new).get_opcodes()]
 
@@ -67,7 +70,7 @@ class Diff:
     nodes: list[Change]
     edges: list[Change]
     facts: list[Change]
-    """Changes in the tools and models that both use. An operator makes these, with no edit to the plan."""
+    """Changes in the tools and models that both versions use. These come from the server, not from a plan's edit."""
 
     def __len__(self) -> int:
         return len(self.plan) + len(self.nodes) + len(self.edges) + len(self.facts)
@@ -147,20 +150,23 @@ class _Matcher(SequenceMatcher[str | bytes]):
         self._work_left = _MATCHING_WORK_PER_PART * (len(old) + len(new))
 
     def find_longest_match(self, alo: int = 0, ahi: int | None = None, blo: int = 0, bhi: int | None = None) -> Match:
-        """Takes a common start or end without a search. With no work left it finds nothing, so parts pair by place."""
+        """Matches a common prefix or suffix at once, and searches only if there is none.
+
+        Once `_work_left` is spent it reports no match, so what remains is compared position by position.
+        """
         if self._work_left < 0:
             return Match(alo, blo, 0)
         old, new = self._old[alo:ahi], self._new[blo:bhi]
         self._work_left -= len(old) + len(new)
-        if size := _common_start(old, new):
+        if size := _common_prefix_length(old, new):
             return Match(alo, blo, size)
-        if size := _common_start(old[::-1], new[::-1]):
+        if size := _common_prefix_length(old[::-1], new[::-1]):
             return Match(alo + len(old) - size, blo + len(new) - size, size)
         self._work_left -= sum(self._occurrences[part] for part in old)
         return super().find_longest_match(alo, ahi, blo, bhi) if self._work_left >= 0 else Match(alo, blo, 0)
 
 
-def _common_start(old: Sequence[object], new: Sequence[object]) -> int:
+def _common_prefix_length(old: Sequence[object], new: Sequence[object]) -> int:
     return sum(takewhile(bool, map(eq, old, new)))
 
 

@@ -1,8 +1,8 @@
-"""Finds what a plan would do again of what its family has done. A family is an original plan and all its clones.
+"""Finds the calls of a plan that may repeat a call made by its *family*: an original plan and all its clones.
 
 The approver is shown this list, and acknowledges it. The run compares each call again by its real arguments, and asks
 a person about any repeat that was not listed. To *keep* a node is to set its `reuse`, so that it takes the recorded
-result of an earlier call in place of making the call again.
+result of an earlier call in place of making the call again. A *frame* is one execution of a node (or *step*).
 """
 
 import hashlib
@@ -22,7 +22,7 @@ from plangate.runs.core.family_calls import Family, FamilyCall
 from plangate.runs.core.history import CallOutcome
 from plangate.runs.core.matching import signature
 
-_MAX_NAMED = 3
+_MAX_OUTCOMES_NAMED = 3  # how many `PastCalls` an issue's message spells out
 _OUTCOME_WORDS: dict[CallOutcome, str] = {
     "completed": "completed",
     "failed": "failed, but may still have had its effect",
@@ -38,25 +38,25 @@ class PastCalls(NamedTuple):
     plan: str
     node: str
     outcome: CallOutcome
-    times: int
+    call_count: int
 
     @property
     def how_it_ended(self) -> str:
-        return _OUTCOME_WORDS[self.outcome] + (f" ({self.times:,} calls)" if self.times > 1 else "")
+        return _OUTCOME_WORDS[self.outcome] + (f" ({self.call_count:,} calls)" if self.call_count > 1 else "")
 
 
 class VisibleCalls(NamedTuple):
-    """Some of the family's calls, as one reader may be told of them."""
+    """Some of the family's calls as one user sees them: described if the user may read their plan, or else counted."""
 
     readable: list[PastCalls]
     unreadable: int
-    """How many were made in plans that the reader may not read."""
+    """How many calls were made in plans that the user may not read."""
 
 
 def visible_calls(calls: Iterable[FamilyCall], unreadable: Container[str]) -> VisibleCalls:
     counts = Counter((call.ref.plan, call.frame.step.id, call.outcome) for call in calls)
-    readable = [PastCalls(*key, times) for key, times in counts.items() if key[0] not in unreadable]
-    return VisibleCalls(readable, counts.total() - sum(each.times for each in readable))
+    readable = [PastCalls(*key, count) for key, count in counts.items() if key[0] not in unreadable]
+    return VisibleCalls(readable, counts.total() - sum(each.call_count for each in readable))
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,11 +66,11 @@ class ComparedNode:
     node: str
     earlier: list[FamilyCall]
     may_repeat: list[FamilyCall]
-    """Those of them whose effect it may have again."""
+    """The family's calls whose effect this node may have again."""
     has_reuse: bool
     can_keep: bool
-    """Whether it lacks `reuse`, and has an earlier result that it could take."""
-    is_poll: bool
+    """Whether the node lacks `reuse`, and there is an earlier result that it could take."""
+    is_poll: bool  # whether the node repeats its call until a condition holds
 
 
 @dataclass(slots=True)
@@ -81,7 +81,7 @@ class CallCounts:
     new: int = 0
     repeated: int = 0
     done_since: int = 0
-    """How many of the reused ones the preview shows as calls, because the family completed them after it was made."""
+    """How many of `reused` the preview still lists as calls to make, as the family completed them after the preview."""
     uncounted_nodes: dict[str, None] = field(default_factory=dict)
     """The nodes whose calls can't be counted, because their arguments are known only during the run."""
 
@@ -111,7 +111,7 @@ class Repeats:
 
     @property
     def acknowledged(self) -> dict[str, list[int]]:
-        """`listed`, as an approval records it: by plan, the ids of the frames (executions of steps) of those calls."""
+        """`listed`, as an approval records it: by plan, the ids of the frames that made those calls."""
         frames = defaultdict(list)
         for ref in self.listed:
             frames[ref.plan].append(ref.frame)
@@ -119,32 +119,32 @@ class Repeats:
 
     @property
     def fingerprint(self) -> str:
-        """A hash of what is listed, which also changes when the family has another effect. Empty if nothing is."""
+        """A hash of the repeats, which also changes when the family attempts another write. Empty with no repeats."""
         nodes = sorted(each.node for each in self.repeating)
         attempts = sum(len(call.frame.calls) for call in self.family.calls if call.frame.step.has_effect)
         return hashlib.sha256(encode([nodes, attempts, self.acknowledged])).hexdigest() if nodes else ""
 
     def issues(self, unreadable: Container[str]) -> list[Issue]:
-        """A `repeats_effect` for each repeating node. The calls of `unreadable` plans are only counted."""
+        """A `repeats_effect` issue for each repeating node. The calls of `unreadable` plans are only counted."""
         shared = {id(node.may_repeat): node.may_repeat for node in self.repeating}
         visible = {key: visible_calls(calls, unreadable) for key, calls in shared.items()}
         return [_repeat_issue(node, visible[id(node.may_repeat)]) for node in self.repeating]
 
 
 def compare(plan: Frozen, family: Family, preview: Preview | None) -> Repeats:
-    """Compares the calls in the plan's `preview` (dry run) with the family's. A draft with blocking issues has none."""
+    """Compares the calls in the plan's `preview` (dry run) with the family's. A draft with errors has no preview."""
     comparison = _Comparison(plan, family, preview)
     definitions = plan.document.nodes.items()
-    nodes = [comparison.of_node(node, each) for node, each in definitions if class_of(each) in (Call, Reason)]
+    nodes = [comparison.compare_node(node, each) for node, each in definitions if class_of(each) in (Call, Reason)]
     counts = comparison.counts if preview else None
     return Repeats(family, nodes, comparison.listed, counts, tuple(comparison.reused_reads))
 
 
 class _Comparison:
-    """Compares one node at a time, and gathers `listed` and `counts`. Its caches go by the `id` of a list of calls."""
+    """Compares one node at a time, and gathers the fields of `Repeats`. Caches are keyed by `id(list_of_calls)`."""
 
     def __init__(self, plan: Frozen, family: Family, preview: Preview | None) -> None:
-        self._tools, self._family, self._knows_calls = plan.tools, family, preview is not None
+        self._tools, self._family, self._has_preview = plan.tools, family, preview is not None
         self.listed: dict[CallRef, FamilyCall] = {}
         self.counts = CallCounts()
         self._planned: dict[str, list[ShownCall]] = defaultdict(list)
@@ -165,13 +165,13 @@ class _Comparison:
             for call in calls:
                 self._by_definition[texts[call.frame.step]].append(call)
         self._repeats_cache: dict[tuple[int, bool], list[FamilyCall]] = {}
-        self._has_reusable: dict[int, bool] = {}
+        self._any_reusable_cache: dict[int, bool] = {}
 
     def _has_effect(self, tool: object) -> bool:
-        """False only for a known read-only tool. A draft may name one that is not there."""
+        """False only for a known read-only tool. A draft may name a tool that does not exist."""
         return not (isinstance(tool, str) and tool in self._tools and self._tools[tool].effect == "read")
 
-    def of_node(self, node: str, definition: JsonObject) -> ComparedNode:
+    def compare_node(self, node: str, definition: JsonObject) -> ComparedNode:
         """Finds earlier calls in two ways: `similar` by the node's id or text, and `same` by each call's arguments."""
         has_reuse, planned = definition.get("reuse") is True, self._planned[node]
         similar = self._family.by_node.get(node) or self._by_definition.get(_definition_key(definition), [])
@@ -181,17 +181,20 @@ class _Comparison:
             repeated = [None if calls is None else self._list_repeats(calls, has_reuse) for calls in same]
             for call, alike, earlier in zip(planned, same, repeated, strict=True):
                 self._count(call, self._take_results(alike, call.times) if has_reuse else 0, earlier)
-            # Only a fully known list is judged by its arguments alone. A single call may be a repeat with other ones.
-            arguments_decide = self._knows_calls and None not in same and (definition.get("for_each") or not planned)
-            may_repeat = ([] if arguments_decide else self._list_repeats(similar, has_reuse)) or _joined(repeated)
-        can_keep = not has_reuse and any(self._can_reuse(calls) for calls in ([similar] if similar else same) if calls)
+            # A fully known `for_each` list is judged by its arguments alone. A single call may redo the earlier work
+            # of its node even though its arguments have changed.
+            arguments_decide = self._has_preview and None not in same and (definition.get("for_each") or not planned)
+            may_repeat = ([] if arguments_decide else self._list_repeats(similar, has_reuse)) or _concatenated(repeated)
+        can_keep = not has_reuse and any(
+            self._any_reusable(calls) for calls in ([similar] if similar else same) if calls
+        )
         is_poll = bool(definition.get("poll"))
-        return ComparedNode(node, similar or _joined(same), may_repeat, has_reuse, can_keep, is_poll)
+        return ComparedNode(node, similar or _concatenated(same), may_repeat, has_reuse, can_keep, is_poll)
 
-    def _can_reuse(self, calls: list[FamilyCall]) -> bool:
-        if id(calls) not in self._has_reusable:
-            self._has_reusable[id(calls)] = any(map(self._family.is_reusable, calls))
-        return self._has_reusable[id(calls)]
+    def _any_reusable(self, calls: list[FamilyCall]) -> bool:
+        if id(calls) not in self._any_reusable_cache:
+            self._any_reusable_cache[id(calls)] = any(map(self._family.is_reusable, calls))
+        return self._any_reusable_cache[id(calls)]
 
     def _list_repeats(self, calls: list[FamilyCall], has_reuse: bool) -> list[FamilyCall]:
         """Returns the calls that may have had their effect and are not reused, and adds them to `listed`."""
@@ -205,13 +208,13 @@ class _Comparison:
             self.listed.update((call.ref, call) for call in self._repeats_cache[key])
         return self._repeats_cache.get((id(calls), has_reuse), [])
 
-    def _take_results(self, calls: list[FamilyCall] | None, most: int) -> int:
-        """Uses up to `most` of these calls' recorded results, each of which serves once. Returns how many."""
+    def _take_results(self, calls: list[FamilyCall] | None, wanted: int) -> int:
+        """Takes up to `wanted` of these calls' recorded results, and returns how many. A result is taken only once."""
         if not calls:
             return 0
         if id(calls) not in self._results_left:
             self._results_left[id(calls)] = sum(map(self._family.is_reusable, calls))
-        taken = min(most, self._results_left[id(calls)])
+        taken = min(wanted, self._results_left[id(calls)])
         self._results_left[id(calls)] -= taken
         return taken
 
@@ -231,8 +234,8 @@ def _has_unknowns(call: ShownCall) -> bool:
     return bool(call.later or call.list_later)
 
 
-def _joined(lists: list[list[FamilyCall] | None]) -> list[FamilyCall]:
-    """The calls of all these lists. A lone list is not copied, so that the nodes which share it still do."""
+def _concatenated(lists: list[list[FamilyCall] | None]) -> list[FamilyCall]:
+    """The calls of all these lists. A lone list is returned uncopied, since caches are keyed by its `id`."""
     distinct = list({id(calls): calls for calls in lists if calls}.values())
     return distinct[0] if len(distinct) == 1 else [call for calls in distinct for call in calls]
 
@@ -244,17 +247,19 @@ def _definition_key(definition: JsonObject) -> str:
     return signature(str(definition.get("tool")), [definition.get("prompt"), definition.get("args", {}), items])
 
 
-def _outcomes(node: ComparedNode, earlier: VisibleCalls) -> Iterator[str]:
-    for past in earlier.readable[-_MAX_NAMED:]:
+def _outcome_phrases(node: ComparedNode, earlier: VisibleCalls) -> Iterator[str]:
+    for past in earlier.readable[-_MAX_OUTCOMES_NAMED:]:
         yield f"in `{past.plan}`{'' if past.node == node.node else f', as `{past.node}`,'} it {past.how_it_ended}"
-    if (more := len(earlier.readable) - _MAX_NAMED) > 0:
+    if (more := len(earlier.readable) - _MAX_OUTCOMES_NAMED) > 0:
         yield f"and there are {more:,} more"
     if earlier.unreadable:
         yield f"{counted(earlier.unreadable, 'call')} in plans that you may not read"
 
 
 def _repeat_issue(node: ComparedNode, earlier: VisibleCalls) -> Issue:
-    message = f"{quoted(node.node)} may repeat what the plan's family has done: {'; '.join(_outcomes(node, earlier))}."
+    message = (
+        f"{quoted(node.node)} may repeat what the plan's family has done: {'; '.join(_outcome_phrases(node, earlier))}."
+    )
     keep = "If what is done must not happen again, keep the node's results, which sets `reuse: true`. "
     fix = f"{keep if node.can_keep else ''}The approver acknowledges each repeat that remains."
     return Issue("repeats_effect", "advisory", message, fix, node=node.node)

@@ -1,7 +1,11 @@
 """The events of a run's log. Their shapes are a stored format: see docs/evidence.md before changing one.
 
-A *frame* is one execution of a node, on one route through the plan. It is *entered* once for each attempt, and
-*settles* once, with its value or its error. Add an event to `Event`, and mypy names each `match` that must handle it.
+A *frame* is one execution of a node, on one *route* (path of edges) through the plan. It is *entered* once for each
+attempt, *parks* while it waits, and *settles* once, with its value or its error. In an event, `frame` is its number and
+`node` the node's id. A *join* is a node that waits for parallel routes. An *artifact* is content stored outside the
+log, which a `Handle` refers to. The *preview* is the dry run that the approver saw.
+
+Add an event to `Event`, and mypy names each `match` that must handle it.
 """
 
 from datetime import datetime
@@ -21,7 +25,8 @@ NULL = Raw(b"null")
 SettledStatus: TypeAlias = Literal["ok", "failed", "skipped"]
 Verdict: TypeAlias = Literal["happened", "did_not_happen", "failed"]
 HoldReason: TypeAlias = Literal["repeat", "changed", "confirm"]
-"""Why a call waits for a person, gravest first: a related plan made it, it differs from the preview, or by rule."""
+"""Why a call is *held* until a person confirms it, gravest first. `repeat`: a related plan has made it. `changed`: it
+differs from the preview. `confirm`: the plan or the operator asks for that, or an unknown argument had no limit."""
 ParkReason: TypeAlias = Literal["join", "time"] | HoldReason
 Confirmation: TypeAlias = Literal["confirm", "decline"]
 
@@ -32,7 +37,7 @@ class Error(msgspec.Struct, frozen=True):
 
     @property
     def sent_nothing(self) -> bool:
-        """Whether the attempt does not count, because the tool was changed or unusable, or the call never began."""
+        """Whether no request was sent, because the tool was changed or unusable, or the call never began."""
         return self.code in ("tool_changed", "not_started")
 
 
@@ -54,13 +59,13 @@ class RunStarted(_Event, frozen=True, tag="run_started"):
     approval: str
     """The hash of the approval's record in the plan's log."""
     seed: str
-    """The root of the run's idempotency keys."""
+    """The value from which the run's idempotency keys are derived."""
     by: Actor
     input: Raw
     relatives: tuple[str, ...] = ()
     """The other plans of the family that have run. This run's calls are compared with theirs."""
     unreadable_relatives: tuple[str, ...] = ()
-    """Those of them that the plan's author could not read, and whose results are therefore not reused."""
+    """The `relatives` that the plan's author could not read, and whose results are therefore not reused."""
     preview: str = ""
     """The id of the preview that the approval named, and that the run's calls must match."""
 
@@ -74,9 +79,9 @@ class NodeEntered(_Event, frozen=True, tag="node_entered"):
     args: Raw = ABSENT
     """Present exactly when a tool or a model is invoked."""
     spilled: bool = False
-    """`args` is the handle of an artifact that holds them."""
+    """`args` is the handle of an artifact that holds the arguments."""
     items: int | None = None
-    """On a `for_each` node's own frame: how many item frames follow, numbered in a row."""
+    """A `for_each` node has its own frame, and one for each item. On its own: how many item frames follow it."""
     item: int | None = None
     """On an item's frame: its index."""
     unattempted: int = 0
@@ -92,7 +97,7 @@ class AttemptEnded(_Event, frozen=True, tag="attempt_ended"):
     node: str
     attempt: int
     status: Literal["failed", "unknown"]
-    """What is known of the call. After a write in doubt, an attempt that fails leaves it `unknown`."""
+    """What is known of the call. If an earlier attempt may have had its effect, a failed retry is still `unknown`."""
     error: Error
     retry_after: float = 0
     """The seconds that the service asked its client to wait."""
@@ -100,30 +105,30 @@ class AttemptEnded(_Event, frozen=True, tag="attempt_ended"):
 
 
 class CallPolled(_Event, frozen=True, tag="call_polled"):
-    """An attempt at a call with `poll` returned. Its condition then decides whether the frame settles or parks."""
+    """A call that repeats until a condition holds (`poll`) has returned. The frame then settles, or parks to retry."""
 
     frame: int
     node: str
     attempt: int
     value: Raw
-    spilled: bool = False
+    spilled: bool = False  # this and `artifacts` are as in `NodeSettled`
     artifacts: tuple[Handle, ...] = ()
 
 
 class NodeParked(_Event, frozen=True, tag="node_parked"):
-    """A frame begins to wait, and holds back no other frame meanwhile. It waits for a person before it is entered."""
+    """A frame begins to wait, while other frames go on. A wait for a person comes before the frame is entered."""
 
     frame: int
     node: str
     reason: ParkReason
     until: datetime | None = None
-    """When the wait ends, or when no answer counts as a decline. None at a join."""
+    """When a timed wait ends, or the deadline after which a person's silence counts as a decline. None at a join."""
     calls: Raw = ABSENT
-    """For a person: a list of the arguments of each call that is held."""
+    """In a wait for a person: a list of the arguments of each held call."""
     spilled: bool = False
-    """`calls` is the handle of an artifact that holds them."""
+    """`calls` is the handle of an artifact that contains that list."""
     why: dict[HoldReason, list[int]] = {}
-    """For a person: every reason that holds, each with the positions in `calls` that it is about."""
+    """In a wait for a person: each reason for asking, with the positions in `calls` that it applies to."""
     items: int | None = None
     """On a `for_each` node's own frame: how many items it has."""
 
@@ -144,7 +149,7 @@ class ConfirmationVote(_Event, frozen=True, tag="confirmation_vote"):
 
 
 class NodeWoken(_Event, frozen=True, tag="node_woken"):
-    """A parked frame's wait is over. At a join only the last arrival wakes, and it goes on for all of them."""
+    """A parked frame's wait is over. At a join only the last frame to arrive wakes, and continues for all routes."""
 
     frame: int
     node: str
@@ -166,7 +171,7 @@ class NodeSettled(_Event, frozen=True, tag="node_settled"):
     reused_from: CallRef | None = None
     """The family's call whose recorded result this is. Nothing was invoked."""
     previewed: bool = False
-    """This is the answer that the model gave in the preview. It was not asked again."""
+    """Whether `value` is the answer that the model gave in the preview, so that the model was not asked again."""
 
 
 class EdgeTaken(_Event, frozen=True, tag="edge_taken"):
@@ -178,7 +183,7 @@ class EdgeTaken(_Event, frozen=True, tag="edge_taken"):
 
 
 class FrontierSnapshot(_Event, frozen=True, tag="frontier_snapshot"):
-    """Lists the frames that are queued or open, as inclusive ranges of ids. It changes nothing."""
+    """Lists the frames that are queued or not yet settled, as inclusive ranges of ids. It changes no state."""
 
     frames: list[tuple[int, int]]
 
@@ -204,7 +209,7 @@ class RunResumed(_Event, frozen=True, tag="run_resumed"):
 
 
 class AnswerNeeded(_Event, frozen=True, tag="answer_needed"):
-    """A call that may have happened goes no further without a person. It withdraws any answer that they gave."""
+    """A person must say whether a call happened before it goes further. Any earlier `CallResolved` is withdrawn."""
 
     frame: int
     node: str
@@ -218,8 +223,8 @@ class CallResolved(_Event, frozen=True, tag="call_resolved"):
     node: str
     attempt: int
     verdict: Verdict
-    value: Raw
-    reason: str
+    value: Raw  # the call's result, if it happened
+    reason: str  # how the person knows
     by: Actor
 
 
@@ -231,7 +236,7 @@ class LateResult(_Event, frozen=True, tag="late_result"):
     attempt: int
     status: Literal["ok", "failed", "unknown"]
     value: Raw
-    spilled: bool = False
+    spilled: bool = False  # this and `artifacts` are as in `NodeSettled`
     artifacts: tuple[Handle, ...] = ()
 
 

@@ -1,4 +1,4 @@
-"""Handles, by which the log refers to artifacts: content, such as a file, that is stored outside it."""
+"""Handles, by which a run's event log refers to *artifacts*: content, such as a file, stored outside the log."""
 
 from collections.abc import Callable, Iterable
 from typing import Protocol
@@ -25,7 +25,7 @@ class Handle(msgspec.Struct, frozen=True):
 
 
 def as_handle(value: Json) -> Handle | None:
-    """The value as a handle, or None if it is not one. A plan can forge one, so it gives no right to open it."""
+    """The value as a handle, or None if it is not one. A plan can forge a handle, so having one grants no access."""
     if not isinstance(value, dict) or value.keys() != {MARKER}:
         return None
     try:
@@ -35,7 +35,7 @@ def as_handle(value: Json) -> Handle | None:
 
 
 def replace_handles(value: Json, replacement: Callable[[Handle, Json], object]) -> Json:
-    """The value with each handle in it replaced. `replacement` gets the handle, and the JSON that it was."""
+    """The value with each handle in it replaced. `replacement` gets the parsed handle and its JSON."""
     if handle := as_handle(value):
         return replacement(handle, value)
     if isinstance(value, dict):
@@ -46,7 +46,7 @@ def replace_handles(value: Json, replacement: Callable[[Handle, Json], object]) 
 
 
 class ArtifactStore(Protocol):
-    """Artifact storage, as the core sees it. Reads and `check` raise `RunBlocked` where an artifact can't be had."""
+    """The interface to artifact storage. Reads and `check` raise `RunBlocked` if the artifact is unavailable."""
 
     def put(self, json: bytes) -> Handle | None:
         """Stores a value that is too large for the log. None if that fails, and the log must then hold it."""
@@ -57,7 +57,7 @@ class ArtifactStore(Protocol):
     def read(self, handle: Handle) -> bytes: ...
 
     def read_masked(self, handle: Handle) -> bytes:
-        """The content with secrets masked, for an expression, whose value goes into the history."""
+        """The content with secrets masked. A plan's expressions read this, because their values are logged."""
 
     def check(self, handle: Handle) -> None:
         """Makes sure that the artifact can be opened, without reading it."""

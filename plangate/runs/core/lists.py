@@ -1,6 +1,7 @@
 """Reads from a run's history what became of each item of a `for_each` list, and the arguments of any call.
 
-A frame is one execution of a node or an item. The log lacks the arguments of a call not made, so they are recomputed.
+A *frame* is one execution of a node. A `for_each` node has a `list_frame`, and one more frame for each item attempted.
+The log lacks the arguments of a call not made, so they are recomputed from `FrameRecord.original`, the live frame.
 """
 
 from contextlib import suppress
@@ -40,7 +41,7 @@ def items_left(history: History) -> list[tuple[FrameRecord, Item]]:
 
 
 def element_of(evaluator: Evaluator, list_frame: FrameRecord, index: int) -> Json:
-    """The list's value at this index. None if the list can no longer be computed."""
+    """The element at this index of the list that the node loops over. None if the list can no longer be computed."""
     with suppress(NodeFailed, RunBlocked):
         return evaluator.items(list_frame.original)[index] if list_frame.original else None
     return None
@@ -49,7 +50,7 @@ def element_of(evaluator: Evaluator, list_frame: FrameRecord, index: int) -> Jso
 def arguments_of(evaluator: Evaluator, frame: FrameRecord) -> Json:
     """The arguments that a call was sent, or would have been had it not reused an earlier result. None if unknown."""
     if frame.reused_from and frame.original:
-        return _recomputed(evaluator, frame.original)
+        return _recomputed_arguments(evaluator, frame.original)
     return frame.sent_arguments(evaluator.artifact_store)
 
 
@@ -57,11 +58,11 @@ def arguments_of_item(evaluator: Evaluator, list_frame: FrameRecord, item: Item)
     """The arguments of an item's call, even if it was never attempted. None if they are not known."""
     if item.frame and item.frame.was_invoked:
         return arguments_of(evaluator, item.frame)
-    whole = list_frame.original
-    return _recomputed(evaluator, Loop(whole, 0).item_frame(item.position)) if whole else None
+    original = list_frame.original
+    return _recomputed_arguments(evaluator, Loop(original, 0).item_frame(item.position)) if original else None
 
 
-def _recomputed(evaluator: Evaluator, frame: Frame) -> Json:
+def _recomputed_arguments(evaluator: Evaluator, frame: Frame) -> Json:
     with suppress(NodeFailed, RunBlocked):
         return decode(evaluator.arguments(frame).json)
     return None

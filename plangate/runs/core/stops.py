@@ -3,17 +3,18 @@
 from typing import Literal, TypeAlias
 
 Outcome: TypeAlias = Literal["running", "completed", "halted", "aborted"]
+"""A run is `aborted` by a request or by a node's failure, and `halted` by any other obstacle. Either may be final."""
 StopKind: TypeAlias = Literal[
     "turn_abort",  # someone asked it to stop, and it can be resumed
     "process_death",  # its worker died, and another takes over
     "indeterminate_call",  # nobody knows whether a call happened
     "tool_changed",  # a tool is no longer the one that was approved
-    "artifact_unavailable",
-    "crash_loop",
-    "node_failed",
-    "budget_exhausted",  # it would go past `max_steps`
-    "join_unsatisfiable",  # a join waits for a route that will never arrive
-    "cancelled",
+    "artifact_unavailable",  # a value or file kept outside the run's log can't be read or stored
+    "crash_loop",  # its workers keep dying
+    "node_failed",  # a node failed, and has no `error` edge
+    "budget_exhausted",  # it would go past the plan's `max_steps`
+    "join_unsatisfiable",  # a join node waits for a parallel branch that will never arrive
+    "cancelled",  # it was asked to stop for good
 ]
 
 OUTCOME: dict[StopKind, Outcome] = {
@@ -35,9 +36,9 @@ FINAL_STOPS: frozenset[StopKind] = frozenset({"node_failed", "budget_exhausted",
 MAX_UNKNOWN_ATTEMPTS = 5
 """After this many attempts whose effect is unknown, a person is asked instead of trying again."""
 MAX_FREE_RETRIES = 6
-"""How often a call is retried after "try later" without using its `retries`. More count as failures."""
+"""How many times a rate-limited call is retried without using up its node's `retries`."""
 LONGEST_RETRY_AFTER_SECONDS = 3600
-"""A call that is told to wait longer is not tried again by itself."""
+"""If a service asks for a longer wait than this, the call is not retried automatically."""
 MAX_TAKEOVERS_WITHOUT_PROGRESS = 5
 """A run stops as a `crash_loop` once this many workers in a row have died with no node finished."""
 
@@ -48,7 +49,7 @@ def stop_class(kind: StopKind) -> Literal["halting", "resumable"]:
 
 
 class RunBlocked(Exception):
-    """Something outside the plan keeps the next node from starting. The run halts until it is gone."""
+    """Something outside the plan keeps the next node from starting. The run halts until that is fixed."""
 
     def __init__(self, kind: Literal["tool_changed", "artifact_unavailable"], message: str) -> None:
         super().__init__(message)

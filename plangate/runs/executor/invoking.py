@@ -1,4 +1,7 @@
-"""Makes one attempt at a tool or a model, and says how it ended."""
+"""Makes one attempt at a tool or a model, and says how it ended: `ok`, `failed` or `unknown` (may have happened).
+
+A `Step` is a node of the approved plan. An `exchange` is what the log keeps of a model's or an MCP server's messages.
+"""
 
 import math
 from typing import Literal
@@ -17,7 +20,7 @@ from plangate.runs.core.stops import RunBlocked
 from plangate.runs.executor.results import ResultWriter
 from plangate.toolkit import CallContext
 
-_MESSAGE_CHARACTERS = 4000
+_MAX_MESSAGE_CHARACTERS = 4000
 
 
 def ensure_tool_unchanged(step: Step) -> None:
@@ -29,19 +32,19 @@ def ensure_tool_unchanged(step: Step) -> None:
 
 
 def idempotency_hours(step: Step) -> float:
-    """How long the step's service remembers a key. Infinite if the tool is gone, since the run then stops."""
+    """How long the tool's service remembers an idempotency key. Infinite if the tool is gone, as the run then stops."""
     tool = catalog().tool(step.tool.name) if step.tool else None
     return tool.idempotency_hours if tool else math.inf
 
 
 def attempt(invocation: Invocation, ctx: CallContext) -> AttemptResult:
-    """Blocks until the call ends, also past its timeout."""
+    """Calls the tool or the model, and blocks until the call ends, even after its timeout has passed."""
     writer = ResultWriter(catalog().mask, ctx.plan_id)
     faults.reach("before_call", ctx.plan_id, invocation)
     try:
         return _invoke(invocation, ctx, writer)
     except BaseException as error:
-        return _unsuccessful(invocation, ctx, Failure.of(error), writer)
+        return _result_of_failure(invocation, ctx, Failure.of(error), writer)
     finally:
         faults.reach("after_call", ctx.plan_id, invocation)
 
@@ -60,15 +63,16 @@ def not_started(invocation: Invocation) -> AttemptResult:
 def _invoke(invocation: Invocation, ctx: CallContext, writer: ResultWriter) -> AttemptResult:
     step, arguments = invocation.step, invocation.arguments
     if step.tool and (tool := catalog().tool(step.tool.name)):
-        # The call may have waited since it was entered, and a new tool process may have loaded other code meanwhile.
+        # Check again: the call may have waited, and a restarted tool process may have loaded other code meanwhile.
         if tool.facts_like(step.tool) != step.tool:
             raise NothingSent(f"`{step.tool.name}` is no longer the tool that was approved.")
         handles = [handle.as_value() for handle in arguments.artifacts]
         if step.is_only_call and callable(tool.invoke):
+            # The plan's only result may be passed on to an MCP client, so let an MCP tool record its layout.
             ctx = RelayedContext(ctx.plan_id, ctx.node, ctx.attempt, ctx.idempotency_key, ctx.timeout, ctx.cancelled)
         outcome = call_tool(tool, Call(ctx, arguments.json, handles, invocation.previous_error), writer)
         if isinstance(outcome, Failure):
-            return _unsuccessful(
+            return _result_of_failure(
                 invocation, ctx, outcome._replace(exchange=outcome.exchange or _mcp_layout(ctx)), writer
             )
         exchange = writer.masked_raw(layout) if (layout := _mcp_layout(ctx)) else ABSENT
@@ -87,11 +91,13 @@ def _mcp_layout(ctx: CallContext) -> JsonObject | None:
     return layout if layout and len(encode(layout)) <= INLINE_VALUE_BYTES else None
 
 
-def _unsuccessful(invocation: Invocation, ctx: CallContext, failure: Failure, writer: ResultWriter) -> AttemptResult:
+def _result_of_failure(
+    invocation: Invocation, ctx: CallContext, failure: Failure, writer: ResultWriter
+) -> AttemptResult:
     status, code = _status_and_code(failure, invocation.step, ctx)
     message = writer.masked_text(failure.message)
-    if len(message) > _MESSAGE_CHARACTERS:
-        message = f"{message[:_MESSAGE_CHARACTERS]}… ({len(message):,} characters in all)"
+    if len(message) > _MAX_MESSAGE_CHARACTERS:
+        message = f"{message[:_MAX_MESSAGE_CHARACTERS]}… ({len(message):,} characters in all)"
     return AttemptResult(
         invocation,
         status,
@@ -104,7 +110,7 @@ def _unsuccessful(invocation: Invocation, ctx: CallContext, failure: Failure, wr
 
 def _status_and_code(failure: Failure, step: Step, ctx: CallContext) -> tuple[Literal["failed", "unknown"], str]:
     """The first rule that fits decides whether the call failed or may have happened."""
-    doubt = failure.diagnosis.doubt
+    doubt = failure.diagnosis.doubt  # an error code if the request may have been carried out, or else None
     if failure.code in ("rate_limited", "tool_changed", "not_started"):
         return "failed", failure.code
     if doubt == PROCESS_DIED:
@@ -117,7 +123,8 @@ def _status_and_code(failure: Failure, step: Step, ctx: CallContext) -> tuple[Li
         return "unknown", doubt
     if doubt == "timeout":
         return "failed", "timeout"
-    # A 429 covers one request, and the function may have made others before it. `TryLater` covers the whole call.
+    # HTTP 429 refuses one request, but the tool may have sent others first, so trust it only if a retry is safe.
+    # A tool that raises `TryLater` vouches for the whole call, and was handled by the first rule.
     if failure.diagnosis.is_rate_limited and step.on_indeterminate == "retry":
         return "failed", "rate_limited"
     return "failed", "tool_failed" if step.tool else "model_failed"

@@ -1,4 +1,8 @@
-"""The runs that a worker leaves to others: it lacks their tool, does not serve their queue, or can't read them."""
+"""Tracks the runs that a worker skips for a while, leaving them to other workers.
+
+The worker *declines* a run if it lacks one of the run's tools, or does not serve a task queue that a tool needs. It
+also skips a run whose log it can't read. `Facts` are the definitions of the tools and models that a run uses.
+"""
 
 import time
 from collections.abc import Collection
@@ -21,7 +25,7 @@ _SKIP_DECLINED_SECONDS = 10
 
 class _Skip(NamedTuple):
     until: float  # by the monotonic clock
-    why_declined: str = ""  # empty if it was unreadable
+    why_declined: str = ""  # empty if the run was skipped as unreadable
     lacks_tool: bool = False
 
 
@@ -40,7 +44,7 @@ class SkippedRuns:
 
     def why_not_served(self, facts: Facts) -> str:
         """A sentence that names a queue which these tools need and the worker does not serve. Empty if none."""
-        needed = catalog().queues(facts) or {tasks.DEFAULT_QUEUE: ""}
+        needed = catalog().queues(facts) or {tasks.DEFAULT_QUEUE: ""}  # by queue, a tool or model that needs it
         if self._queues is None or not (queue := min(needed.keys() - self._queues, default="")):
             return ""
         subject = f"`{needed[queue]}`" if needed[queue] else "It"
@@ -53,7 +57,10 @@ class SkippedRuns:
         return bool(why)
 
     def declines_tool(self, run_id: int, blocker: RunBlocked | None) -> bool:
-        """Declines the run if the worker lacks its tool. If all workers do, it is not declined, so that it halts."""
+        """Declines the run, and returns True, if `blocker` says that this worker lacks the approved tool.
+
+        If every other worker has declined the run, this worker takes it, so that the run halts and says why.
+        """
         if not (blocker and blocker.kind == "tool_changed"):
             return False
         if self._stores.with_orm(lambda: self._declined_by_all_others({run_id})):
@@ -67,7 +74,7 @@ class SkippedRuns:
             self._stores.with_store(lambda store: store.flag_unreadable(run_id, datetime.now(UTC)))
 
     def still_skipped(self, due: list[DueRun]) -> set[int]:
-        """Of the runs that wait for a worker (`due`), those to leave alone for now. All others are forgotten."""
+        """Of the runs that wait for a worker (`due`), the ids to skip for now. Forgets runs that are not due."""
         skips, now = self._skips.copy(), time.monotonic()
         for run_id in skips.keys() - (run.id for run in due):
             self.forget(run_id)
@@ -77,7 +84,7 @@ class SkippedRuns:
         return skipped
 
     def by_reason(self) -> dict[str, list[int]]:
-        """The ids of the declined runs, by the reason that their pages show."""
+        """The ids of the declined runs, grouped by the reason, which each run's web page shows."""
         declined: dict[str, list[int]] = {}
         for run_id, skip in sorted(self._skips.copy().items()):
             if skip.why_declined:

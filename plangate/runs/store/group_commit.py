@@ -1,4 +1,8 @@
-"""Commits the batches of many runs in one transaction, so that they share a flush of the disk."""
+"""Commits the batches of many runs in one transaction, so that they share a flush of the disk.
+
+A *batch* is the events that one run commits together, and an `Append` is the request to store one. There is no
+background thread: one of the calling threads becomes the *writer* of a whole group of batches.
+"""
 
 import threading
 from collections import deque
@@ -7,19 +11,19 @@ from collections.abc import Callable, Collection, Sequence
 from plangate.common.limits import MIB
 from plangate.runs.store.contract import Append
 
-_MOST_BATCHES = 64
-_MOST_CHARACTERS = 4 * MIB
+_MAX_GROUP_BATCHES = 64
+_MAX_GROUP_CHARACTERS = 4 * MIB  # of the batches' text; the batch that crosses it still joins the group
 
 
 class _Waiter:
-    """A thread whose batch waits for a writer. When it is woken, it either has its answer or writes the next group."""
+    """A thread whose batch is queued. When woken, it either reads `is_committed` or must write the next group."""
 
     __slots__ = ("append", "followers", "is_committed", "woken")
 
     def __init__(self, append: Append) -> None:
         self.append, self.is_committed = append, False
         self.followers: list[_Waiter] | None = None
-        """If it is to write, the waiters whose batches go with its own."""
+        """Set when this thread becomes a writer: the other waiters whose batches it must write too."""
         self.woken = threading.Lock()
         self.woken.acquire()
 
@@ -28,7 +32,7 @@ class GroupCommit:
     """A batch is written at once if a writer is free, and otherwise with all the others that queue meanwhile."""
 
     def __init__(self, write: Callable[[Sequence[Append]], Collection[int]], writers: int) -> None:
-        """`write` commits what it can of a group, and gives the ids of those runs."""
+        """`write` stores a group and returns the ids of the runs committed. `writers` threads may call it at once."""
         self._write, self._idle_writers = write, writers
         self._lock = threading.Lock()
         self._waiting: deque[_Waiter] = deque()
@@ -61,8 +65,8 @@ class GroupCommit:
         group: dict[int, _Waiter] = {}
         size = 0
         with self._lock:
-            while self._waiting and len(group) < _MOST_BATCHES and size < _MOST_CHARACTERS:
-                # A driver that was taken over can have a batch for the same run as its successor.
+            while self._waiting and len(group) < _MAX_GROUP_BATCHES and size < _MAX_GROUP_CHARACTERS:
+                # After a run changes hands, its old and new threads may each have a batch. They go in separate groups.
                 if (append := self._waiting[0].append).run_id in group:
                     break
                 group[append.run_id] = self._waiting.popleft()

@@ -27,28 +27,29 @@ class CallChange(NamedTuple):
 
     @property
     def arguments(self) -> Change | None:
-        """How its arguments differ. None where only its bounds, its condition or its count do."""
+        """How the call's known arguments changed. None if they are the same, or if the call is new or removed."""
         if self.before and self.after and encode_sorted(self.before.args) != encode_sorted(self.after.args):
             return Change("changed", (), self.before.args, self.after.args)
         return None
 
 
 def call_changes(before: Sequence[CallRow], after: Sequence[CallRow]) -> list[CallChange]:
-    """The changed calls, then the new, then the removed. A call's place in its list, and its step, do not count."""
+    """The changed calls, then the new, then the removed. A call that only moved, even to another node, is unchanged."""
     gone, added = _unmatched(before, after), _unmatched(after, before)
     key_counts = Counter(key for row in before for key in _identifying_keys(row))
     gone_by_key = {key: row for row in gone for key in _identifying_keys(row) if key_counts[key] == 1}
-    left = {id(row): row for row in gone}
+    unpaired = {id(row): row for row in gone}
     changes = []
     for row in added:
         alike = (gone_by_key[key] for key in _identifying_keys(row) if key in gone_by_key)
-        earlier = next((left.pop(id(each)) for each in alike if id(each) in left), None)
+        earlier = next((unpaired.pop(id(each)) for each in alike if id(each) in unpaired), None)
         changes.append(CallChange(earlier, row))
-    return [*sorted(changes, key=lambda change: not change.before), *(CallChange(row, None) for row in left.values())]
+    changes.sort(key=lambda change: not change.before)
+    return [*changes, *(CallChange(row, None) for row in unpaired.values())]
 
 
 def _unmatched(rows: Sequence[CallRow], others: Sequence[CallRow]) -> list[CallRow]:
-    """The rows that have no equal among the others. Each of those matches once."""
+    """The `rows` that have no equal in `others`. Each row of `others` matches at most once."""
     left = Counter(map(_signature, others))
     unmatched = []
     for row in rows:
@@ -59,9 +60,10 @@ def _unmatched(rows: Sequence[CallRow], others: Sequence[CallRow]) -> list[CallR
 
 
 def _signature(row: CallRow) -> Hashable:
+    """Equal for equal calls: the tool, known arguments, arguments not yet known, condition and number of calls."""
     return row.tool, encode_sorted(row.args), row.later, row.when, row.times
 
 
 def _identifying_keys(row: CallRow) -> list[Hashable]:
-    """Each of its arguments, and its step. Two calls that alone share one of these are versions of the same call."""
+    """A key for each argument and for the node. An added call is paired with an old call that alone had its key."""
     return [*((row.tool, name, encode_sorted(value)) for name, value in row.args.items()), (row.tool, row.node)]

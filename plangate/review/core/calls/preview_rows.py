@@ -1,6 +1,7 @@
 """Makes a table row for each call in a plan's preview (dry run): its arguments, their sources, and its condition.
 
-An argument or a list is *later* if only the run will know it.
+An argument or a `for_each` list is *later* if only the run will know it, and a `Cause` says why. A *look-up* is a read
+that the preview really made. A *step* is a node of the plan, and a `Phrase` is a list of text fragments.
 """
 
 import re
@@ -35,21 +36,21 @@ _WHY_LATER: dict[CauseKind, tuple[str, str]] = {
 }
 """Why an argument is known only during the run: the words before and after a tool's name, or else a whole phrase."""
 _BARE_REFERENCE = re.compile(r"[\w.]+")
-_MAX_CAUSES = 3
-_MAX_WAITS = 3
+_MAX_CAUSES = 3  # how many causes one phrase names
+_MAX_WAITS = 3  # how many earlier wait nodes a row mentions
 
 
 class _NodeFacts(NamedTuple):
     """What all the calls of one node have in common."""
 
-    arguments: dict[str, Argument]
+    arguments: dict[str, Argument]  # those that the plan gives, by name
     computed_names: list[str]  # of the arguments that are not constants
     unguarded: set[str]
     """The arguments that are decided during the run, with no schema to limit them."""
-    defaults: tuple[Argument, ...]
-    notes: tuple[str, ...]
-    sends_data: bool
-    bounds: CallBounds | None
+    defaults: tuple[Argument, ...]  # the arguments that the tool fills in
+    notes: tuple[str, ...]  # sentences to show beside each call
+    sends_data: bool  # whether the node only reads, but is given another call's result or error
+    bounds: CallBounds | None  # the limits on its list's length and a call's amount; None for a model
 
 
 class PreviewRows:
@@ -58,9 +59,10 @@ class PreviewRows:
     def __init__(self, preview: Preview, analysis: Analysis, steps: dict[str, StepDescription]) -> None:
         self._analysis, self._steps = analysis, steps
         self._records = SourceRecords(preview.lookups, analysis.facts.models.keys() - analysis.facts.tools.keys())
-        self._waits = analysis.routes.mask(name for name in steps if isinstance(analysis.nodes[name], Wait))
+        self._wait_nodes = analysis.routes.mask(name for name in steps if isinstance(analysis.nodes[name], Wait))
         self._choice = cache(partial(describe_choice, analysis))
-        self._facts, self._when, self._later = cache(self._facts_of), cache(self._when_of), cache(self._later_of)
+        self._facts = cache(self._facts_of)
+        self._condition, self._later_values = cache(self._condition_of), cache(self._later_values_of)
 
     def row(self, call: ShownCall) -> CallRow:
         node, facts = self._analysis.nodes[call.node], self._facts(call.node)
@@ -75,8 +77,8 @@ class PreviewRows:
             notes=notes,
             records=self._records.records_for(call, facts.computed_names) if call.sources else (),
             defaults=facts.defaults,
-            later=self._later(call.node, tuple(call.later.items())),
-            when=self._when(call.node, call.conditions, call.certain, call.on_failure),
+            later=self._later_values(call.node, tuple(call.later.items())),
+            when=self._condition(call.node, call.conditions, call.certain, call.on_failure),
             sends_data=facts.sends_data,
             times=times,
             is_certain=call.certain and not call.list_later,
@@ -100,7 +102,7 @@ class PreviewRows:
     def _notes(self, step: StepDescription) -> list[Phrase]:
         """What a reader must know about the step to judge its call, such as a wait before it."""
         node, routes = self._analysis.nodes[step.node], self._analysis.routes
-        waits = list(islice(routes.upstream_among(self._waits, step.node), _MAX_WAITS))
+        waits = list(islice(routes.upstream_among(self._wait_nodes, step.node), _MAX_WAITS))
         notes: list[Phrase] = []
         for wait in reversed(waits):
             verb = "will " if routes.always_precedes(wait, step.node) else "may "
@@ -113,7 +115,7 @@ class PreviewRows:
             notes.append(["if nobody knows whether it happened, ", *step.if_outcome_unknown])
         return [*notes, step.empty_defaults] if step.empty_defaults else notes
 
-    def _when_of(
+    def _condition_of(
         self, node: str, conditions: tuple[Condition, ...], certain: bool, on_failure: bool
     ) -> tuple[str, ...]:
         """The "Only if …" phrase of a call. Empty if it is always made."""
@@ -128,13 +130,13 @@ class PreviewRows:
         legend = self._steps[node].legend if is_choice else []
         return ("Only if ", *join_phrases(parts, ", and "), *(["; ", *legend] if legend else []))
 
-    def _later_of(self, node: str, later: tuple[tuple[str, tuple[Cause, ...]], ...]) -> tuple[LaterValue, ...]:
+    def _later_values_of(self, node: str, later: tuple[tuple[str, tuple[Cause, ...]], ...]) -> tuple[LaterValue, ...]:
         return tuple(self._later_value(node, name, causes) for name, causes in later)
 
     def _later_value(self, node: str, name: str, causes: tuple[Cause, ...]) -> LaterValue:
         label = argument_label(name)
         argument, why = self._facts(node).arguments.get(label), ("From ", *self._describe_causes(causes))
-        # What the author wrote around the unknown part, such as the host in an address, is all that is known of it.
+        # Show the plan's fixed text around the unknown part, such as the host in an address.
         if argument and not _BARE_REFERENCE.fullmatch(written := as_written(argument.template)):
             why = (*why, ", as ", written)
         words, tone = self._bound_words(node, name, argument.bound if argument else None)
@@ -151,7 +153,7 @@ class PreviewRows:
         return anything, "bad" if self._steps[node].has_effect else "warn"
 
     def _describe_causes(self, causes: tuple[Cause, ...]) -> Phrase:
-        # One of each kind comes first, so that many reads can't crowd out the input.
+        # One cause of each kind comes first, so that many causes of one kind can't hide another, such as the input.
         firsts = {cause.kind: cause for cause in reversed(causes)}
         distinct = dict.fromkeys(self._describe_cause(cause) for cause in (*reversed(firsts.values()), *causes))
         each = [list(words) for words in distinct]
@@ -166,7 +168,7 @@ class PreviewRows:
 
 
 def _with_prompt(prompt: str, args: JsonObject) -> JsonObject:
-    """The arguments with the prompt first, under a name that none of them has, so that none can pass for it."""
+    """Puts a model's prompt before its arguments, under an unused key, so that no argument can pose as the prompt."""
     name = "its prompt"
     while name in args:
         name += " (the real one)"

@@ -23,9 +23,9 @@ _DESCRIBED_KEYWORDS = {
     *("items", "minItems", "maxItems", "properties", "required", "multipleOf"),
 }
 _MAX_NARROWING_DEPTH = 4
-_MAX_OPTIONS = 4
-_RANGE_ENDS: list[tuple[str, ...]] = [("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")]
-_RANGE_ENDS += [("minLength",), ("maxLength",), ("minItems",), ("maxItems",)]
+_MAX_MERGED_OPTIONS = 4  # a tool's `anyOf` with more options is not merged into a guard
+_LIMIT_KEYWORDS: list[tuple[str, ...]] = [("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")]
+_LIMIT_KEYWORDS += [("minLength",), ("maxLength",), ("minItems",), ("maxItems",)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +45,7 @@ def describe_schema(schema: Json) -> Bound:
         return Bound(["anything"], "none")
     if "$schema" in schema:
         # Under an older draft, some of the keywords below mean something else, or nothing.
-        return _undescribed(schema)
+        return _quote_as_json(schema)
     if "const" in schema:
         return Bound(["exactly ", as_json(schema["const"])], "tight")
     if "enum" in schema:
@@ -53,55 +53,58 @@ def describe_schema(schema: Json) -> Bound:
     if "type" not in schema:
         # `maximum` alone says nothing about a string, nor `maxLength` about a number.
         is_choice = schema.keys() == {"anyOf"}
-        return _either([describe_schema(option) for option in schema["anyOf"]]) if is_choice else _undescribed(schema)
+        return _any_of([describe_schema(option) for option in schema["anyOf"]]) if is_choice else _quote_as_json(schema)
     kinds = schema["type"] if isinstance(schema["type"], list) else [schema["type"]]
-    found = _either([_of_type(kind, schema) for kind in kinds])
+    found = _any_of([_describe_type(kind, schema) for kind in kinds])
     further = {key: rule for key, rule in schema.items() if not _is_described(key, rule)}
     rest = [", with a further rule that may exclude nothing: ", as_json(further)] if further else []
     return Bound(found.words + rest, found.strength)
 
 
 def describe_guard(guard: Json, argument: str, args_schema: Subschemas) -> Bound:
-    """Describes what both the guard and the tool allow. With no guard, the strength is `none` unless it is `tight`."""
+    """Describes the values of an argument that both the plan's guard and the tool's `args_schema` allow.
+
+    If the guard allows anything, the strength is `none`, unless the tool's own schema is `tight`.
+    """
     own, both = describe_schema(guard), describe_schema(narrowed_by_tool(guard, argument, args_schema))
     return Bound(both.words, "none") if own.strength == "none" and both.strength != "tight" else both
 
 
 def _is_annotation(key: str, rule: Json) -> bool:
-    """Whether the keyword checks nothing. Showing it would let an author's words pass for a bound."""
+    """Whether the keyword checks nothing. If shown, free text such as a `description` could be taken for a limit."""
     return key in ANNOTATIONS or key.startswith("x-") or (key == "$schema" and rule.rstrip("#") == DIALECT)
 
 
 def _is_described(key: str, rule: Json) -> bool:
-    """Whether the words for a type cover this keyword."""
+    """Whether `_describe_type` puts this keyword into words."""
     is_closed = key == "additionalProperties" and rule is False
     return key in _DESCRIBED_KEYWORDS or (key == "format" and rule in _FORMATS) or is_closed
 
 
-def _undescribed(schema: JsonObject) -> Bound:
+def _quote_as_json(schema: JsonObject) -> Bound:
     return Bound(["perhaps anything, of any type, under a rule that has no plain wording: ", as_json(schema)], "weak")
 
 
-def _either(options: list[Bound]) -> Bound:
+def _any_of(options: list[Bound]) -> Bound:
     strengths = {option.strength for option in options}
     strength: GuardStrength = "none" if "none" in strengths else "weak" if "weak" in strengths else "tight"
     return Bound(join_phrases([option.words for option in options], ", or "), strength)
 
 
-def _of_type(kind: str, schema: JsonObject) -> Bound:
+def _describe_type(kind: str, schema: JsonObject) -> Bound:
     match kind:
         case "integer" | "number":
-            return _number("whole number" if kind == "integer" else "number", schema)
+            return _describe_number("whole number" if kind == "integer" else "number", schema)
         case "string":
-            return _text(schema)
+            return _describe_string(schema)
         case "array":
-            return _list(schema)
+            return _describe_array(schema)
         case "object":
-            return _object(schema)
+            return _describe_object(schema)
     return Bound(["true or false" if kind == "boolean" else "null"], "tight")
 
 
-def _number(noun: str, schema: JsonObject) -> Bound:
+def _describe_number(noun: str, schema: JsonObject) -> Bound:
     def limits(*wordings: tuple[str, str]) -> list[str]:
         return [f"{words} {format_number(schema[key])}" for key, words in wordings if key in schema]
 
@@ -120,15 +123,15 @@ def _number(noun: str, schema: JsonObject) -> Bound:
     return Bound([f"a {noun} {link} {' and '.join(low + high)}{open_end}"], "weak" if open_end else "tight")
 
 
-def _size(least: float, most: float | None, unit: str) -> str:
+def _size_words(least: float, most: float | None, unit: str) -> str:
     if most is None:
         return f" of at least {counted(int(least), unit)}" if least else ""
     return f" of {f'{int(least):,}' if least else 'up'} to {counted(int(most), unit)}"
 
 
-def _text(schema: JsonObject) -> Bound:
+def _describe_string(schema: JsonObject) -> Bound:
     noun = _FORMATS.get(schema.get("format", ""), "text")
-    words = f"any {noun}{_size(schema.get('minLength', 0), schema.get('maxLength'), 'character')}"
+    words = f"any {noun}{_size_words(schema.get('minLength', 0), schema.get('maxLength'), 'character')}"
     if "pattern" in schema:
         # A pattern need not match the whole text, and nothing here can tell how much it lets through.
         return Bound([f"{words} that contains a match for the pattern ", Code(schema["pattern"])], "weak")
@@ -136,15 +139,15 @@ def _text(schema: JsonObject) -> Bound:
     return Bound([words], "weak")
 
 
-def _list(schema: JsonObject) -> Bound:
-    size = _size(schema.get("minItems", 0), schema.get("maxItems"), "item") or " of any length"
+def _describe_array(schema: JsonObject) -> Bound:
+    size = _size_words(schema.get("minItems", 0), schema.get("maxItems"), "item") or " of any length"
     each = describe_schema(schema.get("items", True))
     which = "each after the first few" if "prefixItems" in schema else "each"
     is_tight = "maxItems" in schema and each.strength == "tight" and "prefixItems" not in schema
     return Bound([f"a list{size} ({which}: ", *each.words, ")"], "tight" if is_tight else "weak")
 
 
-def _object(schema: JsonObject) -> Bound:
+def _describe_object(schema: JsonObject) -> Bound:
     fields = {name: describe_schema(field) for name, field in schema.get("properties", {}).items()}
     closed = schema.get("additionalProperties") is False and "patternProperties" not in schema
     required = set(schema.get("required", []))
@@ -165,6 +168,7 @@ def narrowed_by_tool(guard: Json, argument: str, args_schema: Subschemas) -> Jso
 
 
 def _narrowed(guard: Json, tool_schema: Json, root: Subschemas, depth: int) -> Json:
+    """The guard with the rules of `tool_schema` added where that is simple. False is the schema that nothing fits."""
     own = {} if guard is True else guard
     is_plain = isinstance(own, dict) and (not own or "type" in own) and not own.keys() & {"enum", "const"}
     if not is_plain or not isinstance(tool_schema, dict) or depth > _MAX_NARROWING_DEPTH:
@@ -173,7 +177,7 @@ def _narrowed(guard: Json, tool_schema: Json, root: Subschemas, depth: int) -> J
         return _narrowed(guard, root.referenced(tool_schema["$ref"]), root, depth + 1)
     if choices := tool_schema.get("enum"):
         return {"enum": [choice for choice in choices if not schema_for(guard).problem(choice)]}
-    if 0 < len(options := tool_schema.get("anyOf", ())) <= _MAX_OPTIONS:
+    if 0 < len(options := tool_schema.get("anyOf", ())) <= _MAX_MERGED_OPTIONS:
         each = [_narrowed(guard, option, root, depth + 1) for option in options]
         possible = [option for option in each if option is not False]
         return guard if guard in possible else {"anyOf": possible} if possible else False
@@ -200,7 +204,7 @@ def _common_types(guard: JsonObject, tool_schema: JsonObject) -> list[str]:
 
 def _stricter_limits(guard: JsonObject, tool_schema: JsonObject) -> JsonObject:
     both = dict(guard)
-    for keywords in _RANGE_ENDS:
+    for keywords in _LIMIT_KEYWORDS:
         sign = 1 if keywords[0].startswith("min") else -1  # so that the strictest is the highest
         # In draft 4, `exclusiveMinimum` is a boolean.
         limits = [(key, each[key]) for each in (guard, tool_schema) for key in keywords if key in each]

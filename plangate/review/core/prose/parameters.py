@@ -9,7 +9,7 @@ from plangate.common.subschemas import Subschemas
 from plangate.review.core.prose.bounds import describe_schema
 from plangate.review.core.prose.phrases import Code, Phrase, as_json, join_phrases
 
-_MAX_PARTS = 1_000
+_MAX_SUBSCHEMAS = 1_000
 """The most subschemas to visit for one tool. References can make a small schema unfold into a huge one."""
 _MAX_DEPTH = 8
 _SCALAR_KEYWORDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minLength", "maxLength", "pattern"}
@@ -26,14 +26,14 @@ class Parameter:
     description: str = ""
     default: Phrase = field(default_factory=list)
     groups: list["Group"] = field(default_factory=list)
-    """One for each kind of object that it may be or hold."""
+    """The nested parameters: one group for each kind of object that the value may be or contain."""
 
 
 @dataclass(frozen=True, slots=True)
 class Group:
     """The parameters of one object."""
 
-    caption: str
+    caption: str  # the `title` of the object's schema, if it has one
     parameters: list[Parameter]
 
 
@@ -45,11 +45,11 @@ class _Outline:
     """Builds the outline of one schema."""
 
     def __init__(self, schema: JsonObject) -> None:
-        self._root, self._parts_left = Subschemas.root(schema), _MAX_PARTS
+        self._root, self._subschemas_left = Subschemas.root(schema), _MAX_SUBSCHEMAS
 
     def parameter(self, name: str, schema: Json, is_required: bool, ancestors: tuple[int, ...]) -> Parameter:
         found, schemas = Parameter(name, is_required), self._root.only(schema).any()
-        found.words = self._words(schema, found.groups, ancestors)
+        found.words = self._describe(schema, found.groups, ancestors)
         found.description = next(iter(schemas.values_of("description")), "")
         if defaults := schemas.values_of("default"):
             found.default = [as_json(defaults[0])]
@@ -57,28 +57,31 @@ class _Outline:
             found.default = ["worked out by the tool"]
         return found
 
-    def _words(self, schema: Json, groups: list[Group], ancestors: tuple[int, ...]) -> Phrase:
-        """Says what the schema accepts, and adds its objects to `groups`. `ancestors` are ids that detect recursion."""
+    def _describe(self, schema: Json, groups: list[Group], ancestors: tuple[int, ...]) -> Phrase:
+        """Says what the schema accepts, and appends a `Group` to `groups` for each object in it.
+
+        `ancestors` has an `id()` for each enclosing schema, to detect a schema that contains itself.
+        """
         each = [self._describe_option(option, groups, ancestors) for option in self._options(schema, ())]
         distinct = [words for n, words in enumerate(each) if words not in each[:n]]
         return join_phrases(distinct, ", or ") or ["not shown here"]
 
-    def _options(self, schema: Json, followed: tuple[str, ...]) -> Iterator[JsonObject]:
+    def _options(self, schema: Json, seen_refs: tuple[str, ...]) -> Iterator[JsonObject]:
         """Each thing that a value may be, as one schema with no `$ref`, `allOf`, `anyOf` or `oneOf`."""
-        self._parts_left -= 1
-        if self._parts_left < 0 or schema is False:
+        self._subschemas_left -= 1
+        if self._subschemas_left < 0 or schema is False:
             return
         own = dict(schema) if isinstance(schema, dict) else {}
-        if (reference := own.pop("$ref", None)) and reference not in followed:
-            own["allOf"], followed = [self._root.referenced(reference), *own.get("allOf", ())], (*followed, reference)
+        if (reference := own.pop("$ref", None)) and reference not in seen_refs:
+            own["allOf"], seen_refs = [self._root.referenced(reference), *own.get("allOf", ())], (*seen_refs, reference)
         if parts := own.pop("allOf", None):
-            for option in self._options(parts[0], followed):
-                yield from self._options(_merged(option, own) | {"allOf": parts[1:]}, followed)
+            for option in self._options(parts[0], seen_refs):
+                yield from self._options(_merged(option, own) | {"allOf": parts[1:]}, seen_refs)
         elif choices := own.pop("anyOf", None) or own.pop("oneOf", None):
             # Where a format has a pattern as its alternative, the format alone is easier to read.
             for choice in choices[:1] if _is_format_or_pattern(choices) else choices:
-                for option in self._options(choice, followed):
-                    yield from self._options(_merged(own, option), followed)
+                for option in self._options(choice, seen_refs):
+                    yield from self._options(_merged(own, option), seen_refs)
         else:
             yield own
 
@@ -86,10 +89,10 @@ class _Outline:
         fields = {name: part for name, part in schema.get("properties", {}).items() if part is not False}
         inner = next(filter(None, map(schema.get, ("prefixItems", "items", "additionalProperties"))), None)
         if "$artifact" in fields:
-            return ["an artifact"]
+            return ["an artifact"]  # a reference to a stored file
         if not fields and not isinstance(inner, dict | list):
             return _describe_scalar(schema)
-        # Merging copies a schema but not its parts, so the first part tells where a recursive one comes round again.
+        # `_merged` copies a schema but shares its subschemas, so the `id` of the first subschema identifies it.
         first = id(next(iter(fields.values())) if fields else inner)
         inside, noun = (*ancestors, first), "a list" if "items" in schema else "an object"
         if first in ancestors or len(ancestors) == _MAX_DEPTH:
@@ -100,9 +103,9 @@ class _Outline:
             groups.append(Group(schema.get("title", ""), parameters))
             words = [noun]
         elif isinstance(inner, list):
-            words = ["a list of ", *join_phrases([self._words(part, groups, inside) for part in inner], "; then ")]
+            words = ["a list of ", *join_phrases([self._describe(part, groups, inside) for part in inner], "; then ")]
         else:
-            words = [f"{noun}{_size(schema)} (each: ", *self._words(inner, groups, inside), ")"]
+            words = [f"{noun}{_item_count_words(schema)} (each: ", *self._describe(inner, groups, inside), ")"]
         return [*words, ", or null"] if "null" in schema.get("type", ()) else words
 
 
@@ -126,7 +129,7 @@ def _is_format_or_pattern(choices: list[Json]) -> bool:
     return [isinstance(choice, dict) and list(choice) for choice in choices] == [["format"], ["pattern"]]
 
 
-def _size(schema: JsonObject) -> str:
+def _item_count_words(schema: JsonObject) -> str:
     limits = {"minItems": "at least", "maxItems": "at most"}
     ends = [f"{words} {schema[key]:,}" for key, words in limits.items() if key in schema]
     return f" of {' and '.join(ends)}" if ends else ""

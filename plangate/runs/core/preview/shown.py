@@ -1,7 +1,8 @@
 """Compares the calls of a run with its preview: the list of expected calls that its approvers were shown.
 
-An *entry* is one call in that list. Its `later` arguments were unknown at the time, and match any value. A frame is one
-execution of a node, and its route is the path of edges that led to it.
+An *entry* is one call in that list. Its `later` arguments were unknown at the time, and match any value. A *frame* is
+one execution of a node (or *step*), and its *route* is the path of edges that led to it. Parallel routes split at a
+*fork* and meet at a *join*. A *guard* is a schema with which the plan limits an argument.
 """
 
 from collections import defaultdict
@@ -23,12 +24,12 @@ from plangate.runs.core.tables import Results
 
 
 def last_edge_name(route: Route) -> str:
-    """The name of the route's last edge in `Preview.routes`. The edge's own id could clash with a join's."""
+    """The name of the route's last edge in `Preview.routes`. Joins are named there too, and `edge.id` could clash."""
     return default_edge_id(route.edge.source, route.edge.target, route.edge.handle)
 
 
 class Shown:
-    """One run's preview, indexed by node and route. With None, approvers saw only the plan's constants and guards."""
+    """What a run's approvers were shown, by node and route. With no preview, that is only constants and guards."""
 
     def __init__(self, preview: Preview | None, program: Program) -> None:
         self.preview, self._program = preview, program
@@ -37,8 +38,8 @@ class Shown:
         for entry in shown.calls:
             for route in entry.routes:
                 self._entries[entry.node, route].append(entry)
-        self._next_number = {hop: number for number, hops in enumerate(shown.routes, 1) for hop in hops}
-        self._numbers: dict[Route | None, int] = {None: 0}
+        self._number_after_hop = {hop: number for number, hops in enumerate(shown.routes, 1) for hop in hops}
+        self._route_numbers: dict[Route | None, int] = {None: 0}
         self._model_answers = {
             signature(lookup.node, by_content(lookup.args)): lookup
             for lookup in shown.lookups
@@ -58,19 +59,19 @@ class Shown:
         if not self.preview:
             return [], [position for position, _ in enumerate(calls)] if unguarded else []
         if not step.is_gated(self.preview.ungated):
-            return [], []
+            return [], []  # It needs no approval, so the preview does not list it.
         matches = list(enumerate(self._match(step, frame.route, calls, partial(results.may_open, frame.table))))
         changed = [position for position, entry in matches if not entry]
         return changed, [position for position, entry in matches if entry and _has_unknown(entry, unguarded)]
 
     def entries(self, step: Step, route: Route | None) -> list[ShownCall]:
         """What was shown for this node on this route."""
-        return self._entries.get((step.id, self._number(route)), [])
+        return self._entries.get((step.id, self._route_number(route)), [])
 
     def _match(
         self, step: Step, route: Route | None, calls: Iterable[Json], is_real: Callable[[Handle], bool] = bool
     ) -> list[ShownCall | None]:
-        """For the arguments of each of one frame's calls, the entry that showed it."""
+        """The entry that matches each of a frame's `calls`, or None. `is_real` rejects a forged reference to a file."""
         index: CallIndex[ShownCall] = CallIndex()
         for entry in self.entries(step, route):
             index.add(entry, "", by_content(entry.args), entry.later, step.max_items if entry.list_later else 1)
@@ -85,25 +86,25 @@ class Shown:
         """The answer that the step's model gave to these same arguments while the preview was made."""
         return self._model_answers.get(signature(step.id, by_content(args)))
 
-    def _number(self, route: Route | None) -> int:
+    def _route_number(self, route: Route | None) -> int:
         """The number that the preview gave this route.
 
         A route that the preview did not take keeps the number that it had so far. No entry further on has that
         number, since the preview begins a new route at every node that several edges lead to.
         """
-        hops: list[tuple[Route, str]] = []
-        while route and route not in self._numbers:
+        hops: list[tuple[Route, str]] = []  # each route not yet numbered, with the name of its last edge or join
+        while route and route not in self._route_numbers:
             if fork := self._program.forks.get(join := route.edge.target):
-                # Which arrival goes on from a join depends on timing, so only the way to its fork counts.
+                # Timing decides which route continues from a join, so skip the edges between the fork and the join.
                 hops.append((route, join))
                 while route and route.edge.target != fork:
                     route = route.before
             else:
                 hops.append((route, last_edge_name(route)))
                 route = route.before
-        number = self._numbers[route]
+        number = self._route_numbers[route]
         for longer, hop in reversed(hops):
-            number = self._numbers[longer] = self._next_number.get((number, hop), number)
+            number = self._route_numbers[longer] = self._number_after_hop.get((number, hop), number)
         return number
 
 
@@ -112,14 +113,14 @@ def _has_unknown(entry: ShownCall, arguments: list[str]) -> bool:
 
 
 def shown_instead(preview: Preview, history: History, frame: Frame | FrameRecord, calls: list[Json]) -> list[ShownCall]:
-    """For a frame whose calls are held because they differ from the preview: the entries that they don't match."""
+    """What approvers saw in place of a frame's changed `calls`: the frame's entries that no call matches."""
     return Shown(preview, history.program).unmatched(frame.step, frame.route, calls)
 
 
 def shown_but_not_made(preview: Preview, history: History, evaluator: Evaluator) -> list[ShownCall]:
     """The calls that were shown, and that the run has passed by or can no longer reach.
 
-    One that depended on an unknown condition or a failure is left out, unless the run reached its node.
+    A call that depended on an unknown condition or a failure is left out, unless the run reached its node.
     """
     shown = Shown(preview, history.program)
     reached: set[int] = set()
