@@ -1,5 +1,8 @@
-"""Clones. A clone is a new plan, which needs its own approval. It may repeat calls that its family has made, unless
-it reuses their recorded results. A family is an original plan and all its clones."""
+"""Clones a plan, and finds the calls that the clone would repeat. A clone is a copy that needs its own approval.
+
+A *family* is an original plan and all its clones. A node with `reuse` set *keeps* a result that a run of the family
+recorded, in place of making that call again.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -31,12 +34,14 @@ def clone(account: Account, plan_id: str, clone_id: str | None = None) -> tuple[
 
 
 class EarlierInput(NamedTuple):
+    """The input `values` with which an earlier plan was run, and that plan's id."""
+
     plan: str
     values: JsonObject
 
 
 def earlier_input(account: Account, plan: Plan) -> EarlierInput | None:
-    """The input of the nearest ancestor that has run, of those that the account may read."""
+    """The run input of the nearest plan that this one descends from, which has run and which the account may read."""
     ancestors = lineage(plan)[1:]
     ran = {each.pk: each for each in access.visible(account).filter(pk__in=ancestors, has_run=True)}
     if not (nearest := next((ran[pk] for pk in ancestors if pk in ran), None)):
@@ -45,7 +50,7 @@ def earlier_input(account: Account, plan: Plan) -> EarlierInput | None:
 
 
 def repeats_of(plan: Plan, content: Content | None = None) -> Repeats:
-    """Compares the plan's calls with those that its family has made. A caller that has its `content` passes that."""
+    """Compares the plan's calls with those that its family has made. Pass its `content` if that is already loaded."""
     if not (family := family_of(plan)).calls:
         return Repeats(family, [], {}, None)
     content = content or content_of(plan)
@@ -60,8 +65,8 @@ def keep_results(
 ) -> list[str]:
     """Sets `reuse` on these nodes, in one edit, so that no call which the family completed is made again.
 
-    Without `nodes`, it sets it on every node that has such a call, except polls, which need a fresh answer. With
-    `revision`, it is refused if the plan has changed since. It returns the nodes that it changed.
+    `nodes` defaults to every node that has such a call, except those that poll, which need a fresh answer. The edit is
+    refused if the plan has changed since `revision`. Returns the ids of the edited nodes.
     """
     plan = access.authorize(account, Action.EDIT, plan_id)
     if plan.state != State.EDITABLE:

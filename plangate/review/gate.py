@@ -1,8 +1,9 @@
-"""Approving and rejecting a plan. The last vote needed takes it through the gate, from `reviewable` to `executable`.
+"""Approving and rejecting a plan. The last vote needed moves it from `reviewable` to `executable`: that is the *gate*.
 
 A *routine* is approved once for many runs. Each run is a plan of its own, an *instance*, which needs no further vote.
 A vote names the `digest` (hash) of the content that was read, and acknowledges the *repeats*: the calls that the plan
-may make again after its original or a clone has made them.
+may make again after its *family* (an original plan and its clones) has made them. Their hash is the `fingerprint`.
+A *preview* is a dry run that lists the plan's calls. `locked(plan)` is a transaction that holds the plan's row lock.
 """
 
 from dataclasses import replace
@@ -45,7 +46,7 @@ _COMMENT = Limit("comment", 10_000, "characters", "Shorten the comment.")
 
 
 def tally(plan: Plan) -> Tally | None:
-    """Counts the plan's votes. None while it is editable."""
+    """Counts the plan's votes. None while it is still a draft."""
     if plan.state == State.EDITABLE:
         return None
     if plan.state == State.EXECUTABLE:
@@ -58,11 +59,11 @@ def tally(plan: Plan) -> Tally | None:
 
 
 def _count_votes(plan: Plan, voted: list[Voted], fingerprint: str, now: datetime) -> Tally:
-    """Counts the unexpired votes of those who may still vote, and who saw the repeats whose hash is `fingerprint`."""
+    """Counts the votes that are unexpired, were cast for the current repeats, and whose voter may still vote."""
     oldest = now - policy().approval_lifetime
-    names = {vote.by.id: vote.by for vote in voted if vote.repeats_fingerprint == fingerprint and vote.at >= oldest}
-    count = votes.count_votes(plan, votes.quorum_of(plan), names)
-    return replace(count, voters=[names[voter.id] for voter in count.voters])  # under the names that they had then
+    actors = {vote.by.id: vote.by for vote in voted if vote.repeats_fingerprint == fingerprint and vote.at >= oldest}
+    count = votes.count_votes(plan, votes.quorum_of(plan), actors)
+    return replace(count, voters=[actors[voter.id] for voter in count.voters])  # named as they were when they voted
 
 
 def why_not_approve(account: Account, plan: Plan) -> Refusal | None:
@@ -104,14 +105,14 @@ def approve(
     acknowledge_routine: bool = False,
     preview: str = "",
 ) -> Plan:
-    """Casts a vote, once for each approver. `preview` is the id of the plan's preview that they saw, if it has one.
+    """Casts the account's vote, which counts once. `preview` is the id of the preview that the approver saw, if any.
 
-    `acknowledge_repeats` is the fingerprint of the repeats that the approver was shown, or True for whichever there
-    are. The last vote needed may fix fields of the run's input, and may `start` the run in the same transaction.
-    A plan that wraps a single call always starts then.
+    `acknowledge_repeats` is the fingerprint of the repeats that the approver was shown, or True to accept any.
+    Only the last vote needed may pin fields of the run's input (`run_input`), or `start` the run in the same
+    transaction. A plan that only wraps one direct tool call starts on approval even without `start`.
     """
     plan, fixed_input = access.readable(account, plan_id), run_input or {}
-    _ensure_may_decide(why_not_approve(account, plan), plan, digest)
+    _ensure_allowed_and_unchanged(why_not_approve(account, plan), plan, digest)
     ensure_seen(plan, preview)
     ensure_valid_comment(comment)
     _ensure_routine_accepted(plan, acknowledge_routine, start)
@@ -128,7 +129,7 @@ def approve(
         if starts:
             lock_family(plan)
         with locked(plan):
-            _ensure_may_decide(why_not_approve(account, plan), plan, digest)
+            _ensure_allowed_and_unchanged(why_not_approve(account, plan), plan, digest)
             ensure_seen(plan, preview)
             _vote(account, plan, comment, acknowledge_repeats, fixed_input, must_be_last=start or bool(fixed_input))
         if plan.state == State.EXECUTABLE and starts:
@@ -142,7 +143,7 @@ def _vote(
     """Records the vote, or the approval if it is the last one needed. The plan is `locked`."""
     act = act_of(account)
     repeats = repeats_of(plan)
-    _ensure_acknowledged(account, plan, repeats, acknowledged)
+    _ensure_repeats_acknowledged(account, plan, repeats, acknowledged)
     count = _count_votes(plan, standing_votes(plan), repeats.fingerprint, act["at"])
     vote = Voted(
         **act,
@@ -174,7 +175,7 @@ def _vote(
         append(plan, vote)
 
 
-def _ensure_acknowledged(account: Account, plan: Plan, repeats: Repeats, acknowledged: bool | str) -> None:
+def _ensure_repeats_acknowledged(account: Account, plan: Plan, repeats: Repeats, acknowledged: bool | str) -> None:
     if not repeats.repeating or acknowledged in (True, repeats.fingerprint):
         return
     message = f"This plan may repeat calls that its family has made, in {listed([c.node for c in repeats.repeating])}."
@@ -203,7 +204,10 @@ def _ensure_routine_accepted(plan: Plan, acknowledged: bool, start: bool) -> Non
 def authorize_instance(
     caller: Account, instance: Plan, routine: Plan, approval: Approved, given: JsonObject, charge: dict[str, str]
 ) -> None:
-    """Approves an instance with the input `given`. The routine is `locked`, and `charge` was taken from its budget."""
+    """Approves an instance, with the input `given`, on the strength of its routine's `approval`.
+
+    The routine must be `locked`. `charge` is the amount, by unit, that was taken from its budget for this instance.
+    """
     act = act_of(caller)
     if routine.state != State.EXECUTABLE or routine.digest != approval.digest or is_past_lifetime(routine):
         raise refusals.routine_ended(routine)
@@ -226,11 +230,11 @@ def authorize_instance(
 def reject(account: Account, plan_id: str, digest: str, comment: str, preview: str | None = None) -> Plan:
     """Returns the plan to its author as a draft, whatever votes it already has.
 
-    `preview` is the id of the preview that was read. It must be the latest, which the next review is compared with.
+    `preview` is the id of the preview that was read. It must be the latest, as the next review shows changes from it.
     """
     plan = access.readable(account, plan_id)
     with locked(plan):
-        _ensure_may_decide(why_not_reject(account, plan), plan, digest)
+        _ensure_allowed_and_unchanged(why_not_reject(account, plan), plan, digest)
         if preview is not None and plan.preview_state == PreviewState.READY:
             ensure_seen(plan, preview)
         ensure_valid_comment(comment)
@@ -240,7 +244,7 @@ def reject(account: Account, plan_id: str, digest: str, comment: str, preview: s
     return plan
 
 
-def _ensure_may_decide(refusal: Refusal | None, plan: Plan, digest: str) -> None:
+def _ensure_allowed_and_unchanged(refusal: Refusal | None, plan: Plan, digest: str) -> None:
     if refusal:
         raise refusal
     if digest != plan.digest:

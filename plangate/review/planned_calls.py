@@ -1,4 +1,8 @@
-"""A stored plan's calls as tables, how they differ from earlier ones, and the line that lists show for the plan."""
+"""Builds the tables of calls that a plan would make, compares two versions' tables, and stores a one-line summary.
+
+A plan is *frozen* when it is submitted for review. Its *preview* is a dry run that lists its calls. A function under
+`cached_by_weight` returns its result together with an estimated size in bytes, and its callers get only the result.
+"""
 
 from copy import copy
 from typing import Any
@@ -24,13 +28,13 @@ from plangate.review.effects import effects_without_lookups
 _CACHED_BYTES = 16 * MIB
 _SUMMARY_CHARACTERS = 200
 _MAX_NODES_TO_SUMMARIZE = 200
-"""A larger plan is listed with only its tools, since describing it would hold up its freeze."""
+"""A larger plan is listed with only its tools, since describing it would slow down the request that freezes it."""
 
 
 def planned_calls_of(plan: Plan, content: Content, preview_id: str) -> PlannedCalls | None:
-    """The calls of this version of the plan: from the stored preview (dry run) with this id, or else from its text.
+    """The calls of this version of the plan: from the stored preview with this id, or with no id from its text.
 
-    None for a draft with blocking issues.
+    None for a draft that fails validation.
     """
     description = describe(content)
     if not description.analysis:
@@ -39,31 +43,32 @@ def planned_calls_of(plan: Plan, content: Content, preview_id: str) -> PlannedCa
     return _planned_calls(preview, description.analysis, description.steps)
 
 
-# An entry holds its preview, so no other preview can get the same `id`.
+# A cache entry keeps its preview alive, so no other preview can get the same `id()`.
 @cached_by_weight(_CACHED_BYTES, key=lambda preview, *_: id(preview))
 def _planned_calls(preview: Preview, analysis: Analysis, steps: dict[str, StepDescription]) -> tuple[PlannedCalls, int]:
-    return PlannedCalls.of(preview, analysis, steps), _weight(preview)
+    return PlannedCalls.of(preview, analysis, steps), _estimated_bytes(preview)
 
 
 @cached_by_weight(_CACHED_BYTES)
 def compare_calls(earlier: PlannedCalls, now: PlannedCalls) -> tuple[tuple[list[CallChange], PlannedCalls], int]:
-    """The calls that differ, and `now` with a mark on each of those. The number is only the weight in the cache."""
+    """The calls that differ, and `now` with a mark on each of those calls."""
     changes = call_changes(earlier.rows, now.rows)
-    return (changes, now.marked(changes)), _weight(earlier.preview, now.preview)
+    return (changes, now.marked(changes)), _estimated_bytes(earlier.preview, now.preview)
 
 
-def _weight(*previews: Preview) -> int:
+def _estimated_bytes(*previews: Preview) -> int:
     return min(len(encode(previews)) + 100_000, _CACHED_BYTES)
 
 
 def update_summary(plan: Plan, record: Record, **_: Any) -> None:
-    """Updates `Plan.summary` for a new record of the plan's log. It waits for the commit, so as to hold no lock."""
+    """Receives each new record of a plan's log. Clears a stale `Plan.summary`, and writes the next after the commit."""
     is_pending = plan.preview_state == PreviewState.PENDING
     if plan.summary and (plan.state == State.EDITABLE or is_pending):
         plan.summary = ""
         plan.store("summary")
     if isinstance(record, Froze | Previewed) and not (is_pending or plan.routine_id):
         as_recorded = copy(plan)
+        # After the commit, so that the plan's row is not locked meanwhile.
         transaction.on_commit(lambda: _summarize(as_recorded), robust=True)
 
 

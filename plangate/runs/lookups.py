@@ -1,4 +1,8 @@
-"""Makes and records a *look-up*: a call, outside any run, to a tool or model that is *ungated* (needs no approval)."""
+"""Makes and records a *look-up*: a call, outside any run, to a tool or model that is *ungated* (needs no approval).
+
+A `Step` is a compiled node, which names the tool or model. A *slot* is a place among a worker's limited concurrent
+calls. An *erasure* deletes a plan's data for good, including its *artifacts*: the files that its calls returned.
+"""
 
 import itertools
 import math
@@ -53,7 +57,7 @@ class LookedUp(NamedTuple):
 
     @property
     def value(self) -> Payload:
-        """The result, or the failure as a run would hold it."""
+        """The result, or the error in the form that a failed node's value has in a run."""
         return Payload.of_error(self.attempt.error) if self.attempt.error else self.attempt.result
 
 
@@ -69,9 +73,9 @@ def look_up(
 ) -> LookedUp:
     """Makes one attempt at the step's call, with arguments that are already checked. It blocks until that ends.
 
-    It refuses with `forbidden` or `tool_changed`, and then nothing is sent. It raises TimeoutError if the caller's
-    `seconds` run out first, whereas the step's own timeout is a failure like any other. `slots` and `stores` are
-    the worker's. With those, any number of look-ups share a few database connections.
+    It raises a `Refusal` (`forbidden` or `tool_changed`) before anything is sent. It raises TimeoutError if `seconds`
+    run out or no slot comes free in time, whereas a call that exceeds the step's own timeout is returned as a failure.
+    A worker passes its `slots`, and its `stores`: a pool through which all look-ups share a few database connections.
     """
     deadline, write = time.monotonic() + seconds, stores.with_orm if stores else operator.call
     _ensure_allowed(account, step)
@@ -111,7 +115,7 @@ def _save(record: Lookup) -> None:
 
 
 def _attempt(record: Lookup, invocation: Invocation, ctx: CallContext) -> AttemptResult:
-    """Makes the call, and notes the artifacts that it stored, also when nobody waits for it any more."""
+    """Makes the call, and records the artifacts that it stored, even if `look_up` has stopped waiting for it."""
     attempt = invoking.attempt(invocation, ctx)
     if handles := attempt.result.handles:
         # Should the database fail now, an erasure still finds the plan's files by their names.
@@ -126,7 +130,7 @@ def _ensure_allowed(account: Account, step: Step) -> None:
     if not allows(account, Action.CREATE) or (step.tool and not policy().may_use(account.groups, name)):
         raise Refusal("forbidden", f"{quoted(account.username)} may not use {quoted(name)}.", "Ask an admin.")
     facts = Facts({name: step.tool} if step.tool else {}, {name: step.model} if step.model else {})
-    # `changed` asks the tool's server, which this process may not have listed yet.
+    # Has the definition changed? `changes` checks what this process knows, and `changed` also asks the tool's server.
     if any(catalog().changes(facts)) and (change := catalog().changed(facts)):
         raise Refusal("tool_changed", change, "Freeze the plan again once the tool can be used.")
     entry = catalog().tool(name) if step.tool else catalog().model(name)
@@ -142,7 +146,7 @@ def _recorded_args(step: Step, arguments: Arguments) -> str:
 
 
 class _CallSlot:
-    """A look-up's place among a worker's concurrent calls, which `[limits]` bound. Making one waits for room."""
+    """A look-up's slot. The constructor blocks until one is free. With no `slots`, it does nothing."""
 
     def __init__(self, slots: CallSlots | None, account: Account, step: Step, deadline: float) -> None:
         self._slots, self._author, self._name = slots, account.pk, step.slot_name
@@ -154,15 +158,16 @@ class _CallSlot:
                 granted.result(min(deadline - time.monotonic(), step.timeout))
             except TimeoutError:
                 slots.stop_waiting(waiter_id)
-                granted.add_done_callback(lambda _: self.release())  # It may be on its way.
+                granted.add_done_callback(lambda _: self.release())  # A slot may have been granted just now.
                 raise
 
     def mark_overdue(self) -> None:
+        """Notes that the call has timed out but still runs, and so keeps its slot."""
         self._is_overdue = True
         if self._slots:
             self._slots.mark_overdue(self._name)
 
     def release(self, seconds: float | None = None) -> None:
-        """`seconds` is the call's time, if it was made."""
+        """Frees the slot. `seconds` is how long the call took, if it was made."""
         if self._slots:
             self._slots.release(self._author, self._name, seconds, was_overdue=self._is_overdue)

@@ -1,6 +1,7 @@
 """Makes a plan's preview: the list of calls that its run would make, for an approver to read.
 
-A `Walk` is a dry run of the plan. This module makes its *look-ups*: the calls that are `ungated`, or need no approval.
+A `Walk` is a dry run of the plan. This module makes its *look-ups*: the calls that need no approval (`ungated`).
+A `Program` is the compiled plan, and `Frozen` is its fixed text. A slow expression is *offloaded* to a child process.
 """
 
 import time
@@ -38,7 +39,7 @@ from plangate.runs.offloading import evaluate_in_child
 from plangate.runs.store.pool import StorePool
 
 _SECONDS_WITHOUT_LOOKUPS = 5
-"""The time that heavy expressions get in a dry run which a request is waiting for."""
+"""The time limit for slow expressions in `walk_without_lookups`, which an HTTP request may be waiting for."""
 _LOOKUPS_AT_ONCE = 16
 _POLL_SECONDS = 0.05
 
@@ -51,7 +52,7 @@ def family_to_reuse(plan: Plan, frozen: Frozen) -> Family | None:
 
 
 def walk_without_lookups(program: Program, ungated: frozenset[str], family: Family | None = None) -> Preview:
-    """What is known of a plan's calls with nothing invoked."""
+    """A preview made without calling anything, so only results that the `family` recorded are known."""
     offload = partial(_evaluate_before, time.monotonic() + _SECONDS_WITHOUT_LOOKUPS)
     walk = Walk(program, ungated, ARTIFACT_STORE, offload, family, may_look_up=False)
     while not walk.is_over:
@@ -61,7 +62,10 @@ def walk_without_lookups(program: Program, ungated: frozenset[str], family: Fami
 
 
 def make_preview(plan: Plan, stores: StorePool, slots: CallSlots, is_wanted: Callable[[], bool]) -> Preview | None:
-    """Makes the look-ups as the plan's author, within the worker's call limits. None once it is no longer wanted."""
+    """Dry-runs the plan, and makes its look-ups as the plan's author. Returns None once `is_wanted` turns false.
+
+    `stores` are the worker's pooled database connections, and `slots` limit its concurrent calls.
+    """
     program, author, deadline = program_at(plan.digest), plan.author, time.monotonic() + MOST_SECONDS
     offload, most_bytes = partial(_evaluate_before, deadline), min(quotas.bytes_left(author.pk), MOST_BYTES)
     ungated = catalog().facts().ungated
@@ -77,7 +81,7 @@ def make_preview(plan: Plan, stores: StorePool, slots: CallSlots, is_wanted: Cal
             # A read changes nothing, so an unknown outcome counts as a failure.
             ended.put(replace(found.attempt, invocation=call, status="failed" if found.attempt.error else "ok"))
         except TimeoutError:
-            if time.monotonic() < deadline:  # It got no call slot within its own timeout.
+            if time.monotonic() < deadline:  # The look-up waited for a slot for all of its node's timeout.
                 ended.put(timed_out(call))
         except Refusal as refusal:
             ended.put(AttemptResult(call, "failed", error=Error(refusal.code, refusal.message), is_final=True))
@@ -104,7 +108,7 @@ def make_preview(plan: Plan, stores: StorePool, slots: CallSlots, is_wanted: Cal
 
 
 def _take_all(ended: SimpleQueue[AttemptResult | Exception], seconds: float) -> list[AttemptResult]:
-    """The attempts that have ended. It waits this long for the first."""
+    """Drains the queue, waiting up to `seconds` for the first result. Raises any exception that it finds there."""
     results: list[AttemptResult] = []
     with suppress(Empty):
         while True:
@@ -115,6 +119,7 @@ def _take_all(ended: SimpleQueue[AttemptResult | Exception], seconds: float) -> 
 
 
 def _evaluate_before(deadline: float, job: Job) -> bytes:
+    """Evaluates a slow expression in a child process, and raises LimitReached if the deadline comes first."""
     with suppress(DeferToNextBatch):
         if time.monotonic() < deadline:
             return evaluate_in_child(job, lambda: time.monotonic() >= deadline)

@@ -1,4 +1,4 @@
-"""The input and output of a graph layout, and a simple layout for when Graphviz would take too long."""
+"""The input and output of laying out a plan's graph, and a simple layout for when Graphviz would take too long."""
 
 from collections import defaultdict
 from typing import TypeAlias
@@ -7,13 +7,14 @@ import msgspec
 
 Point: TypeAlias = tuple[int, int]
 
+# All lengths are in pixels.
 NODE_HEIGHT = 48
 LABEL_HEIGHT = 18
 ARROW_LENGTH = 7
-_GAP = 24
+_NODE_GAP = 24
 _LAYER_HEIGHT = NODE_HEIGHT + 56
 _DETOUR = 220
-"""How far, in pixels, an edge that skips layers swings out to the side."""
+"""How far an edge that skips layers (rows of nodes) swings out to the side."""
 
 
 class Link(msgspec.Struct, frozen=True, array_like=True):
@@ -25,7 +26,7 @@ class Link(msgspec.Struct, frozen=True, array_like=True):
 
 
 class Shape(msgspec.Struct, frozen=True):
-    """A graph as sizes and links. It holds only numbers, so no author's text can reach Graphviz."""
+    """A graph as node widths and edges. It holds only numbers, so no text from a plan can reach Graphviz."""
 
     widths: tuple[int, ...]
     links: tuple[Link, ...]
@@ -54,7 +55,7 @@ def layered_layout(shape: Shape) -> Layout:
     for link in shape.links:
         parents[link.target].append(link.source)
     layers = _layers(parents)
-    spans = [sum(shape.widths[node] + _GAP for node in layer) - _GAP for layer in layers]
+    spans = [sum(shape.widths[node] + _NODE_GAP for node in layer) - _NODE_GAP for layer in layers]
     widest = max(spans, default=0)
     centers: list[Point] = [(0, 0)] * len(parents)
     for depth, (layer, span) in enumerate(zip(layers, spans, strict=True)):
@@ -62,14 +63,14 @@ def layered_layout(shape: Shape) -> Layout:
         left = (widest - span) // 2
         for node in layer:
             centers[node] = (left + shape.widths[node] // 2, depth * _LAYER_HEIGHT + NODE_HEIGHT // 2)
-            left += shape.widths[node] + _GAP
+            left += shape.widths[node] + _NODE_GAP
     curves = [_curve(centers[link.source], centers[link.target]) for link in shape.links]
     width = max([widest, *(x for curve in curves for x, _ in curve.points)])
     return Layout(width, max((len(layers) - 1) * _LAYER_HEIGHT + NODE_HEIGHT, 0), centers, curves)
 
 
 def _layers(parents: list[list[int]]) -> list[list[int]]:
-    """Groups the nodes into rows. They come in reading order, so only in a draft's cycle is a parent later."""
+    """Groups the nodes into rows. A parent comes before its children, except in a cycle, where it is ignored."""
     depths: list[int] = []
     layers = defaultdict(list)
     for node, above in enumerate(parents):

@@ -1,6 +1,7 @@
 """Resolvers: the storage backends for artifacts, which are the files that tools return.
 
 An artifact's *tag* names its resolver, and its *locator* is its address there. Three are built in; operators add more.
+A run's log holds only that reference. An *erasure* deletes all of a plan's data for good, its artifacts included.
 """
 
 import hashlib
@@ -21,17 +22,18 @@ from plangate.common.config import Section, section
 from plangate.common.errors import Refusal
 from plangate.common.files import reader_of
 
-_FETCH_SECONDS = 30
+_FETCH_SECONDS = 30  # the timeout of each network operation
 
 
 class ArtifactSettings(Section):
     fetch_hosts: list[str] = []
+    """The hosts that `FetchResolver` may read from."""
     resolvers: dict[str, str] = {}
     """Tag → `module:name` of a class or function that gives its resolver."""
 
 
 class _PerPlanResolver:
-    """Keeps content under names that begin with a hash of its plan's id, so that an erasure finds all of a plan's."""
+    """Begins each artifact's name with a hash of its plan's id, so that an erasure finds all the plan's artifacts."""
 
     def __init__(self, plan_id: str = "") -> None:
         self._prefix = hashlib.sha256(plan_id.encode()).hexdigest()[:24]
@@ -41,7 +43,7 @@ class _PerPlanResolver:
 
 
 class FileResolver(_PerPlanResolver):
-    """Django's default storage: the home's `artifacts` folder."""
+    """Keeps content in Django's default storage, which is the `artifacts` folder of Plangate's data directory."""
 
     def open(self, locator: str) -> IO[bytes]:
         return storages["default"].open(locator)
@@ -54,17 +56,17 @@ class FileResolver(_PerPlanResolver):
             storage.delete(f"{name[:2]}/{name}")  # or half a file would keep a full disk full
             raise
         if isinstance(storage, FileSystemStorage):
-            # The handle commits next, and must not outlive its content in a power cut.
+            # The log's reference to the file commits next, and must not outlive the file in a power cut.
             path = Path(storage.path(locator))
             for part in (path, *path.parents[:3]):
-                _sync(part)
+                _fsync(part)
         return locator
 
     def erase(self, locator: str) -> None:
         storage = storages["default"]
         storage.delete(locator)
         with suppress(FileNotFoundError):
-            _sync(Path(storage.path(locator)).parent)  # or a power cut could bring it back
+            _fsync(Path(storage.path(locator)).parent)  # or a power cut could bring it back
 
     def locators(self) -> list[str]:
         """The locators of all the files that were saved for the plan."""
@@ -72,7 +74,7 @@ class FileResolver(_PerPlanResolver):
         return [f"{folder.name}/{file.name}" for file in folder.glob(f"{self._prefix}*")]
 
 
-def _sync(path: Path) -> None:
+def _fsync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -81,32 +83,32 @@ def _sync(path: Path) -> None:
 
 
 class MemoryResolver(_PerPlanResolver):
-    """Keeps content in this worker's memory. No other worker can read it, and it is lost with this one."""
+    """Keeps content in this worker's memory. No other worker can read it, and it is lost when this worker exits."""
 
-    _kept: ClassVar[dict[str, bytes]] = {}
+    _contents: ClassVar[dict[str, bytes]] = {}
 
     def open(self, locator: str) -> IO[bytes]:
-        if locator not in self._kept:
+        if locator not in self._contents:
             raise FileNotFoundError("it was in the memory of another process")
-        return io.BytesIO(self._kept[locator])
+        return io.BytesIO(self._contents[locator])
 
     def save(self, content: IO[bytes]) -> str:
         locator = self._new_name()
-        self._kept[locator] = content.read()
+        self._contents[locator] = content.read()
         return locator
 
     def erase(self, locator: str) -> None:
-        self._kept.pop(locator, None)
+        self._contents.pop(locator, None)
 
     def erase_all(self) -> None:
         """Drops all that was saved for the plan."""
-        for locator in list(self._kept):
+        for locator in list(self._contents):
             if locator.startswith(self._prefix):
                 self.erase(locator)
 
 
 class FetchResolver:
-    """Reads a URL on a listed host. It follows no redirect, since that could lead to any other."""
+    """Reads a URL on a listed host. It follows no redirect, since that could lead to any other host."""
 
     def open(self, locator: str) -> IO[bytes]:
         import httpx2  # slow to load, and seldom needed
@@ -135,7 +137,10 @@ def _settings() -> ArtifactSettings:
 
 
 def find_resolver(tag: str, plan_id: str = "") -> Resolver | None:
-    """The resolver for a tag, to save for this plan. An operator's comes first, and runs in the tool process."""
+    """The resolver for a tag, or None. `plan_id` is the plan whose artifacts it is to save.
+
+    An operator's resolver overrides a built-in one, and runs in the child process that runs the Python tools.
+    """
     if not (reference := _settings().resolvers.get(tag)):
         built_in: dict[str, Resolver] = {
             "file": FileResolver(plan_id),
@@ -151,6 +156,6 @@ def find_resolver(tag: str, plan_id: str = "") -> Resolver | None:
 
 
 def check_resolvers() -> None:
-    """For start-up: loads each of the operator's resolvers."""
+    """Loads each of the operator's resolvers, so that a wrong setting is reported at start-up."""
     for tag in _settings().resolvers:
         find_resolver(tag)

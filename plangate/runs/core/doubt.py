@@ -1,6 +1,8 @@
 """Decides when a write that is *in doubt* may be retried, and when a person must say whether it happened.
 
-It is in doubt once an attempt has ended with its effect unknown, and a later attempt that fails does not change that.
+A *write* is a tool call that changes something. It is in doubt once an attempt has ended with its effect unknown, even
+if a later attempt fails. A `Frame` is one execution of a node, with all its attempts; its `answer` is what the person
+said. A *late result* is one that an attempt returned after the run had stopped waiting for it.
 """
 
 from collections.abc import Callable
@@ -14,13 +16,16 @@ from plangate.runs.core.stops import LONGEST_RETRY_AFTER_SECONDS
 
 
 def error_after_doubt(frame: Frame, error: Error) -> Error:
-    """The error of an attempt that failed after one in doubt."""
+    """The `error` of a failed attempt, with a warning that an earlier attempt may have had its effect."""
     earlier = f"Attempt {frame.doubt.attempt} may have happened" if frame.doubt else "An earlier attempt returned late"
     return Error(error.code, f"{earlier}, and attempt {frame.attempt} failed: {error.message}")
 
 
 def why_not_retry(frame: Frame, now: datetime, idempotency_hours: Callable[[Step], float]) -> Error | None:
-    """Why a call must go to a person instead of being retried. None if it may be retried."""
+    """Why a call must go to a person instead of being retried. None if nothing here forbids a retry.
+
+    `idempotency_hours` gives the time for which a node's service remembers an idempotency key.
+    """
     if not (frame.step.tool and frame.ended) or frame.answer or frame.needs_answer:
         return None
     if (seconds := frame.ended.retry_after) > LONGEST_RETRY_AFTER_SECONDS:

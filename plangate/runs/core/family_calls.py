@@ -1,6 +1,7 @@
 """Compares a call with those that the plan's relatives have made, to reuse a result or to catch a repeated write.
 
-A *family* is an original plan and all its clones. A frame is one execution of a node.
+A *family* is an original plan and all its clones, which are each other's *relatives*. A `Step` is a compiled node, and
+a frame is one execution of it. A *write* is a call that changes something (`has_effect`).
 """
 
 from collections import defaultdict
@@ -21,11 +22,11 @@ from plangate.runs.core.program import Step
 class FamilyCall:
     """A frame of a relative's run in which a tool or a model was really invoked."""
 
-    ref: CallRef
+    ref: CallRef  # the relative's plan id and the frame's id
     frame: FrameRecord
     outcome: CallOutcome
     has_arguments: bool
-    """False if they were in an artifact that is lost. It then counts as the same as any call of its tool."""
+    """False if its arguments were stored in a file that is lost. The call then matches any call of the same tool."""
 
 
 def calls_of(history: History, artifact_store: ArtifactStore) -> Iterator[tuple[FamilyCall, Json]]:
@@ -37,14 +38,22 @@ def calls_of(history: History, artifact_store: ArtifactStore) -> Iterator[tuple[
 
 
 class Precedent(NamedTuple):
-    """How a call relates to an `earlier` one of the family. A repeat is `acknowledged` if the approver allowed it."""
+    """Whether the family has already made a call, and what follows from that.
+
+    `new`: nothing matches. `reused`: the result of `earlier` stands in for the call. `acknowledged`: the call repeats
+    the write `earlier`, as the approver allowed. `repeat`: it may repeat that write, and nobody has allowed it.
+    """
 
     kind: Literal["new", "reused", "acknowledged", "repeat"] = "new"
     earlier: FamilyCall | None = None
 
 
 class Family:
-    """The calls of a plan's relatives, oldest run first. Plans `unreadable` to its author lend it no results."""
+    """The calls that a plan's relatives have made, oldest run first.
+
+    No result is reused from the `unreadable` plans, which this plan's author may not read. `acknowledged` are the calls
+    that its approver allowed it to repeat, once each.
+    """
 
     def __init__(
         self,
@@ -73,13 +82,16 @@ class Family:
     def compare(
         self, step: Step, calls: Sequence[Json], reused: Collection[CallRef] = (), repeated: Collection[CallRef] = ()
     ) -> list[Precedent]:
-        """The precedent of each of one frame's calls. `reused` and `repeated` are those already used up."""
+        """The precedent of each of one frame's `calls`, which are given as their arguments.
+
+        `reused` and `repeated` are the family's calls that this run has already reused or repeated. Each serves once.
+        """
         precedents, callee, allowed = [Precedent()] * len(calls), callee_key(step), self._acknowledged
         calls = [by_content(args) for args in calls]
         now_reused: set[CallRef] = set()
 
         def rank(call: FamilyCall) -> tuple[int, ...]:
-            """The node's own calls come first, and for reads the latest run's, whose data is the freshest."""
+            """Prefers calls by a node with the same id, and then, for reads, the latest run, whose data is freshest."""
             return call.frame.step.id != step.id, 0 if step.has_effect else -self._run_order[call.ref.plan]
 
         def mark(
@@ -87,6 +99,7 @@ class Family:
             usable: Callable[[FamilyCall], bool],
             shared: bool = False,
         ) -> None:
+            """Gives `kind` to each unmatched call that equals a `usable` one. If `shared`, one can match many."""
             new = [position for position, precedent in enumerate(precedents) if not precedent.earlier]
             matches = self._index.match(callee, [calls[position] for position in new], usable, shared=shared, rank=rank)
             for position, earlier in zip(new, matches, strict=True):
@@ -102,18 +115,19 @@ class Family:
         if not step.has_effect:
             return precedents
         if step.reuse and not step.items and not now_reused:
-            # Its author expects it to be done already, so other arguments may well be the same work.
+            # `reuse` says that the work should be done already, so this node's call with other arguments may be it.
             others = set(self.by_node.get(step.id, ())).difference(self.same_as(callee, calls[0]))
             done = (call for call in others if call.outcome == "completed" and would_repeat(call))
             if earlier := min(done, key=lambda call: (call.ref.plan, call.ref.frame), default=None):
                 return [Precedent("repeat", earlier)]
         mark("repeat", lambda call: would_repeat(call) and call.ref not in allowed)
         mark("acknowledged", lambda call: would_repeat(call) and call.ref in allowed and call.ref not in repeated)
-        mark("repeat", would_repeat, shared=True)  # An acknowledgement serves once.
+        mark("repeat", would_repeat, shared=True)  # Any further match is a repeat: an acknowledgement serves once.
         return precedents
 
 
 def _meets_poll(call: FamilyCall, step: Step) -> bool:
-    """Whether the step waits for no condition, or for the one that this call's result met."""
-    earlier = call.frame.status == "ok" and call.frame.step.poll  # A late result was never checked.
+    """Whether the step does not poll, or polls until the same condition that this call's result met."""
+    # A result that came after its frame had given up was never checked against the condition.
+    earlier = call.frame.status == "ok" and call.frame.step.poll
     return not step.poll or bool(earlier and earlier.until == step.poll.until)

@@ -1,7 +1,9 @@
 """Decides whether a call is made at once, replaced by a recorded result, or first held for a person to confirm.
 
 A frame is one execution of a node: it *parks* to wait, and *settles* with its final value. A call's *precedent* says
-whether a plan of the same *family* (an original and its clones) has already made it.
+whether a plan of the same *family* (an original and its clones) has already made it. A *hold* (`frame.hold`) is a wait
+for a person. The *preview* is the dry run whose calls the approver read. A `for_each` node calls its tool for each item
+of a *list*: the list has one frame, and each item has another, whose `loop` points to the list.
 """
 
 from collections import Counter
@@ -27,10 +29,10 @@ class Safeguards(NamedTuple):
     family: Family | None = None
     """The calls made by the plan that this one was cloned from, and by its other clones."""
     tools_to_confirm: frozenset[str] = frozenset()
-    """The tools whose every call waits for a person, by the policy."""
-    time_to_answer: timedelta = timedelta(days=7)
+    """The tools whose every call must be confirmed by a person, according to the operator's policy."""
+    time_to_answer: timedelta = timedelta(days=7)  # how long a hold lasts before its calls count as declined
     preview: Preview | None = None
-    """The calls that the approver was shown. Any other waits for a person."""
+    """The calls that the approver was shown. Any other call that needs approval is held."""
 
 
 @dataclass(slots=True)
@@ -38,7 +40,7 @@ class Reuse:
     """The frame settles with a recorded result, and nothing is invoked."""
 
     result: Payload
-    source: CallRef
+    source: CallRef  # the family's call that returned it
 
 
 @dataclass(slots=True)
@@ -54,9 +56,9 @@ class AskPerson:
     """The frame parks until a person has answered."""
 
     why: dict[HoldReason, list[int]]
-    """Each reason to ask, with the positions in `calls` that it is about."""
+    """Each reason to ask, with the indexes of the `calls` that it applies to."""
     calls: list[Arguments]
-    for_each_length: int | None
+    for_each_length: int | None  # of the whole list, reused items included; None for a single call
 
 
 EffectiveAction: TypeAlias = Action | Reuse | AnswerAsPreviewed | AskPerson
@@ -75,7 +77,7 @@ class Holds:
         """The node's `action`, or what the safeguards put in its place. Only a first attempt is ever changed."""
         if frame.attempt or not (isinstance(action, Invoke | InvokeEach) and self._applies_to(frame)):
             return action
-        if frame.loop:  # Its list has been asked about already.
+        if frame.loop:  # An item is never held by itself: any hold was on its whole list.
             precedent = self._precedent_of_item(frame)
         else:
             calls = [action.arguments] if isinstance(action, Invoke) else list(self._evaluator.item_arguments(frame))
@@ -99,6 +101,7 @@ class Holds:
         return action
 
     def forget_list(self, frame: Frame) -> None:
+        """Frees what was cached for the items of this frame's list."""
         self._item_precedents.pop(frame.id, None)
 
     def _applies_to(self, frame: Frame) -> bool:
@@ -124,7 +127,7 @@ class Holds:
         return AskPerson(why, [call for call, _ in held], len(calls) if frame.is_list else None) if why else None
 
     def _ensure_confirmed(self, frame: Frame, calls: list[Arguments], precedents: list[Precedent]) -> None:
-        """Fails a confirmed list if a call that it was to reuse must now be made. Nobody is asked a second time."""
+        """Fails a list if it must now make a call that its hold did not cover. A frame is never held twice."""
         if not frame.hold:
             return
         held = self._state.values.read(frame.hold.calls).load(self._evaluator.artifact_store)

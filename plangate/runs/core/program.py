@@ -1,4 +1,9 @@
-"""An approved plan, compiled once for every execution of its nodes."""
+"""Compiles a plan into a `Program`, with a `Step` for each node, so that running a node parses nothing.
+
+A *frozen* plan is the fixed text that is approved, with the `Facts` (definitions) of its tools and models. A *guard* is
+a JSON Schema that an argument must fit. A *handle* is a node's named exit, such as `ok` or `error`. A *join* is a node
+that waits for all its branches. A `Reason` node asks a language model.
+"""
 
 from collections.abc import Container, Iterable, Sequence
 from functools import cached_property
@@ -18,7 +23,7 @@ from plangate.runs.core.events import SettledStatus
 
 
 class Formula(Value):
-    """A compiled value that keeps its template, so that another process can compile it again."""
+    """JSON with its expressions compiled. It keeps its source `template`, so another process can compile it too."""
 
     __slots__ = ("template",)
 
@@ -40,20 +45,21 @@ class Step:
         self.callee = called.name if (called := self.tool or self.model) else ""
         """The name of its tool or its model."""
         self.slot_name = f"model:{self.callee}" if self.model else self.callee
-        """The name under which its calls are limited and counted."""
+        """The name under which a worker limits and counts its concurrent calls."""
         self.has_effect = bool(self.tool and self.tool.has_effect)
         """Whether calling it twice could do harm."""
         self.is_only_call = False
-        """Whether its plan calls nothing else, and so may stand for a single call."""
+        """Whether it makes its plan's only call, so that the plan may be a wrapper around one direct tool call."""
         self.is_join = isinstance(node, Join)
         self.retries = node.retries if isinstance(node, Call | Reason) else 0
         self.timeout = node.timeout if isinstance(node, Call | Reason) else 0.0
-        self.on_indeterminate = "retry"
-        self.guards: dict[str, Schema] = {}
+        self.on_indeterminate = "retry"  # what to do when nobody knows whether a call happened
+        self.guards: dict[str, Schema] = {}  # by argument name
         self.reuse = isinstance(node, Call | Reason) and node.reuse
-        self.confirm = False
-        self.poll: Poll | None = None
-        self.max_items = 0
+        """Whether it may take a result that a related plan (an original or a clone) recorded, in place of calling."""
+        self.confirm = False  # whether a person must confirm its calls during the run
+        self.poll: Poll | None = None  # set if the call is repeated until `poll_condition` holds
+        self.max_items = 0  # This and the next two are the settings of a `for_each`.
         self.max_parallel_items: int | None = None
         self.continues_on_error = False
         if isinstance(node, Call) and self.tool:
@@ -67,19 +73,19 @@ class Step:
         self.reads = reads(node, dict(values))
         """The nodes whose results it reads."""
         self.items = values.pop(ITEMS, None)
-        """What a `for_each` goes through."""
+        """The list for each of whose items a `for_each` node makes its call. None for any other node."""
         self.poll_condition = values.pop(POLL, None)
         self.formula = next(iter(values.values()), _NOTHING)
         """What the node computes: its value, its condition or its arguments."""
         self.edges = edges
-        """By handle, each list sorted by target."""
+        """Its outgoing edges by handle, each list sorted by target."""
 
     def is_gated(self, ungated: Container[str]) -> bool:
-        """Whether it makes calls that only an approved run may make."""
+        """Whether it makes calls that only an approved run may make. `ungated` tools and models need no approval."""
         return self.has_effect or (bool(self.callee) and self.callee not in ungated)
 
     def edges_after(self, status: SettledStatus, value: Json) -> Sequence[Edge]:
-        """The edges to take after this status and value. Only a `branch` or a `select` looks at the value."""
+        """The edges to take once the node ends with this status and value. Only `branch` and `select` use the value."""
         return self.edges.get("error" if status == "failed" else self.node.handle_for(value, self.edges), ())
 
 
@@ -88,7 +94,7 @@ class Program:
 
     def __init__(self, frozen: Frozen) -> None:
         self.frozen = frozen
-        self.size = len(encode(frozen))
+        self.size = len(encode(frozen))  # in bytes
         self.limits = frozen.document.limits
         self.graph = Graph(frozen.document)
         self.edges = {edge.id: edge for edge in frozen.document.edges}
@@ -106,9 +112,9 @@ class Program:
         self.args_subschemas = {name: Subschemas.root(tool.args_schema) for name, tool in frozen.tools.items()}
         self.predecessors = {s.id: frozenset(self.graph.predecessors(s.id)) for s in self.steps.values() if s.is_join}
         self.forks = {join: self.graph.fork_of(join) for join in self.predecessors}
-        """For each join, the node at which the routes into it parted."""
+        """For each join, the node at which its branches parted."""
         self.nodes_read_later = set(self.forks.values()).union(*(step.reads for step in self.steps.values()))
-        """The nodes whose results a later node reads. Those of all others are only in the log."""
+        """The nodes whose results a later node reads. Other nodes' results are kept only in the run's log."""
 
     @cached_property
     def analysis(self) -> Analysis:
@@ -120,7 +126,7 @@ class Program:
 
     @cached_property
     def unguarded(self) -> dict[str, list[str]]:
-        """For each call with an effect that has any: its arguments that are computed in the run, and have no guard."""
+        """By node: the arguments that are computed during the run and have no guard. Only for calls with an effect."""
         # Nearly always there is no such expression, and the analysis is not needed.
         candidates = [
             step.id
@@ -131,7 +137,7 @@ class Program:
         return {node: names for node in candidates if plan and (names := plan.unguarded(node))}
 
     def facts_from(self, nodes: Iterable[str]) -> Facts:
-        """The tools and models that a run may still use, once it stands at these nodes."""
+        """The tools and models of these nodes and of every node after them."""
         pending = list(set(nodes))
         ahead = set(pending)
         while pending:

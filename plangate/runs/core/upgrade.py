@@ -1,7 +1,8 @@
 """Converts a run's log from format 1, which release 0.1.0 wrote, to today's events. Nothing else knows that format.
 
-What is stored never changes, so its hashes and event numbers hold. Format 1 differs in two ways: an attempt's end was
-a field of `frontier_snapshot`, and no event marked the start or the end of a wait at a join.
+It converts on reading, so stored hashes and event numbers stay valid. Format 1 differs in two ways. The end of a call's
+attempt that gave no final result was the field `unsettled` of a `frontier_snapshot` event. And no event marked the
+start (`NodeParked`) or the end (`NodeWoken`) of a wait at a join, the node at which parallel branches meet.
 """
 
 from collections.abc import Iterator
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class _AttemptEnd(msgspec.Struct, frozen=True):
-    frame: int
+    frame: int  # the id of one execution of a node
     attempt: int
     status: Literal["failed", "unknown"]
     error: ev.Error
@@ -43,7 +44,7 @@ class _Batch(msgspec.Struct):
 
 
 def decode_events(batch: bytes) -> list[ev.Event]:
-    """A batch's events as they are stored. Each must go through `upgraded` before it is applied."""
+    """The events of one stored row of the log. Each must go through `upgraded` before it is applied."""
     return list(msgspec.json.decode(batch, type=_Batch).events)
 
 

@@ -1,6 +1,7 @@
 """The part of a worker that makes previews: the dry runs that show an approver which calls a plan would make.
 
-It takes a lease on the plan's row first. That only saves work: whichever worker finishes a preview first stores it.
+A worker first takes a *lease*, an expiring claim on the plan's row. That only avoids duplicate work: whichever worker
+finishes a preview first stores it. A plan's `digest` is the hash of its content.
 """
 
 import logging
@@ -26,15 +27,15 @@ from plangate.runs.store.pool import StorePool
 
 logger = logging.getLogger(__name__)
 
-_MAX_PREVIEWS = 12
+_MAX_PREVIEWS = 12  # at once, in one worker
 _MAX_PREVIEWS_PER_AUTHOR = 4
 _WAIT_FOR_TOOLS = timedelta(seconds=5)
 """For this long a worker that lacks a tool leaves the preview to others. Then the calls to that tool fail."""
-_RETRY_SECONDS = 60
+_RETRY_SECONDS = 60  # before a preview that raised an error is tried again
 
 
 class Previewer:
-    """Makes a worker's previews, a few at a time and fewer for any one author."""
+    """Makes a worker's previews, a few at a time, and fewer for the plans of any one author."""
 
     def __init__(
         self,
@@ -44,20 +45,24 @@ class Previewer:
         slots: CallSlots,
         start_task: Callable[[str], None],
     ) -> None:
-        """`start_task` must call `make` with the preview's id, on another thread. `queues` is None for all."""
+        """`start_task` must call `make` with the preview's id, on another thread.
+
+        `queues` are the task queues that this worker serves, or None for all. `stores` are its pooled database
+        connections, and `slots` limit its concurrent tool calls.
+        """
         self._lease_seconds, self._queues, self._stores, self._slots = lease_seconds, queues, stores, slots
         self._start_task = start_task
         self._lock = threading.Lock()
         self._making: dict[str, int] = {}
-        """The author of each preview that is under way here."""
+        """The previews under way in this worker: preview id → the account id of the plan's author."""
         self._unwanted: set[str] = set()
-        """Those of them whose plan has since been unfrozen, or has got a newer one."""
+        """The ids in `_making` that no plan waits for any more, say because the plan is a draft again."""
         self.failed: set[str] = set()
-        """The pending previews that ended in an error here."""
+        """The ids of the previews that raised an error in this worker and are still pending."""
         self._is_stopping = False
 
     def sweep(self) -> None:
-        """Starts the previews that wait their turn, whose message was lost, or whose worker died."""
+        """Called periodically. Starts the previews that wait their turn, or whose task message or worker was lost."""
         making = self._making.copy()
         self._unwanted = making.keys() - _pending(*making).values_list("preview_id", flat=True)
         failed = self.failed.copy()
@@ -83,11 +88,11 @@ class Previewer:
             _set_lease(_pending(*making), 0)
 
     def make(self, preview_id: str) -> None:
-        """Makes the preview and stores it. Returns at once if another worker has it, or is better placed."""
+        """Makes the preview and stores it. Returns at once if another worker has it, or this one can't take it."""
         plans = _unleased().filter(preview_id=preview_id).select_related("author")
         try:
-            # On a shared connection, since any number of messages may come at once.
-            if (plan := self._stores.with_orm(plans.first)) and self._admit(plan):
+            # On a pooled connection, since any number of task messages may come at once.
+            if (plan := self._stores.with_orm(plans.first)) and self._reserve_place(plan):
                 try:
                     self._make(plan)
                 finally:
@@ -111,11 +116,12 @@ class Previewer:
         except db.Error:
             raise
         except Exception as error:
-            if _set_lease(_pending(preview_id), _RETRY_SECONDS):  # Otherwise its plan has moved on, or was erased.
+            if _set_lease(_pending(preview_id), _RETRY_SECONDS):  # Otherwise no plan waits for it any more.
                 self.failed.add(preview_id)
                 logger.error("The preview of %s failed: %s", plan.pk, error, exc_info=not isinstance(error, Refusal))
 
-    def _admit(self, plan: Plan) -> bool:
+    def _reserve_place(self, plan: Plan) -> bool:
+        """Adds the plan's preview to `_making`. False if it is there already, or the worker is full or stopping."""
         with self._lock:
             if self._is_stopping or plan.preview_id in self._making or not _has_room(self._making, plan.author_id):
                 return False
@@ -150,4 +156,5 @@ def _unleased() -> QuerySet[Plan]:
 
 
 def _set_lease(plans: QuerySet[Plan], seconds: float) -> int:
+    """Makes these plans' leases end `seconds` from now, and returns how many plans that was."""
     return plans.update(preview_lease=Now() + timedelta(seconds=seconds))

@@ -1,4 +1,10 @@
-"""The run store on SQLite and PostgreSQL. It is SQL by hand, because the ORM would cost more than the commit."""
+"""Stores runs' logs and leases on SQLite and PostgreSQL. It uses raw SQL, as the ORM would cost more than the commit.
+
+A log is a list of *batches*, each a `Row` of events that committed together; `seq` is the number of its first event.
+A *lease* is a worker's expiring right to execute a run: `holder` names it, and from `due_at` on the run is *due*, so
+any worker may `take` it. A `Summary` is the run's current state, copied to columns of its row. `also` are further
+writes for the same transaction. `RunStore`, in contract.py, specifies each public method.
+"""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
@@ -15,16 +21,18 @@ from plangate.runs.core.batches import Row
 from plangate.runs.store.contract import Append, Conflict, DueRun, Lease, NewLease, Summary
 
 _ROWS_PER_READ = 250
-_LARGE_ROW = 32 * 1024
+_LARGE_ROW_BYTES = 32 * 1024
 """A row with a longer text is fetched by itself, so that a read never holds much of a log."""
 
 
 class _Dialect(NamedTuple):
-    now: str
-    text_bytes: str
-    insert: str
-    lock_statement: str | None
-    log_is_unlocked: str
+    """The pieces of SQL that differ between the two databases."""
+
+    now: str  # the database's clock, in Unix seconds
+    text_bytes: str  # the size of a batch's text
+    insert: str  # inserts one batch, waiting while its log is locked
+    lock_statement: str | None  # locks one run's log until the transaction ends
+    log_is_unlocked: str  # a condition for `_insert_many_sql`, in whose VALUES list `column4` is the run's id
     for_update: str
 
 
@@ -57,11 +65,12 @@ class SqlStore:
     def __init__(self, db: BaseDatabaseWrapper | None = None) -> None:
         self.db = db or connections[DEFAULT_DB_ALIAS]
         self._sql = _DIALECTS[self.db.vendor]
-        self._insert_one = self._insert_many(1)
+        self._insert_one_sql = self._insert_many_sql(1)
         self._cursor: CursorWrapper
-        self._cursor_connection: object = self
+        self._cursor_connection: object = self  # the connection that `_cursor` belongs to; `self` stands for none yet
 
     def claim(self, plan_id: str, started_by: int, at: datetime, first: Row, lease: NewLease | None = None) -> int:
+        """Creates the plan's one run with its first batch, and returns the run's id."""
         with self._atomic():
             ((run_id,),) = self._execute(
                 "INSERT INTO runs_run (plan_id, started_by_id, started_at, holder, due_at) "
@@ -85,20 +94,20 @@ class SqlStore:
                 self._store_summary(run_id, summary, lease, also)
 
     def append_all(self, appends: Sequence[Append]) -> set[int]:
-        if len(appends) == 1 and not (lone := appends[0]).summary:  # This is every step of a run that is alone.
-            is_appended = cast("DirectSql", self.db).execute_directly(self._insert_one, (*lone.row, lone.run_id))
+        if len(appends) == 1 and not (lone := appends[0]).summary:  # the fast path, for a lone run's usual commit
+            is_appended = cast("DirectSql", self.db).execute_directly(self._insert_one_sql, (*lone.row, lone.run_id))
             return {lone.run_id} if is_appended else set()
         values = [value for each in appends for value in (*each.row, each.run_id)]
         with self._atomic():
-            rows = self._execute(f"{self._insert_many(len(appends))} RETURNING run_id", values).fetchall()
+            rows = self._execute(f"{self._insert_many_sql(len(appends))} RETURNING run_id", values).fetchall()
             appended = {run_id for (run_id,) in rows}
             for each in sorted(appends, key=attrgetter("run_id")):
                 if each.summary and each.run_id in appended:
                     self._store_summary(each.run_id, each.summary, each.lease, each.also)
         return appended
 
-    def _insert_many(self, count: int) -> str:
-        """A statement that inserts this many batches, except those whose place is taken or whose log is locked."""
+    def _insert_many_sql(self, count: int) -> str:
+        """A statement that inserts this many batches, except those whose `seq` is taken or whose log is locked."""
         rows = ", ".join(["(CAST(%s AS integer), %s, %s, CAST(%s AS bigint))"] * count)
         return (
             f"INSERT INTO runs_batch (seq, text, hash, run_id) SELECT * FROM (VALUES {rows}) batch "
@@ -112,14 +121,15 @@ class SqlStore:
         columns = {name: adapt(it) if isinstance(it, datetime) else it for name, it in summary._asdict().items()}
         values = [columns.pop("stopped_at")]
         if summary.outcome != "running":
-            times = "stopped_at = COALESCE(stopped_at, %s), due_at = NULL, holder = ''"
+            timing = "stopped_at = COALESCE(stopped_at, %s), due_at = NULL, holder = ''"
         elif lease:
-            times = f"stopped_at = %s, holder = %s, due_at = {now} + %s"
+            timing = f"stopped_at = %s, holder = %s, due_at = {now} + %s"
             values += lease
         else:
-            times = f"stopped_at = %s, due_at = CASE WHEN holder <> '' OR due_at < {now} THEN due_at ELSE {now} END"
+            timing = f"stopped_at = %s, due_at = CASE WHEN holder <> '' OR due_at < {now} THEN due_at ELSE {now} END"
         assignments = ", ".join(f"{column} = %s" for column in columns)
-        self._execute(f"UPDATE runs_run SET {assignments}, {times} WHERE id = %s", (*columns.values(), *values, run_id))
+        update = f"UPDATE runs_run SET {assignments}, {timing} WHERE id = %s"
+        self._execute(update, (*columns.values(), *values, run_id))
         for write in also:
             with self.as_default_connection():
                 write()
@@ -129,7 +139,7 @@ class SqlStore:
             rows = self._execute(
                 f"SELECT seq, CASE WHEN {self._sql.text_bytes} <= %s THEN text END, hash FROM runs_batch "
                 "WHERE run_id = %s AND seq > %s ORDER BY seq LIMIT %s",
-                (_LARGE_ROW, run_id, after, _ROWS_PER_READ),
+                (_LARGE_ROW_BYTES, run_id, after, _ROWS_PER_READ),
             ).fetchall()
             for seq, text, row_hash in rows:
                 yield self.read_batch(run_id, seq) if text is None else Row(seq, text, row_hash)
@@ -157,6 +167,7 @@ class SqlStore:
             connections[DEFAULT_DB_ALIAS] = own
 
     def seal(self, run_id: int) -> str:
+        """The stored signature over the end of a stopped run's log."""
         ((seal,),) = self._execute("SELECT seal FROM runs_run WHERE id = %s", (run_id,)).fetchall()
         return str(seal)
 
@@ -206,15 +217,16 @@ class SqlStore:
         return list(map(DueRun._make, self._execute(due, parameters).fetchall()))
 
     def newest(self, run_ids: Collection[int]) -> dict[int, int]:
+        """For each run, the `seq` of its last batch."""
         newest = "SELECT id, (SELECT max(seq) FROM runs_batch WHERE run_id = runs_run.id) FROM runs_run WHERE id IN"
         return dict(self._execute(f"{newest} ({_placeholders(run_ids)})", tuple(run_ids)).fetchall())
 
     def _insert(self, run_id: int, row: Row) -> None:
-        """Comes first in every transaction, so that all of them take their locks in the same order."""
+        """Inserts a batch. Call it before updating the run's row, so that all transactions lock in the same order."""
         self._execute(self._sql.insert, (*row, run_id))
 
     def _atomic(self) -> transaction.Atomic:
-        # A pooled connection moves between threads, and `atomic` finds its connection by alias in this one.
+        # A pooled connection moves between threads, and `atomic` looks it up by alias in the current thread.
         connections[self.db.alias] = self.db
         return transaction.atomic(self.db.alias, savepoint=False)
 

@@ -1,4 +1,4 @@
-"""Finds the few values in a column that are unlike the rest."""
+"""Finds the few values that stand out in a column of a table of planned calls, for an approver to check."""
 
 import re
 from collections import Counter
@@ -13,10 +13,11 @@ Kind: TypeAlias = Literal["different", "far", "unlike", "duplicate"]
 Number = TypeVar("Number", int, Decimal)
 
 _MIN_VALUES = 3
-"""Of two values, neither is the usual one."""
-_DEVIATIONS = 7
-"""A value is far from the median if it is more than this many median absolute deviations away."""
+"""The fewest values from which to tell what is usual."""
+_MAX_DEVIATIONS = 7
+"""How many median absolute deviations a usual number, or a usual text's length, can be from the median."""
 _MIN_EXTRA_CHARACTERS = 20
+"""A text stands out for its length only if it exceeds the median by more than this."""
 _WORD = re.compile(r"\w+")
 
 
@@ -28,7 +29,7 @@ class Outliers(NamedTuple):
 
 
 def different(values: Sequence[Hashable]) -> Outliers | None:
-    """The values other than the one that most have. Where a few values are common, those that are rare."""
+    """The values that differ from the majority's. With no majority, the rare ones, if common values make up 80%."""
     counts, total = Counter(values), len(values)
     if total < _MIN_VALUES or len(counts) == 1:
         return None
@@ -49,7 +50,7 @@ def far(numbers: Sequence[Decimal]) -> Outliers | None:
 
     def is_far(number: Decimal) -> bool:
         smaller, larger = sorted((abs(number), abs(median)))
-        if abs(number - median) > _DEVIATIONS * deviation and (larger > 2 * smaller or number * median < 0):
+        if abs(number - median) > _MAX_DEVIATIONS * deviation and (larger > 2 * smaller or number * median < 0):
             return True
         return any(smaller <= low and high <= larger for low, high in gaps)
 
@@ -65,13 +66,13 @@ def unlike(texts: Sequence[str]) -> Outliers | None:
     counts = Counter(word for each in words for word in each)
     common = {word for word, count in counts.items() if count >= len(texts) - max(1, len(texts) // 5)}
     median, deviation = _median_and_deviation([len(text) for text in texts])
-    longest = median + max(_MIN_EXTRA_CHARACTERS, _DEVIATIONS * deviation)
+    longest = median + max(_MIN_EXTRA_CHARACTERS, _MAX_DEVIATIONS * deviation)
     stands_out = [not common <= each or len(text) > longest for text, each in zip(texts, words, strict=True)]
     return _outliers_if_few("unlike", stands_out)
 
 
 def duplicate(values: Sequence[Hashable]) -> Outliers | None:
-    """The values that occur more than once, where the others occur once."""
+    """The values that occur more than once, in a column whose values are mostly distinct."""
     counts = Counter(values)
     return _outliers("duplicate", [counts[value] > 1 for value in values]) if len(counts) * 2 > len(values) else None
 
@@ -87,5 +88,5 @@ def _outliers_if_few(kind: Kind, stands_out: list[bool]) -> Outliers | None:
 
 
 def _outliers(kind: Kind, stands_out: list[bool]) -> Outliers | None:
-    indexes = frozenset(index for index, does in enumerate(stands_out) if does)
+    indexes = frozenset(index for index, is_outlier in enumerate(stands_out) if is_outlier)
     return Outliers(kind, indexes) if indexes else None

@@ -1,4 +1,4 @@
-"""Finds the record, such as an order, that a call's arguments came from, so that an approver can spot a wrong one.
+"""Finds the record, such as an order, that a call's arguments came from, so an approver can spot a mix-up.
 
 It searches the look-ups: the read-only calls that were made, before approval, to preview the plan.
 """
@@ -11,45 +11,46 @@ from plangate.common.jsontext import Json, JsonObject, encode_sorted
 from plangate.plans.core.preview import Lookup, ShownCall
 from plangate.review.core.calls.rows import SourceRecord
 
-_MAX_RECORDS = 3
-_MAX_DEPTH = 3
+_MAX_RECORDS_PER_CALL = 3
+_MAX_DEPTH = 3  # how many levels of nested objects are searched for lists
 _MAX_CANDIDATES = 3
 """A value that is shared by more records than this, such as a status, does not tell which of them is meant."""
 
 
 class SourceRecords:
-    """Finds records in a preview's look-ups. A `for_each` item alone is no record, as the author could invent it."""
+    """Finds records in a preview's look-ups. It trusts nothing else, since the plan's author could have invented it."""
 
     def __init__(self, lookups: list[Lookup], models: Container[str]) -> None:
-        self._result = cache(lambda index: _LookupResult(lookups[index], lookups[index].tool in models))
+        """`models` are the names that belong to language models and not to tools."""
+        self._result_at = cache(lambda index: _LookupResult(lookups[index], lookups[index].tool in models))
 
     def records_for(self, call: ShownCall, computed_args: Iterable[str]) -> tuple[SourceRecord, ...]:
         """The records that the call's arguments came from. `computed_args` names those that are not constants."""
         values = [call.args[name] for name in computed_args if name in call.args]
-        found = (record for index in call.sources for record in self._result(index).records(call.element, values))
-        return tuple(found)[:_MAX_RECORDS]
+        found = (record for index in call.sources for record in self._result_at(index).records(call.element, values))
+        return tuple(found)[:_MAX_RECORDS_PER_CALL]
 
 
 class _LookupResult:
-    """One look-up's result, with the records of its lists indexed by what they hold."""
+    """One look-up's result, with each object in its lists as a record, indexed by content."""
 
     def __init__(self, lookup: Lookup, is_model: bool) -> None:
         self._whole = SourceRecord(lookup.tool, lookup.args, lookup.value, is_model)
         self._without_value = self._whole._replace(value=None)
         self._list_records = [self._whole._replace(value=each) for each in _objects_in_lists(lookup.value, 0)]
-        self._by_text = {encode_sorted(each.value): each for each in self._list_records}
+        self._by_json = {encode_sorted(each.value): each for each in self._list_records}
         fields = lookup.value.values() if isinstance(lookup.value, dict) else ()
         # Several plain fields beside its lists make the result a record too, such as an order with its lines.
         is_record_itself = sum(not isinstance(field, list | dict) for field in fields) > 1
         self._enclosing = [self._whole] if is_record_itself else []
 
     def records(self, element: Json, values: list[Json]) -> list[SourceRecord]:
-        """The records for one call. `element` is its item if it is in a `for_each`, and `values` are its arguments."""
+        """The records behind a call. `values` are its arguments, and `element` is its item if it loops over a list."""
         if self._whole.value in values:
-            return [self._without_value]  # The argument already shows it.
+            return [self._without_value]  # The whole result is an argument, so the approver sees it already.
         if not self._list_records:
             return [self._whole]
-        if exact := isinstance(element, dict) and self._by_text.get(encode_sorted(element)):
+        if exact := isinstance(element, dict) and self._by_json.get(encode_sorted(element)):
             return [exact, *self._enclosing]
         best = self._best_match(set(_scalars([element, *values])))
         return [best, *self._enclosing] if best else [self._whole]
@@ -63,7 +64,7 @@ class _LookupResult:
         return records
 
     def _best_match(self, wanted: set[Json]) -> SourceRecord | None:
-        """The one record that has the most of these values."""
+        """The record whose fields hold the most of these values. None if there is a tie, or no match."""
         having = (self._by_field_value.get(value, []) for value in wanted)
         candidates = {id(each): each for records in having if len(records) <= _MAX_CANDIDATES for each in records}
         scored = [(len(wanted.intersection(_scalars(each.value.values()))), each) for each in candidates.values()]

@@ -1,7 +1,8 @@
-"""Works out when each step of a plan runs, and puts that into words: its "Only if" lines.
+"""Works out when each node of a plan runs, and puts that into words: its "Only if" lines.
 
 A node leaves by a *handle*, such as `match` or `error`. A *choice* is a node taking certain handles. A *path* is the
-choices that lead to a step, as an integer with a bit for each, so 0 is a path with no condition.
+choices that lead to a node, as an integer with a bit for each, so 0 is a path with no condition. A `Phrase` is the
+parts of a sentence, as a list of strings.
 """
 
 from collections import defaultdict
@@ -20,11 +21,11 @@ from plangate.review.core.prose.arguments import describe_dependencies
 from plangate.review.core.prose.node_words import OR, describe_choice
 from plangate.review.core.prose.phrases import Code, Phrase, and_list, as_json, join_phrases
 
-_MAX_PATHS = 4
-_MAX_CHOICES = 4
-_MAX_CASES = 10
-_MAX_NAMES = 6
-_MAX_VALUE_CHARACTERS = 200
+_MAX_PATHS = 4  # kept for one node
+_MAX_CHOICES = 4  # mentioned for one path
+_MAX_CASES = 10  # of a `select` node, mentioned for one choice
+_MAX_NAMES = 6  # explained in one legend
+_MAX_VALUE_CHARACTERS = 200  # of a constant that a legend quotes
 
 
 class Choice(NamedTuple):
@@ -44,7 +45,7 @@ class Precondition:
 
 
 class Choices:
-    """The precondition of each node of a plan."""
+    """Works out each node's precondition from `routes`, the plan's graph, and gives each choice its bit."""
 
     def __init__(self, routes: Routes) -> None:
         self._choices: list[Choice] = []
@@ -56,9 +57,9 @@ class Choices:
             by_source = list(map(self._after, arrivals)) or [Precondition(frozenset([0]))]
             self.preconditions[node] = reduce(self._both, by_source) if routes.is_join(node) else self._any(by_source)
             targets = {target for each in routes.targets[node].values() for target in each}
-            # Where every possible handle leads, there is no choice. A failure with no `error` edge ends the run.
-            leading = {frozenset(routes.arrivals[target][node]) for target in targets}
-            for handles in sorted(leading - {frozenset(routes.possible_handles(node))}, key=sorted):
+            # A target that every possible handle leads to involves no choice, so it gets no bit.
+            handle_sets = {frozenset(routes.arrivals[target][node]) for target in targets}
+            for handles in sorted(handle_sets - {frozenset(routes.possible_handles(node))}, key=sorted):
                 self._bits[Choice(node, handles)] = 1 << len(self._choices)
                 self._choices.append(Choice(node, handles))
 
@@ -69,9 +70,9 @@ class Choices:
             yield self._choices[position]
             path ^= 1 << position
 
-    def mask_of(self, holds: Callable[[Choice], bool]) -> int:
-        """The bits of the choices for which this holds."""
-        return sum(bit for choice, bit in self._bits.items() if holds(choice))
+    def mask_of(self, is_wanted: Callable[[Choice], bool]) -> int:
+        """The bits of all the choices that `is_wanted` accepts."""
+        return sum(bit for choice, bit in self._bits.items() if is_wanted(choice))
 
     def _after(self, choice: Choice) -> Precondition:
         """The precondition of the choice's node, with that choice added to each path."""
@@ -99,16 +100,16 @@ class Choices:
         return Precondition(frozenset(paths), complete)
 
     def _without_last_choices(self, paths: set[int]) -> set[int]:
-        """Shortens the paths whose last choice does not matter, because all its handles lead here."""
-        leading: defaultdict[tuple[int, str], set[str]] = defaultdict(set)
+        """Shortens the paths whose last choice does not matter, because the paths cover every handle of its node."""
+        covered: defaultdict[tuple[int, str], set[str]] = defaultdict(set)
         for path in paths - {0}:
             last = next(self.choices_on(path))
-            leading[path ^ self._bits[last], last.node] |= last.handles
-        return {before for (before, node), handles in leading.items() if handles >= self._routes.possible_handles(node)}
+            covered[path ^ self._bits[last], last.node] |= last.handles
+        return {before for (before, node), handles in covered.items() if handles >= self._routes.possible_handles(node)}
 
 
 class Conditions:
-    """Puts the conditions of each step into words. The plan must have no blocking issue."""
+    """Puts each node's precondition into words. The plan must have passed validation."""
 
     def __init__(self, analysis: Analysis) -> None:
         self._analysis, self._choices = analysis, Choices(analysis.routes)
@@ -118,7 +119,7 @@ class Conditions:
         self._successes = self._choices.mask_of(lambda choice: choice.handles == {"ok"})
 
     def when(self, node: str) -> list[Phrase]:
-        """A line for each path to the node. One of them must hold, and each says so if it leaves conditions out."""
+        """An "Only if" or "or if" line for each path to the node. A line that omits some choices says so."""
         needed = self._choices.preconditions[node]
         if needed.paths == {0}:
             return [["Always, unless the run stops earlier" if needed.complete else "Depending on earlier choices"]]
@@ -127,9 +128,9 @@ class Conditions:
         return [["Only if ", *first, *more], *(["or if ", *path, *more] for path in others)]
 
     def legend(self, node: str) -> Phrase:
-        """Says what each name in `when` stands for, unless it is a tool's result.
+        """Says what each name in the lines from `when` stands for, unless it is a tool's result.
 
-        The author chooses the names, so `manager.approved` may be nothing but a constant of theirs.
+        The plan's author chooses the names, so `manager.approved` may be a mere constant that misleads the approver.
         """
         paths = self._choices.preconditions[node].paths
         choices = (choice for path in paths for choice in self._choices_to_mention(path))
@@ -140,7 +141,7 @@ class Conditions:
         return ["here ", *join_phrases(parts, "; ")] if parts else []
 
     def _choices_to_mention(self, path: int) -> list[Choice]:
-        """The choices to mention, in the plan's order. If there are too many, plain successes are left out."""
+        """The choices to mention, in the plan's order. If there are too many, "it succeeded" is dropped first."""
         choices_on, position = self._choices.choices_on, self._analysis.routes.position
         ranked = chain(choices_on(path & ~self._successes), choices_on(path & self._successes))
         return sorted(islice(ranked, _MAX_CHOICES), key=lambda choice: position[choice.node])
@@ -165,6 +166,7 @@ class Conditions:
         return words if fixed is None else [*words, f" (this is {'always' if fixed in handles else 'never'} so)"]
 
     def _names_to_explain(self, node: str) -> list[str]:
+        """The nodes, other than tool calls, that this node's condition reads."""
         nodes = self._analysis.nodes
         if not isinstance(nodes[node], Conditional):
             return []
@@ -174,6 +176,7 @@ class Conditions:
         return names[: _MAX_NAMES + 1]
 
     def _describe_name(self, name: str) -> Phrase:
+        """Says where the value of the node `name` comes from."""
         origin = self._analysis.value(name)
         if origin.dependencies == (Dependency("input", name),):
             return ["the input of whoever starts the run"]

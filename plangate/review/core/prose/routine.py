@@ -13,23 +13,23 @@ from plangate.review.core.prose.steps import describe_call_counts
 
 @dataclass(frozen=True, slots=True)
 class DailyAmount:
-    """The most that it can amount to in one unit, in words such as "$500.00"."""
+    """The most that a routine's calls can add up to in one unit, such as a currency, as text like "$500.00"."""
 
     one_run: str
     one_day: str
-    all_days: str
-    is_bounded: bool
+    all_days: str  # over all the days for which the approval holds
+    is_bounded: bool  # False if nothing limits the daily amount
 
 
 @dataclass(frozen=True, slots=True)
 class WorstDay:
-    """The most that a routine can do in 24 hours."""
+    """The most that a routine can do in 24 hours. The properties put that into words for its approver."""
 
     terms: Routine
-    """The limits that its author set."""
+    """The limits that the routine's author set: for how many days, how many runs a day, and who may start them."""
     amounts: list[DailyAmount]
     calls: dict[str, int]
-    """How often each tool that has an effect can be called in a day."""
+    """How often each tool that changes something can be called in a day."""
 
     @property
     def headline(self) -> Phrase:
@@ -56,6 +56,7 @@ class WorstDay:
 
 
 def describe_worst_day(plan: Analysis, terms: Routine, most_calls: dict[str, int]) -> WorstDay:
+    """`most_calls` says how often one run can call each tool that changes something."""
     per_run = plan_totals(plan).by_unit
     amounts = [
         DailyAmount(

@@ -1,6 +1,8 @@
 """The queue of frames for a preview's dry run. It merges the routes that meet at a node.
 
-A frame is one execution of a node, on one route through the plan, and its `table` is the set of results that it sees.
+A *route* is a path of edges from the plan's entry. A frame is one execution of a node, on one route, and its `table` is
+the set of results that it sees. A *join* is a node that waits for all its branches, which parted at its *fork*.
+
 A dry run takes every edge that it can't rule out, so twenty unknown conditions in a row make a million routes. The
 queue therefore holds a node back until all its frames have arrived, and lets one frame stand for several.
 """
@@ -25,25 +27,28 @@ from plangate.runs.core.preview.unknowns import Origin, combined
 from plangate.runs.core.state import RunState
 from plangate.runs.core.tables import Table
 
-MOST_CONDITIONS = 5
+MOST_CONDITIONS = 5  # that one `Reach` keeps; the earliest are dropped
 _MOST_FRAMES_AT_A_NODE = 100
 _SPARE_FRAMES = 10_000
-"""How many extra frames may go to keeping routes apart. Past either bound, values that differ become unknown."""
+"""How many extra frames a dry run may spend on keeping routes apart.
+
+Past this bound or the one above, a node's frames are merged, and the values on which they differ become unknown.
+"""
 
 
 class Reach(NamedTuple):
     """Whether, how often and under which conditions a run gets to a frame."""
 
     route: int = 0
-    """Its number in `Preview.routes`."""
+    """The number of the frame's route: its position in `MergingQueue.routes`, from 1. Route 0 starts at the entry."""
     chance: Fraction = Fraction(1)
     """1 if a run is sure to get here, and 0 if only a failure leads here.
 
     An unknown condition divides it between its branches, so that it is 1 again where they all meet.
     """
-    conditions: tuple[Condition, ...] = ()
+    conditions: tuple[Condition, ...] = ()  # which way the nodes with unknown values must go
     times: int = 1
-    """How many frames of one run it may stand for."""
+    """How many executions in a real run this frame may stand for, after merging."""
     after_effect: bool = False
     """Whether a call that changes something lies on the way."""
     is_as_previewed: bool = True
@@ -54,6 +59,7 @@ class MergingQueue(FrameQueue):
     """Gives out the frames of each node together, after those of every node that leads to it."""
 
     def __init__(self, state: RunState, origins: dict[ValueRef, Origin]) -> None:
+        """`origins` says of each result which calls it came from, and why it is unknown if it is."""
         super().__init__()
         self._state, self._program, self._origins = state, state.program, origins
         self.reach: dict[int, Reach] = defaultdict(Reach)  # by frame id
@@ -61,7 +67,7 @@ class MergingQueue(FrameQueue):
         """For route 1, route 2 and so on, what leads into it: earlier routes, each with the edge or join after it."""
         self._spare_frames = _SPARE_FRAMES
         self._at_fork: dict[str, dict[int, int]] = {fork: {} for fork in self._program.forks.values()}
-        """By fork (the node where a join's routes part): the route number of each of its frames, with `times`."""
+        """For each fork: the route number of each of its frames → that frame's `Reach.times`."""
         self._levels: dict[str, int] = {}
         """The length of the longest route to each node."""
         graph = self._program.graph
@@ -81,6 +87,7 @@ class MergingQueue(FrameQueue):
         yield from (entry[-1] for entry in self._heap)
 
     def go_deeper(self) -> None:
+        """Merges the frames of the next level, and moves those that remain to `current`, from which they are run."""
         while self._heap and not self.current:
             level, by_node = self._heap[0][0], defaultdict(list)
             while self._heap and self._heap[0][0] == level:
@@ -96,12 +103,12 @@ class MergingQueue(FrameQueue):
 
     @cached_property
     def max_runs(self) -> dict[str, int]:
-        """How often each node can run. Where that is once, all its frames exclude each other."""
+        """How often each node can execute in a real run. Where that is once, its frames here are alternatives."""
         kinds = {step.id: type(step.node) for step in self._program.steps.values()}
         return ExecutionCounts(Routes(self._program.frozen.document, self._program.graph, kinds)).max_runs
 
     def _merge(self, node: str, arrivals: list[Frame]) -> list[Frame]:
-        """Merges the frames that arrived at a node which is no join. Gives those that go on."""
+        """Merges the frames that arrived at a node other than a join. Returns the frames that remain."""
         graph, groups = self._program.graph, [[frame] for frame in arrivals]
         if len(arrivals) == 1 and len(graph.incoming[node]) <= 1:
             return arrivals
@@ -111,7 +118,7 @@ class MergingQueue(FrameQueue):
             for frame in arrivals:
                 alike[frame.table, self.reach[frame.id].after_effect].append(frame)
             groups = list(alike.values())
-        # 2. The others stay apart, if the walk can afford it.
+        # 2. The others stay apart, if the dry run has frames to spare.
         cost = (len(groups) - 1) * (len(graph.outgoing[node]) + 1)
         if len(groups) > _MOST_FRAMES_AT_A_NODE or cost > self._spare_frames:
             groups = [arrivals]
@@ -148,7 +155,7 @@ class MergingQueue(FrameQueue):
         return frames
 
     def _ancestors_among(self, route: int, earlier: dict[int, int]) -> frozenset[int]:
-        """Those of the `earlier` routes that lead to this one. Every path to it passes one of them."""
+        """The `earlier` routes that lead to `route`. Every path to `route` must pass through one of `earlier`."""
         if len(earlier) == 1:
             return frozenset(earlier)
         seen, pending = {route}, [route]
@@ -160,6 +167,7 @@ class MergingQueue(FrameQueue):
         return frozenset(seen & earlier.keys())
 
     def _on_new_route(self, reach: Reach, hops: list[tuple[int, str]]) -> Reach:
+        """Adds a route that these `hops` lead into, and returns `reach` with that route's number."""
         self.routes.append(hops)
         return reach._replace(route=len(self.routes))
 
@@ -179,7 +187,7 @@ class MergingQueue(FrameQueue):
 
 
 def any_of(reaches: Sequence[Reach], max_times: int) -> Reach:
-    """The reach of a frame that stands for all of these, when one run has at most `max_times` of them."""
+    """The reach of a frame that replaces several, of which a real run executes at most `max_times`."""
     times = min(sum(reach.times for reach in reaches), max_times)
     shared = set.intersection(*(set(reach.conditions) for reach in reaches))
     return Reach(
