@@ -1,7 +1,7 @@
-"""Votes to confirm or decline the calls that a run holds for a person. They need the same votes as a plan's approval.
+"""Records and counts votes on *held* calls, which a run makes only once people have confirmed them.
 
-A frame is one execution of a step. Its `hold` has the calls that wait, and the votes so far. Each `why_not_…`
-function returns the refusal that an account would get, or None.
+A *frame* is one execution of a node, and its `hold` has the waiting calls and the votes so far. Votes count as they do
+for a plan's approval. Each `why_not_…` function returns the refusal that an account would get, or None.
 """
 
 from collections.abc import Iterator
@@ -54,9 +54,9 @@ def why_not_decline(account: Account, plan: Plan, votes: Tally) -> Refusal | Non
 
 
 def awaiting(account: Account, among: QuerySet[Plan] | None = None) -> Iterator[tuple[Run, list[int]]]:
-    """The runs with calls that this account's vote would help to confirm, and those frames, the longest wait first.
+    """Each run that waits for this account's vote, with the ids of the frames to vote on. The longest wait is first.
 
-    It reads each run's history as it goes, so take only as many as are shown. `among` narrows it to those plans.
+    Each result costs a read of a run's history, so take only as many as are shown. `among` limits the plans searched.
     """
     if not allows(account, Action.DECIDE):
         return
@@ -76,7 +76,7 @@ def awaiting(account: Account, among: QuerySet[Plan] | None = None) -> Iterator[
 
 
 def answer(account: Account, plan_id: str, frame_id: int, verdict: Confirmation, comment: str = "") -> RunAfterRequest:
-    """Votes on the calls that a frame holds. One decline fails the node, and the last confirmation releases them."""
+    """Votes on the calls that a frame holds. One decline fails the node, and enough confirmations release them."""
     plan = access.authorize(account, Action.DECIDE, plan_id)
     ensure_valid_comment(comment)
     run, comment = run_of(plan), SecretSearch(catalog().mask).masked_text(comment)
@@ -88,7 +88,9 @@ def answer(account: Account, plan_id: str, frame_id: int, verdict: Confirmation,
         if refusal := (why_not_confirm if verdict == "confirm" else why_not_decline)(account, plan, votes):
             raise refusal
         is_last = verdict == "confirm" and votes.is_last(account)
-        voters = tuple(votes.voters_ending_with(account)) if is_last else ()
+        voters = (
+            tuple(votes.voters_ending_with(account)) if is_last else ()
+        )  # only the deciding confirmation lists them
         if is_last or verdict == "decline" or not votes.includes(account):
             needed, is_author, by = votes.quorum.fewest_votes, account.pk in author_ids(plan), account.actor
             pending.add(ConfirmationVote(frame.id, frame.step.id, verdict, comment, by, needed, voters, is_author))
@@ -101,7 +103,7 @@ def answer(account: Account, plan_id: str, frame_id: int, verdict: Confirmation,
 
 
 def _held_frame(history: History, frame_id: int) -> Frame:
-    """The frame, if a person can answer for it now."""
+    """The frame with this id. Raises a Refusal that says why, if its calls can't be voted on now."""
     frame, record = history.held.get(frame_id), history.frames.get(frame_id)
     if not (record and record.hold):
         why = "does not wait for a person"

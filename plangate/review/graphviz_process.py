@@ -15,7 +15,7 @@ from plangate.review.core.layout import ARROW_LENGTH, LABEL_HEIGHT, NODE_HEIGHT,
 
 _POINTS_PER_INCH = 72
 _MAX_THOROUGH_SIZE = 150
-"""Nodes and edges. Past this, Graphviz makes fewer passes to untangle and straighten."""
+"""For a graph with more nodes plus edges than this, Graphviz makes fewer passes to untangle and straighten it."""
 
 
 def _dot(shape: Shape) -> str:
@@ -49,11 +49,11 @@ def lay_out(shape: Shape) -> Layout:
     return Layout(width, height, [point(node["pos"]) for node in drawn["objects"]], curves)
 
 
-def _serve(seconds: float) -> None:
+def _serve(timeout_seconds: float) -> None:
     with Path(os.devnull).open("w") as nowhere:
         for line in sys.stdin.buffer:
-            # Graphviz holds the GIL, and this is the one watchdog that needs neither it nor a signal.
-            faulthandler.dump_traceback_later(seconds, exit=True, file=nowhere)
+            # Graphviz holds the GIL, and faulthandler is the one watchdog that needs neither the GIL nor a signal.
+            faulthandler.dump_traceback_later(timeout_seconds, exit=True, file=nowhere)
             layout = lay_out(msgspec.json.decode(line, type=Shape))
             faulthandler.cancel_dump_traceback_later()
             sys.stdout.buffer.write(msgspec.json.encode(layout) + b"\n")

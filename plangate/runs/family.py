@@ -27,29 +27,31 @@ def relatives_runs(plan: Plan) -> list[Run]:
 
 
 def family_of(plan: Plan) -> Family:
-    """The calls that the family's other plans have made. For a plan that has run, those before its approval."""
-    before = plan.state_since if plan.has_run else None
+    """The calls made by the family's other plans. If `plan` has run, only the calls made before its approval."""
+    approved_at = plan.state_since if plan.has_run else None
     runs = relatives_runs(plan)
 
     def calls() -> Iterator[tuple[FamilyCall, Json]]:
         for run in runs:
             with history_of(run) as history:
-                made = calls_of(history, ARTIFACT_STORE)
-                yield from ((it, args) for it, args in made if not before or it.frame.attempts[0].entered_at < before)
+                for call, args in calls_of(history, ARTIFACT_STORE):
+                    if not approved_at or call.frame.attempts[0].entered_at < approved_at:
+                        yield call, args
 
     if plan.is_routine:  # A routine (a plan approved for many runs) reuses nothing: each run begins a new family.
-        return Family(calls(), [run.plan_id for run in runs])
-    return Family(calls(), unreadable_to(plan.author, plan) if runs else ())
+        return Family(calls(), unreadable=[run.plan_id for run in runs])
+    # No result is reused from a plan that this plan's author may not read.
+    return Family(calls(), unreadable=unreadable_to(plan.author, plan) if runs else ())
 
 
 def lock_family(plan: Plan) -> None:
-    """Locks the original plan's row, so that a family's plans start one at a time. The original does so in `claim`."""
-    if plan.family != plan.id:
+    """Locks the original plan's row, by an update that changes nothing, so that a family's plans start in turn."""
+    if plan.family != plan.id:  # `family` is the original's id. Starting the original locks its row anyway.
         Plan.objects.filter(pk=plan.family).update(family=plan.family)
 
 
 def unreadable_to(account: Account, plan: Plan) -> list[str]:
-    """The plans of the family that this account may not read."""
+    """The ids of the family's plans that this account may not read."""
     family = Plan.objects.filter(family=plan.family).order_by("pk")
     return list(family.exclude(pk__in=visible(account).filter(family=plan.family)).values_list("pk", flat=True))
 
@@ -57,7 +59,7 @@ def unreadable_to(account: Account, plan: Plan) -> list[str]:
 def cancel_related_runs(plan: Plan, starter: Account) -> tuple[str, ...]:
     """Cancels the family's other runs, in the transaction that starts this plan. Gives the ids of their plans.
 
-    It refuses, which rolls all that back, if one is running or has made a call that the approver was not shown.
+    If a run is still going, or made a call that the approver was not shown, a Refusal rolls the transaction back.
     """
     runs = relatives_runs(plan)
     calls = sum(_cancel(run, plan, starter) for run in runs)

@@ -1,4 +1,7 @@
-"""The tables of runs, their logs of events, the live workers, and the calls made outside any run."""
+"""The tables of runs, their logs of events, the live workers, and the calls made outside any run.
+
+An *erasure* removes stored content for good, on request or when its retention period ends.
+"""
 
 import msgspec
 from django.db import models
@@ -20,32 +23,32 @@ class Run(models.Model):
     started_by = models.ForeignKey(Account, models.PROTECT, related_name="+")
     started_at = models.DateTimeField(db_index=True)
 
-    # A copy of the state that its log leads to, written with the batch of events that changes it.
+    # A cache of the state that results from the run's log, written with each batch of events that changes it.
     outcome = models.CharField(max_length=10, db_default="running")
-    stop_kind = models.CharField(max_length=24, db_default="")
+    stop_kind = models.CharField(max_length=24, db_default="")  # why it stopped, if it did not complete
     stopped_at = models.DateTimeField(null=True)
-    """When it stopped. An answer or a late result does not change it."""
+    """When the run stopped. Events appended to a stopped run do not change this time."""
     needs_person = models.BooleanField(db_default=False)
-    """Whether someone must look at it. On a run that is `running`, it means that a worker could not read it."""
+    """Whether someone must look at the run. While it is `running`, this means that a worker could not read its log."""
     handled_failures = models.PositiveIntegerField(db_default=0)  # nodes that failed and took an `error` edge
     skipped = models.PositiveIntegerField(db_default=0)  # calls passed over because their outcome was unknown
-    failed_items = models.PositiveIntegerField(db_default=0)
-    unattempted_items = models.PositiveIntegerField(db_default=0)
-    double_effects = models.PositiveIntegerField(db_default=0)  # calls said to have had no effect, which did
+    failed_items = models.PositiveIntegerField(db_default=0)  # entries of `for_each` lists whose call failed
+    unattempted_items = models.PositiveIntegerField(db_default=0)  # entries not tried, as their list or the run stopped
+    double_effects = models.PositiveIntegerField(db_default=0)  # calls a person said had no effect, but which had
     tools = models.TextField(db_default="")
-    """The tools that it has invoked, each with a space on both sides."""
+    """The names of the tools that the run has called, each with a space on both sides."""
     seal = models.CharField(max_length=128, db_default="")
-    """The install's signature over the last hash of a stopped run's log, in hex."""
+    """This installation's signature over the last hash of a stopped run's log, in hex."""
     waits_until = models.DateTimeField(null=True)
     """While it runs and has nodes that wait for a time or a person: when the first of those waits ends."""
     held_since = models.DateTimeField(null=True)
-    """While it runs and has calls that wait for a person: since when the oldest has waited."""
+    """While it runs and has *held* calls, which wait for a person to confirm them: when the oldest began to wait."""
     held_until = models.DateTimeField(null=True)
-    """When that oldest one counts as declined."""
+    """When the oldest held call counts as declined."""
     held_tools = models.TextField(db_default="")
-    """The tools of those calls, each with a space on both sides."""
+    """The tools of the held calls, each with a space on both sides."""
 
-    # The lease: which worker may drive the run, and until when. It is no part of the history.
+    # The lease: which worker (`holder`) may execute the run, and until when. It is no part of the history.
     holder = models.CharField(max_length=32, db_default="")
     due_at = models.FloatField(null=True)
     """From when any worker may take the run, in Unix seconds of the database's clock. Null once it has stopped."""
@@ -64,7 +67,7 @@ class Run(models.Model):
 
     @property
     def is_asleep(self) -> bool:
-        """Whether it only waits, and needs no worker before `waits_until`."""
+        """Whether the run only waits, and needs no worker before `waits_until`."""
         return bool(self.waits_until and not self.holder and self.waits_until > timezone.now())
 
 
@@ -97,21 +100,21 @@ class Lookup(models.Model):
     account = models.ForeignKey(Account, models.PROTECT, related_name="+")
     at = models.DateTimeField(db_index=True)
     plan = models.ForeignKey(Plan, models.PROTECT, null=True, related_name="lookups")
-    """The plan whose preview made it, if one did."""
+    """The plan whose preview (dry run) made the call, if any."""
     tool = models.TextField()
     """The name of the tool or the model."""
     args = models.TextField()
-    """As JSON. A model's are its `prompt` and its `args`."""
+    """The arguments as JSON. For a model, an object with `prompt` and `args`."""
     status = models.CharField(max_length=8, db_default="unknown")
     """`ok` or `failed`. It is `unknown` while the call is under way, and stays so if its process dies."""
     result_sha256 = models.CharField(max_length=64, db_default="")
-    """The hash of the result's JSON, with secrets masked. That of a failure is `{"error": {"code", "message"}}`."""
+    """The hash of the result's JSON, with secrets masked. A failure's JSON is `{"error": {"code", "message"}}`."""
     artifacts = models.TextField(db_default="", default="")
-    """The handles of what its result stored, as a JSON list, so that an erasure can remove them."""
+    """A JSON list of references (`Handle`) to the result's stored files, so that an erasure can remove the files."""
 
     erased_at = models.DateTimeField(null=True)
     erased_by = models.ForeignKey(Account, models.PROTECT, null=True, related_name="+", db_index=False)
-    """Null where retention erased it."""
+    """Null if the call was erased because its retention period ended."""
     erasure_reason = models.TextField(db_default="", default="")
 
     @property

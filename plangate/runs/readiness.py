@@ -9,22 +9,23 @@ from plangate.runs.core.stops import RunBlocked
 
 
 def why_blocked(state: RunState) -> RunBlocked | None:
-    """What the rest of the run lacks, or None. Asking before any call keeps a run from stopping half-way."""
+    """Why the rest of the run can't be executed, or None. Checking before any call avoids a stop half-way."""
     program = state.program
     facts = program.facts_from(_nodes_to_enter(state)) if state.steps else program.frozen.facts
-    if change := catalog().changed(facts):
+    if change := catalog().changed(facts):  # compares the installed tools with their approved descriptions
         return RunBlocked("tool_changed", change)
     try:
         for tag in sorted({handle.tag for handle in state.handles_in_reach()}):
-            require_resolver(tag)
+            require_resolver(tag)  # the storage backend of a file that the run may still read
     except RunBlocked as blocker:
         return blocker
     return None
 
 
 def _nodes_to_enter(state: RunState) -> Iterator[str]:
-    """The nodes that come next. One that is under way and will finish without another call gives its successors."""
-    for frame in state.open_frames():
+    """The ids of the nodes that the run executes next."""
+    for frame in state.open_frames():  # each unfinished execution of a node
+        # These make no call themselves: a `for_each` list that has begun, and a call whose outcome a person stated.
         if frame.id in state.loops or (frame.answer and frame.answer.verdict != "did_not_happen"):
             yield from (edge.target for edge in state.program.graph.outgoing[frame.step.id])
         else:

@@ -1,7 +1,7 @@
-"""The Celery app, its tasks that drive (execute) a run and make a preview, and the pool that tasks run in.
+"""The Celery app, its tasks that *drive* (execute) a run and make a *preview* (a plan's dry run), and their pool.
 
-A message only names its work, and a lease in the database decides who does it. Each worker also *sweeps* the database
-for waiting work, so a lost message does no harm.
+A message only names its work, and a lease (a time-limited claim) in the database decides which worker does it. Each
+worker also *sweeps* the database for waiting work, so a lost message does no harm.
 """
 
 import logging
@@ -37,7 +37,7 @@ _broker = broker_url.parse(environment().broker_url) if environment().broker_url
 # Without Celery's Django fix-up, which would close and reopen connections around every task.
 app = Celery("plangate", fixups=[], set_as_current=False)
 app.conf.update(
-    # Not `broker_url`, which Celery would replace with the variable as it was written.
+    # Not `broker_url`, which Celery would override with the unparsed environment variable.
     broker_read_url=_broker.url,
     broker_write_url=_broker.url,
     broker_use_ssl=_broker.tls,
@@ -53,7 +53,7 @@ app.conf.update(
 )
 
 local_workers: list["Worker"] = []
-"""The worker that serves this process's messages, if it has one."""
+"""This process's worker, as a list that is empty if the process runs none."""
 
 
 @app.task(name="plangate.drive", bind=True, shared=False)
@@ -71,7 +71,7 @@ def preview(task: "Task[[str], None]", preview_id: str) -> None:
 
 
 def queues_for_preview(digest: str) -> set[str]:
-    """The queues that a worker must serve to preview this plan: those of its tools that need no approval."""
+    """The queues needed to preview the plan with this content hash: those of its *ungated* (approval-free) tools."""
     tools, offered = frozen_facts(digest).tools, catalog()
     ungated = {name: tools[name] for name in tools.keys() & offered.facts().ungated}
     return set(offered.queues(Facts(ungated))) or {DEFAULT_QUEUE}
@@ -94,7 +94,7 @@ def local_worker_for(facts: Facts) -> "Worker | None":
     return next((worker for worker in workers if worker.can_take_at_once(facts)), None)
 
 
-@in_parent
+@in_parent  # A child process that answers a request leaves the sending to the server's own process.
 def send(name: str, args: list[Any], queue: str = DEFAULT_QUEUE) -> None:
     """Publishes a task. With no broker, it goes straight to this process's worker, if there is one."""
     try:
@@ -110,8 +110,8 @@ def send(name: str, args: list[Any], queue: str = DEFAULT_QUEUE) -> None:
 class Pool(BasePool):
     """Celery's pool, on daemon threads, so that a hung call can't keep the process from ending.
 
-    It queues nothing, since a queue here would be first come, first served. A run that finds the worker's slots full
-    ends its task at once and waits in the database, where the sweep chooses fairly between authors.
+    It queues nothing, since a queue here would be first come, first served. A run that finds the worker at capacity
+    ends its task at once and waits in the database, where the sweep chooses fairly between plans' authors.
     """
 
     body_can_be_buffer = True
@@ -130,7 +130,7 @@ class Pool(BasePool):
             self._threads.submit(run)
 
     def run(self, name: str, args: list[Any], worker: "Worker") -> None:
-        """Runs a task that came in no message. Celery lists it like any other, and it needs no broker."""
+        """Runs a task on `worker` directly, with no broker. Celery still lists it like any other task."""
         headers: dict[str, Any] = {"id": str(uuid.uuid4()), "task": name, "workers": [worker]}
         request = Request(Message(), app=app, hostname=worker.name, headers=headers, body=(args, {}, {}), decoded=True)
         request.execute_using_pool(self)

@@ -1,6 +1,7 @@
 """Stores artifacts (files and large values) outside a run's log, and opens them again only if their hash matches.
 
-A `Handle` is the log's reference to one, and its `tag` names the *resolver*, or storage backend, that has it.
+A `Handle` is the log's reference to an artifact. Its `tag` names the *resolver*, or storage backend, and its `locator`
+is the address there. A `plan_id` says which plan owns what is saved. `RunBlocked` stops a run until someone resumes it.
 """
 
 import codecs
@@ -29,7 +30,7 @@ from plangate.toolkit import BINARY, Artifact
 logger = logging.getLogger(__name__)
 
 RETRY_SECONDS = 2
-_CHUNK = 1024 * 1024
+_CHUNK_BYTES = 1024 * 1024
 
 
 class _HashingReader(io.RawIOBase):
@@ -52,7 +53,8 @@ class _HashingReader(io.RawIOBase):
         return len(data)
 
     def finish(self) -> tuple[int, str]:
-        while self.read(_CHUNK):
+        """Reads to the end, and gives the size in bytes and the SHA-256 in hex."""
+        while self.read(_CHUNK_BYTES):
             pass
         return self.length, self.hash.hexdigest()
 
@@ -95,7 +97,7 @@ def _save(resolver: Resolver, content: _HashingReader) -> str:
 
 
 def store_with_retries(artifact: Artifact, plan_id: str) -> Handle:
-    """Stores an artifact, and keeps trying while storage is full. Past the call's timeout, the result comes late."""
+    """Stores an artifact, and retries without limit while storage is full or down, even past the call's timeout."""
     while True:
         try:
             return persist(artifact, plan_id)
@@ -106,6 +108,7 @@ def store_with_retries(artifact: Artifact, plan_id: str) -> Handle:
 
 @contextmanager
 def _resolver_to_read(handle: Handle) -> Iterator[Resolver]:
+    """Gives the handle's resolver, and turns any error in the block into RunBlocked."""
     resolver = require_resolver(handle.tag)
     try:
         yield resolver
@@ -123,7 +126,7 @@ def open_artifact(handle: Handle) -> IO[bytes]:
         if not reader.seekable():
             with reader as stream:
                 reader = closed_on_error.enter_context(tempfile.TemporaryFile())
-                shutil.copyfileobj(stream, reader, _CHUNK)
+                shutil.copyfileobj(stream, reader, _CHUNK_BYTES)
                 reader.seek(0)
         if _HashingReader(reader).finish() != (handle.size, handle.sha256):
             raise ValueError("its content has changed since it was recorded")
@@ -138,13 +141,13 @@ def open_masked(handle: Handle) -> IO[bytes]:
         return open_artifact(handle)
     with open_artifact(handle) as reader, ExitStack() as closed_on_error:
         copy = closed_on_error.enter_context(tempfile.TemporaryFile())
-        copy.writelines(search.masked(iter(partial(reader.read, _CHUNK), b"")))
+        copy.writelines(search.masked(iter(partial(reader.read, _CHUNK_BYTES), b"")))
         copy.seek(0)
         closed_on_error.pop_all()
         return copy
 
 
-def _as_json(content: bytes) -> Json:
+def _json_or_none(content: bytes) -> Json:
     try:
         return decode(content.removeprefix(codecs.BOM_UTF8))
     except (ValueError, RecursionError):
@@ -152,7 +155,7 @@ def _as_json(content: bytes) -> Json:
 
 
 class ResolverStore:
-    """Implements `ArtifactStore`. It reads any artifact, and what it stores belongs to the plan with this id."""
+    """The `ArtifactStore` of real runs. It reads any artifact, and saves large JSON values for the plan `plan_id`."""
 
     def __init__(self, plan_id: str = "") -> None:
         self._plan_id = plan_id
@@ -183,12 +186,13 @@ class ResolverStore:
             return content
         hidden = b"".join(search.masked([content]))
         # In JSON, an escape can keep a secret from the search, and a mask in place of a number breaks the syntax.
-        if (hidden != content or b"\\u" in content) and (value := _as_json(content)) is not None:
+        if (hidden != content or b"\\u" in content) and (value := _json_or_none(content)) is not None:
             value = masked(value, mask)
-            return hidden if value == _as_json(hidden) else b"".join(search.masked([encode(value)]))
+            return hidden if value == _json_or_none(hidden) else b"".join(search.masked([encode(value)]))
         return hidden
 
     def check(self, handle: Handle) -> None:
+        """Raises RunBlocked if the artifact can't be opened. It does not compare the hash."""
         with _resolver_to_read(handle) as resolver:
             resolver.open(handle.locator).close()
 

@@ -1,8 +1,9 @@
 """Computes a node's value, its list of items or its call's arguments, from the results of the nodes before it.
 
-A frame is one execution of a node. A light expression is evaluated in this process, and a heavy one, which computes for
-long or reads a large value, in another. Slow work is whatever would delay the commit of the current batch of events: a
-heavy expression, a long list, or the use of storage.
+A *frame* is one execution of a node, and its *route* is the path that led to it. A `Formula` is JSON with expressions,
+and *work* is counted in evaluation steps. A *light* formula is evaluated in this process, and a *heavy* one, which
+computes for long or reads a large value, in another. A *batch* is the run's events that commit together. *Slow work* is
+whatever would delay that commit: a heavy formula, a long `for_each` list, or the use of artifact (file) storage.
 """
 
 from collections.abc import Iterable, Iterator
@@ -29,22 +30,22 @@ from plangate.runs.core.state import RunState
 from plangate.runs.core.stops import RunBlocked
 
 LARGE_VALUE_BYTES = 4 * MIB
-"""Decoding a larger value is heavy too, and a list's larger value is streamed to storage."""
+"""Above this size, decoding a value is heavy, and the result of a `for_each` node is streamed to storage."""
 _VALUES_KEPT_DECODED = 32
-_LONG_LIST = 100
+_LONG_LIST_ITEMS = 100
 """Checking the arguments of more items than this is slow work."""
-_MARKER_BYTES = encode(MARKER)
+_MARKER_BYTES = encode(MARKER)  # the JSON key that marks a handle, which is a reference to an artifact
 
 
 class NodeFailed(Exception):
-    """The frame fails before any call is made, for example because an argument fails its guard."""
+    """The frame fails before any call is made, for example because an argument fails its guard (a schema)."""
 
     def __init__(self, code: str, message: str, unattempted_items: int = 0) -> None:
         self.error, self.unattempted_items = Error(code, message), unattempted_items
 
 
 class DeferToNextBatch(Exception):
-    """The work is slow, and this batch already holds events that must not wait. It goes first in the next batch."""
+    """The work is slow, and this batch has events that must commit now. The work is redone first in the next batch."""
 
 
 class _TooHeavy(Exception):
@@ -56,7 +57,7 @@ class Arguments(NamedTuple):
 
     json: bytes
     artifacts: frozenset[Handle]
-    """The stored files that they name and that the call may open."""
+    """The stored files that the arguments name and that the call may open."""
 
 
 class Evaluator:
@@ -68,31 +69,31 @@ class Evaluator:
     def __init__(self, state: RunState, artifact_store: ArtifactStore, offload: Offload | None = None) -> None:
         self.state, self.artifact_store, self._offload = state, artifact_store, offload
         self._work_left: int | None = None
-        """What remains of the batch's allowance. None while work is not limited."""
-        self._budget = WorkBudget()
+        """The work that may still be done before this batch commits. None unless `limit_work` is on."""
+        self._budget = WorkBudget()  # limits the light work per second, across batches
         self._heavy_formula: Formula | None = None
-        """One that was found heavy and then deferred, so that the next batch does not try it as light again."""
+        """A formula that proved heavy and was deferred. The next batch does not try it as light again."""
         self._slow_work_at = NEVER
         """The time of the latest batch in which slow work was done."""
         self._items: dict[int, list[Json]] = {}
         """The items of each `for_each` list, by the id of its frame."""
         self._checked: dict[int, dict[int, Arguments]] = {}
-        """By list and item: arguments that `check_items` has worked out, as many as are worth keeping."""
+        """By the list's frame id and the item's index: arguments cached by `check_items`, up to a total size."""
         self._decoded: dict[ValueRef, Json] = {}
 
     def limit_work(self, is_limited: bool) -> None:
-        """While limited, all work shares one light allowance and reads no storage. More raises DeferToNextBatch."""
+        """While limited, slow work raises DeferToNextBatch, and so does more than LIGHT_WORK in total."""
         if not is_limited or self._work_left is None:
             self._work_left = LIGHT_WORK if is_limited else None
 
     def exact_time(self) -> datetime:
-        """The time of this batch. After slow work that is in the past, and a wait counted from it would be short."""
+        """The batch's time, to count a wait from. While limited, it defers if slow work has made that time stale."""
         if self._work_left is not None and self._slow_work_at == self.state.now:
             raise DeferToNextBatch
         return self.state.now
 
     def value(self, frame: Frame) -> Json | Raw:
-        """The value of a node that only computes. A heavy one stays encoded."""
+        """The value of a node that only computes. The result of a heavy formula stays encoded, as `Raw`."""
         return self._evaluate(frame)
 
     def choice(self, frame: Frame, node: Conditional) -> Json:
@@ -142,11 +143,11 @@ class Evaluator:
     def items(self, frame: Frame) -> list[Json]:
         """The list that a `for_each` frame goes through. It is not in the log, since it can be computed again."""
         if frame.id not in self._items:
-            items, most = _decoded(self._evaluate(frame, frame.step.items)), frame.step.max_items
+            items, max_items = _decoded(self._evaluate(frame, frame.step.items)), frame.step.max_items
             if not isinstance(items, list):
                 raise NodeFailed("expression_failed", f"`for_each.items` must be a list, and is {_excerpt(items)}.")
-            if len(items) > most:
-                message = f"The list has {len(items):,} items, and at most {most:,} were approved."
+            if len(items) > max_items:
+                message = f"The list has {len(items):,} items, and at most {max_items:,} were approved."
                 raise NodeFailed("too_many_items", message, len(items))
             self._items[frame.id] = items
         return self._items[frame.id]
@@ -154,11 +155,11 @@ class Evaluator:
     def check_items(self, frame: Frame) -> int:
         """Checks the arguments of all of a list's items, so that a bad one stops every call. Gives their count."""
         items = self.items(frame)
-        if len(items) > _LONG_LIST:
+        if len(items) > _LONG_LIST_ITEMS:
             self._begin_slow_work()
         kept, size = {}, 0
         for item, arguments in enumerate(self.item_arguments(frame)):
-            # An artifact must still be there when its call is entered.
+            # Arguments with artifacts are not cached, so that each file is checked again just before its call.
             if (size := size + len(arguments.json)) <= LARGE_VALUE_BYTES and not arguments.artifacts:
                 kept[item] = arguments
         self._checked[frame.id] = kept
@@ -179,7 +180,7 @@ class Evaluator:
         self._checked.pop(frame.id, None)
 
     def poll_result_if_done(self, frame: Frame) -> Payload | None:
-        """The result of the frame's latest poll, if its condition holds for that."""
+        """The result of the frame's latest poll, if that result meets the `poll.until` condition."""
         assert frame.polled
         holds = _decoded(self._evaluate(frame, frame.step.poll_condition))
         if not isinstance(holds, bool):
@@ -243,8 +244,8 @@ class Evaluator:
             raise NodeFailed("expression_failed", str(error)) from None
 
     def _evaluate_light(self, frame: Frame, formula: Formula) -> Json:
-        most = allowance = self._budget.allowance(self.state.now) if self._offload else MAX_WORK
-        if self._work_left is not None and self._work_left < most:
+        light_limit = allowance = self._budget.allowance(self.state.now) if self._offload else MAX_WORK
+        if self._work_left is not None and self._work_left < light_limit:
             allowance = self._work_left
         evaluation = Evaluation(_Scope(self, frame), allowance)
         try:
@@ -252,7 +253,7 @@ class Evaluator:
         except ExpressionFailed:
             if evaluation.work_left >= 0 or allowance == MAX_WORK:
                 raise
-            raise (_TooHeavy if allowance == most else DeferToNextBatch) from None
+            raise (_TooHeavy if allowance == light_limit else DeferToNextBatch) from None
         finally:
             spent = allowance - evaluation.work_left if evaluation.work_left > 0 else allowance
             self._budget.spend(spent)
@@ -275,7 +276,7 @@ class Evaluator:
                 self._add_artifacts(job, frame, *needed.args)
 
     def _add_artifacts(self, job: Job, frame: Frame, needed: Json, max_bytes: int) -> None:
-        """Adds the artifact that a job needs, and doubles how many it has, so that it starts over only a few times."""
+        """Adds the needed artifact and its neighbors. Doubling the job's artifacts each time keeps restarts few."""
         content, handle = self.read_artifact(frame, needed, max_bytes), as_handle(needed)
         assert handle
         others = [each for each in self.state.results.artifacts(frame.table) if each not in job.artifacts]
@@ -317,6 +318,7 @@ class Evaluator:
         return self.artifact_store.read_masked(found)
 
     def _begin_slow_work(self) -> None:
+        """Call this before slow work. It raises DeferToNextBatch while work is limited."""
         if self._work_left is not None:
             raise DeferToNextBatch
         self._slow_work_at = self.state.now

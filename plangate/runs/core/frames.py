@@ -1,6 +1,8 @@
 """A *frame*, which is one execution of a node, and the structures that hold a run's frames.
 
 A frame is *entered* for each attempt, is *parked* while it waits, and *settles* once, with its value or its error.
+A `for_each` node has one frame for its whole list, and one for each *item* in it. When nobody knows whether a call
+happened, the call is *indeterminate*, and a person's statement of whether it did is an *answer*.
 """
 
 import hashlib
@@ -29,12 +31,12 @@ def route_key(parent_key: str, name: str) -> str:
 
 
 class Doubt(NamedTuple):
-    """The first attempt at a write that may have happened."""
+    """Records a write's first attempt that ended with nobody knowing whether it had its effect."""
 
-    attempt: int
+    attempt: int  # its number, from 1
     entered_at: datetime
     seconds: float
-    """How long it was waited for, or 0 if its worker died."""
+    """How long the run waited for that attempt, or 0 if the worker died."""
 
 
 @dataclass(slots=True)
@@ -42,7 +44,7 @@ class Hold:
     """A frame's wait for a person to confirm its calls, and the votes so far."""
 
     since: datetime
-    until: datetime
+    until: datetime  # the deadline, after which the calls count as declined
     why: dict[HoldReason, list[int]]  # each reason, with the positions in `calls` that it is about
     calls: ValueRef  # a list of each call's arguments
     items: int | None  # the length of a `for_each` list
@@ -50,7 +52,7 @@ class Hold:
 
     @property
     def verdict(self) -> Confirmation | None:
-        """None until a vote has decided."""
+        """None until a vote has decided. One decline decides, and only the deciding confirmation has `voters`."""
         last = self.votes[-1] if self.votes else None
         return last.verdict if last and (last.voters or last.verdict == "decline") else None
 
@@ -74,7 +76,7 @@ class Polling(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class Route:
-    """The edges from the entry to a frame, as a linked list that begins with the last."""
+    """The edges from the plan's entry node to a frame, as a linked list that begins with the last edge."""
 
     edge: Edge
     before: "Route | None" = field(repr=False)
@@ -87,7 +89,7 @@ class Frame:
     id: int
     step: Step  # the node, compiled
     table: Table
-    """Which earlier results it can see."""
+    """The earlier results that its expressions can read, as a set of bits."""
     key: str
     """The idempotency key. It follows from the route, so unlike `id` it does not depend on timing."""
     route: Route | None = None
@@ -96,25 +98,25 @@ class Frame:
     """On the frame of a `for_each` item: the list that it belongs to. `item` is its index."""
     item: int | None = None
     position: int = 0
-    """Its place in the order of entry."""
+    """Its place in the order in which frames were entered or woken. It decides its successors' order in the queue."""
 
-    attempt: int = 0  # the number of its latest
+    attempt: int = 0  # the number of the latest attempt, or 0 before the first
     failures: int = 0
     """How many attempts failed and used up one of the node's `retries`."""
     free_retries: int = 0
-    """How many were rate-limited, and used up none."""
+    """How many attempts were rate-limited, and so did not count against `retries`."""
     unknowns: int = 0
-    """How many ended with nobody knowing whether the call happened."""
-    entered_at: datetime = NEVER
+    """How many attempts ended with nobody knowing whether the call happened."""
+    entered_at: datetime = NEVER  # when the latest attempt began
     ended_at: datetime = NEVER
     ended: AttemptEnded | None = None
     """How the latest attempt ended, where that did not settle the frame."""
     doubt: Doubt | None = None
     """Set once a write may have happened, until a person says that it did not."""
     question: Error | None = None
-    """Why a person must say whether the call happened, where its attempts alone would not lead to that."""
+    """A special reason why the call needs an answer, such as that its idempotency key may have expired."""
     answer: CallResolved | None = None
-    """What a person said of whether the call happened."""
+    """A person's latest answer. A new attempt clears it."""
     answers: int = 0
     """How many answers were given, which is also the number of the latest."""
     late: Payload | None = None
@@ -135,7 +137,7 @@ class Frame:
 
     @property
     def node_frame(self) -> "Frame":
-        """The frame of the node as a whole: for an item that of its list, and otherwise this one."""
+        """For an item, the frame of its whole list. Any other frame gives itself."""
         return self.loop.frame if self.loop else self
 
     @property
@@ -145,7 +147,7 @@ class Frame:
 
     @property
     def call_key(self) -> str:
-        """The key of its next attempt. Each poll has its own, or a service could answer with a remembered result."""
+        """The idempotency key of the next attempt. Each poll has its own, or a service could replay an old result."""
         polls = self.polling and self.polling.last_result
         return route_key(self.key, f"poll {polls}") if polls else self.key
 
@@ -156,7 +158,7 @@ class Frame:
 
     @property
     def answered_result(self) -> Payload | None:
-        """What a person says that the call returned. If that is its late result, its artifacts come with it."""
+        """The result that a person says the call returned. If it equals `late`, this is `late`, with its files."""
         if not self.answer or self.answer.verdict != "happened":
             return None
         is_late = self.late and same(decode(self.late.raw), decode(self.answer.value))
@@ -164,12 +166,12 @@ class Frame:
 
     @property
     def may_have_happened(self) -> bool:
-        """Whether an earlier attempt at this write may have had its effect, so that no failure can settle it."""
+        """Whether an earlier attempt at this write may have had its effect, so a later failure proves nothing."""
         return bool(self.doubt or self.late) and self.step.has_effect
 
     @property
     def cause(self) -> Error:
-        """Why its latest attempt did not settle it."""
+        """The error that explains why the frame is unsettled after its latest attempt."""
         assert self.ended
         return self.question or self.ended.error
 
@@ -202,7 +204,7 @@ class Loop:
 
     @property
     def status(self) -> Literal["ok", "failed"]:
-        """How its own frame settles."""
+        """The status with which the whole list's frame settles."""
         return "failed" if self.errors and not self.frame.step.continues_on_error else "ok"
 
     def item_frame(self, item: int, frame_id: int = 0) -> Frame:
@@ -213,7 +215,7 @@ class Loop:
 
 @dataclass(slots=True)
 class Barrier:
-    """What has reached a join so far: from which nodes, and with which results."""
+    """What has reached a join node so far: `arrived` has the source nodes, and `table` their results."""
 
     arrived: set[str] = field(default_factory=set)
     table: Table = EMPTY
@@ -224,7 +226,7 @@ class FrameQueue:
 
     def __init__(self) -> None:
         self.current: deque[Frame] = deque()
-        self._next: list[tuple[int, str, Frame]] = []
+        self._next: list[tuple[int, str, Frame]] = []  # each with its parent's `position` and its node id, to sort by
 
     def copy(self) -> "FrameQueue":
         copied = FrameQueue()
@@ -250,11 +252,11 @@ class FrameQueue:
 
 
 class Frontier:
-    """The ids of the frames that are queued or open. Ids are consecutive, so they are kept as a few ranges."""
+    """The ids of the unsettled frames. Ids are consecutive, so they are kept as a few inclusive ranges."""
 
     def __init__(self) -> None:
         self.last_id = 0
-        self._last_item_id = MOST_FRAMES
+        self._last_item_id = MOST_FRAMES  # the limit on a run's other frames, so item ids begin above theirs
         self._firsts: list[int] = []
         self._lasts: list[int] = []
 

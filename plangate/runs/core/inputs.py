@@ -1,4 +1,7 @@
-"""Builds and checks a run's input, from the fields that the approver fixed, those given at the start, and defaults."""
+"""Builds and checks a run's input, from the fields that the approver fixed, those given at the start, and defaults.
+
+A `Program` is a plan compiled for running. Its entry node declares the input fields, each with a JSON Schema.
+"""
 
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import JsonObject, encode, same
@@ -9,7 +12,7 @@ from plangate.runs.core.program import Program
 
 
 def input_to_start(program: Program, fixed: JsonObject, given: JsonObject) -> JsonObject:
-    """The whole input of a new run. `fixed` holds the approver's fields, which `given` may not change."""
+    """The whole input of a new run. `given` is from whoever starts it, and may not change the approver's `fixed`."""
     overridden = [name for name in fixed if name in given and not same(fixed[name], given[name])]
     refuse_fields(
         {name: f"its approver fixed it as {shortened(encode(fixed[name]).decode())}" for name in overridden},
@@ -21,7 +24,7 @@ def input_to_start(program: Program, fixed: JsonObject, given: JsonObject) -> Js
 
 
 def check_partial_input(program: Program, given: JsonObject) -> None:
-    """Refuses fields with which no run could start, whatever the others will be."""
+    """Refuses given fields with which no run could start, whatever the missing fields will be."""
     refuse_fields(_field_problems(program, given), "Correct the input.")
     _check_against_calls(program, given)
 
@@ -55,12 +58,13 @@ def _field_problems(program: Program, values: JsonObject) -> dict[str, str]:
 
 
 def _check_against_calls(program: Program, values: JsonObject) -> None:
+    """Refuses values that would make a call break its tool's schema, or the plan's limits on arguments and lists."""
     problems = program.input_limits.problems(values) if values else {}
     refuse_fields(problems, "Give a value that the call accepts. The plan can still run.")
 
 
 def refuse_fields(problems: dict[str, str], fix: str) -> None:
-    """Raises one Refusal that names each field's problem, if there is any."""
+    """Raises one Refusal that names each field's problem, unless `problems` is empty. `fix` is advice to the user."""
     if problems:
         message = " ".join(f"Input {quoted(name)}: {problem}." for name, problem in problems.items())
         raise Refusal("invalid_input", message, fix, fields=problems)

@@ -1,7 +1,10 @@
-"""Applies a run's events to its state. The executor, a resume, the console and the verifier all use this one fold.
+"""Builds a run's state by applying the events of its log in order. Every reader and writer of a log uses this code.
 
 A *frame* is one execution of a node. It is *entered* for each attempt, *parks* to wait, and *settles* once, with its
-value or its error. An *item* is the frame of one entry of a `for_each` list. The *frontier* is the unsettled frames.
+value or its error. An *item* is the frame of one entry of a `for_each` list. The *frontier* is the unsettled, or
+*open*, frames. A frame's `table` is the set of earlier results that it can read. A *batch* is the events that committed
+together. When nobody knows whether a call happened, it is *indeterminate*, and a person's verdict is its *answer*. A
+*late* result is one that arrived after the run had stopped waiting for it.
 """
 
 from collections.abc import Iterator
@@ -33,7 +36,7 @@ from plangate.runs.core.stops import FINAL_STOPS, MAX_TAKEOVERS_WITHOUT_PROGRESS
 from plangate.runs.core.tables import EMPTY, Results
 
 MAX_PARALLEL = 1000
-"""Each call in flight holds a thread."""
+"""The cap on any plan's `max_parallel`, since each call in flight takes a thread."""
 
 _WORKER_DIED = ev.Error("process_death", "Its worker stopped while the call was in flight.")
 
@@ -52,7 +55,7 @@ class RunState:
         self.seq = 0
         """The number of the latest event."""
         self.now = NEVER
-        """The time of the events being applied. It is their batch's, or else whoever decides them sets it."""
+        """The time of the events being applied: that of their stored batch, or what the scheduler set for new ones."""
         self.outcome: Outcome = "running"
         self.stop: ev.RunInterrupted | None = None
         self.aborts: list[ev.AbortRequested] = []
@@ -61,15 +64,18 @@ class RunState:
         """The first failure that had no `error` edge."""
         self.steps = 0
         """How many frames have settled, items aside. `max_steps` limits it."""
-        self.handled_failures = self.skipped = self.takeovers_without_progress = 0
-        self.failed_items = self._dropped_items = 0
+        self.handled_failures = 0  # how many nodes failed and had an `error` edge to take
+        self.skipped = 0  # how many indeterminate calls were passed over
+        self.takeovers_without_progress = 0  # how many workers died since a settle, a wait or a resume
+        self.failed_items = 0
+        self._dropped_items = 0  # how many items were never tried because their list failed
         self.tools_called: set[str] = set()
         self.reused: set[ev.CallRef] = set()
-        """The calls of related plans (an original and its clones) whose results it has reused."""
+        """The calls of related plans (an original and its clones) whose results this run has reused."""
         self.repeated: set[ev.CallRef] = set()
-        """The calls of related plans that it has made again, as the approver acknowledged."""
+        """The calls of related plans that this run has made again, with the approver's knowledge."""
         self.double_effects: dict[int, Frame] = {}
-        """Calls that returned a late result, though the run went on from an answer that they had no effect."""
+        """By frame id: calls with a late result, though the run acted on an answer that they had no effect."""
 
         self.values = RecordedValues(read_batch)
         self.results = Results()
@@ -77,22 +83,22 @@ class RunState:
         self.queue = FrameQueue()
         self.in_flight: dict[int, Frame] = {}
         self.stalled: dict[int, Frame] = {}
-        """Frames that are due for another attempt, or for their first after a person was asked."""
+        """Calls that are between attempts or polls, or that have woken from a wait for a person's confirmation."""
         self.parked: dict[int, Frame] = {}
         """Frames that wait to be woken."""
         self.held: dict[int, Frame] = {}
-        """Those of them that wait for a person who has not yet decided."""
+        """The parked frames whose calls wait for people to confirm or decline them."""
         self.parked_steps = 0
         """How many parked frames are not items, and so count toward `max_steps`."""
         self.wait_changes = 0
-        """Rises whenever a frame begins or ends a wait for a time or a person."""
+        """A counter that rises whenever a frame begins or ends a wait for a time or a person."""
         self._wake_times: list[tuple[datetime, int]] = []
         """A heap of the parked frames' ids, by `until`. An entry that is out of date is dropped when it comes up."""
-        self.loops: dict[int, Loop] = {}
+        self.loops: dict[int, Loop] = {}  # the `for_each` frames that wait for their items
         self.barriers: dict[tuple[str, ValueRef], Barrier] = {}
-        """By join, and by which result of its fork the arrivals descend from."""
+        """The arrivals so far, by join node and by the result of its *fork*: the node where their paths parted."""
         self._answered_no_effect: dict[int, tuple[Frame, int]] = {}
-        """The calls that a person said had no effect, once acted on, each with the last attempt that this covers."""
+        """Calls answered as having had no effect, once the run acted on that, each with the last attempt covered."""
         self._last_position = 0
         """The `position` of the frame that was last entered or woken."""
         self._just_settled: Frame | None = None
@@ -185,7 +191,7 @@ class RunState:
         return [loop for loop in self.loops.values() if not loop.pending]
 
     def has_room(self, frame: Frame) -> bool:
-        """Whether one more open frame stays within `max_parallel`: the plan's, and for an item its list's."""
+        """Whether entering this frame stays within `max_parallel`: the plan's, and for an item its list's."""
         if len(self.in_flight) + len(self.stalled) >= min(self.program.limits.max_parallel, MAX_PARALLEL):
             return False
         if not (frame.loop and (most := frame.step.max_parallel_items)):
@@ -193,7 +199,7 @@ class RunState:
         return sum(other.loop is frame.loop for other in (*self.in_flight.values(), *self.stalled.values())) < most
 
     def waiting(self) -> list[Frame]:
-        """The frames that wait for a time or a person. None do in a stopped run, but their deadlines still pass."""
+        """The frames that wait for a time or a person. Empty for a stopped run, though its deadlines still pass."""
         if self.outcome != "running":
             return []
         return [frame for frame in self.parked.values() if frame.until and frame.until != NEVER]
@@ -227,7 +233,7 @@ class RunState:
 
     @property
     def is_closed(self) -> bool:
-        """Whether nobody is to finish its work: it completed, was cancelled, or a clone took its place."""
+        """Whether the run needs nobody to finish its work: it completed, was cancelled, or a clone replaced it."""
         return self.outcome == "completed" or any(abort.final for abort in self.aborts)
 
     @property
@@ -235,7 +241,7 @@ class RunState:
         return self.takeovers_without_progress >= MAX_TAKEOVERS_WITHOUT_PROGRESS
 
     def indeterminate(self) -> list[Frame]:
-        """The calls that a person can answer for. One that a resume would simply try again is not among them."""
+        """A stopped run's calls that a person can answer for, without the calls that a resume would simply retry."""
         if self.outcome == "running":
             return []
         return [f for f in self.stalled.values() if f.needs_answer or (f.is_indeterminate and self.is_over)]
@@ -245,13 +251,13 @@ class RunState:
         return [] if self.outcome == "running" else [frame for frame in self.stalled.values() if frame.answer]
 
     def handles_in_reach(self) -> Iterator[Handle]:
-        """The artifacts that going on from here might read."""
-        reach = EMPTY
+        """References to the artifacts (stored files) that the rest of the run might read."""
+        readable = EMPTY
         for frame in self.open_frames():
-            reach |= frame.table
+            readable |= frame.table
         for barrier in self.barriers.values():
-            reach |= barrier.table
-        return self.results.handles(reach)
+            readable |= barrier.table
+        return self.results.handles(readable)
 
     def is_early_at_join(self, frame: Frame) -> bool:
         """Whether the frame is at a join that another route has yet to reach."""
@@ -291,6 +297,7 @@ class RunState:
                 self.tools_called.add(frame.step.tool.name)
 
     def _accept_no_effect(self, frame: Frame) -> None:
+        """Acts on a person's answer that the attempts so far had no effect."""
         frame.doubt = frame.question = None
         self._answered_no_effect[frame.id] = frame, frame.attempt
         if frame.late:
@@ -393,7 +400,7 @@ class RunState:
         barrier.arrived.add(frame.came_from)
         barrier.table |= frame.table
         if is_early:
-            # It is never woken: the last arrival goes on with its results.
+            # An early arrival is never woken. The last arrival goes on, with the results of all.
             self.frontier.remove(frame.id)
         else:
             self.parked[frame.id] = frame
@@ -403,7 +410,7 @@ class RunState:
         if frame.step.is_join:
             frame.table = self.barriers.pop(self._barrier_key(frame)).table
         else:
-            # Which depth it rejoins must not depend on whether anyone has looked at the queue since the last event.
+            # `next_frame` may advance the queue's depth. Call it now, so that earlier calls make no difference.
             self.next_frame()
             self.held.pop(frame.id, None)
             self.parked_steps -= not frame.loop

@@ -1,4 +1,4 @@
-"""Repeats a worker's periodic duties, such as renewing its leases, and keeps them going through a database outage."""
+"""Repeats a worker's periodic duties, such as renewing its claims on runs, and outlasts a database outage."""
 
 import logging
 import threading
@@ -12,14 +12,14 @@ _RETRY_SECONDS = 0.25
 
 
 class Duties:
-    """Each duty has its own thread, so that one which waits for the database delays no other."""
+    """Each duty has its own thread, so that a duty which waits for the database delays no other."""
 
     def __init__(self) -> None:
         self._stopped = threading.Event()
         self._threads: list[threading.Thread] = []
 
     def every(self, seconds: float, duty: Callable[[], object], after_failure: float = _RETRY_SECONDS) -> None:
-        """Starts repeating a duty. After a failure, it waits for the database and then for `after_failure` seconds."""
+        """Repeats `duty` with pauses of `seconds`. After an error, it reconnects and waits `after_failure` seconds."""
 
         def repeat() -> None:
             pause, was_failing = 0.0, False
@@ -42,7 +42,7 @@ class Duties:
         self._threads[-1].start()
 
     def stop(self, wake: threading.Event) -> None:
-        """Waits a moment for the duties to end. `wake` is an event that one of them may be waiting for."""
+        """Ends the duties, and waits up to a second for each. It sets `wake`, on which a duty may be blocked."""
         self._stopped.set()
         wake.set()
         for thread in self._threads:

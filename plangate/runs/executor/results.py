@@ -1,4 +1,7 @@
-"""Prepares a call's result for the log: stores its artifacts, and masks its secrets."""
+"""Prepares a call's result for the log: stores its artifacts, and masks its secrets.
+
+An *artifact* is a file kept outside the log, and a *handle* is the JSON reference that stands for it in a result.
+"""
 
 from collections.abc import Callable
 from typing import IO
@@ -17,7 +20,7 @@ from plangate.toolkit import Artifact
 
 
 class ResultWriter:
-    """Encodes what one attempt gave, with secrets masked. It also opens and stores that attempt's artifacts."""
+    """Encodes the result of one attempt at a call, with secrets masked. It also opens and stores the call's files."""
 
     def __init__(self, mask: Callable[[str], str], plan_id: str = "") -> None:
         self._mask, self._plan_id = mask, plan_id
@@ -36,7 +39,7 @@ class ResultWriter:
         return value
 
     def payload(self, result: object) -> Payload:
-        """The result as an event holds it, with the artifacts that were stored for it."""
+        """The result in the log's form: its masked JSON (stored outside if large), and its artifacts' handles."""
         return self.payload_of_json(ResultEncoder(self.keep).encode(result))
 
     def payload_of_json(self, json: bytes) -> Payload:
@@ -47,10 +50,11 @@ class ResultWriter:
     def _may_hold_secret(self, json: bytes) -> bool:
         if getattr(self._mask, "is_empty", False):  # a Masker that has no secrets
             return False
-        # An escape could hide a secret from the mask.
+        # A JSON escape, which begins with a backslash, could hide a secret from the mask.
         return b"\\" in json or self._mask(text := json.decode()) != text
 
     def masked_raw(self, value: object) -> Raw:
+        """As `masked_json`, but already encoded."""
         return Raw(encode(self.masked_json(value)))
 
     def masked_json(self, value: object) -> Json:

@@ -1,6 +1,7 @@
 """The interface of a store of run logs and leases. tests/runs/conformance.py checks an implementation of it.
 
 A log is a list of *batches*, each one `Row` of events that committed together. `seq` is an event's number in the log.
+A *lease* is one worker's time-limited right to execute a run. A run is *due* when any worker may take that lease.
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -36,10 +37,10 @@ class Summary(NamedTuple):
 
 
 class Lease(NamedTuple):
-    """A worker's right to drive a run. The run is due when nobody has that right, or it has run out."""
+    """A run's lease as it stands now."""
 
     holder: str
-    """A new random name for each taking, so a worker that wakes from a pause can't renew its successor's lease."""
+    """A random name, new each time a lease is taken, so that a stalled worker can't renew its successor's lease."""
     is_due: bool
 
 
@@ -63,14 +64,14 @@ class Append(NamedTuple):
 class DueRun(NamedTuple):
     id: int
     author: int
-    """The account that wrote its plan."""
+    """The id of the account that wrote the run's plan."""
     seconds: float
     """How long it has been due."""
 
 
 class RunStore(Protocol):
     def claim(self, plan_id: str, started_by: int, at: datetime, first: Row, lease: NewLease | None = None) -> int:
-        """Creates the plan's one run with its first batch, and gives its id. Conflict if it ever had one."""
+        """Creates the plan's one run with its first batch, and gives its id. Conflict if the plan ever had a run."""
 
     def append(
         self,
@@ -83,14 +84,14 @@ class RunStore(Protocol):
         """Appends a batch and stores the summary, atomically. Conflict if that place in the log is taken.
 
         A summary that is not `running` ends the lease, and a run that had already stopped keeps its `stopped_at`.
-        One that is `running` makes the run due at once, unless a worker holds it or `lease` says otherwise.
+        A `running` summary makes the run due at once, unless a worker holds it or `lease` says otherwise.
         With a summary, each of `also` is called in the same transaction, where it can write through the ORM.
         """
 
     def append_all(self, appends: Sequence[Append]) -> set[int]:
-        """Appends to the logs of several runs in one commit, and gives the ids of those for which that was done.
+        """Appends to the logs of several runs in one commit, and gives the ids of the runs that it appended to.
 
-        It leaves out a run whose place is taken or whose log is locked, so that one run never holds up the others.
+        It leaves out a run whose append conflicts or whose log is locked, so that one run never holds up the others.
         """
 
     def read(self, run_id: int, after: int = 0) -> Iterator[Row]:
@@ -100,30 +101,33 @@ class RunStore(Protocol):
         """The batch that holds that event."""
 
     def lock_log(self, run_id: int) -> AbstractContextManager[object]:
-        """A transaction during which nobody else appends, so that an abort gets in between a busy run's commits."""
+        """A transaction during which nobody else appends, so that even a busy run can be aborted."""
 
     def as_default_connection(self) -> AbstractContextManager[object]:
-        """Lets the ORM read through this store, so that a thread which makes calls opens no connection of its own."""
+        """Lends this store's connection to the ORM, so that a thread which calls tools opens none of its own."""
 
     def seal(self, run_id: int) -> str:
-        """The install's signature over the end of a stopped run's log."""
+        """This installation's signature over the last hash of a stopped run's log."""
 
     def lease(self, run_id: int) -> Lease: ...
 
     def take(self, run_id: int, opening: Row, holder: str, seconds: float) -> None:
-        """Takes a due run's lease, and atomically appends `opening` to shut out its last holder. May raise Conflict."""
+        """Takes a due run's lease and appends the batch `opening`, atomically. Conflict if someone else was first.
+
+        The batch fills the next place in the log, so the previous holder's next append conflicts.
+        """
 
     def flag_unreadable(self, run_id: int, at: datetime) -> None:
-        """Marks a due run as needing a person, until a worker takes it."""
+        """Marks a due run whose log can't be read as needing a person, until a worker takes it."""
 
     def renew(self, holders: Mapping[int, str], seconds: float) -> None:
-        """Extends each run's lease, if the given holder still has it."""
+        """Extends each run's lease, if its holder in `holders` (by run id) still has it."""
 
     def release(self, run_id: int, holder: str) -> None:
         """Makes the run due at once, if the lease is still that holder's."""
 
     def due(self, run_id: int | None = None) -> list[DueRun]:
-        """Runs that wait for a worker or have lost theirs, the longest overdue first. With an id, only that one."""
+        """Runs that wait for a worker or have lost theirs, the longest overdue first. `run_id` limits it to one."""
 
     def newest(self, run_ids: Collection[int]) -> dict[int, int]:
         """For each run, the `seq` at which its last batch begins."""

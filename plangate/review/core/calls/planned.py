@@ -1,4 +1,8 @@
-"""Sorts the calls of a plan's preview into tables, in the order in which an approver should read them."""
+"""Sorts the calls of a plan's preview into tables, in the order in which an approver should read them.
+
+A *preview* is a dry run. It really makes the *look-ups*, which are calls to read-only tools that need no approval
+(*ungated* tools), and only lists the other, *gated* calls. The tables show the listed calls.
+"""
 
 from dataclasses import replace
 from functools import cached_property
@@ -17,10 +21,7 @@ _MARKS = {"new": Mark("New", "info"), "changed": Mark("Changed", "info")}
 
 
 class PlannedCalls:
-    """A preview as tables. It may be cached and shared, so it must not be changed.
-
-    A preview makes a plan's *look-ups*: its calls to read-only tools that are *ungated*, and so need no approval.
-    """
+    """A preview as tables. It may be cached and shared, so it must not be changed."""
 
     def __init__(self, preview: Preview, analysis: Analysis, rows: list[CallRow]) -> None:
         """`rows` has one row for each of the preview's calls."""
@@ -31,10 +32,12 @@ class PlannedCalls:
         main = [row for row, call in zip(rows, preview.calls, strict=True) if not call.on_failure]
         tables = tables_of((row for row in main if row.tool in main_tools), facts)
         self.main = sorted(tables, key=lambda table: table.effect == "read")
-        """The calls that change something, and then those that send out what another call returned."""
+        """The tables of tools that change something, then of read-only tools that are sent another call's result."""
         on_failure = (row for row, call in zip(rows, preview.calls, strict=True) if call.on_failure)
         self.on_failure = tables_of(on_failure, facts)
+        """The tables of calls that are made only if a step fails."""
         self.reads = tables_of((row for row in main if row.tool not in main_tools), facts)
+        """The tables of the remaining calls, which only read."""
         for earlier, table in pairwise(self.tables):
             table.records_above = [*earlier.records_above, *earlier.shared_records]
 
@@ -43,7 +46,7 @@ class PlannedCalls:
         return cls(preview, analysis, list(map(PreviewRows(preview, analysis, steps).row, preview.calls)))
 
     def marked(self, changes: list[CallChange]) -> "PlannedCalls":
-        """The same calls, with a mark on each that is new or changed."""
+        """The same calls, with a badge on each row that `changes` lists as new or changed."""
         marks = {id(change.after): _MARKS[change.kind] for change in changes if change.after}
         rows = [replace(row, mark=marks[id(row)]) if id(row) in marks else row for row in self.rows]
         return PlannedCalls(self.preview, self.analysis, rows) if marks else self
@@ -73,22 +76,23 @@ class PlannedCalls:
 
     @cached_property
     def lookups(self) -> list[tuple[Lookup, bool]]:
-        """Each look-up, and whether no call shows its result. Failed ones come first, and then those not shown."""
+        """Each look-up, and whether it is unused: the source of no listed call. Failed come first, then unused."""
         shown = {index for call in self.preview.calls for index in call.sources}
         found = [(lookup, index not in shown) for index, lookup in enumerate(self.preview.lookups)]
         return sorted(found, key=lambda each: (each[0].status == "ok", not each[1]))
 
     def saw_other_data(self, other: "PlannedCalls") -> bool:
+        """Whether the look-ups of the two previews returned different results."""
         return [each.value for each in self.preview.lookups] != [each.value for each in other.preview.lookups]
 
     @cached_property
     def _causes_of_unknowns(self) -> set[tuple[Cause, ...]]:
-        """For each argument or list that only the run will know, the reasons why."""
+        """For each argument or `for_each` list whose value is known only during the run, the reasons for that."""
         return {causes for call in self.preview.calls for causes in (call.list_later, *call.later.values())}
 
     @property
     def could_look_up(self) -> bool:
-        """Whether a new preview would make a value known, as when its tool has become ungated since the last."""
+        """Whether a new preview would make a missing look-up. False for a routine (a plan approved for many runs)."""
         is_wanted = any(cause.kind == "not_looked_up" for causes in self._causes_of_unknowns for cause in causes)
         return is_wanted and not self.analysis.document.routine
 

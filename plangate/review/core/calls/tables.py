@@ -1,6 +1,7 @@
 """Shows all the calls of one tool as one table. What they share is shown once, and unusual calls come first.
 
-A call's *records* are the data, such as an order, that its arguments came from.
+A `CallRow` stands for up to `times` calls, and its `later` arguments are known only during the run. Its *records* are
+the data, such as an order, that its arguments came from. Its *mark* is a badge, such as "Failed", in the color `tone`.
 """
 
 from collections import Counter, defaultdict
@@ -25,9 +26,9 @@ from plangate.review.core.prose.phrases import Code, Phrase
 _NOUNS = {"refund", "charge", "payment", "payout", "transfer", "credit", "invoice", "email", "message", "update"}
 """A tool whose name ends in one of these has its calls counted by it, as in "37 refunds"."""
 _DIFFERENCES = {"later": "other bounds", "when": "another condition", "notes": ""}
-"""By field of a `CallRow`, the words for a call that differs from the rest in it. Empty if that goes unremarked."""
-_RECORDS_PER_CALL = 2
-_SHORT_BYTES = 600
+"""By `CallRow` field, the words that end "2 of 9 with …" when a few calls differ in that field. Empty means no note."""
+_MAX_RECORDS_SHOWN = 2  # for each call
+_SHORT_JSON_BYTES = 600  # of a call's arguments and records, for `CallTable.is_short`
 _TONES_WORST_FIRST = ["bad", "warn", "info", "good", "plain"]
 DONE = Mark("Done", "good", is_notable=False)
 
@@ -35,18 +36,18 @@ DONE = Mark("Done", "good", is_notable=False)
 class Finding(NamedTuple):
     """Some calls that are unlike the rest, and the sentence that says how."""
 
-    indexes: frozenset[int]
+    indexes: frozenset[int]  # into the table's `rows`
     words: Phrase
 
 
 class Line(NamedTuple):
-    """One call in its table: in its tool's words, as a cell for each argument, and with the record it came from."""
+    """One call as its table shows it."""
 
     row: CallRow
-    sentence: str | None
-    cells: list[Cell]
-    record_cells: list[Cell]
-    stands_out: bool
+    sentence: str | None  # from the tool's template, such as "Refund $489.00 on order 1024"
+    cells: list[Cell]  # the arguments in which the table's calls differ
+    record_cells: list[Cell]  # the fields in which their records differ
+    stands_out: bool  # whether a `Finding` names it
 
 
 def tables_of(rows: Iterable[CallRow], facts: Facts) -> list["CallTable"]:
@@ -65,7 +66,7 @@ class CallTable:
         self.tool = facts.tools.get(self.name)
         """None for a model."""
         self.records_above: list[SourceRecord] = []
-        """The records that an earlier table on the same page shows, and so this one does not."""
+        """The records that an earlier table on the same page shows, and that this table therefore leaves out."""
         self._facts = facts
 
     @property
@@ -79,6 +80,7 @@ class CallTable:
 
     @cached_property
     def sends_data(self) -> bool:
+        """Whether the tool only reads, but some call passes it the result of another call."""
         return any(row.sends_data for row in self.rows)
 
     def sentence(self, row: CallRow) -> str | None:
@@ -87,7 +89,7 @@ class CallTable:
 
     @property
     def description(self) -> str:
-        """What one call does, in the first sentence of the catalog's words."""
+        """What one call does: the first sentence of the tool's description."""
         if model := not self.tool and self._facts.models.get(self.name):
             return f"Ask the model {model.model}"
         return self._facts.summaries.get(self.name, "").partition(". ")[0].removesuffix(".") or f"Call {self.name}"
@@ -98,16 +100,16 @@ class CallTable:
         count = sum(row.times for row in self.rows)
         sentence = self.sentence(self.first) if not self.columns else None
         if count == 1:
-            return sentence or ", ".join(filter(None, (self.description, self._total)))
+            return sentence or ", ".join(filter(None, (self.description, self._total_text)))
         up_to = "" if all(row.is_certain for row in self.rows) else "up to "
         if not sentence and (noun := self.name.rpartition(".")[2]) in _NOUNS:
             what = f"{up_to}{counted(count, noun)}".capitalize()
         else:
             what = f"{sentence or self.description}, {up_to}{counted(count, 'time')}"
-        return f"{what}, {self._total} in all" if self._total else what
+        return f"{what}, {self._total_text} in all" if self._total_text else what
 
     @cached_property
-    def _total(self) -> str:
+    def _total_text(self) -> str:
         if not (self.tool and self.tool.unit and self._amounts):
             return ""
         rows = list(zip(self.rows, self._amounts, strict=True))
@@ -117,12 +119,13 @@ class CallTable:
 
     @cached_property
     def _amounts(self) -> list[Decimal]:
+        """For each row, the amount of one call, such as the sum refunded. Empty if the tool declares no amount."""
         if not (self.tool and self.tool.amount):
             return []
         return [amount_of(self.tool, row.args, row.later_names) or Decimal(0) for row in self.rows]
 
     @cached_property
-    def _arguments(self) -> list[Column]:
+    def _argument_columns(self) -> list[Column]:
         """A column for each argument. Stored schemas have sorted keys, so only `required` has the tool's order."""
         required = self.tool.args_schema.get("required", []) if self.tool else []
         order: dict[tuple[str, ...], int] = {(name,): index for index, name in enumerate(required)}
@@ -131,15 +134,17 @@ class CallTable:
 
     @property
     def arguments_above(self) -> list[Column]:
-        return [column for column in self._arguments if column.is_shown_above]
+        """The arguments whose usual value is printed once, above the table."""
+        return [column for column in self._argument_columns if column.is_shown_above]
 
     @cached_property
     def columns(self) -> list[Column]:
         """The arguments in which the calls differ."""
-        return [column for column in self._arguments if not column.is_shared]
+        return [column for column in self._argument_columns if not column.is_shared]
 
     @cached_property
     def defaults(self) -> list[Argument]:
+        """The defaults that the tool fills in for omitted arguments, each listed once."""
         distinct = {id(row.defaults): row.defaults for row in self.rows}.values()
         return list({(each.name, repr(each.origin)): each for defaults in distinct for each in defaults}.values())
 
@@ -172,13 +177,13 @@ class CallTable:
     @cached_property
     def _record_fields(self) -> list[Column]:
         """The fields of the calls' own records, without those that only repeat an argument."""
-        by_rank = ([own[n].value if own[n:] else UNSET for own in self._own_records] for n in range(_RECORDS_PER_CALL))
-        arguments = [column.keys for column in self._arguments]
-        return [column for values in by_rank for column in columns_of(values) if column.keys not in arguments]
+        nths = ([own[n].value if own[n:] else UNSET for own in self._own_records] for n in range(_MAX_RECORDS_SHOWN))
+        arguments = [column.keys for column in self._argument_columns]
+        return [column for values in nths for column in columns_of(values) if column.keys not in arguments]
 
     @property
     def shared_fields(self) -> list[Column]:
-        """What each call's own record has in common with the others."""
+        """The fields that have the same value in every call's own record."""
         return [column for column in self._record_fields if column.is_shared]
 
     @cached_property
@@ -193,9 +198,9 @@ class CallTable:
 
     @property
     def is_short(self) -> bool:
-        """Whether it surely leaves room on the screen for another table."""
+        """Whether the table surely leaves room on the screen for another table."""
         json = encode([self.first.args, *(record.value for record in self.first.records)])
-        return not (self.has_lines or self.first.later) and len(json) < _SHORT_BYTES and b"\\n" not in json
+        return not (self.has_lines or self.first.later) and len(json) < _SHORT_JSON_BYTES and b"\\n" not in json
 
     @cached_property
     def findings(self) -> list[Finding]:
@@ -234,7 +239,7 @@ class CallTable:
     def _order(self) -> list[int]:
         """The indexes of the rows as they are shown: those that stand out, and then the largest amounts.
 
-        The findings take turns, so that one which names many calls hides no other.
+        The findings take turns, so that a finding about many calls does not push the others out of sight.
         """
         order = list(range(len(self.rows)))
         if self._amounts:
@@ -275,7 +280,7 @@ class OutcomeTable(CallTable):
 
     @cached_property
     def headline(self) -> str:
-        """The headline of the calls that succeeded. If none did, of those that ended worst."""
+        """The headline of the calls that succeeded or, if none did, of the calls with the worst outcome."""
         mark = DONE if DONE in self._ranks else min(self._ranks, key=self._ranks.__getitem__)
         return f"{mark.label}: {CallTable([row for row in self.rows if row.mark == mark], self._facts).headline}"
 

@@ -1,4 +1,8 @@
-"""Describes a call's arguments: the value if it is known now, and otherwise what it depends on and its bounds."""
+"""Describes a call's arguments: the value if it is known now, and otherwise what it depends on and its bounds.
+
+A `Phrase` is a list of pieces of text, of which the `Code` pieces quote the plan. A *template* is a value as the plan's
+author wrote it: JSON that may contain expressions.
+"""
 
 from dataclasses import dataclass
 
@@ -12,8 +16,8 @@ from plangate.review.core.prose.defaults import Default
 from plangate.review.core.prose.phrases import Code, Phrase, and_list, as_json
 
 _NO_SCHEMA = Subschemas.root(True)  # allows anything
-_MAX_DEPENDENCIES = 6
-_MAX_GROWTH = 2_000
+_MAX_DEPENDENCIES_SHOWN = 6
+_MAX_EXTRA_CHARACTERS = 2_000
 """By how many characters a value may be longer than its template, and still be shown."""
 
 
@@ -25,15 +29,14 @@ class Argument:
     origin: Origin
     """Its value if that is known before the run, and otherwise what it depends on."""
     template: Json
-    """As the author wrote it."""
     bound: Bound | None = None
-    """What the plan's guard (a schema) and the tool's own allow. Set only if it is decided during the run."""
+    """The values allowed by the plan's guard (a JSON Schema) and the tool's schema. Set only if the run decides it."""
     default: Default | None = None
-    """Set where the plan leaves it out, so that the tool's own default applies."""
+    """Set where the plan omits the argument, so that the tool's own default applies."""
 
     @property
     def value(self) -> Json:
-        """Its value if it `is_known`. Where that varies over a `for_each`, a list of one for each call."""
+        """Its value if it `is_known`. If the value varies over a `for_each`, a list with each call's value."""
         return list(self.origin.values) if self.origin.per_item else self.origin.values[0]
 
     @property
@@ -57,18 +60,19 @@ class Argument:
 
     @property
     def line(self) -> Phrase:
-        lacking = ["left out" if self.default else "nothing"]
-        what = self.bound.words if self.bound else format_value(self.value, self.template) if self.is_known else lacking
+        """The whole description: the name, the value or its bound, and the remark."""
+        absent = ["left out" if self.default else "nothing"]
+        what = self.bound.words if self.bound else format_value(self.value, self.template) if self.is_known else absent
         remark = ["; ", *self.remark] if self.remark else []
         return [Code(self.name), ": ", *what, *remark]
 
 
 def describe_dependencies(origin: Origin) -> Phrase:
-    """Lists what a value depends on. One of each kind is always shown, so that calls can't crowd out a model."""
-    firsts = {dependency.kind: dependency for dependency in reversed(origin.dependencies)}
-    ranked = sorted(origin.dependencies, key=lambda dependency: dependency != firsts[dependency.kind])
-    shown = [_describe_dependency(dependency) for dependency in sorted(ranked[:_MAX_DEPENDENCIES])]
-    return and_list([*shown, ["more"]] if ranked[_MAX_DEPENDENCIES:] else shown)
+    """Lists what a value depends on. Each kind of source is shown, so that many tool calls can't hide a model."""
+    first_of_kind = {dependency.kind: dependency for dependency in reversed(origin.dependencies)}
+    ranked = sorted(origin.dependencies, key=lambda dependency: dependency != first_of_kind[dependency.kind])
+    shown = [_describe_dependency(dependency) for dependency in sorted(ranked[:_MAX_DEPENDENCIES_SHOWN])]
+    return and_list([*shown, ["more"]] if ranked[_MAX_DEPENDENCIES_SHOWN:] else shown)
 
 
 def _describe_dependency(dependency: Dependency) -> Phrase:
@@ -85,12 +89,12 @@ def as_written(template: Json) -> Code:
 
 
 def format_value(value: Json, template: Json) -> Phrase:
-    """The value as JSON. If that is much longer than what the author wrote, then what they wrote and the length.
+    """The value as JSON. If that is much longer than its template, the template and the value's length instead.
 
     Otherwise one long constant that a thousand steps read would be written out a thousand times.
     """
     text = as_json(value)
-    if template is None or len(text) <= len(as_written(template)) + _MAX_GROWTH:
+    if template is None or len(text) <= len(as_written(template)) + _MAX_EXTRA_CHARACTERS:
         return [text]
     return [as_written(template), f", which comes to {len(text):,} characters"]
 

@@ -1,4 +1,8 @@
-"""Describes each kind of node in words, and says how it is drawn. A `match` that lacks a kind fails to type-check."""
+"""Describes each kind of node in words, and says how it is drawn.
+
+A *step* is a node's entry in the plan's numbered description. A *handle* is a way out of a node, such as `ok` or
+`error`. A `Reason` node asks a model. A `Phrase` is a list of pieces of text, of which `Code` pieces quote the plan.
+"""
 
 import ast
 from dataclasses import replace
@@ -52,12 +56,13 @@ _IF_OUTCOME_UNKNOWN = {
     "fail": "it counts as a failure, so the steps for a failure may run and this call may have happened as well",
 }
 _EMPTY_DEFAULTS: tuple[Json, ...] = (None, "", [], {})
-"""Defaults that share one line, since many tools have dozens of them."""
+"""Argument defaults of these values are listed together on one line, since many tools have dozens."""
 _IF_AN_ITEM_FAILS = {
     "stop": "if one call fails, no further one is begun and the step fails; calls that were made are not undone",
     "continue": "if one call fails, the others are still made and the step succeeds, with a list of those that failed",
 }
 _SHOWN_TO_A_PERSON = Bound(["a value that a person is shown first"], "tight")
+"""The limit stated for an argument of a write that is computed during the run and has no guard (schema)."""
 _TIME_UNITS = (("day", 86_400), ("hour", 3_600), ("minute", 60))
 _COMPARISONS: dict[type[ast.cmpop], tuple[str, str]] = {  # the words if it is true, and if it is false
     ast.Eq: ("is", "is not"),
@@ -72,11 +77,11 @@ _COMPARISONS: dict[type[ast.cmpop], tuple[str, str]] = {  # the words if it is t
 OR = " or "  # a phrase that has this part needs parentheses inside an "and"
 _MAX_CONDITION_DEPTH = 3
 _MAX_QUOTED = 200
-"""Characters. A longer expression is shown once, at its own step, and later steps refer to that step by name."""
+"""An expression of more characters is shown once, at its own step, and later steps refer to that step by name."""
 
 
 class HandleWords(NamedTuple):
-    """The words for a handle, which is one of the ways out of a node."""
+    """The words for a handle: in the numbered description, and as the label of its edges in the graph."""
 
     in_prose: str
     on_edge: str
@@ -103,7 +108,7 @@ class Appearance(NamedTuple):
 
 
 def appearance_of(node: Node | None, facts: Facts) -> Appearance:
-    """How to draw the node. `node` is None for one in a draft that can't be read."""
+    """How to draw the node. `node` is None for a draft's node that can't be parsed."""
     match node:
         case None:
             return Appearance("invalid", "not a valid node")
@@ -112,7 +117,7 @@ def appearance_of(node: Node | None, facts: Facts) -> Appearance:
         case Call() if node.tool not in facts.tools:
             return Appearance("invalid", f"unknown tool: {node.tool}")
         case Call():
-            return Appearance(facts.tools[node.tool].effect, node.tool, options=_options(node))
+            return Appearance(facts.tools[node.tool].effect, node.tool, options=_options_caption(node))
         case Reason():
             return Appearance("reason", "asks a model", options="reuses" * node.reuse)
         case Transform():
@@ -131,9 +136,9 @@ def appearance_of(node: Node | None, facts: Facts) -> Appearance:
             assert_never(node)
 
 
-def _options(call: Call) -> str:
+def _options_caption(call: Call) -> str:
     options = {"asks first": call.confirm, "for each item": call.for_each, "polls": call.poll, "reuses": call.reuse}
-    return ", ".join(words for words, holds in options.items() if holds)
+    return ", ".join(words for words, is_set in options.items() if is_set)
 
 
 def _duration(seconds: float) -> str:
@@ -210,7 +215,7 @@ def _describe_call(step: StepDescription, call: Call, analysis: Analysis, defaul
         what = "all its calls, before the first is made" if call.for_each else "this call, before it is made"
         step.notes.append([f"a person must confirm the real arguments of {what}; if they decline, the step fails"])
     if call.for_each:
-        _describe_list(step, call.for_each, analysis)
+        _describe_for_each(step, call.for_each, analysis)
     if call.poll:
         step.notes.append(_describe_poll(call.poll, "each call" if call.for_each else "the call"))
     step.notes += _invocation_notes(call)
@@ -218,7 +223,7 @@ def _describe_call(step: StepDescription, call: Call, analysis: Analysis, defaul
         step.if_outcome_unknown = [_IF_OUTCOME_UNKNOWN[call.indeterminate_policy(tool.replay_safe)]]
 
 
-def _describe_list(step: StepDescription, loop: ForEach, analysis: Analysis) -> None:
+def _describe_for_each(step: StepDescription, loop: ForEach, analysis: Analysis) -> None:
     items = analysis.items(step.node)
     fixed = items.values[0] if items.is_constant else None
     if isinstance(fixed, list) and len(fixed) <= loop.max_items:
@@ -239,9 +244,9 @@ def _describe_poll(poll: Poll, subject: str) -> Phrase:
 
 
 def _invocation_notes(node: Call | Reason) -> list[Phrase]:
-    """Notes on reuse, timeout and retries. A tiny timeout would turn "only if it fails" into "always"."""
+    """Notes on reuse, timeout and retries. The timeout matters because a tiny one can force the `error` edges."""
     notes = []
-    if node.reuse:
+    if node.reuse:  # A plan's family is an original plan and all its clones.
         notes.append(["where the plan's family has completed the same call, its recorded result is used instead"])
     if "timeout" in node.model_fields_set:
         notes.append([f"the run waits at most {_duration(node.timeout)} for its answer"])
@@ -251,7 +256,7 @@ def _invocation_notes(node: Call | Reason) -> list[Phrase]:
 
 
 def describe_choice(analysis: Analysis, name: str, handle: str) -> Phrase:
-    """Says what is so when the node takes this handle, to follow the words "Only if"."""
+    """The condition under which the node `name` takes this handle, worded to follow "Only if"."""
     node = analysis.nodes[name]
     if handle == "error":
         return [Code(name), " fails", *(_other_failures(node) if isinstance(node, Call) else ())]

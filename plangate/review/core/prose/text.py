@@ -1,4 +1,8 @@
-"""A plan as numbered prose. The review page and the API show the same lines."""
+"""A plan as numbered prose. The review page and the API show the same lines.
+
+A *step* is one node's numbered entry. A `Phrase` is a list of pieces of text, of which `Code` pieces quote the plan. A
+*blocking issue* is an error in a draft that keeps it from being *frozen*, which fixes its content for review.
+"""
 
 from collections.abc import Iterable
 
@@ -33,7 +37,7 @@ def describe_steps(analysis: Analysis) -> dict[str, StepDescription]:
 
 
 def introduction(frozen: Frozen, calls: dict[str, int] | None) -> list[Phrase]:
-    """The lines before the steps. `calls` has the most calls of each tool, and is None if there are blocking issues."""
+    """The lines before the steps. `calls` is the maximum call count by tool, or None if there are blocking issues."""
     document = frozen.document
     claims = {"title": document.title, "goal": document.goal}
     lines = [[f"The author's {what}: ", as_json(words)] for what, words in claims.items() if words]
@@ -50,8 +54,8 @@ def introduction(frozen: Frozen, calls: dict[str, int] | None) -> list[Phrase]:
 
 def step_lines(step: StepDescription) -> list[Phrase]:
     """The lines of one step. The first says what it does, and the others are indented under it."""
-    often = f", {times(step.max_runs)}" if step.has_effect or step.max_runs != 1 else ""
-    lines = [[Code(step.node), ": ", *step.does, often, "."]]
+    how_often = f", {times(step.max_runs)}" if step.has_effect or step.max_runs != 1 else ""
+    lines = [[Code(step.node), ": ", *step.does, how_often, "."]]
     if step.summary and step.has_effect:
         lines.append(["The tool's description: ", as_json(step.summary)])
     if step.label:

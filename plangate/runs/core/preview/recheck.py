@@ -1,7 +1,9 @@
-"""Checks a stored preview: it dry-runs the plan again with the recorded look-ups (read-only calls), and compares calls.
+"""Checks that the calls which a stored preview showed the approver really follow from the plan.
 
-A preview does not record reused results, files, or how timing affected a failed look-up, so this walk treats them as
-unknown. It therefore takes every route that the preview took, and any value that it knows is the same as the preview's.
+A *preview* is a dry run (a `Walk`) that makes only *look-ups*, which are read-only calls that need no approval. The
+check repeats the dry run with the recorded look-up results. A preview does not record reused results, files, or how
+timing affected a failed look-up, so the check treats those as unknown. It therefore takes every path that the preview
+took, and any value that it knows must equal the preview's.
 """
 
 from collections import defaultdict
@@ -24,21 +26,21 @@ from plangate.runs.core.program import Program
 
 
 class Recheck(NamedTuple):
-    """The nodes whose shown calls could not be confirmed."""
+    """The ids of the nodes whose calls in the preview could not be verified."""
 
     wrong: list[str]
-    """The plan does not lead to such a call."""
+    """Nodes with a shown call that the plan does not lead to."""
     unchecked: list[str]
-    """A shown value depends on something that the preview does not record."""
+    """Nodes with a shown argument that depends on something which the preview does not record."""
 
 
 def recheck(preview: Preview, program: Program) -> Recheck:
-    if preview.cut_short:  # Where it stopped depended on a clock or a quota.
+    if preview.cut_short:  # The preview hit one of its limits, at a point that can't be reproduced.
         return Recheck([], sorted({call.node for call in preview.calls}))
     derived, shown = _by_node(_RecordedWalk(preview, program).calls()), _by_node(preview.calls)
     wrong, unchecked = set(), set()
     for node, calls in shown.items():
-        for later in {frozenset(call.later) for call in calls}:  # each set of names of unknown arguments
+        for later in {frozenset(call.later) for call in calls}:  # `later` names the arguments left unknown
             index: CallIndex[ShownCall] = CallIndex()
             for call in derived[node]:
                 index.add(call, "", call.args, later.union(call.later))
@@ -58,16 +60,18 @@ def _by_node(calls: list[ShownCall]) -> dict[str, list[ShownCall]]:
 
 
 class _RecordedWalk(Walk):
-    """A dry run that answers look-ups from the preview's record, and treats any other as unknown."""
+    """A dry run that answers look-ups from the preview's record, and treats unrecorded ones as unknown."""
 
     def __init__(self, preview: Preview, program: Program) -> None:
         super().__init__(program, frozenset(preview.ungated), _NoFiles(), Job.evaluate)
-        self._is_out_of_time, self._lookups, self.state.now = True, preview.lookups, NEVER
+        self._is_out_of_time = True  # so that it makes no look-up of its own
+        self._lookups, self.state.now = preview.lookups, NEVER
         for position, lookup in enumerate(preview.lookups):
             if lookup.status == "ok":
                 answer = Payload(Raw(encode(lookup.value)), artifacts=_handles_in(lookup.value))
                 self._answers[lookup.node, lookup.item, encode(lookup.args)] = position, answer
-        self._queue.reach[self.state.frontier.last_id] = Reach(is_as_previewed=False)  # No failure ends it.
+        # Marks the path from the entry node as uncertain, so that a failing node does not end the walk.
+        self._queue.reach[self.state.frontier.last_id] = Reach(is_as_previewed=False)
 
     def calls(self) -> list[ShownCall]:
         while not self.is_over:
@@ -82,7 +86,7 @@ def _handles_in(value: Json) -> tuple[Handle, ...]:
 
 
 class _NoFiles:
-    """An artifact store with no content, so that whatever reads a file is unknown."""
+    """An empty artifact (file) store. It raises LimitReached, which makes the walk treat the value as unknown."""
 
     def put(self, json: bytes) -> None:
         return None
@@ -96,4 +100,4 @@ class _NoFiles:
     read_masked = read
 
     def check(self, handle: Handle) -> None:
-        """Handing an artifact to a tool takes only its handle."""
+        """Always passes, since a call's arguments hold only a reference to the file."""
