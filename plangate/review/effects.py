@@ -1,7 +1,7 @@
-"""The calls that a plan may make, with their real arguments as far as those are known.
+"""A plan's *effects*: the calls that it may make, with their real arguments as far as those are known.
 
-They come from its preview: a dry run before approval, which makes only *look-ups*. Those are the calls of
-`ungated` tools, which need no approval. A `family` is the calls of the plan's original and clones, which it may reuse.
+They come from its preview: a dry run before approval, which makes only *look-ups*. Those are the calls of `ungated`
+tools, which need no approval. A `family` holds the calls that earlier copies of the plan made, for reuse of results.
 """
 
 from collections.abc import Hashable
@@ -20,11 +20,11 @@ from plangate.runs.core.program import Program
 from plangate.runs.journal import program_at
 from plangate.runs.previews import family_to_reuse, walk_without_lookups
 
-_CACHED_BYTES = 24 * MIB
+_CACHE_BYTES = 24 * MIB
 
 
 def effects_of(plan: Plan) -> Preview:
-    """A frozen plan's preview. If it has none that is ready, a dry run with no look-ups."""
+    """The preview of a plan that is no longer editable. If none is ready, a dry run with no look-ups."""
     if plan.state == State.EDITABLE:
         raise refusals.not_frozen(plan)
     return preview_of(plan) or effects_without_lookups(plan, content_of(plan))
@@ -41,8 +41,9 @@ def _cache_key(content: Content, ungated: frozenset[str], family: Family | None)
     return content.digest, ungated, family and tuple(call.ref for call in family.calls if family.is_reusable(call))
 
 
-@cached_by_weight(_CACHED_BYTES, key=_cache_key)
+@cached_by_weight(_CACHE_BYTES, key=_cache_key)
 def _dry_run(content: Content, ungated: frozenset[str], family: Family | None) -> tuple[Preview, int]:
+    """Gives the preview, and the bytes that it counts for in the cache."""
     program = Program(content.frozen) if content.is_draft else program_at(content.digest)
     preview = walk_without_lookups(program, ungated, family)
-    return preview, min(len(encode(preview)) + 16 * 1024, _CACHED_BYTES)
+    return preview, min(len(encode(preview)) + 16 * 1024, _CACHE_BYTES)

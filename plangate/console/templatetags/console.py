@@ -24,7 +24,7 @@ from plangate.plans.core.nodes import CASE
 from plangate.plans.models import Plan, PreviewState
 from plangate.review.core.prose.node_words import HANDLE_WORDS
 from plangate.review.core.prose.phrases import EFFECTS, capitalized, name_list
-from plangate.review.core.prose.steps import times
+from plangate.review.core.prose.steps import how_often
 from plangate.runs import presence
 from plangate.runs.core.frames import Frame
 from plangate.runs.core.history import FrameRecord
@@ -37,7 +37,7 @@ for shown in (markup.text, markup.passage, markup.code, markup.value, markup.phr
     register.filter(shown)
 for plainly in (markup.plain, markup.brief, markup.excerpt, markup.difference, markup.variant):
     register.filter(plainly)
-for worded in (capitalized, counted, name_list, reveal, times):
+for worded in (capitalized, counted, name_list, reveal, how_often):
     register.filter(worded)
 
 _SECTIONS = {

@@ -23,7 +23,7 @@ class Batch(msgspec.Struct, frozen=True, kw_only=True):
     """The events that were committed together."""
 
     format: int = 1
-    """Release 0.1.0 wrote no such field. A run that it began goes on in the current format."""
+    """The default is for release 0.1.0, which left this out. Later batches of the same run have `FORMAT`."""
     batch: int
     """Its number, from 1."""
     seq: int
@@ -51,6 +51,7 @@ class Head(msgspec.Struct, frozen=True):
     """The end of a log: all that is needed to check or write the next row."""
 
     batch: int = 0
+    """The number of the last batch."""
     seq: int = 0
     """The number of the last event."""
     epoch: int = 0
@@ -97,14 +98,14 @@ def decode_batch(text: bytes, name: str = "a batch") -> Batch:
 
 
 def _chain_start(first: Event) -> str:
-    """A run's chain starts from the approved digest and its approval."""
+    """A run's chain starts from the hashes of the approved plan and of its approval."""
     if not isinstance(first, RunStarted):
         raise BrokenLog("the log does not begin with run_started")
     return link(first.digest, first.approval.encode())
 
 
 def sealed_message(head_hash: str) -> bytes:
-    """What the install signs whenever a run stops."""
+    """The bytes that Plangate signs whenever a run stops. That signature, the *seal*, vouches for the log."""
     return f"plangate run head 1 {head_hash}".encode()
 
 

@@ -1,4 +1,4 @@
-"""Says which expressions are *heavy*, and packs one up as a `Job` that another process can evaluate.
+"""Budgets the work of a run's expressions. One that needs more is *heavy*, and goes to another process as a `Job`.
 
 *Work* is counted in evaluation steps. An expression may compute for seconds, and in the worker's own process it would
 hold the GIL, and so delay other runs, lease renewals and pages.
@@ -16,13 +16,13 @@ from plangate.runs.core.frames import NEVER
 from plangate.runs.core.handles import Handle, as_handle
 
 LIGHT_WORK = MAX_WORK // 256
-"""The most evaluation steps that one value may take in the worker's own process. They last about 5 ms."""
+"""The most evaluation steps that one template may take in the worker's own process. They last about 5 ms."""
 
 
 class WorkBudget:
-    """A token bucket for one run's work in the worker's process, so that many light expressions count as heavy."""
+    """A token bucket for one run's work in the worker's process, so that a burst of cheap expressions is heavy too."""
 
-    _ALWAYS_ALLOWED = LIGHT_WORK // 8
+    _LEAST_ALLOWANCE = LIGHT_WORK // 8
     _PER_SECOND = LIGHT_WORK * 5
     _CAPACITY = LIGHT_WORK * 4
 
@@ -31,12 +31,12 @@ class WorkBudget:
         self._refilled_at = NEVER
 
     def allowance(self, now: datetime) -> int:
-        """The work that the next value may take."""
+        """The work that the next template may take."""
         if self._tokens >= LIGHT_WORK:
             return LIGHT_WORK
         earned = int(max((now - self._refilled_at).total_seconds(), 0) * self._PER_SECOND)
         self._tokens, self._refilled_at = min(max(self._tokens, 0) + earned, self._CAPACITY), now
-        return min(max(self._tokens, self._ALWAYS_ALLOWED), LIGHT_WORK)
+        return min(max(self._tokens, self._LEAST_ALLOWANCE), LIGHT_WORK)
 
     def spend(self, work: int) -> None:
         self._tokens -= work

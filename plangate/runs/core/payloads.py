@@ -22,6 +22,7 @@ _BYTES_READ_TOGETHER = 8 * MIB
 BatchReader: TypeAlias = Callable[[int], Batch]
 """Gives the stored batch of events that holds the one with this `seq`, its number in the log."""
 ValueField: TypeAlias = Literal["args", "value", "exchange", "calls"]
+"""The fields of events that hold values: arguments, a result, a model's prompt and answer, or calls to confirm."""
 
 
 class Payload(NamedTuple):
@@ -76,7 +77,7 @@ class Payload(NamedTuple):
 class ValueRef:
     """Refers to a value in one field of one event. `RecordedValues.read` gives the value itself."""
 
-    __slots__ = ("artifacts", "field", "raw", "seq", "sha256", "size", "spill")
+    __slots__ = ("artifacts", "field", "hash_when_dropped", "raw", "seq", "size", "spill")
 
     def __init__(self, seq: int, field: ValueField, raw: Raw, spilled: bool, artifacts: tuple[Handle, ...]) -> None:
         self.seq, self.field, self.artifacts = seq, field, artifacts
@@ -85,7 +86,7 @@ class ValueRef:
         # A copy, or the value would keep its whole batch in memory.
         self.raw: Raw | None = raw.copy()
         """None once it has been dropped from memory."""
-        self.sha256 = b""  # set when `raw` is dropped
+        self.hash_when_dropped = b""  # set when `raw` is dropped
 
     @property
     def is_in_memory(self) -> bool:
@@ -93,7 +94,7 @@ class ValueRef:
 
 
 class RecordedValues:
-    """The values of one run's events. It keeps the small and the recent ones, so its size is not that of the results.
+    """The values of one run's events. It keeps the small and the recent ones, so that large results never pile up.
 
     Without a way to read the log, it keeps them all.
     """
@@ -116,7 +117,7 @@ class RecordedValues:
             self.bytes_kept += ref.size
             while self.bytes_kept > RECENT_VALUES_BYTES and self._read_batch:
                 oldest = self._recent.popleft()
-                oldest.raw, oldest.sha256 = None, hashlib.sha256(oldest.raw or b"").digest()
+                oldest.raw, oldest.hash_when_dropped = None, hashlib.sha256(oldest.raw or b"").digest()
                 self.bytes_kept -= oldest.size
         return ref
 
@@ -125,7 +126,7 @@ class RecordedValues:
         return Payload(ref.raw or self._read_from_log(ref), bool(ref.spill), ref.artifacts)
 
     def read_all(self, refs: Iterable[ValueRef]) -> Iterator[Payload]:
-        """Gives the values in this order. It reads some at a time in the log's order, to fetch few batches twice."""
+        """Gives the values in this order. Each group is read in the log's order, to avoid fetching a batch again."""
         for group in _grouped(refs):
             payloads = {ref: self.read(ref) for ref in sorted(group, key=lambda ref: ref.seq)}
             yield from (payloads[ref] for ref in group)
@@ -136,8 +137,8 @@ class RecordedValues:
         if not batch:
             self._batches_read.append(batch := self._read_batch(ref.seq))
         raw = getattr(batch.events[ref.seq - batch.seq], ref.field, NULL) if ref.seq <= batch.last_seq else NULL
-        # This read does not follow the hash chain, so the value is compared with the one that did.
-        if hashlib.sha256(raw).digest() != ref.sha256:
+        # This read skips the log's hash chain, so compare with the hash that was saved when the value was dropped.
+        if hashlib.sha256(raw).digest() != ref.hash_when_dropped:
             raise BrokenLog(f"event {ref.seq} has changed since it was first read")
         return raw.copy()
 

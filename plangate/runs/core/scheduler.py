@@ -27,12 +27,12 @@ from plangate.runs.core.state import RunState
 from plangate.runs.core.stops import LONGEST_RETRY_AFTER_SECONDS, RunBlocked
 
 # A long stretch of nodes that make no call is cut into batches, so that an abort gets in and rows stay small.
-_BATCH_EVENTS = 2000
-_BATCH_BYTES = 4 * 1024 * 1024
+_MOST_BATCH_EVENTS = 2000
+_MOST_BATCH_BYTES = 4 * 1024 * 1024
 
 
 class Invocation(Struct, frozen=True):
-    """An attempt to make, once the batch that enters it is durable."""
+    """A call of a tool or a model, to be made once the batch that records its start is durable."""
 
     frame: int
     attempt: int
@@ -56,6 +56,7 @@ class AttemptResult(Struct, frozen=True):
     source: Literal["call", "timeout", "late call"] = "call"
     """`timeout` is the executor giving up on the call, and `late call` is the call's own end after that."""
     retry_after: float = 0
+    """The seconds that the service asked its client to wait."""
     is_final: bool = False
     """A failure that another attempt would only repeat."""
 
@@ -89,6 +90,7 @@ class Scheduler:
         """`ensure_tool_unchanged` raises RunBlocked if a step's tool or model is no longer the approved one.
 
         `idempotency_hours` says how long a step's service remembers a key, and `offload` evaluates heavy expressions.
+        `safeguards` may replace a call with an earlier result, the preview's answer or a question to a person (a hold).
         """
         self.state, self._artifact_store = state, artifact_store
         self._ensure_tool_unchanged, self._idempotency_hours = ensure_tool_unchanged, idempotency_hours
@@ -98,7 +100,7 @@ class Scheduler:
         self._holds = Holds(safeguards, self._evaluator)
         self._events: list[ev.Event] = []
         self._invocations: list[Invocation] = []
-        self._bytes = 0
+        self._batch_bytes = 0
 
     def decide(
         self,
@@ -114,7 +116,7 @@ class Scheduler:
         With `enter` false, no frame is entered at all.
         """
         state = self.state
-        self._events, self._invocations, self._bytes = [], [], 0
+        self._events, self._invocations, self._batch_bytes = [], [], 0
         for attempt in results:
             self._record(attempt)
         # Once several workers in a row have died on this run, nothing is tried: any step may be what kills them.
@@ -146,7 +148,7 @@ class Scheduler:
         self._events.append(event)
 
     def _is_full(self) -> bool:
-        return len(self._events) > _BATCH_EVENTS or self._bytes > _BATCH_BYTES
+        return len(self._events) > _MOST_BATCH_EVENTS or self._batch_bytes > _MOST_BATCH_BYTES
 
     def _record(self, attempt: AttemptResult) -> None:
         if attempt.source == "late call":
@@ -158,7 +160,7 @@ class Scheduler:
         if attempt.error:
             self._record_error(frame, attempt, attempt.error)
         elif frame.polling:
-            self._bytes += len(attempt.result.raw)
+            self._batch_bytes += len(attempt.result.raw)
             self._emit(ev.CallPolled(frame.id, frame.step.id, frame.attempt, *attempt.result))
         else:
             self._settle(frame, "ok", attempt.result, exchange=attempt.exchange)
@@ -176,18 +178,18 @@ class Scheduler:
             if not has_retry or attempt.is_final or attempt.retry_after > LONGEST_RETRY_AFTER_SECONDS:
                 self._settle(frame, "failed", Payload.of_error(error), exchange=attempt.exchange)
                 return
-        self._bytes += len(attempt.exchange)
+        self._batch_bytes += len(attempt.exchange)
         ended = ev.AttemptEnded(
             frame.id, frame.step.id, frame.attempt, status, error, attempt.retry_after, attempt.exchange
         )
         self._emit(ended)
 
     def _settle_stalled(self) -> None:
-        """Settles the calls that need no further attempt, and asks about any that is unsafe to retry."""
+        """Settles the calls that need no further attempt, and asks a person about any that is unsafe to retry."""
         for frame in list(self.state.stalled.values()):
             answer = frame.answer
             if frame.polled:
-                self._follow_poll(frame)
+                self._settle_or_await_next_poll(frame)
             elif result := frame.answered_result:
                 self._settle(
                     frame, "ok", result if result is frame.late else Payload.of(bytes(result.raw), self._artifact_store)
@@ -202,7 +204,7 @@ class Scheduler:
             elif cause := why_not_retry(frame, self.state.now, self._idempotency_hours):
                 self._emit(ev.AnswerNeeded(frame.id, frame.step.id, cause))
 
-    def _follow_poll(self, frame: Frame) -> None:
+    def _settle_or_await_next_poll(self, frame: Frame) -> None:
         self._evaluator.limit_work(bool(self._events))
         try:
             following = after_poll(frame, self._evaluator)
@@ -230,7 +232,7 @@ class Scheduler:
         while not (state.failure or self._is_full()):
             if state.parked and (frame := self._due_frame()):
                 self._emit(ev.NodeWoken(frame.id, frame.step.id))
-                if frame.id in state.in_flight:  # It had only to wait.
+                if frame.id in state.in_flight:  # A plain `wait` node is done once it wakes.
                     self._settle(frame, "ok", Payload())
                     continue
             elif not ((frame := state.next_frame()) and state.has_room(frame)) or is_past_budget(state, frame):
@@ -246,7 +248,7 @@ class Scheduler:
     def _enter(self, frame: Frame, may_call: Callable[[Step], bool]) -> bool:
         """False if its call must wait its turn. It evaluates before it emits, so an exception changes nothing."""
         step = frame.step
-        # Only what comes first in a batch may be slow. A finished call must not wait for it to be committed.
+        # Slow evaluation is allowed only while the batch is empty, so that it never delays the commit of a result.
         self._evaluator.limit_work(bool(self._events))
         if frame.is_call:
             self._ensure_tool_unchanged(step)
@@ -267,7 +269,7 @@ class Scheduler:
         match action:
             case Invoke(arguments, repeats):
                 raw, spilled, _ = Payload.of(arguments.json, self._artifact_store)
-                self._bytes += len(raw)
+                self._batch_bytes += len(raw)
                 previous_error = frame.ended.error.code if frame.ended else ""
                 self._emit(ev.NodeEntered(frame.id, step.id, attempt, raw, spilled, item=frame.item, repeats=repeats))
                 self._invocations.append(Invocation(frame.id, attempt, step, frame.call_key, arguments, previous_error))
@@ -281,19 +283,19 @@ class Scheduler:
                 self._settle(frame, "ok", result, reused_from=source)
             case AnswerAsPreviewed(arguments, answer):
                 raw, spilled, _ = Payload.of(arguments.json, self._artifact_store)
-                self._bytes += len(raw)
+                self._batch_bytes += len(raw)
                 self._emit(ev.NodeEntered(frame.id, step.id, attempt, raw, spilled))
                 self._settle(frame, "ok", Payload.of(encode(answer), self._artifact_store), previewed=True)
             case Park(reason, until):
                 self._emit(ev.NodeEntered(frame.id, step.id, attempt))
                 self._emit(ev.NodeParked(frame.id, step.id, reason, until))
-                if step.is_join and frame.id in self.state.parked:  # It is the last to arrive.
+                if step.is_join and frame.id in self.state.parked:  # The state keeps only a join's last arrival.
                     self._emit(ev.NodeWoken(frame.id, step.id))
                     self._settle(frame, "ok", Payload())
             case AskPerson(why, calls, items):
                 json = b"".join(json_array(call.json for call in calls))
                 raw, spilled, _ = Payload.of(json, self._artifact_store)
-                self._bytes += len(raw)
+                self._batch_bytes += len(raw)
                 until = self.state.now + self._holds.safeguards.time_to_answer
                 self._emit(ev.NodeParked(frame.id, step.id, next(iter(why)), until, raw, spilled, why, items))
             case _:
@@ -320,8 +322,8 @@ class Scheduler:
         reused_from: ev.CallRef | None = None,
         previewed: bool = False,
     ) -> None:
-        """`value` is the result decoded, for a node that chooses its edges by it."""
-        self._bytes += len(result.raw)
+        """`value` is the decoded result, by which a node chooses its edges. A `previewed` result is the preview's."""
+        self._batch_bytes += len(result.raw)
         self._emit(ev.NodeSettled(frame.id, frame.step.id, status, *result, exchange, reused_from, previewed))
         if not frame.loop:
             for edge in frame.step.edges_after(status, value):

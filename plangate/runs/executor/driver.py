@@ -75,10 +75,13 @@ class Driver:
         slots: CallSlots,
         on_end: Callable[[Journal[RunState] | None], None],
     ) -> None:
-        """`holder` is the name on the lease, and `author` the account whose share of the call slots the run uses."""
+        """`holder` is the name on the lease, and `author` the account whose share of the call slots the run uses.
+
+        `safeguards` say which calls reuse a result or wait for a person, and `blocker` why the run can't go on.
+        """
         self.holder, self.run_id, self.plan_id = holder, journal.run_id, journal.state.program.frozen.plan
         self.author, self._safeguards = author, safeguards
-        self._journal, self._epoch = journal, journal.head.epoch
+        self._journal, self._epoch = journal, journal.head.epoch  # The epoch rises when the run is taken from here.
         self._stores, self._threads, self._slots, self._on_end = stores, threads, slots, on_end
         self._scheduler = self._new_scheduler()
         self._scheduler.blocker = blocker
@@ -96,12 +99,12 @@ class Driver:
         """Call slots that were handed to this run while it waited, each by the name of its tool."""
         self._reserved_slots: list[str] = []
         """The slots that the present turn has taken, and has not yet given to a call."""
-        self._pauses = Pauses()
+        self._retry_pauses = Pauses()
         self._wake_at = math.inf
         """When the next parked frame is due, by the monotonic clock."""
         self._turn_lock = threading.Lock()
         self._wants_turn = self._must_read_log = self.is_handing_over = self._has_ended = False
-        self._ended = threading.Event()
+        self._end_event = threading.Event()
 
     @property
     def calls_in_flight(self) -> int:
@@ -110,7 +113,7 @@ class Driver:
     def drive(self) -> None:
         """Returns once the run has stopped or left this worker. Calls are made on other threads, since one may hang."""
         self._request_turn()
-        self._ended.wait()
+        self._end_event.wait()
 
     def _request_turn(self) -> None:
         """Asks for a turn, and does not wait for it."""
@@ -119,7 +122,7 @@ class Driver:
             self._threads.submit(self._work)
 
     def read_log(self, newest_seq: int | None = None) -> None:
-        """Reads what others may have appended: an abort, a late result, or a takeover."""
+        """Asks for a turn that reads what others may have appended: an abort, a late result, or a takeover."""
         if newest_seq is None or newest_seq > self._journal.head.seq:
             self._must_read_log = True
             self._request_turn()
@@ -142,7 +145,7 @@ class Driver:
                 self._slots.mark_overdue(active.invocation.step.slot_name)
                 self._results.append(timed_out(active.invocation))
                 is_due = True
-        if self._pauses.any_ended(now) or is_due or self._wake_at <= now:
+        if self._retry_pauses.any_ended(now) or is_due or self._wake_at <= now:
             self._request_turn()
 
     def _work(self, active: _ActiveCall | None = None) -> None:
@@ -209,7 +212,7 @@ class Driver:
         if state.outcome != "running":
             self._announce_stop()
         elif now - began > _SLOW_COMMIT_SECONDS:
-            # The lease may have gone meanwhile. Its new holder counts these calls as unknown, so they are left out.
+            # If the lease was lost meanwhile, don't start these calls. Its new holder treats their outcome as unknown.
             self._catch_up()
         if self.is_handing_over and not (self._has_ended or state.in_flight):
             self._stores.retry_on_db_error(lambda store: store.release(self.run_id, self.holder))
@@ -259,12 +262,13 @@ class Driver:
             self._journal.state.now = timezone.now()
             may_call = partial(self._reserve_slot, self._reserved_slots.copy())
             decision = self._scheduler.decide(
-                results, is_paused=self._pauses.holds, may_call=may_call, enter=not self.is_handing_over
+                results, is_paused=self._retry_pauses.holds, may_call=may_call, enter=not self.is_handing_over
             )
             sleep_seconds = self._schedule_wake(decision)
             if not decision.events:
                 return decision
             faults.reach("before_commit", self.plan_id, decision.events)
+            # A lease with no holder keeps every worker off the run until its wait ends.
             batch = self._journal.prepare(decision.events, lease=NewLease("", sleep_seconds) if sleep_seconds else None)
             try:
                 self._journal.commit_with_others(self._stores, batch)
@@ -282,11 +286,11 @@ class Driver:
     def _schedule_wake(self, decision: Decision) -> float | None:
         """Notes when the next wait ends. Gives the seconds until then, if the run is to leave this worker meanwhile.
 
-        It leaves in the commit of a batch, so that an answer appended just before can't be missed.
+        The lease is given up in a batch's commit, so an answer that was appended meanwhile conflicts and is not missed.
         """
         state, self._wake_at = self._journal.state, math.inf
         if not (state.parked and (first := state.next_to_wake()) and first.until and first.until > state.now):
-            return None  # A frame that is overdue waits for room, which the end of a call brings.
+            return None  # An overdue frame is kept back by `max_parallel`, until a call ends and takes a turn.
         seconds = (first.until - timezone.now()).total_seconds()
         if seconds < SHORTEST_SLEEP_SECONDS or not state.only_waits:
             self._wake_at = time.monotonic() + seconds
@@ -305,7 +309,7 @@ class Driver:
 
     def _new_scheduler(self) -> Scheduler:
         self._journal.read_values_through(self._stores.retry_on_db_error)
-        # During a hand-over, results must be recorded before the grace period ends, and no call may be entered.
+        # A hand-over interrupts the wait for a heavy expression, so that results are committed before the worker exits.
         offload = partial(evaluate_in_child, should_defer=lambda: self.is_handing_over and self._wants_turn)
         artifacts = ResolverStore(self.plan_id)
         return Scheduler(
@@ -353,6 +357,7 @@ class Driver:
         )
 
     def _announce_held_calls(self, decision: Decision) -> None:
+        """Signals the calls that have begun to wait for a person."""
         state = self._journal.state
         frames = [event.frame for event in decision.events if isinstance(event, NodeParked) and event.why]
         if frames and not state.is_over:
@@ -372,4 +377,4 @@ class Driver:
             self.cancel_calls()
             self._slots.stop_waiting(self.run_id)
             self._on_end(waiting_journal)
-            self._ended.set()
+            self._end_event.set()

@@ -2,6 +2,7 @@
 
 A *lease* is the sole right to drive a run, which is *due* while nobody holds one. A *sweep* searches the database for
 due runs. A *slot* is one of a fixed number of places for a run or a call. A *journal* is a run's log with its state.
+A lease's *holder* is a random name for this one taking of it, and a run's *author* is the account that wrote its plan.
 """
 
 import logging
@@ -51,7 +52,7 @@ _SWEEP_GAP_SECONDS = 0.02
 """While runs wait for a slot, each freed slot asks for a sweep. This is the least time between two."""
 _EXPIRE_APPROVALS_SECONDS = 60
 _STARVED_SECONDS = 1
-"""Once an author with no slot has waited this long, no worker is free, so another author gives one up."""
+"""If an author with no slot has waited this long, all workers are taken to be full, and another author yields one."""
 _FEWEST_BATCHES_TO_CACHE = 50
 _JOURNAL_CACHE_BYTES = 4 * MIB
 
@@ -67,8 +68,8 @@ class _Adopted(NamedTuple):
 class Takeover(NamedTuple):
     """A due run's journal, and the `opening` event that commits together with its new lease.
 
-    Whatever the last holder still tries to append then conflicts. That commit does no other work, so even a run that
-    kills its worker at once has that death counted.
+    Whatever the last holder still tries to append then conflicts. It commits before any step runs, so a run that
+    keeps crashing its workers has each crash counted.
     """
 
     journal: Journal[RunState]
@@ -119,12 +120,13 @@ class Worker:
     ) -> None:
         """It drives at most `concurrency` runs at once, from these queues, or with None from all."""
         self.name = f"plangate-{secrets.token_hex(4)}@{socket.gethostname()}"
-        self.pool = tasks.Pool(concurrency, app=tasks.app)
+        self.pool = tasks.Pool(concurrency, app=tasks.app)  # Celery's pool of threads, with one for each run
         self._lease_seconds, self._queues = lease_seconds, queues
         self._stores, self._threads = StorePool(lease_seconds), Threads("plangate-call")
         self._run_slots, self._call_slots = Slots(concurrency), CallSlots(limits().calls, limits().calls_by_tool)
         self.shared_with_lookups = self._call_slots, self._stores
-        """The call slots and the connections, which this process's calls outside any run use too."""
+        """The call slots and the connections, for the calls that this process makes outside any run (*look-ups*)."""
+        # Makes the dry runs that approvers read.
         self.previewer = Previewer(
             lease_seconds,
             queues,
@@ -132,7 +134,7 @@ class Worker:
             self._call_slots,
             lambda id_: self.pool.run(tasks.preview.name, [id_], self),
         )
-        self._changed = threading.Condition()
+        self._runs_changed = threading.Condition()
         """Guards the run slots, `_admitted`, `_taking`, `_drivers` and `_cached_journals`."""
         self._admitted: dict[int, int] = {}  # the runs that have a slot, each with its author
         self._taking: set[int] = set()  # the runs whose leases are being taken
@@ -140,18 +142,19 @@ class Worker:
         self._cached_journals: TTLCache[int, Journal[RunState]] = TTLCache(
             _JOURNAL_CACHE_BYTES, 300, getsizeof=_estimated_bytes
         )
-        """The journals of a few waiting runs. Without them, each poll would read all the polls before it again."""
+        """The journals of a few waiting runs. A run that polls would otherwise read its whole log at every wake."""
         on_erasure(self._clear_journals)
         self._adopted: dict[int, _Adopted] = {}  # until their tasks begin
         self._skipped = SkippedRuns(self.name, queues, self._stores)
+        """The due runs that it declines, and why: another queue, a tool that it lacks, or an unreadable log."""
         self._has_backlog = self._is_stopping = False  # A backlog is runs that wait for a slot.
         self._sweep_wanted = threading.Event()
-        self._duties = Duties()
+        self._duties = Duties()  # periodic jobs, each on a thread
         self._last_report: tuple[float, presence.Report | None] = 0, None  # with its time
 
     def start(self) -> None:
         renewal_seconds = self._lease_seconds / 4
-        # Before it takes a run, so that a worker which lacks a tool knows that this one is there.
+        # Report first, so that a worker which lacks a tool leaves such runs to this one.
         with suppress(db.Error):
             self._report()
         self._sweep_wanted.set()
@@ -171,10 +174,10 @@ class Worker:
 
         def drain(until: float) -> None:
             seconds = min(until - time.monotonic(), threading.TIMEOUT_MAX / 2)
-            self._changed.wait_for(lambda: not (self._drivers or self._taking), seconds)
+            self._runs_changed.wait_for(lambda: not (self._drivers or self._taking), seconds)
 
         self.previewer.stop()
-        with self._changed:
+        with self._runs_changed:
             # 1. Let the calls in flight finish.
             self._is_stopping = True
             for driver in self._drivers.values():
@@ -226,7 +229,7 @@ class Worker:
             self._sweep_wanted.set()
 
     def _new_driver(self, run_id: int, adopted: _Adopted | None) -> Driver | None:
-        with self._changed:
+        with self._runs_changed:
             if driver := self._drivers.get(run_id):
                 driver.read_log()
                 return None
@@ -247,9 +250,9 @@ class Worker:
             logger.exception("The run could not be taken", extra={"run": run_id})
             self._skipped.flag_unreadable(run_id)
         finally:
-            with self._changed:
+            with self._runs_changed:
                 self._taking.remove(run_id)
-                self._changed.notify_all()
+                self._runs_changed.notify_all()
                 if not driver:
                     self._free_slot(run_id)
         return driver
@@ -258,17 +261,18 @@ class Worker:
         # 1. Get a slot, unless the sweep has reserved one.
         if run_id not in self._admitted:
             due = [DueRun(run_id, adopted.author, 0)] if adopted else self._stores.with_store(lambda it: it.due(run_id))
-            with self._changed:
+            with self._runs_changed:
                 if not (due and self._admit(due[0])):
                     return None
         # 2. Read the log, and leave the run to another worker if that is better placed.
-        with self._changed:
+        with self._runs_changed:
             cached = self._cached_journals.pop(run_id, None)
         found = adopted or self._stores.with_store(partial(Takeover.prepare, run_id=run_id, journal=cached))
         if not found:
             return None
         state = found.journal.state
-        # If the run rests on a routine's standing approval, that may have lapsed. Ending the routine cancels the run.
+        # A routine is a plan that was approved for many runs. If that approval has lapsed, ending the routine cancels
+        # this run. The request that has only just started a run has checked this already.
         routine = None if adopted and found.journal.head.batch == 1 else state.program.frozen.routine
         if routine and not state.aborts and self._stores.with_orm(partial(end_void_routines, only=routine.id)):
             return None
@@ -290,7 +294,7 @@ class Worker:
         driver = Driver(
             found.journal, holder, author, safeguards, blocker, self._stores, self._threads, self._call_slots, on_end
         )
-        with self._changed:
+        with self._runs_changed:
             self._drivers[run_id] = driver
             if self._is_stopping:
                 driver.hand_over()
@@ -305,7 +309,7 @@ class Worker:
         return True
 
     def _free_slot(self, run_id: int, waiting_journal: Journal[RunState] | None = None) -> None:
-        with self._changed:
+        with self._runs_changed:
             if waiting_journal and waiting_journal.head.batch >= _FEWEST_BATCHES_TO_CACHE:
                 self._cached_journals[run_id] = waiting_journal
             self._drivers.pop(run_id, None)
@@ -313,17 +317,17 @@ class Worker:
                 self._run_slots.release(self._admitted.pop(run_id))
                 if self._has_backlog:
                     self._sweep_wanted.set()
-            self._changed.notify_all()
+            self._runs_changed.notify_all()
 
     def _clear_journals(self) -> None:
-        with self._changed:
+        with self._runs_changed:
             self._cached_journals.clear()
 
     def sweep(self) -> None:
         """Takes the runs that wait for a slot, those whose Celery task was lost, and those whose worker died."""
         due = SqlStore().due()
         skipped = self._skipped.still_skipped(due)
-        with self._changed:
+        with self._runs_changed:
             if self._is_stopping:
                 return
             self._cached_journals.expire()

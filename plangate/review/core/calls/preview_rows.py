@@ -113,7 +113,7 @@ class PreviewRows:
             notes.append(["a person is asked again, just before it is made"])
         if isinstance(node, Call) and node.on_indeterminate == "fail" and step.if_outcome_unknown:
             notes.append(["if nobody knows whether it happened, ", *step.if_outcome_unknown])
-        return [*notes, step.empty_defaults] if step.empty_defaults else notes
+        return [*notes, step.empty_defaults_note] if step.empty_defaults_note else notes
 
     def _condition_of(
         self, node: str, conditions: tuple[Condition, ...], certain: bool, on_failure: bool

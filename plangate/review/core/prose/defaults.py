@@ -33,11 +33,11 @@ class Defaults:
 
     def __init__(self, analysis: Analysis) -> None:
         self._analysis = analysis
-        self._searched: dict[tuple[object, ...], tuple[Json, _DefaultSearch]] = {}
+        self._searched: dict[tuple[object, ...], tuple[Json, _SearchForDefaults]] = {}
 
     def of(self, node: str, call: Call) -> list[Default]:
         schema, origins = self._analysis.args_schema(call.tool), self._analysis.arguments(node)
-        search = _DefaultSearch()
+        search = _SearchForDefaults()
         if ALL_ARGUMENTS in origins:
             for value in _possible_values(origins[ALL_ARGUMENTS], call.args):
                 search.walk(value, schema, "")
@@ -51,9 +51,9 @@ class Defaults:
                         search.add(self._cached_search(value, here.at(name), name))
         return [Default(path, value, path not in search.may_be_given) for (path, _), value in search.found.items()]
 
-    def _cached_search(self, value: Json, schema: Subschemas, name: str) -> "_DefaultSearch":
+    def _cached_search(self, value: Json, schema: Subschemas, name: str) -> "_SearchForDefaults":
         if (key := (name, id(value), *map(id, schema.parts))) not in self._searched:
-            self._searched[key] = value, _DefaultSearch()  # the value is kept, so that no other gets its id
+            self._searched[key] = value, _SearchForDefaults()  # Keeping the value stops its `id` being reused.
             self._searched[key][1].walk(value, schema, name)
         return self._searched[key][1]
 
@@ -63,10 +63,10 @@ def _possible_values(origin: Origin, template: Json) -> tuple[Json, ...]:
     return (known_parts(template),) if origin.dependencies else origin.values
 
 
-class _DefaultSearch:
+class _SearchForDefaults:
     """Walks a value and its schema together, and collects the default of each property that the value lacks.
 
-    A `Subschemas` is the parts of a schema for one place in the value. `here` has those of them that can apply.
+    `schema` is all the subschemas for one place in the value. The local `here` keeps those that the value can match.
     """
 
     def __init__(self) -> None:
@@ -74,11 +74,11 @@ class _DefaultSearch:
         """Each default, by its path and its JSON."""
         self.may_be_given: set[str] = set()
         """The paths for which some call, or some element of a list, may give a value of its own."""
-        self._unknown_paths = 0
+        self._unknown_path_count = 0
         self._visiting: set[int] = set()
         """The ids of the schemas that the search is inside of, so that it ends on a recursive schema."""
 
-    def add(self, other: "_DefaultSearch") -> None:
+    def add(self, other: "_SearchForDefaults") -> None:
         self.found |= other.found
         self.may_be_given |= other.may_be_given
 
@@ -116,16 +116,16 @@ class _DefaultSearch:
     def _walk_unknown(self, schema: Subschemas, path: str) -> None:
         """Searches a value that is decided during the run, and so may leave out anything."""
         here = schema.only(*(part for part in schema.any().parts if id(part) not in self._visiting))
-        self._unknown_paths += 1
-        if not here.parts or self._unknown_paths > _MAX_UNKNOWN_PATHS:
+        self._unknown_path_count += 1
+        if not here.parts or self._unknown_path_count > _MAX_UNKNOWN_PATHS:
             return
         self._visiting |= set(map(id, here.parts))
         for name in here.names:
             self.may_be_given.add(_child_path(path, name))
             self._note_default(here.at(name), _child_path(path, name))
             self._walk_unknown(here.at(name), _child_path(path, name))
-        firsts = [part for parts in here.values_of("prefixItems") for part in parts]
-        self._walk_unknown(here.only(*firsts, *here.at(_INDEX_PAST_PREFIX_ITEMS).parts), f"{path}[]")
+        prefix_items = [part for parts in here.values_of("prefixItems") for part in parts]
+        self._walk_unknown(here.only(*prefix_items, *here.at(_INDEX_PAST_PREFIX_ITEMS).parts), f"{path}[]")
         by_pattern = [part for parts in here.values_of("patternProperties") for part in parts.values()]
         self._walk_unknown(here.only(*by_pattern, *here.values_of("additionalProperties")), _child_path(path, "*"))
         self._visiting -= set(map(id, here.parts))

@@ -209,8 +209,8 @@ def _describe_call(step: StepDescription, call: Call, analysis: Analysis, defaul
     if step.has_effect and (empty := [default for default in defaults if default.value in _EMPTY_DEFAULTS]):
         caveats = {True: "", False: " wherever it is left out"}
         each: list[Phrase] = [[Code(one.path), " is ", as_json(one.value), caveats[one.is_certain]] for one in empty]
-        step.empty_defaults = ["by the tool's default, ", *and_list(each)]
-        step.notes.append(step.empty_defaults)
+        step.empty_defaults_note = ["by the tool's default, ", *and_list(each)]
+        step.notes.append(step.empty_defaults_note)
     if call.confirm:
         what = "all its calls, before the first is made" if call.for_each else "this call, before it is made"
         step.notes.append([f"a person must confirm the real arguments of {what}; if they decline, the step fails"])

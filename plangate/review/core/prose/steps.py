@@ -10,7 +10,7 @@ from plangate.plans.core.analysis.execution_counts import MAX_COUNT
 from plangate.review.core.prose.arguments import Argument
 from plangate.review.core.prose.phrases import Code, Phrase, and_list
 
-_MAX_TOOLS = 6
+_MAX_TOOLS_LISTED = 6
 
 
 @dataclass(slots=True)
@@ -18,12 +18,12 @@ class StepDescription:
     """One node of a plan in words, for the numbered prose and for the review page."""
 
     number: int
-    node: str
-    label: str
+    node: str  # its id
+    label: str  # the title that the plan's author gave it
     when: list[Phrase]
     """The conditions under which it runs, of which one must hold."""
     legend: Phrase
-    """What the names in `when` stand for."""
+    """Explains each variable in those conditions that is not a tool's result, such as a constant of the author's."""
     max_runs: int
     """The most times that it can run. For a call, the most calls, not counting retries."""
     next_steps: Phrase
@@ -34,8 +34,8 @@ class StepDescription:
     """What the catalog said that the tool does."""
     arguments: list[Argument] = field(default_factory=list)
     notes: list[Phrase] = field(default_factory=list)
-    empty_defaults: Phrase = field(default_factory=list)
-    """The one of its notes that names the empty values which the tool fills in."""
+    empty_defaults_note: Phrase = field(default_factory=list)
+    """The entry of `notes` that lists the omitted arguments whose default is empty, such as `""` or `[]`."""
     if_outcome_unknown: Phrase = field(default_factory=list)
     """What the run does when nobody knows whether the call happened."""
 
@@ -44,7 +44,7 @@ class StepDescription:
         return self.tool is not None and self.tool.has_effect
 
 
-def times(max_runs: int) -> str:
+def how_often(max_runs: int) -> str:
     if max_runs >= MAX_COUNT:
         return "countless times"
     return {0: "never", 1: "at most once", 2: "at most twice"}.get(max_runs, f"up to {max_runs:,} times")
@@ -64,7 +64,7 @@ def most_calls(steps: Iterable[StepDescription]) -> dict[str, int]:
 
 def describe_call_counts(most: dict[str, int]) -> Phrase:
     """As in "`shop.refund` at most once and `mail.send` up to 20 times"."""
-    calls: list[Phrase] = [[Code(tool), f" {times(count)}"] for tool, count in most.items()]
-    if len(calls) > _MAX_TOOLS:
-        calls[_MAX_TOOLS:] = [[counted(len(calls) - _MAX_TOOLS, "more tool") + " with effects"]]
+    calls: list[Phrase] = [[Code(tool), f" {how_often(count)}"] for tool, count in most.items()]
+    if len(calls) > _MAX_TOOLS_LISTED:
+        calls[_MAX_TOOLS_LISTED:] = [[counted(len(calls) - _MAX_TOOLS_LISTED, "more tool") + " with effects"]]
     return and_list(calls)

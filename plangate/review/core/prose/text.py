@@ -14,7 +14,7 @@ from plangate.review.core.prose.conditions import Conditions
 from plangate.review.core.prose.defaults import Defaults
 from plangate.review.core.prose.node_words import describe_next_steps, describe_node
 from plangate.review.core.prose.phrases import Code, Phrase, as_json, join_phrases, sentence, to_text
-from plangate.review.core.prose.steps import StepDescription, describe_call_counts, times
+from plangate.review.core.prose.steps import StepDescription, describe_call_counts, how_often
 
 
 def describe_steps(analysis: Analysis) -> dict[str, StepDescription]:
@@ -54,8 +54,8 @@ def introduction(frozen: Frozen, calls: dict[str, int] | None) -> list[Phrase]:
 
 def step_lines(step: StepDescription) -> list[Phrase]:
     """The lines of one step. The first says what it does, and the others are indented under it."""
-    how_often = f", {times(step.max_runs)}" if step.has_effect or step.max_runs != 1 else ""
-    lines = [[Code(step.node), ": ", *step.does, how_often, "."]]
+    frequency = f", {how_often(step.max_runs)}" if step.has_effect or step.max_runs != 1 else ""
+    lines = [[Code(step.node), ": ", *step.does, frequency, "."]]
     if step.summary and step.has_effect:
         lines.append(["The tool's description: ", as_json(step.summary)])
     if step.label:

@@ -2,6 +2,9 @@
 
 A frame is one execution of a node, and it *settles* when it has its value. A *look-up* is a call that needs no approval
 (it is *ungated*), and is really made. Any other call is only noted, and settles at once with an unknown value.
+
+Where a branch depends on an unknown value, the walk takes every edge. A *route* is one such way through the plan, and a
+frame's *reach* says how surely, how often and under which conditions a real run gets there.
 """
 
 from collections import defaultdict
@@ -58,7 +61,7 @@ class _ReuseOnly(Holds):
         return bool(self.safeguards.family) and frame.step.reuse and not self._evaluator.unknown_arguments(frame)
 
     def _question(self, frame: Frame, calls: list[Arguments], precedents: list[Precedent]) -> None:
-        return None
+        """A dry run has no question for a person."""
 
 
 class Walk(Scheduler):
@@ -80,14 +83,17 @@ class Walk(Scheduler):
         may_look_up: bool = True,
         most_bytes: int = MOST_BYTES,
     ) -> None:
-        """`offload` raises LimitReached once there is no time left for a heavy expression."""
+        """`family` holds the calls that earlier copies of the plan made, and `most_bytes` bounds the preview's size.
+
+        `offload` evaluates costly expressions elsewhere, and raises LimitReached once no time is left for one.
+        """
         state, store = RunState(program), ScratchStore(artifact_store)
         super().__init__(state, store, lambda _: None)
         self._evaluator = PreviewEvaluator(state, store, offload, most_bytes)
         self._holds = _ReuseOnly(Safeguards(family), self._evaluator)
         self._queue = state.queue = MergingQueue(state, self._evaluator.origins)
         self._ungated, self._may_look_up = ungated, may_look_up
-        self._cut_short: PreviewLimit | None = None
+        self._first_limit_reached: PreviewLimit | None = None
         self._is_out_of_time = False
         self._lookups_begun = self._computed_bytes = 0
         self._lookups: list[Lookup] = []
@@ -119,14 +125,14 @@ class Walk(Scheduler):
             list(self._failures)[:_MOST_FAILURES],
             sorted(self._ungated & names),
             self._queue.routes,
-            self._cut_short,
+            self._first_limit_reached,
         )
 
     # Entering a frame
 
     def _enter(self, frame: Frame, may_call: Callable[[Step], bool]) -> bool:
         if not (frame.attempt or frame.loop) and self._is_under_way(frame.step):
-            return False  # It may be about to get this frame's answer too.
+            return False  # This node has a look-up in flight, whose result this frame may share.
         try:
             return super()._enter(frame, may_call)
         except Unknown as unknown:
@@ -161,7 +167,7 @@ class Walk(Scheduler):
         answer = self._answers.get((frame.step.id, frame.item, arguments.json))
         causes = self._why_not_invoked(frame)
         if not (causes or answer):
-            if self._lookups_begun < MOST_LOOKUPS and not (self._cut_short or self._is_out_of_time):
+            if self._lookups_begun < MOST_LOOKUPS and not (self._first_limit_reached or self._is_out_of_time):
                 self._lookups_begun += 1
                 return True
             causes = self._note_limit(frame, "seconds" if self._is_out_of_time else "lookups")
@@ -191,13 +197,13 @@ class Walk(Scheduler):
     def _enter_unknown(self, frame: Frame, causes: tuple[Cause, ...]) -> None:
         """Enters a frame whose value, list or arguments could not be worked out."""
         if frame.step.is_gated(self._ungated):
-            self._calls[frame] += self._unknown_call(frame, causes)
+            self._calls[frame] += self._placeholder_calls(frame, causes)
             causes = combined([Origin(causes), Origin(self._why_not_invoked(frame))]).causes
         self._emit(ev.NodeEntered(frame.id, frame.step.id, frame.attempt + 1))
         self._settle_unknown(frame, causes)
 
-    def _unknown_call(self, frame: Frame, causes: tuple[Cause, ...]) -> list[ShownCall]:
-        """What the preview shows for a list that is unknown, or for a call that it had no bytes or time left for."""
+    def _placeholder_calls(self, frame: Frame, causes: tuple[Cause, ...]) -> list[ShownCall]:
+        """What the preview shows for a `for_each` with unknown items, or for a call past the size or time limit."""
         call = ShownCall(frame.step.id, None, frame.step.callee, {}, {ALL_ARGUMENTS: causes})
         try:
             if frame.is_list and self._evaluator.is_list_unknown(frame):
@@ -222,7 +228,7 @@ class Walk(Scheduler):
 
     def _note_limit(self, frame: Frame, limit: PreviewLimit) -> tuple[Cause, ...]:
         """Marks the preview as cut short, and gives that as the cause of the frame's unknown value."""
-        self._cut_short = self._cut_short or limit
+        self._first_limit_reached = self._first_limit_reached or limit
         return (Cause("limit", frame.step.id),)
 
     # Settling a frame
@@ -242,7 +248,7 @@ class Walk(Scheduler):
 
     def _settle_unknown(self, frame: Frame, causes: tuple[Cause, ...]) -> None:
         self._result_origins[frame.node_frame.id].append(Origin(causes))
-        self._leave(frame, "ok", Payload(), None)
+        self._settle_and_take_edges(frame, "ok", Payload(), None)
 
     def _settle(
         self,
@@ -268,7 +274,9 @@ class Walk(Scheduler):
             error, is_certain = result.load(self._artifact_store)["error"], self._queue.reach[frame.id].chance == 1
             failure = Failure(step.id, error["code"], error["message"], "error" not in step.edges, is_certain)
             self._failures[failure] = None
-        self._leave(frame, status, result, "error" if status == "failed" else step.node.handle_for(value, step.edges))
+        self._settle_and_take_edges(
+            frame, status, result, "error" if status == "failed" else step.node.handle_for(value, step.edges)
+        )
 
     def _record_lookup(self, frame: Frame, arguments: Arguments, status: ev.SettledStatus, result: Payload) -> int:
         """Adds the look-up to the preview, unless it is there already, and gives its index."""
@@ -281,12 +289,14 @@ class Walk(Scheduler):
             self._lookups.append(Lookup(*call, "failed" if status == "failed" else "ok", value))
         return self._answers[key][0]
 
-    def _leave(self, frame: Frame, status: ev.SettledStatus, result: Payload, handle: str | None) -> None:
-        """Settles the frame, and takes the edges of one `handle` (an output, such as `error`), or with None of all."""
+    def _settle_and_take_edges(
+        self, frame: Frame, status: ev.SettledStatus, result: Payload, handle: str | None
+    ) -> None:
+        """`handle` names the output whose edges are taken, such as `error`. If it is None, all edges are taken."""
         state, step, reach = self.state, frame.step, self._queue.reach[frame.node_frame.id]
         failure = state.failure
         self._emit(ev.NodeSettled(frame.id, step.id, status, *result))
-        # One run takes only some of the walk's routes, so it may well avoid a failure, and take fewer steps.
+        # A real run takes only some routes, so forget a failure that it might avoid, and ignore `max_steps`.
         state.failure, state.steps = state.failure if reach.is_as_previewed else failure, 0
         if frame.loop:
             return
@@ -295,6 +305,7 @@ class Walk(Scheduler):
             if len(origins) > MOST_SOURCES:
                 origins = [Origin(combined(origins).causes)]
             self._evaluator.origins[ref] = combined([*origins, self._evaluator.origin(frame)])
+        # A real run may differ from the preview after an unknown value or a wait.
         is_as_previewed = step is state.program.entry or (handle is not None and not isinstance(step.node, Wait))
         reach = reach._replace(
             after_effect=reach.after_effect or step.has_effect,
@@ -309,7 +320,7 @@ class Walk(Scheduler):
     # The result
 
     def _merged_calls(self, by_frame: dict[Frame, list[ShownCall]]) -> Iterator[ShownCall]:
-        """The frames' calls. Equal calls on more routes than one run can take are given once."""
+        """The frames' calls. Equal ones on several routes are merged if their node can't run that often."""
         alike: dict[bytes, list[Frame]] = defaultdict(list)
         for frame, calls in by_frame.items():
             alike[encode([(call.node, call.item, call.args, [*call.later]) for call in calls])].append(frame)
