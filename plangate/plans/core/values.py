@@ -1,5 +1,7 @@
 """Values: JSON in which `{$expr: …}` stands for an expression's result and `{$literal: …}` for its content."""
 
+from operator import is_
+
 from plangate.common.jsontext import Json, place
 from plangate.common.limits import EXPRESSION
 from plangate.common.schemas import UNKNOWN
@@ -45,12 +47,12 @@ class Value:
         return evaluation.check_size(self._prepared(evaluation)) if self.expressions else self._prepared
 
     def _prepare(self, template: Json, path: FieldPath) -> Json | Compiled:
-        """Returns the JSON itself if it holds no expression, and otherwise a function that computes it."""
+        """Gives a function that computes the value, or with no expression its JSON, copied only to unwrap literals."""
         before = len(self.expressions)
         if type(template) is list:
             parts = [self._prepare(part, (*path, position)) for position, part in enumerate(template)]
             if len(self.expressions) == before:
-                return parts
+                return template if all(map(is_, parts, template)) else parts
             return lambda evaluation: [part(evaluation) if callable(part) else part for part in parts]
         if type(template) is not dict:
             return template
@@ -62,7 +64,7 @@ class Value:
                 return None
         fields = {key: self._prepare(part, (*path, key)) for key, part in template.items()}
         if len(self.expressions) == before:
-            return fields
+            return template if all(map(is_, fields.values(), template.values())) else fields
         return lambda evaluation: {key: part(evaluation) if callable(part) else part for key, part in fields.items()}
 
     def _prepare_expr_or_literal(self, template: dict[str, Json], path: FieldPath) -> Json | Compiled:
