@@ -1,4 +1,9 @@
-"""What a reviewer is told about a stored plan: its steps and effects, its prose, and its issues."""
+"""What a reviewer is told about a stored plan: its steps (nodes) in words, and its issues (errors and warnings).
+
+A draft is *frozen* when it is submitted for review, which fixes its `Content`: the document and its tools' definitions.
+`Repeats` compares a plan's calls with those already made by its *family*: the original plan and all its clones.
+A *routine* is a plan that is approved once for many runs.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -33,13 +38,13 @@ _CACHED_CHARACTERS = 6 * MIB
 class PlanDescription:
     """A plan's steps in words. It is cached and shared, so it must not be changed."""
 
-    steps: dict[str, StepDescription]
+    steps: dict[str, StepDescription]  # by node id
     analysis: Analysis | None = None
-    """None, like `calls`, for a draft with blocking issues."""
+    """What can be worked out about the plan without running it. None for a draft with blocking issues."""
     calls: dict[str, int] | None = None
-    """The most calls of each tool that has an effect."""
+    """For each tool that changes something, the most calls that a run can make. None where `analysis` is."""
     worst_day: WorstDay | None = None
-    """The most that it can do in a day, if it is a routine: a plan that is approved once for many runs."""
+    """For a routine, the most that its runs can do in one day."""
 
 
 def describe(content: Content) -> PlanDescription:
@@ -51,7 +56,7 @@ def describe(content: Content) -> PlanDescription:
 
 @cached_by_weight(_CACHED_CHARACTERS, key=attrgetter("digest"))
 def _cached_description(content: Content) -> tuple[PlanDescription, int]:
-    """The description and its weight in the cache. The fixed part of the weight limits the number of small plans."""
+    """The description, and the characters that it counts for in the cache. The fixed 50,000 bounds small plans too."""
     analysis = Analysis.of(content.frozen)
     steps = describe_steps(analysis)
     calls, terms = most_calls(steps.values()), content.document.routine
@@ -69,6 +74,7 @@ def prose(account: Account, plan_id: str) -> str:
 
 
 def prose_of(content: Content, warning: Sequence[Phrase] = ()) -> str:
+    """Like `prose`, with no check of access. The lines of `warning` go above the introduction."""
     description = describe(content)
     worst_day = description.worst_day.lines if description.worst_day else []
     opening = introduction(content.frozen, description.calls)
@@ -80,10 +86,10 @@ def issues_of(reader: Account, plan: Plan, content: Content, repeats: Repeats | 
 
     `content` is `content_of(plan)`. A caller that already has `repeats` passes them, so that they are not read twice.
     """
-    awaits_its_run = plan.state != State.EDITABLE and not plan.has_run
-    changed = [*_changed_tools(content.frozen), *votes.author_issues(plan)] if awaits_its_run else []
+    is_frozen_and_not_run = plan.state != State.EDITABLE and not plan.has_run
+    changed = [*_changed_tools(content.frozen), *votes.author_issues(plan)] if is_frozen_and_not_run else []
     unapprovable = votes.approver_issues(plan) if plan.state == State.REVIEWABLE else []
-    if awaits_its_run:
+    if is_frozen_and_not_run:
         changed += policy().routine_issues(content.document)
     unapprovable += _unknown_groups(content.document)
     repeats = repeats or repeats_of(plan, content)
@@ -92,7 +98,7 @@ def issues_of(reader: Account, plan: Plan, content: Content, repeats: Repeats | 
 
 
 def _unknown_groups(document: Document) -> Iterator[Issue]:
-    """Warns of a group in a routine's `callers` that has no member. It blocks nothing, as one may yet sign in."""
+    """Warns if a group that may use a routine (`callers`) has no member. It only warns, as someone may join later."""
     if not (document.routine and document.routine.callers):
         return
     known = {group for account in Account.objects.filter(is_active=True) for group in account.groups}

@@ -1,4 +1,4 @@
-"""Lays out graphs with Graphviz. It holds the GIL for seconds, so it runs in a child process that ends when idle."""
+"""Lays out plans' graphs with Graphviz, in a child process, because Graphviz can hold the GIL for seconds."""
 
 import logging
 import sys
@@ -22,12 +22,13 @@ from plangate.review.core.layout import Layout, Shape, layered_layout
 LARGE_GRAPH_NODES = 200
 """A smaller graph is laid out in a moment, and is worth waiting for even on a busy machine."""
 PAGE_WAITS_SECONDS = {"small": 3.0, "large": 0.7}
-TIMEOUT_SECONDS = 10.0
-IDLE_SECONDS = 120.0
+"""By the graph's size, how long a page waits for Graphviz before it uses the simple `layered_layout`."""
+TIMEOUT_SECONDS = 10.0  # for Graphviz to lay out one graph
+IDLE_SECONDS = 120.0  # After this long with no work, the child process is ended.
 MAX_NODES_PLUS_EDGES = 8_000
 """Graphviz would not finish a larger graph in time, so it is not asked."""
 DELAY_SECONDS = 2.0
-"""How long after a plan is frozen for review its layout starts. A plan that is approved sooner has no reader."""
+"""How long after a plan is frozen (submitted for review) its layout starts. A plan approved sooner needs none."""
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +40,7 @@ def _suits_graphviz(shape: Shape) -> bool:
 class LayoutEngine:
     """Queues graphs for the child process, and caches their layouts.
 
-    The key is the shape, which has only sizes and links, so the versions and clones of a plan share one layout.
+    The cache's key is the `Shape`, only box widths and links, so the versions and clones of a plan share one layout.
     """
 
     def __init__(self) -> None:
@@ -57,7 +58,7 @@ class LayoutEngine:
                 self._queue.put((shape, self._layouts[shape]))
                 if not self._has_thread:
                     self._has_thread = True
-                    Thread(target=self._work, name="layout", daemon=True).start()
+                    Thread(target=self._serve_queue, name="layout", daemon=True).start()
             return self._layouts[shape]
 
     def layout(self, shape: Shape) -> Layout:
@@ -70,7 +71,7 @@ class LayoutEngine:
         except TimeoutError:
             return layered_layout(shape)
 
-    def _work(self) -> None:
+    def _serve_queue(self) -> None:
         while True:
             try:
                 shape, future = self._queue.get(timeout=IDLE_SECONDS)
@@ -108,15 +109,18 @@ class LayoutEngine:
 
 engine = LayoutEngine()
 _timers: dict[str, Timer] = {}
-"""By plan, the timer that will begin its layout."""
+"""By plan id, the timer that will begin its layout."""
 
 
 def lay_out_when_frozen(plan: Plan, record: Record, **_: object) -> None:
-    """Receives each record of a plan's log, and lays out a large plan soon after its freeze, ahead of its readers."""
+    """Schedules a large plan's layout when the plan is frozen, so that it is ready before anyone opens the page.
+
+    It receives each new record of a plan's log. Any later record cancels a layout that has not begun.
+    """
     if timer := _timers.pop(plan.pk, None):
         timer.cancel()
     if isinstance(record, Froze):
-        # Reading a large text is slow, so it waits until the write lock is free.
+        # Reading a large plan is slow, so do it after the commit has released the write lock.
         transaction.on_commit(lambda: _schedule_layout(frozen_at(record.digest)), robust=True)
 
 

@@ -1,4 +1,4 @@
-"""The Django app. It asks for a plan's preview (a dry run) when the plan is frozen, or its preview is refreshed."""
+"""The Django app for runs. It queues a plan's preview (a dry run) when the plan's log asks for one."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +20,7 @@ class RunsConfig(AppConfig):
 
 
 def _ask_for_preview(plan: "Plan", record: Record, **_: Any) -> None:
+    """Queues the preview whose id a record gives: on submission for review (`Froze`), or on request (`Refreshed`)."""
     if isinstance(record, Froze | Refreshed) and record.preview:
         from plangate.runs.tasks import preview_after_commit  # Celery is slow to load, and most commands need none.
 

@@ -1,4 +1,9 @@
-"""Keeps a run's state in step with its stored log: it applies stored events, and appends new ones."""
+"""Keeps a run's state in step with its stored log: it applies stored events, and appends new ones.
+
+The log is a hash chain of *batches*, each the events of one commit, and its `Head` is its end. The run's own database
+row has a `Summary` of the state, for lists, and a stopped run's has a *seal*: a signature over the log's last hash.
+A *lease* is one worker's right to execute the run. A batch that opens a new *epoch* takes the run from its worker.
+"""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -30,6 +35,7 @@ from plangate.runs.store.sql import SqlStore
 State = TypeVar("State", bound=RunState)
 Other = TypeVar("Other", bound=RunState)
 WithStore: TypeAlias = Callable[[Callable[[RunStore], Any]], Any]
+"""A function that gets a store, calls its argument with that store, and returns the result."""
 
 _PROGRAM_CACHE_BYTES = 4 * MIB
 
@@ -40,16 +46,16 @@ _PROGRAM_CACHE_BYTES = 4 * MIB
     lock=threading.Lock(),
 )
 def program_at(digest: str) -> Program:
-    """The compiled form of the frozen plan with this digest."""
+    """The compiled form of the plan whose submitted (frozen) content has this hash."""
     return Program(frozen_at(digest))
 
 
 class PreparedBatch(Struct, frozen=True):
     """A batch that is ready to commit."""
 
-    append: Append
+    append: Append  # the arguments for `RunStore.append`
     head: Head
-    """The log's end once it has committed."""
+    """The log's end once this batch has committed."""
 
 
 class _LogReader:
@@ -64,7 +70,7 @@ class _LogReader:
 
 
 class Journal(Generic[State]):
-    """One run's log, and the `state` that its events up to `head` lead to. That is set by the first `catch_up`."""
+    """One run's log, and the `state` that its events up to `head` lead to. The first `catch_up` sets `state`."""
 
     state: State
 
@@ -72,7 +78,7 @@ class Journal(Generic[State]):
         self.run_id, self._state_type = run_id, state_type
         self.head = Head()
         self.size = 0
-        """A rough measure of the memory that the events read so far take up, their large values aside."""
+        """Roughly how many bytes of memory the events read so far take up, not counting large values."""
         self._log_reader = _LogReader(run_id)
         self._stored_summary_version: tuple[int, ...] | None = None
         """The `_summary_version` that the run's row was last written with."""
@@ -110,16 +116,18 @@ class Journal(Generic[State]):
     def prepare(self, events: list[Event], *, new_epoch: bool = False, lease: NewLease | None = None) -> PreparedBatch:
         """Encodes events that the state has already applied as the next batch, at the state's time."""
         row, head = self.head.write(events, self.state.now, new_epoch=new_epoch)
-        is_unchanged = (
+        is_summary_unchanged = (
             self._stored_summary_version and self._stored_summary_version == _summary_version(self.state) and not lease
         )
-        if is_unchanged:
+        if is_summary_unchanged:
             return PreparedBatch(Append(self.run_id, row), head)
-        also: list[Any] = [write for _, write in batch_prepared.send(Journal, journal=self, events=events) if write]
-        return PreparedBatch(Append(self.run_id, row, _summary(self.state, head), lease, also), head)
+        other_writes: list[Any] = [
+            write for _, write in batch_prepared.send(Journal, journal=self, events=events) if write
+        ]
+        return PreparedBatch(Append(self.run_id, row, _summary(self.state, head), lease, other_writes), head)
 
     def commit(self, store: RunStore, batch: PreparedBatch) -> None:
-        """Appends the batch, or raises Conflict. It is safe to repeat: finding this very batch means it committed."""
+        """Appends the batch, or raises Conflict. Safe to repeat: if this batch is already stored, it succeeds."""
         try:
             store.append(*batch.append)
         except Conflict:
@@ -135,11 +143,11 @@ class Journal(Generic[State]):
             stores.retry_on_db_error(partial(self.commit, batch=batch))
 
     def committed(self, head: Head) -> None:
-        """Notes that the log now ends here, with all that the state has applied."""
+        """Notes that the stored log now ends at `head`, and has every event that the state has applied."""
         self.head, self._stored_summary_version = head, _summary_version(self.state)
 
     def begin(self, program: Program, started: RunStarted, head: Head) -> "Journal[State]":
-        """Takes the place of a first `catch_up`, for whoever has just written the run's first batch."""
+        """Sets up `state` without reading the log, for a caller that has just written the run's first batch."""
         self.state = self._state_type(program, self._log_reader)
         self.state.apply(started)
         self.committed(head)
@@ -147,14 +155,14 @@ class Journal(Generic[State]):
 
 
 def _summary_version(state: RunState) -> tuple[int, ...] | None:
-    """Changes whenever the row of a running run must be written again. None once the run has stopped."""
+    """A value that changes whenever a running run's summary must be rewritten. None once the run has stopped."""
     if state.outcome != "running":
         return None
     return len(state.tools_called), len(state.double_effects), state.wait_changes
 
 
 def _summary(state: RunState, head: Head) -> Summary:
-    summary = Summary(double_effects=len(state.double_effects), tools=_spaced(state.tools_called))
+    summary = Summary(double_effects=len(state.double_effects), tools=_space_delimited(state.tools_called))
     if state.outcome != "running":
         return summary._replace(
             outcome=state.outcome,
@@ -167,24 +175,28 @@ def _summary(state: RunState, head: Head) -> Summary:
             unattempted_items=state.unattempted_items,
             seal=signing_key().sign(sealed_message(head.hash)).hex(),
         )
-    if not (first := state.next_to_wake()):
+    if not (next_to_wake := state.next_to_wake()):
         return summary
-    held = state.held.values()
-    oldest = next((frame.hold for frame in held), None)
+    held = state.held.values()  # the node executions that wait for a person to confirm their calls
+    oldest_wait = next((frame.hold for frame in held), None)
     return summary._replace(
-        waits_until=max(first.until or state.now, state.now),
-        held_since=oldest.since if oldest else None,
-        held_until=oldest.until if oldest else None,
-        held_tools=_spaced({frame.step.tool.name for frame in held if frame.step.tool}) if held else "",
+        waits_until=max(next_to_wake.until or state.now, state.now),
+        held_since=oldest_wait.since if oldest_wait else None,
+        held_until=oldest_wait.until if oldest_wait else None,
+        held_tools=_space_delimited({frame.step.tool.name for frame in held if frame.step.tool}) if held else "",
     )
 
 
-def _spaced(tools: Iterable[str]) -> str:
+def _space_delimited(tools: Iterable[str]) -> str:
+    """Puts a space on both sides of each name, so that SQL can search the column for a whole name."""
     return f" {' '.join(sorted(tools))} "
 
 
 def needs_person(state: RunState) -> bool:
-    """Whether the run has stopped with a call unanswered, or with work that nobody has resumed, cloned or cancelled."""
+    """Whether the run has stopped, and either a call's outcome is unknown or its remaining work is undecided.
+
+    The work is decided once someone resumes the run, cancels it, or has a copy of the plan take its place.
+    """
     return bool(state.stop and (state.indeterminate() or not state.is_closed))
 
 
@@ -195,7 +207,7 @@ class PendingBatch(Generic[State]):
         self.state = state
         self.events: list[Event] = []
         self.lease: NewLease | None = None
-        """For a batch that makes a stopped run go on: the worker that gets it, if not whichever comes first."""
+        """For a batch that resumes a stopped run: which worker gets the run. With None, any worker may take it."""
 
     def add(self, event: Event) -> None:
         # Not `self.state.apply`: the subclass `History` can take only events that are already stored.
@@ -205,8 +217,8 @@ class PendingBatch(Generic[State]):
 
 @contextmanager
 def append_transaction(store: RunStore, journal: Journal[State]) -> Iterator[PendingBatch[State]]:
-    """Appends to a log from outside its executor. What the block adds is one batch, on the state that it saw."""
-    journal.catch_up(store)  # the long read, before anyone is kept waiting
+    """Locks a run's log for a writer other than its worker, and commits what the block adds as one batch."""
+    journal.catch_up(store)  # Read most of the log before taking the lock.
     with store.lock_log(journal.run_id):
         pending, head = PendingBatch(journal.catch_up(store).state), journal.head
         journal.state.now = timezone.now()
@@ -215,13 +227,13 @@ def append_transaction(store: RunStore, journal: Journal[State]) -> Iterator[Pen
         if pending.events:
             if not was_running:
                 _check_seal(store, journal.run_id, head)
-            # A new epoch tells the run's worker that the run is no longer its own, just as after a takeover.
+            # A new epoch tells the run's worker that the run is no longer its own.
             stops_it, lease = was_running and journal.state.outcome != "running", pending.lease
             journal.commit(store, journal.prepare(pending.events, new_epoch=stops_it or bool(lease), lease=lease))
 
 
 def _check_seal(store: RunStore, run_id: int, head: Head) -> None:
-    """Refuses a stopped run whose end is not the signed one. An append would otherwise sign the altered history."""
+    """Refuses a stopped run whose last hash does not match its seal. An append would sign the altered history."""
     try:
         signing_key().public_key().verify(bytes.fromhex(store.seal(run_id)), sealed_message(head.hash))
     except (InvalidSignature, ValueError):
@@ -230,7 +242,7 @@ def _check_seal(store: RunStore, run_id: int, head: Head) -> None:
 
 
 def _refuse_if_erased(store: RunStore, run_id: int) -> None:
-    """An erasure empties a run's batches and its seal, which would otherwise pass for damage."""
+    """Raises "erased" if the run's data was deleted on purpose, which would otherwise look like a damaged log."""
     with store.as_default_connection():
         if plan_id := TombstoneText.objects.filter(run_id=run_id).values_list("plan", flat=True).first():
             raise erased(plan_id) from None

@@ -1,4 +1,8 @@
-"""What each live worker reports of itself, through the database: for pages, metrics, and the other workers."""
+"""What each live worker reports of itself, through the database: for pages, metrics, and the other workers.
+
+A *preview* is a dry run of a plan, in which a worker makes the read-only calls ("looks them up") for the approver.
+A *queue* is a name given to some tools, so that only the workers which serve it call them.
+"""
 
 from bisect import bisect_left
 from collections import Counter
@@ -33,11 +37,12 @@ class Report(msgspec.Struct):
 
     calls_in_flight: dict[str, int] = {}
     calls_overdue: dict[str, int] = {}
-    """Those of them that have timed out and still run."""
+    """The calls in flight that have timed out and still run."""
     call_times: dict[str, CallTimes] = {}
     is_clogged: bool = False
     """Whether overdue calls hold a tenth or more of any limit on concurrent calls."""
     waiting_to_call: dict[str, list[int]] = {}
+    """The runs whose next call waits under a limit on concurrent calls."""
     declined: dict[str, list[int]] = {}
     """The runs that this worker leaves to others, because it lacks a tool or does not serve a queue."""
     queues: list[str] | None = None
@@ -46,9 +51,9 @@ class Report(msgspec.Struct):
     """The ids of the pending previews that it has tried to make, and could not."""
 
 
-def report(name: str, seconds: float, content: Report) -> None:
-    """Stores a worker's report. The worker counts as alive for this many seconds."""
-    columns = {"alive_until": Now() + timedelta(seconds=seconds), "report": msgspec.json.encode(content).decode()}
+def report(name: str, alive_seconds: float, content: Report) -> None:
+    """Stores the report of the worker with this name, which then counts as alive for `alive_seconds`."""
+    columns = {"alive_until": Now() + timedelta(seconds=alive_seconds), "report": msgspec.json.encode(content).decode()}
     if not WorkerSeen.objects.filter(name=name).update(**columns):
         WorkerSeen.objects.filter(alive_until__lt=Now()).delete()
         WorkerSeen.objects.create(name=name, **columns)
@@ -65,14 +70,14 @@ def reports() -> dict[str, Report]:
 
 
 def clogging_calls(live: dict[str, Report]) -> Counter[str]:
-    """By tool, the overdue calls of the workers that have too many."""
+    """By tool, the overdue calls of the workers that report `is_clogged`."""
     return sum((Counter(each.calls_overdue) for each in live.values() if each.is_clogged), Counter())
 
 
 def why_waiting(run_id: int) -> str:
     """Says why a run that has not stopped is waiting its turn. Empty if it is not."""
     live = reports().values()
-    if not SqlStore().lease(run_id).is_due:
+    if not SqlStore().lease(run_id).is_due:  # The run is not waiting for a worker.
         return next((why for each in live if (why := _reason_for(each.waiting_to_call, run_id))), "")
     reasons = {_reason_for(each.declined, run_id) for each in live}
     if reasons and all(reasons):

@@ -95,7 +95,9 @@ def make_preview(plan: Plan, stores: StorePool, slots: CallSlots, is_wanted: Cal
         if time.monotonic() >= deadline:
             walk.run_out_of_time()
             results = []
-        decision = walk.decide(results, is_paused=pauses.holds, may_call=lambda _: len(in_flight) < _LOOKUPS_AT_ONCE)
+        decision = walk.decide(
+            results, is_paused=pauses.is_paused, may_call=lambda _: len(in_flight) < _LOOKUPS_AT_ONCE
+        )
         if walk.is_over:
             return walk.preview()
         for call in decision.invocations:

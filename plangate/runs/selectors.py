@@ -1,4 +1,7 @@
-"""Reads runs for the API and the pages, and caches their histories, which are replayed from their logs."""
+"""Reads runs for the API and the pages, and caches their histories, which are replayed from their logs.
+
+A log is a list of *batches*, each the events of one commit. `seq` is an event's number in the log.
+"""
 
 import threading
 from collections.abc import Iterator
@@ -23,6 +26,7 @@ from plangate.runs.journal import Journal, history_broken
 from plangate.runs.models import Run
 from plangate.runs.store.sql import SqlStore
 
+# `events_after` ends its page at the first batch that reaches either of these.
 _PAGE_EVENTS = 1000
 _PAGE_CHARACTERS = 4 * MIB
 _LARGE_HISTORY_BYTES = 6 * MIB
@@ -43,12 +47,12 @@ def readable_run(account: Account, plan_id: str) -> Run:
 class _CachedHistory:
     """A run's history, shared by the threads of this process."""
 
-    journal: Journal[History]
+    journal: Journal[History]  # the history, and how far the log has been read
     lock: threading.RLock = field(default_factory=threading.RLock)
-    is_ready: bool = False
+    is_ready: bool = False  # whether the journal has read the log, and so has a state
 
     @property
-    def size(self) -> int:
+    def size_bytes(self) -> int:
         if not self.is_ready:
             return 0
         return self.journal.size + self.journal.state.program.size + self.journal.state.values.bytes_kept
@@ -56,9 +60,9 @@ class _CachedHistory:
 
 _Key: TypeAlias = tuple[int, datetime]
 
-# Small ones count for more than their length, which bounds their number too. Each holds on to its compiled plan.
-_small_histories: LRUCache[_Key, _CachedHistory] = LRUCache(24 * MIB, lambda cached: max(cached.size, 64 * 1024))
-# Large ones are kept apart, so that they neither push out all the others nor are dropped while someone follows them.
+# Each history counts as at least 64 KiB, which limits their number, since each also keeps its compiled plan in memory.
+_small_histories: LRUCache[_Key, _CachedHistory] = LRUCache(24 * MIB, lambda cached: max(cached.size_bytes, 64 * 1024))
+# Large ones are kept apart, so that they neither evict all the others nor are evicted while a page polls them.
 _large_histories: TTLCache[_Key, _CachedHistory] = TTLCache(2, ttl=300)
 _cache_lock = threading.Lock()
 
@@ -79,17 +83,17 @@ def _cache_put(run: Run, cached: _CachedHistory | None) -> None:
     _small_histories.pop(_key(run), None)
     _large_histories.pop(_key(run), None)
     if cached:
-        (_large_histories if cached.size > _LARGE_HISTORY_BYTES else _small_histories)[_key(run)] = cached
+        (_large_histories if cached.size_bytes > _LARGE_HISTORY_BYTES else _small_histories)[_key(run)] = cached
 
 
 def _key(run: Run) -> _Key:
-    """A restored database can give an id to another run, so the id alone is not enough."""
+    """The run's cache key. Its id alone is not enough, since a restored database can give an id to another run."""
     return run.pk, run.started_at
 
 
 @contextmanager
 def history_of(run: Run) -> Iterator[History]:
-    """The run as it stands. It is cached, so that whoever follows a run pays only for its new events.
+    """The run's history up to now. It is cached, so each later call replays only the new events.
 
     The history is shared with other threads: read it inside the block, and never change it.
     """
@@ -100,7 +104,7 @@ def history_of(run: Run) -> Iterator[History]:
         try:
             cached.journal.catch_up(SqlStore())
         except BaseException:
-            # It may be half applied, and other threads may be waiting for it.
+            # A batch may be half applied, so give the threads that wait for this lock a fresh journal.
             cached.journal, cached.is_ready = Journal(run.pk, History), False
             raise
         cached.is_ready = True
@@ -130,11 +134,11 @@ def history_after(run: Run, batch: int | None) -> History:
 
 
 def events_after(run: Run, after: int) -> list[JsonObject]:
-    """One page of the events that follow event number `after`. It ends with a whole batch (one commit's events)."""
-    begins = run.batches.filter(seq__lte=after + 1).order_by("-seq").values_list("seq", flat=True).first() or 1
+    """One page of the events that follow event number `after`. It ends with a whole batch."""
+    batch_start = run.batches.filter(seq__lte=after + 1).order_by("-seq").values_list("seq", flat=True).first() or 1
     page: list[JsonObject] = []
     characters = 0
-    for row in SqlStore().read(run.pk, begins - 1):
+    for row in SqlStore().read(run.pk, batch_start - 1):
         page += [event for event in public_events(row.text) if event["seq"] > after]
         characters += len(row.text)
         if page and (len(page) >= _PAGE_EVENTS or characters >= _PAGE_CHARACTERS):

@@ -158,7 +158,7 @@ def test_retry_after_holds_across_an_abort_and_a_resume(runner, answers, kind):
     answers("test.store", kind("busy", retry_after=600))
     run = runner.start(plan("start>pay", pay=store(retries=1))).until(lambda history: history.stalled)
     run.abort().ends("turn_abort")
-    assert pauses.Pauses().holds(run.history.stalled[2])
+    assert pauses.Pauses().is_paused(run.history.stalled[2])
     with later(seconds=601):
         assert attempts(run.resume().ends()) == 2
 

@@ -1,4 +1,4 @@
-"""Draws a plan's graph as SVG. Any draft can be drawn, and the author's text is always escaped."""
+"""Draws a plan's graph as SVG. Even an invalid draft can be drawn, and text from the plan is always escaped."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -21,14 +21,14 @@ from plangate.review.core.prose.node_words import HANDLE_WORDS, Appearance, appe
 from plangate.review.core.prose.phrases import EFFECTS
 
 _MARGIN = 20
-_TEXT_LEFT = 36
+_TEXT_LEFT = 36  # pixels from a box's left side to its text, which leaves room for the icon
 
 
 @dataclass(frozen=True, slots=True)
 class Box:
     """One node of the drawing. Its title and caption are shortened to fit."""
 
-    node: str
+    node: str  # its id
     appearance: Appearance
     title: str
     caption: str
@@ -45,10 +45,11 @@ class Drawing:
     boxes: list[Box]
     """In reading order, which is also the order in which the keyboard visits them."""
     edges: list[Edge]
-    shape: Shape  # only their sizes and links, for the layout
+    shape: Shape  # the boxes' widths and which boxes are linked, which is all that a layout needs
 
 
 def drawing_of(frozen: Frozen) -> Drawing:
+    """The boxes and edges of a plan. `frozen` is a snapshot of its document and of its tools' descriptions."""
     graph = Graph(frozen.document)
     order = reading_order(graph)
     position = {name: number for number, name in enumerate(order)}
@@ -75,20 +76,20 @@ def _label_width(label: str) -> int:
     return round(10 + 5.8 * _text_width(label)) if label else 0
 
 
-def _display_text(text: str, most: int) -> str:
-    """The text on one line, with hidden characters as escapes, cut to `most` characters."""
-    return clipped(" ".join(reveal(text[: most * 4]).split()), most)
+def _display_text(text: str, max_characters: int) -> str:
+    """The text on one line, with invisible characters written as escapes, and cut to length."""
+    return clipped(" ".join(reveal(text[: max_characters * 4]).split()), max_characters)
 
 
 def _text_width(text: str) -> int:
-    """In characters, of which an East Asian wide one counts twice."""
+    """The width in characters. A wide East Asian character counts twice."""
     return len(text) if text.isascii() else sum(1 + (east_asian_width(letter) in "WF") for letter in text)
 
 
-def svg(drawing: Drawing, layout: Layout, link: str, states: Mapping[str, str], taken: Collection[str]) -> str:
-    """Renders the drawing. A node links to `link` followed by its id, and shows its label in `states`, such as "new".
+def svg(drawing: Drawing, layout: Layout, link_prefix: str, states: Mapping[str, str], taken: Collection[str]) -> str:
+    """Renders the drawing. Each node links to `link_prefix` followed by its id.
 
-    `taken` holds the ids of edges to highlight.
+    `states` gives, by node id, a word to show on that node, such as "new". `taken` holds the ids of edges to highlight.
     """
     width, height = layout.width + 2 * _MARGIN, layout.height + 2 * _MARGIN
     edges = list(zip(drawing.edges, layout.curves, strict=True))
@@ -100,7 +101,7 @@ def svg(drawing: Drawing, layout: Layout, link: str, states: Mapping[str, str], 
         *(_edge(edge, curve, edge.id in taken) for edge, curve in edges),
         *(_edge_label(_label(edge), _label_position(curve)) for edge, curve in edges if edge.handle != "ok"),
         "</g>",
-        *(_node(box, center, link, states.get(box.node, "")) for box, center in boxes),
+        *(_node(box, center, link_prefix, states.get(box.node, "")) for box, center in boxes),
         "</svg>",
     ])  # fmt: skip
 
@@ -112,7 +113,7 @@ def _edge(edge: Edge, curve: Curve, taken: bool) -> str:
 
 
 def _label_position(curve: Curve) -> Point:
-    """The point on the edge for its label. Graphviz's own is beside it, and can seem to belong to a neighbor."""
+    """The point on the edge for its label. Graphviz puts labels beside edges, where they can seem a neighbor's."""
     on_the_edge = (
         _point_on_bezier(curve.points[start : start + 4], eighths / 8)
         for start in range(0, len(curve.points) - 3, 3)
@@ -135,10 +136,10 @@ def _edge_label(label: str, at: Point) -> str:
     )
 
 
-def _node(box: Box, center: Point, link: str, state: str) -> str:
+def _node(box: Box, center: Point, link_prefix: str, state: str) -> str:
     width, state, icon = box.width, escape(state), box.appearance.icon
     return (
-        f'<a class="node {icon}" href="{escape(link)}{quote(box.node, safe="")}" '
+        f'<a class="node {icon}" href="{escape(link_prefix)}{quote(box.node, safe="")}" '
         f'data-node="{escape(reveal(box.node))}" data-state="{state}" '
         f'transform="translate({center[0] - width // 2} {center[1] - NODE_HEIGHT // 2})">{_outline(box)}'
         f'<use class="icon" href="#icon-{icon}" x="12" y="16" width="16" height="16"/>'

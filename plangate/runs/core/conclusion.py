@@ -1,7 +1,9 @@
 """Decides whether a run may start (*enter*) more frames and, once no call is in flight, whether and how it ends.
 
-A frame is one execution of a node. It is `stalled` between attempts, `parked` while it waits, and in `loops` while it
-waits for its list's items. `barriers` are the joins that some routes have reached.
+A frame is one execution of a node, or of one item of a `for_each` node's list. The run's state keeps a frame in
+`stalled` between attempts, in `parked` while it waits for a time or a person, and in `loops` while it waits for its
+items. An item's frame has `loop` set. A `polling` frame repeats its call until a condition holds. `barriers` are the
+join nodes that some of their incoming branches have reached, but not all.
 """
 
 from plangate.common.jsontext import decode
@@ -25,7 +27,7 @@ def may_enter(state: RunState) -> bool:
 
 
 def is_past_budget(state: RunState, frame: Frame) -> bool:
-    """Whether entering this frame would go past `max_steps`, counting the frames that are under way."""
+    """Whether entering this frame would go past `max_steps`, counting the frames under way. Items are free."""
     steps_left = state.program.limits.max_steps - state.steps - len(state.loops) - state.parked_steps
     if steps_left > len(state.in_flight) + len(state.stalled) or frame.loop or state.is_early_at_join(frame):
         return False
@@ -41,20 +43,23 @@ def may_wake(state: RunState, frame: Frame) -> bool:
         return not (queued and queued.loop)  # One list's items are all entered before another's.
     if not frame.polling:
         return True
-    # Polls come last. Otherwise a few that overlap could hold back every other frame for as long as they go on.
+    # Polls come last. Otherwise a few slow polls could fill `max_parallel` and starve every other frame.
     if queued:
         return not state.has_room(queued)
     return not (state.queue.has_deeper and all(other.polling for other in state.in_flight.values()))
 
 
 def conclusion(state: RunState, blocker: RunBlocked | None = None) -> RunCompleted | RunInterrupted | None:
-    """The event that ends or stops the run, or None while it can go on. Where stops coincide, the first here wins."""
+    """The event that completes or interrupts the run, or None while it can go on. The first reason that applies wins.
+
+    `blocker` is an outside obstacle to the next frame, such as a tool that has changed.
+    """
     queued = state.next_frame()
     has_no_frames = not (queued or state.stalled or state.loops or state.parked)
     if has_no_frames and not (state.failure or state.barriers):
         return RunCompleted()
-    if final := next((abort for abort in state.aborts if abort.final), None):
-        return RunInterrupted("cancelled", _abort_message(final))
+    if cancel := next((abort for abort in state.aborts if abort.final), None):
+        return RunInterrupted("cancelled", _abort_message(cancel))
     if state.failure:
         return RunInterrupted("node_failed", _failure_message(state))
     if has_no_frames:
@@ -62,8 +67,8 @@ def conclusion(state: RunState, blocker: RunBlocked | None = None) -> RunComplet
     # Calls that wait to be tried again were within the budget, so they get their turn first.
     is_retrying = state.stalled and may_enter(state) and not blocker
     if queued and not is_retrying and is_past_budget(state, queued):
-        most = state.program.limits.max_steps
-        return RunInterrupted("budget_exhausted", f"`{queued.step.id}` would go past `max_steps`, which is {most:,}.")
+        limit = state.program.limits.max_steps
+        return RunInterrupted("budget_exhausted", f"`{queued.step.id}` would go past `max_steps`, which is {limit:,}.")
     if state.is_crash_looping:
         return RunInterrupted(
             "crash_loop", f"{state.takeovers_without_progress} workers in a row died with nothing settled."

@@ -1,7 +1,7 @@
-"""What each kind of node does when a frame enters it.
+"""The `Action` that each kind of node takes when its turn comes in a run.
 
-A frame is one execution of a node, and it settles when it has its final value or error. The scheduler carries these
-actions out, and the verifier compares a recorded history with them.
+A *frame* is one execution of a node. It is *entered* when an attempt starts, and *settles* when it has its final value
+or error. The scheduler carries these actions out, and the offline verifier checks a recorded run against them.
 """
 
 from dataclasses import dataclass
@@ -29,19 +29,19 @@ class Invoke:
 
     arguments: Arguments
     repeat_of: CallRef | None = None
-    """In a clone: the earlier call of its family that the approver allowed it to make again."""
+    """The earlier call that this one repeats with the approver's consent, made by another copy of the plan."""
 
 
 @dataclass(slots=True)
 class InvokeEach:
     """A frame is queued for each item of a list. This frame settles once they all have."""
 
-    count: int
+    count: int  # of items
 
 
 @dataclass(slots=True)
 class Park:
-    """The frame waits. Once it is woken, it settles with null."""
+    """The frame waits: at a join for the other branches, or `until` a time."""
 
     reason: ParkReason
     until: datetime | None = None
@@ -52,7 +52,7 @@ Action: TypeAlias = Done | Invoke | InvokeEach | Park
 
 def action_for(frame: Frame, evaluator: Evaluator) -> Action:
     """Works out what entering this frame does, and changes nothing. It raises whatever the evaluator raises."""
-    if frame.hold and (declined := frame.hold.refusal):
+    if frame.hold and (declined := frame.hold.refusal):  # A person was asked to confirm the call, and did not.
         raise NodeFailed(declined.code, declined.message, frame.hold.items or 0)
     match node := frame.step.node:
         case Call() if node.for_each and not frame.loop:
@@ -74,7 +74,7 @@ def action_for(frame: Frame, evaluator: Evaluator) -> Action:
 
 
 def after_poll(frame: Frame, evaluator: Evaluator) -> Payload | Park:
-    """What follows from a poll's result: the value with which the frame settles, or its wait for the next poll."""
+    """For a call that is repeated until a condition holds (a poll): its final value, or the wait until its next try."""
     poll, now = frame.step.poll, evaluator.state.now
     assert poll
     assert frame.polling

@@ -1,7 +1,9 @@
-"""Replays a run's log into a record of every frame and attempt, for pages, searches and clones.
+"""Replays a run's log into a record of every frame and attempt, for pages, searches and clones (copies of a plan).
 
-A frame is one execution of a node, or of one item of a `for_each` list. It settles when it gets its final value or
-error.
+A *frame* is one execution of a node, or of one item of a `for_each` node's list. It is *entered* for each attempt, and
+*settles* when it gets its final value or error. A *batch* is the events that were committed together. A *poll* is a
+call that is repeated until a condition holds. Where nobody knows whether a call happened, an admin gives an *answer*,
+with a `verdict`. A *late result* is one that came after the run had stopped waiting for it.
 
 The status of a frame or a call is derived here and nowhere else. Arguments and results are not kept: a record reads
 them from the log when asked.
@@ -29,20 +31,20 @@ from plangate.runs.core.stops import RunBlocked
 
 AttemptStatus: TypeAlias = Literal[
     "running",
-    "parked",  # at a join, which another route has yet to reach
+    "parked",  # at a join, which another branch has yet to reach
     "waiting",  # for a time or a person
     "not_yet",  # a poll that returned, and whose condition did not hold
     "unfinished",  # a list or a wait whose run has stopped
     "ok",
     "failed",
-    "skipped",
-    "unknown",
+    "skipped",  # passed over, because its outcome was unknown
+    "unknown",  # nobody knows whether the call happened
 ]
 CallStatus: TypeAlias = AttemptStatus | ev.Verdict | Literal["happened_after_all"]
 FrameStatus: TypeAlias = AttemptStatus | ev.Verdict | Literal["retrying"]
 CallOutcome: TypeAlias = Literal["completed", "failed", "unknown", "running", "did_not_happen"]
 
-_OUTCOMES: dict[FrameStatus, CallOutcome] = {
+_OUTCOME_OF_STATUS: dict[FrameStatus, CallOutcome] = {
     "ok": "completed",
     "happened": "completed",
     "failed": "failed",
@@ -57,7 +59,7 @@ _OUTCOMES: dict[FrameStatus, CallOutcome] = {
 class Attempt:
     """One try at executing a frame, and how it ended."""
 
-    number: int
+    number: int  # from 1
     entered_at: datetime
     batch: int
     """The number of the log's batch in which it began."""
@@ -69,12 +71,13 @@ class Attempt:
     answer: ev.CallResolved | None = None
     """An admin's answer to whether the call happened."""
     late_status: Literal["ok", "failed", "unknown"] | None = None
-    """How it really ended, if that became known after the run had stopped waiting for it."""
+    """The status of its late result, which arrived at `late_at`."""
     late_at: datetime | None = None
+    # Each of these says where a value is in the log, for `_values` to read.
     _args: ValueRef | None = None
     _exchange: ValueRef | None = None
-    _late: ValueRef | None = None
-    _polled: ValueRef | None = None
+    _late_result: ValueRef | None = None
+    _poll_result: ValueRef | None = None
     """What a poll returned, if its condition did not hold."""
 
     @property
@@ -93,7 +96,7 @@ class Attempt:
 
     @property
     def late_result(self) -> Payload | None:
-        return self._values.read(self._late) if self._late else None
+        return self._values.read(self._late_result) if self._late_result else None
 
 
 @dataclass(slots=True)
@@ -101,10 +104,10 @@ class FrameRecord:
     """A frame that has begun, or waits for a person to confirm it, with its attempts."""
 
     id: int
-    step: Step
+    step: Step  # the node, compiled
     key: str  # the idempotency key
     parent: int | None
-    """The frame whose edge led here. For an item, the frame of its list."""
+    """The id of the frame whose edge led here. For an item, the id of its list's frame."""
     item: int | None
     """On an item's frame: its index."""
     items: int | None
@@ -112,16 +115,16 @@ class FrameRecord:
     _values: RecordedValues
     attempts: list[Attempt] = field(default_factory=list)
     hold: Hold | None = None
-    """Set if it waited for a person. It has their votes."""
+    """Its wait for a person to confirm its calls, with the votes cast. None if nobody was asked."""
     until: datetime | None = None
-    """The end of its latest wait, as that was planned."""
+    """When its latest wait was due to end."""
     reused_from: ev.CallRef | None = None
-    """In a clone: the call of an earlier run whose result it took."""
+    """The call, in a related plan's run, whose recorded result it took in place of calling again."""
     previewed: bool = False
-    """Whether its value is the answer that its model gave before approval, in the preview."""
+    """Whether its value is what its model replied in the dry run before approval (the preview)."""
     route: Route | None = None  # the edges that led to it
-    original: Frame | None = None
-    """The frame itself, kept for a list or a reused call so that arguments not in the log can be computed again."""
+    live_frame: Frame | None = None
+    """The run's own `Frame`, kept for a list or a reused call, to compute arguments that the log lacks."""
     _result: ValueRef | None = None
     _status: FrameStatus | None = None
     """Set while it waits, and once it has settled."""
@@ -151,7 +154,7 @@ class FrameRecord:
 
     @property
     def returned(self) -> Payload | None:
-        """What it gave when it succeeded, by its own result, a person's answer or a late result. Otherwise None."""
+        """The value of a frame that succeeded: its result, the value in an admin's answer, or a late result."""
         answer = self.attempts[-1].answer
         if self.status == "happened" and answer:
             return Payload(answer.value)
@@ -161,7 +164,7 @@ class FrameRecord:
 
     @property
     def status(self) -> FrameStatus:
-        """How it settled. Until then it is a person's answer, if there is one, or else how its last attempt stands."""
+        """How it settled, or that it waits. Failing that, an admin's verdict, or else its last attempt's status."""
         last = self.attempts[-1]
         if self._status:
             return self._status
@@ -175,8 +178,8 @@ class FrameRecord:
         if any(attempt.late_status == "ok" for attempt in self.attempts):
             return "completed"
         if self.status == "failed" and self.attempts[-1].status == "unknown" and not self.attempts[-1].answer:
-            return "unknown"  # by `on_indeterminate: fail`
-        return _OUTCOMES.get(self.status, "unknown")
+            return "unknown"  # The node is set to fail when its call's outcome is unknown.
+        return _OUTCOME_OF_STATUS.get(self.status, "unknown")
 
 
 class CallRecord(NamedTuple):
@@ -187,9 +190,10 @@ class CallRecord(NamedTuple):
 
     @property
     def status(self) -> CallStatus:
-        """A person's answer, if there is one, or else the attempt's own status.
+        """An admin's verdict, if there is one, or else the attempt's own status.
 
-        It is `happened_after_all` where a late result contradicts the answer for this attempt or a later one.
+        It is `happened_after_all` if a late result shows success, though the verdict on this attempt or a later one
+        was not `happened`.
         """
         attempt = self.attempt
         since = self.frame.attempts[attempt.number - 1 :] if attempt.late_status == "ok" else ()
@@ -201,8 +205,8 @@ class CallRecord(NamedTuple):
     def result(self) -> Payload | None:
         """The value or the error that it ended with. None while it is in flight."""
         attempt, frame = self.attempt, self.frame
-        if attempt._polled:
-            return frame._values.read(attempt._polled)
+        if attempt._poll_result:
+            return frame._values.read(attempt._poll_result)
         if frame.is_settled and attempt is frame.attempts[-1] and attempt.status != "skipped":
             return frame.result
         if attempt.answer and attempt.answer.verdict == "happened":
@@ -230,7 +234,7 @@ MilestoneEvent: TypeAlias = (
 class Milestone(NamedTuple):
     """An event that the run's page lists: a start, an abort, a stop, an answer, a vote, a resume or the completion."""
 
-    seq: int
+    seq: int  # the event's number in the log
     batch: int
     at: datetime
     event: MilestoneEvent
@@ -270,14 +274,14 @@ class History(RunState):
             case ev.AttemptEnded():
                 self._record_end(event.frame, event.status, event.exchange).error = event.error
             case ev.CallPolled():
-                self._record_end(event.frame, "not_yet")._polled = self._value_of(event)
+                self._record_end(event.frame, "not_yet")._poll_result = self._value_of(event)
             case ev.NodeParked():
                 self._record_parking(event)
             case ev.NodeWoken():
                 self.frames[event.frame]._status = "running"
             case ev.LateResult():
                 attempt = self.frames[event.frame].attempts[event.attempt - 1]
-                attempt._late = self._value_of(event)
+                attempt._late_result = self._value_of(event)
                 attempt.late_status, attempt.late_at = event.status, self.now
                 self._record_answer(event.frame)
             case ev.AnswerNeeded():
@@ -294,7 +298,7 @@ class History(RunState):
                 assert_never(event)
 
     def route(self, frame_id: int) -> list[FrameRecord]:
-        """The frames from the entry to this one. Through a join it follows the arrival that came last."""
+        """The frames from the plan's entry node to this one. Through a join it takes the branch that arrived last."""
         records = [self.frames[frame_id]]
         while records[-1].parent is not None:
             records.append(self.frames[records[-1].parent])
@@ -305,7 +309,7 @@ class History(RunState):
         return self.frames[frame.parent] if frame.item is not None and frame.parent else frame
 
     def item_frames(self, list_frame: FrameRecord) -> Mapping[int, FrameRecord]:
-        """By index, the frames of those of a list's items that were entered."""
+        """The frames of a list's items, by index. An item that was never entered has none."""
         return self._item_frames.get(list_frame.id, {})
 
     def _record_of(self, frame: Frame) -> FrameRecord:
@@ -313,7 +317,7 @@ class History(RunState):
             parent = frame.loop.frame.id if frame.loop else self._parents.pop(frame.id, None)
             record = FrameRecord(frame.id, frame.step, frame.key, parent, frame.item, None, self.values)
             record.route = frame.route
-            record.original = frame if frame.step.reuse or frame.is_list else None
+            record.live_frame = frame if frame.step.reuse or frame.is_list else None
             self.frames[frame.id] = record
             if frame.loop and frame.item is not None:
                 self._item_frames[frame.loop.frame.id][frame.item] = record
@@ -355,12 +359,12 @@ class History(RunState):
         return attempt
 
     def _record_answer(self, frame_id: int) -> None:
-        """Copies a person's current answer to the last attempt. It can be replaced or withdrawn."""
+        """Copies the frame's current answer, which may have been replaced or withdrawn, to its last attempt."""
         if frame := self.stalled.get(frame_id):
             self._last_attempt(frame_id).answer = frame.answer
 
     def _record_open_frames(self) -> None:
-        """A worker's death ends the attempts that were in flight, and a stop leaves lists and waits unfinished."""
+        """At a stop or a resume, ends the attempts that were cut off, and updates the status of lists and waits."""
         is_running = self.outcome == "running"
         for frame in self.stalled.values():
             if frame.ended and not self._last_attempt(frame.id).error:

@@ -1,4 +1,7 @@
-"""Finds a call among others by its arguments: among those of related plans' runs, or those that a preview showed."""
+"""Decides whether two calls are the same, by their *callee* (the tool or model) and their arguments.
+
+A run uses this to find each of its calls among those that the approver was shown, or that copies of its plan made.
+"""
 
 import hashlib
 from collections import defaultdict
@@ -32,7 +35,8 @@ def signature(callee: str, args: Json) -> str:
 def by_content(args: Json, is_real: Callable[[Handle], bool] = bool) -> Json:
     """The arguments with each stored file's location blanked, so that two copies of one file compare as equal.
 
-    An expression can forge a file's handle, so only a handle that `is_real` is blanked.
+    A `Handle` is the JSON that refers to a stored file. A plan can forge one, so only those that `is_real` accepts
+    are blanked.
     """
 
     def without_locator(handle: Handle, written: Json) -> Json:
@@ -42,7 +46,7 @@ def by_content(args: Json, is_real: Callable[[Handle], bool] = bool) -> Json:
 
 
 def callee_key(step: Step) -> str:
-    """A key for what a step calls: its tool, or its model together with the question that it asks."""
+    """A key for what a step (a compiled node) calls: its tool, or its model together with the question that it asks."""
     if step.tool:
         return step.tool.name
     assert step.model
@@ -51,23 +55,26 @@ def callee_key(step: Step) -> str:
 
 
 class CallIndex(Generic[Entry]):
-    """An index of entries by the call that each stands for. An entry's `later` arguments are not known yet."""
+    """Finds entries, which are any objects that stand for calls, by callee and arguments.
+
+    An entry's `later` arguments are those whose values are known only during the run. They match any value.
+    """
 
     def __init__(self) -> None:
         self._entries: dict[str, dict[frozenset[str], dict[str, list[Entry]]]] = defaultdict(dict)
         """By callee, by the names of the later arguments, and by the signature of the known ones."""
-        self._uses: dict[int, int] = {}
+        self._max_matches: dict[int, int] = {}  # by an entry's `id()`, where it is not 1
 
-    def add(self, entry: Entry, callee: str, args: Json, later: Iterable[str] = (), uses: int = 1) -> None:
-        """`later` names the arguments that any value matches, or is ALL_ARGUMENTS. The entry serves `uses` calls."""
+    def add(self, entry: Entry, callee: str, args: Json, later: Iterable[str] = (), max_matches: int = 1) -> None:
+        """Adds an entry that can match up to `max_matches` calls. ALL_ARGUMENTS in `later` stands for every name."""
         names = frozenset(later)
         alike = self._entries[callee].setdefault(names, defaultdict(list))
         alike[signature(callee, _without(args, names))].append(entry)
-        if uses != 1:
-            self._uses[id(entry)] = uses
+        if max_matches != 1:
+            self._max_matches[id(entry)] = max_matches
 
     def exactly(self, callee: str, args: Json) -> list[Entry]:
-        """All the fully known entries with these arguments. The list is the index's own, and must not be changed."""
+        """The entries with exactly these arguments and no `later` ones. The caller must not change the list."""
         return self._entries.get(callee, {}).get(frozenset(), {}).get(signature(callee, args), [])
 
     def match(
@@ -81,8 +88,8 @@ class CallIndex(Generic[Entry]):
     ) -> list[Entry | None]:
         """For the arguments of each call, an entry with the same known arguments, or None.
 
-        Entries with the fewest `later` arguments match first. Each serves only its `uses`, or any number if `shared`.
-        Of entries that are alike, those of the lowest `rank` go first, and otherwise those that were added first.
+        Only `usable` entries match: first those with the fewest `later` arguments, then the lowest `rank`, then the
+        earliest added. Each matches at most its `max_matches` of these calls, or any number if `shared`.
         """
         matches: list[Entry | None] = [None] * len(calls)
         groups = self._entries.get(callee, {})
@@ -96,9 +103,10 @@ class CallIndex(Generic[Entry]):
                     matches[position] = next(unused[key], None)
         return matches
 
-    def _each_use(self, entries: list[Entry], usable: Callable[[Entry], bool], times: int | None) -> Iterator[Entry]:
+    def _each_use(self, entries: list[Entry], usable: Callable[[Entry], bool], limit: int | None) -> Iterator[Entry]:
+        """Yields each usable entry once for every call that it may match. `limit` overrides its `max_matches`."""
         for entry in filter(usable, entries):
-            yield from repeat(entry, times or self._uses.get(id(entry), 1))
+            yield from repeat(entry, limit or self._max_matches.get(id(entry), 1))
 
 
 def _without(args: Json, names: frozenset[str]) -> Json:

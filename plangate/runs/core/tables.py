@@ -1,7 +1,11 @@
-"""Tracks which earlier results each frame (one execution of a node) can see: those on its own route through the plan.
+"""Tracks which earlier results each frame (one execution of a node) can see.
 
-A *table* is that set of results as a bit mask, with one bit for each result that a later node reads. So a fan-out
-copies nothing, a join is an OR, and neither costs more as a run grows long or wide.
+A frame sees the results on its *route*, the edges that led to it. A *table* is that set of results as a bit mask, with
+one bit for each result that a later node reads. So a fan-out copies nothing, a join is an OR, and neither costs more as
+a run grows long or wide.
+
+A `Handle` refers to something stored outside the run's log: an *artifact*, which is a file that a tool made, or a
+*spill*, which is a result too large for the log.
 """
 
 from collections.abc import Iterator
@@ -25,7 +29,7 @@ class Results:
         self._bits_of_spill: dict[Handle, Table] = {}
 
     def add(self, table: Table, node: str, value: ValueRef) -> Table:
-        """Gives `table` with this result in it."""
+        """Records a node's result, and returns `table` with that result's bit set."""
         bit = 1 << len(self._values)
         self._values.append(value)
         self._nodes.append(node)
@@ -43,6 +47,7 @@ class Results:
         raise KeyError(node)
 
     def get(self, table: Table, node: str) -> ValueRef | None:
+        """Like `find`, but None where that raises."""
         found = table & self._bits_of_node.get(node, EMPTY)
         return self._values[found.bit_length() - 1] if found else None
 
@@ -55,7 +60,7 @@ class Results:
         return list(nodes)
 
     def may_open(self, table: Table, handle: Handle) -> bool:
-        """Whether the artifact (a stored file) was made on this table's route."""
+        """Whether the artifact was made on this table's route."""
         return bool(table & self._bits_of_artifact.get(handle, EMPTY))
 
     def artifacts(self, table: Table) -> Iterator[Handle]:
@@ -63,6 +68,6 @@ class Results:
         return (handle for handle, bits in self._bits_of_artifact.items() if bits & table)
 
     def handles(self, table: Table) -> Iterator[Handle]:
-        """All that a frame with this table might read from storage: artifacts, and values too large for the log."""
+        """All that a frame with this table might read from storage: artifacts and spills."""
         yield from self.artifacts(table)
         yield from (handle for handle, bits in self._bits_of_spill.items() if bits & table)

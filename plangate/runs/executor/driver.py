@@ -262,7 +262,7 @@ class Driver:
             self._journal.state.now = timezone.now()
             may_call = partial(self._reserve_slot, self._reserved_slots.copy())
             decision = self._scheduler.decide(
-                results, is_paused=self._retry_pauses.holds, may_call=may_call, enter=not self.is_handing_over
+                results, is_paused=self._retry_pauses.is_paused, may_call=may_call, enter=not self.is_handing_over
             )
             sleep_seconds = self._schedule_wake(decision)
             if not decision.events:

@@ -1,4 +1,4 @@
-"""How long a frame (one execution of a node) waits to retry its call: by backoff, or as long as its service asks."""
+"""How long a frame (one execution of a node) waits to retry its call: a backoff, or the service's Retry-After."""
 
 import time
 from typing import NamedTuple
@@ -12,39 +12,40 @@ FIRST_BACKOFF_SECONDS = 0.25
 FIRST_DOUBT_SECONDS = 1.0  # the first backoff for a write in doubt: one that may have happened
 LONGEST_BACKOFF_SECONDS = 60.0
 OVERRUN_SECONDS = 10.0
-"""How much longer a pause lasts while the attempt before it is still running in this process."""
+"""The most that a pause is extended while the attempt in doubt before it is still running in this process."""
 
 running_attempts: set[tuple[str, int]] = set()
-"""The attempts that run in this process, by idempotency key and number. They may outlast a run's stay here."""
+"""The idempotency key and number of each attempt that is running in this process, even after its run stops."""
 
 
 def pause_seconds(frame: Frame) -> float:
-    """The pause before a frame's next attempt, counted from the end of its latest."""
+    """The pause before a frame's next attempt, counted from the end of its latest attempt."""
     ended = frame.ended
-    # After a worker's death, waiting for its lease to run out was pause enough.
+    # After a worker's death, the wait for another worker to take the run over was pause enough.
     if not ended or ended.error.code == "process_death":
         return 0
-    asked = ended.retry_after if ended.retry_after <= LONGEST_RETRY_AFTER_SECONDS else 0
-    if frame.answer:  # A person has said whether it happened.
-        return asked
+    retry_after = ended.retry_after if ended.retry_after <= LONGEST_RETRY_AFTER_SECONDS else 0
+    if frame.answer:  # A person has said whether the call happened.
+        return retry_after
     if doubt := frame.doubt:
-        # A service that was slow to answer gets as long again to finish.
+        # Wait at least as long as the attempt in doubt was waited for, so that a slow service can finish it.
         backoff = max(_doubled(FIRST_DOUBT_SECONDS, frame.attempt - doubt.attempt), doubt.seconds)
     else:
+        # A node that polls calls many times. Only the attempts since its last result count toward the backoff.
         earlier_polls = frame.polling.last_result if frame.polling else 0
         backoff = _doubled(FIRST_BACKOFF_SECONDS, frame.attempt - earlier_polls - 1)
-    return max(asked, min(backoff, LONGEST_BACKOFF_SECONDS))
+    return max(retry_after, min(backoff, LONGEST_BACKOFF_SECONDS))
 
 
-def _doubled(seconds: float, times: int) -> float:
-    return seconds * 2.0 ** min(times, 20)
+def _doubled(seconds: float, doublings: int) -> float:
+    return seconds * 2.0 ** min(doublings, 20)
 
 
 class _Pause(NamedTuple):
     """One pause. It ends at `soonest`, or as late as `latest` while the `attempt` before it still runs."""
 
-    attempt: tuple[str, int]
-    soonest: float
+    attempt: tuple[str, int]  # as in `running_attempts`
+    soonest: float  # by `time.monotonic()`, like `latest`
     latest: float
 
     def is_over(self, now: float) -> bool:
@@ -52,13 +53,13 @@ class _Pause(NamedTuple):
 
 
 class Pauses:
-    """The pauses of one run. They follow from its log, so a takeover or a resume neither skips nor restarts one."""
+    """The pauses of one run. They are timed from its log, so a change of worker neither skips nor restarts one."""
 
     def __init__(self) -> None:
         self._pauses: dict[int, _Pause] = {}  # each frame's latest, by its id
         self._waiting: dict[int, _Pause] = {}  # those whose end `any_ended` has yet to report
 
-    def holds(self, frame: Frame) -> bool:
+    def is_paused(self, frame: Frame) -> bool:
         """Whether the frame's next attempt must still wait."""
         pause, now = self._pauses.get(frame.id), time.monotonic()
         if not pause or pause.attempt != (frame.key, frame.attempt):

@@ -1,6 +1,8 @@
 """Bounds the runs and the calls of one worker, and shares them fairly between the authors of plans.
 
-A *slot* is one place for a run or a call. A *waiter* is a run, by its id, or a call outside a run, by a negative id.
+A *slot* is the right to have one run or one call in progress. An `author` is the id of the account that wrote a plan.
+A *waiter* waits for a slot. It is a run, named by its id, or a call outside any run, named by a negative id.
+A call is *overdue* if it has timed out and still runs.
 """
 
 import threading
@@ -15,44 +17,47 @@ from plangate.runs.presence import CallTimes, Report
 
 
 class Slots:
-    """A fixed number of slots, counted by author. Its owner does the locking."""
+    """A fixed number of slots, counted by author. It is not thread-safe, so the caller locks."""
 
     def __init__(self, size: int, name: str = "") -> None:
         self.size, self.name, self._free = size, name, size
-        self.held: Counter[int] = Counter()
-        self._served_at: dict[int, int] = {}
-        self._clock = count(1)
+        self.held: Counter[int] = Counter()  # how many slots each author has
+        self._last_turn: dict[int, int] = {}
+        self._turn_numbers = count(1)
 
     def has_room(self, author: int) -> bool:
-        """A call can't be interrupted, so the last tenth is kept for authors who hold fewer slots than are free."""
+        """Whether this author may take a slot.
+
+        A call can't be interrupted, so the last tenth of the slots is kept for authors who hold fewer than are free.
+        """
         return self._free > self.size // 10 or self._free > self.held[author]
 
     def rank(self, author: int) -> tuple[int, int]:
-        """The lowest goes first: whoever holds the fewest, and of those, whoever was served longest ago."""
-        return self.held[author], self._served_at.get(author, 0)
+        """A sort key for who is served next: the author with the fewest slots, then the one served longest ago."""
+        return self.held[author], self._last_turn.get(author, 0)
 
     def take(self, author: int) -> None:
         self._free -= 1
         self.held[author] += 1
-        self._served_at[author] = next(self._clock)
+        self._last_turn[author] = next(self._turn_numbers)
 
     def release(self, author: int) -> None:
         self._free += 1
         self.held[author] -= 1
 
 
-class _Queue(NamedTuple):
-    """Names the queue of one author's waiters for one tool."""
+class _QueueKey(NamedTuple):
+    """Identifies the queue of one author's waiters for one tool."""
 
     author: int
     tool: str
 
 
 class CallSlots:
-    """Enforces `[limits] calls` and `calls_by_tool`, and counts calls for the metrics.
+    """Limits concurrent calls, in all (`calls`) and by glob of tool names (`calls_by_tool`). It also keeps metrics.
 
-    A call gets its slot before its start is logged, so one that waits has no timeout and has certainly not happened. It
-    keeps the slot until its thread returns, however long after its timeout that is.
+    A run's call gets its slot before its start is logged, so while it waits, its timeout has not begun and it has
+    certainly not happened. A call keeps its slot until its thread returns, even long after its timeout.
     """
 
     def __init__(self, calls: int, calls_by_tool: Mapping[str, int]) -> None:
@@ -65,22 +70,22 @@ class CallSlots:
 
         self._limits_of = limits_of
         self._lock = threading.Lock()
-        self._waiting: dict[_Queue, dict[int, Callable[[str], None]]] = {}
+        self._waiting: dict[_QueueKey, dict[int, Callable[[str], None]]] = {}  # each `on_grant`, by waiter id
         self._in_flight: Counter[str] = Counter()
         self._overdue: Counter[str] = Counter()
         self._times: dict[str, CallTimes] = {}
 
     def acquire(self, author: int, tool: str, waiter_id: int, on_grant: Callable[[str], None]) -> bool:
-        """Takes a slot. With none to be had, the waiter is queued, and `on_grant` is later handed one."""
+        """Takes a slot, or else queues the waiter and returns False. `on_grant(tool)` is called once it has a slot."""
         with self._lock:
-            if self._full_limit(author, tool):
-                self._waiting.setdefault(_Queue(author, tool), {})[waiter_id] = on_grant
+            if self._blocking_limit(author, tool):
+                self._waiting.setdefault(_QueueKey(author, tool), {})[waiter_id] = on_grant
                 return False
             self._take(author, tool)
             return True
 
     def release(self, author: int, tool: str, seconds: float | None = None, *, was_overdue: bool = False) -> None:
-        """Frees a slot, and passes it on to whoever is next. `seconds` is the call's time, if it was made."""
+        """Frees a slot, and passes it on to whoever is next. `seconds` is how long the call took, if made."""
         with self._lock:
             for slots in self._limits_of(tool):
                 slots.release(author)
@@ -104,23 +109,22 @@ class CallSlots:
             self._overdue[tool] += 1
 
     def report(self) -> Report:
-        """The part of a worker's report that is about calls."""
+        """A worker's status report, with only the fields about calls filled in."""
         overdue: Counter[Slots] = Counter()
         with self._lock:
             times = {tool: times.copy() for tool, times in self._times.items()}
             report = Report(dict(self._in_flight), dict(+self._overdue), times)
-            for queue, runs in self._waiting.items():
-                if full := self._full_limit(*queue):
-                    why = (
-                        f"A call of `{queue.tool}` waits its turn under `[limits] {full.name}`, which is {full.size:,}"
-                    )
-                    report.waiting_to_call.setdefault(f"{why}. That call has not been sent.", []).extend(runs)
+            for queue, waiters in self._waiting.items():
+                if limit := self._blocking_limit(*queue):
+                    setting = f"`[limits] {limit.name}`, which is {limit.size:,}"
+                    why = f"A call of `{queue.tool}` waits its turn under {setting}. That call has not been sent."
+                    report.waiting_to_call.setdefault(why, []).extend(waiters)
         for tool, calls in report.calls_overdue.items():
             overdue.update(dict.fromkeys(self._limits_of(tool), calls))
         report.is_clogged = any(calls * 10 >= slots.size for slots, calls in overdue.items())
         return report
 
-    def _full_limit(self, author: int, tool: str) -> Slots | None:
+    def _blocking_limit(self, author: int, tool: str) -> Slots | None:
         for slots in self._limits_of(tool):
             if not slots.has_room(author):
                 return slots
@@ -131,14 +135,14 @@ class CallSlots:
             slots.take(author)
         self._in_flight[tool] += 1
 
-    def _grant_to_waiters(self, freed: str) -> list[tuple[Callable[[str], None], str]]:
-        """Serves every queue that now has room, so that a newcomer who finds a free slot overtakes nobody."""
+    def _grant_to_waiters(self, freed_tool: str) -> list[tuple[Callable[[str], None], str]]:
+        """Takes slots for all waiters that now fit, so no newcomer overtakes them. Returns each `on_grant` and tool."""
         grants = []
-        for slots in self._limits_of(freed):
+        for slots in self._limits_of(freed_tool):
             while ready := [
                 queue
                 for queue in self._waiting
-                if slots in self._limits_of(queue.tool) and not self._full_limit(*queue)
+                if slots in self._limits_of(queue.tool) and not self._blocking_limit(*queue)
             ]:
                 queue = min(ready, key=lambda queue: slots.rank(queue.author))
                 waiter_id, on_grant = next(iter(self._waiting[queue].items()))
@@ -147,9 +151,9 @@ class CallSlots:
                 grants.append((on_grant, queue.tool))
         return grants
 
-    def _dequeue(self, queue: _Queue, waiter_id: int) -> None:
-        """Also moves the queue to the back, so that one author's tools take turns."""
-        runs = self._waiting.pop(queue)
-        runs.pop(waiter_id, None)
-        if runs:
-            self._waiting[queue] = runs
+    def _dequeue(self, queue: _QueueKey, waiter_id: int) -> None:
+        """Removes the waiter, and moves its queue to the back so that one author's tools take turns."""
+        waiters = self._waiting.pop(queue)
+        waiters.pop(waiter_id, None)
+        if waiters:
+            self._waiting[queue] = waiters

@@ -1,4 +1,4 @@
-"""A worker's connections. Any number of runs and calls share a few, each borrowed for one commit.
+"""A worker's pool of database connections. All its runs and calls share a few, borrowing one for each commit.
 
 Django's own pool serves only PostgreSQL, and would set a connection up again for every commit.
 """
@@ -24,6 +24,11 @@ _RETRY_SECONDS = 0.2
 
 
 class StorePool:
+    """Lends out stores. A store reads and writes runs' logs over one connection.
+
+    `lease_seconds` is how long a silent worker keeps its runs before another worker may take them.
+    """
+
     def __init__(self, lease_seconds: float) -> None:
         default = connections[DEFAULT_DB_ALIAS]
         settings: dict[str, Any] = default.settings_dict | {"CONN_HEALTH_CHECKS": False}
@@ -34,12 +39,12 @@ class StorePool:
         self._closed = threading.Event()
         self._idle: list[SqlStore] = []
         """A stack, so that a lone run stays on one warm connection."""
-        self._permits: SimpleQueue[None] = SimpleQueue()  # a semaphore, but written in C
+        self._permits: SimpleQueue[None] = SimpleQueue()  # one per idle store; faster than a Semaphore
         for number in range(self._size):
             connection = type(default)(settings, alias=f"runs-{id(self)}-{number}")
             connection.inc_thread_sharing()
             self._give_back(SqlStore(connection))
-        # A second writer, so that one stalled connection does not stop every run.
+        # Commits several runs' events in one transaction. With two writers, one stalled connection can't stop them all.
         self.group_commit = GroupCommit(self._append_all, writers=min(self._size, 2))
 
     def with_store(self, work: Callable[[RunStore], Result]) -> Result:
@@ -63,7 +68,7 @@ class StorePool:
         return self.with_store(borrowing)
 
     def retry_on_db_error(self, work: Callable[[RunStore], Result]) -> Result:
-        """Repeats `work` until the database takes it or the pool is closed, so `work` must be safe to repeat."""
+        """Repeats `work` until it meets no database error or the pool is closed, so `work` must be safe to repeat."""
         is_first_failure = True
         while True:
             try:
@@ -76,7 +81,7 @@ class StorePool:
                     raise
 
     def _append_all(self, appends: Sequence[Append]) -> set[int]:
-        """Gives the ids of the runs whose batches were committed."""
+        """Appends to several runs' logs in one commit, and returns the ids of the runs for which that succeeded."""
         try:
             return self.with_store(lambda store: store.append_all(appends))
         except (db.Error, Conflict):

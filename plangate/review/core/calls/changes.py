@@ -61,7 +61,7 @@ def _unmatched(rows: Sequence[CallRow], others: Sequence[CallRow]) -> list[CallR
 
 def _signature(row: CallRow) -> Hashable:
     """Equal for equal calls: the tool, known arguments, arguments not yet known, condition and number of calls."""
-    return row.tool, encode_sorted(row.args), row.later, row.when, row.times
+    return row.tool, encode_sorted(row.args), row.later, row.when, row.max_calls
 
 
 def _identifying_keys(row: CallRow) -> list[Hashable]:

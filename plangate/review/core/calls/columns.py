@@ -1,4 +1,7 @@
-"""One argument, or one field of a record, across all the calls of a table."""
+"""The columns of the table that shows an approver many calls to one tool.
+
+A column is one argument across all the calls, or one field of the records that the arguments came from.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -13,8 +16,8 @@ from plangate.review.core.calls import outliers
 from plangate.review.core.calls.outliers import Outliers
 from plangate.review.core.prose.phrases import Code, Phrase, format_number
 
-_MAX_FIELDS = 40
-_MAX_DEPTH = 3
+_MAX_FIELDS = 40  # Objects with more fields stay whole, in one column.
+_MAX_DEPTH = 3  # how many levels of nested objects are split into columns
 _SHORT_BYTES = 60
 """A value with longer JSON is shown once above the table, and each call shows only how its own differs."""
 
@@ -37,11 +40,11 @@ class Cell(NamedTuple):
 
 
 class Column:
-    """Each call's value under the keys in `path`, in the order of the calls. UNSET where a call has none."""
+    """Each call's value at `path`, a chain of field names, in the order of the calls. UNSET where a call has none."""
 
     def __init__(self, path: tuple[str, ...], values: Sequence[Json]) -> None:
         self.path, self.values = path, values
-        self.keys = [self.key(value) for value in values]
+        self.keys = [self.key(value) for value in values]  # each value as JSON
         self.counts = Counter(self.keys)
 
     @staticmethod
@@ -55,11 +58,12 @@ class Column:
 
     @property
     def is_shared(self) -> bool:
+        """Whether every call has the same value."""
         return len(self.counts) == 1
 
     @cached_property
     def outliers(self) -> list[Outliers]:
-        """The values that differ from one which most share, and those of an unusual size, type or wording."""
+        """Up to two groups of odd values: the rare ones, and those of an unusual size, type or wording."""
         if self.is_shared:
             return []
         types = ["number" if type(value) in (int, float) else type(value).__name__ for value in self.values]
@@ -76,7 +80,7 @@ class Column:
 
     @cached_property
     def usual(self) -> Json:
-        """The commonest value, or else the first that does not stand out."""
+        """The commonest value that is not an outlier, and the first in a tie. UNSET if there is none."""
         indexes = (index for index, key in enumerate(self.keys) if key and not self.stands_out(index))
         index = max(indexes, key=lambda index: self.counts[self.keys[index]], default=None)
         return UNSET if index is None else self.values[index]
@@ -96,9 +100,10 @@ class Column:
 
     def describe_outliers(self, found: Outliers) -> Phrase:
         """Says how these outliers differ, as in "23 say this; 1 says something else"."""
-        rest, odd = [value for index, value in enumerate(self.values) if index not in found.indexes], len(found.indexes)
-        verbs = ("is", "says", "gives") if odd == 1 else ("are", "say", "give")
-        are, say, give = (f"{odd:,} {verb}" for verb in verbs)
+        rest = [value for index, value in enumerate(self.values) if index not in found.indexes]
+        odd_count = len(found.indexes)
+        verbs = ("is", "says", "gives") if odd_count == 1 else ("are", "say", "give")
+        are, say, give = (f"{odd_count:,} {verb}" for verb in verbs)
         if found.kind == "far":
             low, high = format_number(min(rest)), format_number(max(rest))
             return [f"{len(rest):,} are {low if low == high else f'from {low} to {high}'}; {are} far from that"]

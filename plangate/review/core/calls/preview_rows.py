@@ -80,7 +80,7 @@ class PreviewRows:
             later=self._later_values(call.node, tuple(call.later.items())),
             when=self._condition(call.node, call.conditions, call.certain, call.on_failure),
             sends_data=facts.sends_data,
-            times=times,
+            max_calls=times,
             is_certain=call.certain and not call.list_later,
             max_amount=facts.bounds.amount(call.args, call.later) if call.later and facts.bounds else UNBOUNDED,
         )

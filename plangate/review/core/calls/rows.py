@@ -1,4 +1,4 @@
-"""The rows of a table of calls: one call to a tool, with everything that may be shown beside it."""
+"""The rows of a table that shows tool calls to a person. A row is one call, with all that may be shown beside it."""
 
 from dataclasses import dataclass
 from decimal import Decimal
@@ -18,16 +18,16 @@ class Mark(NamedTuple):
     label: str
     tone: Tone
     is_notable: bool = True
-    """Whether the call goes before those that have no such mark."""
+    """Whether a call with this badge is listed ahead of ordinary calls."""
 
 
 class LaterValue(NamedTuple):
-    """An argument that is known only during the run. `bound` says what it may be, and `why` where it comes from."""
+    """An argument whose value is known only during the run."""
 
     name: str
-    bound: tuple[str, ...]
+    bound: tuple[str, ...]  # the parts of a phrase that says which values it may take
     tone: Tone
-    why: tuple[str, ...]
+    why: tuple[str, ...]  # the parts of a phrase that says where the value comes from
     is_all_arguments: bool = False
     """Whether it stands for all the arguments, because one expression gives them."""
 
@@ -38,36 +38,36 @@ class SourceRecord(NamedTuple):
     tool: str
     args: Json
     value: Json
-    is_model: bool = False
+    is_model: bool = False  # whether `tool` names a language model
 
 
 @dataclass(slots=True)
 class CallRow:
-    """A call to a tool or a model. Only the first two fields are needed."""
+    """One call to a tool or a language model, planned or already made."""
 
     tool: str
     args: JsonObject
     node: str = ""
-    """The id of the plan's step that makes it."""
+    """The id of the plan's node that makes the call."""
     mark: Mark | None = None
     link: str = ""
     """The address of a page with more about this call."""
     notes: tuple[str, ...] = ()
-    """Whole sentences, such as the error that it ended with."""
+    """Whole sentences, such as the error that the call ended with."""
     records: tuple[SourceRecord, ...] = ()
     defaults: tuple[Argument, ...] = ()
     """What the tool fills in for the arguments that are left out."""
     later: tuple[LaterValue, ...] = ()  # the arguments that `args` lacks, because only the run will know them
     when: tuple[str, ...] = ()
-    """A phrase that says under which condition it is made."""
+    """The parts of a phrase such as "Only if an earlier step fails". Empty if the call has no condition."""
     sends_data: bool = False
-    """Whether it only reads, but is given what another call returned."""
-    times: int = 1
-    """The most calls that it stands for."""
+    """Whether the call changes nothing, but could leak data: its arguments hold what another call returned."""
+    max_calls: int = 1
+    """The most calls that this row stands for, as when a list's length is not yet known."""
     is_certain: bool = True
-    """False if it may be made fewer `times`, or not at all."""
+    """False if the run may make fewer than `max_calls` of them, or none."""
     max_amount: Decimal = UNBOUNDED
-    """The bound on one call's amount, where that depends on a `later` argument."""
+    """The largest amount (of money, say) that one call can have, where a `later` argument decides the amount."""
 
     @property
     def later_names(self) -> list[str]:

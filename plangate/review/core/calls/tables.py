@@ -97,7 +97,7 @@ class CallTable:
     @cached_property
     def headline(self) -> str:
         """The whole table in a line: "Refund $489.00 on order 1024", or "37 refunds, $1,110.20 in all"."""
-        count = sum(row.times for row in self.rows)
+        count = sum(row.max_calls for row in self.rows)
         sentence = self.sentence(self.first) if not self.columns else None
         if count == 1:
             return sentence or ", ".join(filter(None, (self.description, self._total_text)))
@@ -113,7 +113,9 @@ class CallTable:
         if not (self.tool and self.tool.unit and self._amounts):
             return ""
         rows = list(zip(self.rows, self._amounts, strict=True))
-        total = add_up(LOSSLESS.multiply(min(amount, row.max_amount), row.times) for row, amount in rows if row.times)
+        total = add_up(
+            LOSSLESS.multiply(min(amount, row.max_amount), row.max_calls) for row, amount in rows if row.max_calls
+        )
         is_exact = all(row.is_certain and amount.is_finite() for row, amount in rows)
         return f"{'' if is_exact or total.is_infinite() else 'up to '}{amount_words(total, self.tool.unit)}"
 

@@ -1,4 +1,9 @@
-"""Tells an approver what a plan would do again of what its family has done: the original plan and all its clones."""
+"""The sentences that warn an approver where a plan would repeat calls that related plans have already made.
+
+A *clone* is a copy of a plan, and a *family* is an original plan with all its clones. A call is *reused* if it takes
+the recorded result of the family's earlier call, and *repeated* if it is made again. `frozen` is the plan's content,
+and `repeats` is the result of comparing its calls with the family's.
+"""
 
 from collections.abc import Container
 
@@ -7,11 +12,14 @@ from plangate.plans.core.frozen import Frozen
 from plangate.review.core.prose.phrases import Code, Phrase, name_list
 from plangate.review.core.repeats import Repeats, visible_calls
 
-_MAX_NAMES = 10_000
+_MAX_NAMES = 10_000  # so high that a list of node names is in practice never cut short
 
 
 def clone_opening(frozen: Frozen, repeats: Repeats) -> list[Phrase]:
-    """Says whose clone it is, and which steps may repeat an effect. Empty for an original whose family made no call."""
+    """The first lines of the warning: which plan this is a clone of, and which nodes may repeat an effect.
+
+    Empty for an original plan whose family has made no call.
+    """
     lines: list[Phrase] = []
     if frozen.provenance:
         lines.append(["This is a clone of ", Code(frozen.provenance.parent), "."])
@@ -34,14 +42,16 @@ def counts_in_words(repeats: Repeats) -> list[Phrase]:
         numbers = f"{counts.reused:,} reused, {counts.new:,} new, {counts.repeated:,} repeated"
         lines.append([f"Its calls that change something: {numbers}{' so far' if counts.uncounted_nodes else ''}."])
     if counts.done_since:
-        calls, those = counted(counts.done_since, "call"), "That is" if counts.done_since == 1 else "Those are"
-        lines.append([f"Its family has since completed {calls} that the preview shows. {those} not made again."])
+        calls, that_is = counted(counts.done_since, "call"), "That is" if counts.done_since == 1 else "Those are"
+        lines.append([f"Its family has since completed {calls} that the preview shows. {that_is} not made again."])
     if counts.uncounted_nodes:
         nodes = name_list(list(counts.uncounted_nodes), _MAX_NAMES)
-        held = "A repeat that is not listed here waits for a person."
-        lines.append(["Whether the calls of ", *nodes, f" are new or repeated can't be known yet. {held}"])
-    if done := sum(call.outcome == "completed" for call in repeats.listed.values()):
-        lines.append([f"Of the earlier calls that it may repeat, {done:,} succeeded. A repeat does that work twice."])
+        caveat = "A repeat that is not listed here waits for a person."
+        lines.append(["Whether the calls of ", *nodes, f" are new or repeated can't be known yet. {caveat}"])
+    if succeeded := sum(call.outcome == "completed" for call in repeats.listed.values()):
+        lines.append(
+            [f"Of the earlier calls that it may repeat, {succeeded:,} succeeded. A repeat does that work twice."]
+        )
     if repeats.reused_reads:
         nodes = name_list(list(repeats.reused_reads), _MAX_NAMES)
         lines.append(["It takes the recorded answer of ", *nodes, ", and not what would be answered today."])
@@ -49,11 +59,14 @@ def counts_in_words(repeats: Repeats) -> list[Phrase]:
 
 
 def clone_warning(frozen: Frozen, repeats: Repeats, unreadable: Container[str]) -> list[Phrase]:
-    """The opening, the counts, and how each of the family's calls ended. Those of `unreadable` plans are counted."""
-    readable, others = visible_calls(repeats.family.calls, unreadable)
+    """The whole warning: the opening, the counts, and how each of the family's calls ended.
+
+    `unreadable` holds the ids of plans that the reader may not see. Only the number of their calls is given.
+    """
+    readable, hidden_count = visible_calls(repeats.family.calls, unreadable)
     past: list[Phrase] = [
         ["In ", Code(each.plan), ", the step ", Code(each.node), f" {each.how_it_ended}."] for each in readable
     ]
-    if others:
-        past.append([f"The family has made {counted(others, 'call')} in plans that you may not read."])
+    if hidden_count:
+        past.append([f"The family has made {counted(hidden_count, 'call')} in plans that you may not read."])
     return [*clone_opening(frozen, repeats), *counts_in_words(repeats), *past]

@@ -1,4 +1,4 @@
-"""Building blocks for sentences. Text from a plan is kept apart, so that it can't pass for Plangate's own words."""
+"""Building blocks for sentences about a plan. Its own text is marked as `Code`, so it can't pass for Plangate's."""
 
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
@@ -10,11 +10,11 @@ from plangate.common.jsontext import Json, encode
 from plangate.common.wording import counted, one_line
 
 EFFECTS = {"read": "only reads", "write": "makes a change", "destructive": "destroys something"}
-"""What a tool does, by its effect."""
+"""The words for each kind of effect that a tool can declare."""
 
 
 class Code(str):
-    """Text from a plan or a catalog: a name, an expression, or a value as JSON."""
+    """Text from a plan or from a tool's definition: a name, an expression, or a value as JSON."""
 
     __slots__ = ()
 
@@ -40,16 +40,16 @@ def join_phrases(phrases: Iterable[Phrase], between: str) -> Phrase:
     return [part for phrase in phrases for part in (between, *phrase)][1:]
 
 
-def and_list(phrases: Sequence[Phrase], last: str = "and") -> Phrase:
+def and_list(phrases: Sequence[Phrase], conjunction: str = "and") -> Phrase:
     """Joins the phrases as in "a, b and c"."""
     if len(phrases) < 2:
         return join_phrases(phrases, "")
-    return [*join_phrases(phrases[:-1], ", "), f" {last} ", *phrases[-1]]
+    return [*join_phrases(phrases[:-1], ", "), f" {conjunction} ", *phrases[-1]]
 
 
-def name_list(all_names: Sequence[str], most: int = 6) -> Phrase:
+def name_list(all_names: Sequence[str], max_shown: int = 6) -> Phrase:
     """Lists the names as in "a, b and 3 others"."""
-    shown: list[Phrase] = [[Code(name)] for name in all_names[:most]]
+    shown: list[Phrase] = [[Code(name)] for name in all_names[:max_shown]]
     rest = len(all_names) - len(shown)
     return and_list([*shown, [counted(rest, "other")]] if rest else shown)
 

@@ -1,6 +1,7 @@
 """Evaluates a plan's expressions for a preview: a dry run, in which inputs and most calls' results are unknown.
 
-A frame is one execution of a node. A look-up is a read-only call that the preview really makes.
+A *frame* is one execution of a node. A *look-up* is a read-only call that the preview really makes. A `Formula` is a
+compiled JSON template that may hold expressions. A `Cause` says why a value is unknown, and at which node that begins.
 """
 
 import hashlib
@@ -24,7 +25,7 @@ from plangate.runs.core.payloads import ValueRef
 from plangate.runs.core.program import Formula
 from plangate.runs.core.state import RunState
 
-_MOST_CAUSES = 8
+_MAX_CAUSES_PER_VALUE = 8
 _BYTES_PER_CALL = 150  # roughly what a call takes in a preview, besides its arguments
 
 
@@ -57,30 +58,33 @@ def combined(origins: Iterable[Origin]) -> Origin:
     if len(parts) == 1:
         return parts[0]
     causes = sorted({cause for part in parts for cause in part.causes})
-    if len(causes) > _MOST_CAUSES:
-        causes = [*dict.fromkeys([*{cause.kind: cause for cause in causes}.values(), *causes])][:_MOST_CAUSES]
+    if len(causes) > _MAX_CAUSES_PER_VALUE:
+        one_of_each_kind = {cause.kind: cause for cause in causes}.values()
+        causes = [*dict.fromkeys([*one_of_each_kind, *causes])][:_MAX_CAUSES_PER_VALUE]
     sources = dict.fromkeys(chain.from_iterable(part.sources for part in parts))
     return Origin(tuple(causes), (*sources,)[:MOST_SOURCES])
 
 
-class _Inputs(NamedTuple):
-    """What is known of the values that one frame's expressions read. The items of a list share it."""
+class _Reads(NamedTuple):
+    """What is known of the values that one frame's expressions read. All items of a `for_each` share it."""
 
     origin: Origin
     unknown: dict[str, tuple[Cause, ...]]
     """The arguments of a call that are unknown, each with its causes."""
-    known_arguments: Formula
+    known_arguments: Formula  # the call's arguments without the unknown ones
 
 
 class PreviewEvaluator(Evaluator):
-    """Raises Unknown for a value that reads an unknown one. A call's arguments are unknown one by one instead."""
+    """Raises Unknown for a value that depends on an unknown one. For a call, it only omits the unknown arguments."""
 
-    def __init__(self, state: RunState, artifact_store: ArtifactStore, offload: Offload, most_bytes: int) -> None:
+    def __init__(
+        self, state: RunState, artifact_store: ArtifactStore, offload: Offload, max_preview_bytes: int
+    ) -> None:
         super().__init__(state, artifact_store, offload)
-        self.origins: dict[ValueRef, Origin] = {}
-        self._bytes_left = most_bytes
-        self._inputs_by_frame: dict[int, _Inputs] = {}
-        self._arguments: dict[tuple[int, int | None], Arguments] = {}
+        self.origins: dict[ValueRef, Origin] = {}  # of each node's result; the caller fills it
+        self._bytes_left = max_preview_bytes
+        self._reads_by_frame: dict[int, _Reads] = {}
+        self._arguments: dict[tuple[int, int | None], Arguments] = {}  # by the node's frame id and the item's index
 
     def count_bytes(self, size: int) -> None:
         """Counts these bytes toward the size of the preview, or raises LimitReached."""
@@ -89,16 +93,17 @@ class PreviewEvaluator(Evaluator):
         self._bytes_left -= size
 
     def limit_work(self, is_limited: bool) -> None:
-        """Does nothing. A run limits its work so as not to delay a commit, and a preview has no commits."""
+        """Does nothing. A real run limits evaluation so as not to delay a commit, but a preview has no commits."""
 
     def origin(self, frame: Frame) -> Origin:
         """The combined origin of every value that the frame reads."""
-        return self._inputs(frame).origin
+        return self._reads(frame).origin
 
     def unknown_arguments(self, frame: Frame) -> dict[str, tuple[Cause, ...]]:
-        return self._inputs(frame).unknown
+        return self._reads(frame).unknown
 
     def is_list_unknown(self, frame: Frame) -> bool:
+        """Whether the frame is a `for_each` over a list that is unknown."""
         return bool(frame.step.items and self._origin_of(frame, frame.step.items).causes)
 
     def cached_arguments(self, frame: Frame) -> Arguments | None:
@@ -121,14 +126,14 @@ class PreviewEvaluator(Evaluator):
 
     def _evaluate(self, frame: Frame, formula: Formula | None = None) -> Json | Raw:
         if formula is None and (frame.step.tool or frame.step.model):
-            return super()._evaluate(frame, self._inputs(frame).known_arguments)
+            return super()._evaluate(frame, self._reads(frame).known_arguments)
         if causes := (self._origin_of(frame, formula) if formula else self.origin(frame)).causes:
             raise Unknown(causes)
         return super()._evaluate(frame, formula)
 
-    def _inputs(self, frame: Frame) -> _Inputs:
+    def _reads(self, frame: Frame) -> _Reads:
         frame, step = frame.node_frame, frame.step
-        if frame.id not in self._inputs_by_frame:
+        if frame.id not in self._reads_by_frame:
             items = self._origin_of(frame, step.items) if step.items else None
             parts: dict[str, list[Origin]] = defaultdict(list)
             for path, expression in step.formula.expressions:
@@ -136,8 +141,8 @@ class PreviewEvaluator(Evaluator):
             origins = {name: combined(each) for name, each in parts.items()}
             unknown = {name: origin.causes for name, origin in origins.items() if origin.causes}
             known = _without(step.formula, unknown) if unknown and (step.tool or step.model) else step.formula
-            self._inputs_by_frame[frame.id] = _Inputs(combined([*origins.values(), items or Origin()]), unknown, known)
-        return self._inputs_by_frame[frame.id]
+            self._reads_by_frame[frame.id] = _Reads(combined([*origins.values(), items or Origin()]), unknown, known)
+        return self._reads_by_frame[frame.id]
 
     def _origin_of(self, frame: Frame, formula: Formula) -> Origin:
         return combined(origin for _, each in formula.expressions for origin in self._origins_read(frame, each))
@@ -161,14 +166,14 @@ def _without(arguments: Formula, names: dict[str, tuple[Cause, ...]]) -> Formula
 
 
 class ScratchStore:
-    """An artifact store that reads from another, and keeps in memory what a run would store there."""
+    """A preview's store of files and large values. It reads from the real `store`, and writes only to memory."""
 
     def __init__(self, store: ArtifactStore) -> None:
         self.read_masked, self.check, self._read = store.read_masked, store.check, store.read
         self._kept: dict[Handle, bytes] = {}
 
     def put(self, json: bytes) -> None:
-        return None
+        """Declines to store the value, so the caller keeps it inline."""
 
     def put_stream(self, json: Iterable[bytes]) -> Handle:
         content = bytearray()
