@@ -26,7 +26,7 @@ from plangate.runs.core.history import CallRecord, FrameRecord, History
 from plangate.runs.core.lists import arguments_of
 from plangate.runs.core.payloads import Payload
 from plangate.runs.models import Run
-from plangate.runs.selectors import history_after
+from plangate.runs.selectors import history_as_of
 
 _RUNS_A_READ = 200
 _ROWS_PER_WRITE = 50
@@ -89,7 +89,7 @@ def _calls(run: Run, search: Search) -> Iterator[ExportedCall]:
     plan = run.plan
     blank = ExportedCall(plan=plan.pk, title=plan.title, status="", run_outcome=run.outcome, digest=plan.digest)
     try:
-        history, people = history_after(run, None), people_of(plan)
+        history, people = history_as_of(run, None), people_of(plan)
     except Refusal as refusal:
         # The download has begun, and a run that is silently left out would pass for one with no calls.
         yield msgspec.structs.replace(blank, status=refusal.code, result=Raw(encode(refusal.body())))

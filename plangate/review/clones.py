@@ -21,7 +21,7 @@ from plangate.plans.selectors import lineage
 from plangate.review.core.repeats import Repeats, compare
 from plangate.review.effects import effects_of, effects_without_lookups
 from plangate.runs.family import family_of
-from plangate.runs.selectors import history_after, run_of
+from plangate.runs.selectors import history_as_of, run_of
 
 _EDIT_BY_HAND = "Edit the plan yourself, or leave the call in and let the approver acknowledge the repeat."
 
@@ -46,7 +46,7 @@ def earlier_input(account: Account, plan: Plan) -> EarlierInput | None:
     ran = {each.pk: each for each in access.visible(account).filter(pk__in=ancestors, has_run=True)}
     if not (nearest := next((ran[pk] for pk in ancestors if pk in ran), None)):
         return None
-    return EarlierInput(nearest.pk, decode(history_after(run_of(nearest), batch=1).started.input))
+    return EarlierInput(nearest.pk, decode(history_as_of(run_of(nearest), batch=1).started.input))
 
 
 def repeats_of(plan: Plan, content: Content | None = None) -> Repeats:

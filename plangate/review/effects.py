@@ -31,7 +31,7 @@ def effects_of(plan: Plan) -> Preview:
 
 
 def effects_without_lookups(plan: Plan, content: Content) -> Preview:
-    """A dry run that calls nothing. The content may be a draft's, if that has no blocking issue."""
+    """A dry run that calls nothing. `content` may be a draft, provided that it passes the checks."""
     frozen = content.frozen
     ungated = catalog().facts().ungated.intersection([*frozen.tools, *frozen.models])
     return _dry_run(content, ungated, family_to_reuse(plan, frozen))

@@ -53,7 +53,7 @@ def _planned_calls(preview: Preview, analysis: Analysis, steps: dict[str, StepDe
 def compare_calls(earlier: PlannedCalls, now: PlannedCalls) -> tuple[tuple[list[CallChange], PlannedCalls], int]:
     """The calls that differ, and `now` with a mark on each of those calls."""
     changes = call_changes(earlier.rows, now.rows)
-    return (changes, now.marked(changes)), _estimated_bytes(earlier.preview, now.preview)
+    return (changes, now.with_change_badges(changes)), _estimated_bytes(earlier.preview, now.preview)
 
 
 def _estimated_bytes(*previews: Preview) -> int:

@@ -29,6 +29,7 @@ from plangate.runs.store.sql import SqlStore
 # `events_after` ends its page at the first batch that reaches either of these.
 _PAGE_EVENTS = 1000
 _PAGE_CHARACTERS = 4 * MIB
+
 _LARGE_HISTORY_BYTES = 6 * MIB
 
 
@@ -69,6 +70,7 @@ _cache_lock = threading.Lock()
 
 @on_erasure
 def _clear_cache() -> None:
+    """Runs when an admin erases a plan, so that none of its content stays in memory."""
     with _cache_lock:
         _small_histories.clear()
         _large_histories.clear()
@@ -112,23 +114,23 @@ def history_of(run: Run) -> Iterator[History]:
             _cache_put(run, cached)
         try:
             yield cached.journal.state
-        except BrokenLog as error:  # A value that was read again had been altered.
+        except BrokenLog as error:  # A value that was loaded only now has failed its hash check.
             raise history_broken(run.pk, str(error)) from error
 
 
-def events_cached(run: Run) -> int:
+def cached_event_count(run: Run) -> int:
     """How many of the run's events `history_of` has already replayed."""
     with _cache_lock:
         cached = _cache_get(run)
     return cached.journal.head.seq if cached and cached.is_ready else 0
 
 
-def newest_seq(run_id: int) -> int:
+def last_batch_seq(run_id: int) -> int:
     """The number of the first event in the run's last commit. It changes whenever anything about the run does."""
     return SqlStore().newest([run_id]).get(run_id) or 0
 
 
-def history_after(run: Run, batch: int | None) -> History:
+def history_as_of(run: Run, batch: int | None) -> History:
     """The run as it stood after that batch, or after its last. It is the caller's own, and is not cached."""
     return Journal(run.pk, History).catch_up(SqlStore(), until_batch=batch).state
 

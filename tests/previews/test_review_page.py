@@ -168,7 +168,7 @@ def test_any_preview_can_be_shown_and_compared_and_no_call_is_left_out():
         previews = (Simulation(document).preview(random_data(Random(each))) for each in (seed, seed + 1))
         before, now = (PlannedCalls.of(preview, analysis, describe_steps(analysis)) for preview in previews)
 
-        tables = now.marked(call_changes(before.rows, now.rows)).tables
+        tables = now.with_change_badges(call_changes(before.rows, now.rows)).tables
 
         assert sum(len(table.rows) for table in tables) == len(now.preview.calls), seed
         assert all(table.name in template.render(RequestContext(request, {"table": table})) for table in tables), seed

@@ -48,7 +48,7 @@ class Started:
     @property
     def history(self):
         """A fold of its own, which later events do not change."""
-        return selectors.history_after(self.row, None)
+        return selectors.history_as_of(self.row, None)
 
     def ends(self, stop=None):
         wait_for(lambda: self.row.outcome != "running", "the run's end", 120)

@@ -9,7 +9,7 @@ from plangate.plans.models import Plan
 from plangate.plans.previews import request_preview
 from plangate.review import confirmations, gate, held
 from plangate.review.awaiting import awaiting
-from plangate.runs.selectors import history_after, run_of
+from plangate.runs.selectors import history_as_of, run_of
 from tests.notices.listener import delivered, hook  # noqa: F401
 from tests.previews.plans import previewed, ready, started
 from tests.support.documents import call, expr, plan
@@ -101,7 +101,7 @@ def test_the_rest_of_a_list_that_is_under_way_counts_too(runner, configure, cent
     company_tools.prices[1] = cents
     run = run_of(Plan.objects.get(pk=started(runner, waiting).waits("changed").id))
 
-    histories = (history_after(run, batch=batch) for batch in range(1, run.batches.count() + 1))
+    histories = (history_as_of(run, batch=batch) for batch in range(1, run.batches.count() + 1))
     early = next(history for history in histories if history.held and history.loops)
     votes = confirmations.votes_on(run.plan, early, *early.held.values())
     assert votes.awaits(runner.cast.approver) == approver_suffices

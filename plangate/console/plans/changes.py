@@ -104,7 +104,7 @@ def _since(plan: Plan, content: Content, revision: int, preview_id: str, heading
     assert earlier
     assert now
     calls, marked = compare_calls(earlier, now)
-    return comparison._replace(calls=calls, marked=marked, has_other_data=now.saw_other_data(earlier))
+    return comparison._replace(calls=calls, marked=marked, has_other_data=now.lookup_results_differ(earlier))
 
 
 def _digest_at(plan: Plan, revision: int) -> str | None:

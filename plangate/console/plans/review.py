@@ -144,7 +144,7 @@ def _calls_context(reader: Account, plan: Plan, content: Content, since: list[Co
             ("reads", "It also reads:", planned.reads),
         ],
         "lookups": planned.lookups[:_MOST_LOOKUPS],
-        "may_look_again": (plan.preview_id or planned.could_look_up) and not why_not_refresh(reader, plan),
+        "may_look_again": (plan.preview_id or planned.has_skipped_lookups) and not why_not_refresh(reader, plan),
         "is_admin": allows(reader, Action.MANAGE_ACCOUNTS),
     }
 

@@ -105,7 +105,7 @@ def _results_before(history: History, held: FrameRecord) -> list[FrameRecord]:
         for frame in reversed(history.frames.values())
         if frame.is_settled and frame.item is None and frame is not held and _is_worth_showing(frame, held)
     ]
-    on_route = {frame.id for frame in history.route(held.id)}
+    on_route = {frame.id for frame in history.frames_leading_to(held.id)}
     return sorted(ended, key=lambda frame: (frame.step.id not in held.step.reads, frame.id not in on_route))
 
 

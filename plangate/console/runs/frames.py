@@ -53,7 +53,7 @@ def frame(request: Request, plan_id: str, frame_id: int) -> HttpResponse:
     run = selectors.readable_run(request.user, plan_id)
     with requested_history(request, run) as history:
         record = _frame_or_404(history, frame_id)
-        route = history.route(frame_id)
+        route = history.frames_leading_to(frame_id)
         context = run_context(request, run) | _details(record, history)
         context |= {
             "history": history,

@@ -48,7 +48,7 @@ def run_page(request: Request, plan_id: str) -> HttpResponse:
     run = selectors.readable_run(request.user, plan_id)
     if only := request.GET.get("table"):
         return _tables_page(request, run, only)
-    newest, plan = selectors.newest_seq(run.pk), run.plan
+    newest, plan = selectors.last_batch_seq(run.pk), run.plan
     is_poll = bool(request.htmx) and "seen" in request.GET
     context: dict[str, Any] = run_context(request, run) | {
         "newest": newest,
@@ -98,7 +98,7 @@ def _tables_page(request: Request, run: Run, only: str) -> HttpResponse:
 
 def _folds_quickly(run: Run, newest: int, nodes: int) -> bool:
     """Whether little is left to fold. The nodes count too, since a first fold also compiles the plan."""
-    folded = selectors.events_cached(run)
+    folded = selectors.cached_event_count(run)
     return (newest - folded if folded else newest + nodes) <= QUICK_EVENTS
 
 
@@ -167,7 +167,7 @@ def requested_history(request: Request, run: Run) -> Iterator[History]:
         with selectors.history_of(run) as history:
             yield history
         return
-    history = selectors.history_after(run, batch)
+    history = selectors.history_as_of(run, batch)
     if (last := history.last_batch.batch) != batch:
         raise Refusal("not_found", f"This run has no batch {batch:,}.", f"Choose one from 1 to {last:,}.")
     yield history

@@ -10,7 +10,7 @@ from django.http import HttpRequest
 from django.http.response import HttpResponseBase
 
 from plangate.console.views import View, unchanged
-from plangate.runs.selectors import newest_seq
+from plangate.runs.selectors import last_batch_seq
 
 Result = TypeVar("Result")
 
@@ -55,7 +55,7 @@ def polled(view: View) -> View:
             run_id, seen, is_whole = map(int, Signer(salt=__name__).unsign(request.GET.get("seen", "")).split("-"))
         except (BadSignature, ValueError):
             return view(request, **arguments)
-        newest = newest_seq(run_id)
+        newest = last_batch_seq(run_id)
         if newest == seen and is_whole:
             return unchanged()
         if newest < LONG_RUN_EVENTS:

@@ -20,7 +20,7 @@ from plangate.plans.core.frozen import Frozen
 ChangeKind: TypeAlias = Literal["new", "changed", "removed"]
 
 _SHORT_BYTES = 80
-"""Values with JSON up to this size are easier to read whole."""
+"""Lists with JSON up to this size are easier to read whole."""
 _MAX_DETAILS = 20  # the longest that `Change.details` gets
 _WORD = re.compile(r"\w+ ?|\W ?")
 _MATCHING_WORK_PER_PART = 30  # how many comparisons `_Matcher` may spend on each word or item
@@ -70,7 +70,7 @@ class Diff:
     nodes: list[Change]
     edges: list[Change]
     facts: list[Change]
-    """Changes in the tools and models that both versions use. These come from the server, not from a plan's edit."""
+    """Changes in the tools and models that both versions use. The operator made these, not the plan's author."""
 
     def __len__(self) -> int:
         return len(self.plan) + len(self.nodes) + len(self.edges) + len(self.facts)

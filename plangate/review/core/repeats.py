@@ -155,7 +155,7 @@ class _Comparison:
         for reused in preview.reused if preview else ():
             if class_of(plan.document.nodes[reused.node]) is Call and self._has_effect(reused.tool):
                 self.counts.reused += reused.times
-                self._take_results(family.same_as(reused.tool, reused.args), reused.times)
+                self._take_results(family.with_same_arguments(reused.tool, reused.args), reused.times)
             else:
                 self.reused_reads[reused.node] = None
         self._tools_called = {call.frame.step.tool.name for call in family.calls if call.frame.step.tool}
@@ -175,7 +175,9 @@ class _Comparison:
         """Finds earlier calls in two ways: `similar` by the node's id or text, and `same` by each call's arguments."""
         has_reuse, planned = definition.get("reuse") is True, self._planned[node]
         similar = self._family.by_node.get(node) or self._by_definition.get(_definition_key(definition), [])
-        same = [None if _has_unknowns(call) else self._family.same_as(call.tool, call.args) for call in planned]
+        same = [
+            None if _has_unknowns(call) else self._family.with_same_arguments(call.tool, call.args) for call in planned
+        ]
         may_repeat: list[FamilyCall] = []
         if class_of(definition) is Call and self._has_effect(definition.get("tool")):
             repeated = [None if calls is None else self._list_repeats(calls, has_reuse) for calls in same]

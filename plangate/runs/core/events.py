@@ -19,14 +19,17 @@ from plangate.runs.core.handles import Handle
 from plangate.runs.core.stops import StopKind
 
 # Values stay encoded until something reads them. That is quick, and no tool can alter a recorded value.
-ABSENT = Raw(b"")
+ABSENT = Raw(b"")  # the field is left out
 NULL = Raw(b"null")
 
 SettledStatus: TypeAlias = Literal["ok", "failed", "skipped"]
 Verdict: TypeAlias = Literal["happened", "did_not_happen", "failed"]
+"""What a person says of a call whose outcome was unknown. After `did_not_happen` the call is made again. After `failed`
+it is not, and its frame settles with an error."""
 HoldReason: TypeAlias = Literal["repeat", "changed", "confirm"]
 """Why a call is *held* until a person confirms it, gravest first. `repeat`: a related plan has made it. `changed`: it
-differs from the preview. `confirm`: the plan or the operator asks for that, or an unknown argument had no limit."""
+differs from the preview. `confirm`: the plan or the operator asks for that, or the approver saw neither an
+argument's value nor any bound on it."""
 ParkReason: TypeAlias = Literal["join", "time"] | HoldReason
 Confirmation: TypeAlias = Literal["confirm", "decline"]
 
@@ -65,7 +68,7 @@ class RunStarted(_Event, frozen=True, tag="run_started"):
     relatives: tuple[str, ...] = ()
     """The other plans of the family that have run. This run's calls are compared with theirs."""
     unreadable_relatives: tuple[str, ...] = ()
-    """The `relatives` that the plan's author could not read, and whose results are therefore not reused."""
+    """The `relatives` that the plan's author had no right to read, and whose results are therefore not reused."""
     preview: str = ""
     """The id of the preview that the approval named, and that the run's calls must match."""
 
@@ -81,7 +84,7 @@ class NodeEntered(_Event, frozen=True, tag="node_entered"):
     spilled: bool = False
     """`args` is the handle of an artifact that holds the arguments."""
     items: int | None = None
-    """A `for_each` node has its own frame, and one for each item. On its own: how many item frames follow it."""
+    """A `for_each` node has its own frame, and one for each item. On the former: how many items there are."""
     item: int | None = None
     """On an item's frame: its index."""
     unattempted: int = 0
@@ -192,13 +195,13 @@ class AbortRequested(_Event, frozen=True, tag="abort_requested"):
     """Someone asks the run to stop. With `final`, it can never be resumed."""
 
     by: Actor | None
-    """None if restoring a backup stopped the run, which only an admin may undo."""
+    """None if restoring a backup stopped the run. Only an admin may then resume it."""
     final: bool
     reason: str = ""
 
 
 class RunInterrupted(_Event, frozen=True, tag="run_interrupted"):
-    """The run stops. After `process_death` it goes on instead, and every attempt in flight ends as `unknown`."""
+    """The run stops. If `kind` is `process_death` it goes on instead, and each attempt in flight ends as `unknown`."""
 
     kind: StopKind
     message: str
@@ -209,7 +212,7 @@ class RunResumed(_Event, frozen=True, tag="run_resumed"):
 
 
 class AnswerNeeded(_Event, frozen=True, tag="answer_needed"):
-    """A person must say whether a call happened before it goes further. Any earlier `CallResolved` is withdrawn."""
+    """The frame can't go on until a person says if its call happened. It withdraws any earlier `CallResolved`."""
 
     frame: int
     node: str

@@ -25,7 +25,7 @@ class FamilyCall:
     ref: CallRef  # the relative's plan id and the frame's id
     frame: FrameRecord
     outcome: CallOutcome
-    has_arguments: bool
+    arguments_are_known: bool
     """False if its arguments were stored in a file that is lost. The call then matches any call of the same tool."""
 
 
@@ -67,24 +67,25 @@ class Family:
         self.by_node: dict[str, list[FamilyCall]] = defaultdict(list)
         self._run_order: dict[str, int] = {}
         for call, args in calls:
-            lost = () if call.has_arguments else (ALL_ARGUMENTS,)
+            lost = () if call.arguments_are_known else (ALL_ARGUMENTS,)
             self._index.add(call, callee_key(call.frame.step), by_content(args), lost)
             self._run_order.setdefault(call.ref.plan, len(self._run_order))
             self.calls.append(call)
             self.by_node[call.frame.step.id].append(call)
 
-    def same_as(self, tool: str, args: Json) -> list[FamilyCall]:
+    def with_same_arguments(self, tool: str, args: Json) -> list[FamilyCall]:
         return self._index.exactly(tool, by_content(args))
 
     def is_reusable(self, call: FamilyCall) -> bool:
-        return call.outcome == "completed" and call.has_arguments and call.ref.plan not in self._unreadable
+        return call.outcome == "completed" and call.arguments_are_known and call.ref.plan not in self._unreadable
 
     def compare(
         self, step: Step, calls: Sequence[Json], reused: Collection[CallRef] = (), repeated: Collection[CallRef] = ()
     ) -> list[Precedent]:
         """The precedent of each of one frame's `calls`, which are given as their arguments.
 
-        `reused` and `repeated` are the family's calls that this run has already reused or repeated. Each serves once.
+        `reused` and `repeated` are the family's calls that this run has already reused or repeated. A run may do
+        that only once with each.
         """
         precedents, callee, allowed = [Precedent()] * len(calls), callee_key(step), self._acknowledged
         calls = [by_content(args) for args in calls]
@@ -99,7 +100,7 @@ class Family:
             usable: Callable[[FamilyCall], bool],
             shared: bool = False,
         ) -> None:
-            """Gives `kind` to each unmatched call that equals a `usable` one. If `shared`, one can match many."""
+            """Gives `kind` to each unmatched call that equals a `usable` one. If `shared`, many may match one."""
             new = [position for position, precedent in enumerate(precedents) if not precedent.earlier]
             matches = self._index.match(callee, [calls[position] for position in new], usable, shared=shared, rank=rank)
             for position, earlier in zip(new, matches, strict=True):
@@ -115,8 +116,9 @@ class Family:
         if not step.has_effect:
             return precedents
         if step.reuse and not step.items and not now_reused:
-            # `reuse` says that the work should be done already, so this node's call with other arguments may be it.
-            others = set(self.by_node.get(step.id, ())).difference(self.same_as(callee, calls[0]))
+            # The author expected to reuse a result, but no arguments match. If this node has completed a write with
+            # other arguments, this call may well repeat it.
+            others = set(self.by_node.get(step.id, ())).difference(self.with_same_arguments(callee, calls[0]))
             done = (call for call in others if call.outcome == "completed" and would_repeat(call))
             if earlier := min(done, key=lambda call: (call.ref.plan, call.ref.frame), default=None):
                 return [Precedent("repeat", earlier)]

@@ -34,15 +34,18 @@ AttemptStatus: TypeAlias = Literal[
     "parked",  # at a join, which another branch has yet to reach
     "waiting",  # for a time or a person
     "not_yet",  # a poll that returned, and whose condition did not hold
-    "unfinished",  # a list or a wait whose run has stopped
+    "unfinished",  # a `for_each` or waiting frame that was still open when its run stopped
     "ok",
     "failed",
     "skipped",  # passed over, because its outcome was unknown
     "unknown",  # nobody knows whether the call happened
 ]
 CallStatus: TypeAlias = AttemptStatus | ev.Verdict | Literal["happened_after_all"]
+"""A call's status. An admin's verdict is `happened`, `did_not_happen` (so make it again) or `failed` (so don't)."""
 FrameStatus: TypeAlias = AttemptStatus | ev.Verdict | Literal["retrying"]
+"""A frame's status, as a page shows it. It is mostly that of its last attempt."""
 CallOutcome: TypeAlias = Literal["completed", "failed", "unknown", "running", "did_not_happen"]
+"""Whether a frame's call took effect, over all its attempts, and no matter who found that out."""
 
 _OUTCOME_OF_STATUS: dict[FrameStatus, CallOutcome] = {
     "ok": "completed",
@@ -123,11 +126,11 @@ class FrameRecord:
     previewed: bool = False
     """Whether its value is what its model replied in the dry run before approval (the preview)."""
     route: Route | None = None  # the edges that led to it
-    live_frame: Frame | None = None
-    """The run's own `Frame`, kept for a list or a reused call, to compute arguments that the log lacks."""
+    frame_for_arguments: Frame | None = None
+    """The scheduler's `Frame`, kept to compute the arguments of calls never sent: reused ones, and unstarted items."""
     _result: ValueRef | None = None
     _status: FrameStatus | None = None
-    """Set while it waits, and once it has settled."""
+    """The status that events gave the frame itself, which overrides that of its attempts."""
 
     @property
     def is_settled(self) -> bool:
@@ -164,7 +167,7 @@ class FrameRecord:
 
     @property
     def status(self) -> FrameStatus:
-        """How it settled, or that it waits. Failing that, an admin's verdict, or else its last attempt's status."""
+        """The first that applies: how it settled or that it waits, an admin's verdict, or its last attempt's status."""
         last = self.attempts[-1]
         if self._status:
             return self._status
@@ -297,7 +300,7 @@ class History(RunState):
             case _:
                 assert_never(event)
 
-    def route(self, frame_id: int) -> list[FrameRecord]:
+    def frames_leading_to(self, frame_id: int) -> list[FrameRecord]:
         """The frames from the plan's entry node to this one. Through a join it takes the branch that arrived last."""
         records = [self.frames[frame_id]]
         while records[-1].parent is not None:
@@ -317,7 +320,7 @@ class History(RunState):
             parent = frame.loop.frame.id if frame.loop else self._parents.pop(frame.id, None)
             record = FrameRecord(frame.id, frame.step, frame.key, parent, frame.item, None, self.values)
             record.route = frame.route
-            record.live_frame = frame if frame.step.reuse or frame.is_list else None
+            record.frame_for_arguments = frame if frame.step.reuse or frame.is_list else None
             self.frames[frame.id] = record
             if frame.loop and frame.item is not None:
                 self._item_frames[frame.loop.frame.id][frame.item] = record

@@ -27,7 +27,7 @@ class Safeguards(NamedTuple):
     """What a run's calls are checked against, besides its plan."""
 
     family: Family | None = None
-    """The calls made by the plan that this one was cloned from, and by its other clones."""
+    """The calls that the other plans of its family have made."""
     tools_to_confirm: frozenset[str] = frozenset()
     """The tools whose every call must be confirmed by a person, according to the operator's policy."""
     time_to_answer: timedelta = timedelta(days=7)  # how long a hold lasts before its calls count as declined
@@ -58,10 +58,11 @@ class AskPerson:
     why: dict[HoldReason, list[int]]
     """Each reason to ask, with the indexes of the `calls` that it applies to."""
     calls: list[Arguments]
-    for_each_length: int | None  # of the whole list, reused items included; None for a single call
+    for_each_length: int | None  # how many items, reused ones included; None for a single call
 
 
 EffectiveAction: TypeAlias = Action | Reuse | AnswerAsPreviewed | AskPerson
+"""What a frame does once the safeguards are applied."""
 
 
 class Holds:
@@ -69,7 +70,7 @@ class Holds:
 
     def __init__(self, safeguards: Safeguards, evaluator: Evaluator) -> None:
         self.safeguards, self._evaluator, self._state = safeguards, evaluator, evaluator.state
-        self._shown = Shown(safeguards.preview, self._state.program)
+        self._previewed_calls = Shown(safeguards.preview, self._state.program)
         self._item_precedents: dict[int, dict[int, Precedent]] = {}
         """By a list's frame id and an item's index: how that item compares with the family's calls."""
 
@@ -96,7 +97,7 @@ class Holds:
                 return Reuse(result, earlier.ref)
             case Precedent("acknowledged", earlier) if earlier:
                 return Invoke(action.arguments, earlier.ref)
-        if frame.step.model and (lookup := self._shown.answer(frame.step, decode(action.arguments.json))):
+        if frame.step.model and (lookup := self._previewed_calls.answer(frame.step, decode(action.arguments.json))):
             return AnswerAsPreviewed(action.arguments, lookup.value)
         return action
 
@@ -106,7 +107,7 @@ class Holds:
 
     def _applies_to(self, frame: Frame) -> bool:
         """Whether the safeguards can change anything for this frame. For nearly all frames of all runs they can't."""
-        return bool(self.safeguards.family) or self._must_confirm(frame) or self._shown.applies_to(frame.step)
+        return bool(self.safeguards.family) or self._must_confirm(frame) or self._previewed_calls.applies_to(frame.step)
 
     def _must_confirm(self, frame: Frame) -> bool:
         step = frame.step
@@ -115,13 +116,13 @@ class Holds:
     def _question(self, frame: Frame, calls: list[Arguments], precedents: list[Precedent]) -> AskPerson | None:
         """The question for a person, if there is any reason for one. It is about the calls that are not reused."""
         held = [(call, each.kind) for call, each in zip(calls, precedents, strict=True) if each.kind != "reused"]
-        changed, partly_shown = self._shown.needing_a_person(
+        changed, with_unbounded_arguments = self._previewed_calls.needing_a_person(
             frame, (decode(call.json) for call, _ in held), self._state.results
         )
         reasons: dict[HoldReason, list[int]] = {
             "repeat": [position for position, (_, kind) in enumerate(held) if kind == "repeat"],
             "changed": changed,
-            "confirm": list(range(len(held))) if self._must_confirm(frame) else partly_shown,
+            "confirm": list(range(len(held))) if self._must_confirm(frame) else with_unbounded_arguments,
         }
         why = {reason: positions for reason, positions in reasons.items() if positions}
         return AskPerson(why, [call for call, _ in held], len(calls) if frame.is_list else None) if why else None

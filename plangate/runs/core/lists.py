@@ -1,7 +1,7 @@
 """Reads from a run's history what became of each item of a `for_each` list, and the arguments of any call.
 
 A *frame* is one execution of a node. A `for_each` node has a `list_frame`, and one more frame for each item attempted.
-The log lacks the arguments of a call not made, so they are recomputed from `FrameRecord.live_frame`.
+The log lacks the arguments of a call not made, so they are recomputed from `FrameRecord.frame_for_arguments`.
 """
 
 from contextlib import suppress
@@ -43,14 +43,14 @@ def items_left(history: History) -> list[tuple[FrameRecord, Item]]:
 def element_of(evaluator: Evaluator, list_frame: FrameRecord, index: int) -> Json:
     """The element at this index of the list that the node loops over. None if the list can no longer be computed."""
     with suppress(NodeFailed, RunBlocked):
-        return evaluator.items(list_frame.live_frame)[index] if list_frame.live_frame else None
+        return evaluator.items(list_frame.frame_for_arguments)[index] if list_frame.frame_for_arguments else None
     return None
 
 
 def arguments_of(evaluator: Evaluator, frame: FrameRecord) -> Json:
     """The arguments that a call was sent, or would have been had it not reused an earlier result. None if unknown."""
-    if frame.reused_from and frame.live_frame:
-        return _recomputed_arguments(evaluator, frame.live_frame)
+    if frame.reused_from and frame.frame_for_arguments:
+        return _recomputed_arguments(evaluator, frame.frame_for_arguments)
     return frame.sent_arguments(evaluator.artifact_store)
 
 
@@ -58,8 +58,12 @@ def arguments_of_item(evaluator: Evaluator, list_frame: FrameRecord, item: Item)
     """The arguments of an item's call, even if it was never attempted. None if they are not known."""
     if item.frame and item.frame.was_invoked:
         return arguments_of(evaluator, item.frame)
-    live_frame = list_frame.live_frame
-    return _recomputed_arguments(evaluator, Loop(live_frame, 0).item_frame(item.position)) if live_frame else None
+    frame_for_arguments = list_frame.frame_for_arguments
+    return (
+        _recomputed_arguments(evaluator, Loop(frame_for_arguments, 0).item_frame(item.position))
+        if frame_for_arguments
+        else None
+    )
 
 
 def _recomputed_arguments(evaluator: Evaluator, frame: Frame) -> Json:

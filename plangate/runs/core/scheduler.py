@@ -26,7 +26,7 @@ from plangate.runs.core.program import Step
 from plangate.runs.core.state import RunState
 from plangate.runs.core.stops import LONGEST_RETRY_AFTER_SECONDS, RunBlocked
 
-# A long stretch of nodes that make no call is cut into batches, so that an abort gets in and rows stay small.
+# A long stretch of nodes that make no call is cut into batches, to keep rows small and notice an abort.
 _MOST_BATCH_EVENTS = 2000
 _MOST_BATCH_BYTES = 4 * 1024 * 1024
 
@@ -72,7 +72,7 @@ class Decision(Struct, frozen=True):
     events: list[ev.Event]
     invocations: list[Invocation]
     has_more: bool
-    """More can be done at once: call `decide` again after the commit."""
+    """More can be done right away: call `decide` again after the commit."""
 
 
 class Scheduler:
@@ -110,9 +110,9 @@ class Scheduler:
         may_call: Callable[[Step], bool] = lambda _: True,
         enter: bool = True,
     ) -> Decision:
-        """Records how these attempts ended, and all that can follow. A paused frame is not yet tried again.
+        """Records how these attempts ended, and all that can follow. `is_paused` says which retries are not yet due.
 
-        `may_call` is asked once before each call is entered. If it says no, nothing more is entered in this batch.
+        `may_call` says whether the worker has room for one more call. After a no, this batch enters nothing more.
         With `enter` false, no frame is entered at all.
         """
         state = self.state
@@ -246,7 +246,7 @@ class Scheduler:
         return frame if is_due else None
 
     def _enter(self, frame: Frame, may_call: Callable[[Step], bool]) -> bool:
-        """False if its call must wait its turn. It evaluates before it emits, so an exception changes nothing."""
+        """False if its call has to wait for room. It evaluates before it emits, so an exception changes nothing."""
         step = frame.step
         # Slow evaluation is allowed only while the batch is empty, so that it never delays the commit of a result.
         self._evaluator.limit_work(bool(self._events))

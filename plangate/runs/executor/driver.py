@@ -121,9 +121,9 @@ class Driver:
         with suppress(RuntimeError):  # no thread could be started, so `check_timers` asks again
             self._threads.submit(self._work)
 
-    def read_log(self, newest_seq: int | None = None) -> None:
+    def read_log(self, last_batch_seq: int | None = None) -> None:
         """Asks for a turn that reads what others may have appended: an abort, a late result, or a takeover."""
-        if newest_seq is None or newest_seq > self._journal.head.seq:
+        if last_batch_seq is None or last_batch_seq > self._journal.head.seq:
             self._must_read_log = True
             self._request_turn()
 

@@ -32,12 +32,13 @@ class PlannedCalls:
         main = [row for row, call in zip(rows, preview.calls, strict=True) if not call.on_failure]
         tables = tables_of((row for row in main if row.tool in main_tools), facts)
         self.main = sorted(tables, key=lambda table: table.effect == "read")
-        """The tables of tools that change something, then of read-only tools that are sent another call's result."""
+        """The tables of tools that change something, then of read-only ones that could leak another call's result."""
         on_failure = (row for row, call in zip(rows, preview.calls, strict=True) if call.on_failure)
         self.on_failure = tables_of(on_failure, facts)
         """The tables of calls that are made only if a step fails."""
         self.reads = tables_of((row for row in main if row.tool not in main_tools), facts)
         """The tables of the remaining calls, which only read."""
+        # A look-up's result that all of a table's calls share is shown with it, and not again with a later table.
         for earlier, table in pairwise(self.tables):
             table.records_above = [*earlier.records_above, *earlier.shared_records]
 
@@ -45,7 +46,7 @@ class PlannedCalls:
     def of(cls, preview: Preview, analysis: Analysis, steps: dict[str, StepDescription]) -> "PlannedCalls":
         return cls(preview, analysis, list(map(PreviewRows(preview, analysis, steps).row, preview.calls)))
 
-    def marked(self, changes: list[CallChange]) -> "PlannedCalls":
+    def with_change_badges(self, changes: list[CallChange]) -> "PlannedCalls":
         """The same calls, with a badge on each row that `changes` lists as new or changed."""
         marks = {id(change.after): _MARKS[change.kind] for change in changes if change.after}
         rows = [replace(row, mark=marks[id(row)]) if id(row) in marks else row for row in self.rows]
@@ -71,7 +72,8 @@ class PlannedCalls:
         return [failure for failure in self.preview.failures if failure.node not in nodes]
 
     @property
-    def would_stop(self) -> bool:
+    def run_would_fail(self) -> bool:
+        """Whether the dry run met a failure that no `error` edge handles."""
         return any(failure.stops_run for failure in self.preview.failures)
 
     @cached_property
@@ -81,7 +83,7 @@ class PlannedCalls:
         found = [(lookup, index not in shown) for index, lookup in enumerate(self.preview.lookups)]
         return sorted(found, key=lambda each: (each[0].status == "ok", not each[1]))
 
-    def saw_other_data(self, other: "PlannedCalls") -> bool:
+    def lookup_results_differ(self, other: "PlannedCalls") -> bool:
         """Whether the look-ups of the two previews returned different results."""
         return [each.value for each in self.preview.lookups] != [each.value for each in other.preview.lookups]
 
@@ -91,13 +93,16 @@ class PlannedCalls:
         return {causes for call in self.preview.calls for causes in (call.list_later, *call.later.values())}
 
     @property
-    def could_look_up(self) -> bool:
-        """Whether a new preview would make a missing look-up. False for a routine (a plan approved for many runs)."""
+    def has_skipped_lookups(self) -> bool:
+        """Whether a value is unknown only because this dry run made no look-ups, so that a new preview would show it.
+
+        A routine, which is approved for many runs, never gets look-ups.
+        """
         is_wanted = any(cause.kind == "not_looked_up" for causes in self._causes_of_unknowns for cause in causes)
         return is_wanted and not self.analysis.document.routine
 
     @cached_property
-    def gated_reads(self) -> list[str]:
+    def reads_worth_ungating(self) -> list[str]:
         """The read-only tools and models that, if they were ungated, would make some value or list known."""
         only_gated = (causes for causes in self._causes_of_unknowns if all(each.kind == "gated" for each in causes))
         return sorted({self._tool_or_model_of(cause.node) for causes in only_gated for cause in causes})
