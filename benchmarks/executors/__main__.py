@@ -90,7 +90,7 @@ parser = argparse.ArgumentParser(description="Prints a table for each database a
 parser.add_argument("--databases", nargs="+", choices=["postgres", "sqlite"], default=["postgres", "sqlite"])
 parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=CONTENDERS)
 parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-parser.add_argument("--rounds", type=int, default=3)
+parser.add_argument("--rounds", type=int, default=5)
 options = parser.parse_args()
 for kind in options.databases:
     # A table's servers stop before the next begins, since an idle one still takes some of the cores.

@@ -1,9 +1,10 @@
-"""Waits for a quick reply on a socket without going to sleep.
+"""Waits for a quick message on a socket without going to sleep.
 
 Waking a thread on an idle core takes about 25 µs, which is a large part of a step that waits for a local commit and for
-a quick tool. Polling saves that, and wastes a core wherever replies are slow, so it backs off after every miss.
+a quick tool. Polling saves that, and wastes a core wherever messages are slow, so it backs off after every miss.
 """
 
+import os
 import select
 import threading
 import time
@@ -12,7 +13,7 @@ _MOST_SKIPPED = 255
 
 
 class BusyPoller:
-    """Polls for one kind of reply, for at most `seconds`, and in one thread at a time."""
+    """Polls for one kind of message, for at most `seconds`, and in one thread at a time."""
 
     def __init__(self, seconds: float) -> None:
         self._seconds, self._lock = seconds, threading.Lock()
@@ -30,10 +31,11 @@ class BusyPoller:
                 self._lock.release()
 
     def _poll(self, descriptor: int) -> bool:
-        """Whether the reply came in time. Each look releases the GIL, so other threads go on."""
+        """Whether the message came in time. Between looks it gives way to other threads and processes."""
         readable, deadline = select.poll(), time.monotonic() + self._seconds
         readable.register(descriptor, select.POLLIN)
         while time.monotonic() < deadline:
             if readable.poll(0):
                 return time.monotonic() < deadline
+            os.sched_yield()
         return False

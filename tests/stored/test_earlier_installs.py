@@ -41,7 +41,7 @@ def assert_later_features_go_on(opened, single_call, key):
     assert opened.client("auditor").get("/api/plans/erased").status_code == 410
 
 
-@pytest.mark.parametrize("source", ["home.zip", "backup.zip"])
+@pytest.mark.parametrize("source", [pytest.param("home.zip", marks=pytest.mark.one_database), "backup.zip"])
 def test_its_install_opens_whole_and_its_runs_go_on(stored, source, install, tmp_path):
     expected = json.loads((stored / "expected.json").read_text())
     opened = install(empty=True, PLANGATE_TOOLS=TOOLS, **({"DATABASE_URL": ""} if source == "home.zip" else {}))

@@ -23,6 +23,7 @@ LOGS, ARTIFACT, CANCELLED = b"l", b"a", b"c"
 _REPLY, _ERROR = "<reply>", "<error>"
 _CHUNK = 256 * 1024
 _quick_replies = BusyPoller(150e-6)
+_quick_requests = BusyPoller(500e-6)
 
 
 class Disconnected(ConnectionError):
@@ -70,6 +71,7 @@ class Channel:
         with suppress(OSError, EOFError, pickle.UnpicklingError):
             while True:
                 self._answer(handler, *self.receive())
+                _quick_requests.wait(self.socket.fileno())
         self.close()
 
     def _answer(self, handler: object, method: str, args: tuple[object, ...]) -> None:

@@ -351,10 +351,10 @@ class Driver:
         state = self._journal.state
         kind = state.stop.kind if state.stop else None
         self._end()
-        self._log.info("The run %s", f"is {state.outcome}: {kind}" if kind else "completed")
         run_stopped.send_robust(
             Driver, plan_id=self.plan_id, outcome=state.outcome, kind=kind, needs_person=needs_person(state)
         )
+        self._log.info("The run %s", f"is {state.outcome}: {kind}" if kind else "completed")
 
     def _announce_held_calls(self, decision: Decision) -> None:
         """Signals the calls that have begun to wait for a person."""
