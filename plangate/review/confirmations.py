@@ -21,7 +21,7 @@ from plangate.plans.policy import policy
 from plangate.plans.votes import Tally, count_votes, why_not_asked
 from plangate.review.gate import ensure_valid_comment, why_barred_as_author
 from plangate.review.held import HeldCallPolicy
-from plangate.runs.control import RunAfterRequest
+from plangate.runs.control import RunIdAndState
 from plangate.runs.core.events import Confirmation, ConfirmationVote
 from plangate.runs.core.frames import Frame
 from plangate.runs.core.history import History
@@ -75,7 +75,7 @@ def awaiting(account: Account, among: QuerySet[Plan] | None = None) -> Iterator[
             yield run, frames
 
 
-def answer(account: Account, plan_id: str, frame_id: int, verdict: Confirmation, comment: str = "") -> RunAfterRequest:
+def answer(account: Account, plan_id: str, frame_id: int, verdict: Confirmation, comment: str = "") -> RunIdAndState:
     """Votes on the calls that a frame holds. One decline fails the node, and enough confirmations release them."""
     plan = access.authorize(account, Action.DECIDE, plan_id)
     ensure_valid_comment(comment)

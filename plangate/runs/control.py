@@ -50,11 +50,11 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-RunAfterRequest = tuple[int, RunState]
+RunIdAndState = tuple[int, RunState]
 """A run's id, and its state just after the request."""
 
 
-def start(account: Account, plan_id: str, given: JsonObject, digest: str | None = None) -> RunAfterRequest:
+def start(account: Account, plan_id: str, given: JsonObject, digest: str | None = None) -> RunIdAndState:
     """Starts the plan's one run, on the input `given`. With `digest`, only if that is still the hash of the plan.
 
     Everything that can refuse comes before the run is committed, so a refused start leaves the plan runnable.
@@ -83,11 +83,12 @@ def refuse_secrets(given: JsonObject) -> None:
     refuse_fields(problems, fix)
 
 
-def create_run(account: Account, plan: Plan, values: JsonObject) -> RunAfterRequest:
+def create_run(account: Account, plan: Plan, values: JsonObject) -> RunIdAndState:
     """Creates the plan's one run. The caller has checked its input `values`, and holds `lock_family`'s lock."""
     program = program_at(plan.digest)
     claim(plan)
     relatives = cancel_related_runs(plan, account)
+    # Reusing a result would show it to the plan's author.
     unreadable = tuple(pk for pk in unreadable_to(plan.author, plan) if pk in relatives) if relatives else ()
     given = Raw(encode(values))
     started = ev.RunStarted(
@@ -100,7 +101,7 @@ def create_run(account: Account, plan: Plan, values: JsonObject) -> RunAfterRequ
     return _hand_to_worker(worker, lease, Journal(run_id, RunState).begin(program, started, head), plan)
 
 
-def abort(account: Account, plan_id: str, *, final: bool = False, seen: int | None = None) -> RunAfterRequest:
+def abort(account: Account, plan_id: str, *, final: bool = False, seen: int | None = None) -> RunIdAndState:
     """Asks the run to stop. With `final` it can never be resumed.
 
     If the run has already ended for good, `final` only records that nobody will finish its work.
@@ -129,7 +130,7 @@ def cancel(run: Run, by: Actor | None, reason: str) -> None:
             _add_abort(pending, ev.AbortRequested(by, True, reason))
 
 
-def resume(account: Account, plan_id: str, *, seen: int | None = None) -> RunAfterRequest:
+def resume(account: Account, plan_id: str, *, seen: int | None = None) -> RunIdAndState:
     """Lets a stopped run go on. If it can't, it stays stopped, and its stop says why. `seen` is as for `abort`."""
     plan = authorize(account, Action.CONTROL, plan_id)
     run = run_of(plan)
@@ -159,7 +160,7 @@ def resume(account: Account, plan_id: str, *, seen: int | None = None) -> RunAft
 
 def _hand_to_worker(
     worker: "Worker | None", lease: NewLease | None, journal: Journal[RunState], plan: Plan
-) -> RunAfterRequest:
+) -> RunIdAndState:
     """Once this transaction commits, hands the run to the worker that has its lease, or else wakes any worker."""
     if not (worker and lease):
         wake_after_commit(journal.run_id, journal.state.program.frozen.facts)
@@ -171,7 +172,7 @@ def _hand_to_worker(
 
 def _add_resume(pending: PendingBatch[RunState], account: Account, blocker: RunBlocked | None) -> None:
     """Adds the resume, or else a new stop that names what blocks the run."""
-    # A crash loop would outrank the blocker as the reason to stop, and only `RunResumed` resets its crash count.
+    # After repeated crashes, resume even if blocked. That resets their count, so that the stop can name the blocker.
     if not blocker or pending.state.is_crash_looping:
         pending.add(ev.RunResumed(account.actor))
     if blocker and (stop := conclusion(pending.state, blocker)) and stop != pending.state.stop:
@@ -188,7 +189,7 @@ def resolve(
     value: Json = None,
     attempt: int | None = None,
     replaces: int | None = None,
-) -> RunAfterRequest:
+) -> RunIdAndState:
     """Records a person's answer for a call that may or may not have happened. It takes effect at the resume.
 
     Until then another answer replaces it. A call's answers are numbered from 1, and `replaces` is the latest that the
@@ -238,7 +239,7 @@ def _ensure_may_replace(account: Account, frame: Frame, replaces: int | None) ->
 
 
 def stop_after_restore() -> int:
-    """After a backup is restored, stops every run that could go on until an admin resumes it. Returns how many."""
+    """After a backup is restored, stops every unfinished run, which only an admin can resume. Returns how many."""
     stopped = 0
     for run_id in Run.objects.filter(plan__is_erased=False).exclude(outcome="completed").values_list("pk", flat=True):
         try:

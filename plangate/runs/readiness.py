@@ -15,7 +15,7 @@ def why_blocked(state: RunState) -> RunBlocked | None:
     if change := catalog().changed(facts):  # compares the installed tools with their approved descriptions
         return RunBlocked("tool_changed", change)
     try:
-        for tag in sorted({handle.tag for handle in state.handles_in_reach()}):
+        for tag in sorted({handle.tag for handle in state.reachable_artifacts()}):
             require_resolver(tag)  # the storage backend of a file that the run may still read
     except RunBlocked as blocker:
         return blocker

@@ -58,7 +58,7 @@ local_workers: list["Worker"] = []
 
 @app.task(name="plangate.drive", bind=True, shared=False)
 def drive(task: "Task[[int], None]", run_id: int) -> None:
-    """Drives a run until it stops. The message is acknowledged first, so no run outlasts a visibility timeout."""
+    """Drives a run until it stops. The message is acknowledged first, so a long run is not delivered again."""
     for worker in getattr(task.request, "workers", local_workers):
         worker.drive(run_id)
 
@@ -84,6 +84,7 @@ def preview_after_commit(preview_id: str, digest: str) -> None:
 
 def wake_after_commit(run_id: int, facts: Facts) -> None:
     """Asks a worker to drive the run, once this transaction has committed. `facts` describe its plan's tools."""
+    # A worker must serve all of the run's queues, so any one of them reaches it.
     queue = min(catalog().queues(facts), default=DEFAULT_QUEUE)
     transaction.on_commit(lambda: send(drive.name, [run_id], queue))
 
@@ -114,6 +115,7 @@ class Pool(BasePool):
     ends its task at once and waits in the database, where the sweep chooses fairly between plans' authors.
     """
 
+    # Celery's own thread pool sets these two likewise.
     body_can_be_buffer = True
     signal_safe = False
 

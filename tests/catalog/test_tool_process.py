@@ -18,7 +18,7 @@ from plangate.catalog.python import child, process, source
 from plangate.catalog.settings import CatalogSettings
 from plangate.common.errors import Refusal
 from plangate.runs import control
-from plangate.runs.executor.pauses import LONGEST_BACKOFF_SECONDS, OVERRUN_SECONDS
+from plangate.runs.executor.pauses import LONGEST_BACKOFF_SECONDS, MOST_EXTRA_SECONDS
 from plangate.site.logs import LineFormatter
 from tests.catalog.endpoint import serving
 from tests.support import tools
@@ -178,7 +178,7 @@ def test_a_tool_that_was_in_flight_at_an_unexplained_death_is_isolated_until_a_c
 
 
 def test_an_isolated_process_outlasts_the_pause_before_the_attempt_that_will_use_it():
-    assert source._ISOLATED_IDLE_SECONDS > LONGEST_BACKOFF_SECONDS + OVERRUN_SECONDS
+    assert source._ISOLATED_IDLE_SECONDS > LONGEST_BACKOFF_SECONDS + MOST_EXTRA_SECONDS
 
 
 def test_a_call_that_the_dead_process_never_read_is_not_in_doubt(runner, start_tools):

@@ -99,7 +99,7 @@ def test_it_outlasts_a_tool_that_was_away(runner, answers):
 
 
 def test_it_outlasts_the_worker_that_saw_it(runner, monkeypatch):
-    monkeypatch.setattr(pauses, "OVERRUN_SECONDS", 0)
+    monkeypatch.setattr(pauses, "MOST_EXTRA_SECONDS", 0)
     run = runner.start(plan(PAY, pay=store(script=["cancelled unknown"] + ["fail"] * 4), voucher=send())).reaches("pay")
     with monkeypatch.context() as abruptly:
         abruptly.setattr("plangate.runs.executor.driver.Driver.cancel_calls", lambda _: None)
@@ -192,7 +192,7 @@ def test_pauses_double_and_are_longer_in_doubt(runner, long_pauses, monkeypatch)
 
 
 def test_a_retry_waits_for_the_attempt_that_still_runs_here(runner, monkeypatch):
-    monkeypatch.setattr(pauses, "OVERRUN_SECONDS", 600)
+    monkeypatch.setattr(pauses, "MOST_EXTRA_SECONDS", 600)
     nodes = {"pay": store(gate="overrun", timeout=0.5), "clock": look(gate="overrun", timeout=0.8)}
     run = runner.start(plan("start>pay start>clock:error>end", **nodes)).settles("clock")
     assert attempts(run) == 1

@@ -1,7 +1,7 @@
 """Resolvers: the storage backends for artifacts, which are the files that tools return.
 
 An artifact's *tag* names its resolver, and its *locator* is its address there. Three are built in; operators add more.
-A run's log holds only that reference. An *erasure* deletes all of a plan's data for good, its artifacts included.
+A run's log holds only those two. An *erasure* deletes all of a plan's data for good, its artifacts included.
 """
 
 import hashlib
@@ -53,10 +53,10 @@ class FileResolver(_PerPlanResolver):
         try:
             locator = storage.save(f"{name[:2]}/{name}", File(content))
         except BaseException:
-            storage.delete(f"{name[:2]}/{name}")  # or half a file would keep a full disk full
+            storage.delete(f"{name[:2]}/{name}")  # The partial file would use up space.
             raise
         if isinstance(storage, FileSystemStorage):
-            # The log's reference to the file commits next, and must not outlive the file in a power cut.
+            # Flush the file and its folders first, so that after a power cut the log never names a missing file.
             path = Path(storage.path(locator))
             for part in (path, *path.parents[:3]):
                 _fsync(part)

@@ -14,7 +14,7 @@ from plangate.plans.core.analysis import ALL_ARGUMENTS
 from plangate.runs.core.events import CallRef
 from plangate.runs.core.handles import ArtifactStore
 from plangate.runs.core.history import CallOutcome, FrameRecord, History
-from plangate.runs.core.matching import CallIndex, by_content, callee_key
+from plangate.runs.core.matching import CallIndex, callee_key, without_file_locations
 from plangate.runs.core.program import Step
 
 
@@ -68,13 +68,13 @@ class Family:
         self._run_order: dict[str, int] = {}
         for call, args in calls:
             lost = () if call.arguments_are_known else (ALL_ARGUMENTS,)
-            self._index.add(call, callee_key(call.frame.step), by_content(args), lost)
+            self._index.add(call, callee_key(call.frame.step), without_file_locations(args), lost)
             self._run_order.setdefault(call.ref.plan, len(self._run_order))
             self.calls.append(call)
             self.by_node[call.frame.step.id].append(call)
 
     def with_same_arguments(self, tool: str, args: Json) -> list[FamilyCall]:
-        return self._index.exactly(tool, by_content(args))
+        return self._index.exactly(tool, without_file_locations(args))
 
     def is_reusable(self, call: FamilyCall) -> bool:
         return call.outcome == "completed" and call.arguments_are_known and call.ref.plan not in self._unreadable
@@ -88,7 +88,7 @@ class Family:
         that only once with each.
         """
         precedents, callee, allowed = [Precedent()] * len(calls), callee_key(step), self._acknowledged
-        calls = [by_content(args) for args in calls]
+        calls = [without_file_locations(args) for args in calls]
         now_reused: set[CallRef] = set()
 
         def rank(call: FamilyCall) -> tuple[int, ...]:

@@ -24,7 +24,7 @@ def input_to_start(program: Program, fixed: JsonObject, given: JsonObject) -> Js
 
 
 def check_partial_input(program: Program, given: JsonObject) -> None:
-    """Refuses given fields with which no run could start, whatever the missing fields will be."""
+    """Checks the fields that are given so far, and allows others to be missing."""
     refuse_fields(_field_problems(program, given), "Correct the input.")
     _check_against_calls(program, given)
 

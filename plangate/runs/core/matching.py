@@ -32,7 +32,7 @@ def signature(callee: str, args: Json) -> str:
     return f"{callee} {hashlib.sha256(json).hexdigest()}"
 
 
-def by_content(args: Json, is_real: Callable[[Handle], bool] = bool) -> Json:
+def without_file_locations(args: Json, is_real: Callable[[Handle], bool] = bool) -> Json:
     """The arguments with each stored file's location blanked, so that two copies of one file compare as equal.
 
     A `Handle` is the JSON that refers to a stored file. A plan can forge one, so only those that `is_real` accepts

@@ -4,7 +4,8 @@ A *frame* is one execution of a node. It is *entered* for each attempt, *parks* 
 value or its error. An *item* is the frame of one entry of a `for_each` list. The *frontier* is the unsettled, or
 *open*, frames. A frame's `table` is the set of earlier results that it can read. A *batch* is the events that committed
 together. When nobody knows whether a call happened, it is *indeterminate*, and a person's verdict is its *answer*. A
-*late* result is one that arrived after the run had stopped waiting for it.
+*late* result is one that arrived after the run had stopped waiting for it. Frames are entered breadth first,
+by *depth*: the number of edges from the entry node.
 """
 
 from collections.abc import Iterator
@@ -42,7 +43,7 @@ _WORKER_DIED = ev.Error("process_death", "Its worker stopped while the call was 
 
 
 class RunState:
-    """Where a run stands after the events applied so far. Only `apply` changes it.
+    """Where a run stands after the events applied so far. Only events change what it says.
 
     An open frame is in exactly one of `queue`, `in_flight`, `stalled`, `parked` and `loops`.
     """
@@ -56,8 +57,8 @@ class RunState:
         """The number of the latest event."""
         self.now = NEVER
         """The time of the events being applied: that of their stored batch, or what the scheduler set for new ones."""
-        self.outcome: Outcome = "running"
-        self.stop: ev.RunInterrupted | None = None
+        self.outcome: Outcome = "running"  # until the run completes or stops
+        self.stop: ev.RunInterrupted | None = None  # why it has stopped, if it has
         self.aborts: list[ev.AbortRequested] = []
         """The requests to abort since the last resume."""
         self.failure: ev.NodeSettled | None = None
@@ -65,7 +66,7 @@ class RunState:
         self.steps = 0
         """How many frames have settled, items aside. `max_steps` limits it."""
         self.handled_failures = 0  # how many nodes failed and had an `error` edge to take
-        self.skipped = 0  # how many indeterminate calls were passed over
+        self.skipped = 0  # how many indeterminate calls the run went on without, as their nodes allow
         self.takeovers_without_progress = 0  # how many workers died since a settle, a wait or a resume
         self.failed_items = 0
         self._dropped_items = 0  # how many items were never tried because their list failed
@@ -75,7 +76,7 @@ class RunState:
         self.repeated: set[ev.CallRef] = set()
         """The calls of related plans that this run has made again, with the approver's knowledge."""
         self.double_effects: dict[int, Frame] = {}
-        """By frame id: calls with a late result, though the run acted on an answer that they had no effect."""
+        """Calls that may have happened twice: the run acted on an answer of no effect, and then a late result came."""
 
         self.values = RecordedValues(read_batch)
         self.results = Results()
@@ -91,16 +92,17 @@ class RunState:
         self.parked_steps = 0
         """How many parked frames are not items, and so count toward `max_steps`."""
         self.wait_changes = 0
-        """A counter that rises whenever a frame begins or ends a wait for a time or a person."""
+        """Rises whenever a wait for a time or a person begins or ends, so that a stored summary is written again."""
         self._wake_times: list[tuple[datetime, int]] = []
         """A heap of the parked frames' ids, by `until`. An entry that is out of date is dropped when it comes up."""
         self.loops: dict[int, Loop] = {}  # the `for_each` frames that wait for their items
         self.barriers: dict[tuple[str, ValueRef], Barrier] = {}
-        """The arrivals so far, by join node and by the result of its *fork*: the node where their paths parted."""
+        """The arrivals so far at each join. The key has the result of the node where their paths parted (the *fork*),
+        which tells apart two passes through the same fork."""
         self._answered_no_effect: dict[int, tuple[Frame, int]] = {}
-        """Calls answered as having had no effect, once the run acted on that, each with the last attempt covered."""
+        """Each frame whose answer of no effect the run has acted on, with the last attempt that the answer was for."""
         self._last_position = 0
-        """The `position` of the frame that was last entered or woken."""
+        """Numbers the frames in the order that they were entered or woken. Their children are queued in that order."""
         self._just_settled: Frame | None = None
 
     # Applying events
@@ -216,6 +218,7 @@ class RunState:
         if self.outcome == "running":
             return self._dropped_items
         unentered = (frame for frame in self.open_frames() if not frame.attempt)
+        # A list that still waits for a person counts with all its items, and a queued item counts as one.
         return self._dropped_items + sum((f.hold.items or 0) if f.hold else bool(f.loop) for f in unentered)
 
     def open_frames(self) -> Iterator[Frame]:
@@ -250,7 +253,7 @@ class RunState:
         """The calls whose answer has not yet taken effect, and can still be replaced."""
         return [] if self.outcome == "running" else [frame for frame in self.stalled.values() if frame.answer]
 
-    def handles_in_reach(self) -> Iterator[Handle]:
+    def reachable_artifacts(self) -> Iterator[Handle]:
         """References to the artifacts (stored files) that the rest of the run might read."""
         readable = EMPTY
         for frame in self.open_frames():
@@ -410,7 +413,8 @@ class RunState:
         if frame.step.is_join:
             frame.table = self.barriers.pop(self._barrier_key(frame)).table
         else:
-            # `next_frame` may advance the queue's depth. Call it now, so that earlier calls make no difference.
+            # `next_frame` may advance the queue's depth. Call it now, so that a replay gives the same state
+            # whether or not a reader has called it.
             self.next_frame()
             self.held.pop(frame.id, None)
             self.parked_steps -= not frame.loop

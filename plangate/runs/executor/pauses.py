@@ -11,8 +11,8 @@ from plangate.runs.core.stops import LONGEST_RETRY_AFTER_SECONDS
 FIRST_BACKOFF_SECONDS = 0.25
 FIRST_DOUBT_SECONDS = 1.0  # the first backoff for a write in doubt: one that may have happened
 LONGEST_BACKOFF_SECONDS = 60.0
-OVERRUN_SECONDS = 10.0
-"""The most that a pause is extended while the attempt in doubt before it is still running in this process."""
+MOST_EXTRA_SECONDS = 10.0
+"""If the attempt that timed out is still running in this process, its retry waits up to this much longer."""
 
 running_attempts: set[tuple[str, int]] = set()
 """The idempotency key and number of each attempt that is running in this process, even after its run stops."""
@@ -24,11 +24,12 @@ def pause_seconds(frame: Frame) -> float:
     # After a worker's death, the wait for another worker to take the run over was pause enough.
     if not ended or ended.error.code == "process_death":
         return 0
+    # A longer wait is never sat out: the node fails, or a person decides.
     retry_after = ended.retry_after if ended.retry_after <= LONGEST_RETRY_AFTER_SECONDS else 0
     if frame.answer:  # A person has said whether the call happened.
         return retry_after
     if doubt := frame.doubt:
-        # Wait at least as long as the attempt in doubt was waited for, so that a slow service can finish it.
+        # If the attempt was given up after N seconds, wait N more, so that a slow service can finish it.
         backoff = max(_doubled(FIRST_DOUBT_SECONDS, frame.attempt - doubt.attempt), doubt.seconds)
     else:
         # A node that polls calls many times. Only the attempts since its last result count toward the backoff.
@@ -66,7 +67,7 @@ class Pauses:
             # Another worker's clock may be ahead of this one's.
             elapsed = max((timezone.now() - frame.ended_at).total_seconds(), 0)
             soonest = now + pause_seconds(frame) - elapsed
-            overrun = OVERRUN_SECONDS if frame.doubt and not frame.answer else 0
+            overrun = MOST_EXTRA_SECONDS if frame.doubt and not frame.answer else 0
             pause = self._pauses[frame.id] = _Pause((frame.key, frame.attempt), soonest, soonest + overrun)
         if pause.is_over(now):
             return False

@@ -27,7 +27,7 @@ class PlannedCalls:
         """`rows` has one row for each of the preview's calls."""
         self.preview, self.analysis, self.rows = preview, analysis, rows
         facts = analysis.facts
-        main_tools = {row.tool for row in rows if row.sends_data}
+        main_tools = {row.tool for row in rows if row.may_leak_data}
         main_tools |= {name for name, tool in facts.tools.items() if tool.has_effect}
         main = [row for row, call in zip(rows, preview.calls, strict=True) if not call.on_failure]
         tables = tables_of((row for row in main if row.tool in main_tools), facts)

@@ -25,17 +25,18 @@ from plangate.review.core.prose.steps import StepDescription
 
 _WHY_LATER: dict[CauseKind, tuple[str, str]] = {
     "input": ("the input of whoever starts the run", ""),
-    "gated": ("", ", which is not asked before approval"),
-    "effect": ("what ", " answers"),
+    "gated": ("", ", which is not asked before approval"),  # a read that itself needs approval
+    "effect": ("what ", " answers"),  # a call that changes something
     "after_effect": ("", ", which is asked only after a change is made"),
     "polled": ("", ", which is asked again until its answer fits"),
     "confirmed": ("", ", which is asked only once a person confirms it"),
-    "alternatives": ("the way that the run takes", ""),
+    "alternatives": ("the way that the run takes", ""),  # the value differs between branches
     "limit": ("a part of the plan that was too large to look up", ""),
     "not_looked_up": ("", ", which has not been looked up"),
 }
-"""Why an argument is known only during the run: the words before and after a tool's name, or else a whole phrase."""
-_BARE_REFERENCE = re.compile(r"[\w.]+")
+"""Why an argument is known only during the run: the words before and after a tool's name. With none after, the first
+part is the whole phrase."""
+_BARE_REFERENCE = re.compile(r"[\w.]+")  # an expression that is only a name, such as `order.id`
 _MAX_CAUSES = 3  # how many causes one phrase names
 _MAX_WAITS = 3  # how many earlier wait nodes a row mentions
 
@@ -46,11 +47,11 @@ class _NodeFacts(NamedTuple):
     arguments: dict[str, Argument]  # those that the plan gives, by name
     computed_names: list[str]  # of the arguments that are not constants
     unguarded: set[str]
-    """The arguments that are decided during the run, with no schema to limit them."""
+    """The arguments that are decided during the run, with no schema to limit them. The run shows these to a person."""
     defaults: tuple[Argument, ...]  # the arguments that the tool fills in
     notes: tuple[str, ...]  # sentences to show beside each call
-    sends_data: bool  # whether the node only reads, but is given another call's result or error
-    bounds: CallBounds | None  # the limits on its list's length and a call's amount; None for a model
+    may_leak_data: bool  # whether the node only reads, but sends its service another call's result or error
+    bounds: CallBounds | None  # the longest list, and the largest amount (such as money) of a call; None for a model
 
 
 class PreviewRows:
@@ -58,14 +59,15 @@ class PreviewRows:
 
     def __init__(self, preview: Preview, analysis: Analysis, steps: dict[str, StepDescription]) -> None:
         self._analysis, self._steps = analysis, steps
+        # Finds the looked-up data that a call's arguments came from.
         self._records = SourceRecords(preview.lookups, analysis.facts.models.keys() - analysis.facts.tools.keys())
         self._wait_nodes = analysis.routes.mask(name for name in steps if isinstance(analysis.nodes[name], Wait))
         self._choice = cache(partial(describe_choice, analysis))
-        self._facts = cache(self._facts_of)
+        self._node_facts = cache(self._node_facts_of)
         self._condition, self._later_values = cache(self._condition_of), cache(self._later_values_of)
 
     def row(self, call: ShownCall) -> CallRow:
-        node, facts = self._analysis.nodes[call.node], self._facts(call.node)
+        node, facts = self._analysis.nodes[call.node], self._node_facts(call.node)
         notes, times = facts.notes, call.times
         if call.list_later and facts.bounds:
             times *= facts.bounds.most_items
@@ -79,13 +81,13 @@ class PreviewRows:
             defaults=facts.defaults,
             later=self._later_values(call.node, tuple(call.later.items())),
             when=self._condition(call.node, call.conditions, call.certain, call.on_failure),
-            sends_data=facts.sends_data,
+            may_leak_data=facts.may_leak_data,
             max_calls=times,
             is_certain=call.certain and not call.list_later,
             max_amount=facts.bounds.amount(call.args, call.later) if call.later and facts.bounds else UNBOUNDED,
         )
 
-    def _facts_of(self, name: str) -> _NodeFacts:
+    def _node_facts_of(self, name: str) -> _NodeFacts:
         node, step = self._analysis.nodes[name], self._steps[name]
         given = {each.name: each for each in step.arguments if not each.default}
         kinds = {each.kind for argument in given.values() for each in argument.origin.dependencies}
@@ -118,7 +120,7 @@ class PreviewRows:
     def _condition_of(
         self, node: str, conditions: tuple[Condition, ...], certain: bool, on_failure: bool
     ) -> tuple[str, ...]:
-        """The "Only if …" phrase of a call. Empty if it is always made."""
+        """The fragments of a call's "Only if …" phrase. Empty if it is always made."""
         if certain:
             return ()
         if not conditions:
@@ -135,7 +137,7 @@ class PreviewRows:
 
     def _later_value(self, node: str, name: str, causes: tuple[Cause, ...]) -> LaterValue:
         label = argument_label(name)
-        argument, why = self._facts(node).arguments.get(label), ("From ", *self._describe_causes(causes))
+        argument, why = self._node_facts(node).arguments.get(label), ("From ", *self._describe_causes(causes))
         # Show the plan's fixed text around the unknown part, such as the host in an address.
         if argument and not _BARE_REFERENCE.fullmatch(written := as_written(argument.template)):
             why = (*why, ", as ", written)
@@ -145,7 +147,7 @@ class PreviewRows:
     def _bound_words(self, node: str, name: str, bound: Bound | None) -> tuple[Phrase, Tone]:
         """Says what limits an argument that is not known yet, and how alarming that is."""
         call = self._analysis.nodes[node]
-        if (isinstance(call, Call) and call.confirm) or name in self._facts(node).unguarded:
+        if (isinstance(call, Call) and call.confirm) or name in self._node_facts(node).unguarded:
             return ["A person is shown the real value, and asked first"], "info"
         if bound and bound.strength != "none":
             return capitalized(bound.words), "info" if bound.strength == "tight" else "warn"

@@ -60,7 +60,7 @@ class CallRow:
     later: tuple[LaterValue, ...] = ()  # the arguments that `args` lacks, because only the run will know them
     when: tuple[str, ...] = ()
     """The parts of a phrase such as "Only if an earlier step fails". Empty if the call has no condition."""
-    sends_data: bool = False
+    may_leak_data: bool = False
     """Whether the call changes nothing, but could leak data: its arguments hold what another call returned."""
     max_calls: int = 1
     """The most calls that this row stands for, as when a list's length is not yet known."""

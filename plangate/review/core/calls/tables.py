@@ -79,9 +79,9 @@ class CallTable:
         return any(each.tone == "bad" for row in self.rows for each in row.later)
 
     @cached_property
-    def sends_data(self) -> bool:
+    def may_leak_data(self) -> bool:
         """Whether the tool only reads, but some call passes it the result of another call."""
-        return any(row.sends_data for row in self.rows)
+        return any(row.may_leak_data for row in self.rows)
 
     def sentence(self, row: CallRow) -> str | None:
         """The call in its tool's own words, if the tool has a template for that."""

@@ -55,7 +55,9 @@ class Choices:
         for node in routes.order:
             arrivals = [Choice(source, frozenset(handles)) for source, handles in routes.arrivals[node].items()]
             by_source = list(map(self._after, arrivals)) or [Precondition(frozenset([0]))]
-            self.preconditions[node] = reduce(self._both, by_source) if routes.is_join(node) else self._any(by_source)
+            self.preconditions[node] = (
+                reduce(self._reached_by_both, by_source) if routes.is_join(node) else self._reached_by_any(by_source)
+            )
             targets = {target for each in routes.targets[node].values() for target in each}
             # A target that every possible handle leads to involves no choice, so it gets no bit.
             handle_sets = {frozenset(routes.arrivals[target][node]) for target in targets}
@@ -79,19 +81,19 @@ class Choices:
         before, bit = self.preconditions[choice.node], self._bits.get(choice, 0)
         return Precondition(frozenset(path | bit for path in before.paths), before.complete) if bit else before
 
-    def _any(self, options: list[Precondition]) -> Precondition:
+    def _reached_by_any(self, options: list[Precondition]) -> Precondition:
         if len(options) == 1:
             return options[0]
         paths = {path for option in options for path in option.paths}
         return self._simplified(paths, all(option.complete for option in options))
 
-    def _both(self, one: Precondition, other: Precondition) -> Precondition:
+    def _reached_by_both(self, one: Precondition, other: Precondition) -> Precondition:
         paths = {first | second for first in one.paths for second in other.paths}
         return self._simplified(paths, one.complete and other.complete)
 
     def _simplified(self, paths: set[int], complete: bool) -> Precondition:
         """Merges the paths as far as that keeps their meaning. If too many are left, keeps only what they share."""
-        if len(paths) <= _MAX_PATHS**3:
+        if len(paths) <= _MAX_PATHS**3:  # With more, merging them is too slow to try.
             while shorter := self._without_last_choices(paths) - paths:
                 paths |= shorter
             paths = {path for path in paths if not any(other != path and other & path == other for other in paths)}

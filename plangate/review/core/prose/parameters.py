@@ -12,8 +12,8 @@ from plangate.review.core.prose.phrases import Code, Phrase, as_json, join_phras
 _MAX_SUBSCHEMAS = 1_000
 """The most subschemas to visit for one tool. References can make a small schema unfold into a huge one."""
 _MAX_DEPTH = 8
-_SCALAR_KEYWORDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minLength", "maxLength", "pattern"}
-_SCALAR_KEYWORDS |= {"minItems", "maxItems", "type", "enum", "const"}
+_LIMIT_KEYWORDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minLength", "maxLength", "pattern"}
+_LIMIT_KEYWORDS |= {"minItems", "maxItems", "type", "enum", "const"}
 
 
 @dataclass(slots=True)
@@ -38,6 +38,7 @@ class Group:
 
 
 def parameters_of(args_schema: JsonObject) -> list[Group]:
+    """A tool's parameters, with one group for each shape that its arguments may take."""
     return _Outline(args_schema).parameter("", args_schema, True, ()).groups
 
 
@@ -110,9 +111,9 @@ class _Outline:
 
 
 def _describe_scalar(schema: JsonObject) -> Phrase:
-    limits = {keyword: rule for keyword, rule in schema.items() if keyword in _SCALAR_KEYWORDS}
+    limits = {keyword: rule for keyword, rule in schema.items() if keyword in _LIMIT_KEYWORDS}
     for end in ("Minimum", "Maximum"):
-        # In draft 4 it is a boolean that qualifies the plain limit.
+        # In JSON Schema draft 4, `exclusiveMinimum: true` makes `minimum` exclusive.
         if isinstance(limits.get(f"exclusive{end}"), bool) and limits.pop(f"exclusive{end}"):
             limits[f"exclusive{end}"] = limits.pop(end.lower())
     in_format = [" in the format ", Code(schema["format"])] if "format" in schema else []

@@ -18,7 +18,7 @@ from plangate.runs.core.frames import Frame, Route
 from plangate.runs.core.handles import Handle
 from plangate.runs.core.history import FrameRecord, History
 from plangate.runs.core.lists import arguments_of
-from plangate.runs.core.matching import CallIndex, by_content, signature
+from plangate.runs.core.matching import CallIndex, signature, without_file_locations
 from plangate.runs.core.program import Program, Step
 from plangate.runs.core.tables import Results
 
@@ -41,7 +41,7 @@ class Shown:
         self._number_after_hop = {hop: number for number, hops in enumerate(shown.routes, 1) for hop in hops}
         self._route_numbers: dict[Route | None, int] = {None: 0}
         self._model_answers = {
-            signature(lookup.node, by_content(lookup.args)): lookup
+            signature(lookup.node, without_file_locations(lookup.args)): lookup
             for lookup in shown.lookups
             if lookup.status == "ok" and program.steps[lookup.node].model
         }
@@ -74,8 +74,10 @@ class Shown:
         """The entry that matches each of a frame's `calls`, or None. `is_real` rejects a forged reference to a file."""
         index: CallIndex[ShownCall] = CallIndex()
         for entry in self.entries(step, route):
-            index.add(entry, "", by_content(entry.args), entry.later, step.max_items if entry.list_later else 1)
-        return index.match("", [by_content(args, is_real) for args in calls])
+            index.add(
+                entry, "", without_file_locations(entry.args), entry.later, step.max_items if entry.list_later else 1
+            )
+        return index.match("", [without_file_locations(args, is_real) for args in calls])
 
     def unmatched(self, step: Step, route: Route | None, calls: Iterable[Json]) -> list[ShownCall]:
         """The entries of one frame that none of these calls matches."""
@@ -84,7 +86,7 @@ class Shown:
 
     def answer(self, step: Step, args: Json) -> Lookup | None:
         """The answer that the step's model gave to these same arguments while the preview was made."""
-        return self._model_answers.get(signature(step.id, by_content(args)))
+        return self._model_answers.get(signature(step.id, without_file_locations(args)))
 
     def _route_number(self, route: Route | None) -> int:
         """The number that the preview gave this route.
