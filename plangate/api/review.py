@@ -47,7 +47,7 @@ def approve_plan(request: Request, plan_id: str, body: Approval) -> answers.Plan
 
 class Rejection(Body):
     digest: str
-    preview: str | None = Field(None, description="The id of the preview that you read. A newer one then refuses this.")
+    preview: str | None = Field(None, description="The id of the preview that you read. It must still be current.")
     comment: str
 
 

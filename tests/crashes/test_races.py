@@ -12,8 +12,9 @@ from plangate.common.caches import clear_content_caches
 from plangate.runs import control, faults
 from plangate.runs.core.evaluation import Evaluator
 from plangate.runs.core.events import AttemptEnded
+from plangate.runs.executor.takeover import Takeover
 from plangate.runs.executor.threads import Threads
-from plangate.runs.executor.worker import Takeover, Worker
+from plangate.runs.executor.worker import Worker
 from plangate.runs.models import Run
 from plangate.runs.store.sql import SqlStore
 from tests.support.database import logs_unprotected

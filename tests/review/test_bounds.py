@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from plangate.common.schemas import Schema
 from plangate.common.subschemas import Subschemas
 from plangate.plans.core.authored_schemas import DIALECT
-from plangate.review.core.prose.bounds import describe_guard, describe_schema, narrowed_by_tool
+from plangate.review.core.prose.bounds import describe_guard, describe_schema
+from plangate.review.core.prose.narrowing import narrowed_by_tool
 from plangate.review.core.prose.phrases import to_text
 
 SMALL = {"type": "integer", "minimum": 1, "maximum": 5}

@@ -7,5 +7,6 @@ import time_machine
 
 from plangate.cli import main
 
-with time_machine.travel(datetime.fromisoformat(os.environ["TEST_NOW"]).timestamp()):
-    main()
+if __name__ == "__main__":
+    with time_machine.travel(datetime.fromisoformat(os.environ["TEST_NOW"]).timestamp()):
+        main()

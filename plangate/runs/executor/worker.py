@@ -18,7 +18,6 @@ from typing import NamedTuple
 
 from cachetools import TTLCache
 from django import db
-from django.utils import timezone
 
 from plangate.catalog.core.facts import Facts
 from plangate.common.caches import on_erasure
@@ -27,19 +26,19 @@ from plangate.common.errors import Refusal
 from plangate.common.limits import DEFAULT_CONCURRENCY, MIB
 from plangate.plans.lifecycle import end_void_routines, expire_approvals
 from plangate.runs import faults, presence, tasks
-from plangate.runs.core.events import Event, FrontierSnapshot, RunInterrupted
 from plangate.runs.core.state import RunState
 from plangate.runs.executor.driver import Driver
 from plangate.runs.executor.duties import Duties
 from plangate.runs.executor.previewer import Previewer
 from plangate.runs.executor.skipped import SkippedRuns
 from plangate.runs.executor.slots import CallSlots, Slots
+from plangate.runs.executor.takeover import Takeover
 from plangate.runs.executor.threads import Threads
 from plangate.runs.journal import Journal
 from plangate.runs.readiness import why_blocked
 from plangate.runs.safeguards import safeguards_of
 from plangate.runs.signals import sweeping
-from plangate.runs.store.contract import Conflict, DueRun, NewLease, RunStore
+from plangate.runs.store.contract import DueRun, NewLease
 from plangate.runs.store.pool import StorePool
 from plangate.runs.store.sql import SqlStore
 
@@ -63,47 +62,6 @@ class _Adopted(NamedTuple):
     journal: Journal[RunState]
     holder: str
     author: int
-
-
-class Takeover(NamedTuple):
-    """A due run's journal, and the `opening` event that commits together with its new lease.
-
-    Whatever the last holder still tries to append then conflicts. It commits before any step runs, so a run that
-    keeps crashing its workers has each crash counted.
-    """
-
-    journal: Journal[RunState]
-    opening: Event
-
-    @classmethod
-    def prepare(cls, store: RunStore, run_id: int, journal: Journal[RunState] | None = None) -> "Takeover | None":
-        """Reads the log, or what `journal` lacks of it, and writes nothing. None if the run is not due."""
-        lease = store.lease(run_id)
-        if not lease.is_due:
-            return None
-        journal = (journal or Journal(run_id, RunState)).catch_up(store)
-        state = journal.state
-        if state.outcome != "running":
-            return None
-        opening: Event = FrontierSnapshot(state.frontier.ranges())
-        if lease.holder or state.in_flight:
-            opening = RunInterrupted("process_death", "Its worker stopped answering, and another took the run over.")
-        state.now = timezone.now()
-        state.apply(opening)
-        return cls(journal, opening)
-
-    def commit(self, store: RunStore, holder: str, seconds: float) -> bool:
-        """Takes the lease for this many seconds. False if another worker was quicker, or the log has grown since."""
-        journal, events = self.journal, [self.opening]
-        batch, plan_id = journal.prepare(events, new_epoch=True), journal.state.program.frozen.plan
-        faults.reach("before_take", plan_id, events)
-        try:
-            store.take(journal.run_id, batch.append.row, holder, seconds)
-        except Conflict:
-            return False
-        faults.reach("after_take", plan_id, events)
-        journal.committed(batch.head)
-        return True
 
 
 def _estimated_bytes(journal: Journal[RunState]) -> int:

@@ -9,6 +9,7 @@ writes for the same transaction. `RunStore`, in contract.py, specifies each publ
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from datetime import datetime
+from functools import cached_property
 from operator import attrgetter
 from typing import Any, NamedTuple, cast
 
@@ -65,7 +66,6 @@ class SqlStore:
     def __init__(self, db: BaseDatabaseWrapper | None = None) -> None:
         self.db = db or connections[DEFAULT_DB_ALIAS]
         self._sql = _DIALECTS[self.db.vendor]
-        self._insert_one_sql = self._insert_many_sql(1)
         self._cursor: CursorWrapper
         self._cursor_connection: object = self  # the connection that `_cursor` belongs to; `self` stands for none yet
 
@@ -105,6 +105,10 @@ class SqlStore:
                 if each.summary and each.run_id in appended:
                     self._store_summary(each.run_id, each.summary, each.lease, each.also)
         return appended
+
+    @cached_property
+    def _insert_one_sql(self) -> str:
+        return self._insert_many_sql(1)
 
     def _insert_many_sql(self, count: int) -> str:
         """A statement that inserts this many batches, except those whose `seq` is taken or whose log is locked."""
