@@ -162,6 +162,8 @@ def test_it_works_in_a_running_loop_and_from_threads_while_one_of_them_waits(ser
 
 def test_ctrl_c_ends_a_wait_and_its_polling_and_the_client_goes_on(server, either, monkeypatch):
     waiting, polling_ended = server.submit(plan("start>a")).freeze(), threading.Event()
+    # Other tests import polars, which installs a handler under which Ctrl-C interrupts no wait for a lock.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
     async def interrupt(_):
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
