@@ -91,12 +91,13 @@ def test_it_is_found_in_a_file_that_a_tool_made(runner, cast, monkeypatch):
 
 def test_pages_follow_the_lists_order_and_other_filters_apply(cast, monkeypatch):
     monkeypatch.setattr(mentions, "_PLANS_A_READ", 2)
+    # No name made of hex digits, such as Ada, which a random hash in a log may hold too.
     made = [
-        make(cast, plan("start>a", a=send(text))).pk for make in (drafted, frozen) for text in ("Ada", "Bob", "Ada")
+        make(cast, plan("start>a", a=send(text))).pk for make in (drafted, frozen) for text in ("Ann", "Bob", "Ann")
     ]
-    assert found(cast, "ada", order="oldest") == [made[n] for n in (0, 2, 3, 5)]
-    assert found(cast, "ada", state="reviewable") == [made[5], made[3]]
-    page = ok(Api(cast.admin).get("/plans", mentions="ada", offset=1, limit=2))
+    assert found(cast, "ann", order="oldest") == [made[n] for n in (0, 2, 3, 5)]
+    assert found(cast, "ann", state="reviewable") == [made[5], made[3]]
+    page = ok(Api(cast.admin).get("/plans", mentions="ann", offset=1, limit=2))
     assert ([each["id"] for each in page["items"]], page["next_offset"]) == ([made[3], made[2]], 3)
 
 
