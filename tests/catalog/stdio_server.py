@@ -37,6 +37,9 @@ def call(then="echo", **arguments):
     if then == "flood":
         print("a" * 2**21, end="", flush=True, file=getattr(sys, arguments["stream"]))
         return None
+    if then == "chatter":
+        print(f"{arguments['line']}\n" * arguments["times"], end="", flush=True, file=getattr(sys, arguments["stream"]))
+        return {"result": {"content": []}}
     if then == "echo":
         return {"result": {"content": [], "structuredContent": arguments}}
     if then == "environment":
@@ -48,5 +51,5 @@ note({"method": "started", "pid": os.getpid()})
 for line in sys.stdin:
     request = json.loads(line)
     note(request)
-    if "id" in request and (body := answer(request["method"], request.get("params") or {})):
+    if {"id", "method"} <= request.keys() and (body := answer(request["method"], request.get("params") or {})):
         print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **body}), flush=True)

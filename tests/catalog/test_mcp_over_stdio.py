@@ -4,6 +4,7 @@ import signal
 import sys
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -11,7 +12,7 @@ from plangate import OutcomeUnknown
 from plangate.calls import offered
 from plangate.catalog import http_client
 from plangate.catalog.entries import CallFailed
-from plangate.catalog.mcp import server
+from plangate.catalog.mcp import pacing, server
 from plangate.catalog.registry import using
 from plangate.plans.startup_checks import check_approvals_by_tool
 from tests.support.documents import call, expr, plan, transform
@@ -45,7 +46,7 @@ class Box:
     def heard(self, method):
         path = self.folder / "heard"
         lines = map(json.loads, path.read_text().splitlines() if path.exists() else [])
-        return [line for line in lines if line["method"] == method]
+        return [line for line in lines if line.get("method") == method]
 
 
 @pytest.fixture
@@ -167,6 +168,58 @@ def test_a_line_on_standard_error_is_not_kept_until_it_ends(box, ctx, caplog):
     with pytest.raises(OutcomeUnknown):
         box.tool("act").invoke(replace(ctx, timeout=0.3), {"then": "flood", "stream": "stderr"})
     wait_for(lambda: "MCP server box: aaa" in caplog.text, "the line's beginning")
+
+
+def chatter(line, times, stream="stdout"):
+    text = line if isinstance(line, str) else json.dumps({"jsonrpc": "2.0", **line})
+    return {"then": "chatter", "line": text, "times": times, "stream": stream}
+
+
+@pytest.fixture
+def stopped_clock(monkeypatch):
+    """With no burst allowed either, the first pause comes after 10 messages, or 200 lines on standard error."""
+    monkeypatch.setattr(pacing, "time", SimpleNamespace(monotonic=lambda: 0))
+    monkeypatch.setattr(pacing, "BURST_SECONDS", 0)
+
+
+@pytest.mark.parametrize(
+    "flood",
+    [
+        chatter("junk", 11),
+        chatter({"method": "notifications/message", "params": {"not": "valid"}}, 11),
+        chatter({"method": "notifications/message", "params": {"level": "info", "data": "a" * 11_000}}, 1),
+        chatter({"id": "unasked", "result": {}}, 11),
+        chatter({"id": 1, "method": "ping"}, 11),
+        chatter("A line of its log.", 201, "stderr"),
+    ],
+)
+def test_a_server_that_writes_too_much_is_slowed_down_and_fills_no_log(box, ctx, caplog, stopped_clock, flood):
+    act = box.tool("act")
+    for n in range(11):
+        assert act.invoke(ctx, {"n": n}) == {"n": n}
+    assert not caplog.records
+    act.invoke(ctx, flood)
+    wait_for(lambda: "The MCP server `box` writes so much that it is read slowly" in caplog.text, "the warning")
+    assert len(caplog.records) == 1 + (flood["line"] == "junk")
+
+
+def test_a_burst_passes_at_once_and_the_rest_at_a_steady_pace(monkeypatch):
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(pacing, "time", clock)
+    pace = pacing.Pace(10, warn=lambda _: None)
+    for _ in range(10 * pacing.BURST_SECONDS + 50):
+        clock.now += pace.pause_after("a line")
+    assert clock.now == pytest.approx(5)
+
+
+def test_the_requests_of_a_server_that_reads_no_answers_do_not_pile_up(box, ctx, monkeypatch):
+    monkeypatch.setattr(pacing, "MOST_OPEN_REQUESTS", 3)
+    act = box.tool("act")
+    # Long ids, so that a few answers fill the pipe while the server is still writing.
+    act.invoke(ctx, chatter({"id": "a" * 20_000, "method": "ping"}, 100))
+    act.invoke(ctx, chatter({"id": "later", "method": "ping"}, 1))
+    wait_for(lambda: box.heard(None)[-1]["id"] == "later", "the answer to a later request")
+    assert len(box.heard(None)) < 50
 
 
 def test_two_tools_of_a_server_with_one_mcp_name_stop_the_start(box):

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 import threading
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
@@ -15,6 +16,7 @@ import httpx2
 from mcp import Client, ClientSession, StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
+from plangate.catalog.mcp import pacing
 from plangate.catalog.mcp.listing import ToolLister
 from plangate.catalog.mcp.size_limit import bound_body, bounded_encoding
 from plangate.catalog.remote import filled_url
@@ -62,6 +64,7 @@ class Connection:
         """Why Plangate stopped reading from the server, if it did."""
         self.lister = ToolLister()
         self.calls_in_flight = 0
+        self._warned: set[str] = set()
         self._session: asyncio.Future[ClientSession] = asyncio.Future()
         self._closing = asyncio.Event()
         # The SDK's client must be entered and left by one task.
@@ -101,7 +104,7 @@ class Connection:
                 keep_open_on_network_error=True,
             ) as streams,
         ):
-            yield streams
+            yield pacing.paced(*streams, warn=self._warn_once)
 
     @asynccontextmanager
     async def _over_stdio(self) -> AsyncIterator[Any]:
@@ -118,7 +121,7 @@ class Connection:
                 encoding = bounded_encoding(self._stop_reading)
                 server = StdioServerParameters(command=program, args=arguments, env=env, cwd=cwd, encoding=encoding)
                 async with stdio_client(server, errlog=stderr) as streams:
-                    yield streams
+                    yield pacing.paced(*streams, warn=self._warn_once)
         finally:
             relay.join(0.1)
 
@@ -126,12 +129,19 @@ class Connection:
         self.cut_off = reason
         self._closing.set()
 
+    def _warn_once(self, problem: str) -> None:
+        if problem not in self._warned:
+            self._warned.add(problem)
+            logger.warning("The MCP server `%s` %s.", self._name, problem)
+
     def _relay_stderr(self, descriptor: int) -> None:
+        pace, begins_line = pacing.Pace(pacing.STDERR_LINES_A_SECOND, self._warn_once), True
         with os.fdopen(descriptor, errors="replace") as lines:
-            while line := lines.readline(MIB):
+            while part := lines.readline(MIB):
                 # Masked before it is cut, since half a secret would no longer be recognized.
-                if words := self._mask(line)[:_LOGGED_CHARACTERS].strip():
+                if begins_line and (words := self._mask(part)[:_LOGGED_CHARACTERS].strip()):
                     self.last_stderr_line = words[:300]
                     logger.debug("MCP server %s: %s", self._name, words)
-                while line and not line.endswith("\n"):
-                    line = lines.readline(MIB)
+                begins_line = part.endswith("\n")
+                if pause := pace.pause_after(part):
+                    time.sleep(pause)
