@@ -3,7 +3,7 @@
 import asyncio
 import base64
 from functools import cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import httpx2
 import standardwebhooks
@@ -15,11 +15,9 @@ from plangate.catalog.retry_after import retry_after
 from plangate.common.environment import environment
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import decode, encode
+from plangate.notices import apprise_process
 from plangate.notices.models import Delivery
 from plangate.notices.receivers import Receiver, Webhook, receivers, webhooks
-
-if TYPE_CHECKING:
-    from apprise import Apprise
 
 TIMEOUT_SECONDS = 30
 _SHORTEST_KEY_BYTES = 24  # as the Standard Webhooks specification asks
@@ -46,18 +44,22 @@ def check_settings() -> None:
         if receiver.webhook:
             _url(receiver)
             _signer(receiver.place, receiver.webhook)
-        else:
-            _services(receiver)
+        elif not apprise_process.services_for(_filled(receiver.place, receiver.url)):
+            raise _wrong(receiver.place, "Apprise can't use this URL")
 
 
 def send(receiver: Receiver, delivery: Delivery) -> Failure | None:
     """Makes one attempt, and gives None if the receiver took it."""
     link = environment().public_url + delivery.path
-    if receiver.webhook:
-        return _send_webhook(receiver, receiver.webhook, delivery, link)
-    if _services(receiver).notify(link, delivery.content, body_format="text", timeout=TIMEOUT_SECONDS):
-        return None
-    return Failure("The service did not take it.")
+    try:
+        if receiver.webhook:
+            return _send_webhook(receiver, receiver.webhook, delivery, link)
+        is_taken = apprise_process.notify(
+            _filled(receiver.place, receiver.url), delivery.content, link, TIMEOUT_SECONDS
+        )
+    except TimeoutError:
+        return Failure(f"It gave no answer within {TIMEOUT_SECONDS} s.")
+    return None if is_taken else Failure("The service did not take it.")
 
 
 def _send_webhook(receiver: Receiver, webhook: Webhook, delivery: Delivery, link: str) -> Failure | None:
@@ -74,8 +76,6 @@ def _send_webhook(receiver: Receiver, webhook: Webhook, delivery: Delivery, link
     request = httpx2.Request("POST", _url(receiver), headers=headers, content=body)
     try:
         answer = _loop.submit(asyncio.wait_for(_post(request), TIMEOUT_SECONDS)).result()
-    except TimeoutError:
-        return Failure(f"It gave no answer within {TIMEOUT_SECONDS} s.")
     except httpx2.ConnectError:
         return Failure("Could not connect to it.")
     except httpx2.RequestError as error:
@@ -123,15 +123,6 @@ def _signer(receiver_place: str, webhook: Webhook) -> standardwebhooks.Webhook:
     if len(key) < _SHORTEST_KEY_BYTES:
         raise _wrong(place, f"{name} holds fewer than {_SHORTEST_KEY_BYTES} bytes", _MAKE_A_SECRET)
     return standardwebhooks.Webhook(key)
-
-
-def _services(receiver: Receiver) -> "Apprise":
-    from apprise import Apprise, AppriseAsset
-
-    services = Apprise(asset=AppriseAsset(http_redirects=False))
-    if not services.add(_filled(receiver.place, receiver.url)):
-        raise _wrong(receiver.place, "Apprise can't use this URL")
-    return services
 
 
 def _filled(place: str, template: str) -> str:

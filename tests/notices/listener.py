@@ -36,6 +36,8 @@ class _Handler(BaseHTTPRequestHandler):
         with suppress(OSError):
             while self.path == "/endless":
                 self.wfile.write(bytes(4096))
+            for _ in range(400 if self.path == "/huge" else 0):
+                self.wfile.write(bytes(2**20))
 
     def log_message(self, *_):
         pass

@@ -1,3 +1,4 @@
+import apprise
 import pytest
 from django.db import transaction
 from django.db.models import F
@@ -5,7 +6,7 @@ from django.db.models import F
 from plangate.notices import sending as notices
 from plangate.notices.models import Delivery
 from plangate.review import gate
-from tests.notices.listener import SITE, delivered
+from tests.notices.listener import SITE, deliver, delivered
 from tests.support.documents import plan, send
 from tests.support.plans import approved, frozen, refused
 
@@ -61,10 +62,27 @@ def test_a_notice_that_was_not_taken_is_sent_again(cast, hook, caplog):
     frozen(cast, LOUD, plan_id="one")
     assert delivered(hook) == []
     assert "notices.urls[0] did not take plan.waiting" in caplog.text
+    assert "error=500" in caplog.text
     assert "s3cret" not in caplog.text
     hook.answer = lambda path, body: (200, {})
     Delivery.objects.update(due_at=F("queued_at"))
     assert [title for _, title, _ in delivered(hook)] == ["Plan one waits for review"]
+
+
+def test_a_huge_answer_is_not_read_to_its_end(cast, hook, configure):
+    configure(f'[notices]\nurls = ["{hook.url}/huge"]')
+    frozen(cast, LOUD)
+    deliver()
+    assert (len(hook.arrived), Delivery.objects.get().error) == (1, "The service did not take it.")
+
+
+def test_nothing_goes_on_waiting_for_a_service_after_its_time_is_up(cast, hook, monkeypatch):
+    monkeypatch.setattr(notices, "TIMEOUT_SECONDS", 0.05)
+    hook.hanging.add("/s3cret-path")
+    frozen(cast, LOUD)
+    deliver()
+    assert Delivery.objects.get().error == "It gave no answer within 0.05 s."
+    assert not apprise.apprise.any_abandoned_calls_still_running()
 
 
 @pytest.mark.parametrize(
