@@ -12,7 +12,7 @@ import pytest
 
 from plangate import CallContext
 from plangate.catalog import registry
-from plangate.catalog.calls import PROCESS_DIED, Call
+from plangate.catalog.calls import PROCESS_DIED, Call, call_tool
 from plangate.catalog.entries import CallFailed
 from plangate.catalog.python import child, process, source
 from plangate.catalog.settings import CatalogSettings
@@ -47,6 +47,22 @@ def fail():
 
 (thread := threading.Thread(target=fail)).start()
 thread.join()
+"""
+WITH_DJANGO = """
+from asgiref.sync import sync_to_async
+from django.conf import settings
+settings.configure(DATABASES={"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": "shop.sqlite3"}})
+from django.db import connection
+from plangate import tool
+
+@tool(name="shop.query", effect="write")
+def query() -> None:
+    connection.cursor().execute("SELECT 1")
+    connection.connection.close()  # behind Django's back, as a restart of the database would
+
+@tool(name="shop.async_query", effect="write")
+async def async_query() -> None:
+    await sync_to_async(query)()
 """
 
 
@@ -305,3 +321,10 @@ def test_the_keys_of_retries_that_never_come_back_do_not_pile_up(monkeypatch):
             with pytest.raises(CallFailed, match="No tool process was ready"):
                 python.call(mock.Mock(), Call(CallContext("p", "a", 2, key, 0), b"{}", [], PROCESS_DIED), None)
         assert list(python._suspect_calls) == ["b", "c"]
+
+
+def test_a_broken_connection_of_the_tools_own_django_fails_no_later_call(start_tools, tmp_path, ctx):
+    (tmp_path / "with_django.py").write_text(WITH_DJANGO)
+    start_tools(modules=["with_django"])
+    for name in ["shop.query", "shop.async_query"] * 2:
+        assert call_tool(registry.catalog().tool(name), Call(ctx, b"{}", []), mock.Mock()) == b"null"

@@ -23,6 +23,7 @@ from typing import IO, Any
 from plangate.catalog.calls import Call, Failure, call_tool
 from plangate.catalog.entries import CallFailed
 from plangate.catalog.python import channel as control_messages
+from plangate.catalog.python import own_django
 from plangate.catalog.python.channel import Channel, ContentSender, receive_socket, send_socket
 from plangate.catalog.python.functions import LocalTools
 from plangate.catalog.secrets import Masker
@@ -55,7 +56,7 @@ def main(control: socket.socket, start: Channel, crash_report: int) -> None:
     sys.path[:], module_names, home, secret_names = start.receive()
     _mask_logs(secret_names)
     try:
-        tools = LocalTools(module_names, Path(home), secret_names)
+        tools = LocalTools(module_names, Path(home), secret_names, own_django.with_own_connections)
     except Refusal as refusal:
         start.send(refusal)
         return
@@ -167,8 +168,10 @@ class _Handler:
             # While another tool held the GIL, the run may have given this call up. It must not begin after that.
             if time.monotonic() - sent_at > max(ctx.timeout, _LEAST_STALE_SECONDS):
                 return Failure.of(CallFailed("The tool process was busy, so the call never began.", "not_started"))
+            own_django.close_old_connections()
             return call_tool(tool, Call(ctx, args, handles), self)
         finally:
+            own_django.close_old_connections()
             del _cancellations[number]
 
     def keep(self, artifact: Artifact) -> JsonObject:

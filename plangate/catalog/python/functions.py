@@ -6,7 +6,7 @@ import inspect
 import pkgutil
 import sys
 import traceback
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from pathlib import Path
 from types import AsyncGeneratorType, CoroutineType, ModuleType
 from typing import Any
@@ -22,6 +22,8 @@ from plangate.common.errors import Refusal
 from plangate.common.schemas import Schema
 from plangate.toolkit import MARK, CallContext, Declaration
 
+_Wrapper = Callable[[Coroutine[Any, Any, object]], Coroutine[Any, Any, object]]
+
 # One loop for all, so that a client which a module made once can be used by every call.
 _loop = BackgroundLoop("async-tools")
 
@@ -29,7 +31,14 @@ _loop = BackgroundLoop("async-tools")
 class LocalTools(FixedTools):
     """Imports the modules into this process. That is a tool process, or the test of a tool's author."""
 
-    def __init__(self, module_names: Iterable[str], home: Path, secret_names: Iterable[str] = ()) -> None:
+    def __init__(
+        self,
+        module_names: Iterable[str],
+        home: Path,
+        secret_names: Iterable[str] = (),
+        around_async: _Wrapper = lambda call: call,
+    ) -> None:
+        """`around_async` wraps the coroutine of each call of an `async` tool."""
         # At the end of the path, so that a stray file in either folder can't stand in for a library.
         sys.path += [folder for folder in (str(Path.cwd()), str(home)) if folder not in sys.path]
         try:
@@ -43,7 +52,7 @@ class LocalTools(FixedTools):
             for value in vars(module).values()
             if isinstance(inspect.getattr_static(value, MARK, None), Declaration)
         }
-        super().__init__([_adapted(function, self.mask) for function in marked.values()])
+        super().__init__([_adapted(function, self.mask, around_async) for function in marked.values()])
         self._resolvers: dict[str, Resolver] = {}
 
     def wait_until_loaded(self) -> None:
@@ -72,7 +81,7 @@ def _imported(name: str, home: Path) -> ModuleType:
         ) from None
 
 
-def _adapted(function: Callable[..., Any], mask: Masker) -> Tool:
+def _adapted(function: Callable[..., Any], mask: Masker, around_async: _Wrapper) -> Tool:
     declared: Declaration = getattr(function, MARK)
     target = f"{function.__module__}:{getattr(function, '__qualname__', declared.name)}"
     _check_declaration(declared, target)
@@ -94,7 +103,7 @@ def _adapted(function: Callable[..., Any], mask: Masker) -> Tool:
         result = function(**arguments)
         if isinstance(result, AsyncGeneratorType):
             result = _drained(result)
-        return _loop.submit(result).result() if isinstance(result, CoroutineType) else result
+        return _loop.submit(around_async(result)).result() if isinstance(result, CoroutineType) else result
 
     # A default may be a secret, and the schema is shown to agents and frozen into plans.
     schema = masked(parameters.schema, mask)
