@@ -42,7 +42,6 @@ def prepare() -> None:
     identity_provider()
     check_tool_facts()
     check_names()
-    check_approvals_by_tool()
     notices.check_settings()
     check_resolvers()
     start_logging(catalog().mask)
@@ -51,7 +50,8 @@ def prepare() -> None:
 
 
 def prepare_for_requests() -> None:
-    """Holds the rules and the stored plans to the catalog. A worker leaves this out, as it may lack some tools."""
+    """Holds the policy and the stored plans to the catalog. A worker leaves this out, as it may lack some tools."""
+    check_approvals_by_tool()
     check_rules()
     apply_to_stored_plans()
     end_outdated_routines()

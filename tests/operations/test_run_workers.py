@@ -52,10 +52,10 @@ def test_celery_lists_the_runs_of_a_bounded_worker_and_the_web_process_counts_th
 
 def test_a_run_goes_to_the_worker_that_has_its_tool_and_serves_its_queue(install, redis):
     team = install(CELERY_BROKER_URL=redis.url, TEST_CHARGE_VERSION="2")
-    team.configure('[python]\nqueue = "payments"')
+    team.configure('python.queue = "payments"\npolicy.approvals_by_tool."test.charge" = 1')
     team.web()
     charge = plan("start>charge", charge=call("test.charge", {"cents": 1}))
-    ordinary = team.worker()
+    ordinary = team.worker(PLANGATE_TOOLS="")
     first = team.start(charge)
     page_says(team, first, "<code>test.charge</code> needs a worker that serves the queue <code>payments</code>")
 
