@@ -1,10 +1,15 @@
 """Previews in the team set-up, where workers serve queues."""
 
+from datetime import timedelta
+from unittest import mock
+
 import pytest
+from django.utils import timezone
 
 from plangate.common import caches
-from plangate.plans.models import FrozenText
-from plangate.runs import tasks
+from plangate.plans.models import FrozenText, Plan, PreviewState
+from plangate.runs import presence, tasks
+from plangate.runs.executor import previewer as previewing
 from plangate.runs.executor.previewer import Previewer
 from tests.previews.plans import ONE
 from tests.support.database import logs_unprotected
@@ -49,3 +54,27 @@ def test_a_damaged_plan_keeps_no_other_from_its_preview(cast):
     started.clear()
     previewer.sweep()
     assert (started, previewer.failed) == ([sound.preview_id], {damaged.preview_id})
+
+
+def test_a_worker_that_lacks_a_tool_leaves_the_preview_while_the_others_have_no_room_for_it(cast, monkeypatch):
+    document = plan("start>peek>tell", peek=call("test.peek"), tell=send(expr("peek")))
+    *under_way, waiting = (frozen(cast, document) for _ in range(5))
+    elsewhere = Plan.objects.filter(pk__in=[each.pk for each in under_way])
+    elsewhere.update(preview_lease=timezone.now() + timedelta(hours=1))
+    for name in ("older", "newer"):
+        presence.report(name, 3600, presence.Report())
+    made = []
+    monkeypatch.setattr(previewing, "catalog", lambda: mock.Mock(changed=lambda _: "The tool is gone."))
+    monkeypatch.setattr(previewing, "make_preview", lambda plan, *_: made.append(plan.pk))
+    older = Previewer(10, None, None, None, lambda _: older._make(waiting))
+
+    def sweep_at(seconds):
+        monkeypatch.setattr(previewing, "time", mock.Mock(monotonic=lambda: seconds), raising=False)
+        with mock.patch.object(timezone, "now", return_value=timezone.now() + timedelta(seconds=seconds)):
+            older.sweep()
+        return made
+
+    assert sweep_at(0) == sweep_at(60) == []
+    elsewhere.update(preview_state=PreviewState.READY)
+    assert sweep_at(61) == []
+    assert sweep_at(67) == [waiting.pk]

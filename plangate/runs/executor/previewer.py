@@ -6,6 +6,7 @@ finishes a preview first stores it. A plan's `digest` is the hash of its content
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from datetime import timedelta
@@ -13,13 +14,12 @@ from datetime import timedelta
 from django import db
 from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
-from django.utils import timezone
 
 from plangate.catalog.registry import catalog
 from plangate.common.errors import Refusal
 from plangate.plans.models import Plan, PreviewState
 from plangate.plans.previews import store_preview
-from plangate.plans.selectors import frozen_facts, log_of
+from plangate.plans.selectors import frozen_facts
 from plangate.runs import presence, tasks
 from plangate.runs.executor.slots import CallSlots
 from plangate.runs.previews import make_preview
@@ -29,8 +29,8 @@ logger = logging.getLogger(__name__)
 
 _MAX_PREVIEWS = 12  # at once, in one worker
 _MAX_PREVIEWS_PER_AUTHOR = 4
-_WAIT_FOR_TOOLS = timedelta(seconds=5)
-"""For this long a worker that lacks a tool leaves the preview to others. Then the calls to that tool fail."""
+_WAIT_FOR_TOOLS_SECONDS = 5
+"""A worker that lacks a tool makes the preview only once the others have had room for it this long."""
 _RETRY_SECONDS = 60  # before a preview that raised an error is tried again
 
 
@@ -59,6 +59,8 @@ class Previewer:
         """The ids in `_making` that no plan waits for any more, say because the plan is a draft again."""
         self.failed: set[str] = set()
         """The ids of the previews that raised an error in this worker and are still pending."""
+        self._open_since: dict[str, float] = {}
+        """For each preview that nobody is making, since when the other workers have had room for it."""
         self._is_stopping = False
 
     def sweep(self) -> None:
@@ -68,9 +70,14 @@ class Previewer:
         failed = self.failed.copy()
         self.failed -= failed.difference(_pending(*failed).values_list("preview_id", flat=True))
         # Sorted here, or SQLite might read all plans in the order of another index.
-        for _, preview_id, author, digest in sorted(
-            _unleased().values_list("state_since", "preview_id", "author", "digest")
-        ):
+        waiting = sorted(_unleased().values_list("state_since", "preview_id", "author", "digest"))
+        elsewhere, now = _leased_except(making) if waiting else {}, time.monotonic()
+        self._open_since = {
+            preview_id: self._open_since.get(preview_id, now)
+            for _, preview_id, author, _ in waiting
+            if _has_room(elsewhere, author)
+        }
+        for _, preview_id, author, digest in waiting:
             if _has_room(making, author) and self._serves_queues_of(digest):
                 making[preview_id] = author
                 self._start_task(preview_id)
@@ -105,7 +112,7 @@ class Previewer:
     def _make(self, plan: Plan) -> None:
         preview_id = plan.preview_id
         try:
-            if not self._serves_queues_of(plan.digest) or _should_leave_to_others(plan):
+            if not self._serves_queues_of(plan.digest) or self._should_leave_to_others(plan):
                 return
             if not _set_lease(_unleased().filter(preview_id=preview_id), self._lease_seconds):
                 return
@@ -128,6 +135,13 @@ class Previewer:
             self._making[plan.preview_id] = plan.author_id
             return True
 
+    def _should_leave_to_others(self, plan: Plan) -> bool:
+        """Whether this worker lacks a tool that the preview may need, and another worker might have it."""
+        if not catalog().changed(frozen_facts(plan.digest)) or len(presence.reports()) < 2:
+            return False
+        now = time.monotonic()
+        return now - self._open_since.get(plan.preview_id, now) < _WAIT_FOR_TOOLS_SECONDS
+
     def _serves_queues_of(self, digest: str) -> bool:
         try:
             return self._queues is None or tasks.queues_for_preview(digest) <= set(self._queues)
@@ -139,11 +153,10 @@ def _has_room(making: dict[str, int], author: int) -> bool:
     return len(making) < _MAX_PREVIEWS and list(making.values()).count(author) < _MAX_PREVIEWS_PER_AUTHOR
 
 
-def _should_leave_to_others(plan: Plan) -> bool:
-    """Whether this worker lacks a tool that the preview may need, and another worker might have it."""
-    if not catalog().changed(frozen_facts(plan.digest)) or len(presence.reports()) < 2:
-        return False
-    return timezone.now() - log_of(plan).latest("position").record.at < _WAIT_FOR_TOOLS
+def _leased_except(preview_ids: Collection[str]) -> dict[str, int]:
+    """The other previews that are under way, each with its plan's author."""
+    leased = Plan.objects.filter(preview_state=PreviewState.PENDING, preview_lease__gt=Now())
+    return dict(leased.exclude(preview_id__in=list(preview_ids)).values_list("preview_id", "author"))
 
 
 def _pending(*preview_ids: str) -> QuerySet[Plan]:
