@@ -5,6 +5,7 @@ worker also *sweeps* the database for waiting work, so a lost message does no ha
 """
 
 import logging
+import time
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
@@ -52,6 +53,9 @@ app.conf.update(
     worker_prefetch_multiplier=0,
 )
 
+_skip_broker_until = float("-inf")
+"""After a failure, sweeps stand in for ten times as long as it took. A silent broker would hold up every request."""
+
 local_workers: list["Worker"] = []
 """This process's worker, as a list that is empty if the process runs none."""
 
@@ -98,13 +102,16 @@ def local_worker_for(facts: Facts) -> "Worker | None":
 @in_parent  # A child process that answers a request leaves the sending to the server's own process.
 def send(name: str, args: list[Any], queue: str = DEFAULT_QUEUE) -> None:
     """Publishes a task. With no broker, it goes straight to this process's worker, if there is one."""
+    global _skip_broker_until
+    began = time.monotonic()
     try:
-        if environment().broker_url:
-            app.tasks[name].apply_async(tuple(args), queue=queue)
-        else:
+        if not environment().broker_url:
             for worker in local_workers:
                 worker.pool.run(name, args, worker)
+        elif began >= _skip_broker_until:
+            app.tasks[name].apply_async(tuple(args), queue=queue)
     except Exception as error:
+        _skip_broker_until = began + 10 * (time.monotonic() - began)
         logger.warning("The task %s%s was not sent, so it waits for a sweep: %s", name, args, error)
 
 

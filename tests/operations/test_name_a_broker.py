@@ -5,6 +5,7 @@ import ssl
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from unittest import mock
 
 import pytest
 from kombu import Connection
@@ -12,6 +13,7 @@ from kombu.exceptions import OperationalError
 from redis import Redis
 
 from plangate.common import broker_url
+from plangate.runs import tasks
 from tests.support.documents import plan
 from tests.support.programs import free_port, listens, wait_for
 
@@ -136,3 +138,20 @@ def test_an_install_sends_wake_ups_only_to_a_redis_that_it_trusts(install, tls_r
     assert queue.llen("plangate") == 1
     team.worker()
     wait_for(lambda: not queue.llen("plangate"), "the wake-up being taken")
+
+
+def test_a_silent_broker_does_not_hold_up_every_request(monkeypatch):
+    now, tried_at = [0], []
+
+    def time_out(*_, **__):
+        tried_at.append(now[0])
+        now[0] += 5
+        raise TimeoutError
+
+    monkeypatch.setattr(tasks, "environment", lambda: mock.Mock(broker_url="redis://127.0.0.1"))
+    monkeypatch.setattr(tasks, "time", mock.Mock(monotonic=lambda: now[0]))
+    monkeypatch.setattr(tasks, "_skip_broker_until", 0)
+    monkeypatch.setattr(tasks.app.tasks[tasks.drive.name], "apply_async", time_out)
+    for now[0] in (0, 6, 30, 60):
+        tasks.send(tasks.drive.name, [1])
+    assert tried_at == [0, 60]
