@@ -11,7 +11,7 @@ from plangate.catalog import registry
 from plangate.catalog.python.source import ProcessTools
 from plangate.catalog.settings import CatalogSettings
 from plangate.runs import control, offloading, presence, tasks
-from plangate.runs.executor import pauses
+from plangate.runs.executor import pauses, skipped
 from plangate.runs.executor.slots import CallSlots
 from plangate.runs.executor.threads import Threads
 from plangate.runs.executor.worker import Worker
@@ -207,6 +207,20 @@ def test_a_worker_that_lacks_the_tool_of_another_queue_leaves_its_run_waiting(ca
     assert run.row.outcome == "running"
     limited()
     assert run.ends().called == ["a"]
+
+
+def test_the_runs_of_another_queue_keep_no_newer_run_from_its_slot(cast, configure, monkeypatch):
+    monkeypatch.setattr(skipped, "_SKIP_DECLINED_SECONDS", 0)  # as when there are too many to get through in that time
+    configure('python.queue = "payments"')
+    settings, idle = CatalogSettings.from_file(), Runner(cast, worker=None)
+    theirs, ours = idle.start(plan("start>a")), idle.start(plan("start>a", a=transform(1)))
+    worker = Worker(30, concurrency=1, queues=["plangate"])
+    monkeypatch.setattr(worker, "wake", worker.drive)
+    with registry.using(registry.Catalog(ProcessTools([], settings), settings)):
+        worker.sweep()
+        worker.sweep()
+        worker.stop(grace_seconds=0.2)
+    assert (theirs.row.outcome, ours.row.outcome) == ("running", "completed")
 
 
 def test_a_stopping_worker_does_not_wait_for_an_expression_to_record_a_result(limited, monkeypatch):

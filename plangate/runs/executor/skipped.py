@@ -73,15 +73,19 @@ class SkippedRuns:
         with suppress(db.Error):
             self._stores.with_store(lambda store: store.flag_unreadable(run_id, datetime.now(UTC)))
 
-    def still_skipped(self, due: list[DueRun]) -> set[int]:
-        """Of the runs that wait for a worker (`due`), the ids to skip for now. Forgets runs that are not due."""
+    def to_try(self, due: list[DueRun]) -> list[DueRun]:
+        """Of the runs that wait for a worker (`due`), those not to skip now. Forgets runs that are not due.
+
+        Those that were skipped before come last, or a long line of them would keep a small worker from all others.
+        """
         skips, now = self._skips.copy(), time.monotonic()
         for run_id in skips.keys() - (run.id for run in due):
             self.forget(run_id)
         skipped = {run_id for run_id, skip in skips.items() if skip.until > now}
         if lacking_tools := {run_id for run_id, skip in skips.items() if skip.lacks_tool}:
             skipped -= self._declined_by_all_others(lacking_tools)
-        return skipped
+        runs = (run for run in due if run.id not in skipped)
+        return sorted(runs, key=lambda run: skips[run.id].until if run.id in skips else 0)
 
     def by_reason(self) -> dict[str, list[int]]:
         """The ids of the declined runs, grouped by the reason, which each run's web page shows."""

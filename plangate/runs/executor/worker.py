@@ -283,20 +283,18 @@ class Worker:
 
     def sweep(self) -> None:
         """Takes the runs that wait for a slot, those whose Celery task was lost, and those whose worker died."""
-        due = SqlStore().due()
-        skipped = self._skipped.still_skipped(due)
+        due = self._skipped.to_try(SqlStore().due())
         with self._runs_changed:
             if self._is_stopping:
                 return
             self._cached_journals.expire()
-            skipped.update(self._admitted, self._taking)
-            self._admit_fairly([run for run in due if run.id not in skipped])
+            self._admit_fairly([run for run in due if not (run.id in self._admitted or run.id in self._taking)])
             admitted = [run_id for run_id in self._admitted if not (run_id in self._drivers or run_id in self._taking)]
         for run_id in {*admitted, *self._adopted.copy()}:
             self.wake(run_id)
 
     def _admit_fairly(self, due: list[DueRun]) -> None:
-        """Each free slot goes to the author who holds the fewest, for their oldest run."""
+        """Each free slot goes to the author who holds the fewest, for their first run in `due`."""
         by_author: dict[int, deque[DueRun]] = defaultdict(deque)
         for run in due:
             by_author[run.author].append(run)
