@@ -30,8 +30,8 @@ _MOST_HELD_CALLS = 3
 _FIRST_LOOKUPS = 3
 
 
-def fits(value: Json, size: int = PAGE_BYTES) -> bool:
-    return len(jsontext.encode(value)) <= size
+def fits(value: Json) -> bool:
+    return len(jsontext.encode(value)) <= PAGE_BYTES
 
 
 def first_page(items: Iterable[Item], size: int = PAGE_BYTES) -> list[Item]:

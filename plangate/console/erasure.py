@@ -66,7 +66,7 @@ def _show_family(request: Request, plan_id: str) -> HttpResponse:
         "plan": plan,
         "survey": surveyed,
         "rows": [(member, status_of(member.plan), is_unfinished(member.plan)) for member in surveyed.members],
-        "elsewhere": sorted(surveyed.artifacts_by_tag.keys() - {"file", "memory", "fetch"}),
+        "elsewhere": sorted(surveyed.artifact_tags - {"file", "memory", "fetch"}),
         "instances": Plan.objects.filter(routine__family=plan.family, is_erased=False).count(),
         "is_live_routine": any(map(families.is_live_routine, plans)),
         **_questions(request, plan.family, surveyed.version, obstacle),

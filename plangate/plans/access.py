@@ -77,15 +77,15 @@ def visible_or_erased(account: Account) -> QuerySet[Plan]:
     return _Reader.of(account).plans()
 
 
-def of_visible_plans(account: Account, field: str = "plan") -> Q:
-    """The condition, for rows such as runs, that `field` names one of the `visible` plans."""
+def of_visible_plans(account: Account) -> Q:
+    """The condition, for rows such as runs, that their `plan` is one of the `visible` ones."""
     reader = _Reader.of(account)
     if reader.reads_all:
-        return ~Q(Exists(TombstoneText.objects.filter(plan=OuterRef(field))))
+        return ~Q(Exists(TombstoneText.objects.filter(plan=OuterRef("plan"))))
     # An approver sees most plans, which are quickest tested one at a time. An author sees few, and they are listed.
     if reader.reads_unrestricted:
-        return Q(Exists(visible(account).filter(pk=OuterRef(field))))
-    return Q((f"{field}__in", visible(account)))
+        return Q(Exists(visible(account).filter(pk=OuterRef("plan"))))
+    return Q(plan__in=visible(account))
 
 
 def restricted_to(plan: Plan) -> frozenset[str]:

@@ -1,7 +1,6 @@
 """What a family holds: what an admin is shown before erasing it, and what its tombstones will say."""
 
 import hashlib
-from collections import Counter
 from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
@@ -34,8 +33,8 @@ class Survey(NamedTuple):
     members: list[Member]
 
     @property
-    def artifacts_by_tag(self) -> dict[str, int]:
-        return dict(Counter(handle.tag for member in self.members for handle in member.artifacts))
+    def artifact_tags(self) -> set[str]:
+        return {handle.tag for member in self.members for handle in member.artifacts}
 
 
 def plans_of(family: str) -> QuerySet[Plan]:
