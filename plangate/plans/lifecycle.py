@@ -82,8 +82,13 @@ def unfreeze(account: Account, plan_id: str, log_length: int | None = None) -> P
             raise refusals.not_frozen(plan)
         if log_length not in (None, plan.log_length):
             raise refusals.decided_meanwhile(plan)
-        append(plan, Unfroze(**act_of(account), revision=plan.revision, digest=plan.digest))
+        store_unfreeze(account, plan)
     return plan
+
+
+def store_unfreeze(account: Account, plan: Plan) -> None:
+    """Makes a `locked` plan a draft again. It checks nothing."""
+    append(plan, Unfroze(**act_of(account), revision=plan.revision, digest=plan.digest))
 
 
 def withdraw_waiting(account: Account, author_name: str) -> int:
@@ -94,7 +99,7 @@ def withdraw_waiting(account: Account, author_name: str) -> int:
     for plan in quotas.waiting_plans(named(author_name).pk):
         with suppress(Refusal), locked(plan):  # It may have been erased meanwhile.
             if plan.state == State.REVIEWABLE:
-                append(plan, Unfroze(**act_of(account), revision=plan.revision, digest=plan.digest))
+                store_unfreeze(account, plan)
                 withdrawn += 1
     return withdrawn
 
@@ -209,7 +214,7 @@ def _expire_each(plans: Iterable[Plan], why: Callable[[Plan], str]) -> int:
     return expired
 
 
-def expire(plan: Plan, cause: Literal["start", "sweep"], reason: str) -> Expired | None:
+def expire(plan: Plan, cause: Literal["start", "sweep", "restore"], reason: str = "") -> Expired | None:
     """Records that the approval expired. None if the plan was started or changed first."""
     approval = plan.head
     with locked(plan):
@@ -222,8 +227,5 @@ def expire(plan: Plan, cause: Literal["start", "sweep"], reason: str) -> Expired
 
 def withdraw_approvals() -> int:
     """After a restore, withdraws each unused approval, since its plan may have run after the backup was taken."""
-    plans = list(Plan.objects.filter(state=State.EXECUTABLE, has_run=False))
-    for plan in plans:
-        with locked(plan):
-            append(plan, Expired(at=timezone.now(), revision=plan.revision, digest=plan.digest, cause="restore"))
-    return len(plans)
+    unused = Plan.objects.filter(state=State.EXECUTABLE, has_run=False)
+    return sum(expire(plan, "restore") is not None for plan in unused)

@@ -24,8 +24,7 @@ from plangate.common.errors import Refusal
 from plangate.common.keys import signing_key
 from plangate.common.wording import listed
 from plangate.plans.access import authorize
-from plangate.plans.core.records import Unfroze
-from plangate.plans.log import act_of, append
+from plangate.plans.lifecycle import store_unfreeze
 from plangate.plans.models import FrozenText, Plan, PlanRecord, PreviewText, State, TombstoneText, ToolUse
 from plangate.plans.selectors import erased
 from plangate.runs.models import Batch, Lookup, Run
@@ -99,7 +98,7 @@ def erase_unless_changed(surveyed: Survey, by: Account | None, reason: str) -> b
             return False
         for routine in filter(is_live_routine, plans):
             assert by, "retention leaves live routines alone"
-            append(routine, Unfroze(**act_of(by), revision=routine.revision, digest=routine.digest))  # which ends it
+            store_unfreeze(by, routine)  # which ends it
         # The tombstones come first: the triggers let nothing else unlock a log.
         for member in surveyed.members:
             _store_tombstone(member, by, reason)
