@@ -27,7 +27,7 @@ from plangate.common import jsontext
 from plangate.common.errors import Refusal
 from plangate.common.hidden import reveal
 from plangate.common.jsontext import Json
-from plangate.common.wording import counted, joined, listed, one_line
+from plangate.common.wording import counted, joined, listed, one_line, timestamp
 from plangate.plans.core import document
 from plangate.plans.core.amounts import amount_words
 
@@ -187,7 +187,7 @@ def _item(item: ItemLeft) -> str:
 
 
 def _wait(wait: Waiting, run: RunDetail) -> str:
-    end = wait["until"] and f"{datetime.fromisoformat(wait['until']).astimezone():%Y-%m-%d %H:%M:%S %Z}"
+    end = wait["until"] and timestamp(datetime.fromisoformat(wait["until"]).astimezone())
     line = f"{wait['node']} waits{f' until {end}' if end else ''} for {WAITS_FOR[wait['reason']]}."
     if not (calls := wait["calls"]):
         return line

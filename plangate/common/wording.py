@@ -1,6 +1,7 @@
 """Putting an author's own words into a message, which stays short, on one line and safe to print."""
 
 from collections.abc import Collection, Iterable, Sequence
+from datetime import datetime
 from difflib import get_close_matches
 from itertools import islice
 
@@ -31,15 +32,25 @@ def joined(parts: Sequence[str]) -> str:
     return " and ".join(filter(None, (", ".join(parts[:-1]), *parts[-1:])))
 
 
+def timestamp(moment: datetime) -> str:
+    """Such as `2031-05-04 09:00:00 UTC`, in the moment's own zone."""
+    return f"{moment:%Y-%m-%d %H:%M:%S %Z}"
+
+
 def clipped(text: str, most: int) -> str:
     """The text, or its start and an ellipsis, in at most `most` characters."""
     return text if len(text) <= most else f"{text[: most - 1]}…"
 
 
+def without_middle(text: str, most: int) -> str:
+    """The text, or if it has over `most` characters, its start and its end."""
+    half = most // 2
+    return text if len(text) <= most else f"{text[:half]} … {text[-half:]}"
+
+
 def shortened(message: str, most: int = 300) -> str:
     """Cuts out the middle of a library's message, which may quote a huge value and ends with the cause."""
-    half = most // 2
-    return one_line(message if len(message) <= most else f"{message[:half]} … {message[-half:]}")
+    return one_line(without_middle(message, most))
 
 
 def nearest(name: str, names: Iterable[str]) -> str:

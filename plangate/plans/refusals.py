@@ -3,6 +3,7 @@
 from django.utils.timezone import localtime
 
 from plangate.common.errors import Refusal
+from plangate.common.wording import timestamp
 from plangate.plans.core.records import Approved, Authorized, Expired, Froze, Rejected, Unfroze, Voted
 from plangate.plans.models import Plan, State
 from plangate.plans.selectors import decisions, erased
@@ -35,7 +36,7 @@ def _describe_state(plan: Plan) -> str:
             cause = "a restore withdrew its approval" if last.cause == "restore" else "its approval expired"
         case None:
             return f"`{plan.pk}` {_STATES[plan.state]}, and has never been frozen."
-    return f"`{plan.pk}` {_STATES[plan.state]}: {cause} at {localtime(last.at):%Y-%m-%d %H:%M:%S %Z}."
+    return f"`{plan.pk}` {_STATES[plan.state]}: {cause} at {timestamp(localtime(last.at))}."
 
 
 def _wrong_state(code: str, plan: Plan, fix: str) -> Refusal:

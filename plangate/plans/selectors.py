@@ -16,7 +16,7 @@ from plangate.common.jsontext import decode
 from plangate.common.limits import MIB
 from plangate.common.rows import row_where, rows_where
 from plangate.common.weighted_cache import cached_by_weight
-from plangate.common.wording import one_line
+from plangate.common.wording import one_line, timestamp
 from plangate.plans.core.document import Routine
 from plangate.plans.core.frozen import Frozen, digest_of, read_frozen
 from plangate.plans.core.records import Approved, Decision, Record
@@ -36,7 +36,7 @@ def erased(plan_id: str) -> Refusal:
     tombstone = decode(TombstoneText.objects.get(plan=plan_id).text)
     who = (tombstone["erased_by"] or {"name": "retention"})["name"]
     when, digest = localtime(datetime.fromisoformat(tombstone["erased_at"])), tombstone["digest"]
-    message = f"`{plan_id}` was erased by {who} at {when:%Y-%m-%d %H:%M:%S %Z}: {one_line(tombstone['reason'])}"
+    message = f"`{plan_id}` was erased by {who} at {timestamp(when)}: {one_line(tombstone['reason'])}"
     fix = f"Only its tombstone is left, with the digest {digest}. To do the work again, write a new plan."
     return Refusal("erased", message, fix, tombstone=tombstone)
 

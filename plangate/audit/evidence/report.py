@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from plangate.audit.evidence.pack import require
 from plangate.audit.evidence.tombstone import Tombstone
 from plangate.audit.evidence.verify import Verifier
-from plangate.common.wording import counted, listed, one_line, quoted
+from plangate.common.wording import counted, listed, one_line, quoted, timestamp
 from plangate.plans.core.quorum import Requirement
 from plangate.plans.core.records import Approved, Authorized
 
@@ -13,14 +13,14 @@ from plangate.plans.core.records import Approved, Authorized
 def report(proved: Verifier) -> Iterator[str]:
     header, log, replay = proved.header, proved.log, proved.replay
     yield f"{'Verified' if proved.is_sealed else 'Verified, but UNSEALED'}: plan {quoted(header.plan)}."
-    yield f"  Exported   {header.exported_at:%Y-%m-%d %H:%M:%S %Z} by {header.exported_by.name}"
+    yield f"  Exported   {timestamp(header.exported_at)} by {header.exported_by.name}"
     yield f"  Plan       {log.state}, after {counted(log.length, 'record')}"
     if isinstance(log.approval, Authorized):
         yield f"  Digest     {log.digest}"
         yield from _routine(proved, log.approval)
     elif approval := log.approval:
         yield f"  Digest     {log.digest}"
-        yield f"  Approved   {approval.at:%Y-%m-%d %H:%M:%S %Z} by {', '.join(v.name for v in approval.voters)}"
+        yield f"  Approved   {timestamp(approval.at)} by {', '.join(v.name for v in approval.voters)}"
         if preview := log.preview:
             shown = f"{counted(len(preview.calls), 'call')} shown, after {counted(len(preview.lookups), 'look-up')}"
             yield f"  Preview    {log.preview_id}: {shown}"
@@ -67,7 +67,7 @@ def _routine(proved: Verifier, record: Authorized) -> Iterator[str]:
     names = ", ".join(voter.name for voter in record.voters)
     yield f"  Routine    {quoted(record.routine.id)}, at the digest {record.routine.digest}"
     if approval := proved.routine.approval:
-        yield f"             approved {approval.record.at:%Y-%m-%d %H:%M:%S %Z} by {names}"
+        yield f"             approved {timestamp(approval.record.at)} by {names}"
         yield from _rules(approval.record)
         if own := approval.self_approvers:
             yield f"             {listed(own)} wrote part of the routine, and the policy allowed that"
@@ -85,7 +85,7 @@ def match_report(proved: Verifier, tombstone: Tombstone) -> Iterator[str]:
     run_fits = run.seq < counts.events or (run.hash or None) == tombstone.run_head
     require(log_fits and run_fits, "The pack's history is not the one that was erased, though the two began alike.")
     who = tombstone.erased_by.name if tombstone.erased_by else "retention"
-    yield f"Matches the tombstone: erased {tombstone.erased_at:%Y-%m-%d %H:%M:%S %Z} by {who}. {tombstone.reason}"
+    yield f"Matches the tombstone: erased {timestamp(tombstone.erased_at)} by {who}. {tombstone.reason}"
     if (log.length, run.seq) == (counts.records, counts.events):
         yield "The pack holds the whole history that was erased."
     else:

@@ -11,6 +11,7 @@ from inflection import singularize
 from plangate.catalog.core.facts import MADE_BY_THE_TOOL, ToolFacts
 from plangate.common.jsontext import Json, JsonObject, decode, encode
 from plangate.common.subschemas import Subschemas
+from plangate.common.wording import without_middle
 from plangate.plans.core.analysis import ALL_ARGUMENTS
 from plangate.plans.core.expressions import ExpressionFailed, InvalidExpression
 from plangate.plans.core.expressions.exact import ExactExpression, exactly
@@ -37,8 +38,7 @@ def sentence_of(tool: ToolFacts, args: JsonObject, later: Container[str] = ()) -
         sentence: str = compiled_says(tool.says).evaluate(CallArguments(tool, args, later)).strip()
     except (InvalidExpression, ExpressionFailed):
         return None
-    half = _SENTENCE_CHARACTERS // 2
-    return sentence if len(sentence) <= _SENTENCE_CHARACTERS else f"{sentence[:half]} … {sentence[-half:]}"
+    return without_middle(sentence, _SENTENCE_CHARACTERS)
 
 
 def amount_of(tool: ToolFacts, args: JsonObject, later: Container[str] = ()) -> Decimal | None:

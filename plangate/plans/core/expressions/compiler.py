@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 
 from plangate.common.jsontext import Json
-from plangate.common.wording import nearest, quoted
+from plangate.common.wording import counted, nearest, quoted
 from plangate.plans.core.expressions import constructs
 from plangate.plans.core.expressions.constructs import apply_format, format_spec
 from plangate.plans.core.expressions.evaluation import UNIT, Compiled, Evaluation, ExpressionFailed, Scope, check_number
@@ -205,5 +205,5 @@ def _function_name(node: ast.Call) -> str:
 
 def _count_arguments(node: ast.Call, name: str, least: int, most: int) -> None:
     if not least <= len(node.args) <= most:
-        wanted = f"{least} or {most} arguments" if least < most else f"{most} argument{'s' * (most > 1)}"
+        wanted = f"{least} or {most} arguments" if least < most else counted(most, "argument")
         raise InvalidExpression(f"{name}() takes {wanted}, not {len(node.args)}", f"Give {name}() {wanted}.")
