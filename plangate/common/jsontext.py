@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import msgspec
 
 from plangate.common.errors import Refusal
-from plangate.common.limits import MOST_DIGITS, NESTING, Limit
+from plangate.common.limits import INTEGER_BOUND, MOST_DIGITS, NESTING, Limit
 from plangate.common.wording import quoted
 
 Json: TypeAlias = Any
@@ -31,8 +31,7 @@ CONTAINERS = Limit("containers", 1_000_000, "lists and objects", "Let a tool fet
 
 _OPENING = re.compile(r"\s*[\[{]")
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
-_TOO_LONG = 10**MOST_DIGITS
-_SURROGATE = re.compile("[\ud800-\udfff]")
+SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def encodable(text: str) -> str:
@@ -78,7 +77,7 @@ def _object(pairs: list[tuple[str, object]]) -> object:
 
 
 def _integer(digits: str) -> int:
-    return int(digits) if len(digits) <= MOST_DIGITS + 1 else _TOO_LONG
+    return int(digits) if len(digits) <= MOST_DIGITS + 1 else INTEGER_BOUND
 
 
 def place(path: Path) -> str:
@@ -111,11 +110,11 @@ def ensure_json(value: object, code: str, at: Path = (), depth: int = 0) -> None
 def _problem(value: object, levels: int) -> list[Any] | None:
     """The first problem (None for nesting), followed by the steps from its place outward."""
     if isinstance(value, str):
-        return ["the text holds a lone surrogate"] if not value.isascii() and _SURROGATE.search(value) else None
+        return ["the text holds a lone surrogate"] if not value.isascii() and SURROGATE.search(value) else None
     if isinstance(value, dict | list):
         return _problem_inside(value, levels - 1) if levels > 0 else [None]
     if isinstance(value, int):
-        return None if abs(value) < _TOO_LONG else [f"the integer has more than {MOST_DIGITS:,} digits"]
+        return None if abs(value) < INTEGER_BOUND else [f"the integer has more than {MOST_DIGITS:,} digits"]
     if isinstance(value, float):
         return None if math.isfinite(value) else [f"{value} is not a finite number"]
     if isinstance(value, _Unreadable):
@@ -126,7 +125,7 @@ def _problem(value: object, levels: int) -> list[Any] | None:
 def _problem_inside(container: dict[Any, Any] | list[Any], levels: int) -> list[Any] | None:
     if isinstance(container, dict):
         for key in container:
-            if not isinstance(key, str) or (not key.isascii() and _SURROGATE.search(key)):
+            if not isinstance(key, str) or (not key.isascii() and SURROGATE.search(key)):
                 return [f"the key {quoted(str(key))} is not valid text"]
     for step, item in container.items() if isinstance(container, dict) else enumerate(container):
         if found := _problem(item, levels):

@@ -37,6 +37,9 @@ MOST_FRAMES = 1_000_000
 MOST_DIGITS = 4_000
 """The digits that an integer may have. Python neither reads nor writes ones much longer."""
 
+INTEGER_BOUND = 10**MOST_DIGITS
+"""The smallest integer that has too many."""
+
 DEFAULT_CONCURRENCY = 1000
 """The runs that one worker drives at once, unless `--concurrency` says otherwise."""
 

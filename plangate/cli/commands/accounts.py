@@ -106,12 +106,13 @@ def invite(name: Name) -> None:
     by = _open_install()
     from plangate.accounts import invitations, services
     from plangate.accounts.single_sign_on import required_provider
+    from plangate.client.connection import DEFAULT_URL
     from plangate.common.environment import environment
 
     required_provider()
     path = invitations.invite(by, services.named(name))
     print(f"Whoever opens this within {invitations.LIFETIME.days} days becomes {name}, so send it only to them:")
-    print(f"{environment().public_url or 'http://127.0.0.1:8000'}{path}")
+    print(f"{environment().public_url or DEFAULT_URL}{path}")
 
 
 @user.command()

@@ -1,10 +1,9 @@
 """Turns an expression into closures, once. Syntax that has no method here is outside the subset."""
 
 import ast
-import re
 from collections.abc import Callable
 
-from plangate.common.jsontext import Json
+from plangate.common.jsontext import SURROGATE, Json
 from plangate.common.wording import counted, nearest, quoted
 from plangate.plans.core.expressions import constructs
 from plangate.plans.core.expressions.constructs import apply_format, format_spec
@@ -17,7 +16,6 @@ CONSTANTS = {"true": True, "false": False, "null": None}
 _CALLABLE = ("default", *FUNCTIONS)
 _HELP = f"The functions are: {', '.join(_CALLABLE)}."
 _MAX_DEPTH = 100
-_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _COSTLY = (ast.List, ast.Dict, ast.ListComp, ast.GeneratorExp, ast.Call, ast.JoinedStr)
 
 
@@ -74,7 +72,7 @@ class Compiler:
 
     def _constant(self, node: ast.Constant) -> Compiled:
         value = node.value
-        if not isinstance(value, str | int | float | None) or (isinstance(value, str) and _SURROGATE.search(value)):
+        if not isinstance(value, str | int | float | None) or (isinstance(value, str) and SURROGATE.search(value)):
             raise InvalidExpression("it holds a literal that JSON can't", "Use text, numbers, true, false and null.")
         if isinstance(value, int | float):
             try:

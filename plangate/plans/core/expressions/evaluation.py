@@ -10,13 +10,12 @@ from decimal import Decimal
 from typing import Protocol, TypeAlias
 
 from plangate.common.jsontext import Json
-from plangate.common.limits import MIB, MOST_DIGITS, NESTING
+from plangate.common.limits import INTEGER_BOUND, MIB, MOST_DIGITS, NESTING
 
 MAX_WORK = 256 * MIB
 MAX_SIZE = 64 * MIB
 UNIT = 16
 """The cost of one operation, and the size of one element."""
-INTEGER_BOUND = 10**MOST_DIGITS
 TOO_LARGE = f"a number is too large: integers have at most {MOST_DIGITS:,} digits, and others end near 1e308"
 
 

@@ -7,9 +7,9 @@ from decimal import Decimal
 from typing import TypeAlias
 
 from plangate.common.jsontext import Json
+from plangate.common.limits import INTEGER_BOUND
 from plangate.common.wording import listed, quoted
 from plangate.plans.core.expressions.evaluation import (
-    INTEGER_BOUND,
     TOO_LARGE,
     UNIT,
     Evaluation,
