@@ -13,7 +13,7 @@ from msgspec import UNSET
 from plangate.common.jsontext import Json, same
 from plangate.common.wording import quoted
 from plangate.plans.core.document import Document, Edge, Limits, Routine, WrittenEdge
-from plangate.plans.core.issues import Issue
+from plangate.plans.core.issues import Issue, advisory
 from plangate.plans.core.ops import AddEdge, LoggedOp, Op, PutNode, RemoveEdge, RemoveNode, SetField, SetPlan
 
 _PLAN_FIELDS: Final = ("title", "goal", "limits", "routine")
@@ -121,7 +121,7 @@ def _route(edge: Edge) -> str:
 def _duplicate_id(current: Edge, duplicate: Edge) -> Issue:
     message = f"The edge id {quoted(current.id)} names an edge {_route(current)} and another {_route(duplicate)}."
     fix = "Give each edge an id of its own. With ops, send `remove_edge` for this id, then add the edges that you want."
-    return Issue("duplicate_edge_id", "advisory", message, fix, edge=current.id)
+    return advisory("duplicate_edge_id", message, fix, edge=current.id)
 
 
 def _dangling(document: Document) -> Iterator[Issue]:
@@ -131,7 +131,7 @@ def _dangling(document: Document) -> Iterator[Issue]:
             missing = quoted(edge.target if edge.source in nodes else edge.source)
             message = f"The edge {_route(edge)} names {missing}, which is not a node."
             fix = f"Add the node {missing}, correct the name, or remove the edge."
-            yield Issue("dangling_edge", "advisory", message, fix, edge=edge.id)
+            yield advisory("dangling_edge", message, fix, edge=edge.id)
 
 
 def fold_document(document: Document) -> Folded:

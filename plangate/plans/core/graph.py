@@ -1,7 +1,7 @@
 """A plan's nodes and edges as a directed graph, and the algorithms on it."""
 
 from collections.abc import Container, Iterable
-from functools import cached_property
+from functools import cached_property, reduce
 from heapq import heapify, heappop, heappush
 
 from plangate.plans.core.document import Document, Edge
@@ -75,10 +75,7 @@ class Graph:
         for name in self.order:
             sources = [edge.source for edge in self.incoming[name] if edge.source in tree.parent]
             if sources and name != self.entry:
-                ancestor = sources[0]
-                for source in sources[1:]:
-                    ancestor = tree.common_ancestor(ancestor, source)
-                tree.add(name, ancestor)
+                tree.add(name, reduce(tree.common_ancestor, sources))
         return tree
 
 

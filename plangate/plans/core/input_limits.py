@@ -51,7 +51,7 @@ class InputLimits:
         assert isinstance(entry, Entry)
         fields: set[str] = set()
         for value in filter(None, values):
-            for name, key in {path for _, expression in value.expressions for path in expression.paths}:
+            for name, key in value.paths:
                 if name == self._entry:
                     fields.update(entry.fields if key is None else [key])
                 else:

@@ -11,7 +11,7 @@ from plangate.common.wording import quoted
 from plangate.plans.core import ops as op_log
 from plangate.plans.core.document import enforce_size
 from plangate.plans.core.fold import Folded, fold
-from plangate.plans.core.issues import Issue
+from plangate.plans.core.issues import Issue, advisory
 from plangate.plans.core.ops import AddEdge, LoggedOp, Op, PutNode, RemoveEdge, RemoveNode, SetField, SetPlan
 
 DOCUMENT = Limit("document", 64 * MIB, "bytes", "Let a tool fetch large data while the plan runs.")
@@ -84,7 +84,7 @@ def _without_id_and_clock(op: Op) -> Op:
 def _ignored(index: int, op: Op, reason: str, fix: str) -> Issue:
     node = op.node if isinstance(op, PutNode | SetField | RemoveNode) else None
     edge = op.edge_id if isinstance(op, RemoveEdge) else op.edge.complete().id if isinstance(op, AddEdge) else None
-    return Issue("op_ignored", "advisory", f"`ops[{index}]` had no effect: {reason}.", fix, node, edge)
+    return advisory("op_ignored", f"`ops[{index}]` had no effect: {reason}.", fix, node, edge)
 
 
 def _overridden(log: list[LoggedOp], added: list[LoggedOp]) -> Iterator[str]:

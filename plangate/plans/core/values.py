@@ -38,6 +38,11 @@ class Value:
     def is_constant(self) -> bool:
         return not self.expressions
 
+    @property
+    def paths(self) -> set[tuple[str, str | None]]:
+        """The `paths` of all its expressions."""
+        return {path for _, expression in self.expressions for path in expression.paths}
+
     def evaluate(self, scope: Scope) -> Json:
         return self.evaluate_in(Evaluation(scope)) if self.expressions else self._prepared
 

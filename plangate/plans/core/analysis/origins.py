@@ -161,7 +161,7 @@ class Origins:
             return Origin((value.evaluate(_ConstantScope()),))
         dependencies: set[Dependency] = set()
         known = _ConstantScope()
-        for name, key in {path for _, expression in value.expressions for path in expression.paths}:
+        for name, key in value.paths:
             origin = items if items is not None and name == ITEM else self._read(node, name, key)
             dependencies.update(origin.dependencies)
             if origin.values:
