@@ -12,7 +12,6 @@ from plangate.client.responses import Effects, Issue, Plan, RunDetail, has_items
 from plangate.common import jsontext
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import Json, JsonObject
-from plangate.common.limits import REQUEST
 from plangate.common.wording import listed, one_line
 from plangate.plans.core import issues
 from plangate.plans.core.document import Routine
@@ -37,7 +36,7 @@ class Commands:
     def submit(self, file: BinaryIO, plan_id: str | None, *, replace: bool, wait: bool) -> Exit:
         if replace and plan_id is None:
             raise Refusal("invalid_request", "--replace needs to know which plan.", "Add --id.")
-        source = read_document(file.read(REQUEST.most + 1))
+        source = read_document(file)
         source.document()  # The server would refuse a wrong shape too, but could not name the line.
         client, document = self.client, source.value
 

@@ -1,11 +1,13 @@
 """`plangate check` and `plangate schema`: help with writing a plan, with no server."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, BinaryIO
 
 import typer
 
 from plangate.common.errors import Refusal
+
+SourceFile = Annotated[typer.FileBinaryRead, typer.Argument(help="A plan in YAML or JSON, or - for standard input.")]
 
 
 def register(app: typer.Typer) -> None:
@@ -14,15 +16,14 @@ def register(app: typer.Typer) -> None:
 
 
 def check(
-    file: Annotated[typer.FileBinaryRead, typer.Argument(help="A plan in YAML or JSON, or - for standard input.")],
+    file: SourceFile,
     as_json: Annotated[bool, typer.Option("--json", help="Print the issues as JSON.")] = False,
 ) -> None:
     """Run the freeze checks against this machine's catalog. Exits with 1 on a blocking issue."""
     from plangate.common import jsontext
-    from plangate.common.limits import REQUEST
     from plangate.common.wording import one_line
 
-    issues = _issues(file.read(REQUEST.most + 1))
+    issues = _issues(file)
     blocking = sum(issue["severity"] == "blocking" for issue in issues)
     if as_json:
         typer.echo(jsontext.encode({"issues": issues}))
@@ -36,7 +37,7 @@ def check(
     raise typer.Exit(1 if blocking else 0)
 
 
-def _issues(data: bytes) -> list[dict[str, Any]]:
+def _issues(file: BinaryIO) -> list[dict[str, Any]]:
     """The file's issues with their lines, in order. A file that can't be read as a plan has one, which says why."""
     from msgspec.structs import asdict
 
@@ -50,7 +51,7 @@ def _issues(data: bytes) -> list[dict[str, Any]]:
 
     check_tool_facts()
     try:
-        source = read_document(data)
+        source = read_document(file)
         folded = fold_document(source.document())
     except Refusal as refusal:
         line, column = refusal.details.get("line", 1), refusal.details.get("column", 1)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from plangate.cli.commands.check import SourceFile
 from plangate.common.errors import Refusal
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ def register(app: typer.Typer) -> None:
 
 
 def submit(
-    file: Annotated[typer.FileBinaryRead, typer.Argument(help="A plan in YAML or JSON, or - for standard input.")],
+    file: SourceFile,
     plan_id: NewId = None,
     replace: Annotated[bool, typer.Option("--replace", help="Replace the draft that has this --id.")] = False,
     wait: Wait = False,

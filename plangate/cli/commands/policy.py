@@ -1,10 +1,11 @@
 """`plangate policy`: what this machine's policy asks of a plan, with no server."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import typer
 
+from plangate.cli.commands.check import SourceFile
 from plangate.common.errors import Refusal
 
 if TYPE_CHECKING:
@@ -15,12 +16,9 @@ def register(app: typer.Typer) -> None:
     app.command()(policy)
 
 
-def policy(
-    file: Annotated[typer.FileBinaryRead, typer.Argument(help="A plan in YAML or JSON, or - for standard input.")],
-) -> None:
+def policy(file: SourceFile) -> None:
     """Say which rules hold for a plan, and whose votes it would need."""
     from plangate.catalog.registry import catalog
-    from plangate.common.limits import REQUEST
     from plangate.common.wording import one_line
     from plangate.plans.core.analysis import Analysis
     from plangate.plans.core.checks import check
@@ -31,7 +29,7 @@ def policy(
 
     check_tool_facts()
     check_rules()
-    folded, offered = fold_document(read_document(file.read(REQUEST.most + 1)).document()), catalog().facts()
+    folded, offered = fold_document(read_document(file).document()), catalog().facts()
     for issue in check(folded.document, offered, folded.issues):
         if issue.severity == "blocking":
             raise Refusal("blocking_issues", issue.message, "`plangate check` lists what keeps it from being frozen.")

@@ -11,7 +11,6 @@ from django.utils import timezone
 from plangate.accounts.models import Account
 from plangate.accounts.permissions import Action, require
 from plangate.common.errors import Refusal
-from plangate.common.limits import REQUEST
 from plangate.console.plans.changes import changes_context
 from plangate.console.plans.decision import FROZEN
 from plangate.console.plans.review import MOST_ISSUES
@@ -94,7 +93,7 @@ def _uploaded(request: Request) -> str | None:
         return None
     try:
         upload.seek(0)
-        text = decoded(upload.read(REQUEST.most + 1))
+        text = decoded(upload)
         if "\0" in text:  # the box would turn it into another character
             read_document(text)
     except Refusal as refusal:

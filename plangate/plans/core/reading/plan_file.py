@@ -4,6 +4,7 @@ import json
 import re
 from contextlib import suppress
 from functools import cached_property
+from typing import IO
 
 import yaml
 
@@ -28,13 +29,15 @@ _COMMON_CAUSES = (
 )
 
 
-def read_document(data: bytes | str) -> "PlanFile":
+def read_document(data: bytes | str | IO[bytes]) -> "PlanFile":
     """Parses a file. A refusal is `invalid_document` or `too_large`, with `line` and `column` if known."""
     return PlanFile(decoded(data))
 
 
-def decoded(data: bytes | str) -> str:
+def decoded(data: bytes | str | IO[bytes]) -> str:
     """A file's text, without its byte order mark."""
+    if not isinstance(data, bytes | str):
+        data = data.read(REQUEST.most + 1)  # just enough to tell that it is too large
     REQUEST.enforce(len(data), "The document")
     try:
         text = data if isinstance(data, str) else data.decode(json.detect_encoding(data))
