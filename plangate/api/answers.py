@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Literal, cast
 
 import msgspec
+from msgspec.structs import asdict
 
 from plangate.api.wire import Request
 from plangate.catalog.core.facts import Effect
@@ -86,22 +87,14 @@ def console_url(request: Request, path: str) -> str:
     return (environment().public_url or request.build_absolute_uri("/").rstrip("/")) + path
 
 
-def _brief_fields(request: Request, plan: Plan) -> tuple[str, StateName, datetime, int, bool, bool, str]:
-    state = cast(StateName, str(plan.state))
-    return (
-        plan.pk,
-        state,
-        plan.state_since,
-        plan.revision,
-        plan.has_run,
-        plan.is_routine,
-        console_url(request, plan.console_path),
-    )
+def _brief(request: Request, plan: Plan) -> PlanBrief:
+    state, url = cast(StateName, str(plan.state)), console_url(request, plan.console_path)
+    return PlanBrief(plan.pk, state, plan.state_since, plan.revision, plan.has_run, plan.is_routine, url)
 
 
 def listed_plan(request: Request, plan: Plan) -> ListedPlan:
     changes = [Change(use.tool, cast(Effect, use.effect), use.calls) for use in plan.changes]
-    return ListedPlan(*_brief_fields(request, plan), plan.title, plan.author.username, changes)
+    return ListedPlan(**asdict(_brief(request, plan)), title=plan.title, author=plan.author.username, changes=changes)
 
 
 def preview_status(plan: Plan) -> PreviewStatus | None:
@@ -112,13 +105,14 @@ def preview_status(plan: Plan) -> PreviewStatus | None:
 def plan_status(request: Request, plan: Plan) -> PlanStatus:
     count = tally(plan)
     votes = Votes(count.needed, count.voters, count.missing.requirements) if count else None
-    return PlanStatus(*_brief_fields(request, plan), votes, decisions(plan), preview_status(plan))
+    brief = asdict(_brief(request, plan))
+    return PlanStatus(**brief, votes=votes, decisions=decisions(plan), preview=preview_status(plan))
 
 
 def plan_detail(request: Request, plan: Plan) -> PlanDetail:
     content = content_of(plan)
     return PlanDetail(
-        **msgspec.structs.asdict(plan_status(request, plan)),
+        **asdict(plan_status(request, plan)),
         author=plan.author.username,
         digest=content.digest,
         document=content.document,
