@@ -30,3 +30,8 @@ def cached_by_weight(
         return value
 
     return decorate
+
+
+def text_weight(characters: int, most: int) -> int:
+    """What a text counts for. Small ones count for more than their length, which bounds the number of entries too."""
+    return min(max(characters, 64 * 1024), most)

@@ -7,13 +7,14 @@ from cachetools import LRUCache
 
 from plangate.common.caches import on_erasure
 from plangate.common.limits import MIB
+from plangate.common.weighted_cache import text_weight
 from plangate.plans.core.fold import Folded, fold
 from plangate.plans.core.ops import LoggedOp
 from plangate.plans.core.records import ops_of, read_record
 from plangate.plans.models import Plan
 from plangate.plans.selectors import log_of
 
-_CACHED_CHARACTERS = 12 * MIB
+_CAPACITY = 12 * MIB
 
 
 class Draft(NamedTuple):
@@ -25,12 +26,7 @@ class Draft(NamedTuple):
     """The total length of the edits in the log."""
 
 
-def _weight(draft: Draft) -> int:
-    """Small drafts count for more than their length, which bounds their number too."""
-    return min(max(draft.characters, 64 * 1024), _CACHED_CHARACTERS // 2)
-
-
-_drafts: LRUCache[str, Draft] = LRUCache(_CACHED_CHARACTERS, _weight)
+_drafts: LRUCache[str, Draft] = LRUCache(_CAPACITY, lambda draft: text_weight(draft.characters, _CAPACITY // 2))
 _lock = Lock()
 
 

@@ -15,7 +15,7 @@ from plangate.catalog.registry import catalog
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import encode
 from plangate.common.limits import MIB
-from plangate.common.weighted_cache import cached_by_weight
+from plangate.common.weighted_cache import cached_by_weight, text_weight
 from plangate.plans import access, quotas, refusals
 from plangate.plans.content import content_of
 from plangate.plans.core.analysis import Analysis
@@ -98,8 +98,7 @@ def preview_at(preview_id: str) -> tuple[Preview, int]:
     row = stored and PlanRecord.objects.filter(plan=stored.plan_id, position=stored.position, type="previewed").first()
     if not (stored and row and cast(Previewed, row.record).sha256 == digest_of(stored.text)):
         raise damaged(f"The preview {preview_id}")
-    # Small texts count for more than their length, which bounds the number of entries too.
-    return read_preview(stored.text), min(max(len(stored.text), 64 * 1024), _CACHED_CHARACTERS)
+    return read_preview(stored.text), text_weight(len(stored.text), _CACHED_CHARACTERS)
 
 
 def ensure_seen(plan: Plan, preview_id: str) -> None:

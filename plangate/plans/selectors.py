@@ -15,7 +15,7 @@ from plangate.common.errors import Refusal
 from plangate.common.jsontext import decode
 from plangate.common.limits import MIB
 from plangate.common.rows import row_where, rows_where
-from plangate.common.weighted_cache import cached_by_weight
+from plangate.common.weighted_cache import cached_by_weight, text_weight
 from plangate.common.wording import one_line, timestamp
 from plangate.plans.core.document import Routine
 from plangate.plans.core.frozen import Frozen, digest_of, read_frozen
@@ -52,8 +52,7 @@ def frozen_text(digest: str) -> str:
 def frozen_at(digest: str) -> tuple[Frozen, int]:
     """The parsed frozen text with this digest. Callers share it, and must not change it."""
     text = frozen_text(digest)
-    # Small texts count for more than their length, which bounds the number of entries too.
-    return read_frozen(text), min(max(len(text), 64 * 1024), _CACHED_CHARACTERS)
+    return read_frozen(text), text_weight(len(text), _CACHED_CHARACTERS)
 
 
 @holds_content
