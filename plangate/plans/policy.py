@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Collection, Iterable, Mapping, Set
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from fnmatch import translate
 from functools import cached_property, lru_cache
@@ -11,11 +11,13 @@ from typing import Annotated, TypeAlias
 
 from pydantic import Field
 
-from plangate.catalog.core.facts import Effect, ToolFacts
+from plangate.catalog.core.facts import Effect, Facts, ToolFacts
 from plangate.common.config import Section, section
 from plangate.common.wording import counted
 from plangate.plans.core.amounts import UNBOUNDED, amount_words
+from plangate.plans.core.checks import check
 from plangate.plans.core.document import Document
+from plangate.plans.core.fold import Folded
 from plangate.plans.core.issues import Issue, blocking
 from plangate.plans.core.quorum import Quorum, Requirement
 
@@ -149,6 +151,12 @@ class Policy(Section):
 
 def policy() -> Policy:
     return section("policy", Policy)
+
+
+def issues_of_unsaved(folded: Folded, facts: Facts) -> list[Issue]:
+    """What a freeze would find now in a document that is not stored: the policy's issues, and the checks'."""
+    document = folded.document
+    return [*policy().routine_issues(document), *check(document, facts, folded.issues, now=datetime.now(UTC))]
 
 
 def condition_of(rule: Rule, unit: str) -> str:

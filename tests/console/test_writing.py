@@ -120,6 +120,13 @@ def test_a_save_after_a_freeze_is_refused_with_the_text_kept(cast, visitor):
     assert typed_text(answer) == YAML
 
 
+def test_the_editor_shows_what_the_policy_has_against_a_routine(cast, visitor):
+    said = words(visitor(cast.author).post("/check/", {"source": YAML + "routine: {days: 31, runs_per_day: 1}"}))
+
+    assert "The policy allows a routine 30 days" in said
+    assert "Nothing blocks a freeze" not in said
+
+
 def test_only_authors_get_the_editor(cast, visitor):
     approver = visitor(cast.approver)
 

@@ -81,6 +81,18 @@ def test_the_command_says_which_rules_hold_and_whose_votes_a_plan_needs(configur
         report(plan("start>a", a=call("payrol.stop")))
 
 
+@pytest.mark.parametrize(
+    ("document", "said"),
+    [
+        (plan("start>a") | {"routine": {"days": 31, "runs_per_day": 1}}, "allows a routine 30 days"),
+        (plan("start>a", a={"kind": "wait", "until": "2999-01-01T00:00:00Z"}), "too far off"),
+    ],
+)
+def test_the_command_refuses_what_a_freeze_would(document, said):
+    with pytest.raises(Refusal, match=said):
+        report(document)
+
+
 def test_the_command_names_a_wrong_amount(install):
     own = install(empty=True, PLANGATE_TOOLS="")
     own.configure('http.pay = {method = "POST", url = "http://127.0.0.1/", amount = "cents /", unit = "USD"}')

@@ -1,6 +1,5 @@
 """`plangate check` and `plangate schema`: help with writing a plan, with no server."""
 
-from datetime import UTC, datetime
 from typing import Annotated, Any, BinaryIO
 
 import typer
@@ -42,11 +41,10 @@ def _issues(file: BinaryIO) -> list[dict[str, Any]]:
     from msgspec.structs import asdict
 
     from plangate.catalog.registry import catalog
-    from plangate.plans.core import checks
     from plangate.plans.core.fold import fold_document
     from plangate.plans.core.issues import blocking
     from plangate.plans.core.reading import read_document
-    from plangate.plans.policy import policy
+    from plangate.plans.policy import issues_of_unsaved
     from plangate.plans.startup_checks import check_tool_facts
 
     check_tool_facts()
@@ -58,11 +56,7 @@ def _issues(file: BinaryIO) -> list[dict[str, Any]]:
         message = refusal.message.removeprefix(f"Line {line}, column {column}: ")
         placed = [((line, column), blocking(refusal.code, message, refusal.fix))]
     else:
-        found = [
-            *checks.check(folded.document, catalog().facts(), folded.issues, now=datetime.now(UTC)),
-            *policy().routine_issues(folded.document),
-            *source.issues,
-        ]
+        found = [*issues_of_unsaved(folded, catalog().facts()), *source.issues]
         placed = sorted(((source.position_of(issue), issue) for issue in found), key=lambda pair: pair[0])
     return [asdict(issue) | {"line": line, "column": column} for (line, column), issue in placed]
 

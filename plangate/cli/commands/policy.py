@@ -21,16 +21,16 @@ def policy(file: SourceFile) -> None:
     from plangate.catalog.registry import catalog
     from plangate.common.wording import one_line
     from plangate.plans.core.analysis import Analysis
-    from plangate.plans.core.checks import check
     from plangate.plans.core.fold import fold_document
     from plangate.plans.core.frozen import facts_used
     from plangate.plans.core.reading import read_document
+    from plangate.plans.policy import issues_of_unsaved
     from plangate.plans.startup_checks import check_rules, check_tool_facts
 
     check_tool_facts()
     check_rules()
     folded, offered = fold_document(read_document(file).document()), catalog().facts()
-    for issue in check(folded.document, offered, folded.issues):
+    for issue in issues_of_unsaved(folded, offered):
         if issue.severity == "blocking":
             raise Refusal("blocking_issues", issue.message, "`plangate check` lists what keeps it from being frozen.")
     for line in _report(Analysis(folded.document, facts_used(folded.document, offered)[0])):

@@ -6,7 +6,6 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
-from django.utils import timezone
 
 from plangate.accounts.models import Account
 from plangate.accounts.permissions import Action, require
@@ -19,10 +18,10 @@ from plangate.console.submissions import Done, number_in, page_with_forms
 from plangate.console.views import Request, post_only
 from plangate.plans import access, editing, lifecycle, refusals
 from plangate.plans.content import content_of, draft, findings, offered_to
-from plangate.plans.core.checks import check
 from plangate.plans.core.fold import fold_document
 from plangate.plans.core.reading import PlanFile, decoded, read_document
 from plangate.plans.models import Plan, State
+from plangate.plans.policy import issues_of_unsaved
 from plangate.review.core.diff import diff
 
 
@@ -154,8 +153,7 @@ def _findings(author: Account, text: str) -> dict[str, Any]:
         folded = fold_document(source.document())
     except Refusal as refusal:
         return {"unreadable": refusal}
-    offered = offered_to(author.groups, folded.document)
-    issues = [*check(folded.document, offered, folded.issues, now=timezone.now()), *source.issues]
+    issues = [*issues_of_unsaved(folded, offered_to(author.groups, folded.document)), *source.issues]
     return {
         "issues": [(issue, source.position_of(issue)[0]) for issue in issues[:MOST_ISSUES]],
         "more_issues": len(issues[MOST_ISSUES:]),
