@@ -11,7 +11,7 @@ from plangate.plans.models import Plan
 from plangate.review import gate
 from plangate.routines.instances import use_routine
 from tests.console.pages import form_on, typed, words
-from tests.routines.support import live, napping, routine, use
+from tests.routines.support import later, live, napping, routine, use
 from tests.support.browser import accessibility_faults
 from tests.support.documents import call, plan, send
 from tests.support.plans import approved, frozen, refused
@@ -56,6 +56,17 @@ def test_the_list_shows_use_and_stops_a_routine(runner, cast, visitor):
     gate.approve(cast.approver, payments.pk, lifecycle.freeze(cast.agent, payments.pk).digest, acknowledge_routine=True)
     stale = form_on(page, "stop") | {"ticket": ""}
     assert "after you opened it" in words(approver.post("/routines/", stale), 409)
+
+
+def test_the_list_keeps_ended_routines_behind_the_live_ones(cast, visitor):
+    live(cast, routine(days=30), plan_id="lasting")
+    live(cast, routine(days=1), plan_id="expired")
+    lifecycle.unfreeze(cast.agent, live(cast, routine(), plan_id="stopped").pk)
+    with later(days=2):
+        lifecycle.expire_approvals()
+        said = words(visitor(cast.auditor).get("/routines/"))
+    assert re.search("lasting.*Live.*expired.*Ended.*days.* are over.*stopped.*Ended.*agent stopped it", said)
+    assert said.count("0 of 50 runs") == 1
 
 
 def test_a_caller_runs_it_from_its_page(cast, visitor):
@@ -135,5 +146,7 @@ def test_its_instances_still_lead_to_a_routine_that_became_an_ordinary_plan(runn
     for said in (as_a_draft, words(auditor.get(f"/routines/{payments.pk}/"))):
         assert re.search(f"Small payments.*Ended.*agent stopped it.*{run.id}", said)
         assert "Something else" not in said
+    assert re.search("Small payments.*Ended.*agent stopped it", words(auditor.get("/routines/")))
+    assert "Small payments" not in words(visitor(cast.author).get("/routines/"))
     with refused("not_a_routine"):
         use_routine(cast.agent, payments.pk, {"cents": 1})
