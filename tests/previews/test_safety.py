@@ -28,7 +28,7 @@ def random_data(random):
 def random_node(random, name, upstream):
     read = random.sample(upstream, min(len(upstream), random.randint(1, 2)))
     seen = f"str([{', '.join(f'default({other}, 0)' for other in read)}])"
-    number, guards = f"sum([int(n in {seen}) for n in ['1', '2']])", {"guards": random.choice([{}, {"x": GUARD}])}
+    number, guards = f"len([n for n in ['1', '2'] if n in {seen}])", {"guards": random.choice([{}, {"x": GUARD}])}
     items = each(f"[1, 1, 2][:{number} + 1]")
     return random.choice(
         [
