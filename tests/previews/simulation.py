@@ -11,8 +11,10 @@ from plangate.plans.core.document import parse_document
 from plangate.plans.core.frozen import Frozen
 from plangate.plans.core.preview import read_preview
 from plangate.runs.core import events as ev
+from plangate.runs.core.heavy import Job
 from plangate.runs.core.holds import Safeguards
 from plangate.runs.core.payloads import Payload
+from plangate.runs.core.preview import stopping
 from plangate.runs.core.preview.walk import Walk
 from plangate.runs.core.program import Program
 from plangate.runs.core.scheduler import AttemptResult, Scheduler
@@ -63,14 +65,22 @@ class Simulation:
         self.shown = read_preview(encode(walk.preview()))
         return self.shown
 
+    def expected_stop(self):
+        could = stopping.could_stop(self.shown, self.program.analysis)
+        stop = stopping.expected_stop(self.shown, self.program, _NoArtifacts(), Job.evaluate, NOW, Safeguards())
+        assert could or not stop
+        return stop
+
     def run(self, data=None, random=None, **run_input):
         """Confirms whatever waits. With `random`, calls end in any order. Gives the reasons of each wait."""
         state, results, in_flight = RunState(self.program), [], []
-        state.now, self.made, self.held = NOW, [], []
+        state.now, self.made, self.held, self.failed = NOW, [], [], set()
         state.apply(ev.RunStarted("", "", "", Actor(1, "agent"), Raw(encode(run_input))))
         scheduler = Scheduler(state, _NoArtifacts(), lambda step: None, safeguards=Safeguards(preview=self.shown))
         while state.outcome == "running":
-            for each in scheduler.decide(results).invocations:
+            decision = scheduler.decide(results)
+            self.failed |= {e.node for e in decision.events if isinstance(e, ev.NodeSettled) and e.status == "failed"}
+            for each in decision.invocations:
                 self.made.append((state.in_flight[each.frame], decode(each.arguments.json)))
                 in_flight.append(each)
             for frame in list(state.held.values()):

@@ -13,7 +13,7 @@ from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.document import parse_document
 from plangate.plans.models import Plan
 from plangate.plans.previews import request_preview
-from plangate.review import gate
+from plangate.review import clones, gate
 from plangate.review.core.calls.changes import call_changes
 from plangate.review.core.calls.planned import PlannedCalls
 from plangate.review.core.prose.text import describe_steps
@@ -21,10 +21,10 @@ from plangate.runs.core.preview import walk
 from tests.console.conftest import visitor  # noqa: F401
 from tests.console.pages import form_on, words
 from tests.console.test_accessibility import faults_wide_and_narrow
-from tests.previews.plans import LETTER, ONE, previewed, ready
+from tests.previews.plans import LETTER, ONE, previewed, ready, started
 from tests.previews.simulation import FACTS, Simulation
 from tests.previews.test_safety import documents, random_data
-from tests.support.documents import branch, call, expr, plan
+from tests.support.documents import JOIN, branch, call, expr, plan, transform
 from tests.support.plans import frozen
 from tests.support.programs import wait_for
 
@@ -212,7 +212,7 @@ def test_a_failed_look_up_is_said_and_can_be_made_again(cast, shop, opened):
     shop.data["order"] = lambda ctx: 1 / 0
     page = opened(previewed(cast, ONE))
     expect(page.locator("#effects .note")).to_contain_text("A look-up failed")
-    expect(page.locator("#effects .note")).to_contain_text("the run would stop there")
+    expect(page.locator("#effects .note")).to_contain_text("the run would stop at order")
     faults = faults_wide_and_narrow(page)
     page.get_by_label("Comment").fill("Now it works.")
     shop.data["order"] = {"id": 7, "cents": 100}
@@ -244,3 +244,58 @@ def test_a_stale_preview_is_refused_with_the_difference(cast, shop, opened, relo
     assert reloads or not faults_wide_and_narrow(page)
     approve(page)
     expect(page.get_by_text("Approved, and not started")).to_be_visible()
+
+
+def test_a_step_that_fails_on_two_routes_is_said_once(cast, shop, first_screen):
+    nodes = {"order": look("order"), "pay": refund(7, 1), "half": transform(expr("order.cents // 0"))}
+
+    page = first_screen(previewed(cast, plan("start>order>pay>half pay:error>half", **nodes)))
+
+    assert (page.count("The step half would fail"), "if the run gets there" in page) == (1, False)
+
+
+def starving(when="order.cents > 500"):
+    """It refunds, and then waits at a join for a step that only a large order leads to."""
+    paths = "start>order>pay>both>tip order>large:match>check>both"
+    return plan(paths, **ONE["nodes"], large=branch(when), check=look("order"), both=JOIN, tip=refund(7, 5))
+
+
+def three_refunds(max_steps):
+    nodes = ONE["nodes"] | {"tip": refund(7, 5), "gift": refund(7, 6)}
+    return plan("start>order>pay>tip>gift", limits={"max_steps": max_steps}, **nodes)
+
+
+def test_a_join_that_the_data_starves_is_said_until_other_data_feeds_it(cast, shop, first_screen):
+    waiting = previewed(cast, starving())
+
+    above = first_screen(waiting).partition("Approve and run now")[0]
+
+    assert "The run is expected to stop before it is done." in above
+    assert "stop at both, a join that would wait in vain for check" in above
+    assert "That step gets there only if order.cents is more than 500." in above
+    assert ("Refund $1.00 on 7" in above, "$0.05" in above) == (True, False)
+    shop.data["order"] = {"id": 7, "cents": 900}
+    assert "expected to stop" not in first_screen(ready(request_preview(cast.agent, waiting.pk)))
+
+
+def test_calls_past_max_steps_stand_apart_and_are_in_no_total(runner, cast, shop, first_screen):
+    waiting = previewed(cast, three_refunds(max_steps=3))
+
+    promised, _, rest = first_screen(waiting).partition("Not reached, as things stand")
+
+    assert "stop at tip, because it would go past max_steps, which is 3." in promised
+    assert ("3 refunds" in promised, "Up to 2 refunds, up to $0.11" in rest) == (False, True)
+    summary = wait_for(lambda: Plan.objects.get().summary, "the plan's line")
+    assert summary == "Expected to stop early · Refund $1.00 on 7"
+    started(runner, waiting).ends("budget_exhausted")
+    assert [each for each in shop.calls if each[0] == "refund"] == [("refund", 7, 100)]
+    assert "expected to stop" not in first_screen(waiting)
+    assert "expected to stop" not in first_screen(previewed(cast, three_refunds(max_steps=5)))
+
+
+def test_a_clone_that_keeps_the_data_that_starved_a_join_is_said_to_stop_too(runner, cast, shop, first_screen):
+    stopped = started(runner, previewed(cast, starving())).ends("join_unsatisfiable")
+    shop.data["order"] = {"id": 7, "cents": 900}
+    clones.keep_results(cast.agent, clones.clone(cast.agent, stopped.id, "again")[0].pk)
+
+    assert "wait in vain for check" in first_screen(ready(lifecycle.freeze(cast.agent, "again")))

@@ -4,12 +4,13 @@ import pytest
 from playwright.sync_api import expect
 
 from plangate.console.runs.badges import node_states
-from plangate.plans import lifecycle
+from plangate.plans import editing, lifecycle
 from plangate.review import clones, gate
 from tests.audit.pages import browser
 from tests.console.pages import words
 from tests.previews.plans import MANY, ONE, previewed, ready, started
 from tests.support.browser import accessibility_faults
+from tests.support.documents import branch, plan
 from tests.support.runs import Started
 
 
@@ -87,3 +88,15 @@ def test_a_clone_counts_what_its_family_has_done_since_its_preview_as_reused(run
     page = words(browser(cast.approver).get(slow.console_path))
     assert "2 reused, 0 new, 1 repeated" in page
     assert "Its family has since completed 1 call that the preview shows. That is not made again." in page
+
+
+def test_what_the_family_has_done_since_serves_each_of_two_exclusive_branches(runner, cast, shop):
+    first, kept = previewed(cast, ONE), ONE["nodes"]["pay"] | {"reuse": True}
+    nodes = {"order": ONE["nodes"]["order"], "which": branch("start.left"), "a": kept, "b": kept}
+    document = plan("start>order>which:match>a which:no_match>b", fields={"left": {"type": "boolean"}}, **nodes)
+    editing.replace_document(cast.agent, clones.clone(cast.agent, first.pk, "again")[0].pk, document)
+    clone = ready(lifecycle.freeze(cast.agent, "again"))
+
+    started(runner, first).ends()
+
+    assert "2 reused, 0 new, 0 repeated" in words(browser(cast.approver).get(clone.console_path))

@@ -7,7 +7,7 @@ from plangate.review import clones, gate
 from plangate.review.core.repeats import CallCounts
 from plangate.review.effects import effects_of
 from plangate.runs import control
-from tests.support.documents import expr, look, plan, send
+from tests.support.documents import branch, expr, look, plan, send
 from tests.support.runs import Started
 from tests.support.tools import open_gate
 
@@ -129,6 +129,28 @@ def test_a_routine_shows_a_kept_call_as_one_that_it_makes(runner):
     routine = cloned(runner, parent, document)
     counts = clones.repeats_of(routine).counts
     assert ([call.args for call in effects_of(routine).calls], counts.reused, counts.repeated) == ([{"value": 1}], 0, 1)
+
+
+@pytest.mark.parametrize(
+    ("paths", "reused", "new"),
+    [
+        ("start>which:match>a which:no_match>b", 2, 0),
+        ("start>which:match>x>a which:no_match>b", 2, 0),
+        ("start>x>a x:error>b", 2, 0),
+        ("start>which:match>a which:match>b", 1, 1),
+        ("start>x>which:match>a start>which:no_match>b", 1, 1),  # It decides twice.
+    ],
+)
+def test_one_result_serves_each_of_two_branches_that_exclude_each_other(runner, paths, reused, new):
+    parent = runner.run(plan("start>pay", pay=send(1)))
+    nodes = {"a": send(1, reuse=True), "b": send(1, reuse=True)}
+    nodes |= {"which": branch("start.left")} if "which" in paths else {}
+    clone = cloned(runner, parent, plan(paths, fields={"left": {"type": "boolean"}}, **nodes))
+    counts = clones.repeats_of(clone).counts
+    assert (counts.reused, bool(counts.new), counts.done_since) == (reused, bool(new), 0)
+    assert any(call.tool == "test.send" for call in effects_of(clone).calls) == bool(new)
+    if not new:
+        assert not {"a", "b"} & set(started(runner, clone, left=False).ends().called)
 
 
 def test_a_kept_read_takes_the_latest_answer_of_its_own_node(runner):

@@ -142,6 +142,7 @@ def _calls_context(reader: Account, plan: Plan, content: Content, since: list[Co
             ("calls", "", planned.main),
             ("on-failure", "If something fails:", planned.on_failure),
             ("reads", "It also reads:", planned.reads),
+            ("unreached", "Not reached:", planned.unreached),
         ],
         "lookups": planned.lookups[:_MOST_LOOKUPS],
         "may_look_again": (plan.preview_id or planned.has_skipped_lookups) and not why_not_refresh(reader, plan),

@@ -9,10 +9,13 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 from plangate.common.jsontext import JsonObject, encode
 from plangate.common.wording import counted, quoted
+from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.frozen import Frozen
 from plangate.plans.core.issues import Issue
 from plangate.plans.core.nodes import Call, Reason, class_of
@@ -21,6 +24,7 @@ from plangate.runs.core.events import CallRef
 from plangate.runs.core.family_calls import Family, FamilyCall
 from plangate.runs.core.history import CallOutcome
 from plangate.runs.core.matching import signature
+from plangate.runs.core.preview.kept_results import KeptResults, Taker
 
 _MAX_OUTCOMES_NAMED = 3  # how many `PastCalls` an issue's message spells out
 _OUTCOME_WORDS: dict[CallOutcome, str] = {
@@ -151,11 +155,12 @@ class _Comparison:
         for planned in preview.calls if preview else ():
             self._planned[planned.node].append(planned)
         self.reused_reads: dict[str, None] = {}
-        self._results_left: dict[int, int] = {}
+        self._kept = KeptResults(partial(Analysis.of, plan))
+        self._free_results: dict[tuple[int, Taker], Iterator[CallRef]] = {}
         for reused in preview.reused if preview else ():
             if class_of(plan.document.nodes[reused.node]) is Call and self._has_effect(reused.tool):
                 self.counts.reused += reused.times
-                self._take_results(family.with_same_arguments(reused.tool, reused.args), reused.times)
+                self._take_results(family.with_same_arguments(reused.tool, reused.args), reused)
             else:
                 self.reused_reads[reused.node] = None
         self._tools_called = {call.frame.step.tool.name for call in family.calls if call.frame.step.tool}
@@ -182,7 +187,7 @@ class _Comparison:
         if class_of(definition) is Call and self._has_effect(definition.get("tool")):
             repeated = [None if calls is None else self._list_repeats(calls, has_reuse) for calls in same]
             for call, alike, earlier in zip(planned, same, repeated, strict=True):
-                self._count(call, self._take_results(alike, call.times) if has_reuse else 0, earlier)
+                self._count(call, self._take_results(alike, call) if has_reuse else 0, earlier)
             # A fully known `for_each` list is judged by its arguments alone. A single call may redo the earlier work
             # of its node even though its arguments have changed.
             arguments_decide = self._has_preview and None not in same and (definition.get("for_each") or not planned)
@@ -210,15 +215,17 @@ class _Comparison:
             self.listed.update((call.ref, call) for call in self._repeats_cache[key])
         return self._repeats_cache.get((id(calls), has_reuse), [])
 
-    def _take_results(self, calls: list[FamilyCall] | None, wanted: int) -> int:
-        """Takes up to `wanted` of these calls' recorded results, and returns how many. A result is taken only once."""
+    def _take_results(self, calls: list[FamilyCall] | None, planned: ShownCall) -> int:
+        """Takes the recorded results of `calls` that are left for the planned call, and returns how many."""
         if not calls:
             return 0
-        if id(calls) not in self._results_left:
-            self._results_left[id(calls)] = sum(map(self._family.is_reusable, calls))
-        taken = min(wanted, self._results_left[id(calls)])
-        self._results_left[id(calls)] -= taken
-        return taken
+        taker = Taker(planned.node, planned.routes)
+        free = (call.ref for call in calls if self._family.is_reusable(call) and self._kept.is_free(call.ref, taker))
+        # The equal items of one list share an iterator, so that they go through `calls` only once.
+        taken = list(islice(self._free_results.setdefault((id(calls), taker), free), planned.times))
+        for result in taken:
+            self._kept.take(result, taker)
+        return len(taken)
 
     def _count(self, call: ShownCall, reused: int, earlier: list[FamilyCall] | None) -> None:
         """Adds a planned call to `counts`. `earlier` are the calls that it repeats, or None if that is not known."""

@@ -15,7 +15,10 @@ from plangate.review.core.calls.changes import CallChange
 from plangate.review.core.calls.preview_rows import PreviewRows
 from plangate.review.core.calls.rows import CallRow, Mark
 from plangate.review.core.calls.tables import CallTable, tables_of
+from plangate.review.core.prose.phrases import Phrase
 from plangate.review.core.prose.steps import StepDescription
+from plangate.review.core.prose.stops import describe_stop
+from plangate.runs.core.preview.stopping import ExpectedStop
 
 _MARKS = {"new": Mark("New", "info"), "changed": Mark("Changed", "info")}
 
@@ -23,13 +26,14 @@ _MARKS = {"new": Mark("New", "info"), "changed": Mark("Changed", "info")}
 class PlannedCalls:
     """A preview as tables. It may be cached and shared, so it must not be changed."""
 
-    def __init__(self, preview: Preview, analysis: Analysis, rows: list[CallRow]) -> None:
+    def __init__(self, preview: Preview, analysis: Analysis, rows: list[CallRow], stop: ExpectedStop | None) -> None:
         """`rows` has one row for each of the preview's calls."""
-        self.preview, self.analysis, self.rows = preview, analysis, rows
+        self.preview, self.analysis, self.rows, self.stop = preview, analysis, rows, stop
         facts = analysis.facts
         main_tools = {row.tool for row in rows if row.may_leak_data}
         main_tools |= {name for name, tool in facts.tools.items() if tool.has_effect}
-        main = [row for row, call in zip(rows, preview.calls, strict=True) if not call.on_failure]
+        unreached = stop.unreached if stop else frozenset()
+        main = [row for at, row in enumerate(rows) if not (preview.calls[at].on_failure or at in unreached)]
         tables = tables_of((row for row in main if row.tool in main_tools), facts)
         self.main = sorted(tables, key=lambda table: table.effect == "read")
         """The tables of tools that change something, then of read-only ones that could leak another call's result."""
@@ -38,28 +42,41 @@ class PlannedCalls:
         """The tables of calls that are made only if a step fails."""
         self.reads = tables_of((row for row in main if row.tool not in main_tools), facts)
         """The tables of the remaining calls, which only read."""
+        self.unreached = tables_of((rows[at] for at in sorted(unreached)), facts)
+        """The tables of calls that lie beyond the `stop`. An approval still allows them, so they are never hidden."""
         # A look-up's result that all of a table's calls share is shown with it, and not again with a later table.
         for earlier, table in pairwise(self.tables):
             table.records_above = [*earlier.records_above, *earlier.shared_records]
 
     @classmethod
-    def of(cls, preview: Preview, analysis: Analysis, steps: dict[str, StepDescription]) -> "PlannedCalls":
-        return cls(preview, analysis, list(map(PreviewRows(preview, analysis, steps).row, preview.calls)))
+    def of(
+        cls, preview: Preview, analysis: Analysis, steps: dict[str, StepDescription], stop: ExpectedStop | None = None
+    ) -> "PlannedCalls":
+        rows = list(map(PreviewRows(preview, analysis, steps).row, preview.calls))
+        for at in stop.unreached | stop.in_doubt if stop else ():
+            when = (*rows[at].when, "; and only" if rows[at].when else "Only", " if the run gets this far")
+            rows[at] = replace(rows[at], when=when, is_certain=False)
+        return cls(preview, analysis, rows, stop)
 
     def with_change_badges(self, changes: list[CallChange]) -> "PlannedCalls":
         """The same calls, with a badge on each row that `changes` lists as new or changed."""
         marks = {id(change.after): _MARKS[change.kind] for change in changes if change.after}
         rows = [replace(row, mark=marks[id(row)]) if id(row) in marks else row for row in self.rows]
-        return PlannedCalls(self.preview, self.analysis, rows) if marks else self
+        return PlannedCalls(self.preview, self.analysis, rows, self.stop) if marks else self
 
     @property
     def tables(self) -> list[CallTable]:
-        return [*self.main, *self.on_failure, *self.reads]
+        return [*self.main, *self.on_failure, *self.reads, *self.unreached]
 
     @property
     def summary(self) -> str:
         """The main calls in one line, for a list of plans."""
-        return " · ".join(table.headline for table in self.main)
+        warning = ["Expected to stop early"] if self.stop else []
+        return " · ".join([*warning, *(table.headline for table in self.main)])
+
+    @property
+    def why_it_stops(self) -> Phrase:
+        return describe_stop(self.stop, self.analysis) if self.stop else []
 
     @cached_property
     def failed_lookups(self) -> list[Lookup]:
@@ -67,9 +84,11 @@ class PlannedCalls:
 
     @property
     def failed_steps(self) -> list[Failure]:
-        """The steps that would fail, apart from the `failed_lookups`."""
+        """The steps that would fail, apart from the `failed_lookups`. One that fails on two routes is given once."""
         nodes = {lookup.node for lookup in self.failed_lookups}
-        return [failure for failure in self.preview.failures if failure.node not in nodes]
+        certain_last = sorted(self.preview.failures, key=lambda failure: failure.certain)
+        distinct = {(each.node, each.message): each for each in (*self.preview.failures, *certain_last)}
+        return [failure for failure in distinct.values() if failure.node not in nodes]
 
     @property
     def run_would_fail(self) -> bool:

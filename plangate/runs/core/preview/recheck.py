@@ -21,7 +21,7 @@ from plangate.runs.core.matching import CallIndex
 from plangate.runs.core.payloads import Payload
 from plangate.runs.core.preview.merging import Reach
 from plangate.runs.core.preview.unknowns import LimitReached
-from plangate.runs.core.preview.walk import Walk
+from plangate.runs.core.preview.walk import Answers, Walk
 from plangate.runs.core.program import Program
 
 
@@ -66,10 +66,7 @@ class _RecordedWalk(Walk):
         super().__init__(program, frozenset(preview.ungated), _NoFiles(), Job.evaluate)
         self._is_out_of_time = True  # so that it makes no look-up of its own
         self._lookups, self.state.now = preview.lookups, NEVER
-        for position, lookup in enumerate(preview.lookups):
-            if lookup.status == "ok":
-                answer = Payload(Raw(encode(lookup.value)), artifacts=_handles_in(lookup.value))
-                self._answers[lookup.node, lookup.item, encode(lookup.args)] = position, answer
+        self._answers = recorded_answers(preview, with_failures=False)
         # Marks the path from the entry node as uncertain, so that a failing node does not end the walk.
         self._queue.reach[self.state.frontier.last_id] = Reach(is_as_previewed=False)
 
@@ -77,6 +74,16 @@ class _RecordedWalk(Walk):
         while not self.is_over:
             self.decide([])
         return self.preview().calls
+
+
+def recorded_answers(preview: Preview, *, with_failures: bool) -> Answers:
+    """The preview's look-ups, in the form from which a dry run answers its calls."""
+    answers: Answers = {}
+    for position, lookup in enumerate(preview.lookups):
+        if with_failures or lookup.status == "ok":
+            answer = Payload(Raw(encode(lookup.value)), artifacts=_handles_in(lookup.value))
+            answers[lookup.node, lookup.item, encode(lookup.args)] = position, answer
+    return answers
 
 
 def _handles_in(value: Json) -> tuple[Handle, ...]:

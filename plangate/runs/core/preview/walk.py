@@ -10,6 +10,8 @@ frame's *reach* says how surely, how often and under which conditions a real run
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from fractions import Fraction
+from functools import cached_property
+from typing import TypeAlias
 
 from msgspec import Raw
 from msgspec.structs import replace
@@ -39,7 +41,9 @@ from plangate.runs.core.frames import Frame
 from plangate.runs.core.handles import ArtifactStore
 from plangate.runs.core.heavy import Offload
 from plangate.runs.core.holds import EffectiveAction, Holds, Reuse, Safeguards
+from plangate.runs.core.matching import callee_key
 from plangate.runs.core.payloads import Payload
+from plangate.runs.core.preview.kept_results import KeptResults, Taker
 from plangate.runs.core.preview.merging import MOST_CONDITIONS, MergingQueue, Reach, any_of
 from plangate.runs.core.preview.unknowns import LimitReached, Origin, PreviewEvaluator, ScratchStore, Unknown, combined
 from plangate.runs.core.program import Program, Step
@@ -51,11 +55,26 @@ _MOST_COMPUTED_BYTES = 4 * MOST_BYTES
 """The values of nodes that only compute are not stored, but they are all held in memory."""
 _MOST_FAILURES = 100
 
+Answers: TypeAlias = dict[tuple[str, int | None, bytes], tuple[int, Payload]]
+"""Each look-up's index and result, by node, item and arguments. Other routes to the node share it."""
+
 
 class _ReuseOnly(Holds):
     """Reuses an earlier run's result where all of a call's arguments are known, and never waits for a person."""
 
     _evaluator: PreviewEvaluator
+
+    @cached_property
+    def kept(self) -> KeptResults:
+        return KeptResults(lambda: self._state.program.analysis)
+
+    def _precedents(self, frame: Frame, calls: list[Arguments]) -> list[Precedent]:
+        family, taker, callee = self.safeguards.family, Taker(frame.step.id, frame.id), callee_key(frame.step)
+        assert family
+        decoded = [decode(call.json) for call in calls]
+        alike = {id(each): each for each in (family.with_same_arguments(callee, args) for args in decoded)}
+        used = {call.ref for each in alike.values() for call in each if not self.kept.is_free(call.ref, taker)}
+        return family.compare(frame.step, decoded, used)
 
     def _applies_to(self, frame: Frame) -> bool:
         return bool(self.safeguards.family) and frame.step.reuse and not self._evaluator.unknown_arguments(frame)
@@ -71,6 +90,7 @@ class Walk(Scheduler):
     """
 
     _evaluator: PreviewEvaluator
+    _holds: _ReuseOnly
 
     def __init__(
         self,
@@ -97,8 +117,7 @@ class Walk(Scheduler):
         self._is_out_of_time = False
         self._lookups_begun = self._computed_bytes = 0
         self._lookups: list[Lookup] = []
-        self._answers: dict[tuple[str, int | None, bytes], tuple[int, Payload]] = {}
-        """Each look-up's index and result, by node, item and arguments. Other routes to the node share it."""
+        self._answers: Answers = {}
         self._result_origins: dict[int, list[Origin]] = defaultdict(list)
         """By frame id: where its call's result comes from, or each of its items' results."""
         self._calls: dict[Frame, list[ShownCall]] = defaultdict(list)
@@ -262,7 +281,7 @@ class Walk(Scheduler):
     ) -> None:
         step = frame.step
         if reused_from:
-            self.state.reused.add(reused_from)
+            self._holds.kept.take(reused_from, Taker(step.id, frame.node_frame.id))
         elif frame.is_call and (arguments := self._evaluator.cached_arguments(frame)):
             try:
                 index = self._record_lookup(frame, arguments, status, result)
@@ -294,10 +313,7 @@ class Walk(Scheduler):
     ) -> None:
         """`handle` names the output whose edges are taken, such as `error`. If it is None, all edges are taken."""
         state, step, reach = self.state, frame.step, self._queue.reach[frame.node_frame.id]
-        failure = state.failure
-        self._emit(ev.NodeSettled(frame.id, step.id, status, *result))
-        # A real run takes only some routes, so forget a failure that it might avoid, and ignore `max_steps`.
-        state.failure, state.steps = state.failure if reach.is_as_previewed else failure, 0
+        self._emit_settled(frame, ev.NodeSettled(frame.id, step.id, status, *result))
         if frame.loop:
             return
         origins = self._result_origins.pop(frame.id, [])
@@ -316,6 +332,13 @@ class Walk(Scheduler):
             for edge in step.edges[taken]:
                 self._queue.reach[to_frame := state.frontier.last_id + 1] = onward
                 self._emit(ev.EdgeTaken(edge.id, frame.id, to_frame))
+
+    def _emit_settled(self, frame: Frame, event: ev.NodeSettled) -> None:
+        """A real run takes only some routes, so this forgets a failure that it might avoid, and ignores `max_steps`."""
+        state, failure = self.state, self.state.failure
+        self._emit(event)
+        state.failure = state.failure if self._queue.reach[frame.node_frame.id].is_as_previewed else failure
+        state.steps = 0
 
     # The result
 
