@@ -16,6 +16,7 @@ OURS = {
     "synchronous_commit": "on",
     "lock_timeout": "30s",
     "jit": "off",
+    "default_toast_compression": "lz4",
     "idle_in_transaction_session_timeout": "30s",
     "transaction_isolation": "read committed",
 }

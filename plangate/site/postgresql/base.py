@@ -20,6 +20,8 @@ from psycopg.pq import DiagnosticField, ExecStatus, TransactionStatus
 
 from plangate.common.busy_polling import BusyPoller
 
+_ABOUT_THE_SERVER = """SELECT pg_backend_pid(), current_setting('synchronous_commit'), 'lz4' = ANY(enumvals)
+    FROM pg_settings WHERE name = 'default_toast_compression'"""
 _NO_SUCH_STATEMENT = b"26000"
 _quick_commits = BusyPoller(400e-6)
 
@@ -32,8 +34,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
         connection: psycopg.Connection[Any] = super().get_new_connection(conn_params)
         connection.autocommit = True
         self._statement_names: dict[str, bytes] = {}
-        asked = connection.execute("SELECT pg_backend_pid(), current_setting('synchronous_commit')", prepare=False)
-        ((server_pid, synchronous_commit),) = asked.fetchall()
+        ((server_pid, synchronous_commit, has_lz4),) = connection.execute(_ABOUT_THE_SERVER, prepare=False).fetchall()
         # A pooler has no one server process to name when a client connects, so it makes a number up.
         self.is_pooled = server_pid != connection.info.backend_pid
         # psycopg reads a time with a zone in no other style. PgBouncer keeps this one for each of its clients.
@@ -43,6 +44,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
             "synchronous_commit": "remote_apply" if synchronous_commit == "remote_apply" else "on",  # on, or stricter
             "lock_timeout": "30s",
             "jit": "off",  # Compiling a list's query takes longer than running it.
+            "default_toast_compression": "lz4" if has_lz4 else "pglz",  # lz4 is several times quicker.
             "idle_in_transaction_session_timeout": f"{self.settings_dict['IDLE_IN_TRANSACTION_SECONDS']}s",
         }
         # A change locks its row and then reads, which shows what the last holder wrote only at this isolation level.
