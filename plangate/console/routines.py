@@ -72,11 +72,7 @@ def _percent(used: int | Decimal, most: int | Decimal) -> int:
 
 
 def _show_all(request: Request) -> HttpResponse:
-    # A routine that has since been made an ordinary plan is still where its instances came from.
-    used = Plan.objects.filter(routine__isnull=False).values("routine")
-    former = access.visible(request.user).filter(is_routine=False, pk__in=used).order_by("-state_since")
-    listed = [*selectors.find_routines(request.user), *filter(None, map(selectors.last_approved, former))]
-    found = slice_of(request, listed, 25)
+    found = slice_of(request, selectors.find_routines(request.user), 25)
     rows = [_row(request.user, routine) for routine in found.rows]
     return render(request, "routines/list.html", {"found": found, "rows": rows})
 

@@ -118,7 +118,10 @@ def usable_routines(account: Account) -> list[ApprovedRoutine]:
 
 def find_routines(account: Account) -> list[ApprovedRoutine]:
     """The routines that the account may use, and those that it may read and were once approved. Live ones are first."""
-    readable = filter(None, map(last_approved, access.visible(account).filter(is_routine=True)))
+    # One that has since been made an ordinary plan is still where its instances came from.
+    visible, used = access.visible(account), Plan.objects.filter(routine__isnull=False).values("routine")
+    plans = (*visible.filter(is_routine=True), *visible.filter(is_routine=False, pk__in=used))
+    readable = filter(None, map(last_approved, plans))
     found = {routine.plan.pk: routine for routine in (*readable, *usable_routines(account))}
     return sorted(
         found.values(), key=lambda routine: (not routine.end, (routine.end or routine.approval).at), reverse=True

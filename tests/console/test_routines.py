@@ -148,5 +148,6 @@ def test_its_instances_still_lead_to_a_routine_that_became_an_ordinary_plan(runn
         assert "Something else" not in said
     assert re.search("Small payments.*Ended.*agent stopped it", words(auditor.get("/routines/")))
     assert "Small payments" not in words(visitor(cast.author).get("/routines/"))
+    assert [each["title"] for each in auditor.get("/api/routines").json()["items"]] == ["Small payments"]
     with refused("not_a_routine"):
         use_routine(cast.agent, payments.pk, {"cents": 1})
