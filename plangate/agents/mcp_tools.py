@@ -179,7 +179,8 @@ async def freeze_plan(client: AsyncClient, plan_id: str) -> JsonObject:
 
     It also gives the `preview` that they will see: the real calls, their `totals`, and what was looked up. Check it
     against what your user asked for, and if it is wrong, use edit_plan with `unfreeze`. `later` names arguments that
-    only the run will know, and `failures` are steps that would fail as things stand."""
+    only the run will know, `failures` are steps that would fail as things stand, and `expected_stop` says where the
+    run would stop early."""
     frozen = summaries.plan_with_issues(await client.freeze(plan_id))
     shown = await get_preview(client, plan_id)
     return frozen | shown | {"next": shown.get("next") or f"Check the preview. If it is right: {frozen['next']}"}

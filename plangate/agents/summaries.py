@@ -122,7 +122,7 @@ def preview(effects: Effects, offset: int = 0) -> JsonObject:
     for section, row in answer.pop("rows"):
         answer.setdefault(section, []).append(row)
     counts = {"call_count": len(effects["calls"])} | ({"reused": len(effects["reused"])} if effects["reused"] else {})
-    return pick(effects, "totals", "cut_short") | counts | answer
+    return pick(effects, "totals", "expected_stop", "cut_short") | counts | answer
 
 
 def _shown_call(call: ShownCall) -> JsonObject:

@@ -106,6 +106,8 @@ class Terminal:
         self._list(
             "It would fail at:", [f"{each['node']}: {one_line(each['message'])}" for each in effects["failures"]]
         )
+        if stop := effects["expected_stop"]:
+            self.say(f"The run is expected to stop before it is done. {one_line(stop['message'])}")
         if effects["reused"]:
             self.say(f"Calls that are reused, and so not made: {len(effects['reused']):,}.")
         if totals := [amount_words(Decimal(total), one_line(unit)) for unit, total in effects["totals"].items()]:

@@ -12,12 +12,16 @@ from plangate.api.wire import Request, answer
 from plangate.catalog.core.facts import ToolFacts
 from plangate.common.jsontext import JsonObject
 from plangate.plans.access import readable
+from plangate.plans.content import content_of
 from plangate.plans.core.amounts import LOSSLESS, add_up, amount_of, decimal_text, sentence_of
+from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.frozen import Frozen
 from plangate.plans.core.preview import Cause, Failure, Lookup, PreviewLimit, ShownCall
-from plangate.plans.previews import request_preview
-from plangate.plans.selectors import frozen_at
-from plangate.review.effects import effects_of
+from plangate.plans.previews import ready_preview_id, request_preview
+from plangate.review.core.prose.phrases import to_text
+from plangate.review.core.prose.stops import describe_stop
+from plangate.review.effects import effects_of, stop_of
+from plangate.runs.core.stops import StopKind
 
 router = Router(tags=["review"])
 
@@ -43,6 +47,14 @@ class PlannedCall(msgspec.Struct):
     on_failure: bool
 
 
+class Stop(msgspec.Struct):
+    """Where and why a run is sure to stop early, if the looked-up data stays the same and no other step fails."""
+
+    kind: StopKind
+    node: str
+    message: str
+
+
 class Effects(msgspec.Struct):
     """`totals` adds up the known amounts of `calls`. `reused` are the calls whose results come from the family.
 
@@ -56,6 +68,7 @@ class Effects(msgspec.Struct):
     totals: dict[str, str | None]
     reused: list[PlannedCall]
     failures: list[Failure]
+    expected_stop: Stop | None
     cut_short: PreviewLimit | None
 
 
@@ -63,8 +76,11 @@ class Effects(msgspec.Struct):
 def get_effects(request: Request, plan_id: str) -> Effects:
     """What a frozen plan would do. Until its preview is ready, this holds only what needs no look-up."""
     plan = readable(request.auth, plan_id)
-    found, frozen = effects_of(plan), frozen_at(plan.digest)
+    found, content = effects_of(plan), content_of(plan)
+    frozen, stop = content.frozen, stop_of(plan, content, ready_preview_id(plan))
     calls = [_planned(frozen, entry) for entry in found.calls]
+    for at in stop.unreached | stop.in_doubt if stop else ():
+        calls[at].certain = False
     amounts: dict[str, list[Decimal]] = defaultdict(list)
     for entry, call in zip(found.calls, calls, strict=True):
         if call.unit and call.amount and not entry.list_later:
@@ -76,6 +92,7 @@ def get_effects(request: Request, plan_id: str) -> Effects:
         {unit: decimal_text(add_up(each)) for unit, each in amounts.items()},
         [_planned(frozen, entry) for entry in found.reused],
         found.failures,
+        Stop(stop.place.kind, stop.place.node, to_text(describe_stop(stop, Analysis.of(frozen)))) if stop else None,
         found.cut_short,
     )
 

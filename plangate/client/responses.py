@@ -138,6 +138,12 @@ class Failure(TypedDict):
     certain: bool
 
 
+class ExpectedStop(TypedDict):
+    kind: str
+    node: str
+    message: str
+
+
 class Effects(TypedDict):
     preview: PreviewState | None
     lookups: list[Lookup]
@@ -145,6 +151,7 @@ class Effects(TypedDict):
     totals: dict[str, str]
     reused: list[ShownCall]
     failures: list[Failure]
+    expected_stop: ExpectedStop | None
     cut_short: str | None
 
 

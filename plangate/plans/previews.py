@@ -81,9 +81,14 @@ def store_preview(plan: Plan, preview_id: str, preview: Preview) -> None:
             )
 
 
+def ready_preview_id(plan: Plan) -> str:
+    """Empty while the plan's preview is being made, and if it has none."""
+    return plan.preview_id if plan.preview_state == PreviewState.READY else ""
+
+
 def preview_of(plan: Plan) -> Preview | None:
     """The plan's preview, if it has one that is ready."""
-    return preview_at(plan.preview_id) if plan.preview_state == PreviewState.READY else None
+    return preview_at(preview_id) if (preview_id := ready_preview_id(plan)) else None
 
 
 def previews_made(plan: Plan) -> list[Previewed]:

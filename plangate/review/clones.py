@@ -19,7 +19,7 @@ from plangate.plans.editing import apply_ops, store_new_plan
 from plangate.plans.models import Plan, State
 from plangate.plans.selectors import lineage
 from plangate.review.core.repeats import Repeats, compare
-from plangate.review.effects import effects_of, effects_without_lookups
+from plangate.review.effects import effects_at, effects_of
 from plangate.runs.family import family_of
 from plangate.runs.selectors import history_as_of, run_of
 
@@ -56,7 +56,7 @@ def repeats_of(plan: Plan, content: Content | None = None) -> Repeats:
     content = content or content_of(plan)
     if plan.state != State.EDITABLE:
         return compare(content.frozen, family, effects_of(plan))
-    effects = None if has_blocking_issues(content) else effects_without_lookups(plan, content)
+    effects = None if has_blocking_issues(content) else effects_at(plan, content, preview_id="")
     return compare(content.frozen, family, effects)
 
 

@@ -4,7 +4,6 @@ A plan is *frozen* when it is submitted for review. Its *preview* is a dry run t
 `cached_by_weight` returns its result together with an estimated size in bytes, and its callers get only the result.
 """
 
-from collections.abc import Hashable
 from copy import copy
 from typing import Any
 
@@ -19,16 +18,12 @@ from plangate.plans.core.analysis import Analysis
 from plangate.plans.core.preview import Preview
 from plangate.plans.core.records import Froze, Previewed, Record
 from plangate.plans.models import Plan, PreviewState, State
-from plangate.plans.policy import policy
-from plangate.plans.previews import preview_at
 from plangate.review.core.calls.changes import CallChange, call_changes
 from plangate.review.core.calls.planned import PlannedCalls
 from plangate.review.core.prose.steps import StepDescription
 from plangate.review.description import describe
-from plangate.review.effects import effects_without_lookups, rehearse, reusable_calls
-from plangate.runs.core.holds import Safeguards
-from plangate.runs.core.preview.stopping import could_stop
-from plangate.runs.previews import family_to_reuse
+from plangate.review.effects import effects_at, stop_of
+from plangate.runs.core.preview.stopping import ExpectedStop
 
 _CACHED_BYTES = 16 * MIB
 _SUMMARY_CHARACTERS = 200
@@ -44,27 +39,15 @@ def planned_calls_of(plan: Plan, content: Content, preview_id: str) -> PlannedCa
     description = describe(content)
     if not description.analysis:
         return None
-    preview = preview_at(preview_id) if preview_id else effects_without_lookups(plan, content)
-    to_confirm = policy().confirmed_tools(content.frozen.tools.values(), {})
-    # Once there is a run, its own page says how it went.
-    safeguards = None if plan.has_run else Safeguards(family_to_reuse(plan, content.frozen), to_confirm)
-    return _planned_calls(preview, safeguards, content, description.analysis, description.steps)
+    preview, stop = effects_at(plan, content, preview_id), stop_of(plan, content, preview_id)
+    return _planned_calls(preview, stop, description.analysis, description.steps)
 
 
-def _cache_key(preview: Preview, safeguards: Safeguards | None, *_: object) -> Hashable:
-    """A cache entry keeps its preview alive, so no other preview can get the same `id()`."""
-    return id(preview), safeguards and (reusable_calls(safeguards.family), safeguards.tools_to_confirm)
-
-
-@cached_by_weight(_CACHED_BYTES, key=_cache_key)
+# A cache entry keeps its preview alive, so no other preview can get the same `id()`.
+@cached_by_weight(_CACHED_BYTES, key=lambda preview, stop, *_: (id(preview), stop))
 def _planned_calls(
-    preview: Preview,
-    safeguards: Safeguards | None,
-    content: Content,
-    analysis: Analysis,
-    steps: dict[str, StepDescription],
+    preview: Preview, stop: ExpectedStop | None, analysis: Analysis, steps: dict[str, StepDescription]
 ) -> tuple[PlannedCalls, int]:
-    stop = rehearse(content, preview, safeguards) if safeguards and could_stop(preview, analysis) else None
     return PlannedCalls.of(preview, analysis, steps, stop), _estimated_bytes(preview)
 
 

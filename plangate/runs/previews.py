@@ -24,6 +24,8 @@ from plangate.runs.core.evaluation import DeferToNextBatch
 from plangate.runs.core.events import Error
 from plangate.runs.core.family_calls import Family
 from plangate.runs.core.heavy import Job
+from plangate.runs.core.holds import Safeguards
+from plangate.runs.core.preview.stopping import ExpectedStop, expected_stop
 from plangate.runs.core.preview.unknowns import LimitReached
 from plangate.runs.core.preview.walk import Walk
 from plangate.runs.core.program import Program
@@ -39,7 +41,7 @@ from plangate.runs.offloading import evaluate_in_child
 from plangate.runs.store.pool import StorePool
 
 _SECONDS_WITHOUT_LOOKUPS = 5
-"""The time limit for slow expressions in `walk_without_lookups`, which an HTTP request may be waiting for."""
+"""The time limit for slow expressions in a dry run that calls nothing, since an HTTP request may be waiting for it."""
 _LOOKUPS_AT_ONCE = 16
 _POLL_SECONDS = 0.05
 
@@ -59,6 +61,12 @@ def walk_without_lookups(program: Program, ungated: frozenset[str], family: Fami
         walk.state.now = timezone.now()
         walk.decide([])
     return walk.preview()
+
+
+def rehearse(program: Program, preview: Preview, safeguards: Safeguards) -> ExpectedStop | None:
+    """Where a run is sure to stop, going by this preview of it. It calls nothing."""
+    offload = partial(_evaluate_before, time.monotonic() + _SECONDS_WITHOUT_LOOKUPS)
+    return expected_stop(preview, program, ARTIFACT_STORE, offload, timezone.now(), safeguards)
 
 
 def make_preview(plan: Plan, stores: StorePool, slots: CallSlots, is_wanted: Callable[[], bool]) -> Preview | None:

@@ -142,3 +142,15 @@ def test_a_freeze_gives_the_preview(install, saved):  # noqa: F811
         assert [failure["node"] for failure in shown["failures"]] == ["typo"]
         rest = mcp("get_preview", plan_id=plan_id, offset=shown["next_offset"])["preview"]
         assert [each["item"] for each in shown["calls"] + rest["calls"]] == list(range(200))
+
+
+def test_an_author_is_told_of_a_run_that_would_stop_early(server, agent, plangate, saved):  # noqa: F811
+    document = plan("start>a>b", limits={"max_steps": 2}, a=send(1), b=send(2))
+    why = "As things stand, the run would stop at `b`, because it would go past `max_steps`, which is 2."
+
+    shown = agent("freeze_plan", plan_id=agent("submit_plan", document=document)["id"])["preview"]
+
+    assert shown["expected_stop"] == {"kind": "budget_exhausted", "node": "b", "message": why}
+    assert [each.get("certain", True) for each in shown["calls"]] == [True, False]
+    assert f"The run is expected to stop before it is done. {why}" in plangate("submit", saved(document)).stdout
+    assert server.submit(plan("start>a", a=send(1))).freeze().get("/effects")["expected_stop"] is None
