@@ -24,13 +24,14 @@ def backup(file: Annotated[Path, typer.Argument(help="A new ZIP file to write.")
 
 def restore(file: Annotated[Path, typer.Argument(help="What `plangate backup` wrote.")]) -> None:
     """Fill an empty install from a backup of either database."""
+    from plangate.common.wording import timestamp
     from plangate.site.startup import load_django
 
     load_django()
     from plangate.site.backups import restore
 
     done = restore.restore(file)
-    print(f"Restored the install as it was at {done.manifest.taken_at:%Y-%m-%d %H:%M:%S %Z}.")
+    print(f"Restored the install as it was at {timestamp(done.manifest.taken_at)}.")
     print("It can't know what ran after that, so:")
     print(f"  unfinished runs held for an admin: {done.runs_held}")
     print(f"  approved plans sent back for review: {done.approvals_withdrawn}")
