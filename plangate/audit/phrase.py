@@ -25,6 +25,8 @@ _NEVER_ESCAPED = re.compile(r"[A-Za-z0-9 !#$%()*,\-.:;?@\[\]^_{|}~]+")
 """Common JSON encoders leave these as they are. Some escape `/`, `+`, `=` and HTML's special characters."""
 _DOUBLE_S = re.compile("s{2,}", re.IGNORECASE)
 """The stored text may have `ß` for it."""
+_ANY_I = re.compile("[iI\u0130\u0131]\u0307?")
+"""Turkish has an I with a dot and one without, and its capitals differ from other languages', so all count as one."""
 _NON_ASCII = re.compile(r"[^\x00-\x7f]{1,2}")
 _CONTEXT = 40
 
@@ -37,15 +39,17 @@ class Phrase:
             message = f"The text to look for must have 1 to {MOST_CHARACTERS:,} characters, besides spaces."
             raise Refusal("invalid_request", message, "Give a name, an address or a number.")
         self._text = unicodedata.normalize("NFC", text.strip())
-        self._folded = self._text.casefold()
+        self._folded = _folded(self._text)
 
     def may_be_in(self, column: str) -> Q:
         """A quick condition for the rows that may hold the phrase. Databases fold only ASCII quickly."""
-        pieces = sorted(_NEVER_ESCAPED.findall(_DOUBLE_S.sub("ß", self._text)), key=len, reverse=True)[:3]
+        certain = _ANY_I.sub("\0", self._text)
+        pieces = sorted(_NEVER_ESCAPED.findall(_DOUBLE_S.sub("ß", certain)), key=len, reverse=True)[:3]
         text: Any = Collate(column, "C") if connection.vendor == "postgresql" else F(column)
         condition = Q(*(IContains(text, piece) for piece in pieces))
-        if not (pieces and len(pieces[0]) > 2) and (letters := _NON_ASCII.findall(self._text)):
+        if not (pieces and len(pieces[0]) > 2) and (letters := _NON_ASCII.findall(certain)):
             spellings = {"".join(each) for each in product(*map(_cases, max(letters, key=len)))} | {"\\u"}
+            spellings |= {unicodedata.normalize("NFD", each) for each in spellings}  # as macOS writes file names
             condition &= Q(*((f"{column}__contains", each) for each in sorted(spellings)), _connector=Q.OR)
         return condition or Q((f"{column}__isnull", False))  # An OR would drop an empty condition.
 
@@ -53,7 +57,7 @@ class Phrase:
         """The first place where the phrase occurs, with the text around it. None if there is none."""
         for text in _unescaped(stored):
             text = unicodedata.normalize("NFC", text)
-            if (start := (folded := text.casefold()).find(self._folded)) >= 0:
+            if (start := (folded := _folded(text)).find(self._folded)) >= 0:
                 # Folding lengthens a few letters, and a place in one text is then no place in the other.
                 shown = text if len(text) == len(folded) else folded
                 return shown[max(start - _CONTEXT, 0) : start + len(self._folded) + _CONTEXT]
@@ -86,6 +90,11 @@ def _fields(value: Json, name: str = "value") -> Iterator[str]:
             yield from _fields(part, name)
     else:
         yield f"{name}: {value if isinstance(value, str) else json.dumps(value)}"
+
+
+def _folded(text: str) -> str:
+    """The text with no difference of case. See `_ANY_I`."""
+    return text.casefold().replace("\u0131", "i").replace("i\u0307", "i")
 
 
 def _cases(letter: str) -> set[str]:

@@ -1,6 +1,7 @@
 """Finding the plans that hold a text."""
 
 import json
+import unicodedata
 
 import pytest
 
@@ -50,6 +51,20 @@ def test_a_text_is_found_in_any_case_and_however_it_was_escaped(cast):
     }
     for text, plans in holding.items():
         assert [set(found(cast, asked)) for asked in (text, text.upper(), text.lower())] == [plans] * 3, text
+
+
+@pytest.mark.parametrize(
+    "spellings",
+    [
+        ("Y\u0131lmaz", "YILMAZ"),
+        ("İpek", "ipek", "İpek".lower()),
+        ("Iş\u0131k", "IŞIK"),
+        *((name, unicodedata.normalize("NFD", name)) for name in ("Zoë", "김민수", "Йосиф")),
+    ],
+)
+def test_each_spelling_of_a_name_finds_the_others(cast, spellings):
+    plans = {drafted(cast, plan("start>a", a=send(name))).pk for name in spellings}
+    assert [set(found(cast, name)) for name in spellings] == [plans] * len(spellings)
 
 
 def test_it_is_found_wherever_a_plan_or_its_history_holds_it(runner, cast):
