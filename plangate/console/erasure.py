@@ -47,11 +47,12 @@ def erasures(request: Request) -> HttpResponse:
     require(request.user, Action.SEARCH_CONTENT)
     found = slice_of(request, TombstoneText.objects.order_by("-pk").values_list("text", flat=True))
     placed = Hold.objects.select_related("placed_by", "released_by").order_by("-pk")
+    pending = PendingRemoval.objects.values("subject").annotate(steps=Count("locator", distinct=True))
     context = {
         "found": found,
         "tombstones": [msgspec.json.decode(text, type=Tombstone) for text in found.rows],
         "holds": [*placed.filter(released_at=None), *placed.exclude(released_at=None)[:_MOST_FOUND]],
-        "pending": PendingRemoval.objects.values("subject").annotate(steps=Count("pk")).order_by("subject")[:50],
+        "pending": pending.order_by("subject")[:50],
         "days": retention.retention_days(),
         "may_erase": allows(request.user, Action.ERASE),
     }

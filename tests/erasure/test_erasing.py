@@ -42,7 +42,7 @@ from tests.evidence.packs import exported, verified
 from tests.permissions.table import API, PAGES
 from tests.support.api import Api, error, ok
 from tests.support.documents import call, plan, send
-from tests.support.plans import approved, drafted, frozen, refused
+from tests.support.plans import drafted, frozen, refused
 from tests.support.runs import Started
 
 
@@ -90,7 +90,7 @@ def test_the_copies_that_sqlite_leaves_when_it_moves_rows_between_pages_are_remo
                 cursor.executemany("INSERT INTO notes VALUES (%s, %s)", rows)
                 cursor.executemany("DELETE FROM notes WHERE id = %s", [(n,) for n in erased])
             cleanup.schedule("notes", ())
-            cleanup.finish(cleanup.pending_for("notes"))
+            cleanup.finish_for("notes")
             assert files_holding(address) == []
         finally:
             cursor.execute("DROP TABLE notes")
@@ -290,12 +290,13 @@ def test_a_file_from_before_files_were_named_after_their_plan_goes_too(runner, c
 
 
 @pytest.mark.one_database
-def test_a_long_read_delays_the_rewrite_of_sqlites_files_and_the_admin_is_told(cast, address, monkeypatch):
+def test_a_long_read_delays_the_rewrite_of_sqlites_files_and_the_admin_is_told(runner, cast, address, monkeypatch):
     monkeypatch.setattr(cleanup, "_READER_WAIT_MILLISECONDS", 1)
-    stored = approved(cast, personal(address))
+    run, admin = runner.run(personal(address)), Api(cast.admin)
     with closing(sqlite3.connect(connection.settings_dict["NAME"])) as backup:
         backup.executescript("BEGIN; SELECT count(*) FROM plans_plan")
-        [step] = ok(Api(cast.admin).post(f"/plans/{stored.pk}/erase", reason=REASON))["pending"]
+        [step] = ok(admin.post(f"/plans/{run.id}/erase", reason=REASON))["pending"]
+        assert "(1 step)" in admin.client.get("/search/erasures/").text
         assert ("such as a backup" in step["problem"], bool(files_holding(address))) == (True, True)
     cleanup.finish(PendingRemoval.objects.all())
     assert (files_holding(address), PendingRemoval.objects.count()) == ([], 0)

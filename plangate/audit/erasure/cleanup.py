@@ -10,7 +10,7 @@ from collections.abc import Collection
 from itertools import chain
 
 from django.db import Error, connection, transaction
-from django.db.models import QuerySet
+from django.db.models import Min, QuerySet
 from django.dispatch import Signal
 
 from plangate.audit.artifacts import artifacts_in, events_in
@@ -44,7 +44,13 @@ def schedule(subject: str, artifacts: Collection[Handle]) -> None:
 
 
 def pending_for(subject: str) -> QuerySet[PendingRemoval]:
-    return PendingRemoval.objects.filter(subject=subject)
+    """The steps that are left, each once: the rows of removed artifacts all wait for the same rewrite."""
+    steps = PendingRemoval.objects.filter(subject=subject).values("tag", "locator").annotate(first=Min("pk"))
+    return PendingRemoval.objects.filter(pk__in=steps.values("first"))
+
+
+def finish_for(subject: str) -> None:
+    finish(PendingRemoval.objects.filter(subject=subject))
 
 
 def finish(pending: QuerySet[PendingRemoval]) -> None:

@@ -60,7 +60,7 @@ def erase_family(account: Account, plan_id: str, reason: str, seen: str | None =
         if seen is not None:
             ensure_unchanged(seen, version_of(plans))
         if erase_unless_changed(survey(plans), account, reason):
-            transaction.on_commit(lambda: cleanup.finish(cleanup.pending_for(plan.family)))
+            transaction.on_commit(lambda: cleanup.finish_for(plan.family))
             return plan.family
 
 

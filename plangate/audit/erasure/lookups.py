@@ -34,7 +34,7 @@ def authorize(account: Account, lookup_id: int) -> Lookup:
 
 def erase_lookup(account: Account, lookup_id: int, reason: str) -> None:
     erase_now(authorize(account, lookup_id), account, holds.checked_reason(reason))
-    transaction.on_commit(lambda: cleanup.finish(cleanup.pending_for(subject_of(lookup_id))))
+    transaction.on_commit(lambda: cleanup.finish_for(subject_of(lookup_id)))
 
 
 def erase_now(lookup: Lookup, by: Account | None, reason: str) -> None:
