@@ -88,12 +88,13 @@ def quick_summary_of_run(run: Run) -> outcome.RunSummary:
 
 
 def summary_of_waiting_run(run: Run) -> outcome.RunSummary:
-    """The summary of a run that needs a person. Its log is folded only if something has happened since it stopped."""
+    """The summary of a run that needs a person. Its log is folded only if its stop does not say it all."""
     if not run.needs_person:  # It runs, and holds a call for a confirmation.
         return quick_summary_of_run(run)
     try:
         last = next(EventQuery(run, {}).earlier_than(END), None)
-        if run.outcome != "running" and last and last.get("type") == "run_interrupted":
+        # A cancelled run needs a person only for a call in doubt, which its stop does not name.
+        if run.outcome != "running" and last and last.get("type") == "run_interrupted" and run.stop_kind != "cancelled":
             return quick_summary_of_run(run)
         with history_of(run) as history:
             return outcome.unreadable(None) if run.outcome == "running" else outcome.summary_of_run(history)

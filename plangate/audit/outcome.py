@@ -1,5 +1,6 @@
 """A run's outcome in plain words: why it stopped, whether it can go on, and what to do next."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from plangate.common.errors import Refusal
@@ -7,6 +8,7 @@ from plangate.common.wording import counted, joined, listed
 from plangate.review.undone import RunCounts, completion_notes, item_notes
 from plangate.runs.core.conclusion import indeterminate_message
 from plangate.runs.core.events import RunInterrupted
+from plangate.runs.core.frames import Frame
 from plangate.runs.core.history import FrameRecord, History
 from plangate.runs.core.stops import FINAL_STOPS, StopKind
 
@@ -119,7 +121,11 @@ def with_double_effects(summary: RunSummary, count: int, nodes: str = "") -> Run
 def summary_of_run(history: History) -> RunSummary:
     doubled = history.double_effects.values()
     summary = completed(history) if history.outcome == "completed" else with_items(_summarize(history), history)
-    return with_double_effects(summary, len(doubled), listed(sorted({frame.step.id for frame in doubled})))
+    return with_double_effects(summary, len(doubled), _steps_of(doubled))
+
+
+def _steps_of(frames: Iterable[Frame]) -> str:
+    return listed(sorted({frame.step.id for frame in frames}))
 
 
 def _summarize(history: History) -> RunSummary:
@@ -127,10 +133,11 @@ def _summarize(history: History) -> RunSummary:
         if history.aborts or history.failure:
             return running(is_stopping=True)
         return waiting(for_a_person=bool(history.held)) if history.held or history.only_waits else running()
-    summary = stopped(history.stop)
+    summary, unanswered = stopped(history.stop), history.indeterminate()
     if history.is_over:
-        return summary
-    if unanswered := history.indeterminate():
+        doubt = f"Nobody knows whether {_steps_of(unanswered)} happened. " if unanswered else ""
+        return summary._replace(cause=doubt + summary.cause)
+    if unanswered:
         if history.stop.kind == "indeterminate_call":
             return summary._replace(cause=indeterminate_message(unanswered))
         return summary._replace(advice=_STOPS["indeterminate_call"][1])

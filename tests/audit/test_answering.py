@@ -39,6 +39,12 @@ def test_an_admin_finds_the_run_answers_and_resumes_it(halted, admin):
     assert "No run needs anyone" in words(admin.get("/attention/"))
 
 
+def test_an_answer_for_an_item_names_the_item(runner, admin):
+    items = send(expr("item"), ["unknown"]) | {"for_each": {"items": [7], "max_items": 1}}
+    run = runner.run(plan("start>a", a=items), "indeterminate_call").answer("failed")
+    assert "admin answered that a[0] failed" in words(admin.get(f"/plans/{run.id}/run/"))
+
+
 def test_an_answer_from_an_old_page_does_not_pass_for_a_later_attempt(halted, admin):
     halted.answer("did_not_happen").resume().ends("indeterminate_call")
     assert "Attempt 1 of frame 2 is not waiting" in words(answer(admin, halted), 409)

@@ -75,6 +75,15 @@ def test_a_failed_run_is_listed_until_a_clone_starts_or_someone_closes_it(runner
     assert all(verified(exported(cast, run.id)).is_sealed for run in (parent, clone))
 
 
+def test_a_cancelled_run_says_that_a_call_is_still_in_doubt(runner, cast, admin):
+    run = runner.run(TWO_IN_DOUBT, "indeterminate_call").abort(final=True).ends("cancelled")
+    assert "Cancelled. Nobody knows whether a, b happened." in listed(admin)
+    assert "May have happened: nobody has answered for `a`, `b`." in report(verified(exported(cast, run.id)))
+    run.answer("happened").answer("failed")
+    assert "Nobody knows" not in words(admin.get(f"/plans/{run.id}/run/"))
+    assert "May have happened" not in "".join(report(verified(exported(cast, run.id))))
+
+
 def test_a_run_that_no_worker_can_read_is_listed_until_it_is_mended(runner, admin, monkeypatch):
     run = aborted(runner)
     first = Batch.objects.filter(seq=1)

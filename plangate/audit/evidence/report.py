@@ -37,7 +37,7 @@ def report(proved: Verifier) -> Iterator[str]:
             names = ", ".join(voter.name for voter in vote.voters or [vote.by])
             yield f"  {'Confirmed' if vote.voters else 'Declined '}  {quoted(vote.node)} by {names}"
         if state.failed_items or state.unattempted_items:
-            yield f"  Items      {state.failed_items:,} failed, and {state.unattempted_items:,} were not attempted"
+            yield f"  Items      {state.failed_items:,} failed, {state.unattempted_items:,} not attempted"
         if sources := sorted({source.plan for source in state.reused}):
             reused = counted(len(state.reused), "recorded result")
             yield f"Reused: {reused} of {listed(sources)}. Only the evidence of that run proves such a result."
@@ -45,6 +45,8 @@ def report(proved: Verifier) -> Iterator[str]:
             yield f"Possible double effect: a late result of {listed(doubled)} contradicts an answer."
         if in_doubt := replay.failed_in_doubt:
             yield f"May have happened: {listed(in_doubt)} settled as failed after an attempt whose outcome is unknown."
+        if unanswered := sorted({frame.step.id for frame in state.indeterminate()}):
+            yield f"May have happened: nobody has answered for {listed(unanswered)}."
         if unchecked := replay.evaluator.unchecked:
             yield f"Not fully checked: {listed(unchecked)}, for which a file or a large value is not in the pack."
     if log.preview and (unchecked_in_preview := proved.unchecked_in_preview):

@@ -4,6 +4,7 @@ from functools import partial
 from typing import NamedTuple, assert_never
 
 from plangate.audit.outcome import completed, stopped
+from plangate.console.templatetags.console import frame_name
 from plangate.runs.core import events as ev
 from plangate.runs.core.history import History, Milestone
 
@@ -46,7 +47,7 @@ def _line(history: History, milestone: Milestone) -> Line:
         case ev.RunResumed():
             return Line(milestone, event.by.name, "resumed it")
         case ev.CallResolved():
-            did = f"answered that `{event.node}` {event.verdict.replace('_', ' ')}"
+            did = f"answered that `{frame_name(history.frames[event.frame])}` {event.verdict.replace('_', ' ')}"
             return Line(milestone, event.by.name, did, event.reason)
         case ev.ConfirmationVote():
             did = "declined" if event.verdict == "decline" else "confirmed" if event.voters else "voted to confirm"
