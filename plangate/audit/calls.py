@@ -92,7 +92,8 @@ def _calls(run: Run, search: Search) -> Iterator[ExportedCall]:
         history, people = history_as_of(run, None), people_of(plan)
     except Refusal as refusal:
         # The download has begun, and a run that is silently left out would pass for one with no calls.
-        yield msgspec.structs.replace(blank, status=refusal.code, result=Raw(encode(refusal.body())))
+        if refusal.code != "erased":  # since the download began, so even its title must not go out
+            yield msgspec.structs.replace(blank, status=refusal.code, result=Raw(encode(refusal.body())))
         return
     approved_by, written_by = [vote.by.name for vote in people.votes], [author.name for author in people.authors]
     if authorized := people.authorized:

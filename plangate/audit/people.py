@@ -37,6 +37,8 @@ class People(NamedTuple):
     votes: list[Voted | Approved]
     authorized: Authorized | None = None
     """What an instance has in place of votes."""
+    is_routine_erased: bool = False
+    """`inherited` then has the owners of agents too, since only the routine's log told them from its writers."""
 
     @property
     def authors(self) -> list[Actor]:
@@ -52,9 +54,11 @@ def people_of(plan: Plan) -> People:
 
 
 def _read_people(plan: Plan) -> People:
+    routine = Plan.objects.filter(instances=plan.family).first() if plan.parent_id or plan.routine_id else None
+    inherited, is_routine_erased = _inherited(plan, routine), bool(routine and routine.is_erased)
     if plan.routine_id and isinstance(record := approval_of(plan), Authorized):
         caller = Writer(record.by, record.owner, record.at)
-        return People([caller], _inherited(plan), [], record)
+        return People([caller], inherited, [], record, is_routine_erased)
     firsts = plan.records.filter(type="edited").values("by").annotate(first=Min("position")).values("first")
     texts = plan.records.filter(position__in=firsts).order_by("position").values_list("text", flat=True)
     # A revision is up for review once, so these are the votes on what ran.
@@ -62,16 +66,16 @@ def _read_people(plan: Plan) -> People:
     counted = next((vote.voters for vote in votes.values() if isinstance(vote, Approved)), [])
     return People(
         [msgspec.json.decode(text, type=Writer) for text in texts],
-        _inherited(plan),
+        inherited,
         [votes[voter.id] for voter in counted if voter.id in votes],
+        is_routine_erased=is_routine_erased,
     )
 
 
-def _inherited(plan: Plan) -> list[Actor]:
+def _inherited(plan: Plan, routine: Plan | None) -> list[Actor]:
     if not (plan.parent_id or plan.routine_id):
         return []
     authors = cast(Created, record_at(plan, 1)).inherited_authors
-    routine = Plan.objects.filter(instances=plan.family).first()
     if routine and routine.is_erased:
         return authors
     # The record also names the owners of agents, who wrote nothing themselves. Only the logs tell them apart.

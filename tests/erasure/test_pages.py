@@ -10,10 +10,11 @@ from django.db import connection
 
 from plangate.plans.models import Plan
 from plangate.review import clones
+from tests.audit.pages import browser
 from tests.console.pages import form_on, hidden_field, words
-from tests.erasure.traces import ADDRESS, REASON, erase, looked_up, tables_holding, tombstone_of
+from tests.erasure.traces import ADDRESS, REASON, erase, looked_up, personal, tables_holding, tombstone_of
 from tests.support.documents import plan, send
-from tests.support.plans import drafted
+from tests.support.plans import drafted, refused
 
 PERSONAL = plan("start>a", title="A <b>letter</b>", a=send(f"<i>{ADDRESS}"))
 
@@ -42,7 +43,7 @@ def test_an_admin_finds_a_plan_sees_what_will_go_and_is_asked_twice(runner, cast
     gone = admin.post(path, form | {"sure": "on"}, follow=True)
     assert all(text in words(gone, 410) for text in (REASON, clone.pk, "By approver", tombstone_of(run.id).head))
     assert admin.get(f"/plans/{run.id}/tombstone/").text == Plan.objects.get(pk=run.id).tombstone.text
-    assert "Nothing holds this text" in words(admin.get("/search/", {"mentions": ADDRESS}))
+    assert "No plan or look-up was found" in words(admin.get("/search/", {"mentions": ADDRESS}))
     assert run.id in words(admin.get("/search/erasures/"))
 
 
@@ -80,3 +81,15 @@ def test_the_forms_and_messages_that_the_console_kept_go_too(cast, admin):
         kept = [pickle.loads(base64.b64decode(value))[1] for (value,) in cursor.fetchall()]
     assert (kept, "_messages" in Session.objects.get().get_decoded()) == ([{"source": "Still needed"}], False)
     assert admin.get("/").status_code == 200
+
+
+def test_a_download_that_is_under_way_gives_nothing_of_a_plan_that_is_erased_meanwhile(runner, cast):
+    gone, kept = runner.run(personal()), runner.run(plan("start>a"))
+    auditor = browser(cast.auditor)
+    calls = auditor.get("/runs/calls.jsonl").streaming_content
+    pack = auditor.get(f"/plans/{gone.id}/evidence/").streaming_content
+    assert kept.id.encode() in next(calls)
+    erase(cast, gone.id)
+    assert list(calls) == []
+    with refused("erased"):
+        list(pack)

@@ -13,6 +13,7 @@ from plangate.review import clones
 from plangate.routines import budget
 from plangate.routines.instances import use_routine
 from plangate.runs.models import Lookup
+from tests.audit.pages import browser, words
 from tests.erasure.traces import ADDRESS, REASON, erase, looked_up, tables_holding, tombstone_of
 from tests.evidence.packs import exported, verified, why_not
 from tests.routines.support import later, live, member, napping, routine, use
@@ -113,6 +114,14 @@ def test_erasing_a_live_routine_ends_it_and_its_instances_packs_still_verify(run
     swapped = later_pack.splitlines(keepends=True)
     swapped[1] = b'{"type":"routine_tombstone","text":%s}\n' % encode(Plan.objects.get(pk=other.pk).tombstone.text)
     assert "its routine's tombstone" in why_not(b"".join(swapped))
+
+
+def test_erasing_a_routine_does_not_make_a_writer_of_its_agents_owner(runner, cast):
+    standing = live(cast, routine())
+    instance = use(runner, standing).ends()
+    erase(cast, standing.pk)
+    page = words(browser(cast.auditor).get(f"/plans/{instance.id}/run/"))
+    assert "admin, agent wrote its routine, or owned an agent that did" in page
 
 
 def test_an_erased_instance_keeps_its_charge_and_never_runs_again(runner, cast):

@@ -19,7 +19,7 @@ from plangate.common.limits import MIB
 from plangate.plans.access import authorize
 from plangate.plans.core.records import Authorized
 from plangate.plans.models import Plan, PlanRecord
-from plangate.plans.selectors import approval_of, log_of
+from plangate.plans.selectors import approval_of, erased, log_of
 from plangate.runs.artifacts.storage import ARTIFACT_STORE
 from plangate.runs.core.handles import Handle
 from plangate.runs.core.stops import RunBlocked
@@ -51,9 +51,11 @@ def _lines(account: Account, plan: Plan, newest: int) -> Iterator[pack.Line]:
     run: Run | None = getattr(plan, "run", None)
     key, outcome = pack.key_name(signing_key().public_key()), run.outcome if run else None
     yield pack.Header(pack.FORMAT, plan.pk, key, timezone.now(), account.actor, plan.head, plan.has_run, outcome)
+    copied = [plan.pk]
     if plan.routine and plan.routine.is_erased:
         yield pack.RoutineTombstoneLine(plan.routine.tombstone.text)
     elif plan.routine:
+        copied.append(plan.routine.pk)
         yield from map(pack.RoutineLine, _routine_log(plan, plan.routine))
     yield from _plan_log(plan)
     if run:
@@ -63,6 +65,9 @@ def _lines(account: Account, plan: Plan, newest: int) -> Iterator[pack.Line]:
             yield pack.BatchLine(row.seq, row.hash, row.text)
         if run.seal:
             yield pack.Seal(run.seal)
+    # A signed copy of a log that was emptied meanwhile would read as a forgery, so the download breaks off instead.
+    if gone := Plan.objects.filter(pk__in=copied, is_erased=True).first():
+        raise erased(gone.pk)
 
 
 def _routine_log(instance: Plan, routine: Plan) -> Iterator[pack.PlanLine]:
