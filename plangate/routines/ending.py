@@ -17,6 +17,9 @@ from plangate.runs.models import IS_OVER, Run
 
 logger = logging.getLogger(__name__)
 
+_tools_at_start: dict[str, ToolFacts] | None = None
+"""None in a child process that answers large requests, which leaves the ending to a later use."""
+
 
 def cancel_instances(plan: Plan, record: Record, **_: object) -> None:
     """Cancels a routine's unfinished instances, in the transaction that ends it.
@@ -46,19 +49,30 @@ def end_outdated_routines() -> None:
 
     Workers leave tools alone, since each may rightly have only some of them, or other versions.
     """
+    global _tools_at_start
+    _tools_at_start = {name: tool.facts for name in catalog().tool_names(0) if (tool := catalog().tool(name))}
     end_void_routines()
     for routine in live_routines():
         with suppress(Refusal):  # One damaged routine must not stop the start. Its own page says what is wrong.
-            end_if_changed(routine)
+            end_if_changed(routine, at_start=True)
 
 
-def end_if_changed(routine: Plan) -> str:
-    """Ends a live routine if a tool or model is different, and says how. One that is only out of reach ends nothing."""
+def end_if_changed(routine: Plan, *, at_start: bool = False) -> str:
+    """Ends a live routine if a tool or model is different, and says how. One that is only out of reach ends nothing.
+
+    After the start, only a tool that has changed in this process ends it. Any other difference means that the routine
+    was approved through another web process, and this may be the one that is still to be upgraded.
+    """
     for facts, difference in catalog().changes(frozen_facts(routine.digest)):
-        if _is_offered(facts):
+        if _is_offered(facts) and (at_start or _has_changed_here(facts)):
             expire(routine, "start", f"`{facts.name}` has changed")
             return difference
     return ""
+
+
+def _has_changed_here(facts: ToolFacts | ModelFacts) -> bool:
+    tool = catalog().tool(facts.name) if isinstance(facts, ToolFacts) else None  # A model comes from the settings.
+    return bool(tool and _tools_at_start is not None and tool.facts != _tools_at_start.get(facts.name))
 
 
 def _is_offered(facts: ToolFacts | ModelFacts) -> bool:

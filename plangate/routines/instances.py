@@ -103,4 +103,4 @@ def _ensure_tools_unchanged(routine: ApprovedRoutine) -> None:
     if difference := end_if_changed(routine.plan):
         fix = "Its author can freeze it, and have it approved with the tools as they are now."
         raise Refusal("tool_changed", f"{difference} That ends the routine `{routine.plan.pk}`.", fix)
-    raise Refusal("tool_changed", change, "Try again once the operator has restored it.")
+    raise Refusal("tool_changed", change, "Try again once the operator has restored it, or finished upgrading it.")

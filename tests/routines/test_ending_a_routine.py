@@ -9,7 +9,7 @@ from plangate.plans import lifecycle
 from plangate.plans.models import Plan
 from plangate.plans.selectors import decisions
 from plangate.review import gate
-from plangate.routines import instances
+from plangate.routines import ending, instances
 from plangate.routines.instances import use_routine
 from plangate.runs import control
 from plangate.runs.models import Run
@@ -21,6 +21,7 @@ from tests.support.tools import open_gate
 
 
 def changed_tool(cast, plan, configure):
+    ending.end_outdated_routines()  # as at the process's start
     with tool_upgraded("test.pay"), refused("tool_changed"):
         use_routine(cast.agent, plan.pk, {"cents": 1})
 
@@ -107,6 +108,18 @@ def test_a_tool_that_is_only_missing_does_not_end_it(cast):
         del catalog().python.listing.tools["test.pay"]
         use_routine(cast.agent, plan.pk, {"cents": 1})
     assert use_routine(cast.agent, plan.pk, {"cents": 1})[1]
+
+
+def test_a_web_process_that_started_with_another_version_does_not_end_a_later_routine(cast):
+    with tool_upgraded("test.pay"):
+        ending.end_outdated_routines()
+    plan = live(cast, routine())  # through another web process
+    with tool_upgraded("test.pay"), refused("tool_changed"):
+        use_routine(cast.agent, plan.pk, {"cents": 1})
+    assert use_routine(cast.agent, plan.pk, {"cents": 1})[1]
+    with tool_upgraded("test.pay"):
+        ending.end_outdated_routines()
+    assert Plan.objects.get(pk=plan.pk).state == "editable"
 
 
 def test_an_instance_that_was_checked_just_before_the_end_is_refused(cast, monkeypatch):
