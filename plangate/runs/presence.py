@@ -6,14 +6,19 @@ A *queue* is a name given to some tools, so that only the workers which serve it
 
 from bisect import bisect_left
 from collections import Counter
+from collections.abc import Collection
+from contextlib import suppress
 from datetime import timedelta
 
 import msgspec
 from django.db.models.functions import Now
 
-from plangate.common.wording import listed
-from plangate.runs.models import WorkerSeen
+from plangate.common.errors import Refusal
+from plangate.common.wording import joined, listed
+from plangate.plans.selectors import frozen_facts
+from plangate.runs.models import Run, WorkerSeen
 from plangate.runs.store.sql import SqlStore
+from plangate.runs.tasks import queues_for_run
 
 CALL_SECONDS_BUCKETS = (0.01, 0.05, 0.25, 1.0, 5.0, 15.0, 60.0, 300.0, 1800.0, float("inf"))
 
@@ -79,10 +84,25 @@ def why_waiting(run_id: int) -> str:
     live = reports().values()
     if not SqlStore().lease(run_id).is_due:  # The run is not waiting for a worker.
         return next((why for each in live if (why := _reason_for(each.waiting_to_call, run_id))), "")
-    reasons = {_reason_for(each.declined, run_id) for each in live}
+    needed = {}
+    with suppress(Refusal):  # The page of a damaged plan says so itself.
+        needed = queues_for_run(frozen_facts(Run.objects.values_list("plan__digest", flat=True).get(pk=run_id)))
+    # A worker that is full or stopping declines nothing, but its queues tell as much.
+    reasons = {_reason_for(each.declined, run_id) or why_not_served(needed, each.queues) for each in live}
     if reasons and all(reasons):
         return f"No live worker can take this run. {' '.join(sorted(reasons))}"
     return "This run waits its turn for a worker."
+
+
+def why_not_served(needed: dict[str, str], served: Collection[str] | None) -> str:
+    """Names the queues that a run needs (see `queues_for_run`), unless a worker with these queues serves them all."""
+    if served is None or needed.keys() <= set(served):
+        return ""
+    if len(needed) > 1:
+        queues = joined([f"`{queue}` (for `{tool}`)" for queue, tool in sorted(needed.items())])
+        return f"It needs one worker that serves the queues {queues}."
+    ((queue, tool),) = needed.items()
+    return f"{f'`{tool}`' if tool else 'It'} needs a worker that serves the queue `{queue}`."
 
 
 def why_no_preview(preview_id: str, queues: set[str]) -> str:

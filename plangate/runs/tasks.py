@@ -74,11 +74,19 @@ def preview(task: "Task[[str], None]", preview_id: str) -> None:
         worker.previewer.make(preview_id)
 
 
+def queues_for_run(facts: Facts) -> dict[str, str]:
+    """The queues that a run with these tools needs, each with a tool or model that names it, if any does."""
+    return catalog().queues(facts) or {DEFAULT_QUEUE: ""}
+
+
 def queues_for_preview(digest: str) -> set[str]:
-    """The queues needed to preview the plan with this content hash: those of its *ungated* (approval-free) tools."""
-    tools, offered = frozen_facts(digest).tools, catalog()
-    ungated = {name: tools[name] for name in tools.keys() & offered.facts().ungated}
-    return set(offered.queues(Facts(ungated))) or {DEFAULT_QUEUE}
+    """The queues needed to preview the plan with this content hash: those of its *ungated* (approval-free) calls."""
+    frozen, offered = frozen_facts(digest), catalog().facts()
+    tools = {name: tool for name, tool in frozen.tools.items() if name in offered.ungated}
+    models = {name: model for name, model in frozen.models.items() if name in offered.ungated}
+    if not (tools or models):  # It has a preview, so something is ungated: a read that this process lacks.
+        tools = {name: it for name, it in frozen.tools.items() if it.effect == "read" and name not in offered.tools}
+    return set(queues_for_run(Facts(tools, models)))
 
 
 def preview_after_commit(preview_id: str, digest: str) -> None:
@@ -89,7 +97,7 @@ def preview_after_commit(preview_id: str, digest: str) -> None:
 def wake_after_commit(run_id: int, facts: Facts) -> None:
     """Asks a worker to drive the run, once this transaction has committed. `facts` describe its plan's tools."""
     # A worker must serve all of the run's queues, so any one of them reaches it.
-    queue = min(catalog().queues(facts), default=DEFAULT_QUEUE)
+    queue = min(queues_for_run(facts))
     transaction.on_commit(lambda: send(drive.name, [run_id], queue))
 
 

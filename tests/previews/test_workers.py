@@ -6,6 +6,9 @@ from unittest import mock
 import pytest
 from django.utils import timezone
 
+from plangate.catalog import registry
+from plangate.catalog.python.source import ProcessTools
+from plangate.catalog.settings import CatalogSettings
 from plangate.common import caches
 from plangate.plans.models import FrozenText, Plan, PreviewState
 from plangate.runs import presence, tasks
@@ -36,6 +39,36 @@ def test_a_preview_waits_for_a_worker_of_its_queue_and_is_made_again_if_that_die
     wait_for(lambda: waiting.get()["preview"] == pending | {"state": "ready"}, "the preview", 90)
     assert [each["says"] for each in waiting.get("/effects")["calls"]] == ["Refund $1.00 on 7"]
     assert len({line["pid"] for line in waiting.invocations()}) == len(waiting.invocations()) == 2
+
+
+def with_no_python_tools():
+    settings = CatalogSettings.from_file()
+    return registry.using(registry.Catalog(ProcessTools([], settings), settings))
+
+
+def queues_that_take(preview_id):
+    taking = []
+    for queue in (tasks.DEFAULT_QUEUE, "private"):
+        Previewer(10, [queue], None, None, lambda id_, queue=queue: taking.append((id_, queue))).sweep()
+    return [queue for id_, queue in taking if id_ == preview_id]
+
+
+@pytest.mark.one_database
+def test_a_worker_that_lacks_the_ungated_tool_leaves_the_preview_to_its_queue(cast, configure):
+    waiting = frozen(cast, plan("start>peek>tell", peek=call("test.peek"), tell=send(expr("peek"))))
+    configure('python.queue = "private"')
+    with with_no_python_tools():
+        assert queues_that_take(waiting.preview_id) == ["private"]
+
+
+@pytest.mark.one_database
+def test_a_preview_goes_to_the_queue_of_its_ungated_model(cast, configure):
+    configure('[models.own]\nurl = "http://127.0.0.1/never-called"\nmodel = "m"\ngated = false\nqueue = "private"')
+    with with_no_python_tools():
+        waiting = frozen(
+            cast, plan("start>ask", ask={"kind": "reason", "prompt": "Why?", "output": {"type": "string"}})
+        )
+        assert queues_that_take(waiting.preview_id) == ["private"]
 
 
 @pytest.mark.one_database

@@ -17,8 +17,8 @@ from plangate.runs.executor.threads import Threads
 from plangate.runs.executor.worker import Worker
 from plangate.runs.models import Run
 from tests.console.pages import addresses, words
-from tests.support.documents import expr, look, plan, send, transform
-from tests.support.plans import approved
+from tests.support.documents import call, expr, look, plan, send, transform
+from tests.support.plans import approved, tool_upgraded
 from tests.support.programs import wait_for
 from tests.support.runs import Runner, Started
 from tests.support.tools import open_gate
@@ -207,6 +207,36 @@ def test_a_worker_that_lacks_the_tool_of_another_queue_leaves_its_run_waiting(ca
     assert run.row.outcome == "running"
     limited()
     assert run.ends().called == ["a"]
+
+
+def test_a_run_names_all_its_queues_though_the_workers_are_too_busy_to_decline_it(cast, configure):
+    endpoint = 'description = "Close."\nmethod = "POST"\nurl = "http://127.0.0.1/never-called"\neffect = "write"'
+    configure("".join(f'[http."{name}.close"]\n{endpoint}\nqueue = "{name}"\n' for name in ("bank", "crm")))
+    settings = CatalogSettings.from_file()
+    with registry.using(registry.Catalog(ProcessTools([], settings), settings)):
+        run = Runner(cast, worker=None).start(plan("start>a>b", a=call("bank.close"), b=call("crm.close")))
+        for queue in ("bank", "crm"):
+            presence.report(queue, 30, presence.Report(queues=[queue]))
+        assert presence.why_waiting(run.row.pk) == (
+            "No live worker can take this run. "
+            "It needs one worker that serves the queues `bank` (for `bank.close`) and `crm` (for `crm.close`)."
+        )
+        presence.report("both", 30, presence.Report(queues=["bank", "crm"]))
+        assert presence.why_waiting(run.row.pk) == "This run waits its turn for a worker."
+
+
+def test_only_a_worker_of_its_queue_keeps_a_run_from_halting_for_a_changed_tool(cast, monkeypatch):
+    run, worker = Runner(cast, worker=None).start(plan("start>a")), Worker(30, queues=["plangate"])
+    monkeypatch.setattr(worker, "wake", worker.drive)
+    for queue in ("plangate", "payments"):
+        presence.report(queue, 30, presence.Report(queues=[queue]))  # too busy to have looked at the run
+    with tool_upgraded("test.look"):
+        worker.sweep()
+        outcomes = [run.row.outcome]
+        presence.remove("plangate")
+        worker.sweep()
+        worker.stop(grace_seconds=0.2)
+    assert [*outcomes, run.row.stop_kind] == ["running", "tool_changed"]
 
 
 def test_the_runs_of_another_queue_keep_no_newer_run_from_its_slot(cast, configure, monkeypatch):

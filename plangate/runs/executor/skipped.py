@@ -13,7 +13,6 @@ from typing import NamedTuple
 from django import db
 
 from plangate.catalog.core.facts import Facts
-from plangate.catalog.registry import catalog
 from plangate.runs import presence, tasks
 from plangate.runs.core.stops import RunBlocked
 from plangate.runs.store.contract import DueRun
@@ -26,7 +25,7 @@ _SKIP_DECLINED_SECONDS = 10
 class _Skip(NamedTuple):
     until: float  # by the monotonic clock
     why_declined: str = ""  # empty if the run was skipped as unreadable
-    lacks_tool: bool = False
+    queues: dict[str, str] | None = None  # those that the run needs, if it was declined for lack of a tool
 
 
 class SkippedRuns:
@@ -43,12 +42,8 @@ class SkippedRuns:
         self._skips.pop(run_id, None)
 
     def why_not_served(self, facts: Facts) -> str:
-        """A sentence that names a queue which these tools need and the worker does not serve. Empty if none."""
-        needed = catalog().queues(facts) or {tasks.DEFAULT_QUEUE: ""}  # by queue, a tool or model that needs it
-        if self._queues is None or not (queue := min(needed.keys() - self._queues, default="")):
-            return ""
-        subject = f"`{needed[queue]}`" if needed[queue] else "It"
-        return f"{subject} needs a worker that serves the queue `{queue}`."
+        """A sentence that names the queues which these tools need. Empty if the worker serves them all."""
+        return presence.why_not_served(tasks.queues_for_run(facts), self._queues)
 
     def declines_queue(self, run_id: int, facts: Facts) -> bool:
         """Declines the run, and returns True, if it needs a queue that the worker does not serve."""
@@ -56,16 +51,17 @@ class SkippedRuns:
             self._skips[run_id] = _Skip(time.monotonic() + _SKIP_DECLINED_SECONDS, why)
         return bool(why)
 
-    def declines_tool(self, run_id: int, blocker: RunBlocked | None) -> bool:
+    def declines_tool(self, run_id: int, facts: Facts, blocker: RunBlocked | None) -> bool:
         """Declines the run, and returns True, if `blocker` says that this worker lacks the approved tool.
 
-        If every other worker has declined the run, this worker takes it, so that the run halts and says why.
+        If every other worker of its queues has declined the run, this worker takes it, so that it halts and says why.
         """
         if not (blocker and blocker.kind == "tool_changed"):
             return False
-        if self._stores.with_orm(lambda: self._declined_by_all_others({run_id})):
+        queues = tasks.queues_for_run(facts)
+        if self._stores.with_orm(lambda: self._left_by_all_others({run_id: queues})):
             return False
-        self._skips[run_id] = _Skip(time.monotonic() + _SKIP_DECLINED_SECONDS, blocker.message, lacks_tool=True)
+        self._skips[run_id] = _Skip(time.monotonic() + _SKIP_DECLINED_SECONDS, blocker.message, queues)
         return True
 
     def flag_unreadable(self, run_id: int) -> None:
@@ -82,8 +78,8 @@ class SkippedRuns:
         for run_id in skips.keys() - (run.id for run in due):
             self.forget(run_id)
         skipped = {run_id for run_id, skip in skips.items() if skip.until > now}
-        if lacking_tools := {run_id for run_id, skip in skips.items() if skip.lacks_tool}:
-            skipped -= self._declined_by_all_others(lacking_tools)
+        if lacking_tools := {run_id: skip.queues for run_id, skip in skips.items() if skip.queues}:
+            skipped -= self._left_by_all_others(lacking_tools)
         runs = (run for run in due if run.id not in skipped)
         return sorted(runs, key=lambda run: skips[run.id].until if run.id in skips else 0)
 
@@ -95,6 +91,11 @@ class SkippedRuns:
                 declined.setdefault(skip.why_declined, []).append(run_id)
         return declined
 
-    def _declined_by_all_others(self, runs: set[int]) -> set[int]:
-        others = [report for name, report in presence.reports().items() if name != self._worker_name]
-        return runs.intersection(*(set().union(*report.declined.values()) for report in others))
+    def _left_by_all_others(self, runs: dict[int, dict[str, str]]) -> set[int]:
+        """Of these runs, each with its queues, those that every other worker has declined or does not serve."""
+        left = set(runs)
+        for name, report in presence.reports().items():
+            if name != self._worker_name:
+                undecided = left.difference(*report.declined.values())
+                left -= {run_id for run_id in undecided if not presence.why_not_served(runs[run_id], report.queues)}
+        return left

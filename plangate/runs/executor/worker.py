@@ -238,7 +238,7 @@ class Worker:
         if not state.aborts and self._skipped.declines_queue(run_id, state.program.frozen.facts):
             return None
         blocker = None if state.is_crash_looping else why_blocked(state)
-        if not state.aborts and self._skipped.declines_tool(run_id, blocker):
+        if not state.aborts and self._skipped.declines_tool(run_id, state.program.frozen.facts, blocker):
             return None
         safeguards = safeguards_of(state, self._stores)
         # 3. Take the lease.
