@@ -5,7 +5,7 @@ from benchmarks.interfaces.copies import copy_plans
 from benchmarks.interfaces.figures import Figure, answered, median_of
 from tests.support.documents import call, plan
 
-_SEARCHES = {"an address": "ada@example.com", "a name in Cyrillic": "дмитрий"}
+_SEARCHES = {"an address": "ada@example.com", "a name in Cyrillic": "дмитрий", "a short name": "Sid"}
 
 
 def mentions(server):
@@ -15,7 +15,7 @@ def mentions(server):
     if auditor.get("/api/plans/copy-000000").is_error:  # `lists` has not filled the install
         copy_plans(server, lists._originals(server), lists.PLANS, "copy")
         server.restart()
-    wanted = server.start(plan("start>a", a=call("bench.note", {"text": "Дмитрий <ada@example.com>"})))
+    wanted = server.start(plan("start>a", a=call("bench.note", {"text": "Дмитрий (Sid) <ada@example.com>"})))
     wanted.ends()
     for what, text in _SEARCHES.items():
         path = f"/api/plans?mentions={text}"

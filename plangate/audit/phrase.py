@@ -27,6 +27,7 @@ _DOUBLE_S = re.compile("s{2,}", re.IGNORECASE)
 """The stored text may have `ß` for it."""
 _ANY_I = re.compile("[iI\u0130\u0131]\u0307?")
 """Turkish has an I with a dot and one without, and its capitals differ from other languages', so all count as one."""
+_SIGNS_OF_A_TURKISH_I = ("\u0130", "\u0131", "\u0307", "\\u")
 _NON_ASCII = re.compile(r"[^\x00-\x7f]{1,2}")
 _CONTEXT = 40
 
@@ -43,15 +44,11 @@ class Phrase:
 
     def may_be_in(self, column: str) -> Q:
         """A quick condition for the rows that may hold the phrase. Databases fold only ASCII quickly."""
-        certain = _ANY_I.sub("\0", self._text)
-        pieces = sorted(_NEVER_ESCAPED.findall(_DOUBLE_S.sub("ß", certain)), key=len, reverse=True)[:3]
-        text: Any = Collate(column, "C") if connection.vendor == "postgresql" else F(column)
-        condition = Q(*(IContains(text, piece) for piece in pieces))
-        if not (pieces and len(pieces[0]) > 2) and (letters := _NON_ASCII.findall(certain)):
-            spellings = {"".join(each) for each in product(*map(_cases, max(letters, key=len)))} | {"\\u"}
-            spellings |= {unicodedata.normalize("NFD", each) for each in spellings}  # as macOS writes file names
-            condition &= Q(*((f"{column}__contains", each) for each in sorted(spellings)), _connector=Q.OR)
-        return condition or Q((f"{column}__isnull", False))  # An OR would drop an empty condition.
+        condition = _may_hold(column, _ANY_I.sub("\0", self._text))
+        if _ANY_I.search(self._text):
+            # What lies between its I's may be common, so a row needs them too, unless it may have a Turkish one.
+            condition &= _may_hold(column, _ANY_I.sub("i", self._text)) | _holds_any(column, _SIGNS_OF_A_TURKISH_I)
+        return condition
 
     def excerpt(self, stored: str) -> str | None:
         """The first place where the phrase occurs, with the text around it. None if there is none."""
@@ -77,6 +74,22 @@ class Phrase:
                 return found
             tail = (tail + chunk)[-overlap:]
         return None
+
+
+def _may_hold(column: str, text: str) -> Q:
+    """Asks for the text's longest pieces of plain ASCII, or else for two of its other letters in any spelling."""
+    pieces = sorted(_NEVER_ESCAPED.findall(_DOUBLE_S.sub("ß", text)), key=len, reverse=True)[:3]
+    stored: Any = Collate(column, "C") if connection.vendor == "postgresql" else F(column)
+    condition = Q(*(IContains(stored, piece) for piece in pieces))
+    if not (pieces and len(pieces[0]) > 2) and (letters := _NON_ASCII.findall(text)):
+        spellings = {"".join(each) for each in product(*map(_cases, max(letters, key=len)))} | {"\\u"}
+        spellings |= {unicodedata.normalize("NFD", each) for each in spellings}  # as macOS writes file names
+        condition &= _holds_any(column, sorted(spellings))
+    return condition or Q((f"{column}__isnull", False))  # An OR would drop an empty condition.
+
+
+def _holds_any(column: str, texts: Iterable[str]) -> Q:
+    return Q(*((f"{column}__contains", text) for text in texts), _connector=Q.OR)
 
 
 def _fields(value: Json, name: str = "value") -> Iterator[str]:

@@ -8,7 +8,7 @@ import pytest
 from plangate.audit import mentions
 from plangate.audit.phrase import Phrase
 from plangate.plans import editing
-from plangate.plans.models import Plan
+from plangate.plans.models import Plan, PlanRecord
 from plangate.review import gate
 from plangate.runs.artifacts.storage import persist
 from plangate.runs.executor import results
@@ -65,6 +65,11 @@ def test_a_text_is_found_in_any_case_and_however_it_was_escaped(cast):
 def test_each_spelling_of_a_name_finds_the_others(cast, spellings):
     plans = {drafted(cast, plan("start>a", a=send(name))).pk for name in spellings}
     assert [set(found(cast, name)) for name in spellings] == [plans] * len(spellings)
+
+
+def test_the_database_passes_over_rows_that_hold_only_the_letters_around_an_i(cast):
+    wanted, _ = (drafted(cast, plan("start>a", a=send(name))).pk for name in ("Sid", "Sad"))
+    assert set(PlanRecord.objects.filter(Phrase("Sid").may_be_in("text")).values_list("plan", flat=True)) == {wanted}
 
 
 def test_it_is_found_wherever_a_plan_or_its_history_holds_it(runner, cast):
