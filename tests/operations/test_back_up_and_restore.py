@@ -127,6 +127,20 @@ def test_nothing_is_ever_replaced(install, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["backup.zip"]
 
 
+@pytest.mark.one_database
+def test_a_backup_that_is_terminated_leaves_no_file(install, tmp_path):
+    program = """if True:
+        import os, signal, zipfile
+        from plangate.cli import main
+        zipfile.ZipFile.writestr = lambda *_: (print("nearly done", flush=True), os.kill(os.getpid(), signal.SIGTERM))
+        main()"""
+    command = [sys.executable, "-c", program, "backup", tmp_path / "backup.zip"]
+
+    done = subprocess.run(command, env=install().env, capture_output=True, text=True)
+
+    assert (done.stdout, done.returncode != 0, list(tmp_path.iterdir())) == ("nearly done\n", True, [])
+
+
 def test_a_damaged_backup_is_refused_and_leaves_the_install_empty(install, tmp_path):
     source, good, bad = install(), tmp_path / "good.zip", tmp_path / "bad.zip"
     source.configure("[policy]\n")

@@ -1,5 +1,6 @@
 """Backing an install up, and restoring one."""
 
+import signal
 from pathlib import Path
 from typing import Annotated
 
@@ -18,6 +19,7 @@ def backup(file: Annotated[Path, typer.Argument(help="A new ZIP file to write.")
     load_django()
     from plangate.site.backups.backup import back_up
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it removes its unfinished file, as after Ctrl-C
     manifest = back_up(file)
     print(f"Saved {sum(manifest.rows.values()):,} rows in {file}. It holds the signing key, so keep it private.")
 
