@@ -11,7 +11,7 @@ from django.utils import timezone
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import encode_sorted
 from plangate.common.rows import columns_of, insert_row, read_rows, row_where, update_row
-from plangate.common.wording import counted
+from plangate.common.wording import counted, timestamp
 from plangate.plans.core.amounts import add_up, amount_words, decimal_text
 from plangate.plans.core.document import Routine
 from plangate.plans.models import Plan
@@ -115,7 +115,7 @@ def _ensure_room(routine: Plan, terms: Routine, usage: Usage, amounts: dict[str,
 def _exhausted(routine: Plan, limit: str, problem: str, *, can_wait: bool = True) -> Refusal:
     fix = "Submit the work as a plan of its own, for a person to approve."
     if can_wait and (release := usage_of(routine).next_release):
-        fix += f" Or wait: an instance stops counting at {timezone.localtime(release):%Y-%m-%d %H:%M:%S %Z}."
+        fix += f" Or wait: an instance stops counting at {timestamp(timezone.localtime(release))}."
     elif can_wait:
         fix += " Or wait: an instance stops counting 24 hours after it ends, and none has ended yet."
     return Refusal("routine_exhausted", f"The routine `{routine.pk}` {problem}.", fix, limit=limit)
