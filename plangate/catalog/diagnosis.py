@@ -1,6 +1,6 @@
 """Reads from an exception whether a request may have been carried out.
 
-No library is known by name. Libraries agree on what they call a timeout or a lost connection, and on where they keep a
+No client is known by name. Libraries agree on what they call a timeout or a lost connection, and on where they keep a
 status, so the rule reads the names of an exception's classes, its status and its message. It reads the exceptions
 behind it too. Where it errs, it is toward doubt, which costs a question and never a second payment.
 """
@@ -41,6 +41,7 @@ _SERVER_FAILED = re.compile(
 )
 _NAMED_INTERRUPTED = re.compile(r"broken executor|worker lost|cancelled error")
 _NETWORK_FAILED = re.compile(r"(connection|network|remote protocol) (error|exception|failure)")
+_WRONG_LOOP = re.compile(r"Event loop is closed|to a different (event )?loop")
 _NETWORK_ERRNOS = (errno.EHOSTUNREACH, errno.ENETUNREACH, errno.ENETDOWN, errno.ENETRESET, errno.ENOTCONN)
 
 # gRPC's codes, as the statuses that its own HTTP mapping gives them.
@@ -50,6 +51,8 @@ _RPC_STATUSES |= dict.fromkeys(("INTERNAL", "UNKNOWN", "DATA_LOSS"), 500)
 _TIMEOUT_STATUSES = (408, 499, 504)
 _EXIT_OF_TIMEOUT = 124
 """The exit status of a command that the `timeout` program has ended."""
+_AFTER_COMMIT = "run_and_clear_commit_hooks"
+"""The function in which Django calls what `transaction.on_commit` was given."""
 
 
 class _Symptom(Enum):
@@ -63,7 +66,7 @@ class _Symptom(Enum):
     SERVER_FAILED = auto()
     DROPPED = auto()
     INTERRUPTED = auto()
-    """A process was killed, or a task cancelled, at some point of its work."""
+    """A process was killed, a task cancelled or a function cut short, when its work may have been done."""
 
 
 _DOUBTS = {
@@ -134,6 +137,8 @@ def _message(error: BaseException, tool_module: str) -> str:
 def _symptom(error: BaseException, message: str) -> _Symptom:
     if isinstance(error, OutcomeUnknown):
         return _Symptom.UNKNOWN
+    if symptom := _symptom_of_python(error):
+        return symptom
     # With a status, the message is the server's, and says nothing of this connection.
     if (status := _status(error)) >= 400:
         return _symptom_of_status(status, message)
@@ -155,6 +160,20 @@ def _symptom(error: BaseException, message: str) -> _Symptom:
         return _Symptom.DROPPED
     is_unreachable = isinstance(error, OSError) and error.errno in _NETWORK_ERRNOS
     return _Symptom.NETWORK_FAILED if is_unreachable or _matches_any(_NETWORK_FAILED, phrases) else _Symptom.NONE
+
+
+def _symptom_of_python(error: BaseException) -> _Symptom | None:
+    """The errors that say nothing of a network, or that only seem to."""
+    text = error.args[0] if error.args and isinstance(error.args[0], str) else ""
+    if type(error) is EOFError and text == "EOF when reading a line":  # from `input()`
+        return _Symptom.NONE
+    # An async client sends on a connection that another event loop made, and only then fails to read from it.
+    if type(error) is RuntimeError and _WRONG_LOOP.search(text):
+        return _Symptom.DROPPED
+    # A command-line program's `main` exits with 0 when its work is done.
+    has_succeeded = isinstance(error, SystemExit) and error.code in (0, None)
+    has_committed = any(frame.f_code.co_name == _AFTER_COMMIT for frame, _ in traceback.walk_tb(error.__traceback__))
+    return _Symptom.INTERRUPTED if has_succeeded or has_committed else None
 
 
 def _symptom_of_phrases(phrases: list[str]) -> _Symptom | None:

@@ -8,10 +8,12 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 
 import grpc
 import psycopg
 import pytest
+from django.db import transaction
 from mcp import types
 
 from plangate import OutcomeUnknown
@@ -214,6 +216,30 @@ def test_so_is_one_that_has_only_structured_content():
 
 def test_a_route_that_is_lost_is_doubt():
     assert diagnose(OSError(errno.EHOSTUNREACH, "No route to host"), __name__).doubt
+
+
+@pytest.mark.parametrize("status", [0, None])
+def test_an_exit_that_reports_success_is_doubt(status):
+    assert diagnose(SystemExit(status), __name__).doubt == "interrupted"
+
+
+def test_a_connection_of_another_event_loop_is_doubt():
+    """An async client that outlives one `asyncio.run` sends its next request, and then fails to read the answer."""
+
+    async def wait(event):
+        with suppress(TimeoutError):
+            await asyncio.wait_for(event.wait(), 0.001)
+        return asyncio.get_running_loop()
+
+    closed = asyncio.run(wait(event := asyncio.Event()))
+    assert diagnosis(closed.call_soon, print).doubt == "connection_dropped"
+    assert diagnosis(asyncio.run, wait(event)).doubt == "connection_dropped"
+
+
+@pytest.mark.django_db(transaction=True)
+def test_an_error_after_djangos_commit_is_doubt():
+    assert diagnosis(transaction.atomic(lambda: transaction.on_commit(lambda: 1 / 0))).doubt == "interrupted"
+    assert diagnosis(transaction.atomic(lambda: 1 / 0)).doubt is None
 
 
 class Declined(Exception):
