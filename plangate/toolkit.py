@@ -5,6 +5,7 @@ It imports only the standard library, because every command and every tools modu
 
 import io
 import os
+import sys
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -13,6 +14,8 @@ from typing import IO, Any, Literal, Self, TypeVar
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 MARK = "__plangate_tool__"
+MARKED_IN: dict[str, str] = {}
+"""By a tool's name, the module that marked it. It lets the catalog name a tool that it can't find there."""
 IDEMPOTENCY_HOURS = 24.0
 """How long a service is taken to remember an idempotency key, unless the operator says otherwise."""
 
@@ -53,6 +56,7 @@ def tool(
     def mark(function: Function) -> Function:
         safe = effect == "read" if replay_safe is None else replay_safe
         setattr(function, MARK, Declaration(name, effect, safe, version, idempotency_hours, gated, says, amount, unit))
+        MARKED_IN[str(name)] = sys._getframe(1).f_globals.get("__name__", "")
         return function
 
     return mark

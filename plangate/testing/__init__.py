@@ -20,7 +20,6 @@ from django.conf import settings
 from plangate.catalog import registry
 from plangate.catalog.core.facts import ModelFacts
 from plangate.catalog.entries import Answer, CallFailed, Model
-from plangate.catalog.python.functions import LocalTools
 from plangate.catalog.python.source import added_variables
 from plangate.catalog.settings import CatalogSettings
 from plangate.common import config
@@ -32,6 +31,7 @@ from plangate.plans.core.document import parse_document
 from plangate.plans.core.reading import read_document
 from plangate.plans.startup_checks import check_tool_facts
 from plangate.site.startup import set_up
+from plangate.testing.in_process import ONE_DJANGO, InProcessTools
 from plangate.testing.result import Call, Question, Result, Shown
 from plangate.toolkit import CallContext
 
@@ -67,7 +67,7 @@ def run_plan(
         stand_ins = _scripted_models(document, answers, declared) if answers else ()
         # `toml` may be the real file, whose webhooks and notices lead to real people.
         with _variables_set(added_variables(declared.python.env)), mock.patch("plangate.notices.outbox.add"):
-            python = LocalTools(modules, home(), declared.secret_names())
+            python = InProcessTools(modules, home(), declared.secret_names())
             with registry.using(registry.Catalog(python, declared, stand_ins)):
                 check_tool_facts()
                 return approve_and_run(document, input or {}, confirm or {}, seconds)
@@ -83,7 +83,7 @@ def _variables_set(variables: dict[str, str]) -> AbstractContextManager[object]:
 @cache
 def _set_up_throwaway_store() -> None:
     if settings.configured:
-        raise RuntimeError("run_plan sets Django up for itself, so it can't run where Django is already configured.")
+        raise RuntimeError(f"Django is already configured. {ONE_DJANGO}.")
     folder = tempfile.mkdtemp(prefix="plangate-testing-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     # Only while the settings are read, which happens once: the tools under test may use these variables themselves.

@@ -1,4 +1,5 @@
 import datetime
+import decimal
 import os
 import subprocess
 import sys
@@ -76,6 +77,66 @@ def test_async_tools_share_a_loop_that_outlives_an_exit(load, ctx):
         meet.invoke(ctx, {"leave": True})
     with ThreadPoolExecutor() as pool:
         assert sorted(pool.map(meet.invoke, [ctx, ctx], [{}, {}])) == [0, 1]
+
+
+def test_each_call_starts_with_the_modules_decimal_context_and_no_other_calls_variables(load, ctx):
+    python = """
+        import contextvars, decimal
+        decimal.getcontext().rounding = decimal.ROUND_HALF_UP
+        tenant = contextvars.ContextVar("tenant", default="nobody")
+        @tool(name="price", effect="read")
+        def price(exact: decimal.Decimal):
+            yield from (str(exact.quantize(decimal.Decimal("0.01"))), tenant.get())
+            decimal.getcontext().prec = 2
+            tenant.set("acme")
+    """
+    with decimal.localcontext():
+        price = load(python=python).tool("price")
+    with ThreadPoolExecutor(1) as pool:
+        prices = pool.map(lambda _: list(price.invoke(ctx, {"exact": "10.125"})), range(2))
+    assert list(prices) == [["10.13", "nobody"]] * 2
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize(("ending", "status"), [("sys.exit(7)", 7), ("sys.exit()", 0), ("return", 0), ("1 / 0", 1)])
+def test_a_process_that_a_tool_forked_does_not_answer_the_call(load, ctx, ending, status):
+    python = f"""
+        import os, sys
+        @tool(name="fork", effect="write")
+        def fork():
+            if not (pid := os.fork()):
+                {ending}
+            return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    """
+    fork, pid = load(python=python).tool("fork"), os.getpid()
+    try:
+        assert fork.invoke(ctx, {}) == status
+    finally:
+        if os.getpid() != pid:
+            os._exit(99)
+
+
+def test_a_quoted_name_inside_a_hint_is_the_modules_own(load, ctx):
+    python = """
+        import pydantic
+        @tool(name="file", effect="write")
+        def file(records: list["Record"]):
+            return records[0].number
+        class Record(pydantic.BaseModel):
+            number: int
+    """
+    assert load(python=python).tool("file").invoke(ctx, {"records": [{"number": 3}]}) == 3
+
+
+def test_a_tool_that_another_decorator_hides_is_named_in_the_log(load, caplog):
+    python = """
+        import celery
+        @celery.Celery(broker="memory://", set_as_current=False, fixups=[]).task(shared=False)
+        @tool(name="shop.mail", effect="write")
+        def mail(): ...
+    """
+    load(python=REFUND + python.replace("\n    ", "\n"))
+    assert [name in caplog.text for name in ("`shop.mail` is not offered", "shop.refund")] == [True, False]
 
 
 @pytest.mark.parametrize(

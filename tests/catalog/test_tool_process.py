@@ -1,9 +1,11 @@
 """Python tools in a process of their own: what passes between it and the worker, and what follows when it dies."""
 
 import hashlib
+import json
 import os
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from unittest import mock
 
@@ -88,6 +90,10 @@ def pipe(tmp_path):
 
 def one(node):
     return plan("start>a", a=node)
+
+
+def outcome_of(ctx, name, **args):
+    return call_tool(registry.catalog().tool(name), Call(ctx, json.dumps(args).encode(), []), mock.Mock())
 
 
 def pid_of(run):
@@ -306,7 +312,7 @@ def test_a_cancellation_may_overtake_its_call_and_late_ones_do_not_pile_up(monke
     monkeypatch.setattr(child, "_MOST_CANCELLED", 2)
     monkeypatch.setattr(child, "_cancelled", {})
     monkeypatch.setattr(child, "call_tool", lambda tool, call, artifacts: call.ctx.cancelled.is_set())
-    handler = child._Handler(None, None, mock.MagicMock())
+    handler = child._Handler(None, None, mock.MagicMock(), mock.Mock())
     for number in (1, 2, 3):
         child._cancel(number)
     were_cancelled = [handler.call(n, time.monotonic(), "t", ("p", "a", 1, "key", 60), b"{}", []) for n in (3, 4)]
@@ -327,4 +333,54 @@ def test_a_broken_connection_of_the_tools_own_django_fails_no_later_call(start_t
     (tmp_path / "with_django.py").write_text(WITH_DJANGO)
     start_tools(modules=["with_django"])
     for name in ["shop.query", "shop.async_query"] * 2:
-        assert call_tool(registry.catalog().tool(name), Call(ctx, b"{}", []), mock.Mock()) == b"null"
+        assert outcome_of(ctx, name) == b"null"
+
+
+def test_what_a_failed_call_left_uncommitted_is_not_committed_by_the_next(start_tools, ctx):
+    start_tools()
+    assert outcome_of(ctx, "trouble.pay", payee="barred").message == "ValueError: barred"
+    assert outcome_of(ctx, "trouble.pay", payee="ada") == b'["ada"]'
+
+
+def test_a_change_of_folder_or_an_alarm_harms_no_later_call(start_tools, tmp_path, ctx, caplog):
+    start_tools()
+    folders = [json.loads(outcome_of(ctx, "trouble.work_in_a_temporary_folder")) for _ in range(2)]
+    assert folders == [str(tmp_path)] * 2
+    assert int(outcome_of(ctx, "trouble.alarm")) == int(outcome_of(ctx, "trouble.alarm"))
+    wait_for(lambda: "a signal can't interrupt a call" in caplog.text, "the log of the alarm")
+
+
+def test_a_tool_has_neither_the_input_nor_the_process_group_of_its_worker(start_tools, ctx, pipe):
+    reader, writer = os.pipe()
+    os.write(writer, b"yes\n")
+    with ExitStack() as restored:
+        own_input = os.dup(0)
+        for descriptor in (reader, writer, own_input):
+            restored.callback(os.close, descriptor)
+        restored.callback(os.dup2, own_input, 0)
+        os.dup2(reader, 0)
+        start_tools()
+    failure = outcome_of(ctx, "trouble.ask")
+    assert (failure.message, failure.diagnosis.doubt) == ("EOFError: EOF when reading a line", None)
+
+    shared = registry.catalog().python._shared
+    with ThreadPoolExecutor() as pool:
+        pool.submit(shared.call, "trouble.run_a_program", Call(ctx, b'{"pipe": "pipe"}', []), mock.Mock())
+        group = os.getpgid(program := int(pipe.read_text()))
+        shared.close()
+    assert group != os.getpgid(0)
+    wait_for(lambda: has_ended(program), "the end of the program")
+
+
+def test_an_import_that_hangs_at_a_restart_is_named_and_given_up(start_tools, tmp_path, monkeypatch):
+    (tmp_path / "shop.py").write_text(SHOP.format(version=1) + "while os.path.exists('slow'): os.system('sleep 0.1')")
+    start_tools(modules=["shop"])
+    (tmp_path / "slow").touch()
+    python = registry.catalog().python
+    python._shared.close()
+    failure = outcome_of(CallContext("p", "a", 1, "key", 0.1), "shop.pid")
+    assert (failure.code, "still importing" in failure.message) == ("not_started", True)
+
+    monkeypatch.setattr(source, "_LONGEST_IMPORT_SECONDS", 0)
+    python._shared.close()
+    assert "did not import within" in str(python._shared_process().tools.exception(10))

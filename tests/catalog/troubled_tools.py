@@ -2,6 +2,7 @@
 
 import asyncio
 import ctypes
+import gc
 import hashlib
 import io
 import logging
@@ -9,7 +10,9 @@ import os
 import resource
 import signal
 import socket
+import sqlite3
 import subprocess
+import tempfile
 import threading
 from pathlib import Path
 
@@ -102,3 +105,66 @@ async def digests(files: list[Artifact]) -> list:
         reader.seek(-1, os.SEEK_END)
         assert reader.read() == b"x"
     return [[hashlib.sha256(file.read_bytes()).hexdigest() for file in files], files[-1]]
+
+
+class Session:
+    """Like SQLAlchemy's scoped session, it belongs to a thread, and a cycle keeps it until garbage is collected."""
+
+    def __init__(self):
+        self.database, self.itself = sqlite3.connect("shop.sqlite3", timeout=20, check_same_thread=False), self
+        self.database.execute("CREATE TABLE IF NOT EXISTS payments (payee)")
+
+
+sessions = threading.local()
+
+
+@tool(name="trouble.pay", effect="write")
+def pay(payee: str) -> list:
+    gc.disable()  # an idle process would not collect either
+    if not hasattr(sessions, "own"):
+        sessions.own = Session()
+    database = sessions.own.database
+    database.execute("INSERT INTO payments VALUES (?)", [payee])
+    if payee == "barred":
+        raise ValueError(payee)
+    database.commit()
+    return [name for (name,) in database.execute("SELECT * FROM payments")]
+
+
+@tool(name="trouble.work_in_a_temporary_folder", effect="write")
+def work_in_a_temporary_folder() -> str:
+    before = Path.cwd()
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+    return str(before)
+
+
+@tool(name="trouble.ask", effect="write")
+def ask() -> str:
+    return input()
+
+
+@tool(name="trouble.run_a_program", effect="write")
+def run_a_program(pipe: str) -> None:
+    """Writes the program's process id to this named pipe."""
+    subprocess.run(["sh", "-c", 'echo $$ > "$0"; exec sleep 60', pipe], check=True)
+
+
+alarmed = threading.Event()
+
+
+def on_alarm(*_):
+    alarmed.set()
+    raise TimeoutError
+
+
+if threading.current_thread() is threading.main_thread():
+    signal.signal(signal.SIGALRM, on_alarm)
+
+
+@tool(name="trouble.alarm", effect="write")
+def alarm() -> int:
+    alarmed.clear()
+    signal.setitimer(signal.ITIMER_REAL, 0.001)
+    alarmed.wait()
+    return os.getpid()

@@ -4,7 +4,7 @@ from tests.examples.authors import pytest_says
 from tests.support.install import ROOT
 
 AUTHORS_TESTS = """
-import os, sys, time
+import os, sys, threading, time
 import pytest
 from plangate import OutcomeUnknown, tool
 from plangate.testing import run_plan
@@ -50,6 +50,29 @@ def test_a_question_gets_all_the_votes_that_the_policy_asks_for(monkeypatch):
 def test_a_question_that_the_test_did_not_expect_fails_it():
     with pytest.raises(AssertionError, match="`pay` waits for a person"):
         run_plan(paying(5, confirm=True), tools=[__name__])
+
+pending = threading.local()
+
+@tool(name="book", effect="write")
+def book(entry: str):
+    vars(pending).setdefault("entries", []).append(entry)
+    if entry == "bad":
+        os.chdir("..")
+        raise ValueError
+    return pending.entries, os.getcwd()
+
+def test_a_failed_call_leaves_the_next_neither_its_work_nor_its_folder():
+    plan, folder = paying(5), os.getcwd()
+    plan["nodes"]["pay"] = {"kind": "call", "tool": "book", "args": {"entry": "bad"}}
+    plan["nodes"]["next"] = {"kind": "call", "tool": "book", "args": {"entry": "good"}}
+    plan["edges"].append({"from": "pay", "to": "next", "handle": "error"})
+    assert run_plan(plan, tools=[__name__]).values["next"] == [["good"], folder]
+
+def test_a_module_with_a_django_project_is_refused_with_the_cause(tmp_path, monkeypatch):
+    (tmp_path / "with_django.py").write_text("import django; django.setup()")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(AssertionError, match="another Django project"):
+        run_plan(paying(5), tools=[__name__, "with_django"])
 
 prices = []
 
@@ -107,5 +130,5 @@ def test_the_helper_runs_in_the_authors_process_and_leaves_their_install_alone(t
     real = tmp_path / "real"
     real.mkdir()
     output = pytest_says(tmp_path, PLANGATE_HOME=str(real), DATABASE_URL=f"sqlite:///{real}/real.sqlite3")
-    assert "\n10 passed" in output, output
+    assert "\n12 passed" in output, output
     assert not list(real.iterdir())

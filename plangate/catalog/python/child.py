@@ -1,7 +1,7 @@
 """The program of a tool process: it imports the tools modules, and makes the calls that its worker sends.
 
-Each channel has a thread, and the main thread reads the control socket. Imports are kept light, since this program
-starts with every server, and again after a crash.
+Each channel has a thread, and one more reads the control socket. Imports are kept light, since this program starts
+with every server, and again after a crash.
 """
 
 import ctypes
@@ -15,6 +15,7 @@ import socket
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import lru_cache, partial
 from pathlib import Path
@@ -26,6 +27,7 @@ from plangate.catalog.python import channel as control_messages
 from plangate.catalog.python import own_django
 from plangate.catalog.python.channel import Channel, ContentSender, receive_socket, send_socket
 from plangate.catalog.python.functions import LocalTools
+from plangate.catalog.python.leftovers import Leftovers
 from plangate.catalog.secrets import Masker
 from plangate.common.errors import Refusal
 from plangate.common.jsontext import JsonObject, encode
@@ -67,12 +69,12 @@ def main(control: socket.socket, start: Channel, crash_report: int) -> None:
     start.close()
     gc.freeze()
 
-    _serve(control, tools)
+    _shielded_from_signal_handlers(partial(_serve, control, tools, Leftovers(_cancellations)))
     signal.alarm(_EXIT_SECONDS)  # ends the process, if a thread or an exit handler of a tool would keep it
 
 
 def _end_only_with_the_worker() -> None:
-    """Ctrl-C and SIGTERM reach the whole process group, and it is for the worker to say when calls must end."""
+    """A service manager signals every process of the server, and it is for the worker to say when calls must end."""
     _ignore_stop_signals()
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
     os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
@@ -121,14 +123,33 @@ def _described(tools: LocalTools) -> list[tuple[bytes, float]]:
     ]
 
 
-def _serve(control: socket.socket, tools: LocalTools) -> None:
+def _shielded_from_signal_handlers(work: Callable[[], None]) -> None:
+    """Does the work on another thread, since what a tool's signal handler raises is raised on the main one."""
+    done = threading.Event()
+
+    def run() -> None:
+        try:
+            work()
+        finally:
+            done.set()
+
+    threading.Thread(target=run, name="control", daemon=True).start()
+    while not done.is_set():
+        try:
+            done.wait()
+        except Exception:
+            logging.getLogger("tools").exception("A signal handler raised this, but a signal can't interrupt a call.")
+
+
+def _serve(control: socket.socket, tools: LocalTools, leftovers: Leftovers) -> None:
     while True:
         message, channel = receive_socket(control, control_messages.NUMBER_BYTES)
         if not message:
             return
         if channel:
+            handler = _Handler(channel, control, tools, leftovers)
             try:
-                threading.Thread(target=_Handler(channel, control, tools).serve, name="call", daemon=True).start()
+                threading.Thread(target=handler.serve, name="call", daemon=True).start()
             except RuntimeError:
                 channel.close()  # the worker sees that its request was not read
         elif (number := int.from_bytes(message)) != control_messages.NEW_CHANNEL:
@@ -148,8 +169,8 @@ def _cancel(number: int) -> None:
 class _Handler:
     """Answers the worker's requests on one channel, and is the `ArtifactAccess` of the calls that it makes."""
 
-    def __init__(self, channel: Channel, control: socket.socket, tools: LocalTools) -> None:
-        self._channel, self._control, self._tools = channel, control, tools
+    def __init__(self, channel: Channel, control: socket.socket, tools: LocalTools, leftovers: Leftovers) -> None:
+        self._channel, self._control, self._tools, self._leftovers = channel, control, tools, leftovers
         self._content: ContentSender | None = None
 
     def serve(self) -> None:
@@ -169,10 +190,12 @@ class _Handler:
             if time.monotonic() - sent_at > max(ctx.timeout, _LEAST_STALE_SECONDS):
                 return Failure.of(CallFailed("The tool process was busy, so the call never began.", "not_started"))
             own_django.close_old_connections()
-            return call_tool(tool, Call(ctx, args, handles), self)
+            outcome = call_tool(tool, Call(ctx, args, handles), self)
         finally:
             own_django.close_old_connections()
             del _cancellations[number]
+        self._leftovers.clear(has_failed=isinstance(outcome, Failure))
+        return outcome
 
     def keep(self, artifact: Artifact) -> JsonObject:
         # Nothing has type-checked the tool, and only built-in types may be sent.

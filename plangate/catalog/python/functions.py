@@ -1,15 +1,19 @@
 """Tools that are Python functions, marked by `@tool` in the operator's modules."""
 
+import contextvars
 import dataclasses
+import decimal
 import importlib
 import inspect
+import logging
+import os
 import pkgutil
 import sys
 import traceback
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from pathlib import Path
-from types import AsyncGeneratorType, CoroutineType, ModuleType
-from typing import Any
+from types import AsyncGeneratorType, CoroutineType, GeneratorType, ModuleType
+from typing import Any, NoReturn
 
 from msgspec.structs import replace
 
@@ -20,7 +24,9 @@ from plangate.catalog.python.hints import Parameters
 from plangate.catalog.secrets import Masker, masked
 from plangate.common.errors import Refusal
 from plangate.common.schemas import Schema
-from plangate.toolkit import MARK, CallContext, Declaration
+from plangate.toolkit import MARK, MARKED_IN, CallContext, Declaration
+
+logger = logging.getLogger(__name__)
 
 _Wrapper = Callable[[Coroutine[Any, Any, object]], Coroutine[Any, Any, object]]
 
@@ -54,6 +60,14 @@ class LocalTools(FixedTools):
         }
         super().__init__([_adapted(function, self.mask, around_async) for function in marked.values()])
         self._resolvers: dict[str, Resolver] = {}
+        for name, module_name in MARKED_IN.copy().items():
+            if name not in self.listing.tools and sys.modules.get(module_name) in modules:
+                logger.warning(
+                    "The tool `%s` is not offered, since `%s` does not have its function at the top level. A decorator "
+                    "such as Celery's `task` may have replaced it. Put @tool on a plain function of its own.",
+                    name,
+                    module_name,
+                )
 
     def wait_until_loaded(self) -> None:
         """They are loaded already."""
@@ -96,14 +110,31 @@ def _adapted(function: Callable[..., Any], mask: Masker, around_async: _Wrapper)
             "Give each parameter a name, and a JSON type, a date, an enum, a pydantic model or `Artifact`.",
         ) from None
 
-    def invoke(ctx: CallContext, args: dict[str, Any]) -> object:
+    # A module can set these only for the thread that imports it.
+    decimals = decimal.getcontext().copy()
+    has_own_decimals = (decimals.prec, decimals.rounding) != (28, decimal.ROUND_HALF_EVEN)
+
+    def call(ctx: CallContext, args: dict[str, Any]) -> object:
+        if has_own_decimals:
+            decimal.setcontext(decimals.copy())
         arguments = parameters.convert(args)
         if parameters.context:
             arguments[parameters.context] = ctx
         result = function(**arguments)
+        if isinstance(result, GeneratorType):
+            return list(result)
         if isinstance(result, AsyncGeneratorType):
             result = _drained(result)
         return _loop.submit(around_async(result)).result() if isinstance(result, CoroutineType) else result
+
+    def invoke(ctx: CallContext, args: dict[str, Any]) -> object:
+        pid = os.getpid()
+        try:
+            # With context variables of its own, a call can't leave its tenant or time zone to the next.
+            return contextvars.Context().run(call, ctx, args)
+        finally:
+            if os.getpid() != pid:
+                _end_forked_process(sys.exception())
 
     # A default may be a secret, and the schema is shown to agents and frozen into plans.
     schema = masked(parameters.schema, mask)
@@ -114,6 +145,16 @@ def _adapted(function: Callable[..., Any], mask: Masker, around_async: _Wrapper)
     if facts == in_format_1:
         return tool
     return dataclasses.replace(tool, facts=replace(facts, format=2), facts_in_format_1=in_format_1)
+
+
+def _end_forked_process(error: BaseException | None) -> NoReturn:
+    """Ends a process that a tool forked and that has left its function. It would answer the call a second time."""
+    status = error.code if isinstance(error, SystemExit) else error
+    try:
+        if isinstance(status, BaseException):
+            logger.error("A process that a tool forked has failed.", exc_info=status)
+    finally:
+        os._exit(status if isinstance(status, int) else int(status is not None))
 
 
 async def _drained(items: AsyncIterator[object]) -> list[object]:

@@ -37,11 +37,11 @@ class Parameters:
                 named.append(parameter.replace(kind=parameter.KEYWORD_ONLY))
         config: Any = None
         try:
-            adapter: TypeAdapter[dict[str, Any]] = TypeAdapter(_collector(named))
+            adapter: TypeAdapter[dict[str, Any]] = TypeAdapter(_collector(named, function.__module__))
         except SchemaError:
             # Pydantic's own engine has no look-around. The schema matches each text first, with bounded work.
             config = ConfigDict(regex_engine="python-re")
-            adapter = TypeAdapter(_collector(named), config=config)
+            adapter = TypeAdapter(_collector(named, function.__module__), config=config)
         self._validator, self._hints = adapter.validator, HintSchema(adapter)
         self._closed_validator = None
         if self._hints.has_union:
@@ -163,12 +163,13 @@ def _takes_context(parameter: inspect.Parameter) -> bool:
     return parameter.annotation in (CallContext, CallContext | None)
 
 
-def _collector(parameters: list[inspect.Parameter]) -> Any:
+def _collector(parameters: list[inspect.Parameter], module: str) -> Any:
     """A function that only returns its arguments, so that pydantic can check them without calling the tool."""
 
     def collect(**arguments: Any) -> dict[str, Any]:
         return arguments
 
+    collect.__module__ = module  # where pydantic looks up a quoted name, as in `list["Line"]`
     collect.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     collect.__annotations__ = {each.name: each.annotation for each in parameters if each.annotation is not each.empty}
     return collect

@@ -6,6 +6,7 @@ Each call in flight has a channel, which the calling thread itself reads, so a c
 import io
 import itertools
 import logging
+import os
 import re
 import select
 import shutil
@@ -51,6 +52,7 @@ class Launch(NamedTuple):
     environment: dict[str, str]
     folder: Path
     home: Path
+    import_seconds: float | None = None
 
 
 class ToolDescription(NamedTuple):
@@ -122,7 +124,8 @@ class ToolProcess:
             outcome: bytes | Failure = channel.request(
                 "call", number, now, name, context, call.args, call.handles, handler=receiver
             )
-            is_reusable = True
+            # Closing the channel ends its thread. Else the next call there might commit this one's half-done work.
+            is_reusable = not isinstance(outcome, Failure)
             return outcome
         finally:
             with self._lock:
@@ -151,6 +154,9 @@ class ToolProcess:
             self._is_closed, self.takes_calls = True, False
             if self._child and not self.tools.done():
                 self._child.kill()
+            if self._child and self._calls:
+                with suppress(OSError):
+                    os.killpg(self._child.pid, signal.SIGTERM)  # the programs that they run
         with suppress(OSError):
             self._control.shutdown(socket.SHUT_RDWR)  # wakes the supervising thread
         self.ended.result()
@@ -186,7 +192,7 @@ class ToolProcess:
 
     def _load(self, child_control: socket.socket) -> None:
         launch, (ours, theirs) = self._launch, socket.socketpair()
-        # The child inherits this, so a signal to the group waits until the child has its handlers.
+        # The child inherits this, so a signal to stop waits until the child has its handlers.
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
         with closing(Channel(ours)) as start:
             with child_control, theirs, self._lock:
@@ -194,8 +200,20 @@ class ToolProcess:
                     raise Disconnected
                 descriptors = [child_control.fileno(), theirs.fileno(), self._crash_report.fileno()]
                 command = [sys.executable, "-P", "-m", "plangate.catalog.python.child", *map(str, descriptors)]
-                self._child = subprocess.Popen(command, env=launch.environment, cwd=launch.folder, pass_fds=descriptors)
+                self._child = subprocess.Popen(
+                    command,
+                    env=launch.environment,
+                    cwd=launch.folder,
+                    pass_fds=descriptors,
+                    stdin=subprocess.DEVNULL,
+                    start_new_session=True,  # so that a tool's `killpg` misses the worker, and a prompt fails at once
+                )
             start.send((sys.path, launch.module_names, str(launch.home), launch.secret_names))
+            answers = select.poll()
+            answers.register(ours, select.POLLIN)
+            if not answers.poll(launch.import_seconds and launch.import_seconds * 1000):
+                message = f"PLANGATE_TOOLS: the modules did not import within {launch.import_seconds} s."
+                raise Refusal("invalid_setting", message, "Give a timeout to what they wait for.")
             if isinstance(loaded := start.receive(), Refusal):
                 raise loaded
         described, secrets = loaded

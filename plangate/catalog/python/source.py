@@ -44,6 +44,8 @@ _ISOLATED_IDLE_SECONDS = 90
 _QUARANTINE_SECONDS = 600
 """How long all calls of a tool are isolated, after it has crashed a process."""
 _RESTART_SECONDS = 5
+_LONGEST_IMPORT_SECONDS = 600
+"""For a restart, which nobody watches. An import that hung would keep every tool away for good."""
 _LONGEST_WAIT_SECONDS = 10
 _OPEN_FILES = 16384
 _WITHHELD_VARIABLES = ("DATABASE_URL", "CELERY_BROKER_URL")
@@ -135,7 +137,9 @@ class ProcessTools(ToolSource):
         if is_suspect:
             with self._lock:
                 self._suspect_calls[ctx.idempotency_key] = None
-        raise CallFailed("No tool process was ready for the call, so nothing was sent.", "not_started")
+        is_loading = any(not process.tools.done() for process in self._processes.copy())
+        cause = " One is still importing the tools modules." if is_loading else ""
+        raise CallFailed(f"No tool process was ready for the call, so nothing was sent.{cause}", "not_started")
 
     def _must_isolate(self, name: str) -> bool:
         return name in self._suspect_tools or time.monotonic() < self._quarantined_until.get(name, 0)
@@ -221,8 +225,9 @@ class ProcessTools(ToolSource):
     def _start(self, *, most_hung: int, idle_seconds: float = float("inf")) -> ToolProcess:
         if self._is_closed:
             raise NotDelivered
+        launch = self._launch._replace(import_seconds=_LONGEST_IMPORT_SECONDS if self._last_known else None)
         try:
-            process = ToolProcess(self._launch, self._learn_secrets, most_hung=most_hung, idle_seconds=idle_seconds)
+            process = ToolProcess(launch, self._learn_secrets, most_hung=most_hung, idle_seconds=idle_seconds)
         except (OSError, RuntimeError):  # the system gives no more sockets or threads
             raise NotDelivered from None
         self._processes.add(process)
