@@ -5,7 +5,6 @@ import json
 import os
 import signal
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from unittest import mock
 
@@ -350,7 +349,7 @@ def test_a_change_of_folder_or_an_alarm_harms_no_later_call(start_tools, tmp_pat
     wait_for(lambda: "a signal can't interrupt a call" in caplog.text, "the log of the alarm")
 
 
-def test_a_tool_has_neither_the_input_nor_the_process_group_of_its_worker(start_tools, ctx, pipe):
+def test_a_tool_has_no_access_to_its_workers_input(start_tools, ctx):
     reader, writer = os.pipe()
     os.write(writer, b"yes\n")
     with ExitStack() as restored:
@@ -362,14 +361,6 @@ def test_a_tool_has_neither_the_input_nor_the_process_group_of_its_worker(start_
         start_tools()
     failure = outcome_of(ctx, "trouble.ask")
     assert (failure.message, failure.diagnosis.doubt) == ("EOFError: EOF when reading a line", None)
-
-    shared = registry.catalog().python._shared
-    with ThreadPoolExecutor() as pool:
-        pool.submit(shared.call, "trouble.run_a_program", Call(ctx, b'{"pipe": "pipe"}', []), mock.Mock())
-        group = os.getpgid(program := int(pipe.read_text()))
-        shared.close()
-    assert group != os.getpgid(0)
-    wait_for(lambda: has_ended(program), "the end of the program")
 
 
 def test_an_import_that_hangs_at_a_restart_is_named_and_given_up(start_tools, tmp_path, monkeypatch):

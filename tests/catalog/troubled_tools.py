@@ -144,12 +144,6 @@ def ask() -> str:
     return input()
 
 
-@tool(name="trouble.run_a_program", effect="write")
-def run_a_program(pipe: str) -> None:
-    """Writes the program's process id to this named pipe."""
-    subprocess.run(["sh", "-c", 'echo $$ > "$0"; exec sleep 60', pipe], check=True)
-
-
 alarmed = threading.Event()
 
 

@@ -50,9 +50,9 @@ def test_a_shop_keeps_its_own_django_and_a_signal_to_the_group_lets_its_call_fin
 
     run = made.start(one(send(gate="stopping"))).reaches("a")
     tool_process = run.invocations()[0]["pid"]
+    assert os.getpgid(tool_process) == server.pid != tool_process
     os.killpg(server.pid, signal.SIGINT)
-    for pid in (server.pid, tool_process):  # as a service manager does
-        os.kill(pid, signal.SIGTERM)
+    os.killpg(server.pid, signal.SIGTERM)
     server.says("Stopping")
     made.open_gate("stopping")
     assert (server.wait(), has_ended(tool_process)) == (0, True)

@@ -74,7 +74,7 @@ def main(control: socket.socket, start: Channel, crash_report: int) -> None:
 
 
 def _end_only_with_the_worker() -> None:
-    """A service manager signals every process of the server, and it is for the worker to say when calls must end."""
+    """Ctrl-C and SIGTERM reach the whole process group, and it is for the worker to say when calls must end."""
     _ignore_stop_signals()
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
     os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))

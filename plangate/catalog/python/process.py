@@ -6,7 +6,6 @@ Each call in flight has a channel, which the calling thread itself reads, so a c
 import io
 import itertools
 import logging
-import os
 import re
 import select
 import shutil
@@ -154,9 +153,6 @@ class ToolProcess:
             self._is_closed, self.takes_calls = True, False
             if self._child and not self.tools.done():
                 self._child.kill()
-            if self._child and self._calls:
-                with suppress(OSError):
-                    os.killpg(self._child.pid, signal.SIGTERM)  # the programs that they run
         with suppress(OSError):
             self._control.shutdown(socket.SHUT_RDWR)  # wakes the supervising thread
         self.ended.result()
@@ -192,7 +188,7 @@ class ToolProcess:
 
     def _load(self, child_control: socket.socket) -> None:
         launch, (ours, theirs) = self._launch, socket.socketpair()
-        # The child inherits this, so a signal to stop waits until the child has its handlers.
+        # The child inherits this, so a signal to the group waits until the child has its handlers.
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
         with closing(Channel(ours)) as start:
             with child_control, theirs, self._lock:
@@ -200,13 +196,9 @@ class ToolProcess:
                     raise Disconnected
                 descriptors = [child_control.fileno(), theirs.fileno(), self._crash_report.fileno()]
                 command = [sys.executable, "-P", "-m", "plangate.catalog.python.child", *map(str, descriptors)]
+                # It stays in the worker's process group, so that killing that leaves no program of a tool at work.
                 self._child = subprocess.Popen(
-                    command,
-                    env=launch.environment,
-                    cwd=launch.folder,
-                    pass_fds=descriptors,
-                    stdin=subprocess.DEVNULL,
-                    start_new_session=True,  # so that a tool's `killpg` misses the worker, and a prompt fails at once
+                    command, env=launch.environment, cwd=launch.folder, pass_fds=descriptors, stdin=subprocess.DEVNULL
                 )
             start.send((sys.path, launch.module_names, str(launch.home), launch.secret_names))
             answers = select.poll()
