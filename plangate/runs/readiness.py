@@ -25,7 +25,7 @@ def why_blocked(state: RunState) -> RunBlocked | None:
 def _nodes_to_enter(state: RunState) -> Iterator[str]:
     """The ids of the nodes that the run executes next."""
     for frame in state.open_frames():  # each unfinished execution of a node
-        # These make no call themselves: a `for_each` list that has begun, and a call whose outcome a person stated.
+        # These make no call themselves: a `for_each` list that has begun, and a call that a person has settled.
         if frame.id in state.loops or (frame.answer and frame.answer.verdict != "did_not_happen"):
             yield from (edge.target for edge in state.program.graph.outgoing[frame.step.id])
         else:

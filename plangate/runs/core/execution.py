@@ -29,7 +29,7 @@ class Invoke:
 
     arguments: Arguments
     repeat_of: CallRef | None = None
-    """The earlier call that this one repeats with the approver's consent, made by another copy of the plan."""
+    """A call that another copy of the plan has made, and that the approver agreed to have repeated by this one."""
 
 
 @dataclass(slots=True)

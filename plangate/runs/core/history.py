@@ -43,7 +43,7 @@ AttemptStatus: TypeAlias = Literal[
 CallStatus: TypeAlias = AttemptStatus | ev.Verdict | Literal["happened_after_all"]
 """A call's status. An admin's verdict is `happened`, `did_not_happen` (so make it again) or `failed` (so don't)."""
 FrameStatus: TypeAlias = AttemptStatus | ev.Verdict | Literal["retrying"]
-"""A frame's status, as a page shows it. It is mostly that of its last attempt."""
+"""A frame's status, as a page shows it. That is mostly its last attempt's, and `retrying` between attempts."""
 CallOutcome: TypeAlias = Literal["completed", "failed", "unknown", "running", "did_not_happen"]
 """Whether a frame's call took effect, over all its attempts, and no matter who found that out."""
 

@@ -68,7 +68,7 @@ def _invoke(invocation: Invocation, ctx: CallContext, writer: ResultWriter) -> A
             raise NothingSent(f"`{step.tool.name}` is no longer the tool that was approved.")
         handles = [handle.as_value() for handle in arguments.artifacts]
         if step.is_only_call and callable(tool.invoke):
-            # The plan's only result may be passed on to an MCP client, so let an MCP tool record its layout.
+            # The plan's only result may be passed on to an MCP client, so an MCP tool records its answer's parts.
             ctx = RelayedContext(ctx.plan_id, ctx.node, ctx.attempt, ctx.idempotency_key, ctx.timeout, ctx.cancelled)
         outcome = call_tool(tool, Call(ctx, arguments.json, handles, invocation.previous_error), writer)
         if isinstance(outcome, Failure):

@@ -17,23 +17,24 @@ class Conflict(Exception):
 
 
 class Summary(NamedTuple):
-    """The columns of the `Run` model that copy its current state. That model explains each."""
+    """A run's current state, as it is copied to the columns of its row for lists to read."""
 
     outcome: str = "running"
-    stop_kind: str = ""
+    stop_kind: str = ""  # why it stopped, if it did not complete
     stopped_at: datetime | None = None
     needs_person: bool = False
-    handled_failures: int = 0
-    skipped: int = 0
-    failed_items: int = 0
-    unattempted_items: int = 0
-    double_effects: int = 0
-    tools: str = ""
-    seal: str = ""
-    waits_until: datetime | None = None
-    held_since: datetime | None = None
-    held_until: datetime | None = None
-    held_tools: str = ""
+    handled_failures: int = 0  # nodes that failed and took an `error` edge
+    skipped: int = 0  # calls passed over because their outcome was unknown
+    failed_items: int = 0  # entries of `for_each` lists whose call failed
+    unattempted_items: int = 0  # entries of those lists that were never tried
+    double_effects: int = 0  # calls that a person said had no effect, but which had
+    tools: str = ""  # the names of those that it has called, each with a space on both sides
+    seal: str = ""  # the install's signature over the end of a stopped run's log
+    waits_until: datetime | None = None  # when the first of its waits ends
+    # Of its *held* calls, which wait for a person to confirm them:
+    held_since: datetime | None = None  # when the oldest began to wait
+    held_until: datetime | None = None  # when the oldest counts as declined
+    held_tools: str = ""  # their tools, written like `tools`
 
 
 class Lease(NamedTuple):

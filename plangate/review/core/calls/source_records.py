@@ -18,7 +18,7 @@ _MAX_CANDIDATES = 3
 
 
 class SourceRecords:
-    """Finds records in a preview's look-ups. It trusts nothing else, since the plan's author could have invented it."""
+    """Finds records in a preview's look-ups. Any other data could have been invented by the plan's author."""
 
     def __init__(self, lookups: list[Lookup], models: Container[str]) -> None:
         """`models` are the names that belong to language models and not to tools."""

@@ -1,7 +1,7 @@
 """A plan as numbered prose. The review page and the API show the same lines.
 
 A *step* is one node's numbered entry. A `Phrase` is a list of pieces of text, of which `Code` pieces quote the plan. A
-*blocking issue* is an error in a draft that keeps it from being *frozen*, which fixes its content for review.
+*blocking issue* is an error in a draft that keeps it from being *frozen*, which locks its content for review.
 """
 
 from collections.abc import Iterable
@@ -37,7 +37,7 @@ def describe_steps(analysis: Analysis) -> dict[str, StepDescription]:
 
 
 def introduction(frozen: Frozen, calls: dict[str, int] | None) -> list[Phrase]:
-    """The lines before the steps. `calls` is the maximum call count by tool, or None if there are blocking issues."""
+    """The lines before the steps. `calls` bounds the calls of each tool with an effect, or is None if unknown."""
     document = frozen.document
     claims = {"title": document.title, "goal": document.goal}
     lines = [[f"The author's {what}: ", as_json(words)] for what, words in claims.items() if words]

@@ -3,6 +3,9 @@
 A preview's dry run takes all the edges of an unknown branch at once, so it can neither count steps nor tell that a join
 waits in vain. A *rehearsal* is a dry run with a real run's queue, joins and `max_steps`. It answers look-ups from the
 stored preview, and takes one *way*: one handle at each unknown branch. A stop is expected only if every way stops.
+
+A *handle* is a named exit of a node, and a branch is *unknown* if the preview lacked the data to choose its handle. A
+*frame* is one execution of a node. A *look-up* is a call to an *ungated* tool, which needs no approval.
 """
 
 from collections.abc import Callable, Container
@@ -28,7 +31,7 @@ from plangate.runs.core.scheduler import Scheduler
 from plangate.runs.core.stops import StopKind
 
 _MOST_EVENTS = 100_000
-"""Of all the rehearsals of one preview, since a page waits for them. Past that, no stop is known to be certain."""
+"""How many events a preview's rehearsals may take together, since a page waits. Past that, no stop is announced."""
 
 
 class Place(NamedTuple):
@@ -49,6 +52,7 @@ class ExpectedStop(NamedTuple):
     is_only_place: bool
     """False if the run may stop at another place, depending on its way or its timing."""
     unreached: frozenset[int]
+    """The calls that no way reaches."""
     in_doubt: frozenset[int]
     """The calls that the preview has as certain, and that the stop may come before."""
 
@@ -62,7 +66,7 @@ def expected_stop(
     places: dict[Place, None] = {}
     sure, possible = set(map(id, preview.calls)), set[int]()
     ways: list[list[str]] = [[]]
-    events_left, is_timed = _MOST_EVENTS, False
+    events_left, depends_on_timing = _MOST_EVENTS, False
     while ways:
         run = _Rehearsal(program, frozenset(preview.ungated), store, offload, safeguards.family)
         run.begin(preview, answers, ways.pop(), safeguards.tools_to_confirm, now)
@@ -76,16 +80,16 @@ def expected_stop(
         places[place := run.place()] = None
         reached = [[id(entry) for entry in shown.entries(frame.step, frame.route)] for frame in run.entered]
         possible.update(*reached)
-        # A starved join stops a run only once all else is done. Any other stop races with what runs beside it.
-        if run.ordered is not None and place.kind != "join_unsatisfiable":
-            is_timed, reached = True, reached[: run.ordered]
-        if place.kind == "node_failed":  # The rest of its depth may begin before the failure is known.
+        # A join that waits in vain stops a run only once all else is done. Other stops race with parallel work.
+        if run.entered_before_wait is not None and place.kind != "join_unsatisfiable":
+            depends_on_timing, reached = True, reached[: run.entered_before_wait]
+        if place.kind == "node_failed":  # The frames queued beside it may begin before the failure is known.
             possible.update(id(entry) for f in run.state.queue.current for entry in shown.entries(f.step, f.route))
         sure &= set[int]().union(*reached)
     calls = [(at, call) for at, call in enumerate(preview.calls) if not call.on_failure]
-    unreached = frozenset(at for at, call in calls if not (is_timed or id(call) in possible))
+    unreached = frozenset(at for at, call in calls if not (depends_on_timing or id(call) in possible))
     in_doubt = frozenset(at for at, call in calls if call.certain and (id(call) not in sure or call.times > 1))
-    return ExpectedStop(next(iter(places)), len(places) == 1 and not is_timed, unreached, in_doubt - unreached)
+    return ExpectedStop(next(iter(places)), len(places) == 1 and not depends_on_timing, unreached, in_doubt - unreached)
 
 
 def could_stop(preview: Preview, plan: Analysis) -> bool:
@@ -110,11 +114,12 @@ class _Rehearsal(Walk):
         self._is_out_of_time = True  # so that it makes no look-up of its own
         self._way, self._choices_made, self._tools_to_confirm = way, 0, tools_to_confirm
         self._joins_after_effect: set[str] = set()
+        """The joins that a route has reached after a write. Like the preview, it looks nothing up behind those."""
         self._settled: set[str] = set()
         self.other_ways: list[list[str]] = []
         self.entered: list[Frame] = []
-        self.ordered: int | None = None
-        """How many of `entered` are in a real run's order, if one has waited while others could go ahead of it."""
+        self.entered_before_wait: int | None = None
+        """How many frames were entered before one that may wait while others go on. Only their order is certain."""
         self.failures = self._failures.keys()
         self.state.queue = FrameQueue()
         self.state.queue.add(next(iter(self._queue)), 0)
@@ -137,12 +142,17 @@ class _Rehearsal(Walk):
     def _enter(self, frame: Frame, may_call: Callable[[Step], bool]) -> bool:
         if not frame.loop:
             queue = self.state.queue
-            if self.ordered is None and (len(queue.current) > 1 or queue.has_deeper) and self._may_wait(frame):
-                self.ordered = len(self.entered)
+            if (
+                self.entered_before_wait is None
+                and (len(queue.current) > 1 or queue.has_deeper)
+                and self._may_wait(frame)
+            ):
+                self.entered_before_wait = len(self.entered)
             self.entered.append(frame)
         return super()._enter(frame, may_call)
 
     def _may_wait(self, frame: Frame) -> bool:
+        """Whether it may wait for a time or a person, as a call does whose unknown arguments have no bounds."""
         step = frame.step
         if isinstance(step.node, Wait) or step.poll or step.confirm or step.callee in self._tools_to_confirm:
             return True
