@@ -44,7 +44,6 @@ def test_a_wrong_variable_stops_the_start_with_its_name(install, closed_port, va
 @pytest.mark.parametrize(
     ("text", "place"),
     [
-        ('[policy]\napprovals_by_tool = {"test.sned" = 2}', "policy.approvals_by_tool"),
         ("[polcy]", "[polcy]"),
         ("[policy]\napprovals = 1\napprovals = 2", "line 3"),
         ("[policy]\naprovals = 2", "policy.aprovals"),
@@ -58,6 +57,13 @@ def test_a_wrong_plangate_toml_stops_the_start_with_the_place(install, text, pla
     wrong = install()
     wrong.configure(text + "\n")
     assert place in refusal_of(wrong.spawn("worker"))
+
+
+@pytest.mark.parametrize("command", ["serve", "web"])
+def test_a_misspelled_tool_in_the_policy_stops_a_process_that_takes_approvals(install, command):
+    wrong = install()
+    wrong.configure('[policy]\napprovals_by_tool = {"test.sned" = 2}\n')
+    assert "policy.approvals_by_tool" in refusal_of(wrong.spawn(command, "--port=0"))
 
 
 def test_a_database_that_does_not_answer_stops_the_start(install, closed_port):
