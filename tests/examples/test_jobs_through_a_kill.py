@@ -55,9 +55,10 @@ def company(_new_install, tmp_path_factory):
 
 def test_37_of_40_orders_are_refunded_once_and_the_other_3_are_reported(company):
     company.replace_worker(die_at="after_call refund 20")
-    run = company.start("recall")
+    # One at a time, or a refund that fails might be in flight at the kill, and would rightly stay in doubt.
+    run = company.install.start((EXAMPLES / "recall.yaml").read_text().replace("max_parallel: 4", "max_parallel: 1"))
     company.worker.wait()
-    assert 15 < len(company.sql("SELECT * FROM refunds")) < 37
+    assert company.sql("SELECT count(*), max(order_id) FROM refunds") == [(18, 2020)]
     company.replace_worker()
 
     assert company.ending(run) == ("completed", 3, 0)
