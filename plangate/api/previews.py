@@ -77,9 +77,9 @@ def get_effects(request: Request, plan_id: str) -> Effects:
     """What a frozen plan would do. Until its preview is ready, this holds only what needs no look-up."""
     plan = readable(request.auth, plan_id)
     found, content = effects_of(plan), content_of(plan)
-    frozen, stop = content.frozen, stop_of(plan, content, ready_preview_id(plan))
+    frozen, stop = content.frozen, stop_of(plan, content, ready_preview_id(plan), found)
     calls = [_planned(frozen, entry) for entry in found.calls]
-    for at in stop.unreached | stop.in_doubt if stop else ():
+    for at in stop.uncertain_calls if stop else ():
         calls[at].certain = False
     amounts: dict[str, list[Decimal]] = defaultdict(list)
     for entry, call in zip(found.calls, calls, strict=True):

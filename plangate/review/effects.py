@@ -43,11 +43,14 @@ def effects_at(plan: Plan, content: Content, preview_id: str) -> Preview:
     return _dry_run(content, ungated, family_to_reuse(plan, frozen))
 
 
-def stop_of(plan: Plan, content: Content, preview_id: str) -> ExpectedStop | None:
-    """Where a run of `content` is sure to stop early. None once there is a run, whose own page says how it went."""
+def stop_of(plan: Plan, content: Content, preview_id: str, preview: Preview) -> ExpectedStop | None:
+    """Where a run of `content` is sure to stop early. None once there is a run, whose own page says how it went.
+
+    `preview` is what `effects_at` gives for the other three arguments.
+    """
     if plan.has_run:
         return None
-    frozen, preview = content.frozen, effects_at(plan, content, preview_id)
+    frozen = content.frozen
     safeguards = Safeguards(family_to_reuse(plan, frozen), policy().confirmed_tools(frozen.tools.values(), {}))
     return _rehearsed(content, preview_id, preview, safeguards)
 

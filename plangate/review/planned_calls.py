@@ -39,7 +39,8 @@ def planned_calls_of(plan: Plan, content: Content, preview_id: str) -> PlannedCa
     description = describe(content)
     if not description.analysis:
         return None
-    preview, stop = effects_at(plan, content, preview_id), stop_of(plan, content, preview_id)
+    preview = effects_at(plan, content, preview_id)
+    stop = stop_of(plan, content, preview_id, preview)
     return _planned_calls(preview, stop, description.analysis, description.steps)
 
 

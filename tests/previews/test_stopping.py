@@ -25,12 +25,12 @@ def foreseen(paths, max_steps=99):
     calls = world.preview({"a": False}).calls
     if not (stop := world.expected_stop()):
         return None
-    unreached, in_doubt = ("".join(sorted(calls[at].node for at in each)) for each in (stop.unreached, stop.in_doubt))
-    return to_text(describe_stop(stop, world.program.analysis)), unreached, in_doubt
+    nodes_of = ("".join(sorted(calls[at].node for at in each)) for each in (stop.unreached, stop.maybe_unreached))
+    return to_text(describe_stop(stop, world.program.analysis)), *nodes_of
 
 
 @pytest.mark.parametrize(
-    ("paths", "max_steps", "words", "unreached", "in_doubt"),
+    ("paths", "max_steps", "words", "unreached", "maybe_unreached"),
     [
         ("start>a>known:match>q>j>r start>p>j", 99, "at `j`, a join that would wait in vain for `q`", "", ""),
         (
@@ -48,10 +48,10 @@ def foreseen(paths, max_steps=99):
         ("start>p>q>r>s start>a>known:no_match>gone", 99, "`gone`, because that step fails", "", "r"),
     ],
 )
-def test_it_says_where_and_why_and_which_calls_lie_beyond(paths, max_steps, words, unreached, in_doubt):
+def test_it_says_where_and_why_and_which_calls_lie_beyond(paths, max_steps, words, unreached, maybe_unreached):
     said, *calls = foreseen(paths, max_steps)
     assert words in said
-    assert calls == [unreached, in_doubt]
+    assert calls == [unreached, maybe_unreached]
 
 
 @pytest.mark.parametrize(
@@ -89,7 +89,7 @@ def test_runs_of_random_plans_stop_as_expected():
             made = {id(entry) for frame in frames for entry in shown.entries(frame.step, frame.route)}
             for at, call in enumerate(preview.calls):
                 assert not (at in stop.unreached and id(call) in made), seed
-                assert id(call) in made or not call.certain or at in stop.unreached | stop.in_doubt, seed
+                assert id(call) in made or not call.certain or at in stop.uncertain_calls, seed
             assert not stop.is_only_place or world.state.stop.kind == stop.place.kind, seed
             kinds[stop.place.kind] += 1
     assert min(kinds[kind] for kind in ("join_unsatisfiable", "budget_exhausted", "node_failed")) > 5

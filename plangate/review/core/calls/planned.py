@@ -53,7 +53,7 @@ class PlannedCalls:
         cls, preview: Preview, analysis: Analysis, steps: dict[str, StepDescription], stop: ExpectedStop | None = None
     ) -> "PlannedCalls":
         rows = list(map(PreviewRows(preview, analysis, steps).row, preview.calls))
-        for at in stop.unreached | stop.in_doubt if stop else ():
+        for at in stop.uncertain_calls if stop else ():
             when = (*rows[at].when, "; and only" if rows[at].when else "Only", " if the run gets this far")
             rows[at] = replace(rows[at], when=when, is_certain=False)
         return cls(preview, analysis, rows, stop)
@@ -86,6 +86,7 @@ class PlannedCalls:
     def failed_steps(self) -> list[Failure]:
         """The steps that would fail, apart from the `failed_lookups`. One that fails on two routes is given once."""
         nodes = {lookup.node for lookup in self.failed_lookups}
+        # A dict keeps a key's first position and last value, so the order stays and a certain failure wins.
         certain_last = sorted(self.preview.failures, key=lambda failure: failure.certain)
         distinct = {(each.node, each.message): each for each in (*self.preview.failures, *certain_last)}
         return [failure for failure in distinct.values() if failure.node not in nodes]

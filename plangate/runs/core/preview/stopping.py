@@ -53,8 +53,13 @@ class ExpectedStop(NamedTuple):
     """False if the run may stop at another place, depending on its way or its timing."""
     unreached: frozenset[int]
     """The calls that no way reaches."""
-    in_doubt: frozenset[int]
+    maybe_unreached: frozenset[int]
     """The calls that the preview has as certain, and that the stop may come before."""
+
+    @property
+    def uncertain_calls(self) -> frozenset[int]:
+        """The calls that must not be shown as certain."""
+        return self.unreached | self.maybe_unreached
 
 
 def expected_stop(
@@ -88,8 +93,8 @@ def expected_stop(
         sure &= set[int]().union(*reached)
     calls = [(at, call) for at, call in enumerate(preview.calls) if not call.on_failure]
     unreached = frozenset(at for at, call in calls if not (depends_on_timing or id(call) in possible))
-    in_doubt = frozenset(at for at, call in calls if call.certain and (id(call) not in sure or call.times > 1))
-    return ExpectedStop(next(iter(places)), len(places) == 1 and not depends_on_timing, unreached, in_doubt - unreached)
+    not_sure = frozenset(at for at, call in calls if call.certain and (id(call) not in sure or call.times > 1))
+    return ExpectedStop(next(iter(places)), len(places) == 1 and not depends_on_timing, unreached, not_sure - unreached)
 
 
 def could_stop(preview: Preview, plan: Analysis) -> bool:
