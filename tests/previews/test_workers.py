@@ -6,9 +6,6 @@ from unittest import mock
 import pytest
 from django.utils import timezone
 
-from plangate.catalog import registry
-from plangate.catalog.python.source import ProcessTools
-from plangate.catalog.settings import CatalogSettings
 from plangate.common import caches
 from plangate.plans.models import FrozenText, Plan, PreviewState
 from plangate.runs import presence, tasks
@@ -17,7 +14,7 @@ from plangate.runs.executor.previewer import Previewer
 from tests.previews.plans import ONE
 from tests.support.database import logs_unprotected
 from tests.support.documents import call, expr, plan, send
-from tests.support.plans import frozen
+from tests.support.plans import frozen, no_python_tools
 from tests.support.programs import wait_for
 
 HELD = ONE | {"nodes": ONE["nodes"] | {"order": call("s.held_look")}}
@@ -41,11 +38,6 @@ def test_a_preview_waits_for_a_worker_of_its_queue_and_is_made_again_if_that_die
     assert len({line["pid"] for line in waiting.invocations()}) == len(waiting.invocations()) == 2
 
 
-def with_no_python_tools():
-    settings = CatalogSettings.from_file()
-    return registry.using(registry.Catalog(ProcessTools([], settings), settings))
-
-
 def queues_that_take(preview_id):
     taking = []
     for queue in (tasks.DEFAULT_QUEUE, "private"):
@@ -57,14 +49,14 @@ def queues_that_take(preview_id):
 def test_a_worker_that_lacks_the_ungated_tool_leaves_the_preview_to_its_queue(cast, configure):
     waiting = frozen(cast, plan("start>peek>tell", peek=call("test.peek"), tell=send(expr("peek"))))
     configure('python.queue = "private"')
-    with with_no_python_tools():
+    with no_python_tools():
         assert queues_that_take(waiting.preview_id) == ["private"]
 
 
 @pytest.mark.one_database
 def test_a_preview_goes_to_the_queue_of_its_ungated_model(cast, configure):
     configure('[models.own]\nurl = "http://127.0.0.1/never-called"\nmodel = "m"\ngated = false\nqueue = "private"')
-    with with_no_python_tools():
+    with no_python_tools():
         waiting = frozen(
             cast, plan("start>ask", ask={"kind": "reason", "prompt": "Why?", "output": {"type": "string"}})
         )

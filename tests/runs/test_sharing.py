@@ -7,9 +7,6 @@ from functools import partial
 
 import pytest
 
-from plangate.catalog import registry
-from plangate.catalog.python.source import ProcessTools
-from plangate.catalog.settings import CatalogSettings
 from plangate.runs import control, offloading, presence, tasks
 from plangate.runs.executor import pauses, skipped
 from plangate.runs.executor.slots import CallSlots
@@ -18,7 +15,7 @@ from plangate.runs.executor.worker import Worker
 from plangate.runs.models import Run
 from tests.console.pages import addresses, words
 from tests.support.documents import call, expr, look, plan, send, transform
-from tests.support.plans import approved, tool_upgraded
+from tests.support.plans import approved, no_python_tools, tool_upgraded
 from tests.support.programs import wait_for
 from tests.support.runs import Runner, Started
 from tests.support.tools import open_gate
@@ -199,8 +196,7 @@ def test_authors_take_turns_at_a_tool():
 def test_a_worker_that_lacks_the_tool_of_another_queue_leaves_its_run_waiting(cast, limited, configure, theirs, ours):
     run = Runner(cast, worker=None).start(plan("start>a"))
     configure('python.queue = "payments"' if theirs == "payments" else "")
-    settings = CatalogSettings.from_file()
-    with registry.using(registry.Catalog(ProcessTools([], settings), settings)):
+    with no_python_tools():
         worker = limited(queues=[ours]).worker
         wait_for(lambda: run.row.outcome != "running" or theirs in presence.why_waiting(run.row.pk), "the worker")
         worker.stop(grace_seconds=0.2)
@@ -212,8 +208,7 @@ def test_a_worker_that_lacks_the_tool_of_another_queue_leaves_its_run_waiting(ca
 def test_a_run_names_all_its_queues_though_the_workers_are_too_busy_to_decline_it(cast, configure):
     endpoint = 'description = "Close."\nmethod = "POST"\nurl = "http://127.0.0.1/never-called"\neffect = "write"'
     configure("".join(f'[http."{name}.close"]\n{endpoint}\nqueue = "{name}"\n' for name in ("bank", "crm")))
-    settings = CatalogSettings.from_file()
-    with registry.using(registry.Catalog(ProcessTools([], settings), settings)):
+    with no_python_tools():
         run = Runner(cast, worker=None).start(plan("start>a>b", a=call("bank.close"), b=call("crm.close")))
         for queue in ("bank", "crm"):
             presence.report(queue, 30, presence.Report(queues=[queue]))
@@ -242,11 +237,11 @@ def test_only_a_worker_of_its_queue_keeps_a_run_from_halting_for_a_changed_tool(
 def test_the_runs_of_another_queue_keep_no_newer_run_from_its_slot(cast, configure, monkeypatch):
     monkeypatch.setattr(skipped, "_SKIP_DECLINED_SECONDS", 0)  # as when there are too many to get through in that time
     configure('python.queue = "payments"')
-    settings, idle = CatalogSettings.from_file(), Runner(cast, worker=None)
+    idle = Runner(cast, worker=None)
     theirs, ours = idle.start(plan("start>a")), idle.start(plan("start>a", a=transform(1)))
     worker = Worker(30, concurrency=1, queues=["plangate"])
     monkeypatch.setattr(worker, "wake", worker.drive)
-    with registry.using(registry.Catalog(ProcessTools([], settings), settings)):
+    with no_python_tools():
         worker.sweep()
         worker.sweep()
         worker.stop(grace_seconds=0.2)

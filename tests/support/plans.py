@@ -7,7 +7,9 @@ from unittest import mock
 import msgspec
 import pytest
 
-from plangate.catalog.registry import catalog
+from plangate.catalog.python.source import ProcessTools
+from plangate.catalog.registry import Catalog, catalog, using
+from plangate.catalog.settings import CatalogSettings
 from plangate.common.errors import Refusal
 from plangate.plans import editing, lifecycle
 from plangate.review import gate
@@ -35,6 +37,12 @@ def refused(code):
     assert raised.value.code == code, raised.value.message
     assert raised.value.message
     assert raised.value.fix
+
+
+def no_python_tools():
+    """A context in which the catalog has only what `plangate.toml` declares."""
+    settings = CatalogSettings.from_file()
+    return using(Catalog(ProcessTools([], settings), settings))
 
 
 def tool_upgraded(name):
