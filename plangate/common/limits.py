@@ -38,7 +38,7 @@ MOST_DIGITS = 4_000
 """The digits that an integer may have. Python neither reads nor writes ones much longer."""
 
 INTEGER_BOUND = 10**MOST_DIGITS
-"""The smallest integer that has too many."""
+"""The smallest integer that has more than `MOST_DIGITS` digits."""
 
 DEFAULT_CONCURRENCY = 1000
 """The runs that one worker drives at once, unless `--concurrency` says otherwise."""

@@ -18,7 +18,7 @@ from plangate.runs.models import IS_OVER, Run
 logger = logging.getLogger(__name__)
 
 _tools_at_start: dict[str, ToolFacts] | None = None
-"""None in a child process that answers large requests, which leaves the ending to a later use."""
+"""The tools as this web process found them at start-up. None in its child processes, so they end no routine for one."""
 
 
 def cancel_instances(plan: Plan, record: Record, **_: object) -> None:

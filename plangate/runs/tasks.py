@@ -54,7 +54,10 @@ app.conf.update(
 )
 
 _skip_broker_until = float("-inf")
-"""After a failure, sweeps stand in for ten times as long as it took. A silent broker would hold up every request."""
+"""No task is sent before this monotonic time, so that a hung broker does not delay every request.
+
+A failed send sets it to ten times the send's duration ahead. Until then, workers find new work by their sweeps.
+"""
 
 local_workers: list["Worker"] = []
 """This process's worker, as a list that is empty if the process runs none."""

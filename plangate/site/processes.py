@@ -50,7 +50,7 @@ def prepare() -> None:
 
 
 def prepare_for_requests() -> None:
-    """Holds the policy and the stored plans to the catalog. A worker leaves this out, as it may lack some tools."""
+    """Checks the policy and the stored plans against the catalog. A worker skips this, as it may lack some tools."""
     check_approvals_by_tool()
     check_rules()
     apply_to_stored_plans()

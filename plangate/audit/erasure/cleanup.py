@@ -44,7 +44,7 @@ def schedule(subject: str, artifacts: Collection[Handle]) -> None:
 
 
 def pending_for(subject: str) -> QuerySet[PendingRemoval]:
-    """The steps that are left, each once: the rows of removed artifacts all wait for the same rewrite."""
+    """The steps that are left, without duplicates. Several rows can wait for the same rewrite of SQLite's files."""
     steps = PendingRemoval.objects.filter(subject=subject).values("tag", "locator").annotate(first=Min("pk"))
     return PendingRemoval.objects.filter(pk__in=steps.values("first"))
 
